@@ -1,0 +1,1 @@
+"""Plain functions over arrays, with no I/O, clock or unseeded randomness."""

@@ -1,0 +1,1 @@
+"""Datasets as immutable, typed segments of rows."""

@@ -1,0 +1,68 @@
+"""The columns of a dataset and the part that each plays."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import pyarrow as pa
+
+Label = str | int | bool
+Task = Literal["classification", "regression"]
+ColumnType = Literal["number", "vector", "category", "text", "ignore", "id", "target"]
+
+FEATURE_TYPES = ("number", "vector", "category", "text")
+NUMERIC_TYPES = ("number", "vector")
+
+
+@dataclass(frozen=True)
+class Column:
+    """One column. `dtype` is the Arrow type in which its cells are kept or shown.
+
+    A number is always kept as float64, and its `dtype` (int64 or float64) only says how to show
+    whole values. A vector has `width` coordinates. A class target is a string, int64 or boolean,
+    and a regression target is float64.
+    """
+
+    name: str
+    type: ColumnType
+    dtype: pa.DataType
+    width: int = 1
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns in upload order, with exactly one target and at most one id."""
+
+    columns: tuple[Column, ...]
+    task: Task
+
+    @cached_property
+    def by_name(self) -> dict[str, Column]:
+        return {column.name: column for column in self.columns}
+
+    @cached_property
+    def target(self) -> Column:
+        return next(column for column in self.columns if column.type == "target")
+
+    @cached_property
+    def id(self) -> Column | None:
+        return next((column for column in self.columns if column.type == "id"), None)
+
+    @cached_property
+    def features(self) -> tuple[Column, ...]:
+        return tuple(column for column in self.columns if column.type in FEATURE_TYPES)
+
+    @cached_property
+    def spans(self) -> dict[str, slice]:
+        """Where each number and vector column lies in `Block.numbers`."""
+        spans, start = {}, 0
+        for column in self.columns:
+            if column.type in NUMERIC_TYPES:
+                spans[column.name] = slice(start, start + column.width)
+                start += column.width
+        return spans
+
+    @cached_property
+    def width(self) -> int:
+        """The number of columns in `Block.numbers`."""
+        return sum(span.stop - span.start for span in self.spans.values())

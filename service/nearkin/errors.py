@@ -1,0 +1,60 @@
+"""The errors that the service reports, each with a stable code and no HTTP status."""
+
+from collections.abc import Iterable
+from itertools import islice
+
+
+class ServiceError(Exception):
+    """An error whose message says what came, what is allowed and what to do."""
+
+    code = "error"
+
+
+class InvalidInputError(ServiceError):
+    code = "invalid_input"
+
+
+class UnsupportedMediaError(ServiceError):
+    code = "unsupported_media_type"
+
+
+class NotFoundError(ServiceError):
+    code = "not_found"
+
+
+class ConflictError(ServiceError):
+    code = "conflict"
+
+
+class VersionMismatchError(ServiceError):
+    code = "version_mismatch"
+
+
+class TooLargeError(ServiceError):
+    """The input is past a stated limit or does not fit the memory budget."""
+
+    code = "too_large"
+
+
+class StoreFullError(ServiceError):
+    code = "store_full"
+
+
+class StoreUnavailableError(ServiceError):
+    code = "store_unavailable"
+
+
+class CancelledError(ServiceError):
+    code = "cancelled"
+
+
+def quote(value: object, limit: int = 60) -> str:
+    """Return a short, printable form of a user's value, for use in a message."""
+    text = repr(value)
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def listing(values: Iterable[object], limit: int = 20) -> str:
+    """Return the first `limit` values, quoted and joined, with a sign that more follow."""
+    shown = [quote(value) for value in islice(values, limit + 1)]
+    return ", ".join(shown[:limit]) + (", …" if len(shown) > limit else "")

@@ -1,0 +1,107 @@
+"""Errors as problem+json: the one place that maps them to HTTP statuses."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import ValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from nearkin import errors
+from nearkin.api.replies import json_response
+from nearkin.schemas.base import Reply
+
+MEDIA_TYPE = "application/problem+json"
+MAX_FIELD_ERRORS = 20
+
+_STATUSES: dict[type[errors.ServiceError], int] = {
+    errors.NotFoundError: 404,
+    errors.ConflictError: 409,
+    errors.VersionMismatchError: 412,
+    errors.TooLargeError: 413,
+    errors.UnsupportedMediaError: 415,
+    errors.InvalidInputError: 422,
+    errors.CancelledError: 408,
+    errors.StoreUnavailableError: 503,
+    errors.StoreFullError: 507,
+}
+
+_log = logging.getLogger("nearkin")
+
+
+def describe(error: Exception) -> Reply:
+    """Return the problem that an exception stands for."""
+    if isinstance(error, errors.ServiceError):
+        return _problem(_STATUSES[type(error)], error.code, str(error))
+    if isinstance(error, ValidationError):
+        return _invalid_fields(error.errors(include_url=False, include_context=False), ["body"])
+    if isinstance(error, RequestValidationError):
+        return _invalid_fields(error.errors(), [])
+    if isinstance(error, HTTPException):
+        code = HTTPStatus(error.status_code).name.lower()
+        return _problem(error.status_code, code, f"{error.detail}; /docs lists the routes.")
+    if isinstance(error, ClientDisconnect):
+        return _problem(408, errors.CancelledError.code, "The client went away.")
+    if isinstance(error, MemoryError):
+        return _problem(413, errors.TooLargeError.code, "The server ran out of memory; send less.")
+    _log.error("unexpected error", exc_info=error)
+    return _problem(500, "internal_error", "The server failed; its log has the cause.")
+
+
+def _problem(status: int, code: str, detail: str) -> Reply:
+    # A user's text may hold lone surrogates, which JSON cannot.
+    detail = detail.encode(errors="replace").decode()
+    return {"title": HTTPStatus(status).phrase, "status": status, "code": code, "detail": detail}
+
+
+def _invalid_fields(faults: Sequence[Mapping[str, Any]], prefix: list[str]) -> Reply:
+    entries = [
+        {
+            "loc": [*prefix, *(p[:80] if isinstance(p, str) else p for p in fault["loc"])],
+            "msg": _explain(fault),
+        }
+        for fault in faults[:MAX_FIELD_ERRORS]
+    ]
+    first = entries[0]
+    field = ".".join(map(str, first["loc"][1:])) or "body"
+    more = f" ({len(faults) - 1} more in `errors`)" if len(faults) > 1 else ""
+    detail = f"`{field}`: {first['msg']}{more}."
+    return _problem(422, errors.InvalidInputError.code, detail) | {"errors": entries}
+
+
+def _explain(fault: Mapping[str, Any]) -> str:
+    if fault["type"] == "extra_forbidden":
+        return "This field is unknown; remove it, or see /docs for its spelling"
+    message = str(fault["msg"]).removeprefix("Value error, ").rstrip(".")
+    if len(message) > 400:
+        message = f"{message[:150]}…{message[-250:]}"
+    value = fault.get("input")
+    if fault["type"] in ("value_error", "missing") or isinstance(value, list | dict):
+        return message
+    return f"{message}, but {errors.quote(value)} came"
+
+
+def problem_response(error: Exception) -> Response:
+    problem = describe(error)
+    headers = error.headers if isinstance(error, HTTPException) else None
+    return json_response(problem, problem["status"], headers, MEDIA_TYPE)
+
+
+def answer_errors_as_problems(app: FastAPI) -> None:
+    async def handle(_: Request, error: Exception) -> Response:
+        return problem_response(error)
+
+    for kind in (
+        errors.ServiceError,
+        ValidationError,
+        RequestValidationError,
+        HTTPException,
+        ClientDisconnect,
+        MemoryError,
+        Exception,
+    ):
+        app.add_exception_handler(kind, handle)

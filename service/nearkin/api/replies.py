@@ -1,0 +1,34 @@
+"""Replies as JSON."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import orjson
+from fastapi import Response
+
+from nearkin.core.notices import Notice
+
+_OPTIONS = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_PASSTHROUGH_DATACLASS
+
+
+def to_json(reply: object) -> bytes:
+    """Return a reply as JSON. It may hold numpy arrays and warnings, and NaN becomes null."""
+    return orjson.dumps(reply, default=_plain, option=_OPTIONS)
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, Notice):
+        rows = {} if value.rows is None else {"rows": value.rows}
+        return {"code": value.code, "message": value.message, **rows}
+    if isinstance(value, np.ndarray):  # Not contiguous, or of objects.
+        return value.tolist()
+    return str(value)  # A cell of an ignored column, such as a decimal.
+
+
+def json_response(
+    reply: object,
+    status: int = 200,
+    headers: Mapping[str, str] | None = None,
+    media_type: str = "application/json",
+) -> Response:
+    return Response(to_json(reply), status, headers, media_type)

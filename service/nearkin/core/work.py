@@ -1,0 +1,78 @@
+"""Running one request's tasks on several threads, with progress and cancelling."""
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+from nearkin.errors import CancelledError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@dataclass
+class Watch:
+    """What a request shares with whoever waits for it."""
+
+    cancelled: bool = False
+    progress: float = 0.0
+
+
+@dataclass(frozen=True)
+class Work:
+    """A stretch of a request, from progress `start` to `stop`. The default runs on one thread."""
+
+    pool: Executor | None = None
+    threads: int = 1
+    watch: Watch = field(default_factory=Watch)
+    start: float = 0.0
+    stop: float = 1.0
+
+    def check(self) -> None:
+        """Raise `CancelledError` if nobody wants the result any more."""
+        if self.watch.cancelled:
+            raise CancelledError("The request was cancelled.")
+
+    def part(self, index: int, count: int) -> "Work":
+        """Return the `index`-th of `count` equal stretches of this one."""
+        step = (self.stop - self.start) / count
+        return replace(self, start=self.start + index * step, stop=self.start + (index + 1) * step)
+
+    def aside(self) -> "Work":
+        """Return a stretch for preparations, which report no progress."""
+        return replace(self, stop=self.start)
+
+    def map(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        """Return `function` of each item, in order, computed on up to `threads` threads.
+
+        The calling thread takes items too, so a request moves on even when others hold the pool.
+        """
+        results: dict[int, R] = {}
+        waiting = iter(range(len(items)))
+        failed = threading.Event() if len(items) > 1 else None
+
+        def drain() -> None:
+            try:
+                for index in waiting:
+                    if failed and failed.is_set():
+                        return
+                    self.check()
+                    results[index] = function(items[index])
+                    reached = self.start + (self.stop - self.start) * len(results) / len(items)
+                    self.watch.progress = max(self.watch.progress, reached)
+            except BaseException:
+                if failed:
+                    failed.set()
+                raise
+
+        spare = min(self.threads, len(items)) - 1
+        helpers = [self.pool.submit(drain) for _ in range(spare)] if self.pool else []
+        try:
+            drain()
+        finally:
+            errors = [helper.exception() for helper in helpers if not helper.cancel()]
+        for error in filter(None, errors):
+            raise error
+        return [results[index] for index in range(len(items))]

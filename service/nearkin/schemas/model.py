@@ -1,0 +1,108 @@
+"""The fields that define a k-NN model and its decisions."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Discriminator, Field, Tag, model_validator
+
+from nearkin.schemas.base import ColumnNames, Label, Matrix, Name, Request, Response
+from nearkin.schemas.metrics import Metric
+
+MAX_K = 100_000
+
+K = Annotated[int, Field(ge=1, le=MAX_K)]
+Scaling = Literal["none", "standard", "minmax"]
+Weighting = Literal["uniform", "distance"]
+
+
+class ClassWeight(Request):
+    label: Label = Field(description="A class of the dataset.")
+    weight: float = Field(
+        ge=1e-100, le=1e100, description="Multiplies its votes. Other classes keep 1."
+    )
+
+
+ClassWeights = Annotated[
+    Annotated[Literal["balanced"], Tag("name")]
+    | Annotated[list[ClassWeight], Field(fail_fast=True), Tag("list")],
+    Discriminator(lambda value: "list" if isinstance(value, list) else "name"),
+]
+
+
+class ModelFields(Request):
+    """Which rows are a query's neighbors, and how they vote."""
+
+    dataset: Name | None = Field(None, description="The name of the training rows.")
+    k: K = Field(5, description="How many neighbors vote.")
+    metric: Metric | None = Field(
+        None, description="The distance: `euclidean` by default, or `cosine` with a text column."
+    )
+    scaling: Scaling = Field(
+        "none", description="How number columns are rescaled, fitted on the training rows."
+    )
+    features: Annotated[ColumnNames, Field(min_length=1)] | None = Field(
+        None, description="The columns to use, in the order that arrays follow. All by default."
+    )
+    weighting: Weighting = Field("uniform", description="`distance` weighs each vote by 1/d.")
+    class_weights: ClassWeights | None = Field(
+        None, description="Multiplies votes: `balanced`, or a weight for some classes."
+    )
+    min_version: int | None = Field(
+        None, ge=0, description="Answer from at least this version of the dataset."
+    )
+    ties: Literal["share", "first"] = Field(
+        "share",
+        description="Rows tied at the k-th distance share the votes left, or the earliest get them.",
+    )
+    vote_ties: Literal["first", "nearest"] = Field(
+        "first",
+        description="Of tied classes the first wins, or the one with the nearest member.",
+    )
+
+
+class Costs(Request):
+    classes: Annotated[list[Label], Field(fail_fast=True)] = Field(
+        description="Every class, in the order of `matrix`."
+    )
+    matrix: Matrix = Field(description="The cost of each outcome, indexed [actual][predicted].")
+
+    @model_validator(mode="after")
+    def _is_square(self) -> Self:
+        side = len(self.classes)
+        if len(self.matrix) != side or any(len(row) != side for row in self.matrix):
+            raise ValueError(f"`matrix` must be {side} by {side}, one row and column a class")
+        if any(abs(cost) > 1e100 for row in self.matrix for cost in row):
+            raise ValueError("a cost is above 1e100 in size; use smaller units")
+        return self
+
+
+class PositiveLabelField(Request):
+    positive_label: Label | None = Field(
+        None, description="The positive class: 1 or true by default for 0/1, −1/1 and booleans."
+    )
+
+
+class DecisionFields(PositiveLabelField):
+    """How probabilities become a class. By default the most probable one wins."""
+
+    threshold: float | None = Field(
+        None, description="Predict the positive class when its score is at least this."
+    )
+    strict: bool = Field(False, description="Compare with > instead of ≥.")
+    costs: Costs | None = Field(
+        None, description="Predict the class of least expected cost. Not with `threshold`."
+    )
+
+
+class Spec(Response):
+    """The model fields as resolved. A matrix, and over 100 names or weights, are left out."""
+
+    dataset: str = Field(description="The dataset.")
+    dataset_version: int = Field(description="The one version that this reply comes from.")
+    k: int = Field(description="How many neighbors voted.")
+    metric: str | dict[str, Any] = Field(description="The distance.")
+    scaling: Scaling = Field(description="How number columns were rescaled.")
+    features: list[str] | None = Field(None, description="The columns used.")
+    weighting: Weighting = Field(description="How votes were weighed by distance.")
+    class_weights: str | list[dict[str, Any]] | None = Field(description="The class weights.")
+    ties: str = Field(description="The rule for tied distances.")
+    vote_ties: str = Field(description="The rule for tied votes.")

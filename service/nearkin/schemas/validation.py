@@ -1,0 +1,75 @@
+"""The ways to choose test rows."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from nearkin.schemas.base import Label, Name, Request, Seed
+
+Stratify = Annotated[
+    bool | None,
+    Field(description="Keep the classes' shares. By default, wherever the classes allow it."),
+]
+
+
+class LeaveOneOut(Request):
+    """Each row is tested against all others. Encoding and scaling are fitted once, on all rows."""
+
+    type: Literal["leave_one_out"] = Field(description="The kind of validation.")
+
+
+class Holdout(Request):
+    """A random part is tested, as scikit-learn's `train_test_split` picks it."""
+
+    type: Literal["holdout"] = Field(description="The kind of validation.")
+    test_fraction: float = Field(0.25, gt=0, lt=1, description="The share of rows to test.")
+    seed: Seed = 0
+    stratify: Stratify = None
+
+
+class KFold(Request):
+    """Each fold is tested in turn against a model fitted on the others, and the results pooled."""
+
+    type: Literal["kfold"] = Field(description="The kind of validation.")
+    folds: int = Field(5, ge=2, le=1000, description="The number of folds.")
+    seed: Seed = 0
+    stratify: Stratify = None
+    group: str | None = Field(
+        None, description="A column whose equal values stay in one fold. It is no feature."
+    )
+
+
+class OtherDataset(Request):
+    """Another dataset is tested, matched by column name."""
+
+    type: Literal["dataset"] = Field(description="The kind of validation.")
+    name: Name = Field(description="The dataset of test rows.")
+
+
+class SplitColumn(Request):
+    """Rows whose `column` equals `test` are tested against the others."""
+
+    type: Literal["column"] = Field(description="The kind of validation.")
+    column: str = Field(description="The column that marks the test rows. It is no feature.")
+    test: Label = Field(description="Its value in the test rows.")
+
+
+ValidationObject = Annotated[
+    LeaveOneOut | Holdout | KFold | OtherDataset | SplitColumn, Field(discriminator="type")
+]
+Validation = Annotated[
+    ValidationObject,
+    BeforeValidator(
+        lambda value: {"type": value} if isinstance(value, str) else value,
+        json_schema_input_type=Literal["leave_one_out", "holdout", "kfold"] | ValidationObject,
+    ),
+]
+
+LEAVE_ONE_OUT = LeaveOneOut(type="leave_one_out")
+
+
+class ValidationField(Request):
+    validation: Validation = Field(
+        LEAVE_ONE_OUT,
+        description="Which rows are tested. Leave-one-out by default.",
+    )

@@ -1,0 +1,63 @@
+"""Everything that an operator can set, each also as the variable NEARKIN_<NAME>."""
+
+import os
+from pathlib import Path
+
+import psutil
+from platformdirs import user_data_path
+from pydantic import ByteSize, Field
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+_CGROUP_MEMORY = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_CGROUP_CPU = Path("/sys/fs/cgroup/cpu.max")
+
+
+def _half_of_memory() -> ByteSize:
+    limits = [path.read_text().strip() for path in map(Path, _CGROUP_MEMORY) if path.exists()]
+    sizes = [psutil.virtual_memory().total, *(int(limit) for limit in limits if limit.isdigit())]
+    return ByteSize(min(sizes) // 2)
+
+
+def _usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    quota, period = _CGROUP_CPU.read_text().split() if _CGROUP_CPU.exists() else ("max", "")
+    return min(cores or 1, -(-int(quota) // int(period))) if quota.isdigit() else cores or 1
+
+
+def _default_store() -> str:
+    return f"sqlite:///{user_data_path('nearkin', appauthor=False) / 'nearkin.db'}"
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="NEARKIN_", frozen=True)
+
+    host: str = Field("127.0.0.1", description="The address to listen on.")
+    port: int = Field(8000, ge=0, le=65535, description="The port to listen on.")
+    samples: bool = Field(False, description="Serve the sample datasets too.")
+    store: str = Field(
+        default_factory=_default_store,
+        description="A SQLAlchemy URL of a SQLite file, or `memory` to keep nothing.",
+    )
+    threads: int = Field(
+        default_factory=_usable_cores, ge=1, description="The threads that one search may use."
+    )
+    memory_budget: ByteSize = Field(
+        default_factory=_half_of_memory,
+        gt=0,
+        description="The memory for datasets, caches and uploads under way.",
+    )
+    max_upload_bytes: ByteSize = Field(
+        ByteSize(4 * 2**30), gt=0, description="The largest file in a request."
+    )
+    max_json_bytes: ByteSize = Field(
+        ByteSize(256 * 2**20), gt=0, description="The largest JSON request."
+    )
+    max_rows: int = Field(
+        100_000_000, ge=1, lt=2**31, description="The most rows in a dataset or a request."
+    )
+    max_width: int = Field(
+        65_536, ge=1, description="The most columns in a dataset, and coordinates once encoded."
+    )
+    max_reply_values: int = Field(
+        50_000_000, ge=1, description="The most numbers and labels in a JSON reply."
+    )

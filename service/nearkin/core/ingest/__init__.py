@@ -1,0 +1,20 @@
+"""Untyped cells to typed rows, and back."""
+
+from nearkin.core.ingest.cells import Cells, RawColumn, Roles
+from nearkin.core.ingest.conforming import conform, conform_queries
+from nearkin.core.ingest.export import to_arrow, widen
+from nearkin.core.ingest.inference import infer
+from nearkin.core.ingest.records import cells_from_arrays, cells_from_records
+
+__all__ = [
+    "Cells",
+    "RawColumn",
+    "Roles",
+    "cells_from_arrays",
+    "cells_from_records",
+    "conform",
+    "conform_queries",
+    "infer",
+    "to_arrow",
+    "widen",
+]

@@ -1,0 +1,46 @@
+"""Typed columns to one block."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nearkin.core.arrays import Floats
+from nearkin.core.ingest.cells import one_array
+from nearkin.core.table.block import Block
+from nearkin.core.table.schema import Schema
+
+# Rows are filled a stretch at a time, so that no column is ever copied whole.
+_STRETCH_CELLS = 1 << 20
+_MIN_STRETCH_ROWS = 4096
+
+
+def assemble(schema: Schema, n_rows: int, cells: Mapping[str, pa.ChunkedArray]) -> Block:
+    """Return the block of `cells`. Number and vector columns that it lacks are NaN."""
+    numbers = np.empty((n_rows, schema.width))
+    step = max(_MIN_STRETCH_ROWS, _STRETCH_CELLS // max(schema.width, 1))
+    for start in range(0, n_rows, step):
+        rows = numbers[start : start + step]
+        for name, span in schema.spans.items():
+            if name not in cells:
+                rows[:, span] = np.nan
+            elif schema.by_name[name].type == "vector":
+                _fill_vectors(rows[:, span], cells[name].slice(start, step))
+            else:
+                rows[:, span.start] = cells[name].slice(start, step).to_numpy(zero_copy_only=False)
+    others = {
+        column.name: one_array(cells[column.name])
+        for column in schema.columns
+        if column.name in cells and column.name not in schema.spans
+    }
+    return Block(numbers, others)
+
+
+def _fill_vectors(out: Floats, lists: pa.ChunkedArray) -> None:
+    vectors = pc.list_flatten(lists).to_numpy(zero_copy_only=False).reshape(-1, out.shape[1])
+    if lists.null_count:
+        out[:] = np.nan
+        out[pc.is_valid(lists).to_numpy(zero_copy_only=False)] = vectors
+    else:
+        out[:] = vectors

@@ -1,0 +1,144 @@
+"""A table as it was read, before its columns have types."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nearkin.core.arrays import Ints
+from nearkin.core.notices import Notice
+from nearkin.core.table.schema import Task
+from nearkin.errors import InvalidInputError, quote
+
+STRING = pa.large_string()
+
+Origin = Literal["typed", "spelled", "mixed", "nested"]
+Locate = Callable[[int], str]
+
+
+def row_at(position: int) -> str:
+    return f"row {position}"
+
+
+@dataclass(frozen=True, eq=False)
+class RawColumn:
+    """One column's cells, as an Arrow array or chunked array.
+
+    `origin` says what a string means. In a "typed" column it is a string. In a "spelled" one, as
+    from CSV, it may spell a number, a boolean or a missing cell. "mixed" and "nested" columns hold
+    the text of values that fit no one Arrow type, and `odd_row` is the first to show it.
+    `locate` names a row's place in the upload, such as "line 7".
+    """
+
+    name: str
+    values: pa.ChunkedArray
+    origin: Origin = "typed"
+    decimal: str = "."
+    locate: Locate = row_at
+    odd_row: int = 0
+    unnamed: bool = False
+
+    @property
+    def is_empty(self) -> bool:
+        return bool(self.values.null_count == len(self.values))
+
+    def cell(self, row: int) -> str:
+        """Return "Column 'a' has 'x' at line 7", to start a message with."""
+        try:
+            value = quote(self.values[row].as_py())
+        except (ValueError, OverflowError, KeyError, pa.ArrowException):
+            value = f"a {self.values.type} value"
+        shown = "no value" if value == "None" else value
+        return f"Column {quote(self.name)} has {shown} at {self.locate(row)}"
+
+    def refuse(self, row: int, reason: str) -> InvalidInputError:
+        return InvalidInputError(f"{self.cell(row)}, {reason}.")
+
+    def take(self, rows: Ints) -> "RawColumn":
+        return replace(
+            self,
+            values=self.values.take(rows),
+            locate=lambda row: self.locate(int(rows[row])),
+            odd_row=min(int(rows.searchsorted(self.odd_row)), len(rows) - 1),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """Columns of one length with distinct names, and the warnings from reading them.
+
+    A reader that turned text into numbers early, to save memory, gives `reread`: it returns the
+    table with the named columns as they were spelled.
+    """
+
+    columns: tuple[RawColumn, ...]
+    notices: tuple[Notice, ...] = ()
+    reread: Callable[[Collection[str]], "Cells"] | None = None
+
+    def __len__(self) -> int:
+        return len(self.columns[0].values) if self.columns else 0
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    def with_spelling(self, names: Collection[str]) -> "Cells":
+        """Return the table with no column of `names` turned into numbers early."""
+        early = any(raw.name in names and raw.origin == "typed" for raw in self.columns)
+        return self.reread(names) if self.reread and early else self
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What the user said about the columns. The rest is inferred."""
+
+    target: str | None = None
+    task: Task | None = None
+    id: str | None = None
+    ignore: tuple[str, ...] = ()
+    number: tuple[str, ...] = ()
+    category: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
+
+
+def first_true(mask: pa.ChunkedArray) -> int | None:
+    """Return the position of the first true cell, or None."""
+    position = pc.index(mask, True).as_py()
+    return None if position < 0 else int(position)
+
+
+def first_present(values: pa.ChunkedArray) -> int:
+    return first_true(pc.is_valid(values)) or 0
+
+
+def count_present(values: pa.ChunkedArray) -> int:
+    return int(len(values) - values.null_count)
+
+
+def blank_out(values: pa.ChunkedArray, mask: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Return `values` with null wherever `mask` is true."""
+    if not pc.any(mask).as_py():
+        return values
+    return pc.if_else(mask, pa.scalar(None, values.type), values)
+
+
+def one_array(values: pa.ChunkedArray) -> pa.Array:
+    return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+
+
+def is_string(dtype: pa.DataType) -> bool:
+    return bool(pa.types.is_string(dtype) or pa.types.is_large_string(dtype))
+
+
+def is_number(dtype: pa.DataType) -> bool:
+    types = pa.types
+    return bool(types.is_integer(dtype) or types.is_floating(dtype) or types.is_decimal(dtype))
+
+
+def is_list(dtype: pa.DataType) -> bool:
+    types = pa.types
+    return bool(
+        types.is_list(dtype) or types.is_large_list(dtype) or types.is_fixed_size_list(dtype)
+    )

@@ -1,0 +1,109 @@
+"""The type of each column that is neither target nor id."""
+
+from dataclasses import dataclass, field, replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nearkin.core.ingest import hints, levels, numeric, spelling, vectors
+from nearkin.core.ingest.cells import STRING, RawColumn, count_present, is_string
+from nearkin.core.ingest.ignored import read_ignored
+from nearkin.core.notices import Notice
+from nearkin.core.table.schema import Column, ColumnType
+from nearkin.errors import quote
+
+MAX_FREE_LEVELS = 50
+MIN_TEXT_WORDS = 3
+_OVERRIDE = ", or list the column under `category` or `ignore`"
+
+
+@dataclass(frozen=True)
+class Typed:
+    """A column with its cells. Those of a number or vector may still be of any number type."""
+
+    column: Column
+    values: pa.ChunkedArray
+    notices: list[Notice] = field(default_factory=list)
+
+
+def set_feature(raw: RawColumn, kind: ColumnType) -> Typed:
+    """Type a column as the user asked: number, category, text or ignore."""
+    if kind == "number":
+        if vectors.holds_vectors(raw):
+            return _vector(raw)
+        if raw.origin != "nested" and is_string(raw.values.type):
+            raw = replace(raw, origin="spelled")
+        return _number(raw, numeric.read_numbers(raw, ", or take the column out of `number`"))
+    read = {"category": levels.read_category, "text": levels.read_text, "ignore": read_ignored}
+    values = read[kind](raw)
+    return Typed(Column(raw.name, kind, values.type), values)
+
+
+def infer_feature(raw: RawColumn) -> Typed:
+    """Type a column from its cells."""
+    dtype = raw.values.type
+    if raw.unnamed:
+        return _ignored(raw, "has no name in the header", "`number` or `category`")
+    if raw.origin == "mixed":
+        raise raw.refuse(
+            raw.odd_row, f"which differs in type from other cells; give them one type{_OVERRIDE}"
+        )
+    if raw.is_empty:
+        return _ignored(raw, "has no values", "`number` or `category`")
+    if vectors.holds_vectors(raw):
+        return _vector(raw)
+    if (numbers := numeric.find_numbers(raw, _OVERRIDE)) is not None:
+        if not count_present(numbers):
+            return _ignored(raw, "has no values", "`number` or `category`")
+        typed = _number(raw, numbers)
+        if typed.column.dtype == pa.int64():
+            typed.notices.extend(hints.id_like(raw.name, numbers))
+        return typed
+    if pa.types.is_temporal(dtype):
+        return _ignored(raw, "holds dates or times", "`category`")
+    if pa.types.is_boolean(dtype):
+        return set_feature(raw, "category")
+    if raw.origin == "nested" or not is_string(dtype):
+        return _ignored(raw, "holds neither numbers nor strings", "`category`")
+    return _from_strings(raw)
+
+
+def _from_strings(raw: RawColumn) -> Typed:
+    values = levels.read_category(raw)
+    if values.type != STRING:
+        return Typed(Column(raw.name, "category", values.type), values)
+    distinct = values.unique().drop_null()
+    if spelling.date_share(values) > numeric.MOSTLY:
+        return _ignored(raw, "holds dates", "`category`")
+    notices = hints.numbers_as_strings(raw, values)
+    if len(distinct) <= MAX_FREE_LEVELS or 2 * len(distinct) <= count_present(values):
+        notices += hints.similar_levels(raw.name, distinct)
+        return Typed(Column(raw.name, "category", STRING), values, notices)
+    if pc.mean(pc.count_substring_regex(values, r"[^\s\pZ]+")).as_py() > MIN_TEXT_WORDS:
+        message = (
+            f"Column {quote(raw.name)} was read as free text; "
+            "list it under `ignore` or `category` if it is not."
+        )
+        return replace(set_feature(raw, "text"), notices=[Notice("text_inferred", message)])
+    reason = f"has {len(distinct):,} distinct strings in {count_present(values):,} cells"
+    typed = _ignored(raw, reason, "`category` or `text`")
+    return replace(typed, notices=typed.notices + notices)
+
+
+def _number(raw: RawColumn, numbers: pa.ChunkedArray) -> Typed:
+    whole = count_present(numbers) > 0 and numeric.are_exact_integers(numbers)
+    column = Column(raw.name, "number", pa.int64() if whole else pa.float64())
+    return Typed(column, numbers, numeric.rounding_notices(raw, numbers))
+
+
+def _vector(raw: RawColumn) -> Typed:
+    lists, width = vectors.read_vectors(raw)
+    return Typed(Column(raw.name, "vector", pa.float64(), width), lists)
+
+
+def _ignored(raw: RawColumn, reason: str, options: str) -> Typed:
+    message = (
+        f"Column {quote(raw.name)} {reason}, so it is kept but is no feature; "
+        f"list it under {options} to use it."
+    )
+    return replace(set_feature(raw, "ignore"), notices=[Notice("ignore_inferred", message)])

@@ -1,0 +1,116 @@
+"""Cells to the schema and rows of a new dataset."""
+
+from nearkin.core.ingest import hints
+from nearkin.core.ingest.assembly import assemble
+from nearkin.core.ingest.cells import STRING, Cells, RawColumn, Roles
+from nearkin.core.ingest.features import Typed, infer_feature, set_feature
+from nearkin.core.ingest.levels import read_ids
+from nearkin.core.ingest.names import match_names
+from nearkin.core.ingest.targets import infer_target, labelled_rows
+from nearkin.core.notices import Notice
+from nearkin.core.table.block import Block
+from nearkin.core.table.schema import Column, ColumnType, Schema, Task
+from nearkin.errors import InvalidInputError, listing, quote
+
+MAX_NOTICES_A_CODE = 20
+
+
+def infer(cells: Cells, roles: Roles) -> tuple[Schema, Block, list[Notice]]:
+    """Type every column, and return at least one row with at least one feature.
+
+    Rows without a target are left out first, so they have no say in the types.
+    """
+    if not len(cells):
+        raise InvalidInputError("The table has no rows; send at least one.")
+    name, kinds, task = _resolve(cells, roles)
+    spelled = {column for column, kind in kinds.items() if kind != "number"} - {name}
+    cells = cells.with_spelling(spelled | ({name} if task == "classification" else set()))
+    raw_target = cells.columns[cells.names.index(name)]
+    target = infer_target(raw_target, task, as_numbers=kinds.get(name) == "number")
+    rows, left_out = labelled_rows(raw_target, target)
+    labels = target.values.drop_null()
+    notices = [*cells.notices, *left_out, *target.notices]
+    if labels.type == STRING:
+        notices += hints.doubtful_labels(name, labels)
+
+    typed = []
+    for raw in cells.columns:
+        if raw is raw_target:
+            typed.append(Typed(Column(name, "target", labels.type), labels))
+        else:
+            typed.append(_type(raw if rows is None else raw.take(rows), kinds.get(raw.name)))
+    schema = Schema(tuple(each.column for each in typed), target.task)
+    notices += [notice for each in typed for notice in each.notices]
+    if rows is None or rows[-1] == len(cells) - 1:
+        notices += hints.total_row(cells.columns[0])
+    _require_feature(schema, notices)
+    block = assemble(schema, len(labels), {each.column.name: each.values for each in typed})
+    return schema, block, _capped(notices)
+
+
+def _type(raw: RawColumn, kind: ColumnType | None) -> Typed:
+    if kind == "id":
+        ids = read_ids(raw)
+        return Typed(Column(raw.name, "id", ids.type), ids)
+    return infer_feature(raw) if kind is None else set_feature(raw, kind)
+
+
+def _resolve(cells: Cells, roles: Roles) -> tuple[str, dict[str, ColumnType], Task | None]:
+    """Return the target's name, the type that each named column is to have, and the task.
+
+    The target may also be listed under `number`, or under `category`, which means classification.
+    """
+    if roles.target is None:
+        raise InvalidInputError(f"`target` is required; set it to one of {_choices(cells)}.")
+    asked: list[tuple[str, ColumnType]] = [(roles.target, "target")]
+    asked += [] if roles.id is None else [(roles.id, "id")]
+    listed: tuple[ColumnType, ...] = ("ignore", "number", "category", "text")
+    asked += [(name, kind) for kind in listed for name in getattr(roles, kind)]
+    matches = match_names((name for name, _ in asked), cells.names)
+    kinds: dict[str, ColumnType] = {}
+    for given, kind in asked:
+        if given not in matches:
+            raise InvalidInputError(
+                f"`{kind}` names {quote(given)}, which is no column; use one of {_choices(cells)}."
+            )
+        earlier = kinds.get(matches[given], kind)
+        if earlier != kind and not (earlier == "target" and kind in ("number", "category")):
+            raise InvalidInputError(
+                f"Column {quote(given)} is named by both `{earlier}` and `{kind}`; keep one."
+            )
+        kinds[matches[given]] = kind
+    target = matches[roles.target]
+    task = roles.task or ("classification" if kinds[target] == "category" else None)
+    return target, kinds, task
+
+
+def _choices(cells: Cells) -> str:
+    names = listing(cells.names, limit=40)
+    if all(raw.origin != "spelled" for raw in cells.columns):
+        return names
+    return f"{names} (if these are not the columns, see `delimiter`, `skip` and `header`)"
+
+
+def _require_feature(schema: Schema, notices: list[Notice]) -> None:
+    if schema.features:
+        return
+    causes = [notice.message for notice in notices if notice.code == "ignore_inferred"]
+    if causes:
+        raise InvalidInputError(f"No column is left as a feature: c{causes[0][1:]}")
+    raise InvalidInputError(
+        "No column is left as a feature; "
+        "send at least one that is not the target, the id or listed under `ignore`."
+    )
+
+
+def _capped(notices: list[Notice]) -> list[Notice]:
+    """Keep the first few warnings of each code, so that a wide table gives a short reply."""
+    by_code: dict[str, list[Notice]] = {}
+    for notice in notices:
+        by_code.setdefault(notice.code, []).append(notice)
+    kept = []
+    for code, group in by_code.items():
+        kept += group[:MAX_NOTICES_A_CODE]
+        if (more := len(group) - MAX_NOTICES_A_CODE) > 0:
+            kept.append(Notice(code, f"The same holds for {more:,} more columns."))
+    return kept

@@ -1,0 +1,154 @@
+"""Cells to numbers."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nearkin.core.ingest import spelling
+from nearkin.core.ingest.cells import (
+    STRING,
+    RawColumn,
+    blank_out,
+    count_present,
+    first_present,
+    first_true,
+    is_number,
+    is_string,
+)
+from nearkin.core.notices import Notice
+
+MAX_EXACT = 2**53
+MOSTLY = 0.9
+_OTHER_MARK = {".": ",", ",": "."}
+
+
+def read_numbers(raw: RawColumn, advice: str = "") -> pa.ChunkedArray:
+    """Return a column that has to hold numbers as finite integers or floats, null where missing.
+
+    `advice` ends the error for a cell that is no number.
+    """
+    if raw.is_empty:
+        return pa.nulls(len(raw.values), pa.float64())
+    if is_number(raw.values.type):
+        return _finite(raw, _plain(raw.values))
+    if raw.origin != "spelled":
+        row = first_present(raw.values) if raw.origin == "typed" else raw.odd_row
+        kind = "is no number" if raw.origin == "typed" else "differs in type from other cells"
+        raise raw.refuse(row, f"which {kind}; send numbers, with null for a missing cell{advice}")
+    numbers, other = spelling.parse_numbers(raw.values, raw.decimal)
+    if other is not None:
+        _refuse_other_mark(raw, other, advice)
+        raise raw.refuse(first_true(other) or 0, f"which is no number; fix or empty it{advice}")
+    return _finite(raw, numbers)
+
+
+def find_numbers(raw: RawColumn, advice: str) -> pa.ChunkedArray | None:
+    """Return the column as `read_numbers` does if it holds numbers, or None if it does not.
+
+    A column that is nearly numbers is refused, because either reading could be wrong.
+    """
+    if is_number(raw.values.type):
+        return read_numbers(raw)
+    if raw.origin != "spelled":
+        return None
+    numbers, other = spelling.parse_numbers(raw.values, raw.decimal)
+    n_numbers = count_present(numbers)
+    if other is not None:
+        _refuse_other_mark(raw, other, advice)
+        if n_numbers > MOSTLY * (n_numbers + pc.sum(other).as_py()):
+            reason = f"but over 90% of its cells are numbers; fix or empty that cell{advice}"
+            raise raw.refuse(first_true(other) or 0, reason)
+        return None
+    if first_fraction(numbers) is None:
+        padded = spelling.zero_padded(raw.values)
+        if (row := first_true(padded)) is not None:
+            if n_numbers - pc.sum(padded).as_py() > MOSTLY * n_numbers:
+                reason = "which its leading zero makes a string, but over 90% of its cells are"
+                raise raw.refuse(row, f"{reason} numbers; list the column under `number`{advice}")
+            return None
+    return _finite(raw, numbers)
+
+
+def first_fraction(numbers: pa.ChunkedArray) -> int | None:
+    """Return the first row whose number is not whole, or None."""
+    if pa.types.is_integer(numbers.type):
+        return None
+    for part in (numbers.slice(0, 64), numbers):
+        if (row := first_true(pc.not_equal(pc.floor(part), part))) is not None:
+            return row
+    return None
+
+
+def largest(numbers: pa.ChunkedArray) -> float:
+    """Return the largest absolute value, or 0 if there is none."""
+    ends = pc.min_max(numbers).as_py()
+    return 0 if ends["min"] is None else max(-ends["min"], ends["max"])
+
+
+def are_exact_integers(numbers: pa.ChunkedArray) -> bool:
+    return first_fraction(numbers) is None and largest(numbers) <= MAX_EXACT
+
+
+def as_integers(raw: RawColumn, numbers: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    """Return `numbers`, which were read from `raw`, as int64 if that loses nothing, else None."""
+    if pa.types.is_integer(numbers.type):
+        return numbers.cast(pa.int64()) if largest(numbers) < 2**63 else None
+    if first_fraction(numbers) is not None:
+        return None
+    if largest(numbers) < MAX_EXACT:
+        return numbers.cast(pa.float64()).cast(pa.int64())
+    if pa.types.is_floating(raw.values.type):
+        return None
+    return spelling.parse_integers(spelling.present(raw.values.cast(STRING)))
+
+
+def as_floats(numbers: pa.ChunkedArray) -> pa.ChunkedArray:
+    return numbers.cast(pa.float64(), safe=False)
+
+
+def rounding_notices(raw: RawColumn, numbers: pa.ChunkedArray) -> list[Notice]:
+    """Warn if the column holds integers that float64 cannot."""
+    if pa.types.is_floating(raw.values.type) or largest(numbers) < MAX_EXACT:
+        return []
+    floats = as_floats(numbers).to_numpy(zero_copy_only=False)
+    rows = np.flatnonzero(np.abs(floats) >= MAX_EXACT)[:1000]
+    cells = raw.values.take(rows)
+    cells = cells if is_string(cells.type) else cells.cast(STRING)
+    for row, cell in zip(rows.tolist(), cells.to_pylist(), strict=True):
+        digits = cell.strip().lstrip("+-0")
+        if digits.isdecimal() and int(digits) != abs(int(floats[row])):
+            message = (
+                f"{raw.cell(row)}, which is rounded, as numbers keep about 16 digits; "
+                "to keep every digit, make the column the `id`, a `category` or `ignore` it."
+            )
+            return [Notice("rounded_integers", message)]
+    return []
+
+
+def _plain(numbers: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_decimal(numbers.type):  # By way of text, which rounds correctly.
+        return numbers.cast(STRING).cast(pa.float64())
+    return numbers.cast(pa.float32()) if pa.types.is_float16(numbers.type) else numbers
+
+
+def _finite(raw: RawColumn, numbers: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_integer(numbers.type) or pc.all(pc.is_finite(numbers)).as_py():
+        return numbers
+    if (row := first_true(pc.is_inf(numbers))) is not None:
+        raise raw.refuse(row, "but numbers must be finite and below 1.8e308; fix or empty it")
+    return blank_out(numbers, pc.is_nan(numbers))
+
+
+def _refuse_other_mark(raw: RawColumn, other: pa.ChunkedArray, advice: str) -> None:
+    """Refuse a column that is numbers, wholly or nearly, only under the other decimal mark."""
+    mark = _OTHER_MARK[raw.decimal]
+    suspects = pc.and_(other, pc.match_substring(raw.values, mark))
+    if not pc.any(suspects).as_py():
+        return
+    numbers, rest = spelling.parse_numbers(raw.values, mark)
+    n_numbers = count_present(numbers)
+    n_rest = 0 if rest is None else pc.sum(rest).as_py()
+    row = first_true(pc.and_(suspects, pc.is_valid(numbers)))
+    if row is not None and n_numbers > MOSTLY * (n_numbers + n_rest):
+        reason = f"which is a number only if '{mark}' is the decimal mark; if so, set `decimal`"
+        raise raw.refuse(row, f"{reason} to '{mark}', and if it groups digits, remove it{advice}")

@@ -1,0 +1,103 @@
+"""How missing cells, numbers, booleans and dates are spelled in text."""
+
+import unicodedata
+from contextlib import suppress
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nearkin.core.ingest.cells import STRING, blank_out, one_array
+
+MISSING = ("na", "n/a", "#n/a", "nan", "null", "?")
+UNSIGNED = r"(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
+
+_NUMBER = rf"^[+-]?({UNSIGNED}|(?i:inf|infinity))$"
+_FORMATTED = r"^[-+−(<>~]?\p{Sc}?\pZ?-?\p{Nd}[\p{Nd}.,'’\pZ]*(%|\p{Sc}|\)|-)?$"
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
+_DAYS = (
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?",
+    r"\d\d?[-/.]\d\d?[-/.]\d{4}",
+    r"\d\d?/\d\d?/\d\d",
+    rf"\d\d?[- ]{_MONTH}[- ]\d\d(\d\d)?",
+    rf"{_MONTH} \d\d?,? \d{{4}}",
+)
+_TIME = r"\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(z|utc|[+-]\d\d(:?\d\d)?)?"
+_DATE = rf"(?i)^({'|'.join(_DAYS)})(,?[ t]{_TIME})?$"
+_PROBE_ROWS = 64
+
+
+def trimmed(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Return the cells without surrounding spaces, and null where nothing is left."""
+    text = pc.utf8_trim_whitespace(text)
+    return blank_out(text, pc.equal(pc.binary_length(text), 0))
+
+
+def spells_missing(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.is_in(pc.ascii_lower(text), pa.array(MISSING, text.type))
+
+
+def present(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Return the trimmed cells, with null for every spelling of a missing cell."""
+    text = trimmed(text)
+    return blank_out(text, spells_missing(text))
+
+
+def composed(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Return the cells in Unicode form NFC, so that an accent has one spelling."""
+    if not pc.any(pc.match_substring_regex(text, r"[\pM\x{1100}-\x{11FF}]")).as_py():
+        return text
+    encoded = one_array(text.cast(STRING)).dictionary_encode()
+    levels = [unicodedata.normalize("NFC", level) for level in encoded.dictionary.to_pylist()]
+    return pa.array(levels, STRING).take(encoded.indices)
+
+
+def parse_numbers(
+    text: pa.ChunkedArray, decimal: str
+) -> tuple[pa.ChunkedArray, pa.ChunkedArray | None]:
+    """Return float64 cells, null where missing or no number, and a mask of the latter if any."""
+    if decimal == ".":
+        with suppress(pa.ArrowInvalid):
+            text.slice(0, _PROBE_ROWS).cast(pa.float64())  # A long cast is slow to fail.
+            numbers = text.cast(pa.float64())
+            return blank_out(numbers, pc.is_nan(numbers)), None
+    text = pc.replace_substring(present(text), "−", "-")
+    if decimal == ",":
+        text = pc.replace_substring(pc.replace_substring(text, ".", "_"), ",", ".")
+    other = pc.fill_null(pc.invert(pc.match_substring_regex(text, _NUMBER)), False)
+    return blank_out(text, other).cast(pa.float64()), other if pc.any(other).as_py() else None
+
+
+def parse_integers(text: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    """Return int64 cells if each is written as int64 itself would write it, else None."""
+    if not all_match(text, r"^(0|-?[1-9]\d{0,18})$"):
+        return None
+    try:
+        return text.cast(pa.int64())
+    except pa.ArrowInvalid:
+        return None
+
+
+def parse_booleans(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Return `true` and `false`, in any letter case, as booleans, and the rest as null."""
+    position = pc.index_in(pc.ascii_lower(text), pa.array(["false", "true"], text.type))
+    return position.cast(pa.bool_())
+
+
+def zero_padded(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.fill_null(pc.match_substring_regex(text, r"^\s*[+-]?0\d"), False)
+
+
+def all_match(text: pa.ChunkedArray, pattern: str) -> bool:
+    """Return whether there are cells and each of them, nulls aside, matches."""
+    if pc.all(pc.match_substring_regex(text.slice(0, _PROBE_ROWS), pattern)).as_py() is False:
+        return False
+    return bool(pc.all(pc.match_substring_regex(text, pattern)).as_py())
+
+
+def date_share(text: pa.ChunkedArray) -> float:
+    return float(pc.mean(pc.match_substring_regex(text, _DATE)).as_py() or 0)
+
+
+def formatted_share(text: pa.ChunkedArray) -> float:
+    """Return the share of numbers, counting those with grouped digits, a currency or a percent."""
+    return float(pc.mean(pc.match_substring_regex(text, _FORMATTED)).as_py() or 0)

@@ -1,0 +1,153 @@
+"""Cells to labels or regression targets."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nearkin.core.arrays import Ints
+from nearkin.core.ingest import numeric, spelling
+from nearkin.core.ingest.cells import (
+    STRING,
+    RawColumn,
+    count_present,
+    first_present,
+    first_true,
+    is_number,
+    is_string,
+    one_array,
+)
+from nearkin.core.ingest.levels import read_as, read_strings
+from nearkin.core.notices import Notice, about_rows
+from nearkin.core.table.schema import Task
+from nearkin.errors import InvalidInputError, listing, quote
+
+MAX_INTEGER_CLASSES = 20
+# Squares of larger targets, summed over many rows, would overflow.
+MAX_TARGET = 1e150
+
+
+@dataclass(frozen=True)
+class Target:
+    """The target of every row, null where it is missing."""
+
+    values: pa.Array
+    task: Task
+    notices: list[Notice] = field(default_factory=list)
+
+
+def infer_target(raw: RawColumn, task: Task | None, as_numbers: bool = False) -> Target:
+    """Type the target, and pick the task unless it is given."""
+    _refuse_unfit(raw)
+    if task == "regression":
+        return _regression(raw, numeric.read_numbers(raw, ", or set `task` to classification"))
+    if as_numbers:
+        return _from_numbers(raw, numeric.read_numbers(raw), task)
+    try:
+        numbers = numeric.find_numbers(raw, ", or set `task` to classification for string labels")
+    except InvalidInputError:
+        if task is None or raw.origin != "spelled":
+            raise
+        numbers = None
+    if numbers is not None and (count_present(numbers) or raw.origin != "spelled"):
+        return _from_numbers(raw, numbers, task)
+    if raw.origin == "spelled":
+        text = spelling.present(raw.values)
+        booleans = spelling.parse_booleans(text)
+        if booleans.null_count == text.null_count < len(text):
+            return Target(one_array(booleans), "classification")
+    elif pa.types.is_boolean(raw.values.type):
+        return Target(one_array(raw.values), "classification")
+    return _strings(raw)
+
+
+def conform_target(raw: RawColumn, dtype: pa.DataType, task: Task) -> Target:
+    """Type the target as an existing dataset has it."""
+    _refuse_unfit(raw)
+    if task == "regression":
+        return _regression(raw, numeric.read_numbers(raw))
+    if dtype != STRING:
+        return Target(read_as(raw, dtype), task)
+    if not raw.is_empty and not is_string(raw.values.type):
+        reason = "but the dataset's labels are strings; send it as a string"
+        raise raw.refuse(first_present(raw.values), reason)
+    return _strings(raw)
+
+
+def labelled_rows(raw: RawColumn, target: Target) -> tuple[Ints | None, list[Notice]]:
+    """Return the rows that have a target (None if all do), and a warning about the others."""
+    if not target.values.null_count:
+        return None, []
+    has_target = pc.is_valid(target.values).to_numpy(zero_copy_only=False)
+    if not has_target.any():
+        raise InvalidInputError(
+            f"No row has a value in the target column {quote(raw.name)}; "
+            "send at least one row with a target."
+        )
+    left_out = np.flatnonzero(~has_target)
+    message = (
+        f"Rows without a value in the target {quote(raw.name)} were left out: "
+        f"{len(left_out):,} of {len(has_target):,}, the first at {raw.locate(int(left_out[0]))}."
+    )
+    return np.flatnonzero(has_target), [about_rows("missing_target", message, left_out)]
+
+
+def _refuse_unfit(raw: RawColumn) -> None:
+    dtype = raw.values.type
+    if raw.origin == "mixed":
+        raise raw.refuse(
+            raw.odd_row,
+            "which differs in type from other targets; "
+            "make them all strings, all numbers or all booleans",
+        )
+    fits = is_string(dtype) or is_number(dtype) or pa.types.is_boolean(dtype)
+    if raw.origin == "nested" or not (fits or raw.is_empty):
+        reason = "but a target is a string, a number or a boolean; convert it, or pick another"
+        raise raw.refuse(first_present(raw.values), reason)
+
+
+def _from_numbers(raw: RawColumn, numbers: pa.ChunkedArray, task: Task | None) -> Target:
+    integers = numeric.as_integers(raw, numbers)
+    if integers is None:
+        if task is None:
+            return _regression(raw, numbers)
+        if raw.origin == "spelled":
+            return Target(read_strings(raw), task)
+        reason = "but labels are strings, booleans or 64-bit integers; set `task` to regression"
+        row = numeric.first_fraction(numbers)
+        raise raw.refuse(first_present(numbers) if row is None else row, reason)
+    if task is not None:
+        return Target(one_array(integers), task)
+    n_values = pc.count_distinct(integers).as_py()
+    classify = n_values <= MAX_INTEGER_CLASSES
+    target = (
+        Target(one_array(integers), "classification") if classify else _regression(raw, numbers)
+    )
+    message = (
+        f"The target {quote(raw.name)} holds {n_values:,} distinct integers, so the task is "
+        f"{target.task}; set `task` to {'regression' if classify else 'classification'} "
+        "if that is wrong."
+    )
+    return Target(target.values, target.task, [Notice("task_inferred", message), *target.notices])
+
+
+def _regression(raw: RawColumn, numbers: pa.ChunkedArray) -> Target:
+    values = one_array(numeric.as_floats(numbers))
+    if (row := first_true(pc.greater(pc.abs(values), MAX_TARGET))) is not None:
+        raise raw.refuse(row, "but a regression target may be at most 1e150 in size; rescale it")
+    return Target(values, "regression", numeric.rounding_notices(raw, numbers))
+
+
+def _strings(raw: RawColumn) -> Target:
+    if raw.origin != "spelled":
+        return Target(one_array(raw.values.cast(STRING)), "classification")
+    labels = one_array(spelling.composed(spelling.trimmed(raw.values)).cast(STRING))
+    suspect = spelling.spells_missing(labels)
+    if (row := first_true(suspect)) is None:
+        return Target(labels, "classification")
+    message = (
+        f"The target {quote(raw.name)} keeps {listing(labels.filter(suspect).unique().to_pylist())}"
+        f" as a label, first at {raw.locate(row)}; empty those cells if they mean no target."
+    )
+    return Target(labels, "classification", [Notice("missing_like_label", message)])

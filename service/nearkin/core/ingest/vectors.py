@@ -1,0 +1,86 @@
+"""Cells to vectors: lists of numbers of one length."""
+
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nearkin.core.ingest import spelling
+from nearkin.core.ingest.cells import (
+    RawColumn,
+    first_present,
+    first_true,
+    is_list,
+    is_number,
+)
+from nearkin.core.ingest.numeric import MOSTLY, read_numbers
+
+_STARTS_AS_VECTOR = r"^\s*\[\s*([-+.\d][-+.\deE]*|null|nan|NaN)(\s*,|\s*\]|\s+[-+.\d])"
+_SAMPLE_ROWS = 200
+
+
+def holds_vectors(raw: RawColumn) -> bool:
+    """Return whether the cells are lists of numbers, or nearly all spell such lists."""
+    dtype = raw.values.type
+    if is_list(dtype):
+        return is_number(dtype.value_type) and bool(
+            pc.max(pc.list_value_length(raw.values)).as_py()
+        )
+    if raw.origin != "spelled":
+        return False
+    sample = spelling.present(raw.values.slice(first_present(raw.values), _SAMPLE_ROWS))
+    starts = pc.match_substring_regex(sample, _STARTS_AS_VECTOR)
+    share = pc.mean(pc.and_(starts, pc.ends_with(sample, "]"))).as_py()
+    return bool((share or 0) > MOSTLY)
+
+
+def read_vectors(raw: RawColumn, width: int | None = None) -> tuple[pa.ChunkedArray, int]:
+    """Return the cells as lists of finite numbers, and their length.
+
+    Without `width` the most common length is required of all. Null stands for a missing vector
+    or coordinate.
+    """
+    advice = "" if width else ", or list the column under `ignore`"
+    if raw.is_empty:
+        return pa.nulls(len(raw.values), pa.large_list(pa.float64())), width or 1
+    lists = _split(raw, advice) if raw.origin == "spelled" else raw.values
+    if not is_list(lists.type):
+        odd = first_present(lists) if raw.origin == "typed" else raw.odd_row
+        raise raw.refuse(odd, "which is no list of numbers; send one, or null")
+    lengths = pc.list_value_length(lists)
+    width = width or int(pc.mode(lengths.filter(pc.greater(lengths, 0)))[0]["mode"].as_py())
+    if (row := first_true(pc.not_equal(lengths, width))) is not None:
+        reason = f"a list of {lengths[row]} where {width} numbers are expected"
+        raise raw.refuse(row, f"{reason}; give all vectors one length{advice}")
+    chunks = lists.chunks if isinstance(lists, pa.ChunkedArray) else [lists]
+    vectors, start = [], 0
+    for chunk in chunks:
+        vectors.append(_with_numbers(raw, chunk, start, advice))
+        start += len(chunk)
+    if len({vector.type for vector in vectors}) > 1:
+        vectors = [vector.cast(pa.large_list(pa.float64()), safe=False) for vector in vectors]
+    return pa.chunked_array(vectors), width
+
+
+def _split(raw: RawColumn, advice: str) -> pa.ChunkedArray:
+    """Split `[1, 2]`, or `[1 2]` as numpy prints it, into lists of strings."""
+    text = spelling.present(raw.values)
+    bracketed = pc.and_(pc.starts_with(text, "["), pc.ends_with(text, "]"))
+    if (row := first_true(pc.invert(bracketed))) is not None:
+        raise raw.refuse(row, f"which is no list of numbers; write it as [1, 2]{advice}")
+    inner = pc.utf8_trim_whitespace(pc.utf8_slice_codeunits(text, 1, -1))
+    if pc.any(pc.match_substring(inner, ",")).as_py():
+        return pc.split_pattern(inner, ",")
+    return pc.ascii_split_whitespace(inner)
+
+
+def _with_numbers(raw: RawColumn, lists: pa.Array, start: int, advice: str) -> pa.Array:
+    """Type the coordinates of the rows from `start` on."""
+
+    def locate(coordinate: int) -> str:
+        return raw.locate(start + pc.list_parent_indices(lists)[coordinate].as_py())
+
+    numbers = read_numbers(replace(raw, values=lists.flatten(), decimal=".", locate=locate), advice)
+    lengths = pc.fill_null(pc.list_value_length(lists), 0).cast(pa.int64())
+    offsets = pa.concat_arrays([pa.array([0]), pc.cumulative_sum(lengths)])
+    return pa.LargeListArray.from_arrays(offsets, numbers, mask=pc.is_null(lists))

@@ -1,0 +1,177 @@
+"""CSV files, with any usual separator."""
+
+import re
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from nearkin.core.ingest import Cells
+from nearkin.core.ingest.cells import blank_out, is_string
+from nearkin.core.ingest.spelling import MISSING
+from nearkin.errors import InvalidInputError, quote
+from nearkin.formats.dialect import Layout, find_layout, tidy_quotes
+from nearkin.formats.grid import grid_cells
+from nearkin.formats.options import FileOptions, ReadLimits
+from nearkin.formats.text import as_utf8, count_bytes, line_at
+
+# From this size on, columns of fractions are parsed straight to float64, which takes about a
+# third of the memory of their text.
+EARLY_NUMBERS_BYTES = 1 << 22
+_BLOCK_BYTES = 1 << 24
+_MISSING = [
+    "".join(letters)
+    for word in MISSING
+    for letters in product(*({letter, letter.upper()} for letter in word))
+]
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """The part of a file below its header."""
+
+    body: memoryview
+    layout: Layout
+    options: FileOptions
+    limits: ReadLimits
+    n_lines: int
+
+
+def read_csv(data: memoryview, options: FileOptions, limits: ReadLimits) -> Cells:
+    if options.encoding is not None:
+        limits.check(n_bytes=3 * len(data))
+    data = as_utf8(data, options.encoding)
+    layout = find_layout(data, options)
+    limits.check(n_columns=layout.width)
+    body = tidy_quotes(data, layout)
+    tail = bytes(body[-4096:])
+    body = body[: len(body) - len(tail) + len(tail.rstrip(b"\r\n"))]
+    if not body:
+        raise InvalidInputError("The file has a header but no rows; send at least one row.")
+    return _read(_Rows(body, layout, options, limits, line_at(body, len(body))), ())
+
+
+def _read(rows: _Rows, spelled: Collection[str]) -> Cells:
+    """Read the rows, leaving the columns named in `spelled` as text."""
+    if len(rows.body) >= EARLY_NUMBERS_BYTES and (early := _fractions(rows, spelled)):
+        # Text tells what is wrong with a cell, and an empty row from a row of NA.
+        with suppress(pa.ArrowInvalid):
+            cells, n_parsed = _parse(rows, early)
+            if len(cells) == n_parsed:
+                return replace(cells, reread=partial(_read, rows))
+            del cells
+    return _parse(rows, set())[0]
+
+
+def _fractions(rows: _Rows, spelled: Collection[str]) -> set[int]:
+    """Return the columns that have a number with a fraction among their first cells."""
+    layout = rows.layout
+    fraction = re.compile(rf"-?\d*[{rows.options.decimal or '.'}]\d*[1-9]\d*(e-\d+|e\+00)?", re.I)
+    head = [row for row in layout.head if len(row) == layout.width]
+    names = [name.strip() for name in layout.header or (f"x{i}" for i in range(layout.width))]
+    return {
+        index
+        for index, name in enumerate(names)
+        if name.isascii() and name and name not in spelled
+        if any(fraction.fullmatch(row[index]) for row in head)
+        if not any(
+            re.search(r"[^-+.,\deE]", row[index]) and row[index] not in _MISSING for row in head
+        )
+    }
+
+
+def _parse(rows: _Rows, early: set[int]) -> tuple[Cells, int]:
+    """Return the cells, and the number of rows before empty ones were dropped."""
+    layout = rows.layout
+    _check_size(rows, len(early))
+    names = [str(index) for index in range(layout.width)]
+    misfits = _Misfits(layout.delimiter)
+    longest = max((sum(map(len, row)) for row in layout.head), default=0)
+    try:
+        table = csv.read_csv(
+            pa.py_buffer(rows.body),
+            csv.ReadOptions(
+                column_names=names,
+                use_threads=False,
+                block_size=min(max(_BLOCK_BYTES, 16 * longest), 2**30),
+            ),
+            csv.ParseOptions(
+                delimiter=layout.delimiter,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=misfits,
+            ),
+            csv.ConvertOptions(
+                column_types={n: pa.float64() if int(n) in early else pa.string() for n in names},
+                null_values=["", *_MISSING],
+                decimal_point=rows.options.decimal or ".",
+                check_utf8=False,
+            ),
+        )
+    except pa.ArrowInvalid:
+        if misfits.ragged is not None:
+            raise _ragged_error(rows, misfits.ragged) from None
+        raise
+    columns = [_empty_as_null(values) for values in table.columns]
+    locate = partial(_locate, layout.first_line, columns, misfits.blank)
+    cells = grid_cells(layout.header, columns, locate, rows.options, layout.notices)
+    rows.limits.check(n_rows=len(cells))
+    return cells, table.num_rows
+
+
+def _check_size(rows: _Rows, n_early: int) -> None:
+    width, n_bytes = rows.layout.width, len(rows.body)
+    quotes, commas, brackets = count_bytes(rows.body, b'",[') if n_early < width else (0, 0, 0)
+    # Lines inside quotes are no rows, but without quotes every line costs a row of cells.
+    n_rows = rows.n_lines
+    text = n_bytes * (width - n_early) // width
+    coordinates = commas + count_bytes(rows.body, b" ")[0] if brackets else 0
+    cells = n_rows * (16 * n_early + 20 * (width - n_early))
+    rows.limits.check(n_bytes=cells + (2 if quotes else 1) * text + 20 * coordinates)
+
+
+class _Misfits:
+    """Passes over lines of spaces and separators, and stops at any other ragged row."""
+
+    def __init__(self, delimiter: str) -> None:
+        self.filler = f" \t{delimiter}"
+        self.blank: list[int] = []
+        self.ragged: csv.InvalidRow | None = None
+
+    def __call__(self, row: csv.InvalidRow) -> str:
+        if row.text.strip(self.filler):
+            self.ragged = row
+            return "error"
+        self.blank.append(row.number - 1 - len(self.blank))
+        return "skip"
+
+
+def _ragged_error(rows: _Rows, row: csv.InvalidRow) -> InvalidInputError:
+    layout = rows.layout
+    found = re.search(rb"(?<![^\r\n])%b(?![^\r\n])" % re.escape(row.text.encode()), rows.body)
+    line = layout.first_line - 1 + (line_at(rows.body, found.start()) if found else row.number)
+    return InvalidInputError(
+        f"The row at line {line}, {quote(row.text)}, has {row.actual_columns:,} cells where "
+        f"{row.expected_columns:,} are expected, split at {quote(layout.delimiter)}; fix the row "
+        "or quote the cells that hold a separator, or else set `delimiter` or `skip`."
+    )
+
+
+def _empty_as_null(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    if not is_string(values.type):
+        return values
+    return blank_out(values, pc.equal(pc.binary_length(values), 0))
+
+
+def _locate(first_line: int, columns: list[pa.ChunkedArray], blank: list[int], row: int) -> str:
+    """Name the line on which `row` starts. `blank` holds the row after each line passed over."""
+    line = first_line + row + sum(after <= row for after in blank)
+    for values in columns:
+        if is_string(values.type):
+            line += pc.sum(pc.count_substring(values.slice(0, row), "\n"), min_count=0).as_py()
+    return f"line {line}"

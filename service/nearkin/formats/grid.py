@@ -1,0 +1,116 @@
+"""What CSV files and sheets share: a header to find, names to give and empty rows to drop."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import median_high
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nearkin.core.ingest import Cells, RawColumn
+from nearkin.core.ingest.cells import Locate, is_string
+from nearkin.core.ingest.names import check_names
+from nearkin.core.notices import Notice
+from nearkin.errors import InvalidInputError, quote
+from nearkin.formats.options import FileOptions
+
+HEAD_ROWS = 60
+_NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
+
+
+def filled(row: Sequence[str]) -> list[str]:
+    return [cell.strip() for cell in row if cell.strip()]
+
+
+def find_start(head: Sequence[Sequence[str]], options: FileOptions) -> int:
+    """Return the position of the header, or of the first row if there is no header.
+
+    Rows that fill at most half of the usual cells are a title if a row of words follows them.
+    """
+    counts = [len(filled(row)) for row in head]
+    used = [position for position, count in enumerate(counts) if count]
+    if not used:
+        below = f" below the {options.skip} that `skip` passes over" if options.skip else ""
+        raise InvalidInputError(f"The file has no rows{below}; send a header and at least one row.")
+    if options.skip is not None or not options.header:
+        return used[0]
+    usual = median_high(counts[position] for position in used)
+    start = next(position for position in used if 2 * counts[position] > usual)
+    words = not any(_NUMBER.fullmatch(cell) for cell in filled(head[start]))
+    return start if words and start < used[-1] else used[0]
+
+
+def title_notices(above: Sequence[Sequence[str]], place: str) -> list[Notice]:
+    """Warn about the rows `above` the header, which is at `place`."""
+    title = next((filled(row) for row in above if filled(row)), None)
+    if title is None:
+        return []
+    message = (
+        f"The header was found at {place}, and the text above it, starting {quote(title[0])}, "
+        "was passed over; set `skip` if that is wrong."
+    )
+    return [Notice("title_skipped", message)]
+
+
+def grid_cells(
+    header: Sequence[str] | None,
+    columns: Sequence[pa.ChunkedArray],
+    locate: Locate,
+    options: FileOptions,
+    notices: Sequence[Notice],
+) -> Cells:
+    """Name the columns, and drop empty rows and the empty columns that have no name."""
+    raws = []
+    for index, values in enumerate(columns):
+        name = unicodedata.normalize("NFC", header[index].strip()) if header else ""
+        raw = RawColumn(
+            name or f"x{index}",
+            values,
+            "spelled" if is_string(values.type) else "typed",
+            options.decimal or ".",
+            locate,
+            unnamed=header is not None and not name,
+        )
+        is_margin = not name and (header is not None or index == len(columns) - 1)
+        if not (is_margin and pc.all(_blank(values), min_count=0).as_py()):
+            raws.append(raw)
+    advice = "rename one, or set `skip` or `header` if that line is not the header"
+    check_names([raw.name for raw in raws], advice)
+    cells = Cells(tuple(raws), (*notices, *_header_notices(header or [])))
+    return _without_empty_rows(cells) if raws else cells
+
+
+def _header_notices(header: Sequence[str]) -> list[Notice]:
+    numbers = [cell for cell in filled(header) if _NUMBER.fullmatch(cell)]
+    if not numbers or 2 * len(numbers) < len(filled(header)):
+        return []
+    message = (
+        f"The header holds numbers, such as {quote(numbers[0])}; "
+        "set `header` to false if it is a row of data."
+    )
+    return [Notice("numeric_header", message)]
+
+
+def _blank(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    if not is_string(values.type):
+        return pc.is_null(values)
+    spaces = pc.or_(pc.utf8_is_space(values), pc.equal(pc.binary_length(values), 0))
+    return pc.fill_null(spaces, True)
+
+
+def _without_empty_rows(cells: Cells) -> Cells:
+    empty = np.ones(len(cells), bool)
+    for raw in cells.columns:
+        empty &= _blank(raw.values).to_numpy(zero_copy_only=False)
+        if not empty.any():
+            return cells
+    rows = np.flatnonzero(~empty)
+    notices = cells.notices
+    if len(rows) and (inner := np.flatnonzero(empty[: rows[-1]])).size:
+        place = cells.columns[0].locate(int(inner[0]))
+        message = f"Empty rows were passed over: {len(inner):,}, the first at {place}."
+        notices = (*notices, Notice("empty_rows", message))
+    return replace(cells, columns=tuple(raw.take(rows) for raw in cells.columns), notices=notices)

@@ -1,0 +1,54 @@
+"""Parquet files."""
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from nearkin.core.ingest import Cells
+from nearkin.core.ingest.names import check_names
+from nearkin.formats.columnar import table_cells
+from nearkin.formats.options import FileOptions, ReadLimits
+
+_BATCH_ROWS = 1 << 16
+_NO_DICTIONARY = {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}
+
+
+def read_parquet(data: memoryview, options: FileOptions, limits: ReadLimits) -> Cells:
+    """Read in batches, with strings as dictionaries, once the footer shows that the file fits."""
+    buffer = pa.py_buffer(data)
+    file = pq.ParquetFile(buffer)
+    metadata, names = file.metadata, file.schema_arrow.names
+    limits.check(n_rows=metadata.num_rows, n_columns=len(names))
+    check_names(names)
+    strings, batch_rows = _survey(metadata, limits)
+    file = pq.ParquetFile(
+        buffer, metadata=metadata, read_dictionary=strings, pre_buffer=False, buffer_size=1 << 16
+    )
+    batches, n_rows, n_bytes = [], 0, 0
+    for group in range(metadata.num_row_groups):
+        for batch in file.iter_batches(batch_rows, [group], use_threads=False):
+            n_rows, n_bytes = n_rows + len(batch), n_bytes + batch.get_total_buffer_size()
+            limits.check(n_rows=n_rows, n_bytes=n_bytes)
+            batches.append(batch)
+    return table_cells(pa.Table.from_batches(batches, file.schema_arrow), limits)
+
+
+def _survey(metadata: pq.FileMetaData, limits: ReadLimits) -> tuple[list[int], int]:
+    """Check the stated sizes; return the columns to read as dictionaries, and a safe batch size."""
+    groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+    strings, n_bytes, batch_rows = [], 0, _BATCH_ROWS
+    for index in range(metadata.num_columns):
+        column = metadata.schema.column(index)
+        chunks = [group.column(index) for group in groups]
+        n_values = sum(chunk.num_values for chunk in chunks)
+        sizes = [chunk.total_uncompressed_size for chunk in chunks]
+        width = {"FIXED_LEN_BYTE_ARRAY": column.length, "FLOAT": 4, "INT32": 4}
+        n_bytes += max(sum(sizes), n_values * width.get(column.physical_type, 8)) + 8 * n_values
+        if column.physical_type != "BYTE_ARRAY":
+            continue
+        if any(_NO_DICTIONARY.intersection(chunk.encodings) for chunk in chunks):
+            # Each value may repeat most of the one before it, so one can be as long as them all.
+            batch_rows = min(batch_rows, max(limits.max_bytes // max(*sizes, 1), 1))
+        else:
+            strings.append(index)
+    limits.check(n_bytes=n_bytes)
+    return strings, batch_rows

@@ -1,0 +1,79 @@
+"""One entry to the readers of all formats."""
+
+import re
+
+import pyarrow as pa
+
+from nearkin.core.ingest import Cells
+from nearkin.errors import InvalidInputError, TooLargeError, quote
+from nearkin.formats.delimited import read_csv
+from nearkin.formats.ipc import read_arrow
+from nearkin.formats.json_rows import read_json, read_json_lines
+from nearkin.formats.options import FileOptions, ReadLimits
+from nearkin.formats.parquet import read_parquet
+from nearkin.formats.workbook import read_xlsx
+
+_READERS = {
+    "csv": read_csv,
+    "parquet": read_parquet,
+    "arrow": read_arrow,
+    "jsonl": read_json_lines,
+    "json": read_json,
+    "xlsx": read_xlsx,
+}
+_SIGNATURES = {
+    "parquet": rb"PAR1[\x00-\x08\x10-\x1f]",
+    "arrow": rb"ARROW1\0\0|\xff\xff\xff\xff",
+    "xlsx": rb"PK\x03\x04",
+}
+_UNREADABLE = {
+    rb"\x1f\x8b|\x28\xb5\x2f\xfd|\xfd7zXZ|BZh\d1AY": "is compressed; unpack it first",
+    rb"\xd0\xcf\x11\xe0": "is an old or encrypted workbook; save it as plain xlsx or CSV",
+}
+_JSON = rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"[^"\n]*"\s*:'
+
+
+def read_file(
+    data: bytes | bytearray | memoryview, options: FileOptions, limits: ReadLimits
+) -> Cells:
+    """Read a whole file, or raise `InvalidInputError` or `TooLargeError`.
+
+    The result may share memory with `data`, which must not change afterwards.
+    """
+    name = options.format or "csv"
+    view = memoryview(data).cast("B")
+    _check_options(options)
+    _check_signature(bytes(view[:1024]), name)
+    try:
+        return _READERS[name](view, options, limits)
+    except MemoryError:
+        raise TooLargeError("The file does not fit in memory; send fewer rows.") from None
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        raise InvalidInputError(
+            f"The file cannot be read as {name} ({quote(str(error), 160)}); "
+            "check that it is whole and that `format` is right."
+        ) from None
+
+
+def _check_options(options: FileOptions) -> None:
+    if options.decimal not in (None, ".", ","):
+        raise InvalidInputError(f"`decimal` is {quote(options.decimal)}; use '.' or ','.")
+    if options.skip is not None and options.skip < 0:
+        raise InvalidInputError(f"`skip` is {options.skip}; use 0 or more.")
+
+
+def _check_signature(start: bytes, name: str) -> None:
+    if not start:
+        raise InvalidInputError("The file is empty; send a header and at least one row.")
+    for other, signature in _SIGNATURES.items():
+        if other != name and re.match(signature, start):
+            raise InvalidInputError(
+                f"The file looks like {other} but was sent as {name}; set `format` to {other}."
+            )
+    for signature, reason in _UNREADABLE.items():
+        if re.match(signature, start):
+            raise InvalidInputError(f"The file {reason}.")
+    if name == "csv" and re.match(_JSON, start):
+        raise InvalidInputError(
+            "The file looks like JSON but was sent as csv; set `format` to json or jsonl."
+        )

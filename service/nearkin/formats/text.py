@@ -1,0 +1,52 @@
+"""Bytes to UTF-8, and places in them."""
+
+import codecs
+import re
+
+import numpy as np
+import pyarrow as pa
+
+from nearkin.errors import InvalidInputError, quote
+
+_STRETCH = 1 << 22
+_ADVICE = "set `encoding` to the one that it was saved in, such as cp1252 or utf-16"
+
+
+def as_utf8(data: memoryview, encoding: str | None) -> memoryview:
+    """Return valid UTF-8 without a byte-order mark. UTF-8 itself is checked but not copied."""
+    try:
+        if encoding is not None or not _is_utf8(data):
+            data = memoryview(str(data, encoding or "utf-8").encode())
+    except UnicodeDecodeError as error:
+        raise InvalidInputError(
+            f"The file is not {encoding or 'UTF-8'} text at line {line_at(data, error.start)}; "
+            f"{_ADVICE}."
+        ) from None
+    except (LookupError, ValueError):
+        raise InvalidInputError(
+            f"The file cannot be read with the encoding {quote(encoding)}; {_ADVICE}."
+        ) from None
+    if re.match(rb"[^\n]?\0", data):
+        raise InvalidInputError(f"The file has NUL bytes in its first line; {_ADVICE}.")
+    return data[3:] if bytes(data[:3]) == codecs.BOM_UTF8 else data
+
+
+def count_bytes(data: memoryview, wanted: bytes) -> list[int]:
+    """Return how often each byte of `wanted` occurs."""
+    codes = np.frombuffer(data, np.uint8)
+    parts = [codes[start : start + _STRETCH] for start in range(0, len(codes), _STRETCH)]
+    return [sum(int(np.count_nonzero(part == code)) for part in parts) for code in wanted]
+
+
+def line_at(data: memoryview, offset: int) -> int:
+    """Return the line, from 1, that holds the byte at `offset`."""
+    return 1 + max(count_bytes(data[:offset], b"\n\r"))
+
+
+def _is_utf8(data: memoryview) -> bool:
+    offsets = pa.py_buffer(np.array([0, len(data)], np.int64))
+    try:
+        pa.LargeStringArray.from_buffers(1, offsets, pa.py_buffer(data)).validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True

@@ -1,0 +1,88 @@
+"""Tables to CSV, Parquet or Arrow, a piece at a time."""
+
+import io
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any, Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from pyarrow import csv
+
+from nearkin.core.ingest.cells import STRING, is_list, is_number, is_string, one_array
+from nearkin.core.ingest.ignored import as_text
+from nearkin.core.ingest.spelling import UNSIGNED
+
+_PIECE_BYTES = 1 << 24
+_FORMULA = r"^([\t\r]|\s*[-=+@]\s*\S)"
+
+
+class _Sink(io.RawIOBase):
+    """Collects what a writer writes until it is drained."""
+
+    def __init__(self) -> None:
+        self.pieces: list[bytes] = []
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self.pieces.append(bytes(data))
+        return len(self.pieces[-1])
+
+    def drain(self) -> Iterator[bytes]:
+        data, self.pieces = b"".join(self.pieces), []
+        if data:
+            yield data
+
+
+def write_file(
+    tables: Iterable[pa.Table], format: Literal["csv", "parquet", "arrow"]
+) -> Iterator[bytes]:
+    """Yield the file of one or more tables of one schema. Arrow is the IPC stream format."""
+    pieces: Iterator[pa.Table] = chain.from_iterable(map(_pieces, tables))
+    if format == "csv":
+        pieces = map(_for_csv, pieces)
+    first, sink = next(pieces), _Sink()
+    writers = {"csv": csv.CSVWriter, "parquet": pq.ParquetWriter, "arrow": pa.ipc.new_stream}
+    with writers[format](sink, first.schema) as writer:
+        for piece in chain([first], pieces):
+            writer.write_table(piece)
+            yield from sink.drain()
+    yield from sink.drain()
+
+
+def _pieces(table: pa.Table) -> Iterator[pa.Table]:
+    step = max(1, _PIECE_BYTES * table.num_rows // max(table.nbytes, 1))
+    return (table.slice(start, step) for start in range(0, max(table.num_rows, 1), step))
+
+
+def _for_csv(table: pa.Table) -> pa.Table:
+    names = _defused(pa.array(table.column_names, STRING)).to_pylist()
+    return pa.Table.from_arrays([_csv_cells(values) for values in table.columns], names)
+
+
+def _csv_cells(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    dtype = values.type
+    if is_number(dtype) or pa.types.is_boolean(dtype):
+        return values
+    if is_list(dtype) and is_number(dtype.value_type):
+        return _bracketed(one_array(values.cast(pa.large_list(STRING))))
+    return _defused(values.cast(STRING) if is_string(dtype) else as_text(values))
+
+
+def _bracketed(lists: pa.Array) -> pa.Array:
+    """Write lists of numbers, which are given as strings, as `[1,2.5,null]`."""
+    start, comma, end, nothing = (pa.scalar(text, STRING) for text in ("[", ",", "]", ""))
+    whole = pa.LargeListArray.from_arrays(lists.offsets, pc.fill_null(lists.values, "null"))
+    text = pc.binary_join_element_wise(start, pc.binary_join(whole, comma), end, nothing)
+    return pc.if_else(pc.is_null(lists), pa.scalar(None, STRING), text)
+
+
+def _defused(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    is_formula = pc.and_not(
+        pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, f"^-{UNSIGNED}$")
+    )
+    return pc.if_else(is_formula, pc.utf8_replace_slice(text, 0, 0, "'"), text)

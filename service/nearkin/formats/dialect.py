@@ -66,7 +66,7 @@ def tidy_quotes(data: memoryview, layout: Layout) -> memoryview:
     has_quotes = re.search(rb'"', body)
     if layout.delimiter != " " and (padded or (has_quotes and re.search(edge + rb' +"', body))):
         padding = rb"(?<!%b)(?: *+(%b) *+%b)" % (inside, quoted, rb"| +" if padded else b"")
-        body = memoryview(re.sub(padding, rb"\1", body))
+        body = memoryview(re.sub(padding, rb"\1", bytes(body)))
     if has_quotes:
         sound = rb'(?:[^"]++|(?<=%b)"|%b(?= *(?:%b|\Z)))*+' % (inside, quoted, edge)
         match = re.match(sound, body)

@@ -1,9 +1,95 @@
-"""Excel workbooks."""
+"""Excel workbooks. A sheet is read as the text that a CSV export of it would hold."""
+
+import fastexcel
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from nearkin.core.ingest import Cells
-from nearkin.errors import InvalidInputError
+from nearkin.core.ingest.cells import blank_out
+from nearkin.core.ingest.spelling import all_match, parse_numbers
+from nearkin.core.notices import Notice
+from nearkin.errors import InvalidInputError, ServiceError, listing, quote
+from nearkin.formats.grid import HEAD_ROWS, find_start, grid_cells, title_notices
 from nearkin.formats.options import FileOptions, ReadLimits
+from nearkin.formats.workbook_survey import survey
+
+_MIDNIGHT = " 00:00:00"
 
 
 def read_xlsx(data: memoryview, options: FileOptions, limits: ReadLimits) -> Cells:
-    raise InvalidInputError("Workbooks cannot be read yet; save the sheet as CSV.")
+    try:
+        name, notices = survey(data, options.sheet, limits)
+        columns, errors = _load(bytes(data), name)
+    except (ServiceError, MemoryError, KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:  # Zip, XML and Rust each fail in their own ways, panics too.
+        raise InvalidInputError(
+            f"The file cannot be read as xlsx ({quote(str(error), 160)}); "
+            "check that it is a whole workbook and that `format` is right."
+        ) from None
+    if options.decimal == ",":
+        columns = [_with_commas(text) for text in columns]
+    n_rows = len(columns[0]) if columns else 0
+    top = min(options.skip or 0, n_rows)
+    top += min((_first_filled(text.slice(top)) for text in columns), default=0)
+    head = list(
+        zip(
+            *(text[top : top + HEAD_ROWS].fill_null("").to_pylist() for text in columns),
+            strict=True,
+        )
+    )
+    start = find_start(head, options)
+    notices += errors + title_notices(head[:start], f"row {top + start + 1}")
+    first = top + start + options.header
+    cells = grid_cells(
+        head[start] if options.header else None,
+        [_without_midnight(text.slice(first)) for text in columns],
+        lambda row: f"row {first + row + 1} of sheet {quote(name)}",
+        options,
+        notices,
+    )
+    limits.check(n_rows=len(cells))
+    return cells
+
+
+def _load(data: bytes, name: str) -> tuple[list[pa.Array], list[Notice]]:
+    """Return the sheet's columns from row 1 on, and a warning if cells hold errors."""
+    book = fastexcel.read_excel(data)
+    sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
+    if not sheet.width:
+        return [], []
+    text, errors = sheet.to_arrow_with_errors()
+    del sheet
+    numbers = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_arrow()
+    columns = list(map(_exact, text.columns, numbers.columns))
+    if not errors or not (found := errors.errors):
+        return columns, []
+    rows = sorted({error.position[0] + 1 for error in found})
+    message = (
+        f"Cells that hold an error, such as #DIV/0! or #N/A, count as empty: {len(found):,}, "
+        f"in the sheet's rows {listing(rows, limit=5)}."
+    )
+    return columns, [Notice("error_cells", message)]
+
+
+def _exact(text: pa.Array, numbers: pa.Array) -> pa.Array:
+    """Restore the digits that the library drops when it writes a number as text."""
+    text = blank_out(text, pc.equal(text, ""))
+    rounded = pc.and_(pc.not_equal(parse_numbers(text, ".")[0], numbers), pc.is_finite(numbers))
+    return pc.if_else(pc.fill_null(rounded, False), numbers.cast(text.type), text)
+
+
+def _with_commas(text: pa.Array) -> pa.Array:
+    """Spell true numbers like the sheet's numbers in text, which have decimal commas."""
+    return pc.replace_substring_regex(text, r"^(-?\d+)\.(\d+(e[-+]\d+)?)$", r"\1,\2")
+
+
+def _first_filled(text: pa.Array) -> int:
+    position = pc.index(pc.is_valid(text), True).as_py()
+    return len(text) if position < 0 else int(position)
+
+
+def _without_midnight(text: pa.Array) -> pa.Array:
+    if all_match(text, rf"^\d{{4}}-\d\d-\d\d{_MIDNIGHT}$"):
+        return pc.utf8_slice_codeunits(text, 0, -len(_MIDNIGHT))
+    return text

@@ -1,0 +1,155 @@
+"""A look through a workbook's XML for its sheets and their size, before one is loaded.
+
+The library builds the whole rectangle around a sheet's cells and copies a shared string into every
+cell that uses it, so a few kilobytes can take gigabytes.
+"""
+
+import io
+import posixpath
+import re
+from collections.abc import Iterator
+from xml.etree import ElementTree
+from zipfile import ZipFile
+
+import numpy as np
+
+from nearkin.core.arrays import Ints
+from nearkin.core.notices import Notice
+from nearkin.errors import InvalidInputError, TooLargeError, listing, quote
+from nearkin.formats.options import ReadLimits
+
+_PIECE_BYTES = 1 << 22
+_MAX_INDEX_BYTES = 1 << 24
+# What a cell takes in the library's grid, then as text and as a number.
+_CELL_BYTES = 128
+_FILLED = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]+)(\d+)["'][^<>]*+(?<!/)>(?!</)""")
+_CELL = re.compile(rb"<(?:\w+:)?c[\s>]")
+_SHARED = re.compile(rb"""\st\s*=\s*["']s["'][^<>]*+>\s*<(?:\w+:)?v>(\d{1,18})<""")
+_STRING_END = re.compile(rb"</(?:\w+:)?si\s*>|<(?:\w+:)?si\s*/>")
+_DOUBTS = {
+    "unsaved_formulas": (
+        re.compile(rb"</f>(?:<v\s*/>|<v></v>)?</c>"),
+        "has formulas without a saved result, which count as empty; "
+        "open and save it in a spreadsheet program to fill them",
+    ),
+    "merged_cells": (
+        re.compile(rb"<mergeCell "),
+        "has merged cells, whose value counts for the first cell only; "
+        "unmerge and fill them if they lie among the rows",
+    ),
+    "hidden_cells": (
+        re.compile(rb' hidden="(?:1|true)"'),
+        "has hidden rows or columns, which were read like the others",
+    ),
+}
+
+
+def survey(data: memoryview, wanted: str | None, limits: ReadLimits) -> tuple[str, list[Notice]]:
+    """Return the name of the sheet to read, once it is known to fit, and warnings about it."""
+    with ZipFile(io.BytesIO(data)) as archive:
+        if "xl/workbook.xml" not in archive.namelist():
+            raise InvalidInputError(
+                "The file is a zip archive but no xlsx workbook; unpack it, or save it as xlsx."
+            )
+        sheets = _sheets(archive)
+        name, notices = _choose(sheets, wanted)
+        path = sheets[name][0]
+        shared = [entry for entry in archive.infolist() if "/worksheets/" not in entry.filename]
+        n_bytes = 2 * sum(entry.file_size for entry in shared if entry.filename.endswith(".xml"))
+        limits.check(n_bytes=n_bytes + archive.getinfo(path).file_size)
+        doubts = _measure(archive, path, limits, n_bytes)
+    for code in doubts:
+        notices.append(Notice(code, f"Sheet {quote(name)} {_DOUBTS[code][1]}."))
+    return name, notices
+
+
+def _sheets(archive: ZipFile) -> dict[str, tuple[str, bool]]:
+    """Map each worksheet's name to its path and to whether it is visible."""
+    paths = {
+        link.get("Id"): posixpath.join("/xl", link.get("Target", ""))[1:]
+        for link in _parse(archive, "xl/_rels/workbook.xml.rels")
+        if link.get("Type", "").endswith("/worksheet")
+    }
+    return {
+        sheet.attrib["name"]: (paths[value], sheet.get("state", "visible") == "visible")
+        for sheet in _parse(archive, "xl/workbook.xml").iterfind("{*}sheets/{*}sheet")
+        for key, value in sheet.items()
+        if key.endswith("}id") and value in paths
+    }
+
+
+def _parse(archive: ZipFile, path: str) -> ElementTree.Element:
+    if archive.getinfo(path).file_size > _MAX_INDEX_BYTES:
+        raise TooLargeError("The workbook's index is over 16 MB; copy the sheet to a new workbook.")
+    return ElementTree.fromstring(archive.read(path))
+
+
+def _choose(sheets: dict[str, tuple[str, bool]], wanted: str | None) -> tuple[str, list[Notice]]:
+    if wanted is not None:
+        fitting = [name for name in sheets if name.casefold().strip() == wanted.casefold().strip()]
+        if not fitting:
+            raise InvalidInputError(
+                f"`sheet` is {quote(wanted)}, but the workbook has no such sheet; "
+                f"use one of {listing(sheets)}."
+            )
+        return (wanted if wanted in sheets else fitting[0]), []
+    if not sheets:
+        raise InvalidInputError("The workbook has no sheet of cells; add one.")
+    name = max(sheets, key=lambda each: sheets[each][1])
+    if len(sheets) == 1:
+        return name, []
+    others = listing(other for other in sheets if other != name)
+    message = f"Only the sheet {quote(name)} was read; set `sheet` to read one of {others}."
+    return name, [Notice("other_sheets", message)]
+
+
+def _measure(archive: ZipFile, path: str, limits: ReadLimits, n_bytes: int) -> list[str]:
+    """Refuse a sheet that is too large, and return the codes of the doubts that it raises."""
+    lengths = _string_lengths(archive)
+    n_rows = n_columns = n_cells = 0
+    doubts: set[str] = set()
+    for piece in _pieces(archive, path):
+        if places := _FILLED.findall(piece):
+            letters, digits = map(set, zip(*places, strict=True))
+            n_rows = max(n_rows, *map(int, digits))
+            n_columns = max(n_columns, *map(_column_number, letters))
+        n_cells += len(_CELL.findall(piece))
+        n_bytes += 3 * int(lengths.take(list(map(int, _SHARED.findall(piece))), mode="clip").sum())
+        doubts.update(code for code, (pattern, _) in _DOUBTS.items() if pattern.search(piece))
+    try:
+        n_bytes += _CELL_BYTES * max(n_rows * n_columns, n_cells // 2)
+        limits.check(n_columns=n_columns, n_bytes=n_bytes)
+    except TooLargeError as error:
+        raise TooLargeError(
+            f"The sheet reaches row {n_rows:,} and column {n_columns:,}, so clear any stray cell "
+            f"far from the table: t{str(error)[1:]}"
+        ) from None
+    return sorted(doubts)
+
+
+def _string_lengths(archive: ZipFile) -> Ints:
+    """Return a bound on the length of each shared string, and a last entry of 0."""
+    ends, offset = [0], 0
+    for path in archive.namelist():
+        if path.lower() == "xl/sharedstrings.xml":
+            for piece in _pieces(archive, path):
+                ends += [offset + match.end() for match in _STRING_END.finditer(piece)]
+                offset += len(piece)
+    return np.diff([*ends, ends[-1]])
+
+
+def _pieces(archive: ZipFile, path: str) -> Iterator[bytes]:
+    """Yield a member's XML in pieces that end with a cell or a string."""
+    rest = b""
+    with archive.open(path) as member:
+        while more := member.read(max(_PIECE_BYTES, len(rest))):
+            text = rest + more
+            end = max(text.rfind(b"</c>") + 4, text.rfind(b":c>") + 3, text.rfind(b"si>") + 3)
+            end = end if end > 3 else 0
+            yield text[:end]
+            rest = text[end:]
+    yield rest
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((code - 64) * 26**place for place, code in enumerate(letters.upper()[:8][::-1]))

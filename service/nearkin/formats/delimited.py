@@ -13,10 +13,11 @@ from pyarrow import csv
 
 from nearkin.core.ingest import Cells
 from nearkin.core.ingest.cells import blank_out, is_string
-from nearkin.core.ingest.spelling import MISSING
+from nearkin.core.ingest.numeric import first_fraction
+from nearkin.core.ingest.spelling import MISSING, parse_numbers
 from nearkin.errors import InvalidInputError, quote
 from nearkin.formats.dialect import Layout, find_layout, tidy_quotes
-from nearkin.formats.grid import grid_cells
+from nearkin.formats.grid import column_name, grid_cells
 from nearkin.formats.options import FileOptions, ReadLimits
 from nearkin.formats.text import as_utf8, count_bytes, line_at
 
@@ -69,70 +70,70 @@ def _read(rows: _Rows, spelled: Collection[str]) -> Cells:
 
 
 def _fractions(rows: _Rows, spelled: Collection[str]) -> set[int]:
-    """Return the columns that have a number with a fraction among their first cells."""
-    layout = rows.layout
-    fraction = re.compile(rf"-?\d*[{rows.options.decimal or '.'}]\d*[1-9]\d*(e-\d+|e\+00)?", re.I)
+    """Return the columns whose first cells are numbers, at least one of them with a fraction."""
+    layout, decimal = rows.layout, rows.options.decimal or "."
     head = [row for row in layout.head if len(row) == layout.width]
-    names = [name.strip() for name in layout.header or (f"x{i}" for i in range(layout.width))]
-    return {
-        index
-        for index, name in enumerate(names)
-        if name.isascii() and name and name not in spelled
-        if any(fraction.fullmatch(row[index]) for row in head)
-        if not any(
-            re.search(r"[^-+.,\deE]", row[index]) and row[index] not in _MISSING for row in head
-        )
-    }
+    early = set()
+    for index, cells in enumerate(zip(*head, strict=True)):
+        if column_name(layout.header, index) not in spelled:
+            numbers, other = parse_numbers(pa.array(cells), decimal)
+            if other is None and first_fraction(numbers) is not None:
+                early.add(index)
+    return early
 
 
 def _parse(rows: _Rows, early: set[int]) -> tuple[Cells, int]:
     """Return the cells, and the number of rows before empty ones were dropped."""
     layout = rows.layout
     _check_size(rows, len(early))
-    names = [str(index) for index in range(layout.width)]
     misfits = _Misfits(layout.delimiter)
-    longest = max((sum(map(len, row)) for row in layout.head), default=0)
     try:
-        table = csv.read_csv(
-            pa.py_buffer(rows.body),
-            csv.ReadOptions(
-                column_names=names,
-                use_threads=False,
-                block_size=min(max(_BLOCK_BYTES, 16 * longest), 2**30),
-            ),
-            csv.ParseOptions(
-                delimiter=layout.delimiter,
-                newlines_in_values=True,
-                ignore_empty_lines=False,
-                invalid_row_handler=misfits,
-            ),
-            csv.ConvertOptions(
-                column_types={n: pa.float64() if int(n) in early else pa.string() for n in names},
-                null_values=["", *_MISSING],
-                decimal_point=rows.options.decimal or ".",
-                check_utf8=False,
-            ),
-        )
+        columns = [_empty_as_null(values) for values in _split(rows, early, misfits).columns]
     except pa.ArrowInvalid:
         if misfits.ragged is not None:
             raise _ragged_error(rows, misfits.ragged) from None
         raise
-    columns = [_empty_as_null(values) for values in table.columns]
     locate = partial(_locate, layout.first_line, columns, misfits.blank)
     cells = grid_cells(layout.header, columns, locate, rows.options, layout.notices)
     rows.limits.check(n_rows=len(cells))
-    return cells, table.num_rows
+    advice = "check `delimiter`, `skip` and `header` if the columns were misread"
+    return replace(cells, advice=advice), len(columns[0])
+
+
+def _split(rows: _Rows, early: set[int], misfits: "_Misfits") -> pa.Table:
+    layout = rows.layout
+    types = {str(i): pa.float64() if i in early else pa.string() for i in range(layout.width)}
+    longest = max((sum(map(len, row)) for row in layout.head), default=0)
+    return csv.read_csv(
+        pa.py_buffer(rows.body),
+        csv.ReadOptions(
+            column_names=list(types),
+            use_threads=False,
+            block_size=min(max(_BLOCK_BYTES, 16 * longest), 2**30),
+        ),
+        csv.ParseOptions(
+            delimiter=layout.delimiter,
+            newlines_in_values=True,
+            ignore_empty_lines=False,  # As rows of empty cells they keep the line count right.
+            invalid_row_handler=misfits,
+        ),
+        csv.ConvertOptions(
+            column_types=types,
+            null_values=["", *_MISSING],
+            decimal_point=rows.options.decimal or ".",
+            check_utf8=False,
+        ),
+    )
 
 
 def _check_size(rows: _Rows, n_early: int) -> None:
-    width, n_bytes = rows.layout.width, len(rows.body)
-    quotes, commas, brackets = count_bytes(rows.body, b'",[') if n_early < width else (0, 0, 0)
-    # Lines inside quotes are no rows, but without quotes every line costs a row of cells.
-    n_rows = rows.n_lines
-    text = n_bytes * (width - n_early) // width
-    coordinates = commas + count_bytes(rows.body, b" ")[0] if brackets else 0
-    cells = n_rows * (16 * n_early + 20 * (width - n_early))
-    rows.limits.check(n_bytes=cells + (2 if quotes else 1) * text + 20 * coordinates)
+    """Check the memory for parsed cells and typed ones, counting each line as a row."""
+    width = rows.layout.width
+    n_bytes = rows.n_lines * (16 * n_early + 20 * (width - n_early))
+    n_bytes += 2 * len(rows.body) * (width - n_early) // width
+    if any(cell.startswith("[") for row in rows.layout.head for cell in row):
+        n_bytes += 16 * max(count_bytes(rows.body, b", "))  # The coordinates of vectors.
+    rows.limits.check(n_bytes=n_bytes)
 
 
 class _Misfits:

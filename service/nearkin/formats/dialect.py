@@ -6,11 +6,13 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import islice
 
+import pyarrow.compute as pc
+
 from nearkin.core.notices import Notice
 from nearkin.errors import InvalidInputError, quote
 from nearkin.formats.grid import HEAD_ROWS, filled, find_start, title_notices
 from nearkin.formats.options import FileOptions
-from nearkin.formats.text import line_at
+from nearkin.formats.text import as_cell, line_at
 
 # On a tie the earlier one wins: commas are common inside the cells of other files.
 _SEPARATORS = "\t;,|"
@@ -65,8 +67,7 @@ def tidy_quotes(data: memoryview, layout: Layout) -> memoryview:
     padded = re.search(rb"%b [^\r\n]*[\r\n]*\Z" % separator, data[: layout.offset][-4096:])
     has_quotes = re.search(rb'"', body)
     if layout.delimiter != " " and (padded or (has_quotes and re.search(edge + rb' +"', body))):
-        padding = rb"(?<!%b)(?: *+(%b) *+%b)" % (inside, quoted, rb"| +" if padded else b"")
-        body = memoryview(re.sub(padding, rb"\1", bytes(body)))
+        body = _unpadded(body, layout.delimiter, everywhere=bool(padded))
     if has_quotes:
         sound = rb'(?:[^"]++|(?<=%b)"|%b(?= *(?:%b|\Z)))*+' % (inside, quoted, edge)
         match = re.match(sound, body)
@@ -79,6 +80,14 @@ def tidy_quotes(data: memoryview, layout: Layout) -> memoryview:
                 "and double each quote inside it."
             )
     return body
+
+
+def _unpadded(body: memoryview, delimiter: str, everywhere: bool) -> memoryview:
+    """Remove the spaces around quoted cells, and with `everywhere` before the others too."""
+    quoted = r'(?:("(?:[^"]|"")*") *)' + ("?" if everywhere else "")
+    pattern = rf"([\x{ord(delimiter):02x}\r\n]|^) *{quoted}"
+    text = pc.replace_substring_regex(as_cell(body), pattern, r"\1\2")
+    return memoryview(text[0].as_buffer()).cast("B")
 
 
 def _given_delimiter(delimiter: str | None) -> str | None:

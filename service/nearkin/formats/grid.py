@@ -55,6 +55,11 @@ def title_notices(above: Sequence[Sequence[str]], place: str) -> list[Notice]:
     return [Notice("title_skipped", message)]
 
 
+def column_name(header: Sequence[str] | None, index: int) -> str:
+    name = unicodedata.normalize("NFC", header[index].strip()) if header else ""
+    return name or f"x{index}"
+
+
 def grid_cells(
     header: Sequence[str] | None,
     columns: Sequence[pa.ChunkedArray],
@@ -65,16 +70,16 @@ def grid_cells(
     """Name the columns, and drop empty rows and the empty columns that have no name."""
     raws = []
     for index, values in enumerate(columns):
-        name = unicodedata.normalize("NFC", header[index].strip()) if header else ""
+        named = header is not None and bool(header[index].strip())
         raw = RawColumn(
-            name or f"x{index}",
+            column_name(header, index),
             values,
             "spelled" if is_string(values.type) else "typed",
             options.decimal or ".",
             locate,
-            unnamed=header is not None and not name,
+            unnamed=header is not None and not named,
         )
-        is_margin = not name and (header is not None or index == len(columns) - 1)
+        is_margin = not named and (header is not None or index == len(columns) - 1)
         if not (is_margin and pc.all(_blank(values), min_count=0).as_py()):
             raws.append(raw)
     advice = "rename one, or set `skip` or `header` if that line is not the header"

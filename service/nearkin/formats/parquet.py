@@ -7,9 +7,9 @@ from nearkin.core.ingest import Cells
 from nearkin.core.ingest.names import check_names
 from nearkin.formats.columnar import table_cells
 from nearkin.formats.options import FileOptions, ReadLimits
+from nearkin.formats.parquet_footer import read_chunks
 
 _BATCH_ROWS = 1 << 16
-_NO_DICTIONARY = {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}
 
 
 def read_parquet(data: memoryview, options: FileOptions, limits: ReadLimits) -> Cells:
@@ -19,7 +19,7 @@ def read_parquet(data: memoryview, options: FileOptions, limits: ReadLimits) -> 
     metadata, names = file.metadata, file.schema_arrow.names
     limits.check(n_rows=metadata.num_rows, n_columns=len(names))
     check_names(names)
-    strings, batch_rows = _survey(metadata, limits)
+    strings, batch_rows = _survey(data, metadata, limits)
     file = pq.ParquetFile(
         buffer, metadata=metadata, read_dictionary=strings, pre_buffer=False, buffer_size=1 << 16
     )
@@ -32,20 +32,20 @@ def read_parquet(data: memoryview, options: FileOptions, limits: ReadLimits) -> 
     return table_cells(pa.Table.from_batches(batches, file.schema_arrow), limits)
 
 
-def _survey(metadata: pq.FileMetaData, limits: ReadLimits) -> tuple[list[int], int]:
+def _survey(
+    data: memoryview, metadata: pq.FileMetaData, limits: ReadLimits
+) -> tuple[list[int], int]:
     """Check the stated sizes; return the columns to read as dictionaries, and a safe batch size."""
-    groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
     strings, n_bytes, batch_rows = [], 0, _BATCH_ROWS
-    for index in range(metadata.num_columns):
+    for index, chunks in enumerate(read_chunks(data, metadata.num_columns)):
         column = metadata.schema.column(index)
-        chunks = [group.column(index) for group in groups]
-        n_values = sum(chunk.num_values for chunk in chunks)
-        sizes = [chunk.total_uncompressed_size for chunk in chunks]
+        n_values = sum(chunk.n_values for chunk in chunks)
+        sizes = [chunk.n_bytes for chunk in chunks]
         width = {"FIXED_LEN_BYTE_ARRAY": column.length, "FLOAT": 4, "INT32": 4}
         n_bytes += max(sum(sizes), n_values * width.get(column.physical_type, 8)) + 8 * n_values
         if column.physical_type != "BYTE_ARRAY":
             continue
-        if any(_NO_DICTIONARY.intersection(chunk.encodings) for chunk in chunks):
+        if any(chunk.is_delta for chunk in chunks):
             # Each value may repeat most of the one before it, so one can be as long as them all.
             batch_rows = min(batch_rows, max(limits.max_bytes // max(*sizes, 1), 1))
         else:

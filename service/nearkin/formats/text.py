@@ -43,10 +43,15 @@ def line_at(data: memoryview, offset: int) -> int:
     return 1 + max(count_bytes(data[:offset], b"\n\r"))
 
 
-def _is_utf8(data: memoryview) -> bool:
+def as_cell(data: memoryview) -> pa.Array:
+    """Return the bytes, unchecked and uncopied, as an array of one string."""
     offsets = pa.py_buffer(np.array([0, len(data)], np.int64))
+    return pa.LargeStringArray.from_buffers(1, offsets, pa.py_buffer(data))
+
+
+def _is_utf8(data: memoryview) -> bool:
     try:
-        pa.LargeStringArray.from_buffers(1, offsets, pa.py_buffer(data)).validate(full=True)
+        as_cell(data).validate(full=True)
     except pa.ArrowInvalid:
         return False
     return True

@@ -1,5 +1,7 @@
 """Excel workbooks. A sheet is read as the text that a CSV export of it would hold."""
 
+from dataclasses import replace
+
 import fastexcel
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,7 +20,7 @@ _MIDNIGHT = " 00:00:00"
 
 def read_xlsx(data: memoryview, options: FileOptions, limits: ReadLimits) -> Cells:
     try:
-        name, notices = survey(data, options.sheet, limits)
+        name, others, notices = survey(data, options.sheet, limits)
         columns, errors = _load(bytes(data), name)
     except (ServiceError, MemoryError, KeyboardInterrupt, SystemExit):
         raise
@@ -27,11 +29,15 @@ def read_xlsx(data: memoryview, options: FileOptions, limits: ReadLimits) -> Cel
             f"The file cannot be read as xlsx ({quote(str(error), 160)}); "
             "check that it is a whole workbook and that `format` is right."
         ) from None
+    advice = "check `skip` and `header` if the columns were misread"
+    if others:
+        advice = f"set `sheet` if the table is not in {quote(name)} but in {listing(others)}"
+    if not columns:
+        return Cells((), advice=advice)
     if options.decimal == ",":
         columns = [_with_commas(text) for text in columns]
-    n_rows = len(columns[0]) if columns else 0
-    top = min(options.skip or 0, n_rows)
-    top += min((_first_filled(text.slice(top)) for text in columns), default=0)
+    top = min(options.skip or 0, len(columns[0]))
+    top += min(_first_filled(text.slice(top)) for text in columns)
     head = list(
         zip(
             *(text[top : top + HEAD_ROWS].fill_null("").to_pylist() for text in columns),
@@ -49,7 +55,7 @@ def read_xlsx(data: memoryview, options: FileOptions, limits: ReadLimits) -> Cel
         notices,
     )
     limits.check(n_rows=len(cells))
-    return cells
+    return replace(cells, advice=advice)
 
 
 def _load(data: bytes, name: str) -> tuple[list[pa.Array], list[Notice]]:

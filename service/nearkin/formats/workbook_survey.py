@@ -44,8 +44,10 @@ _DOUBTS = {
 }
 
 
-def survey(data: memoryview, wanted: str | None, limits: ReadLimits) -> tuple[str, list[Notice]]:
-    """Return the name of the sheet to read, once it is known to fit, and warnings about it."""
+def survey(
+    data: memoryview, wanted: str | None, limits: ReadLimits
+) -> tuple[str, list[str], list[Notice]]:
+    """Return the sheet to read, once it is known to fit, the other sheets, and warnings."""
     with ZipFile(io.BytesIO(data)) as archive:
         if "xl/workbook.xml" not in archive.namelist():
             raise InvalidInputError(
@@ -60,7 +62,7 @@ def survey(data: memoryview, wanted: str | None, limits: ReadLimits) -> tuple[st
         doubts = _measure(archive, path, limits, n_bytes)
     for code in doubts:
         notices.append(Notice(code, f"Sheet {quote(name)} {_DOUBTS[code][1]}."))
-    return name, notices
+    return name, [other for other in sheets if other != name], notices
 
 
 def _sheets(archive: ZipFile) -> dict[str, tuple[str, bool]]:

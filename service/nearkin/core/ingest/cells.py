@@ -70,12 +70,14 @@ class Cells:
     """Columns of one length with distinct names, and the warnings from reading them.
 
     A reader that turned text into numbers early, to save memory, gives `reread`: it returns the
-    table with the named columns as they were spelled.
+    table with the named columns as they were spelled. `advice` names the options to check when the
+    columns are not the expected ones.
     """
 
     columns: tuple[RawColumn, ...]
     notices: tuple[Notice, ...] = ()
     reread: Callable[[Collection[str]], "Cells"] | None = None
+    advice: str = ""
 
     def __len__(self) -> int:
         return len(self.columns[0].values) if self.columns else 0
@@ -83,6 +85,9 @@ class Cells:
     @property
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
+
+    def refuse(self, reason: str) -> InvalidInputError:
+        return InvalidInputError(f"{reason}, and {self.advice}." if self.advice else f"{reason}.")
 
     def with_spelling(self, names: Collection[str]) -> "Cells":
         """Return the table with no column of `names` turned into numbers early."""

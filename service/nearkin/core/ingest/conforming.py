@@ -50,30 +50,30 @@ def conform_queries(
         column = schema.by_name[name]
         if column.type == "category":
             _refuse_nested(raws[name])
-            typed[name] = _leniently(raws[name], column.dtype)
+            typed[name] = levels.read_leniently(raws[name], column.dtype)
         else:
             typed[name] = _read(raws[name], column, notices)
     if schema.id and (raw := raws.get(schema.id.name)) is not None:
         if raw.origin == "spelled" and schema.id.dtype == STRING:
             typed[schema.id.name] = one_array(spelling.trimmed(raw.values).cast(STRING))
         else:
-            typed[schema.id.name] = _leniently(raw, schema.id.dtype)
+            typed[schema.id.name] = levels.read_leniently(raw, schema.id.dtype)
     return assemble(schema, len(cells), typed), notices
 
 
 def _matched(cells: Cells, schema: Schema, required: Sequence[str]) -> dict[str, RawColumn]:
     """Return the columns of `cells` under the dataset's names for them."""
     if not len(cells):
-        raise InvalidInputError("The table has no rows; send at least one.")
+        raise cells.refuse("The table has no rows; send at least one")
     matches = match_names(cells.names, schema.by_name)
     unknown = [raw.name for raw in cells.columns if raw.name not in matches]
     found = set(matches.values())
     absent = [name for name in required if name not in found]
     if unknown:
         lacking = f", and lack {listing(absent)}" if absent else ""
-        raise InvalidInputError(
+        raise cells.refuse(
             f"The rows have columns that the dataset does not, {listing(unknown)}{lacking}; "
-            f"use only {listing(schema.by_name, limit=40)}."
+            f"use only {listing(schema.by_name, limit=40)}"
         )
     if absent:
         raise InvalidInputError(
@@ -105,13 +105,6 @@ def _read(raw: RawColumn, column: Column, notices: list[Notice]) -> pa.ChunkedAr
         return read_ignored_as(raw, column.dtype)
     _refuse_nested(raw)
     return levels.read_text(raw) if column.type == "text" else levels.read_as(raw, column.dtype)
-
-
-def _leniently(raw: RawColumn, dtype: pa.DataType) -> pa.Array:
-    try:
-        return levels.read_as(raw, dtype)
-    except InvalidInputError:
-        return levels.read_strings(raw)
 
 
 def _refuse_nested(raw: RawColumn) -> None:

@@ -58,6 +58,7 @@ def infer_feature(raw: RawColumn) -> Typed:
         typed = _number(raw, numbers)
         if typed.column.dtype == pa.int64():
             typed.notices.extend(hints.id_like(raw.name, numbers))
+        typed.notices.extend(hints.date_like(raw.name))
         return typed
     if pa.types.is_temporal(dtype):
         return _ignored(raw, "holds dates or times", "`category`")

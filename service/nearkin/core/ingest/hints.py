@@ -14,6 +14,7 @@ from nearkin.errors import quote
 MIN_COUNTER_ROWS = 20
 MIN_LABELS_TO_DOUBT = 50
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|idx|no|nr|number|row)\.?$|^id[\W_])|[a-z]I[dD]$")
+_DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|datum|timestamp)($|[\W_]))|[a-z]Date")
 _TOTAL = re.compile(r"(grand )?(totals?|sum|average|mean):?", re.IGNORECASE)
 
 
@@ -32,6 +33,17 @@ def id_like(name: str, integers: pa.ChunkedArray) -> list[Notice]:
         "but counts as a feature; if it is one, set `id` to it or list it under `ignore`."
     )
     return [Notice("id_like", message)]
+
+
+def date_like(name: str) -> list[Notice]:
+    """Warn about numbers that are named like dates, as a spreadsheet's day counts are."""
+    if not _DATE_NAME.search(name):
+        return []
+    message = (
+        f"Column {quote(name)} is named like a date but holds numbers, so it counts as a feature; "
+        "list it under `ignore` if it should not."
+    )
+    return [Notice("date_like", message)]
 
 
 def numbers_as_strings(raw: RawColumn, text: pa.Array) -> list[Notice]:

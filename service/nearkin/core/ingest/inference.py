@@ -21,7 +21,7 @@ def infer(cells: Cells, roles: Roles) -> tuple[Schema, Block, list[Notice]]:
     Rows without a target are left out first, so they have no say in the types.
     """
     if not len(cells):
-        raise InvalidInputError("The table has no rows; send at least one.")
+        raise cells.refuse("The table has no rows; send at least one")
     name, kinds, task = _resolve(cells, roles)
     spelled = {column for column, kind in kinds.items() if kind != "number"} - {name}
     cells = cells.with_spelling(spelled | ({name} if task == "classification" else set()))
@@ -60,8 +60,9 @@ def _resolve(cells: Cells, roles: Roles) -> tuple[str, dict[str, ColumnType], Ta
 
     The target may also be listed under `number`, or under `category`, which means classification.
     """
+    choices = listing(cells.names, limit=40)
     if roles.target is None:
-        raise InvalidInputError(f"`target` is required; set it to one of {_choices(cells)}.")
+        raise cells.refuse(f"`target` is required; set it to one of {choices}")
     asked: list[tuple[str, ColumnType]] = [(roles.target, "target")]
     asked += [] if roles.id is None else [(roles.id, "id")]
     listed: tuple[ColumnType, ...] = ("ignore", "number", "category", "text")
@@ -70,8 +71,8 @@ def _resolve(cells: Cells, roles: Roles) -> tuple[str, dict[str, ColumnType], Ta
     kinds: dict[str, ColumnType] = {}
     for given, kind in asked:
         if given not in matches:
-            raise InvalidInputError(
-                f"`{kind}` names {quote(given)}, which is no column; use one of {_choices(cells)}."
+            raise cells.refuse(
+                f"`{kind}` names {quote(given)}, which is no column; use one of {choices}"
             )
         earlier = kinds.get(matches[given], kind)
         if earlier != kind and not (earlier == "target" and kind in ("number", "category")):
@@ -82,13 +83,6 @@ def _resolve(cells: Cells, roles: Roles) -> tuple[str, dict[str, ColumnType], Ta
     target = matches[roles.target]
     task = roles.task or ("classification" if kinds[target] == "category" else None)
     return target, kinds, task
-
-
-def _choices(cells: Cells) -> str:
-    names = listing(cells.names, limit=40)
-    if all(raw.origin != "spelled" for raw in cells.columns):
-        return names
-    return f"{names} (if these are not the columns, see `delimiter`, `skip` and `header`)"
 
 
 def _require_feature(schema: Schema, notices: list[Notice]) -> None:

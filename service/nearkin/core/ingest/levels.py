@@ -1,5 +1,6 @@
 """Cells to categories, text and ids."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import pyarrow as pa
@@ -13,10 +14,18 @@ from nearkin.core.ingest.cells import (
     first_present,
     first_true,
     is_number,
+    is_string,
     one_array,
 )
 from nearkin.core.ingest.ignored import as_text
-from nearkin.core.ingest.numeric import as_floats, as_integers, first_fraction, read_numbers
+from nearkin.core.ingest.numeric import (
+    MAX_EXACT,
+    as_floats,
+    as_integers,
+    first_fraction,
+    read_numbers,
+)
+from nearkin.errors import InvalidInputError
 
 _KINDS = {
     STRING: "strings",
@@ -78,6 +87,25 @@ def read_as(raw: RawColumn, dtype: pa.DataType) -> pa.Array:
         size = pc.abs(as_floats(numbers))
         raise raw.refuse(pc.index(size, pc.max(size)).as_py() if row is None else row, reason)
     return one_array(integers)
+
+
+def read_leniently(raw: RawColumn, dtype: pa.DataType) -> pa.Array:
+    """Return the cells as `dtype` if all fit it, else as strings.
+
+    Cells that do fit are then written as `dtype` writes them, so that they still match their level.
+    """
+    with suppress(InvalidInputError):
+        return read_as(raw, dtype)
+    text = read_strings(raw)
+    if is_string(raw.values.type) and raw.origin == "typed":
+        return text
+    if dtype == pa.bool_():
+        return pc.coalesce(spelling.parse_booleans(text).cast(STRING), text)
+    numbers = blank_out(spelling.parse_numbers(text, raw.decimal)[0], spelling.zero_padded(text))
+    if dtype == pa.int64():
+        inexact = pc.greater_equal(pc.abs(numbers), MAX_EXACT)
+        numbers = blank_out(numbers, pc.or_(inexact, pc.not_equal(pc.floor(numbers), numbers)))
+    return pc.coalesce(numbers.cast(dtype).cast(STRING), text)
 
 
 def read_ids(raw: RawColumn, dtype: pa.DataType | None = None) -> pa.Array:

@@ -12,7 +12,8 @@ MISSING = ("na", "n/a", "#n/a", "nan", "null", "?")
 UNSIGNED = r"(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 
 _NUMBER = rf"^[+-]?({UNSIGNED}|(?i:inf|infinity))$"
-_FORMATTED = r"^[-+−(<>~]?\p{Sc}?\pZ?-?\p{Nd}[\p{Nd}.,'’\pZ]*(%|\p{Sc}|\)|-)?$"
+_UNIT = r"%|\p{Sc}|\)|-|\pZ[\pL°/]{1,8}|[mk]?g|[mck]?m|°[CF]?"
+_FORMATTED = rf"^[-+−(<>~]?\p{{Sc}}?\pZ?-?\p{{Nd}}[\p{{Nd}}.,'’\pZ]*({_UNIT})?$"
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
 _DAYS = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?",
@@ -99,5 +100,5 @@ def date_share(text: pa.ChunkedArray) -> float:
 
 
 def formatted_share(text: pa.ChunkedArray) -> float:
-    """Return the share of numbers, counting those with grouped digits, a currency or a percent."""
+    """Return the share of numbers, counting those with grouped digits, a currency or a unit."""
     return float(pc.mean(pc.match_substring_regex(text, _FORMATTED)).as_py() or 0)

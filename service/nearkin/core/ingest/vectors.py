@@ -1,6 +1,8 @@
 """Cells to vectors: lists of numbers of one length."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -43,23 +45,31 @@ def read_vectors(raw: RawColumn, width: int | None = None) -> tuple[pa.ChunkedAr
     advice = "" if width else ", or list the column under `ignore`"
     if raw.is_empty:
         return pa.nulls(len(raw.values), pa.large_list(pa.float64())), width or 1
-    lists = _split(raw, advice) if raw.origin == "spelled" else raw.values
-    if not is_list(lists.type):
-        odd = first_present(lists) if raw.origin == "typed" else raw.odd_row
+    if raw.origin != "spelled" and not is_list(raw.values.type):
+        odd = first_present(raw.values) if raw.origin == "typed" else raw.odd_row
         raise raw.refuse(odd, "which is no list of numbers; send one, or null")
-    lengths = pc.list_value_length(lists)
+    parts = [_with_numbers(part, advice) for part in _chunks(raw)]
+    if len({part.type for part in parts}) > 1:
+        parts = [part.cast(pa.large_list(pa.float64()), safe=False) for part in parts]
+    vectors = pa.chunked_array(parts)
+    lengths = pc.list_value_length(vectors)
     width = width or int(pc.mode(lengths.filter(pc.greater(lengths, 0)))[0]["mode"].as_py())
     if (row := first_true(pc.not_equal(lengths, width))) is not None:
         reason = f"a list of {lengths[row]} where {width} numbers are expected"
         raise raw.refuse(row, f"{reason}; give all vectors one length{advice}")
-    chunks = lists.chunks if isinstance(lists, pa.ChunkedArray) else [lists]
-    vectors, start = [], 0
-    for chunk in chunks:
-        vectors.append(_with_numbers(raw, chunk, start, advice))
+    return vectors, width
+
+
+def _chunks(raw: RawColumn) -> Iterator[RawColumn]:
+    """Yield the column in parts, so that split text never takes much memory at once."""
+
+    def locate(start: int, row: int) -> str:
+        return raw.locate(start + row)
+
+    start = 0
+    for chunk in getattr(raw.values, "chunks", [raw.values]):
+        yield replace(raw, values=chunk, locate=partial(locate, start))
         start += len(chunk)
-    if len({vector.type for vector in vectors}) > 1:
-        vectors = [vector.cast(pa.large_list(pa.float64()), safe=False) for vector in vectors]
-    return pa.chunked_array(vectors), width
 
 
 def _split(raw: RawColumn, advice: str) -> pa.ChunkedArray:
@@ -70,15 +80,15 @@ def _split(raw: RawColumn, advice: str) -> pa.ChunkedArray:
         raise raw.refuse(row, f"which is no list of numbers; write it as [1, 2]{advice}")
     inner = pc.utf8_trim_whitespace(pc.utf8_slice_codeunits(text, 1, -1))
     if pc.any(pc.match_substring(inner, ",")).as_py():
-        return pc.split_pattern(inner, ",")
+        return pc.split_pattern(pc.replace_substring(inner, ", ", ","), ",")
     return pc.ascii_split_whitespace(inner)
 
 
-def _with_numbers(raw: RawColumn, lists: pa.Array, start: int, advice: str) -> pa.Array:
-    """Type the coordinates of the rows from `start` on."""
+def _with_numbers(raw: RawColumn, advice: str) -> pa.Array:
+    lists = _split(raw, advice) if raw.origin == "spelled" else raw.values
 
     def locate(coordinate: int) -> str:
-        return raw.locate(start + pc.list_parent_indices(lists)[coordinate].as_py())
+        return raw.locate(pc.list_parent_indices(lists)[coordinate].as_py())
 
     numbers = read_numbers(replace(raw, values=lists.flatten(), decimal=".", locate=locate), advice)
     lengths = pc.fill_null(pc.list_value_length(lists), 0).cast(pa.int64())

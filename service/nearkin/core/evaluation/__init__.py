@@ -1,0 +1,10 @@
+"""Everything after the neighbors have voted. In these modules an undefined figure is NaN."""
+
+import numpy as np
+
+from nearkin.core.evaluation.ranking import rank
+
+
+def compile_kernels() -> None:
+    """Run each kernel once, so that no request waits for the compiler."""
+    rank(np.array([0.0, 1.0]), np.array([False, True]))

@@ -1,0 +1,75 @@
+"""How sure the areas under the ROC and precision-recall curves are."""
+
+import math
+
+import numpy as np
+
+from nearkin.core.arrays import Floats, Ints
+from nearkin.core.evaluation.ranking import Ranking
+from nearkin.core.evaluation.rates import normal_reach, ratio
+from nearkin.core.evaluation.resampling import N_RESAMPLES, SEED, percentile_interval
+
+MAX_STEPS = 128
+
+
+def placements(ranking: Ranking) -> tuple[Floats, Floats]:
+    """Return, for each distinct score, the share of pairs won by the positive of the pair.
+
+    The first array is for a positive row with that score, and the second for a negative one.
+    """
+    tp, fp = ranking.tp, ranking.fp
+    return (
+        1 - (fp[1:] + fp[:-1]) / (2 * ranking.n_negative),
+        (tp[1:] + tp[:-1]) / (2 * ranking.n_positive),
+    )
+
+
+def auc_interval(ranking: Ranking, confidence: float) -> Floats:
+    """Return DeLong's interval, clipped to [0, 1]. It needs two rows of each kind."""
+    if min(ranking.n_positive, ranking.n_negative) < 2:
+        return np.full(2, np.nan)
+    variance = 0.0
+    for placement, counts in zip(placements(ranking), (ranking.tp, ranking.fp), strict=True):
+        n = int(counts[-1])
+        variance += float(np.sum(np.diff(counts) * (placement - ranking.auc) ** 2)) / (n * (n - 1))
+    reach = normal_reach(confidence) * math.sqrt(variance)
+    return np.clip([ranking.auc - reach, ranking.auc + reach], 0.0, 1.0)
+
+
+def coarse_points(counts: Ints, limit: int) -> Ints:
+    """Return both ends and the points where `counts` rises, or `limit` of them evenly by count."""
+    rises = np.flatnonzero(np.diff(counts)) + 1
+    if len(rises) > limit:
+        rises = np.searchsorted(counts, np.linspace(0, counts[-1], limit + 1))
+    return np.unique(np.concatenate([[0], rises, [len(counts) - 1]]))
+
+
+def auc_of_steps(positives: Floats, negatives: Floats) -> Floats:
+    """Return the AUC from the rows at each score, which descends along the last axis."""
+    wins = np.sum(negatives * (np.cumsum(positives, -1) - positives / 2), -1)
+    return ratio(wins, positives.sum(-1) * negatives.sum(-1))
+
+
+def average_precision_of_steps(positives: Floats, negatives: Floats) -> Floats:
+    """Return the step sum from the rows at each score, which descends along the last axis."""
+    tp = np.cumsum(positives, -1)
+    precision = tp / np.maximum(tp + np.cumsum(negatives, -1), 1)
+    return ratio(np.sum(positives * precision, -1), tp[..., -1])
+
+
+def average_precision_interval(ranking: Ranking, confidence: float) -> Floats:
+    """Return a seeded bootstrap interval. It needs two positive rows.
+
+    Resampling rows is drawing their counts at each step of the curve. Past `MAX_STEPS` steps
+    neighboring ones are merged. The resamples are then moved to have the exact figure as their
+    mean, which undoes both the merging and the upward drift that repeated rows cause.
+    """
+    if ranking.n_positive < 2:
+        return np.full(2, np.nan)
+    points = coarse_points(ranking.tp, MAX_STEPS)
+    counts = np.concatenate([np.diff(ranking.tp[points]), np.diff(ranking.fp[points])])
+    n = int(counts.sum())
+    drawn = np.random.default_rng(SEED).multinomial(n, counts / n, N_RESAMPLES).astype(np.float64)
+    resampled = average_precision_of_steps(*np.split(drawn, 2, axis=1))
+    resampled += ranking.average_precision - np.nanmean(resampled)
+    return np.clip(percentile_interval(resampled, confidence), 0.0, 1.0)

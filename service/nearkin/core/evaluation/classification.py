@@ -1,0 +1,128 @@
+"""Figures that judge predicted classes and their probabilities."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearkin.core.arrays import Floats, Ints
+from nearkin.core.evaluation.rates import defined_mean, ratio, wilson
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """For each class, the rows that have it, that are predicted as it, and both.
+
+    Classes run along the last axis. Any axes before it, such as resamples, carry over to figures.
+    """
+
+    support: Floats
+    predicted: Floats
+    hits: Floats
+
+    def cells(self, label: int) -> tuple[Floats, Floats, Floats, Floats]:
+        """Return tp, fp, tn and fn for one class against the rest."""
+        tp = self.hits[..., label]
+        fp, fn = self.predicted[..., label] - tp, self.support[..., label] - tp
+        return tp, fp, self.support.sum(-1) - tp - fp - fn, fn
+
+
+def tally(actual: Ints, predicted: Ints, n_classes: int) -> Tally:
+    groups = (actual, predicted, actual[actual == predicted])
+    return Tally(*(np.bincount(rows, minlength=n_classes).astype(np.float64) for rows in groups))
+
+
+def constant_tally(support: Floats, label: int) -> Tally:
+    """Return the tally of predicting `label` for every row."""
+    chosen = np.arange(len(support)) == label
+    return Tally(support, chosen * support.sum(), chosen * support)
+
+
+def confusion_matrix(actual: Ints, predicted: Ints, n_classes: int) -> Ints:
+    """Return the counts, indexed [actual, predicted]."""
+    counts = np.bincount(actual * n_classes + predicted, minlength=n_classes * n_classes)
+    return counts.reshape(n_classes, n_classes)
+
+
+def class_figures(counts: Tally) -> dict[str, Floats]:
+    """Return each class's figures against the rest."""
+    return {
+        "precision": ratio(counts.hits, counts.predicted),
+        "recall": ratio(counts.hits, counts.support),
+        "f1": ratio(2 * counts.hits, counts.support + counts.predicted),
+    }
+
+
+def overall_figures(counts: Tally) -> dict[str, Floats]:
+    """Return the figures that need no positive class. Means skip undefined classes."""
+    n, correct = counts.support.sum(-1), counts.hits.sum(-1)
+    by_class = class_figures(counts)
+    covariance = correct * n - np.sum(counts.support * counts.predicted, -1)
+    actual_spread = np.sum(counts.support * (n[..., None] - counts.support), -1)
+    predicted_spread = np.sum(counts.predicted * (n[..., None] - counts.predicted), -1)
+    return {
+        "accuracy": ratio(correct, n),
+        "error_rate": ratio(n - correct, n),
+        "balanced_accuracy": defined_mean(by_class["recall"]),
+        "mcc": np.clip(ratio(covariance, np.sqrt(actual_spread * predicted_spread)), -1, 1),
+        "macro_f1": defined_mean(by_class["f1"]),
+    }
+
+
+def _binary_rates(counts: Tally, positive: int) -> dict[str, tuple[Floats, Floats]]:
+    tp, fp, tn, fn = counts.cells(positive)
+    return {
+        "tpr": (tp, tp + fn),
+        "fpr": (fp, fp + tn),
+        "tnr": (tn, fp + tn),
+        "fnr": (fn, tp + fn),
+        "recall": (tp, tp + fn),
+        "precision": (tp, tp + fp),
+        "npv": (tn, tn + fn),
+    }
+
+
+def binary_figures(counts: Tally, positive: int) -> dict[str, Floats]:
+    """Return the figures of the positive class against the rest."""
+    tp, fp, _, fn = counts.cells(positive)
+    rates = {name: ratio(*rate) for name, rate in _binary_rates(counts, positive).items()}
+    return rates | {"f1": ratio(2 * tp, 2 * tp + fp + fn)}
+
+
+def class_intervals(counts: Tally, confidence: float) -> dict[str, Floats]:
+    """Return an interval for each class's figures, as (n_classes, 2)."""
+    # F1 is 2J/(1 + J), and J = tp/(tp + fp + fn) is a plain share.
+    overlap = wilson(counts.hits, counts.support + counts.predicted - counts.hits, confidence)
+    return {
+        "precision": wilson(counts.hits, counts.predicted, confidence),
+        "recall": wilson(counts.hits, counts.support, confidence),
+        "f1": 2 * overlap / (1 + overlap),
+    }
+
+
+def rate_intervals(counts: Tally, positive: int | None, confidence: float) -> dict[str, Floats]:
+    """Return an interval for each rate of one tally."""
+    n, correct = counts.support.sum(), counts.hits.sum()
+    by_class = class_intervals(counts, confidence)
+    present = counts.support > 0
+    recalls = counts.hits[present] / counts.support[present]
+    # The recalls are independent, so the distances to their Wilson limits add in squares.
+    reach = np.sqrt(np.sum((by_class["recall"][present] - recalls[:, None]) ** 2, axis=0))
+    intervals = {
+        "accuracy": wilson(correct, n, confidence),
+        "error_rate": wilson(n - correct, n, confidence),
+        "balanced_accuracy": np.clip(recalls.mean() + reach * [-1, 1] / len(recalls), 0, 1),
+    }
+    if positive is not None:
+        for name, (hits, trials) in _binary_rates(counts, positive).items():
+            intervals[name] = wilson(hits, trials, confidence)
+        intervals["f1"] = by_class["f1"][positive]
+    return intervals
+
+
+def brier_losses(probabilities: Floats, actual: Ints, positive: int | None) -> Floats:
+    """Return each row's (s − y)² for the positive class, or else the sum over all classes."""
+    if positive is not None:
+        return np.asarray((probabilities[:, positive] - (actual == positive)) ** 2)
+    own = probabilities[np.arange(len(actual)), actual]
+    others = np.einsum("rc,rc->r", probabilities, probabilities) - own * own
+    return np.asarray(np.maximum(others, 0) + (1 - own) ** 2)

@@ -1,0 +1,174 @@
+"""The figures that tuning can aim for.
+
+An objective keeps one number for each row of a candidate model, however many classes there are,
+and scores those numbers both as they are and under resampling.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.core.arrays import Floats, Ints
+from nearkin.core.decisions import Rule, decide
+from nearkin.core.evaluation import areas, classification, regression
+from nearkin.core.evaluation.ranking import rank
+from nearkin.core.evaluation.rates import ratio
+from nearkin.core.evaluation.resampling import Blocks, weighted_sums
+
+OVERALL = ("accuracy", "error_rate", "balanced_accuracy", "mcc", "macro_f1")
+BINARY = ("tpr", "fpr", "tnr", "fnr", "recall", "precision", "npv", "f1")
+AREAS = ("roc_auc", "average_precision")
+ERRORS = ("mse", "rmse", "mae", "r2")
+LOWER_IS_BETTER = frozenset({"error_rate", "brier", "risk", "fpr", "fnr", "mse", "rmse", "mae"})
+
+_MAX_STEPS = 64
+
+Kept = NDArray[Any]
+
+
+class Objective(Protocol):
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The type of what `keep` returns."""
+
+    @property
+    def width(self) -> int:
+        """The number of classes or steps that `resample` counts rows in."""
+
+    def keep(self, rows: Ints, values: Floats, nearest: Floats | None) -> Kept:
+        """Return what to keep of the votes for some test rows."""
+
+    def score(self, kept: Kept) -> float:
+        """Return the figure over all test rows."""
+
+    def resample(self, kept: Kept, blocks: Blocks, times: Floats) -> Floats:
+        """Return the figure, up to a constant, for each row of `times`: (n_resamples, n_blocks)."""
+
+
+def make_objective(name: str, actual: Floats | Ints, n_classes: int, rule: Rule) -> Objective:
+    """Return the objective called `name`, whose needs (a positive class, costs) `rule` meets."""
+    if name in ERRORS:
+        return _Error(name, np.asarray(actual, np.float64))
+    labels = np.asarray(actual, np.int64)
+    if name in AREAS:
+        assert rule.positive is not None
+        return _Area(name, labels, rule.positive)
+    if name in ("accuracy", "error_rate", "brier", "risk"):
+        return _RowMean(name, labels, rule)
+    return _Tallied(name, labels, n_classes, rule)
+
+
+@dataclass(frozen=True, eq=False)
+class _RowMean:
+    name: str
+    actual: Ints
+    rule: Rule
+    width = 1
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.float64 if self.name in ("brier", "risk") else np.bool_)
+
+    def keep(self, rows: Ints, values: Floats, nearest: Floats | None) -> Kept:
+        actual = self.actual[rows]
+        if self.name == "brier":
+            return classification.brier_losses(values, actual, self.rule.positive)
+        predicted = decide(self.rule, values, nearest)
+        if self.name == "risk":
+            assert self.rule.costs is not None
+            return self.rule.costs[actual, predicted]
+        return np.asarray(predicted == actual if self.name == "accuracy" else predicted != actual)
+
+    def score(self, kept: Kept) -> float:
+        return float(kept.mean())
+
+    def resample(self, kept: Kept, blocks: Blocks, times: Floats) -> Floats:
+        return ratio(weighted_sums(times, blocks.sums(kept)), weighted_sums(times, blocks.sums()))
+
+
+@dataclass(frozen=True, eq=False)
+class _Tallied:
+    name: str
+    actual: Ints
+    n_classes: int
+    rule: Rule
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.min_scalar_type(self.n_classes)
+
+    @property
+    def width(self) -> int:
+        return self.n_classes if self.name in OVERALL else 2
+
+    def keep(self, rows: Ints, values: Floats, nearest: Floats | None) -> Kept:
+        return decide(self.rule, values, nearest)
+
+    def score(self, kept: Kept) -> float:
+        return float(self._figure(classification.tally(*self._labels(kept))))
+
+    def resample(self, kept: Kept, blocks: Blocks, times: Floats) -> Floats:
+        actual, predicted, n_classes = self._labels(kept)
+        parts = ((actual, None), (predicted, None), (actual, actual == predicted))
+        # Products of counts are exact, so BLAS gives the same bits however it splits the work.
+        totals = (times @ blocks.tally(labels, n_classes, mask) for labels, mask in parts)
+        return self._figure(classification.Tally(*totals))
+
+    def _labels(self, kept: Kept) -> tuple[Ints, Ints, int]:
+        if self.name in OVERALL:
+            return self.actual, kept.astype(np.int64), self.n_classes
+        positive = self.rule.positive
+        return (self.actual == positive).astype(np.int64), (kept == positive).astype(np.int64), 2
+
+    def _figure(self, counts: classification.Tally) -> Floats:
+        if self.name in OVERALL:
+            return classification.overall_figures(counts)[self.name]
+        return classification.binary_figures(counts, 1)[self.name]
+
+
+@dataclass(frozen=True, eq=False)
+class _Area:
+    name: str
+    actual: Ints
+    positive: int
+    dtype = np.dtype(np.float64)
+    width = _MAX_STEPS
+
+    def keep(self, rows: Ints, values: Floats, nearest: Floats | None) -> Kept:
+        return values[:, self.positive]
+
+    def score(self, kept: Kept) -> float:
+        ranking = rank(kept, self.actual == self.positive)
+        return ranking.auc if self.name == "roc_auc" else ranking.average_precision
+
+    def resample(self, kept: Kept, blocks: Blocks, times: Floats) -> Floats:
+        is_positive = self.actual == self.positive
+        ranking = rank(kept, is_positive)
+        points = np.union1d(
+            areas.coarse_points(ranking.tp, _MAX_STEPS // 2),
+            areas.coarse_points(ranking.fp, _MAX_STEPS // 2),
+        )
+        edges = ranking.thresholds[points[1:]]
+        steps = np.searchsorted(-edges, -kept)
+        figure = areas.auc_of_steps if self.name == "roc_auc" else areas.average_precision_of_steps
+        kinds = (is_positive, ~is_positive)
+        return figure(*(times @ blocks.tally(steps, len(edges), kind) for kind in kinds))
+
+
+@dataclass(frozen=True, eq=False)
+class _Error:
+    name: str
+    actual: Floats
+    dtype = np.dtype(np.float64)
+    width = 1
+
+    def keep(self, rows: Ints, values: Floats, nearest: Floats | None) -> Kept:
+        return values
+
+    def score(self, kept: Kept) -> float:
+        return regression.error_figures(self.actual, kept)[self.name]
+
+    def resample(self, kept: Kept, blocks: Blocks, times: Floats) -> Floats:
+        return regression.resampled_errors(self.actual, kept, blocks, times)[self.name]

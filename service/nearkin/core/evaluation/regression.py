@@ -1,0 +1,89 @@
+"""Figures that judge predicted numbers."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearkin.core.arrays import Floats
+from nearkin.core.evaluation.rates import ratio
+from nearkin.core.evaluation.resampling import (
+    Blocks,
+    deal,
+    draws,
+    percentile_interval,
+    weighted_sums,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class _Terms:
+    """What each row adds to the figures, in units that keep squares from overflowing."""
+
+    errors: Floats
+    error_exponent: int
+    deviations: Floats
+    deviation_exponent: int
+
+    def columns(self) -> tuple[Floats, ...]:
+        ones = np.ones(len(self.errors))
+        return ones, np.abs(self.errors), self.errors**2, self.deviations, self.deviations**2
+
+    def figures(self, totals: list[Floats]) -> dict[str, Floats]:
+        """Return the figures from totals of `columns`. One too large for a float is NaN."""
+        n, absolute, squared, drift, spread = totals
+        variation = spread - ratio(drift * drift, n)
+        unexplained = ratio(squared, np.where(variation > 1e-12 * spread, variation, 0))
+        unit = self.error_exponent
+        with np.errstate(over="ignore"):
+            figures = {
+                "mse": np.ldexp(ratio(squared, n), 2 * unit),
+                "rmse": np.ldexp(np.sqrt(ratio(squared, n)), unit),
+                "mae": np.ldexp(ratio(absolute, n), unit),
+                "r2": 1 - np.ldexp(unexplained, 2 * (unit - self.deviation_exponent)),
+            }
+        return {name: np.where(np.isinf(value), np.nan, value) for name, value in figures.items()}
+
+
+def _in_units(values: Floats) -> tuple[Floats, int]:
+    """Return `values` over a power of two that brings them within ±1, and its exponent."""
+    exponent = math.frexp(float(np.abs(values).max()))[1]
+    return np.ldexp(values, -exponent), exponent
+
+
+def _terms(actual: Floats, predicted: Floats) -> _Terms:
+    errors, error_exponent = _in_units(predicted / 2 - actual / 2)
+    targets, target_exponent = _in_units(actual)
+    targets -= targets.min()  # Makes a constant target exactly 0, which its mean need not.
+    return _Terms(errors, error_exponent + 1, targets - targets.mean(), target_exponent)
+
+
+def mean_of(values: Floats) -> float:
+    """Return the mean, even if the sum would overflow."""
+    scaled, exponent = _in_units(values)
+    return math.ldexp(float(np.clip(scaled.mean(), scaled.min(), scaled.max())), exponent)
+
+
+def error_figures(actual: Floats, predicted: Floats) -> dict[str, float]:
+    """Return mse, rmse, mae and r2. The last is undefined for a constant target."""
+    terms = _terms(actual, predicted)
+    figures = terms.figures([np.asarray(column.sum()) for column in terms.columns()])
+    return {name: float(value) for name, value in figures.items()}
+
+
+def resampled_errors(
+    actual: Floats, predicted: Floats, blocks: Blocks, times: Floats
+) -> dict[str, Floats]:
+    """Return `error_figures` for each resample; `times` is (n_resamples, n_blocks)."""
+    terms = _terms(actual, predicted)
+    return terms.figures([weighted_sums(times, blocks.sums(column)) for column in terms.columns()])
+
+
+def error_intervals(actual: Floats, predicted: Floats, confidence: float) -> dict[str, Floats]:
+    """Return a seeded bootstrap interval for each of `error_figures`. It needs two rows."""
+    blocks = deal(actual, [predicted])
+    resampled = resampled_errors(actual, predicted, blocks, draws(blocks.count))
+    return {
+        name: percentile_interval(values, confidence) if len(actual) > 1 else np.full(2, np.nan)
+        for name, values in resampled.items()
+    }

@@ -1,0 +1,91 @@
+"""`coverage` in `/predict`: conformal label sets and intervals."""
+
+import hashlib
+
+import numpy as np
+import orjson
+import pyarrow as pa
+
+from nearkin.core.arrays import Bools
+from nearkin.core.evaluation import conformal
+from nearkin.core.evaluation.conformal import Misfits
+from nearkin.core.notices import Notice, about_rows
+from nearkin.core.table.schema import Label
+from nearkin.core.votes import Outcome
+from nearkin.errors import InvalidInputError
+from nearkin.operations.context import Context, HandOff
+from nearkin.operations.model import Model
+from nearkin.operations.trial import plan_trial, score_trial
+from nearkin.schemas.base import Reply
+from nearkin.schemas.validation import LEAVE_ONE_OUT, Holdout, ValidationObject
+
+# Leaving out every row costs the square of the rows, and this many already pin the coverage to
+# within about a point.
+MAX_LEAVE_ONE_OUT_ROWS = 100_000
+HELD_OUT_ROWS = 10_000
+
+
+def cover(
+    context: Context, model: Model, outcome: Outcome, coverage: float
+) -> tuple[Reply, list[Notice]]:
+    """Return `sets` or `intervals` that hold a new row's target with probability `coverage`."""
+    misfits = _misfits(context, model)
+    limit = misfits.limit(coverage)
+    classes = model.dataset.table.classes
+    notices = []
+    if (needed := conformal.rows_needed(coverage)) > len(misfits.values):
+        result = "every interval is null" if classes is None else "every set holds all classes"
+        message = (
+            f"A coverage of {coverage:g} needs {needed:,} rows to calibrate on and there are "
+            f"{len(misfits.values):,}, so {result}; lower `coverage` or add rows."
+        )
+        notices.append(Notice("coverage_out_of_reach", message))
+    if classes is not None:
+        members = conformal.label_sets(outcome.values, limit)
+        context.check_reply_size(int(members.sum()), "send fewer rows or lower `coverage`")
+        return {"sets": _listed(members, tuple(classes))}, notices
+    intervals = conformal.number_intervals(outcome.values, limit)
+    unbounded = np.flatnonzero(np.isnan(intervals).any(axis=1))
+    if len(unbounded) and not notices:
+        message = f"{len(unbounded)} intervals have an end too large for a float, which is null."
+        notices.append(about_rows("undefined_interval", message, unbounded))
+    return {"intervals": intervals}, notices
+
+
+def _misfits(context: Context, model: Model) -> Misfits:
+    """Return how the model fares on rows it did not train on, once for each dataset version."""
+    table = model.dataset.table
+    fields = model.complete_fields() | {"min_version": None}
+    key = ("misfits", hashlib.sha256(orjson.dumps(fields, option=orjson.OPT_SORT_KEYS)).digest())
+    if context.on_event_loop:
+        kept: Misfits | None = context.cache.peek(table, key)
+        if kept is None:
+            raise HandOff
+        return kept
+    return context.cache.get(table, key, lambda: _calibrate(context, model))
+
+
+def _calibrate(context: Context, model: Model) -> Misfits:
+    n_rows = model.dataset.table.n_rows
+    if model.fields.k >= n_rows:
+        raise InvalidInputError(
+            f"`coverage` predicts each row from the others, so k must be below the {n_rows} rows, "
+            f"but it is {model.fields.k}; lower k or add rows."
+        )
+    validation: ValidationObject = LEAVE_ONE_OUT
+    if n_rows > MAX_LEAVE_ONE_OUT_ROWS:
+        fraction = HELD_OUT_ROWS / n_rows
+        validation = Holdout(type="holdout", test_fraction=fraction, stratify=False)
+    trial = plan_trial(context, model, validation)
+    outcome, _ = score_trial(context, model, trial)
+    if trial.classes is None:
+        return conformal.number_misfits(outcome.values, np.asarray(trial.actual, np.float64))
+    return conformal.label_misfits(outcome.values, np.asarray(trial.actual, np.int64))
+
+
+def _listed(members: Bools, classes: tuple[Label, ...]) -> list[list[Label]]:
+    """Return each row's labels, in the order of `classes`."""
+    offsets = np.concatenate([[0], np.cumsum(members.sum(axis=1))])
+    labels = pa.array(classes).take(np.nonzero(members)[1])
+    sets: list[list[Label]] = pa.LargeListArray.from_arrays(offsets, labels).to_pylist()
+    return sets

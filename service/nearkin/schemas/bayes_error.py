@@ -1,0 +1,26 @@
+"""The request and reply of `/bayes-error`."""
+
+from pydantic import Field
+
+from nearkin.schemas.base import Response, Warnings
+from nearkin.schemas.evaluate import Interval
+from nearkin.schemas.model import ModelFields, Spec
+from nearkin.schemas.outputs import Confidence
+
+
+class BayesErrorRequest(ModelFields):
+    """The bounds rest on plain 1-NN, so `k`, `weighting` and `class_weights` play no part."""
+
+    confidence: Confidence = 0.95
+
+
+class BayesErrorResponse(Response):
+    n: int = Field(description="The number of rows.")
+    nn_error: float = Field(
+        description="The leave-one-out 1-NN error. Tied neighbors each count for their share."
+    )
+    lower: float = Field(description="Cover and Hart's asymptotic lower bound on the Bayes error.")
+    upper: float = Field(description="Their upper bound, which is `nn_error`.")
+    interval: Interval = Field(description="The bounds, widened by Wilson's interval of the error.")
+    spec: Spec = Field(description="The 1-NN model as resolved.")
+    warnings: Warnings

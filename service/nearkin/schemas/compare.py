@@ -1,0 +1,49 @@
+"""The request and reply of `/compare`."""
+
+from pydantic import Field
+
+from nearkin.schemas.base import Response, Warnings
+from nearkin.schemas.evaluate import Interval, ShownLabel, SpecIfAny
+from nearkin.schemas.model import DecisionFields, ModelFields, PositiveLabelField
+from nearkin.schemas.outputs import Confidence, OutputFields, TruthFields
+from nearkin.schemas.validation import ValidationField
+
+
+class Contender(OutputFields, DecisionFields, ModelFields):
+    """A k-NN model, or any model's output for the request's `y_true`, and how it decides."""
+
+
+class CompareRequest(PositiveLabelField, TruthFields, ValidationField):
+    a: Contender = Field(description="The first model.")
+    b: Contender = Field(description="The second model, tested on the same rows.")
+    confidence: Confidence = 0.95
+
+
+class Difference(Response):
+    a: float | None = Field(description="The first model's figure.")
+    b: float | None = Field(description="The second model's figure.")
+    difference: float | None = Field(description="a − b.")
+    interval: Interval | None = Field(description="An interval for the difference.")
+    p_value: float | None = Field(description="Two-sided, for there being no difference.")
+
+
+class Differences(Response):
+    roc_auc: Difference | None = Field(None, description="By DeLong's paired test.")
+    accuracy: Difference | None = Field(None, description="By McNemar's exact test.")
+    mse: Difference | None = Field(None, description="Regression: by a seeded, paired bootstrap.")
+    rmse: Difference | None = Field(None, description="Regression: likewise.")
+    mae: Difference | None = Field(None, description="Regression: likewise.")
+    r2: Difference | None = Field(None, description="Regression: likewise.")
+
+
+class Specs(Response):
+    a: SpecIfAny
+    b: SpecIfAny
+
+
+class CompareResponse(Response):
+    n: int = Field(description="The number of test rows.")
+    positive_label: ShownLabel | None = Field(description="The positive class, if there is one.")
+    differences: Differences = Field(description="The figures of the task at hand.")
+    spec: Specs | None = Field(description="Both k-NN models; null for other models' output.")
+    warnings: Warnings

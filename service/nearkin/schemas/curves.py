@@ -1,0 +1,67 @@
+"""The request and reply of `/curves`."""
+
+from pydantic import Field
+
+from nearkin.schemas.base import Response, Warnings
+from nearkin.schemas.evaluate import Interval, ShownLabel, SpecIfAny
+from nearkin.schemas.model import PositiveLabelField
+from nearkin.schemas.outputs import Confidence, SourceFields
+
+
+class CurvesRequest(PositiveLabelField, SourceFields):
+    confidence: Confidence = 0.95
+    max_points: int = Field(
+        2000, ge=2, description="Thin a curve to at most this many points. Areas stay exact."
+    )
+    max_fpr: float | None = Field(
+        None, gt=0, le=1, description="Adds the area under the ROC curve up to this rate."
+    )
+
+
+class Counts(Response):
+    tp: list[int] = Field(description="Positive rows at or above each threshold.")
+    fp: list[int] = Field(description="Negative rows at or above it.")
+    tn: list[int] = Field(description="Negative rows below it.")
+    fn: list[int] = Field(description="Positive rows below it.")
+
+
+class Roc(Response):
+    fpr: list[float | None] = Field(description="The false-positive rate at each threshold.")
+    tpr: list[float | None] = Field(description="The true-positive rate at each threshold.")
+    auc: float | None = Field(description="The area under the curve.")
+    auc_interval: Interval | None = Field(description="DeLong's interval.")
+    partial_auc: float | None = Field(None, description="The area up to `max_fpr`, not rescaled.")
+
+
+class PrecisionRecall(Response):
+    precision: list[float | None] = Field(description="At each threshold; null at the first.")
+    recall: list[float | None] = Field(description="At each threshold.")
+    average_precision: float | None = Field(description="The step sum under the curve.")
+    average_precision_interval: Interval | None = Field(description="A seeded bootstrap interval.")
+    chance: float = Field(description="The share of positive rows: the precision of guessing.")
+
+
+class Calibration(Response):
+    """Ten equal bins of [0, 1]. Each holds its lower edge, and the last one holds 1 too."""
+
+    score: list[float | None] = Field(description="Each bin's mean score; null if it is empty.")
+    observed: list[float | None] = Field(description="Its share of positive rows.")
+    count: list[int] = Field(description="Its number of rows.")
+
+
+class Curve(Response):
+    label: ShownLabel = Field(description="The class that is positive, against the rest.")
+    thresholds: list[float] = Field(
+        description="The next float above the highest score, then each distinct score, descending."
+    )
+    counts: Counts = Field(description="The confusion counts at each threshold.")
+    roc: Roc = Field(description="The ROC curve.")
+    pr: PrecisionRecall = Field(description="The precision-recall curve.")
+    calibration: Calibration | None = Field(description="Null unless scores lie in [0, 1].")
+
+
+class CurvesResponse(Response):
+    n: int = Field(description="The number of test rows.")
+    curves: list[Curve] = Field(description="For the positive class, or else for each class.")
+    spec: SpecIfAny
+    warnings: Warnings

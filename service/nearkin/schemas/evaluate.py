@@ -1,0 +1,121 @@
+"""The request and reply of `/evaluate`."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from nearkin.schemas.base import Response, Warnings
+from nearkin.schemas.model import DecisionFields, Spec
+from nearkin.schemas.outputs import Confidence, SourceFields
+
+ShownLabel = str | int | bool
+Interval = Annotated[list[float], Field(min_length=2, max_length=2)]
+SpecIfAny = Annotated[
+    Spec | None, Field(description="The k-NN model as resolved; null for another model's output.")
+]
+
+
+class EvaluateRequest(DecisionFields, SourceFields):
+    confidence: Confidence = 0.95
+    include: Annotated[list[Literal["rows"]], Field(fail_fast=True)] = Field(
+        [], description="`rows` adds each test row's truth and prediction."
+    )
+
+
+class Confusion(Response):
+    rows: Literal["actual"] = Field(description="What a row of `matrix` stands for.")
+    columns: Literal["predicted"] = Field(description="What a column of `matrix` stands for.")
+    matrix: list[list[int]] | None = Field(
+        description="Counts, in the order of `classes`; null if too large for a reply."
+    )
+    normalized: list[list[float]] | None = Field(description="`matrix` over n.")
+    tp: int | None = Field(description="Positive rows predicted positive.")
+    fp: int | None = Field(description="Negative rows predicted positive.")
+    tn: int | None = Field(description="Negative rows predicted negative.")
+    fn: int | None = Field(description="Positive rows predicted negative.")
+
+
+class Metrics(Response):
+    """The figures of the task at hand. Those from `tpr` on need a positive label."""
+
+    accuracy: float | None = Field(None, description="The share of rows predicted correctly.")
+    error_rate: float | None = Field(None, description="The empirical 0-1 risk.")
+    balanced_accuracy: float | None = Field(None, description="The mean recall of the classes.")
+    mcc: float | None = Field(None, description="Matthews' correlation coefficient.")
+    macro_f1: float | None = Field(None, description="The mean F1 of the classes.")
+    brier: float | None = Field(
+        None, description="The mean of (s − y)² for the positive class, or summed over classes."
+    )
+    risk: float | None = Field(None, description="With `costs`: the mean cost of a row.")
+    mse: float | None = Field(None, description="Regression: the mean squared error.")
+    rmse: float | None = Field(None, description="Regression: the root of `mse`.")
+    mae: float | None = Field(None, description="Regression: the mean absolute error.")
+    r2: float | None = Field(None, description="Regression: the share of variance explained.")
+    tpr: float | None = Field(None, description="tp / (tp + fn).")
+    fpr: float | None = Field(None, description="fp / (fp + tn).")
+    tnr: float | None = Field(None, description="tn / (fp + tn), or specificity.")
+    fnr: float | None = Field(None, description="fn / (tp + fn).")
+    recall: float | None = Field(None, description="The same as `tpr`, or sensitivity.")
+    precision: float | None = Field(None, description="tp / (tp + fp).")
+    npv: float | None = Field(None, description="tn / (tn + fn).")
+    f1: float | None = Field(None, description="2tp / (2tp + fp + fn).")
+    roc_auc: float | None = Field(None, description="The area under the ROC curve.")
+    average_precision: float | None = Field(
+        None, description="The step sum under the precision-recall curve."
+    )
+
+
+class Baseline(Metrics):
+    """The figures of one prediction for every row. What it leaves undefined is null."""
+
+    prediction: str | float | bool = Field(description="The label or number predicted.")
+
+
+class Baselines(Response):
+    majority: Baseline | None = Field(None, description="Predicting the commonest class.")
+    always_positive: Baseline | None = Field(None, description="Predicting the positive class.")
+    always_negative: Baseline | None = Field(
+        None, description="Predicting the commonest of the other classes."
+    )
+    mean: Baseline | None = Field(None, description="Regression: predicting the mean target.")
+
+
+class ClassFigures(Response):
+    label: ShownLabel = Field(description="The class.")
+    support: int = Field(description="The rows that have it.")
+    predicted: int = Field(description="The rows predicted as it.")
+    precision: float | None = Field(description="The share of the latter that have it.")
+    recall: float | None = Field(description="The share of the former that were found.")
+    f1: float | None = Field(description="The harmonic mean of precision and recall.")
+    intervals: dict[str, Interval | None] = Field(description="For the three figures, by name.")
+
+
+class ScoredRow(Response):
+    row: int = Field(description="The row's number in its dataset, or its place in `y_true`.")
+    id: str | float | bool | None = Field(None, description="Its key, if there is an id column.")
+    actual: str | float | bool = Field(description="Its target.")
+    predicted: str | float | bool = Field(description="What the model made of it.")
+    probabilities: list[float] | None = Field(description="In the order of `classes`.")
+
+
+class Report(Response):
+    task: Literal["classification", "regression"] = Field(description="The kind of target.")
+    n: int = Field(description="The number of test rows.")
+    classes: list[ShownLabel] | None = Field(description="The sorted labels.")
+    positive_label: ShownLabel | None = Field(description="The positive class, if there is one.")
+    threshold: float | None = Field(description="The threshold that decided, if one did.")
+    strict: bool = Field(description="Whether a score had to be above it.")
+    confusion: Confusion | None = Field(description="Actual against predicted classes.")
+    metrics: Metrics = Field(description="The figures. An undefined one is null.")
+    intervals: dict[str, Interval | None] = Field(
+        description="[low, high] by figure: Wilson for rates, DeLong for `roc_auc`, and a seeded "
+        "bootstrap for `average_precision` and regression."
+    )
+    per_class: list[ClassFigures] | None = Field(description="Each class against the rest.")
+    baselines: Baselines = Field(description="What a constant prediction gets on the same rows.")
+    spec: SpecIfAny
+    warnings: Warnings
+
+
+class EvaluateResponse(Report):
+    rows: list[ScoredRow] | None = Field(None, description="The test rows, if included.")

@@ -1,0 +1,68 @@
+"""The request and reply of `/thresholds`."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from nearkin.schemas.base import Request
+from nearkin.schemas.evaluate import Report
+from nearkin.schemas.model import PositiveLabelField
+from nearkin.schemas.outputs import Confidence, SourceFields
+
+
+class BestFigure(Request):
+    """The highest tpr − fpr (Youden's J), or the highest F1."""
+
+    type: Literal["youden", "f1"] = Field(description="The kind of goal.")
+
+
+class LeastCost(Request):
+    """The lowest total cost of mistakes."""
+
+    type: Literal["cost"] = Field(description="The kind of goal.")
+    fp: float = Field(ge=0, le=1e100, description="The cost of a false positive.")
+    fn: float = Field(ge=0, le=1e100, description="The cost of a false negative.")
+
+    @model_validator(mode="after")
+    def _costs_something(self) -> Self:
+        if self.fp == self.fn == 0:
+            raise ValueError("`fp` and `fn` are both 0; give at least one mistake a cost")
+        return self
+
+
+class RequiredRate(Request):
+    """The highest threshold with a recall, or the most recall with a precision or an fpr."""
+
+    type: Literal["min_recall", "min_precision", "max_fpr"] = Field(description="The kind of goal.")
+    value: float = Field(ge=0, le=1, description="The rate required.")
+    confidence: float | None = Field(
+        None,
+        ge=0.5,
+        lt=1,
+        description="Require the rate on new rows, with this confidence. "
+        "Without it, the rate need only hold on the test rows.",
+    )
+
+
+GoalObject = Annotated[BestFigure | LeastCost | RequiredRate, Field(discriminator="type")]
+Goal = Annotated[
+    GoalObject,
+    BeforeValidator(
+        lambda value: {"type": value} if isinstance(value, str) else value,
+        json_schema_input_type=Literal["youden", "f1"] | GoalObject,
+    ),
+]
+
+
+class ThresholdsRequest(PositiveLabelField, SourceFields):
+    goal: Goal = Field(description="What the threshold is for.")
+    confidence: Confidence = 0.95
+
+
+class ThresholdsResponse(Report):
+    """What `/evaluate` gives at the threshold picked."""
+
+    threshold: float = Field(description="Predict the positive class from this score on.")
+    bound: float | None = Field(
+        description="With the goal's `confidence`: the bound on its rate that holds for new rows."
+    )

@@ -1,22 +1,49 @@
 """The one way in which this package compiles a function."""
 
+import hashlib
+import inspect
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_OPTIONS = {"nogil": True, "error_model": "numpy"}
+_HELPER_OPTIONS = {**_OPTIONS, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
 
 def kernel(function: F) -> F:
-    """Compile `function` on first use: serial, free of the GIL, and cached on disk if possible."""
-    options = {"nogil": True, "error_model": "numpy"}
+    """Compile `function` on first use: serial, free of the GIL, and cached on disk if possible.
+
+    It may call helpers from its own folder only.
+    """
+    # numba notices changes to the kernel's own file, but not to those of its helpers.
+    function.__qualname__ += _digest(Path(inspect.getfile(function)).parent)
     try:
-        return cast(F, numba.njit(cache=True, **options)(function))
+        return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
     except RuntimeError:  # No cache folder is writable, as on a read-only root.
-        return cast(F, numba.njit(**options)(function))
+        return cast(F, numba.njit(**_OPTIONS)(function))
 
 
 def inline(function: F) -> F:
-    """Compile a small helper into the kernels that call it."""
-    return cast(F, numba.njit(nogil=True, error_model="numpy", forceinline=True)(function))
+    """Compile a helper into the kernels that call it. It counts no references and makes no arrays."""
+    return cast(F, numba.njit(forceinline=True, **_HELPER_OPTIONS)(function))
+
+
+def helper(function: F) -> F:
+    """Like `inline`, for a helper that is too long to copy into every caller."""
+    return cast(F, numba.njit(**_HELPER_OPTIONS)(function))
+
+
+def reduction(function: F) -> F:
+    """Like `helper`, for a sum that may be split over vector lanes, in an order fixed by its length."""
+    return cast(F, numba.njit(fastmath={"reassoc"}, **_HELPER_OPTIONS)(function))
+
+
+@cache
+def _digest(folder: Path) -> str:
+    sources = b"".join(path.read_bytes() for path in sorted(folder.glob("*.py")))
+    return "_" + hashlib.sha256(sources).hexdigest()[:8]

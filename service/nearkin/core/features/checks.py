@@ -1,0 +1,132 @@
+"""Warnings about a model, or about queries, that would give misleading answers."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nearkin.core.arrays import Bools, Floats, Ints
+from nearkin.core.features.encoding import Encoding
+from nearkin.core.features.metric import Recipe
+from nearkin.core.jit import kernel
+from nearkin.core.notices import Notice, about_rows
+from nearkin.core.table.block import Block
+from nearkin.errors import listing, quote
+
+# How far past the training range a query is suspect, in ranges. Kilograms sent for grams are
+# at about 0.75, and a normal sample of 100 leaves a half only beyond 5 σ.
+_FAR = 0.5
+_DOMINANT_SHARE = 0.9
+
+IMPUTED, UNSEEN, FAR = 1, 2, 4
+
+_QUERY_FAULTS = {
+    IMPUTED: ("imputed", "lack a number in {}, which took the training mean"),
+    UNSEEN: (
+        "unseen_category",
+        "have a level of {} that no training row has, which differs from every known one",
+    ),
+    FAR: ("out_of_range", "lie far outside the training range of {}; check their units"),
+}
+
+
+def check_model(encoding: Encoding, recipe: Recipe) -> list[Notice]:
+    notices = []
+    has_numbers = any(column.type == "number" for column in encoding.columns)
+    if recipe.scaling != "none" and not has_numbers:
+        message = "`scaling` changes only number columns, and these features have none."
+        notices.append(Notice("nothing_to_scale", message))
+    gaps = encoding.n_rows - encoding.from_numbers(encoding.summary.count, encoding.n_rows)
+    missing = {name: int(gaps[s.start]) for name, s in encoding.spans.items() if gaps[s.start]}
+    if missing:
+        message = (
+            f"{sum(missing.values()):,} missing training cells in {listing(missing)} "
+            "took their column's mean."
+        )
+        notices.append(Notice("imputed", message))
+    has_units = recipe.family == "cosine" or (recipe.family == "minkowski" and recipe.p > 0)
+    if recipe.scaling == "none" and has_units and len(encoding.columns) >= 3:
+        notices += _dominant_column(encoding, recipe)
+    return notices
+
+
+def _dominant_column(encoding: Encoding, recipe: Recipe) -> list[Notice]:
+    deviations = encoding.from_numbers(encoding.summary.deviation, 0)
+    for name, levels in encoding.levels.items():
+        shares = np.array([*levels.values(), 0]) / encoding.n_rows
+        deviations[encoding.spans[name]] = np.sqrt(shares * (1 - shares))
+    for name in encoding.idf:
+        deviations[encoding.spans[name].start] = 1  # At unit length, the most that text can vary.
+    if recipe.weights is not None:
+        weights = encoding.per_coordinate(recipe.weights / recipe.weights.max())
+        deviations *= np.where(weights > 0, weights ** (1 / recipe.p), 0)
+    starts = [span.start for span in encoding.spans.values()]
+    variances = np.add.reduceat((deviations / (deviations.max() or 1)) ** 2, starts)
+    top = int(variances.argmax())
+    if variances[top] <= _DOMINANT_SHARE * variances.sum():
+        return []
+    message = (
+        f"Column {quote(encoding.columns[top].name)} carries "
+        f"{variances[top] / variances.sum():.1%} of the variance, so it all but decides the "
+        'distance; try `scaling: "standard"`.'
+    )
+    return [Notice("dominant_column", message)]
+
+
+class QueryCheck:
+    """Finds the faults of queries against one encoding."""
+
+    def __init__(self, encoding: Encoding) -> None:
+        self._encoding = encoding
+        summary = encoding.summary
+        margin = np.where(summary.high > summary.low, _FAR * (summary.high - summary.low), np.inf)
+        self._limits = np.array([summary.low - margin, summary.high + margin])
+
+    def faults(self, block: Block, points: Floats) -> tuple[Ints, Ints] | None:
+        """Return the faults, as bits, of each row and of each coordinate, or None if none."""
+        encoding = self._encoding
+        by_row, by_coordinate = np.zeros(len(block), np.int64), np.zeros(encoding.width, np.int64)
+        found = _number_faults(
+            block.numbers, *encoding.numeric, self._limits, by_row, by_coordinate
+        )
+        for name in encoding.levels:
+            last = encoding.spans[name].stop - 1
+            unseen: Bools = points[:, last] > 0
+            if unseen.any():
+                by_row[unseen] |= UNSEEN
+                by_coordinate[last] = UNSEEN
+                found = True
+        return (by_row, by_coordinate) if found else None
+
+    def columns_with(self, by_coordinate: Ints) -> dict[str, int]:
+        spans = self._encoding.spans
+        return {name: int(np.bitwise_or.reduce(by_coordinate[s])) for name, s in spans.items()}
+
+
+def query_notices(
+    by_row: Ints, by_column: Sequence[dict[str, int]], rows: Ints | None = None
+) -> list[Notice]:
+    """Word the faults of some queries. `rows` numbers them, if not from 0."""
+    notices = []
+    for bit, (code, what) in _QUERY_FAULTS.items():
+        hit = np.flatnonzero(by_row & bit)
+        if len(hit):
+            names = {name: None for part in by_column for name in part if part[name] & bit}
+            message = f"{len(hit):,} of {len(by_row):,} rows {what.format(listing(names))}."
+            notices.append(about_rows(code, message, hit if rows is None else rows[hit]))
+    return notices
+
+
+@kernel
+def _number_faults(
+    numbers: Floats, source: Ints, place: Ints, limits: Floats, by_row: Ints, by_coordinate: Ints
+) -> bool:
+    found = False
+    for i in range(len(numbers)):
+        for j in range(len(source)):
+            x = numbers[i, source[j]]
+            if not limits[0, source[j]] <= x <= limits[1, source[j]]:
+                fault = FAR if x == x else IMPUTED
+                by_row[i] |= fault
+                by_coordinate[place[j]] |= fault
+                found = True
+    return found

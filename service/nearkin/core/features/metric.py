@@ -1,0 +1,159 @@
+"""A metric, fitted to the coordinates of an encoding."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from nearkin.core.arrays import Floats
+from nearkin.core.features.encoding import Encoding
+
+MINKOWSKI, COSINE, QUADRATIC = range(3)
+EPSILON = float(np.finfo(np.float64).eps)
+
+Scaling = Literal["none", "standard", "minmax"]
+
+# Below this share of the largest, an eigenvalue of a correlation matrix is rounding noise.
+_COLLINEAR = 1e-12
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """A metric as it was asked for. `weights` has one entry for each column."""
+
+    family: Literal["minkowski", "gower", "cosine", "mahalanobis"]
+    scaling: Scaling = "none"
+    p: float = 2.0
+    weights: Floats | None = None
+    matrix: Floats | None = None
+
+
+class Metric(NamedTuple):
+    """What kernels need for a distance. With t = (x − z) / spread × factor:
+
+    MINKOWSKI  (Σ weights·|t|ᵖ)^(1/p). For p = 1, 2 and infinity the weights are in `factor`.
+    QUADRATIC  ‖matrix · t‖, or 0 if that is at most noise·‖t‖.
+    COSINE     1 − cos between (x − center) / spread and the same for z.
+
+    A coordinate that does not count has an infinite `spread`.
+    """
+
+    kind: int
+    p: float
+    center: Floats
+    spread: Floats
+    factor: Floats
+    weights: Floats
+    matrix: Floats
+    noise: float
+
+
+def fit_metric(recipe: Recipe, encoding: Encoding, points: Iterable[Floats]) -> Metric:
+    """Fit `recipe`. `points`, the training rows in parts, is read only for a covariance."""
+    center, spread = _fit_scaling(encoding, recipe.scaling)
+    ones = np.ones(encoding.width)
+    plain = Metric(MINKOWSKI, 2.0, center, spread, ones, ones, np.zeros((1, 1)), 0.0)
+    weights = np.ones(len(encoding.columns)) if recipe.weights is None else recipe.weights
+    if recipe.family == "cosine":
+        return plain._replace(kind=COSINE)
+    if recipe.family == "gower":
+        return _gower(plain, encoding, weights)
+    if recipe.family == "minkowski":
+        return _minkowski(plain, encoding, weights, recipe.p)
+    plain = plain._replace(kind=QUADRATIC, center=encoding.from_numbers(encoding.summary.mean, 0))
+    if recipe.matrix is None:
+        return _inverse_covariance(plain, encoding, points)
+    return _given_matrix(plain, recipe.matrix)
+
+
+def _deviation(encoding: Encoding) -> Floats:
+    """The population σ of each number, once missing cells hold the mean."""
+    return encoding.summary.deviation * np.sqrt(encoding.summary.count / encoding.n_rows)
+
+
+def _fit_scaling(encoding: Encoding, scaling: Scaling) -> tuple[Floats, Floats]:
+    summary = encoding.summary
+    center, spread = np.zeros(encoding.width), np.ones(encoding.width)
+    if scaling != "none":
+        standard = scaling == "standard"
+        scaled = encoding.per_coordinate([c.type == "number" for c in encoding.columns]) > 0
+        center[scaled] = encoding.from_numbers(summary.mean if standard else summary.low, 0)[scaled]
+        spreads = _deviation(encoding) if standard else summary.high - summary.low
+        spread[scaled] = encoding.from_numbers(spreads, 1)[scaled]
+    spread[(spread == 0) | (encoding.from_numbers(summary.count, 1) == 0)] = np.inf
+    return center, spread
+
+
+def _once_a_category(encoding: Encoding) -> Floats:
+    """A differing category differs in two coordinates, so each counts a half."""
+    return encoding.per_coordinate([0.5 if c.type == "category" else 1 for c in encoding.columns])
+
+
+def _minkowski(plain: Metric, encoding: Encoding, column_weights: Floats, p: float) -> Metric:
+    weights = encoding.per_coordinate(column_weights)
+    spread = np.where(weights > 0, plain.spread, np.inf)
+    metric = plain._replace(p=float(p), spread=spread)
+    if p == 0:
+        return metric._replace(weights=weights * _once_a_category(encoding) * (spread < np.inf))
+    if p in (1, 2, np.inf):
+        return metric._replace(factor=np.where(weights > 0, weights, 1) ** (1 / p))
+    return metric._replace(weights=weights)
+
+
+def _gower(plain: Metric, encoding: Encoding, column_weights: Floats) -> Metric:
+    ranges = encoding.from_numbers(encoding.summary.high - encoding.summary.low, 1)
+    varies = [
+        len(encoding.levels[name]) > 1 if name in encoding.levels else ranges[span.start] > 0
+        for name, span in encoding.spans.items()
+    ]
+    column_weights = column_weights * varies
+    shares = encoding.per_coordinate(column_weights / (column_weights.sum() or 1))
+    return plain._replace(
+        p=1.0,
+        spread=np.where(shares > 0, ranges, np.inf),
+        factor=np.where(shares > 0, shares * _once_a_category(encoding), 1),
+    )
+
+
+def _given_matrix(plain: Metric, matrix: Floats) -> Metric:
+    root = np.sqrt(matrix.diagonal())
+    factor = np.where(root > 0, root, 1)
+    unit = matrix / factor[:, None] / factor
+    values, vectors = np.linalg.eigh((unit + unit.T) / 2)
+    # Rounding the entries of the matrix moves an eigenvalue by about this much.
+    floor = 2 * len(values) * EPSILON * max(values[-1], 1)
+    kept = values > floor
+    return plain._replace(
+        spread=np.where(root > 0, plain.spread, np.inf),
+        factor=factor,
+        matrix=_rows(vectors[:, kept] * np.sqrt(values[kept])),
+        noise=0.0 if kept.sum() == np.count_nonzero(root) else float(np.sqrt(floor)),
+    )
+
+
+def _inverse_covariance(plain: Metric, encoding: Encoding, points: Iterable[Floats]) -> Metric:
+    deviation = encoding.from_numbers(_deviation(encoding), 0)
+    spread = np.where(deviation > 0, deviation, np.inf)
+    products, sums = np.zeros((encoding.width, encoding.width)), np.zeros(encoding.width)
+    for part in points:
+        for start in range(0, len(part), 4096):
+            standard = (part[start : start + 4096] - plain.center) / spread
+            products += standard.T @ standard
+            sums += standard.sum(axis=0)
+    n_rows = encoding.n_rows
+    values, vectors = np.linalg.eigh(
+        (products - np.outer(sums, sums) / n_rows) / max(n_rows - 1, 1)
+    )
+    kept = values > _COLLINEAR * max(values[-1], 0)
+    metric = plain._replace(spread=spread, matrix=_rows(vectors[:, kept] / np.sqrt(values[kept])))
+    return metric._replace(noise=product_error(metric))
+
+
+def _rows(columns: Floats) -> Floats:
+    return np.ascontiguousarray(columns.T) if columns.size else np.zeros((1, len(columns)))
+
+
+def product_error(metric: Metric) -> float:
+    """Return a bound on the rounding error of ‖matrix · t‖, relative to ‖t‖."""
+    return float((metric.matrix.shape[1] + 4) * EPSILON * np.linalg.norm(metric.matrix))

@@ -1,0 +1,187 @@
+"""Distances in float64, from direct differences. These are the answers."""
+
+import math
+
+import numpy as np
+
+from nearkin.core.arrays import Floats, Ints
+from nearkin.core.features.metric import COSINE, EPSILON, QUADRATIC, Metric
+from nearkin.core.jit import helper, inline, kernel, reduction
+from nearkin.core.neighbors.tile import prefetch
+
+# Candidates whose rows are fetched ahead, and how many of their coordinates.
+_AHEAD, _PREFETCHED = 6, 128
+
+
+@inline
+def chord_error(width: int) -> float:
+    """Return a bound on the rounding error in the gap between two computed unit vectors."""
+    return (width / 2 + 4) * EPSILON
+
+
+@reduction
+def _dot(a: Floats, b: Floats) -> float:
+    total = 0.0
+    for j in range(len(a)):
+        total += a[j] * b[j]
+    return total
+
+
+@reduction
+def _sum_of_sizes(t: Floats) -> float:
+    total = 0.0
+    for j in range(len(t)):
+        total += abs(t[j])
+    return total
+
+
+@reduction
+def _weight_of_differing(x: Floats, q: Floats, weights: Floats) -> float:
+    total = 0.0
+    for j in range(len(x)):
+        total += weights[j] if x[j] != q[j] else 0.0
+    return total
+
+
+@inline
+def _largest(t: Floats) -> float:
+    largest = 0.0
+    for j in range(len(t)):
+        largest = max(largest, abs(t[j]))
+    return largest
+
+
+@helper
+def _length(t: Floats) -> float:
+    squares = _dot(t, t)
+    if 1e-280 < squares < 1e280 or squares != squares:
+        return math.sqrt(squares)
+    largest, squares = _largest(t), 0.0
+    if largest == 0:
+        return 0.0
+    for j in range(len(t)):
+        squares += (t[j] / largest) ** 2
+    return largest * math.sqrt(squares)
+
+
+@helper
+def _minkowski(t: Floats, weights: Floats, p: float) -> float:
+    largest, total = _largest(t), 0.0
+    if largest == 0:
+        return 0.0
+    for j in range(len(t)):
+        total += weights[j] * (abs(t[j]) / largest) ** p
+    # In two factors, since a small p can take the root alone out of range.
+    half: float = total ** (0.5 / p)
+    root: float = total ** (1 / p) if 1e-100 < half < 1e100 else 0.0
+    return largest * root if root else largest * half * half
+
+
+@helper
+def _direction(x: Floats, center: Floats, spread: Floats, out: Floats) -> bool:
+    """Write the unit vector of `x`, once scaled, and return whether it has one."""
+    for j in range(len(x)):
+        out[j] = (x[j] - center[j]) / spread[j]
+    length = _length(out)
+    if length == 0:
+        return False
+    if not 1e-280 < length < 1e280:
+        largest = _largest(out)
+        for j in range(len(x)):
+            out[j] /= largest
+        length = _length(out)
+    shrink = 1 / length
+    for j in range(len(x)):
+        out[j] *= shrink
+    return True
+
+
+@inline
+def _cosine(metric: Metric, x: Floats, unit: Floats, has_unit: bool, t: Floats) -> float:
+    """1 − cos is half the squared chord, and the chord keeps its digits at a small angle."""
+    if _direction(x, metric.center, metric.spread, t) != has_unit:
+        return 1.0
+    for j in range(len(t)):
+        t[j] -= unit[j]
+    squares = _dot(t, t)
+    if squares <= chord_error(len(t)) ** 2:
+        return 0.0
+    # Vectors at a right angle come out at exactly 1, as a zero vector does.
+    return 1.0 if abs(squares - 2) <= 8 * EPSILON else 2.0 if squares > 4 else squares / 2
+
+
+@inline
+def _difference(metric: Metric, x: Floats, q: Floats, t: Floats, image: Floats) -> float:
+    if metric.p == 0:
+        return _weight_of_differing(x, q, metric.weights)
+    for j in range(len(t)):
+        t[j] = (x[j] - q[j]) / metric.spread[j] * metric.factor[j]
+    if metric.kind == QUADRATIC:
+        for r in range(len(image)):
+            image[r] = _dot(metric.matrix[r], t)
+        length = _length(image)
+        return 0.0 if length <= metric.noise * _length(t) < np.inf else length
+    if metric.p == 2:
+        return _length(t)
+    if metric.p == 1:
+        return _sum_of_sizes(t)
+    return _largest(t) if metric.p == np.inf else _minkowski(t, metric.weights, metric.p)
+
+
+@helper
+def _settle(
+    metric: Metric,
+    points: Floats,
+    start: int,
+    queries: Floats,
+    offsets: Ints,
+    positions: Ints,
+    distances: Floats,
+    scratch: Floats,
+) -> None:
+    n_rows, width = points.shape
+    t, unit, image = scratch[0], scratch[1], scratch[1, : len(metric.matrix)]
+    for i in range(len(queries)):
+        has_unit = metric.kind == COSINE and _direction(
+            queries[i], metric.center, metric.spread, unit
+        )
+        for c in range(offsets[i], offsets[i + 1]):
+            coming = positions[min(c + _AHEAD, len(positions) - 1)] - start
+            if 0 <= coming < n_rows:
+                for j in range(0, min(width + 7, _PREFETCHED), 8):
+                    prefetch(points, coming * width + min(j, width - 1))
+            row = positions[c] - start
+            if 0 <= row < n_rows:
+                if metric.kind == COSINE:
+                    distance = _cosine(metric, points[row], unit, has_unit, t)
+                else:
+                    distance = _difference(metric, points[row], queries[i], t, image)
+                distances[c] = distance if distance == distance else np.inf
+
+
+@kernel
+def settle(
+    metric: Metric,
+    points: Floats,
+    start: int,
+    queries: Floats,
+    offsets: Ints,
+    positions: Ints,
+    distances: Floats,
+) -> None:
+    """Write the distance from query i to each of `positions[offsets[i]:offsets[i + 1]]`.
+
+    `points` are the rows from position `start` on, and other positions are passed over. A distance
+    beyond the range of float64 is infinite.
+    """
+    scratch = np.empty((2, points.shape[1]))
+    _settle(metric, points, start, queries, offsets, positions, distances, scratch)
+
+
+@kernel
+def directions(points: Floats, center: Floats, spread: Floats) -> Floats:
+    """Return the very unit vectors that the cosine distance uses, or zeros where there is none."""
+    out = np.empty_like(points)
+    for i in range(len(points)):
+        _direction(points[i], center, spread, out[i])
+    return out

@@ -1,0 +1,135 @@
+"""The float32 coordinates in which rows are filtered.
+
+A frame maps points so that the metric becomes a plain Minkowski distance: it projects them (to unit
+vectors for cosine, through the matrix for Mahalanobis), centres and scales them, and clamps them.
+Clamping only brings points closer, so a filter stays safe however wild an outlier is.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from nearkin.core.arrays import Floats, Singles
+from nearkin.core.features.metric import COSINE, MINKOWSKI, QUADRATIC, Metric
+from nearkin.core.jit import kernel
+from nearkin.core.neighbors.exact import directions
+from nearkin.core.neighbors.steps import TINY
+from nearkin.core.neighbors.target import BOX_LANES, BYTE_REACH
+
+# Typical coordinates are near 1. Sums of squares of clamped ones stay within float32.
+_CLAMP = 2.0**40
+_PROJECTED_AT_ONCE = 2**18
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """A point y, once projected, is at (y − origin)·scale.
+
+    As bytes it is that, less `grid_origin`, in whole units of `grid_step`. `merit` is where searches
+    note how well each tier has been filtering, which affects speed only.
+    """
+
+    metric: Metric
+    origin: Floats
+    scale: Floats
+    grid_origin: Singles
+    grid_step: float
+    n_rows: int
+    merit: dict[tuple[int, bool], float] = field(default_factory=dict)
+
+    @property
+    def width(self) -> int:
+        return len(self.origin)
+
+    @property
+    def padded_width(self) -> int:
+        return -(-self.width // BOX_LANES) * BOX_LANES
+
+    @property
+    def nbytes(self) -> int:
+        return 8 * self.origin.nbytes + self.metric.matrix.nbytes
+
+
+def fit_frame(metric: Metric, sample: Floats, n_rows: int) -> Frame:
+    """Return a frame centred on the bulk of `sample`, some of the `n_rows` training points."""
+    with np.errstate(all="ignore"):
+        projected = np.nan_to_num(_project(metric, sample), posinf=0, neginf=0)
+        origin = np.sort(projected, axis=0)[len(sample) // 2].copy()
+        gains = _log_gains(metric)
+        sizes = (np.log2(np.abs(projected - origin)) + gains).max(axis=1)
+        sizes = sizes[np.isfinite(sizes)]
+        typical = np.median(sizes) if len(sizes) else np.nan_to_num(gains.max(), neginf=0)
+        scale = np.where(gains - typical < -1000, 0, np.exp2(np.minimum(gains - typical, 1000)))
+    placed = np.empty(projected.shape, np.float32)
+    _place(projected, origin, scale, placed)
+    return Frame(metric, origin, scale, *_fit_grid(placed), n_rows)
+
+
+def _fit_grid(placed: Singles) -> tuple[Singles, float]:
+    """Cover each column but for its outliers, with one step for all."""
+    ordered, tail = np.sort(placed, axis=0), len(placed) // 100
+    margin = (ordered[-1 - tail] - ordered[tail]).max() / 2
+    low = np.maximum(ordered[0], ordered[tail] - margin)
+    high = np.minimum(ordered[-1], ordered[-1 - tail] + margin)
+    return (low + high) / 2, float((high - low).max() or 1) / (2 * BYTE_REACH)
+
+
+def stretch(frame: Frame, metric: Metric) -> tuple[float, float]:
+    """Return log₂ of the least and the greatest factor from `metric`'s lengths to the frame's.
+
+    They differ when appended rows have moved the scaling since the frame was fitted.
+    """
+    gains = _log_gains(metric)
+    counts = np.isfinite(gains) | (frame.scale > 0)
+    with np.errstate(divide="ignore"):
+        ratios = np.log2(frame.scale[counts]) - gains[counts]
+    return (float(ratios.min()), float(ratios.max())) if counts.any() else (0.0, 0.0)
+
+
+def place(frame: Frame, points: Floats, width: int) -> Singles:
+    """Return `points` in the frame, padded with zeros to `width` coordinates."""
+    placed = np.empty((len(points), width), np.float32)
+    if frame.metric.kind == MINKOWSKI:
+        _place(points, frame.origin, frame.scale, placed)
+        return placed
+    size = max(16, _PROJECTED_AT_ONCE // points.shape[1])
+    for start in range(0, len(points), size):
+        part = slice(start, start + size)
+        _place(_project(frame.metric, points[part]), frame.origin, frame.scale, placed[part])
+    return placed
+
+
+def centred(metric: Metric, points: Floats) -> Floats:
+    """Return what a quadratic metric's matrix is applied to."""
+    with np.errstate(all="ignore"):
+        return (points - metric.center) / metric.spread * metric.factor
+
+
+def _project(metric: Metric, points: Floats) -> Floats:
+    if metric.kind == COSINE:
+        # A zero vector stays at the origin: nearer to the others than it is, which is safe.
+        return directions(points, metric.center, metric.spread)
+    if metric.kind == QUADRATIC:
+        with np.errstate(all="ignore"):
+            return centred(metric, points) @ metric.matrix.T
+    return points
+
+
+def _log_gains(metric: Metric) -> Floats:
+    """Return log₂ of what the metric multiplies each projected coordinate by."""
+    if metric.kind != MINKOWSKI:
+        return np.zeros(len(metric.matrix if metric.kind == QUADRATIC else metric.spread))
+    with np.errstate(divide="ignore"):
+        weights = np.log2(metric.weights) / metric.p if metric.p else 0
+        return np.asarray(np.log2(metric.factor) - np.log2(metric.spread) + weights)
+
+
+@kernel
+def _place(points: Floats, origin: Floats, scale: Floats, out: Singles) -> None:
+    width = points.shape[1]
+    for i in range(len(points)):
+        for j in range(width):
+            z = (points[i, j] - origin[j]) * scale[j]
+            out[i, j] = min(max(z, -_CLAMP), _CLAMP) if abs(z) >= TINY else 0.0
+        for j in range(width, out.shape[1]):
+            out[i, j] = 0.0

@@ -1,0 +1,114 @@
+"""A segment's rows laid out for the tiles: [panel][coordinate][row], in the order of a tree."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.core.arrays import Floats, Ints32, Singles
+from nearkin.core.jit import inline, kernel
+from nearkin.core.neighbors.frame import Frame, place
+from nearkin.core.neighbors.target import BYTE_REACH, PANEL
+from nearkin.core.neighbors.tile import prefetch
+from nearkin.core.neighbors.tree import AFTER, FIRST, STOP, Tree, grow_tree
+
+
+class Pack(NamedTuple):
+    """`norms` holds half of each row's squared length. The last row fills the last panel.
+
+    In a pack of bytes, each 32-bit cell of `panels` holds four unsigned codes, `norms` holds
+    integers, and `error` is the farthest that rounding has moved a row.
+    """
+
+    panels: Singles
+    norms: Singles
+    tree: Tree
+    error: float
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in (self.panels, self.norms, *self.tree))
+
+
+def pack_floats(frame: Frame, points: Floats) -> Pack:
+    placed = place(frame, points, frame.width)
+    pack = _empty(-(-len(points) // PANEL), frame.width, grow_tree(placed))
+    _fill_floats(placed, pack)
+    return pack
+
+
+def pack_bytes(frame: Frame, floats: Pack) -> Pack:
+    pack = _empty(len(floats.panels), frame.padded_width // 4, floats.tree)
+    words, norms = pack.panels.view(np.int32), pack.norms.view(np.int32)
+    error = _fill_bytes(floats.panels, frame.grid_origin, frame.grid_step, words, norms)
+    return pack._replace(error=error)
+
+
+def _empty(n_panels: int, width: int, tree: Tree) -> Pack:
+    return Pack(_aligned(n_panels, width, PANEL), _aligned(n_panels, PANEL), tree, 0.0)
+
+
+def _aligned(*shape: int) -> Singles:
+    """Return zeros that start on a cache line."""
+    size = math.prod(shape)
+    cells = np.zeros(size + 16, np.float32)
+    start = -cells.ctypes.data % 64 // 4
+    return cells[start : start + size].reshape(shape)
+
+
+@inline
+def on_grid(z: float, origin: float, per_step: float) -> float:
+    """Return a coordinate in steps of the byte grid, clamped to it but not yet rounded."""
+    return min(max((np.float64(z) - origin) * per_step, -BYTE_REACH), BYTE_REACH)
+
+
+@kernel
+def _fill_floats(placed: Singles, pack: Pack) -> None:
+    order, nodes, _, boxes = pack.tree
+    width = placed.shape[1]
+    for node in range(len(nodes) - 1, -1, -1):
+        low, high = boxes[node, 0], boxes[node, 1]
+        if nodes[node, AFTER] > node + 1:
+            left, right = boxes[node + 1], boxes[nodes[node + 1, AFTER]]
+            for j in range(width):
+                low[j], high[j] = min(left[0, j], right[0, j]), max(left[1, j], right[1, j])
+            continue
+        low[:width], high[:width] = np.inf, -np.inf
+        for panel in range(nodes[node, FIRST], nodes[node, STOP]):
+            cells, norms = pack.panels[panel], pack.norms[panel]
+            for lane in range(PANEL):
+                coming = order[min(panel * PANEL + lane + 4, len(order) - 1)]
+                for j in range(0, min(width, 256), 16):
+                    prefetch(placed, np.int64(coming) * width + j)
+                row = placed[order[min(panel * PANEL + lane, len(order) - 1)]]
+                for j in range(width):
+                    low[j], high[j] = min(low[j], row[j]), max(high[j], row[j])
+                for j in range(width):
+                    cells[j, lane] = row[j]
+            squares = np.zeros(PANEL)
+            for j in range(width):
+                for lane in range(PANEL):
+                    squares[lane] += np.float64(cells[j, lane]) ** 2
+            for lane in range(PANEL):
+                norms[lane] = squares[lane] / 2
+
+
+@kernel
+def _fill_bytes(
+    panels: Singles, origin: Singles, step: float, words: Ints32, norms: Ints32
+) -> float:
+    worst = 0.0
+    for panel in range(len(panels)):
+        squares, errors = np.zeros(PANEL), np.zeros(PANEL)
+        for j in range(panels.shape[1]):
+            cells, out, shift = panels[panel, j], words[panel, j // 4], 8 * (j % 4)
+            for lane in range(PANEL):
+                exact = on_grid(cells[lane], origin[j], 1 / step)
+                code = np.rint(exact)
+                squares[lane] += code * code
+                errors[lane] += (exact - code) ** 2
+                out[lane] |= np.int32(code + (BYTE_REACH + 1)) << shift
+        for lane in range(PANEL):
+            norms[panel, lane] = np.int32(squares[lane] / 2)
+            worst = max(worst, errors[lane])
+    return math.sqrt(worst) * step

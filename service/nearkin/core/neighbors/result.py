@@ -1,0 +1,126 @@
+"""The neighbors of some queries, with every tie, in memory that does not grow with the ties."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.core.arrays import Bools, Floats, Ints
+from nearkin.core.jit import helper, inline, kernel
+
+TIE_TOLERANCE = 1e-10
+# The position of an entry that stands for many rows.
+TALLY = 2**62
+# Rows at one distance that are listed before the rest is tallied, unless k is more.
+LISTED_TIES = 64
+
+_RUN = 16
+
+
+class Neighbors(NamedTuple):
+    """Query i has the entries from `starts[i]` up to `stops[i]`, by distance and then position.
+
+    They cover every row within the k-th distance × (1 + TIE_TOLERANCE). At each distance the first
+    k rows or more are listed, each with its target as its value and a count of 1. The rest is in
+    entries at position TALLY: one for each class, or for regression one with the targets' sum.
+    """
+
+    starts: Ints
+    stops: Ints
+    distances: Floats
+    positions: Ints
+    values: Floats
+    counts: Ints
+
+    def pick(self, queries: Ints) -> "Neighbors":
+        return self._replace(starts=self.starts[queries], stops=self.stops[queries])
+
+
+@kernel
+def rank(offsets: Ints, distances: Floats, positions: Ints, k: int) -> Floats:
+    """Sort each query's k or more candidates, and return the distance that its ties lie within."""
+    bounds = np.empty(len(offsets) - 1)
+    spare_distances, spare_positions = np.empty_like(distances), np.empty_like(positions)
+    for i in range(len(bounds)):
+        own = slice(offsets[i], offsets[i + 1])
+        _sort(distances[own], positions[own], spare_distances, spare_positions)
+        bounds[i] = distances[offsets[i] + k - 1] * (1 + TIE_TOLERANCE)
+    return bounds
+
+
+@inline
+def _precedes(distance: float, position: int, other_distance: float, other_position: int) -> bool:
+    return (distance < other_distance) | (
+        (distance == other_distance) & (position < other_position)
+    )
+
+
+@helper
+def _sort(
+    distances: Floats, positions: Ints, spare_distances: Floats, spare_positions: Ints
+) -> None:
+    """A merge sort, which is quick on the many short lists and never slow on a long one."""
+    n = len(distances)
+    for i in range(1, n):
+        distance, position, j = distances[i], positions[i], i
+        while j % _RUN and _precedes(distance, position, distances[j - 1], positions[j - 1]):
+            distances[j], positions[j] = distances[j - 1], positions[j - 1]
+            j -= 1
+        distances[j], positions[j] = distance, position
+    run = _RUN
+    while run < n:
+        for low in range(0, n - run, 2 * run):
+            for i in range(run):
+                spare_distances[i], spare_positions[i] = distances[low + i], positions[low + i]
+            left, right, out, high = 0, low + run, low, min(low + 2 * run, n)
+            while left < run:
+                if right < high and _precedes(
+                    distances[right], positions[right], spare_distances[left], spare_positions[left]
+                ):
+                    distances[out], positions[out] = distances[right], positions[right]
+                    right += 1
+                else:
+                    distances[out], positions[out] = spare_distances[left], spare_positions[left]
+                    left += 1
+                out += 1
+        run *= 2
+
+
+@kernel
+def keep_neighbors(
+    offsets: Ints,
+    distances: Floats,
+    positions: Ints,
+    bounds: Floats,
+    wanted: Bools,
+    targets: Floats,
+    n_classes: int,
+    k: int,
+) -> tuple[Ints, Floats, Ints]:
+    """Cut the `wanted` queries' ranked candidates down to entries, in place.
+
+    Returns the entries' offsets, values and counts. `n_classes` is 0 for regression.
+    """
+    kept = np.zeros_like(offsets)
+    values, counts = np.empty_like(distances), np.ones_like(positions)
+    slots = np.full(max(n_classes, 1), -1)  # The entry of each class's latest tally.
+    end = 0
+    for i in range(len(bounds)):
+        group, previous = end, -1.0
+        for c in range(offsets[i], offsets[i + 1] if wanted[i] else 0):
+            distance, position = distances[c], positions[c]
+            if distance > bounds[i]:
+                break
+            if distance != previous:
+                group, previous = end, distance
+            target = targets[position]
+            if end - group >= max(k, LISTED_TIES):
+                slot = int(target) if n_classes else 0
+                if slots[slot] >= group:
+                    counts[slots[slot]] += 1
+                    values[slots[slot]] += 0.0 if n_classes else target
+                    continue
+                slots[slot], position = end, TALLY
+            distances[end], positions[end], values[end] = distance, position, target
+            end += 1
+        kept[i + 1] = end
+    return kept, values, counts

@@ -1,0 +1,248 @@
+"""The filter: walk a pack with a chunk of queries, and keep the rows that may be neighbors."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.core.arrays import Floats, Ints, Ints32, Singles
+from nearkin.core.jit import helper, inline, kernel
+from nearkin.core.neighbors.bounds import LIMIT, OFFSET, Tier, guess_limit
+from nearkin.core.neighbors.pack import Pack
+from nearkin.core.neighbors.target import PANEL, TILE
+from nearkin.core.neighbors.tile import HEIGHTS, lowest_bit, reach_box, sweep_panels
+from nearkin.core.neighbors.tree import AFTER, DEPTH, FIRST, MAX_DEPTH, STOP, home_of
+
+# Testing a box costs about as much as scanning this many rows.
+_BOX_COST = 24
+
+
+class Sieve(NamedTuple):
+    """What each query has found so far. Every row with a value up to its LIMIT is among them.
+
+    The first axis of each array is the part of the scan, and the second the query. `heap` is a
+    max-heap of the k smallest values. `values` and `positions` list `counts` candidates.
+    """
+
+    terms: Floats
+    heap: Floats
+    values: Floats
+    positions: Ints32
+    counts: Ints
+
+
+class _Lanes(NamedTuple):
+    """The arguments of one `scan` that the loops below it share."""
+
+    start: int
+    queries: Singles
+    gates: Singles
+    ids: Ints
+    sums: Singles
+    masks: Ints
+
+
+def new_sieve(terms: Floats, k: int, capacity: int) -> Sieve:
+    shape = terms.shape[:2]
+    return Sieve(
+        terms,
+        np.full((*shape, k), np.inf),
+        np.empty((*shape, capacity)),
+        np.empty((*shape, capacity), np.int32),
+        np.zeros(shape, np.int64),
+    )
+
+
+@kernel
+def scan(
+    tier: Tier, pack: Pack, start: int, placed: Singles, queries: Singles, sieve: Sieve, part: int
+) -> int:
+    """Scan one of equal parts of `pack`, whose first row is at position `start`.
+
+    `queries` is `placed` in the form that the tier multiplies. Returns how many pairs were summed.
+    """
+    n_queries = len(placed)
+    gates = np.empty(n_queries, np.float32)
+    for i in range(n_queries):
+        gates[i] = _gate(tier, sieve.terms[part, i])
+    sums, masks = np.empty((TILE, PANEL), np.float32), np.empty(TILE, np.int64)
+    lanes = _Lanes(start, queries, gates, np.empty(TILE, np.int64), sums, masks)
+    active = np.empty((MAX_DEPTH, n_queries + 1), np.int64)
+    return _walk(tier, pack, placed, sieve, part, lanes, active, np.zeros((MAX_DEPTH, 2), np.int64))
+
+
+@inline
+def _gate(tier: Tier, terms: Floats) -> float:
+    return float((terms[LIMIT] - terms[OFFSET]) / tier.gain)
+
+
+@helper
+def _walk(
+    tier: Tier,
+    pack: Pack,
+    placed: Singles,
+    sieve: Sieve,
+    part: int,
+    lanes: _Lanes,
+    active: Ints,
+    record: Ints,
+) -> int:
+    """Visit each leaf with the queries that its box, and those above it, do not rule out.
+
+    `active[depth]` lists the queries that reach that depth, and ends with their number.
+    """
+    nodes, n_queries, n_parts = pack.tree.nodes, len(placed), len(sieve.counts)
+    first, stop = len(pack.panels) * part // n_parts, len(pack.panels) * (part + 1) // n_parts
+    homes, pairs = active[-1], 0
+    for i in range(n_queries):
+        homes[i], active[0, i] = home_of(pack.tree, placed[i]), i
+    active[0, -1] = n_queries
+    # Each query's own leaf comes first, for a low limit from the start.
+    i = 0
+    while i < n_queries:
+        end = i + 1
+        while end < n_queries and homes[end] == homes[i]:
+            end += 1
+        low, high = max(first, nodes[homes[i], FIRST]), min(stop, nodes[homes[i], STOP])
+        pairs += _scan_leaf(tier, pack, low, high, active[0, i:end], sieve, part, lanes)
+        i = end
+    node = 0
+    while node < len(nodes):
+        low, high = max(first, nodes[node, FIRST]), min(stop, nodes[node, STOP])
+        depth, count = nodes[node, DEPTH], 0
+        if low < high:
+            count = _reach(tier, pack, node, placed, sieve.terms[part], active, record[depth])
+        if count and nodes[node, AFTER] == node + 1:
+            pairs += _scan_leaf(
+                tier, pack, low, high, active[depth + 1, :count], sieve, part, lanes
+            )
+        node = node + 1 if count else nodes[node, AFTER]
+    return pairs
+
+
+@inline
+def _reach(
+    tier: Tier, pack: Pack, node: int, placed: Singles, terms: Floats, active: Ints, record: Ints
+) -> int:
+    """List the queries that go on into `node`. `record` is the cost and the gain of box tests."""
+    nodes, box, homes = pack.tree.nodes, pack.tree.boxes[node], active[-1]
+    above, below = active[nodes[node, DEPTH]], active[nodes[node, DEPTH] + 1]
+    done = node if nodes[node, AFTER] == node + 1 else -1
+    # Where tests have not paid at this depth, a few go on, in case they start to.
+    tests = record[0] < record[1] + 1000 * _BOX_COST or node % 31 == 0
+    p, count, ruled_out = np.float32(tier.power), 0, 0
+    for a in range(above[-1]):
+        i = above[a]
+        far = tests and reach_box(tier.step, box, placed[i], tier.weights, p) > terms[i, LIMIT]
+        below[count] = i
+        count += (not far) & (homes[i] != done)
+        ruled_out += far
+    if tests:
+        record[0] += above[-1] * _BOX_COST
+        record[1] += ruled_out * (nodes[node, STOP] - nodes[node, FIRST]) * PANEL
+    below[-1] = count
+    return count
+
+
+@helper
+def _scan_leaf(
+    tier: Tier, pack: Pack, first: int, stop: int, who: Ints, sieve: Sieve, part: int, lanes: _Lanes
+) -> int:
+    done, p = 0, np.float32(tier.power)
+    while done < len(who):
+        height = HEIGHTS[tier.step] if len(who) - done > 2 else 1
+        used = min(height, len(who) - done)
+        for t in range(height):
+            lanes.ids[t] = who[done + min(t, used - 1)]
+        panel = first
+        while panel < stop:
+            panel = sweep_panels(
+                *(tier.step, height, pack.panels, pack.norms, panel, stop, lanes.queries),
+                *(lanes.ids, lanes.gates, tier.weights, p, lanes.sums, lanes.masks),
+            )
+            for t in range(used if panel < stop else 0):
+                if lanes.masks[t]:
+                    _collect(tier, pack.tree.order, panel, t, sieve, part, lanes)
+            panel += 1
+        done += used
+    return len(who) * max(stop - first, 0) * PANEL
+
+
+@inline
+def _collect(
+    tier: Tier, order: Ints32, panel: int, t: int, sieve: Sieve, part: int, lanes: _Lanes
+) -> None:
+    """Take in the rows of `panel` that passed the gate of the tile's query `t`."""
+    i, mask = lanes.ids[t], lanes.masks[t]
+    terms, heap = sieve.terms[part, i], sieve.heap[part, i]
+    values, positions, count = (
+        sieve.values[part, i],
+        sieve.positions[part, i],
+        sieve.counts[part, i],
+    )
+    while mask:
+        lane = lowest_bit(mask)
+        mask &= mask - 1
+        value = tier.gain * lanes.sums[t, lane] + terms[OFFSET]
+        if value > terms[LIMIT] or panel * PANEL + lane >= len(order):
+            continue
+        if count == len(values):
+            count = _make_room(terms, heap, values, positions)
+        values[count], positions[count] = value, lanes.start + order[panel * PANEL + lane]
+        count += 1
+        if value < heap[0]:
+            _replace_top(heap, value)
+            guess = guess_limit(tier, terms, heap[0])
+            terms[LIMIT] = guess if guess < terms[LIMIT] else terms[LIMIT]
+    sieve.counts[part, i], lanes.gates[i] = count, _gate(tier, terms)
+
+
+@inline
+def _replace_top(heap: Floats, value: float) -> None:
+    hole, child = 0, 1
+    while child < len(heap):
+        child += child + 1 < len(heap) and heap[child + 1] > heap[child]
+        if heap[child] <= value:
+            break
+        heap[hole] = heap[child]
+        hole, child = child, 2 * child + 1
+    heap[hole] = value
+
+
+@helper
+def _make_room(terms: Floats, heap: Floats, values: Floats, positions: Ints32) -> int:
+    """Drop what the limit has passed. If that is too little, keep k rows and lower the limit."""
+    k, top, count, below_top = len(heap), heap[0], 0, 0
+    for c in range(len(values)):
+        values[count], positions[count] = values[c], positions[c]
+        below_top += values[c] < top
+        count += values[c] <= max(terms[LIMIT], top)
+    if count < len(values) - (len(values) - k) // 4:
+        return count
+    kept, at_top = 0, k - below_top
+    for c in range(count):
+        if values[c] < top or (values[c] == top and at_top > 0):
+            at_top -= values[c] == top
+            values[kept], positions[kept] = values[c], positions[c]
+            kept += 1
+        else:
+            terms[LIMIT] = min(terms[LIMIT], np.nextafter(values[c], -np.inf))
+    return kept
+
+
+@kernel
+def survivors(sieve: Sieve) -> tuple[Ints, Ints]:
+    """Return the candidates that are left: query i has `positions[offsets[i]:offsets[i + 1]]`."""
+    n_parts, n_queries = sieve.counts.shape
+    offsets, positions = (
+        np.zeros(n_queries + 1, np.int64),
+        np.empty(sieve.counts.sum() + 1, np.int64),
+    )
+    count = 0
+    for i in range(n_queries):
+        for part in range(n_parts):
+            limit = max(sieve.terms[part, i, LIMIT], sieve.heap[part, i, 0])
+            for c in range(sieve.counts[part, i]):
+                positions[count] = sieve.positions[part, i, c]
+                count += sieve.values[part, i, c] <= limit
+        offsets[i + 1] = count
+    return offsets, positions[:count]

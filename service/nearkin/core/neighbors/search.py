@@ -1,0 +1,161 @@
+"""Finding the neighbors of queries.
+
+A filter keeps the rows whose value is near the k-th smallest, and those are settled exactly. The
+k-th exact distance then shows whether the filter's limit was high enough to have kept every
+neighbor. The few queries for which it was not go round again, more carefully.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearkin.core.arrays import Bools, Floats, Ints
+from nearkin.core.neighbors.bounds import Tier, check_limits, start_terms
+from nearkin.core.neighbors.exact import settle
+from nearkin.core.neighbors.frame import place
+from nearkin.core.neighbors.index import Index
+from nearkin.core.neighbors.result import Neighbors, keep_neighbors, rank
+from nearkin.core.neighbors.scan import new_sieve, scan, survivors
+from nearkin.core.neighbors.schedule import Schedule, schedule
+from nearkin.core.neighbors.steps import BYTES, POWER
+from nearkin.core.neighbors.tiering import BATCH, choose_tier, is_untried, judge_tier
+from nearkin.core.work import Work
+from nearkin.errors import InvalidInputError
+
+Visit = Callable[[Ints, Neighbors], None]
+
+# Candidates that a chunk has room for, which bounds its memory at some 50 bytes each.
+_CHUNK_CANDIDATES = 2**20
+# Coordinate pairs in a chunk: about a second at most, so that a search can be cancelled.
+_CHUNK_PRODUCTS = 2**35
+# Coordinates of a chunk's queries, which should stay in the L2 cache beside a leaf.
+_CHUNK_CELLS = 2**17
+_MAX_CHUNK = 2048
+# From this many cells in the table, a lone query is worth sharing among threads.
+_SHARED_CELLS = 2**22
+_TRIAL_QUERIES = 12
+
+
+def search(index: Index, queries: Floats, k: int, work: Work, visit: Visit) -> None:
+    """Call `visit(indices of some queries, their neighbors)` until every query has had its turn.
+
+    The calls come from several threads and in no fixed order. `k` is at most `index.n_rows`.
+    """
+    tier = choose_tier(index, len(queries))
+    if len(queries) < BATCH * work.threads:
+        is_shared = index.frame.width > 8 and index.n_rows * index.frame.width >= _SHARED_CELLS
+        parts = work if is_shared else Work(watch=work.watch)
+        _Search(index, queries, None, k, parts, visit).run(tier, np.arange(len(queries)))
+        return
+    tree = max(index.packs(tier.step, work), key=lambda pack: len(pack.panels)).tree
+    plan = schedule(index.frame, tree, queries, work.aside())
+    run = _Search(index, queries, plan, k, Work(watch=work.watch), visit).run
+    groups = np.arange(len(plan.cuts) - 1)
+    while is_untried(index, tier) and len(groups) > 8 * _TRIAL_QUERIES:
+        trial = np.linspace(0, len(groups) - 1, _TRIAL_QUERIES).astype(np.int64)
+        run(tier, groups[trial])
+        groups, tier = np.delete(groups, trial), choose_tier(index, len(groups))
+    size = _chunk_size(index, tier, _capacity(tier, k))
+    rounds = -(-len(groups) // (size * work.threads))
+    chunks = np.array_split(groups, min(rounds * work.threads, len(groups)))
+    work.map(lambda chunk: run(choose_tier(index, len(chunk)), chunk), chunks)
+
+
+def _capacity(tier: Tier, k: int) -> int:
+    return 4 * k + 1024 if tier.step == BYTES else 2 * k + 256
+
+
+def _chunk_size(index: Index, tier: Tier, capacity: int) -> int:
+    width = index.frame.width
+    # With few columns the tree leaves few rows to scan.
+    products = min(index.n_rows, 2**width * 64) * width * (20 if tier.step == POWER else 1)
+    cells = _CHUNK_CELLS * (4 if tier.step == BYTES else 1)
+    room = min(_MAX_CHUNK, max(cells // width, 48), max(_CHUNK_PRODUCTS // products, 24))
+    return max(1, min(room, _CHUNK_CANDIDATES // capacity))
+
+
+@dataclass(frozen=True)
+class _Search:
+    """`plan` groups equal queries; without one, each query is its own group."""
+
+    index: Index
+    queries: Floats
+    plan: Schedule | None
+    k: int
+    work: Work
+    visit: Visit
+
+    def run(self, tier: Tier, groups: Ints) -> None:
+        bounds = np.full(len(groups), np.inf)
+        proven = self._attempt(tier, groups, bounds, _capacity(tier, self.k), judged=True)
+        if proven.all():
+            return
+        precise = self.index.tiers[-1]
+        # The last attempt keeps every row that the known bound allows, so it cannot fail.
+        for tier, capacity in (
+            (precise, 8 * self.k + 4096),
+            (precise._replace(leeway=np.inf), self.index.n_rows + 1),
+        ):
+            groups, bounds = groups[~proven], bounds[~proven]
+            proven = np.zeros(len(groups), np.bool_)
+            size = _chunk_size(self.index, tier, capacity)
+            for start in range(0, len(groups), size):
+                self.work.check()
+                own = slice(start, start + size)
+                proven[own] = self._attempt(tier, groups[own], bounds[own], capacity)
+        assert proven.all()
+
+    def _attempt(
+        self, tier: Tier, groups: Ints, bounds: Floats, capacity: int, judged: bool = False
+    ) -> Bools:
+        """Visit the groups whose neighbors are proven, and return which. Tightens `bounds`."""
+        index, k = self.index, self.k
+        queries = self.queries[self.plan.leaders(groups) if self.plan else groups]
+        terms, offsets, positions, n_pairs = self._filter(tier, queries, bounds, capacity)
+        distances = np.empty(len(positions))
+        for i, start in enumerate(index.starts[:-1]):
+            settle(index.metric, index.points(i), start, queries, offsets, positions, distances)
+        np.minimum(bounds, rank(offsets, distances, positions, k), out=bounds)
+        proven = check_limits(tier, terms, bounds)
+        found = proven.nonzero()[0]
+        if judged and len(index.tiers) > 1:
+            n_extra, n_failed = len(positions) - k * len(groups), len(groups) - len(found)
+            judge_tier(index, tier, len(groups), n_pairs, n_extra, n_failed)
+        if not len(found):
+            return proven
+        if bounds[found].max() == np.inf:
+            raise InvalidInputError(
+                "A distance is beyond the range of float64 (1.8e308); use smaller units, smaller "
+                "weights or `scaling`."
+            )
+        kept, values, counts = keep_neighbors(
+            offsets, distances, positions, bounds, proven, index.targets, index.n_classes, k
+        )
+        members, group = self.plan.members(groups[found]) if self.plan else (groups[found], None)
+        found = found if group is None else found[group]
+        self.visit(
+            members, Neighbors(kept[found], kept[1:][found], distances, positions, values, counts)
+        )
+        return proven
+
+    def _filter(
+        self, tier: Tier, queries: Floats, bounds: Floats, capacity: int
+    ) -> tuple[Floats, Ints, Ints, int]:
+        """Return the queries' final terms, their candidates, and the number of pairs summed."""
+        index, n_parts = self.index, self.work.threads
+        packs = index.packs(tier.step, self.work)
+        placed = place(index.frame, queries, index.frame.padded_width)
+        error = max(pack.error for pack in packs)
+        terms, codes = start_terms(tier, placed, index.slack(queries), bounds, error, n_parts)
+        sieve = new_sieve(terms, self.k, min(capacity, index.n_rows + 1))
+        operands = codes if tier.step == BYTES else placed
+
+        def scan_part(part: int) -> int:
+            return sum(
+                scan(tier, pack, start, placed, operands, sieve, part)
+                for pack, start in zip(packs, index.starts, strict=False)
+            )
+
+        n_pairs = sum(self.work.map(scan_part, range(n_parts))) if n_parts > 1 else scan_part(0)
+        return (terms, *survivors(sieve), n_pairs)

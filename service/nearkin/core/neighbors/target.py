@@ -1,0 +1,28 @@
+"""The vector registers of the CPU that numba compiles for, and the tile shapes that fill them."""
+
+from numba.core.registry import cpu_target
+
+_TRIPLE, _, _FLAGS = cpu_target.target_context.codegen().magic_tuple()
+_FEATURES = {flag[1:] for flag in _FLAGS.split(",") if flag.startswith("+")}
+_IS_X86 = _TRIPLE.startswith("x86")
+
+# float32 values in one register.
+LANES = 16 if "avx512bw" in _FEATURES else 8 if "avx2" in _FEATURES else 4
+# Rows in one panel, and queries in one tile: their sums take three quarters of the registers.
+PANEL = 64 if LANES == 16 else 16
+TILE = 3 if _IS_X86 and LANES == 4 else 6
+# Boxes and queries are padded to a multiple of this many coordinates.
+BOX_LANES = 8
+
+# How bytes are multiplied: "vnni" in one instruction; "pairs" through 16-bit sums, which leaves
+# room for 7-bit codes only; "plain" in whatever way the compiler finds, which is no gain.
+BYTE_PRODUCT = (
+    "plain"
+    if LANES == 4
+    else "vnni"
+    if ("avx512vnni" if LANES == 16 else "avxvnni") in _FEATURES
+    else "pairs"
+)
+BYTE_TILE = 4 if BYTE_PRODUCT == "pairs" else TILE
+# Codes run from −BYTE_REACH to BYTE_REACH.
+BYTE_REACH = 63 if BYTE_PRODUCT == "pairs" else 127

@@ -1,0 +1,129 @@
+"""A k-d tree over panels, whose boxes let a search pass over rows that cannot be near."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.core.arrays import Ints32, Singles
+from nearkin.core.jit import helper, inline, kernel
+from nearkin.core.neighbors.target import BOX_LANES, PANEL
+
+# The fields of a node: its panels, the first node after its subtree, and how it is split.
+FIRST, STOP, AFTER, DEPTH, AXIS = range(5)
+MAX_DEPTH = 40
+
+_SAMPLED = 48
+
+
+class Tree(NamedTuple):
+    """Nodes are in preorder, so a left child follows its parent and a leaf is `AFTER` itself + 1.
+
+    `order` is the row in each lane of each panel. `boxes` is (n_nodes, 2, padded width).
+    """
+
+    order: Ints32
+    nodes: Ints32
+    cuts: Singles
+    boxes: Singles
+
+
+def grow_tree(placed: Singles) -> Tree:
+    n_rows, width = placed.shape
+    # Few columns prune well, and want small leaves. Others want leaves that stay in the L2 cache.
+    leaf_rows = 64 if width <= 4 else 128 if width <= 8 else min(512, 65_536 // width)
+    leaf_panels = max(1, leaf_rows // PANEL)
+    n_leaves = -(-n_rows // (leaf_panels * PANEL))
+    tree = Tree(
+        np.arange(n_rows, dtype=np.int32),
+        np.zeros((2 * n_leaves - 1, 5), np.int32),
+        np.zeros(2 * n_leaves - 1, np.float32),
+        np.zeros((2 * n_leaves - 1, 2, -(-width // BOX_LANES) * BOX_LANES), np.float32),
+    )
+    _split(placed, leaf_panels, tree.order, tree.nodes, tree.cuts)
+    return tree
+
+
+@inline
+def home_of(tree: Tree, query: Singles) -> int:
+    """Return the leaf whose cell holds `query`."""
+    node = 0
+    while tree.nodes[node, AFTER] > node + 1:
+        right = tree.nodes[node + 1, AFTER]
+        node = node + 1 if query[tree.nodes[node, AXIS]] < tree.cuts[node] else right
+    return node
+
+
+@kernel
+def _split(placed: Singles, leaf_panels: int, order: Ints32, nodes: Ints32, cuts: Singles) -> None:
+    n_rows = len(placed)
+    keys = np.empty(n_rows, np.float32)
+    moments = np.empty((2, placed.shape[1]), np.float32)
+    nodes[0, STOP], nodes[0, AFTER] = -(-n_rows // PANEL), len(nodes)
+    for node in range(len(nodes)):
+        n_leaves = (nodes[node, AFTER] - node + 1) // 2
+        if n_leaves == 1:
+            continue
+        first, stop = nodes[node, FIRST], nodes[node, STOP]
+        middle = first + n_leaves // 2 * leaf_panels
+        rows = order[first * PANEL : min(stop * PANEL, n_rows)]
+        axis = _widest(placed, rows, moments)
+        for i in range(len(rows)):
+            keys[i] = placed[rows[i], axis]
+        rank = (middle - first) * PANEL
+        _select(keys[: len(rows)], rows, rank)
+        nodes[node, AXIS], cuts[node] = axis, keys[rank]
+        left, right = node + 1, node + n_leaves // 2 * 2
+        nodes[left, FIRST], nodes[left, STOP], nodes[left, AFTER] = first, middle, right
+        nodes[right, FIRST], nodes[right, STOP] = middle, stop
+        nodes[right, AFTER] = nodes[node, AFTER]
+        nodes[left, DEPTH] = nodes[right, DEPTH] = nodes[node, DEPTH] + 1
+
+
+@helper
+def _widest(placed: Singles, rows: Ints32, moments: Singles) -> int:
+    """Return the column with the largest mean absolute deviation in a sample of `rows`."""
+    width, count = placed.shape[1], min(len(rows), _SAMPLED)
+    for j in range(width):
+        moments[0, j] = moments[1, j] = 0
+    for s in range(count):
+        row = placed[rows[s * len(rows) // count]]
+        for j in range(width):
+            moments[0, j] += row[j]
+    for s in range(count):
+        row = placed[rows[s * len(rows) // count]]
+        for j in range(width):
+            moments[1, j] += abs(row[j] * np.float32(count) - moments[0, j])
+    axis = 0
+    for j in range(width):
+        axis = j if moments[1, j] > moments[1, axis] else axis
+    return axis
+
+
+@helper
+def _select(keys: Singles, rows: Ints32, rank: int) -> None:
+    """Reorder both so that `keys[rank]` has no greater key before it and no smaller one after."""
+    low, high, draw = 0, len(keys), 1
+    while high - low > 1:
+        draw = draw * 48_271 % 2_147_483_647
+        pivot = keys[low + draw % (high - low)]
+        below = _move_below(keys, rows, low, high, pivot)
+        if rank < below:
+            high = below
+        elif below > low:
+            low = below
+        else:
+            low = _move_below(keys, rows, low, high, np.nextafter(pivot, np.float32(np.inf)))
+            if rank < low:
+                return
+
+
+@inline
+def _move_below(keys: Singles, rows: Ints32, low: int, high: int, pivot: np.float32) -> int:
+    """Move the keys below `pivot` to the front, without a branch, and return where they end."""
+    end = low
+    for i in range(low, high):
+        key, row = keys[i], rows[i]
+        keys[i], rows[i] = keys[end], rows[end]
+        keys[end], rows[end] = key, row
+        end += key < pivot
+    return end

@@ -1,0 +1,68 @@
+"""Which rows are tested. The random splits are scikit-learn's, so that a notebook gets the same."""
+
+import math
+
+import numpy as np
+
+from nearkin.core.arrays import Ints
+from nearkin.errors import InvalidInputError
+
+
+def holdout(
+    n_rows: int, labels: Ints | None, fraction: float, seed: int, stratify: bool | None
+) -> list[Ints]:
+    """Return the one fold of ascending test positions. `labels` is None for regression."""
+    from sklearn.model_selection import train_test_split
+
+    n_test = math.ceil(fraction * n_rows)
+    if n_test >= n_rows:
+        raise InvalidInputError(
+            f"A `test_fraction` of {fraction:g} tests all {n_rows} rows and leaves none for "
+            "training; use a smaller one."
+        )
+    obstacle = _obstacle(labels, 2)
+    if labels is not None and not obstacle and labels.max() >= min(n_test, n_rows - n_test):
+        obstacle = f"one part has fewer rows than the {labels.max() + 1} classes"
+    strata = labels if _stratified(stratify, obstacle) else None
+    _, test = train_test_split(
+        np.arange(n_rows), test_size=fraction, random_state=seed, stratify=strata
+    )
+    return [np.sort(test)]
+
+
+def kfold(
+    n_rows: int,
+    labels: Ints | None,
+    groups: Ints | None,
+    folds: int,
+    seed: int,
+    stratify: bool | None,
+) -> list[Ints]:
+    """Return each fold's ascending test positions. `groups` are numbered from 0, without gaps."""
+    from sklearn import model_selection as selection
+
+    n_units, units = (n_rows, "rows") if groups is None else (int(groups.max()) + 1, "groups")
+    if folds > n_units:
+        raise InvalidInputError(
+            f"`folds` is {folds} but there are only {n_units} {units}; use no more folds than that."
+        )
+    stratified = _stratified(stratify, _obstacle(labels, folds))
+    if groups is None:
+        kind = selection.StratifiedKFold if stratified else selection.KFold
+    else:
+        kind = selection.StratifiedGroupKFold if stratified else selection.GroupKFold
+    splits = kind(folds, shuffle=True, random_state=seed).split(np.empty(n_rows), labels, groups)
+    return [np.sort(test) for _, test in splits if len(test)]
+
+
+def _obstacle(labels: Ints | None, least: int) -> str | None:
+    if labels is None:
+        return "the target is a number, with no classes"
+    smallest = np.bincount(labels).min()
+    return f"a class has only {smallest} of the {least} rows needed" if smallest < least else None
+
+
+def _stratified(wanted: bool | None, obstacle: str | None) -> bool:
+    if wanted and obstacle:
+        raise InvalidInputError(f"`stratify` is true but {obstacle}; leave it out or send false.")
+    return wanted is not False and not obstacle

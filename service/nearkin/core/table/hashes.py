@@ -1,0 +1,36 @@
+"""64-bit hashes of rows, for finding repeats."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nearkin.core.arrays import Floats, Hashes
+from nearkin.core.jit import kernel
+
+
+@kernel
+def hash_numbers(numbers: Floats) -> Hashes:
+    """Return a hash of each row. 0 and −0 hash alike, and so do all missing cells."""
+    hashes = np.empty(len(numbers), np.uint64)
+    for i in range(len(numbers)):
+        total = np.uint64(0)
+        for j in range(numbers.shape[1]):
+            x = numbers[i, j] + 0.0
+            bits = np.float64(x if x == x else np.inf).view(np.uint64)
+            bits = (bits ^ (bits >> np.uint64(32))) + np.uint64(j + 1) * np.uint64(
+                0x9E3779B97F4A7C15
+            )
+            bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+            bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+            total += bits ^ (bits >> np.uint64(31))
+        hashes[i] = total
+    return hashes
+
+
+def hash_cells(cells: pa.Array) -> Hashes:
+    """Return a hash of each cell, comparable within this process only."""
+    if pa.types.is_floating(cells.type):
+        return hash_numbers(np.array(cells, np.float64).reshape(-1, 1))
+    coded = pc.dictionary_encode(cells, null_encoding="encode")
+    distinct = np.array([hash(repr(value)) for value in coded.dictionary.to_pylist()], np.int64)
+    return np.asarray(distinct.view(np.uint64)[coded.indices.to_numpy()])

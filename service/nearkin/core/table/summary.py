@@ -1,0 +1,84 @@
+"""Statistics of number columns that merge, so that an append reads only its own rows."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearkin.core.arrays import Floats, Ints
+from nearkin.core.jit import kernel
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """For each coordinate, over the cells that are not missing. With none, every figure is 0.
+
+    The mean is kept as its `rise` above `low`, which stays accurate at a large offset.
+    """
+
+    count: Ints
+    low: Floats
+    high: Floats
+    rise: Floats
+    deviation: Floats
+
+    @property
+    def mean(self) -> Floats:
+        return self.low + self.rise
+
+
+def summarize(numbers: Floats) -> Summary:
+    return Summary(*_moments(numbers))
+
+
+def merge_summaries(parts: Sequence[Summary]) -> Summary:
+    if len(parts) == 1:
+        return parts[0]
+    counts, lows, highs, rises, deviations = (
+        np.array([getattr(part, name) for part in parts])
+        for name in ("count", "low", "high", "rise", "deviation")
+    )
+    count = counts.sum(axis=0)
+    low = np.where(count > 0, lows.min(axis=0, where=counts > 0, initial=np.inf), 0)
+    high = np.where(count > 0, highs.max(axis=0, where=counts > 0, initial=-np.inf), 0)
+    shares = counts / np.maximum(count, 1)
+    # In units of the range, squares neither overflow nor vanish.
+    unit = np.where(high > low, high - low, 1)
+    rises = np.where(counts > 0, lows - low + rises, 0) / unit
+    rise = (shares * rises).sum(axis=0)
+    variance = (shares * ((deviations / unit) ** 2 + (rises - rise) ** 2)).sum(axis=0)
+    return Summary(count, low, high, rise * unit, np.sqrt(variance) * unit)
+
+
+@kernel
+def _moments(numbers: Floats) -> tuple[Ints, Floats, Floats, Floats, Floats]:
+    n_rows, width = numbers.shape
+    count = np.zeros(width, np.int64)
+    low, high = np.full(width, np.inf), np.full(width, -np.inf)
+    for i in range(n_rows):
+        for j in range(width):
+            x = numbers[i, j]
+            count[j] += x == x
+            low[j] = x if x < low[j] else low[j]
+            high[j] = x if x > high[j] else high[j]
+    shrink, rise, deviation = np.zeros(width), np.zeros(width), np.zeros(width)
+    for j in range(width):
+        if count[j] == 0:
+            low[j] = high[j] = 0.0
+        # A power of two, so that rescaling is exact.
+        shrink[j] = math.ldexp(1.0, -max(math.frexp(high[j] - low[j])[1], -1000))
+    for i in range(n_rows):
+        for j in range(width):
+            x = (numbers[i, j] - low[j]) * shrink[j]
+            rise[j] += x if x == x else 0.0
+    for j in range(width):
+        rise[j] /= max(count[j], 1)
+    for i in range(n_rows):
+        for j in range(width):
+            x = (numbers[i, j] - low[j]) * shrink[j] - rise[j]
+            deviation[j] += x * x if x == x else 0.0
+    for j in range(width):
+        rise[j] /= shrink[j]
+        deviation[j] = math.sqrt(deviation[j] / max(count[j], 1)) / shrink[j]
+    return count, low, high, rise, deviation

@@ -155,3 +155,16 @@ def test_a_repeated_name_or_an_infinity_is_refused():
 def test_a_pandas_index_is_no_feature():
     table = table_of([1, 2]).append_column("__index_level_0__", [[5, 9]])
     assert [column.name for column in load(parquet(table), format="parquet")[0].features] == ["x"]
+
+
+def test_parquet_columns_with_nested_fields_and_dotted_names_stay_apart():
+    table = pa.table({"s": [{"a": 1, "b": "p"}], "s.a": [2.5], "y": ["q"]})
+    assert load(parquet(table), format="parquet")[1] == table.to_pylist()
+
+
+@pytest.mark.parametrize("values", [pa.nulls(2, pa.string()), pa.nulls(2, pa.list_(pa.int8()))])
+def test_a_column_without_values_is_ignored_and_is_no_target(values):
+    data = parquet(table_of(values).append_column("n", [[1, 2]]))
+    assert "no values" in load(data, format="parquet")[2]["ignore_inferred"]
+    with pytest.raises(InvalidInputError, match="No row has a value"):
+        load(data, Roles("x"), format="parquet")

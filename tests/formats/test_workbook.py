@@ -96,9 +96,34 @@ def test_one_far_cell_is_refused_but_far_formatting_is_not():
     assert load_sheet(GRID, format_far)[1] == ROWS
 
 
+def raw_workbook(rows, strings=""):
+    """Return a workbook from the XML of its rows and its shared strings."""
+    parts = {
+        "xl/worksheets/sheet1.xml": f"<worksheet><sheetData>{rows}</sheetData></worksheet>",
+        "xl/sharedStrings.xml": f"<sst>{strings}</sst>",
+    }
+    sink = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(workbook([]))) as old, zipfile.ZipFile(sink, "w") as new:
+        for name, content in ({n: old.read(n) for n in old.namelist()} | parts).items():
+            new.writestr(name, content)
+    return sink.getvalue()
+
+
 def test_a_long_shared_string_is_not_expanded():
-    data = workbook([["x", "y"], *[["x" * 30_000, 1]] * 2000])
+    def repeated(text):
+        rows = [f'<row><c t="s"><v>{n}</v></c><c t="s"><v>1</v></c></row>' for n in (0, 2)]
+        strings = "".join(f"<si><t>{each}</t></si>" for each in ("x", "y", text))
+        return raw_workbook(rows[0] + rows[1] * 2000, strings)
+
+    assert load(repeated("short"), limits=TIGHT, format="xlsx")[1][-1] == {"x": "short", "y": "y"}
     with pytest.raises(TooLargeError):
+        load(repeated("x" * 30_000), limits=TIGHT, format="xlsx")
+
+
+def test_a_far_cell_without_an_address_is_refused():
+    cell = "<c><v>1</v></c>"
+    data = raw_workbook(f'<row>{cell}</row><row r="90000">{"<c/>" * 99}{cell}</row>')
+    with pytest.raises(TooLargeError, match="row 90,000 and column 100"):
         load(data, limits=TIGHT, format="xlsx")
 
 

@@ -84,7 +84,7 @@ def _decoded(values: pa.ChunkedArray) -> pa.ChunkedArray:
         if not values.num_chunks:
             return pa.chunked_array([], pa.null())
         levels = [
-            _decoded(pa.chunked_array([chunk.dictionary])).chunk(0) for chunk in values.chunks
+            _decoded(pa.chunked_array([c.dictionary])).combine_chunks() for c in values.chunks
         ]
         return pa.chunked_array(map(pc.take, levels, (chunk.indices for chunk in values.chunks)))
     if (types.is_list_view(dtype) or types.is_large_list_view(dtype)) and values.num_chunks:

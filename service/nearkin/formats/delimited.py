@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from nearkin.core.ingest import Cells
-from nearkin.core.ingest.cells import blank_out, is_string
+from nearkin.core.ingest.cells import blank_out, is_nothing, is_string
 from nearkin.core.ingest.numeric import first_fraction
 from nearkin.core.ingest.spelling import MISSING, parse_numbers
 from nearkin.errors import InvalidInputError, quote
@@ -24,7 +24,7 @@ from nearkin.formats.text import as_utf8, count_bytes, line_at
 # From this size on, columns of fractions are parsed straight to float64, which takes about a
 # third of the memory of their text.
 EARLY_NUMBERS_BYTES = 1 << 22
-_BLOCK_BYTES = 1 << 24
+_BLOCK_BYTES = 1 << 22
 _MISSING = [
     "".join(letters)
     for word in MISSING
@@ -166,7 +166,7 @@ def _ragged_error(rows: _Rows, row: csv.InvalidRow) -> InvalidInputError:
 def _empty_as_null(values: pa.ChunkedArray) -> pa.ChunkedArray:
     if not is_string(values.type):
         return values
-    return blank_out(values, pc.equal(pc.binary_length(values), 0))
+    return blank_out(values, is_nothing(values))
 
 
 def _locate(first_line: int, columns: list[pa.ChunkedArray], blank: list[int], row: int) -> str:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin.core.ingest import Cells, RawColumn
-from nearkin.core.ingest.cells import Locate, is_string
+from nearkin.core.ingest.cells import Locate, is_nothing, is_string
 from nearkin.core.ingest.names import check_names
 from nearkin.core.notices import Notice
 from nearkin.errors import InvalidInputError, quote
@@ -102,7 +102,7 @@ def _header_notices(header: Sequence[str]) -> list[Notice]:
 def _blank(values: pa.ChunkedArray) -> pa.ChunkedArray:
     if not is_string(values.type):
         return pc.is_null(values)
-    spaces = pc.or_(pc.utf8_is_space(values), pc.equal(pc.binary_length(values), 0))
+    spaces = pc.or_(pc.utf8_is_space(values), is_nothing(values))
     return pc.fill_null(spaces, True)
 
 

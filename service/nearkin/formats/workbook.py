@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin.core.ingest import Cells
-from nearkin.core.ingest.cells import blank_out
+from nearkin.core.ingest.cells import blank_out, is_nothing
 from nearkin.core.ingest.spelling import all_match, parse_numbers
 from nearkin.core.notices import Notice
 from nearkin.errors import InvalidInputError, ServiceError, listing, quote
@@ -80,7 +80,7 @@ def _load(data: bytes, name: str) -> tuple[list[pa.Array], list[Notice]]:
 
 def _exact(text: pa.Array, numbers: pa.Array) -> pa.Array:
     """Restore the digits that the library drops when it writes a number as text."""
-    text = blank_out(text, pc.equal(text, ""))
+    text = blank_out(text, is_nothing(text))
     rounded = pc.and_(pc.not_equal(parse_numbers(text, ".")[0], numbers), pc.is_finite(numbers))
     return pc.if_else(pc.fill_null(rounded, False), numbers.cast(text.type), text)
 

@@ -23,7 +23,9 @@ _MAX_INDEX_BYTES = 1 << 24
 # What a cell takes in the library's grid, then as text and as a number.
 _CELL_BYTES = 128
 _FILLED = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]+)(\d+)["'][^<>]*+(?<!/)>(?!</)""")
-_CELL = re.compile(rb"<(?:\w+:)?c[\s>]")
+_CELL = re.compile(rb"<(?:\w+:)?c[\s/>]")
+_UNPLACED = re.compile(rb"<(?:\w+:)?c(?![^<>]*\sr\s*=)[\s/>]")
+_ROW = re.compile(rb"""<(?:\w+:)?row\b(?:[^<>]*?\sr\s*=\s*["'](\d+))?""")
 _SHARED = re.compile(rb"""\st\s*=\s*["']s["'][^<>]*+>\s*<(?:\w+:)?v>(\d{1,18})<""")
 _STRING_END = re.compile(rb"</(?:\w+:)?si\s*>|<(?:\w+:)?si\s*/>")
 _DOUBTS = {
@@ -111,10 +113,7 @@ def _measure(archive: ZipFile, path: str, limits: ReadLimits, n_bytes: int) -> l
     n_rows = n_columns = n_cells = 0
     doubts: set[str] = set()
     for piece in _pieces(archive, path):
-        if places := _FILLED.findall(piece):
-            letters, digits = map(set, zip(*places, strict=True))
-            n_rows = max(n_rows, *map(int, digits))
-            n_columns = max(n_columns, *map(_column_number, letters))
+        n_rows, n_columns = _reach(piece, n_rows, n_columns)
         n_cells += len(_CELL.findall(piece))
         n_bytes += 3 * int(lengths.take(list(map(int, _SHARED.findall(piece))), mode="clip").sum())
         doubts.update(code for code, (pattern, _) in _DOUBTS.items() if pattern.search(piece))
@@ -127,6 +126,20 @@ def _measure(archive: ZipFile, path: str, limits: ReadLimits, n_bytes: int) -> l
             f"far from the table: t{str(error)[1:]}"
         ) from None
     return sorted(doubts)
+
+
+def _reach(piece: bytes, n_rows: int, n_columns: int) -> tuple[int, int]:
+    """Return the last row and column in use, given those before `piece`."""
+    if places := _FILLED.findall(piece):
+        letters, digits = map(set, zip(*places, strict=True))
+        n_rows = max(n_rows, *map(int, digits))
+        n_columns = max(n_columns, *map(_column_number, letters))
+    if _UNPLACED.search(piece):  # Cells and rows without an address follow the one before.
+        rows = _ROW.split(piece)
+        for number in rows[1::2]:
+            n_rows = max(n_rows, int(number)) if number else n_rows + 1
+        n_columns = max(n_columns, *(len(_CELL.findall(row)) for row in rows[::2]))
+    return n_rows, n_columns
 
 
 def _string_lengths(archive: ZipFile) -> Ints:

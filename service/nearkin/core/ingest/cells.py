@@ -129,6 +129,11 @@ def blank_out(values: pa.ChunkedArray, mask: pa.ChunkedArray) -> pa.ChunkedArray
     return pc.if_else(mask, pa.scalar(None, values.type), values)
 
 
+def is_nothing(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Return a mask of the empty strings."""
+    return pc.equal(text, pa.scalar("", text.type))  # A scalar without a type is slow to make.
+
+
 def one_array(values: pa.ChunkedArray) -> pa.Array:
     return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
 

@@ -80,7 +80,7 @@ def _from_strings(raw: RawColumn) -> Typed:
     if len(distinct) <= MAX_FREE_LEVELS or 2 * len(distinct) <= count_present(values):
         notices += hints.similar_levels(raw.name, distinct)
         return Typed(Column(raw.name, "category", STRING), values, notices)
-    if pc.mean(pc.count_substring_regex(values, r"[^\s\pZ]+")).as_py() > MIN_TEXT_WORDS:
+    if pc.mean(pc.count_substring_regex(values, f"[^{spelling.SPACES}]+")).as_py() > MIN_TEXT_WORDS:
         message = (
             f"Column {quote(raw.name)} was read as free text; "
             "list it under `ignore` or `category` if it is not."

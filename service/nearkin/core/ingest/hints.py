@@ -64,7 +64,9 @@ def numbers_as_strings(raw: RawColumn, text: pa.Array) -> list[Notice]:
 def similar_levels(name: str, distinct: pa.Array) -> list[Notice]:
     """Warn about two strings that differ only in case, spacing, width or a closing period."""
     plain = pc.utf8_lower(pc.utf8_normalize(distinct, "NFKD"))
-    keys = pc.replace_substring_regex(plain, r"[\s\pZ\p{Cf}\x00]+|\.$", "").dictionary_encode()
+    keys = pc.replace_substring_regex(
+        plain, rf"[{spelling.SPACES}\x00]+|\.$", ""
+    ).dictionary_encode()
     if len(keys.dictionary) == len(distinct):
         return []
     second = first_true(pc.not_equal(keys.indices, pa.arange(0, len(distinct)))) or 0

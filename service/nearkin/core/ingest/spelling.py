@@ -6,14 +6,17 @@ from contextlib import suppress
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearkin.core.ingest.cells import STRING, blank_out, one_array
+from nearkin.core.ingest.cells import STRING, blank_out, is_nothing, one_array
 
 MISSING = ("na", "n/a", "#n/a", "nan", "null", "?")
 UNSIGNED = r"(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 
 _NUMBER = rf"^[+-]?({UNSIGNED}|(?i:inf|infinity))$"
-_UNIT = r"%|\p{Sc}|\)|-|\pZ[\pL°/]{1,8}|[mk]?g|[mck]?m|°[CF]?"
-_FORMATTED = rf"^[-+−(<>~]?\p{{Sc}}?\pZ?-?\p{{Nd}}[\p{{Nd}}.,'’\pZ]*({_UNIT})?$"
+# Plain ranges, since a Unicode class such as \pL takes milliseconds to compile on every call.
+SPACES = r"\s\x{a0}\x{2000}-\x{200b}\x{202f}\x{3000}"
+_CURRENCY = "[$¢£¥₠-₿]"
+_UNIT = rf"%|{_CURRENCY}|\)|-|[{SPACES}][a-zA-Zµ°/]{{1,8}}|[mk]?g|[mck]?m|°[CF]?"
+_FORMATTED = rf"^[-+−(<>~]?{_CURRENCY}? ?-?[\d０-９][\d０-９.．,'’{SPACES}]*({_UNIT})?$"
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
 _DAYS = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?",
@@ -30,7 +33,7 @@ _PROBE_ROWS = 64
 def trimmed(text: pa.ChunkedArray) -> pa.ChunkedArray:
     """Return the cells without surrounding spaces, and null where nothing is left."""
     text = pc.utf8_trim_whitespace(text)
-    return blank_out(text, pc.equal(pc.binary_length(text), 0))
+    return blank_out(text, is_nothing(text))
 
 
 def spells_missing(text: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -45,6 +48,8 @@ def present(text: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def composed(text: pa.ChunkedArray) -> pa.ChunkedArray:
     """Return the cells in Unicode form NFC, so that an accent has one spelling."""
+    if pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+        return text
     if not pc.any(pc.match_substring_regex(text, r"[\pM\x{1100}-\x{11FF}]")).as_py():
         return text
     encoded = one_array(text.cast(STRING)).dictionary_encode()
@@ -85,7 +90,12 @@ def parse_booleans(text: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def zero_padded(text: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.fill_null(pc.match_substring_regex(text, r"^\s*[+-]?0\d"), False)
+    """Return a mask of the numbers that are written with a leading zero, such as 01."""
+    zero, one = pa.scalar("0", text.type), pa.scalar("1", text.type)
+    mask = pc.and_(pc.less(text, one), pc.not_equal(text, zero))  # Far quicker than the pattern.
+    if pc.any(mask).as_py():
+        mask = pc.match_substring_regex(text, r"^\s*[+-]?0\d")
+    return pc.fill_null(mask, False)
 
 
 def all_match(text: pa.ChunkedArray, pattern: str) -> bool:

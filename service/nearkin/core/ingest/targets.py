@@ -18,6 +18,7 @@ from nearkin.core.ingest.cells import (
     is_string,
     one_array,
 )
+from nearkin.core.ingest.ignored import as_text
 from nearkin.core.ingest.levels import read_as, read_strings
 from nearkin.core.notices import Notice, about_rows
 from nearkin.core.table.schema import Task
@@ -134,14 +135,16 @@ def _from_numbers(raw: RawColumn, numbers: pa.ChunkedArray, task: Task | None) -
 
 def _regression(raw: RawColumn, numbers: pa.ChunkedArray) -> Target:
     values = one_array(numeric.as_floats(numbers))
-    if (row := first_true(pc.greater(pc.abs(values), MAX_TARGET))) is not None:
+    if (
+        row := first_true(pc.greater(pc.abs(values), pa.scalar(MAX_TARGET, values.type)))
+    ) is not None:
         raise raw.refuse(row, "but a regression target may be at most 1e150 in size; rescale it")
     return Target(values, "regression", numeric.rounding_notices(raw, numbers))
 
 
 def _strings(raw: RawColumn) -> Target:
     if raw.origin != "spelled":
-        return Target(one_array(raw.values.cast(STRING)), "classification")
+        return Target(as_text(raw.values), "classification")
     labels = one_array(spelling.composed(spelling.trimmed(raw.values)).cast(STRING))
     suspect = spelling.spells_missing(labels)
     if (row := first_true(suspect)) is None:

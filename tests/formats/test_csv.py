@@ -179,3 +179,18 @@ class TestLargeFiles:
         monkeypatch.setattr(delimited, "EARLY_NUMBERS_BYTES", 0)
         with pytest.raises(InvalidInputError, match=f"{cell}'? at line 102"):
             load(f"{self.TEXT}{cell},1,1\n")
+
+
+def test_a_missing_cell_in_a_file_of_one_column_keeps_its_row():
+    [column] = read_file(b'x\n1\n\n2\n""\n\n', FileOptions(), ROOMY).columns
+    assert column.values.to_pylist() == ["1", None, "2", None]
+
+
+def test_a_header_that_was_taken_for_a_title_is_pointed_out():
+    with pytest.raises(InvalidInputError, match="`skip` if the header is not line 2"):
+        load("text,y\n" + "one, two, three,a\n" * 3)
+
+
+def test_a_late_row_of_many_megabytes_is_named_as_the_cause():
+    with pytest.raises(TooLargeError, match="4 MB"):
+        load("x,y\n" + "a,b\n" * 1000 + "a" * 10**7 + ",b\n")

@@ -15,7 +15,7 @@ from nearkin.core.ingest import Cells
 from nearkin.core.ingest.cells import blank_out, is_nothing, is_string
 from nearkin.core.ingest.numeric import first_fraction
 from nearkin.core.ingest.spelling import MISSING, parse_numbers
-from nearkin.errors import InvalidInputError, quote
+from nearkin.errors import InvalidInputError, TooLargeError, quote
 from nearkin.formats.dialect import Layout, find_layout, tidy_quotes
 from nearkin.formats.grid import column_name, grid_cells
 from nearkin.formats.options import FileOptions, ReadLimits
@@ -89,14 +89,20 @@ def _parse(rows: _Rows, early: set[int]) -> tuple[Cells, int]:
     misfits = _Misfits(layout.delimiter)
     try:
         columns = [_empty_as_null(values) for values in _split(rows, early, misfits).columns]
-    except pa.ArrowInvalid:
+    except pa.ArrowInvalid as error:
         if misfits.ragged is not None:
             raise _ragged_error(rows, misfits.ragged) from None
+        if "straddl" in str(error):
+            raise TooLargeError(
+                "A row of the file is over 4 MB long; send it as Parquet."
+            ) from None
         raise
     locate = partial(_locate, layout.first_line, columns, misfits.blank)
     cells = grid_cells(layout.header, columns, locate, rows.options, layout.notices)
     rows.limits.check(n_rows=len(cells))
     advice = "check `delimiter`, `skip` and `header` if the columns were misread"
+    if layout.notices:
+        advice = f"set `skip` if the header is not line {layout.first_line - 1}"
     return replace(cells, advice=advice), len(columns[0])
 
 

@@ -67,7 +67,10 @@ def grid_cells(
     options: FileOptions,
     notices: Sequence[Notice],
 ) -> Cells:
-    """Name the columns, and drop empty rows and the empty columns that have no name."""
+    """Name the columns, and drop empty rows and the empty columns that have no name.
+
+    In a table of one column, which can only hold queries, an empty row is a missing cell.
+    """
     raws = []
     for index, values in enumerate(columns):
         named = header is not None and bool(header[index].strip())
@@ -85,7 +88,7 @@ def grid_cells(
     advice = "rename one, or set `skip` or `header` if that line is not the header"
     check_names([raw.name for raw in raws], advice)
     cells = Cells(tuple(raws), (*notices, *_header_notices(header or [])))
-    return _without_empty_rows(cells) if raws else cells
+    return _without_empty_rows(cells) if len(raws) > 1 else cells
 
 
 def _header_notices(header: Sequence[str]) -> list[Notice]:

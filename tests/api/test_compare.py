@@ -3,12 +3,6 @@ import pytest
 CANCER = {"dataset": "breast_cancer", "k": 9}
 
 
-def post(client, path, **body):
-    reply = client.post(path, json=body)
-    assert reply.is_success, reply.text
-    return reply.json()
-
-
 @pytest.mark.parametrize(
     ("a", "b", "shared", "name"),
     [
@@ -18,9 +12,9 @@ def post(client, path, **body):
 )
 def test_each_side_is_what_evaluate_gives_and_swapping_flips_the_sign(samples, a, b, shared, name):
     shared = shared | {"validation": {"type": "kfold", "seed": 3}}
-    forth = post(samples, "/compare", a=a, b=b, **shared)["differences"]
-    back = post(samples, "/compare", a=b, b=a, **shared)["differences"]
-    metrics = [post(samples, "/evaluate", **side, **shared)["metrics"] for side in (a, b)]
+    forth = samples.ask("/compare", a=a, b=b, **shared)["differences"]
+    back = samples.ask("/compare", a=b, b=a, **shared)["differences"]
+    metrics = [samples.ask("/evaluate", **side, **shared)["metrics"] for side in (a, b)]
     for figure, found in forth.items():
         assert [found["a"], found["b"]] == [side[figure] for side in metrics]
         assert found["difference"] == found["a"] - found["b"]
@@ -31,23 +25,23 @@ def test_each_side_is_what_evaluate_gives_and_swapping_flips_the_sign(samples, a
 
 @pytest.mark.parametrize("dataset", ["two_gaussians", "diabetes"])
 def test_a_model_does_not_differ_from_itself(samples, dataset):
-    reply = post(samples, "/compare", a={"dataset": dataset}, b={"dataset": dataset})
+    reply = samples.ask("/compare", a={"dataset": dataset}, b={"dataset": dataset})
     assert {(d["difference"], d["p_value"]) for d in reply["differences"].values()} == {(0, 1)}
 
 
 def test_scores_that_are_no_probabilities_need_thresholds_for_accuracy(samples):
     a, b = {"y_score": [5, 4, 3, 2]}, {"y_score": [5, 2, 3, 1]}
-    reply = post(samples, "/compare", y_true=[1, 1, 0, 0], a=a, b=b)
+    reply = samples.ask("/compare", y_true=[1, 1, 0, 0], a=a, b=b)
     assert reply["differences"]["roc_auc"]["difference"] == 0.25
     assert reply["differences"]["accuracy"]["a"] is None
     assert "`threshold`" in reply["warnings"][0]["message"]
     cut = {"threshold": 3}
-    reply = post(samples, "/compare", y_true=[1, 1, 0, 0], a=a | cut, b=b | cut)
+    reply = samples.ask("/compare", y_true=[1, 1, 0, 0], a=a | cut, b=b | cut)
     assert reply["differences"]["accuracy"]["difference"] == 0.25
 
 
 def test_without_a_positive_class_only_accuracy_is_compared(samples):
-    reply = post(samples, "/compare", a={"dataset": "iris"}, b={"dataset": "iris", "k": 1})
+    reply = samples.ask("/compare", a={"dataset": "iris"}, b={"dataset": "iris", "k": 1})
     assert reply["differences"]["roc_auc"]["a"] is None
     assert reply["differences"]["accuracy"]["b"] == 0.96
     assert "no_positive_label" in {warning["code"] for warning in reply["warnings"]}
@@ -64,5 +58,4 @@ def test_without_a_positive_class_only_accuracy_is_compared(samples):
     ],
 )
 def test_bad_input_names_its_cause(samples, body, cause):
-    reply = samples.post("/compare", json=body)
-    assert reply.status_code == 422 and cause in reply.json()["detail"]
+    assert cause in samples.refusal("/compare", **body)

@@ -6,9 +6,7 @@ import pytest
 
 
 def curves(client, **body):
-    reply = client.post("/curves", json=body)
-    assert reply.status_code == 200, reply.text
-    return reply.json()["curves"]
+    return client.ask("/curves", **body)["curves"]
 
 
 def test_tied_scores_make_one_point(samples):
@@ -77,8 +75,7 @@ def test_a_class_without_rows_has_null_rates_and_a_warning(samples):
     ],
 )
 def test_bad_input_names_its_cause(samples, body, cause):
-    reply = samples.post("/curves", json=body)
-    assert reply.status_code == 422 and cause in reply.json()["detail"]
+    assert cause in samples.refusal("/curves", **body)
 
 
 def test_the_asah_figures_are_those_of_proc(samples, reference_data):

@@ -8,34 +8,27 @@ from nearkin.operations import sources
 CANCER = {"dataset": "breast_cancer", "k": 9, "scaling": "standard", "positive_label": "malignant"}
 
 
-def post(client, path, **body):
-    reply = client.post(path, json=body)
-    assert reply.is_success, reply.text
-    return reply.json()
-
-
 def codes(reply):
     return {warning["code"] for warning in reply["warnings"]}
 
 
 def test_a_row_is_left_out_by_its_number_and_not_by_its_distance(client):
-    post(client, "/datasets", name="twins", X=[[0], [0], [5]], y=["a", "b", "b"])
-    rows = post(client, "/evaluate", dataset="twins", k=1, include=["rows"])["rows"]
+    client.ask("/datasets", name="twins", X=[[0], [0], [5]], y=["a", "b", "b"])
+    rows = client.ask("/evaluate", dataset="twins", k=1, include=["rows"])["rows"]
     assert [(row["row"], row["predicted"]) for row in rows[:2]] == [(0, "b"), (1, "a")]
 
 
 def test_rows_carry_their_ids(client):
     rows = [{"key": key, "x": x, "y": x / 2} for key, x in zip("pqr", (1, 2, 5), strict=True)]
-    post(client, "/datasets", name="keyed", target="y", id="key", rows=rows)
-    listed = post(client, "/evaluate", dataset="keyed", k=1, include=["rows"])["rows"]
+    client.ask("/datasets", name="keyed", target="y", id="key", rows=rows)
+    listed = client.ask("/evaluate", dataset="keyed", k=1, include=["rows"])["rows"]
     assert [(row["id"], row["predicted"]) for row in listed] == [("p", 1), ("q", 0.5), ("r", 1)]
 
 
 def test_a_model_scores_as_its_own_output_does(samples):
-    reply = post(samples, "/evaluate", **CANCER, threshold=0.3, include=["rows"])
+    reply = samples.ask("/evaluate", **CANCER, threshold=0.3, include=["rows"])
     y_true, y_score = zip(*((r["actual"], r["probabilities"]) for r in reply["rows"]), strict=True)
-    own = post(
-        samples,
+    own = samples.ask(
         "/evaluate",
         y_true=y_true,
         y_score=y_score,
@@ -50,14 +43,14 @@ def test_a_model_scores_as_its_own_output_does(samples):
     ("kind", "approximate"), [("leave_one_out", True), ("kfold", True), ("holdout", False)]
 )
 def test_intervals_on_dependent_rows_say_that_they_are_approximate(samples, kind, approximate):
-    reply = post(samples, "/evaluate", **CANCER, validation={"type": kind})
+    reply = samples.ask("/evaluate", **CANCER, validation={"type": kind})
     assert ("approximate_intervals" in codes(reply)) == approximate
 
 
 def test_deciding_by_costs_lowers_the_risk(samples):
     costs = {"classes": ["benign", "malignant"], "matrix": [[0, 1], [20, 0]]}
-    plain = post(samples, "/evaluate", **CANCER)["confusion"]
-    reply = post(samples, "/evaluate", **CANCER, costs=costs)
+    plain = samples.ask("/evaluate", **CANCER)["confusion"]
+    reply = samples.ask("/evaluate", **CANCER, costs=costs)
     paid = reply["confusion"]["fp"] + 20 * reply["confusion"]["fn"]
     assert reply["metrics"]["risk"] == pytest.approx(paid / 569)
     assert paid < plain["fp"] + 20 * plain["fn"]
@@ -72,9 +65,9 @@ def test_three_routes_on_one_model_share_one_search(samples, monkeypatch):
         return outcome, notices
 
     monkeypatch.setattr(sources, "score_trial", watched)
-    post(samples, "/evaluate", **CANCER, threshold=0.2)
-    post(samples, "/curves", **CANCER)
-    post(samples, "/thresholds", **CANCER, goal="f1")
+    samples.ask("/evaluate", **CANCER, threshold=0.2)
+    samples.ask("/curves", **CANCER)
+    samples.ask("/thresholds", **CANCER, goal="f1")
     assert len(outcomes) == 3 and all(values is outcomes[0] for values in outcomes)
 
 
@@ -82,7 +75,7 @@ def test_each_positive_label_and_confidence_gets_its_own_cached_figures(samples)
     model = {"dataset": "iris", "k": 21}
     asks = (("virginica", 0.95), ("versicolor", 0.95), ("virginica", 0.5))
     replies = [
-        post(samples, "/evaluate", **model, positive_label=label, confidence=level)
+        samples.ask("/evaluate", **model, positive_label=label, confidence=level)
         for label, level in asks
     ]
     assert len({tuple(reply["intervals"]["average_precision"]) for reply in replies}) == 3
@@ -96,9 +89,9 @@ def test_row_order_moves_no_figure_or_interval(client, task):
     y = y > 0 if task == "classification" else y
     replies = []
     for name, order in (("first", np.arange(150)), ("second", rng.permutation(150))):
-        post(client, "/datasets", name=name, X=X[order].tolist(), y=y[order].tolist())
-        tuned = post(client, "/tune", dataset=name, scaling="none")
-        replies.append(post(client, "/evaluate", dataset=name, weighting="distance") | {"t": tuned})
+        client.ask("/datasets", name=name, X=X[order].tolist(), y=y[order].tolist())
+        tuned = client.ask("/tune", dataset=name, scaling="none")
+        replies.append(client.ask("/evaluate", dataset=name, weighting="distance") | {"t": tuned})
     first, second = replies
     assert first["metrics"] == pytest.approx(second["metrics"], rel=1e-9)
     for name, interval in first["intervals"].items():

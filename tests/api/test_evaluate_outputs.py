@@ -8,18 +8,12 @@ DELONG = {"y_true": [1] * 5 + [0] * 6, "y_score": [1, 0.8, 0.8, 0.6, 0.4, 0.8, 0
 SICK = {"y_true": ["sick", "sick", "well", "well"], "y_score": [0.9, 0.7, 0.4, 0.1]}
 
 
-def evaluate(client, **body):
-    reply = client.post("/evaluate", json=body)
-    assert reply.status_code == 200, reply.text
-    return reply.json()
-
-
 def warned(reply):
     return " ".join(warning["message"] for warning in reply["warnings"])
 
 
 def test_figures_match_a_count_by_hand(samples):
-    reply = evaluate(samples, **DELONG, threshold=0.4)
+    reply = samples.ask("/evaluate", **DELONG, threshold=0.4)
     confusion = reply["confusion"]
     assert confusion["matrix"] == [[3, 3], [0, 5]]
     assert confusion["normalized"] == [[3 / 11, 3 / 11], [0, 5 / 11]]
@@ -34,14 +28,14 @@ def test_figures_match_a_count_by_hand(samples):
 
 
 def test_delong_gives_the_known_interval(samples):
-    reply = evaluate(samples, **DELONG)
+    reply = samples.ask("/evaluate", **DELONG)
     assert reply["metrics"]["roc_auc"] == pytest.approx(0.8666666667)
     assert reply["intervals"]["roc_auc"] == pytest.approx([0.6492470610, 1])
     assert reply["metrics"]["average_precision"] == pytest.approx(0.785)
 
 
 def test_every_interval_holds_its_figure_and_narrows_with_less_confidence(samples):
-    wide, narrow = (evaluate(samples, **DELONG, confidence=level) for level in (0.95, 0.6))
+    wide, narrow = (samples.ask("/evaluate", **DELONG, confidence=level) for level in (0.95, 0.6))
     for name, (low, high) in narrow["intervals"].items():
         assert wide["intervals"][name][0] < low <= wide["metrics"][name] <= high
         assert high <= wide["intervals"][name][1] <= 1
@@ -49,12 +43,12 @@ def test_every_interval_holds_its_figure_and_narrows_with_less_confidence(sample
 
 def test_a_score_on_the_threshold_is_positive_unless_strict(samples):
     body = {"y_true": [1, 0], "y_score": [0.3, 0.1], "threshold": 0.3}
-    assert evaluate(samples, **body)["confusion"]["tp"] == 1
-    assert evaluate(samples, **body, strict=True)["confusion"]["tp"] == 0
+    assert samples.ask("/evaluate", **body)["confusion"]["tp"] == 1
+    assert samples.ask("/evaluate", **body, strict=True)["confusion"]["tp"] == 0
 
 
 def test_undefined_rates_are_null_and_explained(samples):
-    reply = evaluate(samples, y_true=[0, 0, 0], y_score=[0.2, 0.4, 0.6], positive_label=1)
+    reply = samples.ask("/evaluate", y_true=[0, 0, 0], y_score=[0.2, 0.4, 0.6], positive_label=1)
     assert reply["classes"] == [0, 1]
     for name in ("recall", "roc_auc", "average_precision"):
         assert reply["metrics"][name] is None and reply["intervals"][name] is None
@@ -64,20 +58,20 @@ def test_undefined_rates_are_null_and_explained(samples):
 def test_the_positive_class_is_never_guessed(samples):
     refusal = samples.post("/evaluate", json=SICK)
     assert refusal.status_code == 422 and "'sick', 'well'" in refusal.json()["detail"]
-    reply = evaluate(samples, **SICK, positive_label="sick")
+    reply = samples.ask("/evaluate", **SICK, positive_label="sick")
     assert reply["metrics"]["roc_auc"] == reply["metrics"]["accuracy"] == 1
     assert [warning["code"] for warning in reply["warnings"]] == ["degenerate_interval"]
 
 
 def test_two_classes_without_a_positive_one_say_how_to_get_the_binary_figures(samples):
-    reply = evaluate(samples, y_true=["a", "b", "b"], y_pred=["a", "b", "a"])
+    reply = samples.ask("/evaluate", y_true=["a", "b", "b"], y_pred=["a", "b", "a"])
     assert reply["confusion"]["tp"] is None and reply["metrics"]["recall"] is None
     assert "set `positive_label`" in warned(reply)
 
 
 def test_columns_of_scores_follow_the_classes_as_given(samples):
-    reply = evaluate(
-        samples,
+    reply = samples.ask(
+        "/evaluate",
         y_true=["b", "a", "b"],
         y_score=[[0.1, 0.2, 0.7], [0.3, 0.6, 0.1], [0.5, 0.25, 0.25]],
         classes=["c", "a", "b"],
@@ -95,20 +89,22 @@ def test_columns_of_scores_follow_the_classes_as_given(samples):
 
 
 def test_scores_that_are_no_probabilities_rank_but_have_no_brier(samples):
-    reply = evaluate(samples, y_true=[True, False, True], y_score=[3, -2, 0.5], threshold=1)
+    reply = samples.ask("/evaluate", y_true=[True, False, True], y_score=[3, -2, 0.5], threshold=1)
     assert reply["positive_label"] is True
     assert reply["metrics"]["roc_auc"] == 1 and reply["metrics"]["brier"] is None
 
 
 def test_costs_decide_and_give_the_risk(samples):
-    reply = evaluate(samples, **DELONG, costs={"classes": [1, 0], "matrix": [[0, 2], [1, 0]]})
+    reply = samples.ask(
+        "/evaluate", **DELONG, costs={"classes": [1, 0], "matrix": [[0, 2], [1, 0]]}
+    )
     assert reply["confusion"]["matrix"] == [[3, 3], [0, 5]]  # Positive above a third.
     assert reply["metrics"]["risk"] == 3 / 11
     assert reply["baselines"]["always_negative"]["risk"] == 10 / 11
 
 
 def test_regression_gives_errors_and_the_mean_as_a_baseline(samples):
-    reply = evaluate(samples, y_true=[1, 2, 6], y_pred=[1.5, 2, 4])
+    reply = samples.ask("/evaluate", y_true=[1, 2, 6], y_pred=[1.5, 2, 4])
     expected = {"mse": 4.25 / 3, "rmse": (4.25 / 3) ** 0.5, "mae": 2.5 / 3, "r2": 1 - 4.25 / 14}
     assert reply["task"] == "regression" and reply["metrics"] == pytest.approx(expected)
     assert reply["baselines"]["mean"]["mse"] == pytest.approx(14 / 3)
@@ -116,19 +112,19 @@ def test_regression_gives_errors_and_the_mean_as_a_baseline(samples):
 
 @pytest.mark.parametrize(("n", "task"), [(20, "classification"), (21, "regression")])
 def test_integers_classify_up_to_twenty_values_with_a_warning(samples, n, task):
-    reply = evaluate(samples, y_true=list(range(n)), y_pred=[float(i) for i in range(n)])
+    reply = samples.ask("/evaluate", y_true=list(range(n)), y_pred=[float(i) for i in range(n)])
     assert reply["task"] == task and "`task`" in warned(reply)
 
 
 def test_errors_past_the_range_of_a_float_are_null_alone(samples):
-    reply = evaluate(samples, y_true=[1e200, -1e200], y_pred=[0, 0], task="regression")
+    reply = samples.ask("/evaluate", y_true=[1e200, -1e200], y_pred=[0, 0], task="regression")
     assert reply["metrics"] == {"mse": None, "rmse": 1e200, "mae": 1e200, "r2": 0}
     assert "too large" in warned(reply)
 
 
 def test_many_classes_lose_only_their_confusion_matrix(samples):
     labels = list(range(6000))
-    reply = evaluate(samples, y_true=labels, y_pred=labels, task="classification")
+    reply = samples.ask("/evaluate", y_true=labels, y_pred=labels, task="classification")
     assert reply["metrics"]["accuracy"] == 1 and reply["confusion"]["matrix"] is None
     assert "6,000 classes" in warned(reply)
 
@@ -165,8 +161,7 @@ def test_many_classes_lose_only_their_confusion_matrix(samples):
     ],
 )
 def test_bad_input_names_its_cause(samples, body, cause):
-    reply = samples.post("/evaluate", json=body)
-    assert reply.status_code == 422 and cause in reply.json()["detail"]
+    assert cause in samples.refusal("/evaluate", **body)
 
 
 def odd_request(rng):

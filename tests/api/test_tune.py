@@ -10,12 +10,6 @@ from nearkin.schemas.tune import ObjectiveName
 COSTS = {"classes": [0, 1, 2], "matrix": [[0, 1, 2], [4, 0, 1], [3, 5, 0]]}
 
 
-def post(client, path, **body):
-    reply = client.post(path, json=body)
-    assert reply.is_success, reply.text
-    return reply.json()
-
-
 def codes(reply):
     return {warning["code"] for warning in reply["warnings"]}
 
@@ -25,15 +19,15 @@ def add_tied_rows(client, task="classification"):
     rng = np.random.default_rng(0)
     X = rng.integers(4, size=(90, 3)) * [1, 2, 5]
     y = (X[:, 0] + rng.integers(3, size=90)) // 2
-    post(client, "/datasets", name="tied", X=X.tolist(), y=y.tolist(), task=task)
+    client.ask("/datasets", name="tied", X=X.tolist(), y=y.tolist(), task=task)
 
 
 def assert_cells_equal_evaluate(client, fields, objective, grid):
-    reply = post(client, "/tune", **fields, objective=objective, grid=grid)
+    reply = client.ask("/tune", **fields, objective=objective, grid=grid)
     scores = []
     for cell in reply["results"]:
         scores.append(cell.pop("score"))
-        assert scores[-1] == post(client, "/evaluate", **fields | cell)["metrics"][objective]
+        assert scores[-1] == client.ask("/evaluate", **fields | cell)["metrics"][objective]
     assert reply["score"] == pytest.approx((min if objective in LOWER_IS_BETTER else max)(scores))
     return reply
 
@@ -67,29 +61,29 @@ def test_each_cell_equals_evaluate_along_every_axis(client, fields):
 
 
 def test_a_dataset_alone_is_enough_and_the_best_model_can_be_used_as_it_is(samples):
-    reply = post(samples, "/tune", dataset="iris")
+    reply = samples.ask("/tune", dataset="iris")
     assert reply["objective"] == "accuracy" and reply["corrected_score"] < reply["score"]
-    assert post(samples, "/evaluate", **reply["best"])["metrics"]["accuracy"] == reply["score"]
-    predicted = post(samples, "/predict", **reply["best"], rows=[[5, 3.5, 1.4, 0.2]])
+    assert samples.ask("/evaluate", **reply["best"])["metrics"]["accuracy"] == reply["score"]
+    predicted = samples.ask("/predict", **reply["best"], rows=[[5, 3.5, 1.4, 0.2]])
     assert predicted["predictions"] == ["setosa"] and predicted["spec"] == reply["spec"]
 
 
 def test_regression_is_tuned_for_the_lowest_rmse(samples):
-    reply = post(samples, "/tune", dataset="diabetes", scaling="standard")
+    reply = samples.ask("/tune", dataset="diabetes", scaling="standard")
     assert reply["score"] == min(cell["score"] for cell in reply["results"])
     assert reply["objective"] == "rmse" and reply["corrected_score"] > reply["score"]
 
 
 def test_given_fields_fix_their_axes_and_one_cell_needs_no_correction(samples):
     fields = {"k": 7, "metric": "cosine", "scaling": "none", "weighting": "uniform"}
-    reply = post(samples, "/tune", dataset="iris", **fields)
+    reply = samples.ask("/tune", dataset="iris", **fields)
     assert reply["results"] == [fields | {"score": reply["score"]}]
     assert reply["corrected_score"] == reply["score"] and "best_k_at_edge" not in codes(reply)
 
 
 def test_the_earliest_cell_wins_a_tie_and_the_default_grid_fits_the_rows(client):
-    post(client, "/datasets", name="few", X=[[0], [1], [2], [50], [51], [52]], y=list("aaabbb"))
-    reply = post(client, "/tune", dataset="few", grid={"scaling": ["minmax", "none"]})
+    client.ask("/datasets", name="few", X=[[0], [1], [2], [50], [51], [52]], y=list("aaabbb"))
+    reply = client.ask("/tune", dataset="few", grid={"scaling": ["minmax", "none"]})
     assert {cell["k"] for cell in reply["results"]} == {1, 3, 5}
     assert (reply["best"]["k"], reply["best"]["scaling"]) == (1, "minmax")
 
@@ -98,7 +92,7 @@ def test_the_earliest_cell_wins_a_tie_and_the_default_grid_fits_the_rows(client)
     ("ks", "at_edge"), [([1, 9], True), ([9, 140], True), ([1, 9, 140], False)]
 )
 def test_a_best_k_at_the_edge_of_the_grid_is_pointed_out(samples, ks, at_edge):
-    reply = post(samples, "/tune", dataset="iris", weighting="uniform", grid={"k": ks})
+    reply = samples.ask("/tune", dataset="iris", weighting="uniform", grid={"k": ks})
     assert reply["best"]["k"] == 9 and ("best_k_at_edge" in codes(reply)) == at_edge
 
 
@@ -115,13 +109,12 @@ def test_a_best_k_at_the_edge_of_the_grid_is_pointed_out(samples, ks, at_edge):
     ],
 )
 def test_bad_input_names_its_cause(samples, body, cause):
-    reply = samples.post("/tune", json={"dataset": "iris", **body})
-    assert reply.status_code == 422 and cause in reply.json()["detail"]
+    assert cause in samples.refusal("/tune", dataset="iris", **body)
 
 
 def test_tuning_lifts_german_credit_to_its_known_auc(client, reference_data):
     content = (reference_data / "german_credit.csv").read_bytes()
     assert client.put("/datasets/credit?target=risk", content=content).status_code == 201
-    reply = post(client, "/tune", dataset="credit", objective="roc_auc", positive_label="bad")
+    reply = client.ask("/tune", dataset="credit", objective="roc_auc", positive_label="bad")
     assert reply["score"] == pytest.approx(0.77, abs=0.01)
     assert reply["score"] - 0.03 < reply["corrected_score"] < reply["score"]

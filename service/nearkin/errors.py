@@ -44,6 +44,10 @@ class StoreUnavailableError(ServiceError):
     code = "store_unavailable"
 
 
+class NotReadyError(ServiceError):
+    code = "not_ready"
+
+
 class CancelledError(ServiceError):
     code = "cancelled"
 

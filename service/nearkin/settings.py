@@ -38,6 +38,9 @@ class Settings(BaseSettings):
         default_factory=_default_store,
         description="A SQLAlchemy URL of a SQLite file, or `memory` to keep nothing.",
     )
+    refresh_seconds: float = Field(
+        0.5, gt=0, description="How often to look for other servers' writes to the store."
+    )
     threads: int = Field(
         default_factory=_usable_cores, ge=1, description="The threads that one search may use."
     )

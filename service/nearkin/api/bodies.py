@@ -45,7 +45,8 @@ async def read_json_body(request: Request, settings: Settings) -> bytearray:
     return await read_body(request, settings.max_json_bytes, remedy)
 
 
-def parse_json(body: bytearray, schema: type[M]) -> M:
+def parse_json(body: bytearray, schema: type[M], array_as: str | None = None) -> M:
+    """Parse and validate. A bare array is taken as the field `array_as`, if that is given."""
     try:
         fields = orjson.loads(body)
     except orjson.JSONDecodeError as error:
@@ -54,4 +55,4 @@ def parse_json(body: bytearray, schema: type[M]) -> M:
             f"The body is not valid JSON at line {error.lineno}, column {error.colno}, near "
             f"{near} ({error.msg}); JSON is UTF-8 and has no NaN or infinity."
         ) from None
-    return schema.model_validate(fields)
+    return schema.model_validate({array_as: fields} if array_as and type(fields) is list else fields)

@@ -68,7 +68,7 @@ def add_computing_route(
         def answer(context: Context) -> Response:
             return json_response(operation(context, parse_json(body, schema)))
 
-        if often_tiny and len(body) <= _TINY_BODY:
+        if often_tiny and len(body) <= _TINY_BODY and not runner.unready:
             with suppress(HandOff):
                 return answer(runner.context(on_event_loop=True))
         return await runner.run(answer)

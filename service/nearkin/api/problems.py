@@ -26,6 +26,7 @@ _STATUSES: dict[type[errors.ServiceError], int] = {
     errors.UnsupportedMediaError: 415,
     errors.InvalidInputError: 422,
     errors.CancelledError: 408,
+    errors.NotReadyError: 503,
     errors.StoreUnavailableError: 503,
     errors.StoreFullError: 507,
 }

@@ -5,7 +5,7 @@ import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from nearkin.errors import TooLargeError
 
@@ -22,10 +22,26 @@ class Sized(Protocol):
 T = TypeVar("T", bound=Sized)
 
 
+class _Entry(NamedTuple):
+    value: Any
+    size: int
+    stamp: object
+    watchers: list[object]
+
+
+Slot = tuple[Hashable, Hashable]
+
+
+def _slot(owner: object, key: Hashable) -> Slot:
+    return (tuple(map(id, owner)) if isinstance(owner, tuple) else id(owner)), key
+
+
 class Cache:
     """Values derived from an immutable owner. One goes with its owner, or when room is needed.
 
-    A value must not refer to its owner, or the owner would never go.
+    An owner may be a tuple of objects, and then the value goes with the first of them to go. A
+    value must not refer to its owner, or neither would ever go. A value with another `stamp` than
+    the one asked for is out of date, and gets replaced.
     """
 
     def __init__(self, budget: int) -> None:
@@ -33,8 +49,8 @@ class Cache:
         self.dataset_bytes = 0
         self.cached_bytes = 0
         self._reserved = 0
-        self._entries: OrderedDict[tuple[int, Hashable], tuple[Any, int, object]] = OrderedDict()
-        self._building: dict[tuple[int, Hashable], threading.Lock] = {}
+        self._entries: OrderedDict[Slot, _Entry] = OrderedDict()
+        self._building: dict[Slot, threading.Lock] = {}
         # Reentrant, because the garbage collector can drop an owner while the lock is held.
         self._lock = threading.RLock()
 
@@ -43,43 +59,43 @@ class Cache:
         """The bytes that could be had by emptying the cache."""
         return max(0, self.budget - self.dataset_bytes - self._reserved)
 
-    def peek(self, owner: object, key: Hashable) -> Any:
+    def peek(self, owner: object, key: Hashable, stamp: object = None) -> Any:
         """Return the value kept under `key` for `owner`, or None."""
-        slot = (id(owner), key)
+        slot = _slot(owner, key)
         with self._lock:
             entry = self._entries.get(slot)
-            if entry is None:
+            if entry is None or entry.stamp != stamp:
                 return None
             self._entries.move_to_end(slot)
-            return entry[0]
+            return entry.value
 
-    def get(self, owner: object, key: Hashable, build: Callable[[], T]) -> T:
+    def get(self, owner: object, key: Hashable, build: Callable[[], T], stamp: object = None) -> T:
         """Return the kept value, or build it once however many threads ask."""
-        value: T | None = self.peek(owner, key)
+        value: T | None = self.peek(owner, key, stamp)
         if value is not None:
             return value
-        slot = (id(owner), key)
+        slot = _slot(owner, key)
         with self._lock:
             turn = self._building.setdefault(slot, threading.Lock())
         try:
             with turn:
-                value = self.peek(owner, key)
+                value = self.peek(owner, key, stamp)
                 if value is None:
                     value = build()
-                    self.put(owner, key, value)
+                    self.put(owner, key, value, stamp)
                 return value
         finally:
             self._building.pop(slot, None)
 
-    def put(self, owner: object, key: Hashable, value: Sized) -> None:
+    def put(self, owner: object, key: Hashable, value: Sized, stamp: object = None) -> None:
         """Keep `value` if it can fit."""
-        slot = (id(owner), key)
-        size = value.nbytes + _ENTRY_OVERHEAD
+        slot, size = _slot(owner, key), value.nbytes + _ENTRY_OVERHEAD
+        owners = owner if isinstance(owner, tuple) else (owner,)
         with self._lock:
             self._drop(slot)
             if size <= self.room:
-                reference = weakref.ref(owner, lambda _: self._drop(slot))
-                self._entries[slot] = (value, size, reference)
+                watchers: list[object] = [weakref.ref(o, lambda _: self._drop(slot)) for o in owners]
+                self._entries[slot] = _Entry(value, size, stamp, watchers)
                 self.cached_bytes += size
                 self.shrink()
 
@@ -112,10 +128,11 @@ class Cache:
             while self._entries and (
                 self.cached_bytes > self.room or len(self._entries) > _MAX_ENTRIES
             ):
-                self.cached_bytes -= self._entries.popitem(last=False)[1][1]
+                oldest = self._entries.popitem(last=False)[1]
+                self.cached_bytes -= oldest.size
 
-    def _drop(self, slot: tuple[int, Hashable]) -> None:
+    def _drop(self, slot: Slot) -> None:
         with self._lock:
             entry = self._entries.pop(slot, None)
             if entry is not None:
-                self.cached_bytes -= entry[1]
+                self.cached_bytes -= entry.size

@@ -35,10 +35,11 @@ class Work:
         if self.watch.cancelled:
             raise CancelledError("The request was cancelled.")
 
-    def part(self, index: int, count: int) -> "Work":
-        """Return the `index`-th of `count` equal stretches of this one."""
+    def part(self, index: int, count: int, length: int = 1) -> "Work":
+        """Return `length` of `count` equal stretches of this one, from the `index`-th on."""
         step = (self.stop - self.start) / count
-        return replace(self, start=self.start + index * step, stop=self.start + (index + 1) * step)
+        start = self.start + index * step
+        return replace(self, start=start, stop=start + length * step)
 
     def aside(self) -> "Work":
         """Return a stretch for preparations, which report no progress."""

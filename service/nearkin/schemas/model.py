@@ -59,6 +59,9 @@ class ModelFields(Request):
     )
 
 
+MODEL_FIELDS = tuple(ModelFields.model_fields)
+
+
 class Costs(Request):
     classes: Annotated[list[Label], Field(fail_fast=True)] = Field(
         description="Every class, in the order of `matrix`."

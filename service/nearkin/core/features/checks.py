@@ -1,6 +1,7 @@
 """Warnings about a model, or about queries, that would give misleading answers."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -72,6 +73,13 @@ def _dominant_column(encoding: Encoding, recipe: Recipe) -> list[Notice]:
     return [Notice("dominant_column", message)]
 
 
+class Faults(NamedTuple):
+    """What is wrong with each query, and in each column, as bits."""
+
+    by_row: Ints
+    by_column: dict[str, int]
+
+
 class QueryCheck:
     """Finds the faults of queries against one encoding."""
 
@@ -81,8 +89,7 @@ class QueryCheck:
         margin = np.where(summary.high > summary.low, _FAR * (summary.high - summary.low), np.inf)
         self._limits = np.array([summary.low - margin, summary.high + margin])
 
-    def faults(self, block: Block, points: Floats) -> tuple[Ints, Ints] | None:
-        """Return the faults, as bits, of each row and of each coordinate, or None if none."""
+    def faults(self, block: Block, points: Floats) -> Faults | None:
         encoding = self._encoding
         by_row, by_coordinate = np.zeros(len(block), np.int64), np.zeros(encoding.width, np.int64)
         found = _number_faults(
@@ -95,11 +102,11 @@ class QueryCheck:
                 by_row[unseen] |= UNSEEN
                 by_coordinate[last] = UNSEEN
                 found = True
-        return (by_row, by_coordinate) if found else None
-
-    def columns_with(self, by_coordinate: Ints) -> dict[str, int]:
-        spans = self._encoding.spans
-        return {name: int(np.bitwise_or.reduce(by_coordinate[s])) for name, s in spans.items()}
+        if not found:
+            return None
+        spans = encoding.spans
+        bits = np.bitwise_or.reduceat(by_coordinate, [span.start for span in spans.values()])
+        return Faults(by_row, dict(zip(spans, bits.tolist(), strict=True)))
 
 
 def query_notices(

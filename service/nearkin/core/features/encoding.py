@@ -41,6 +41,11 @@ class Encoding:
     idf: Mapping[str, Floats]
 
     @cached_property
+    def names(self) -> bytes:
+        """Equal for encodings of the same columns."""
+        return digest(ascii([column.name for column in self.columns]).encode())
+
+    @cached_property
     def widths(self) -> list[int]:
         fitted = {name: len(levels) + 1 for name, levels in self.levels.items()}
         fitted |= dict.fromkeys(self.idf, TEXT_WIDTH)
@@ -81,7 +86,7 @@ class Encoding:
         meaning = [(c.name, list(self.levels.get(c.name, ()))) for c in self.columns]
         return digest(ascii(meaning).encode())
 
-    def key(self, summary: Summary, n_rows: int) -> bytes | None:
+    def stamp(self, summary: Summary, n_rows: int) -> bytes | None:
         """Return what the points of `n_rows` rows depend on, or None if they are their numbers."""
         source = self.numeric[0]
         gaps = source[summary.count[source] < n_rows]

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from nearkin.core.arrays import Floats
-from nearkin.core.features.encoding import Encoding
+from nearkin.core.features.encoding import Encoding, digest
 
 MINKOWSKI, COSINE, QUADRATIC = range(3)
 EPSILON = float(np.finfo(np.float64).eps)
@@ -27,6 +27,12 @@ class Recipe:
     p: float = 2.0
     weights: Floats | None = None
     matrix: Floats | None = None
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        """Equal for equal recipes."""
+        bulk = self.weights if self.matrix is None else self.matrix
+        return self.family, self.scaling, self.p, bulk is not None and digest(bulk)
 
 
 class Metric(NamedTuple):

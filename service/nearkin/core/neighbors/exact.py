@@ -8,9 +8,17 @@ from nearkin.core.arrays import Floats, Ints
 from nearkin.core.features.metric import COSINE, EPSILON, QUADRATIC, Metric
 from nearkin.core.jit import helper, inline, kernel, reduction
 from nearkin.core.neighbors.tile import prefetch
+from nearkin.errors import InvalidInputError
 
 # Candidates whose rows are fetched ahead, and how many of their coordinates.
 _AHEAD, _PREFETCHED = 6, 128
+
+
+def overflow() -> InvalidInputError:
+    return InvalidInputError(
+        "A distance is beyond the range of float64 (1.8e308); use larger units, smaller weights "
+        "or `scaling`."
+    )
 
 
 @inline

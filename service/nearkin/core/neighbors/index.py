@@ -1,8 +1,7 @@
 """A table prepared for searching under one metric."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
@@ -30,7 +29,7 @@ from nearkin.core.work import Work
 
 # log₂ of how far the scaling may drift, through appends, before the rows are packed anew.
 _MAX_DRIFT = 0.01
-_FRAMES_KEPT = 8
+_FRAMES_KEPT = 4
 # With fewer columns or cells, bytes save less than their extra candidates cost. With more columns
 # their sums could leave 32 bits.
 _BYTE_WIDTHS, _LEAST_BYTE_CELLS = range(12, 16_385), 2**19
@@ -58,36 +57,43 @@ class Index:
         return self.starts[-1]
 
     @cached_property
-    def _keys(self) -> list[bytes | None]:
-        return [self.encoding.key(segment.summary, len(segment)) for segment in self.segments]
+    def _stamps(self) -> list[bytes | None]:
+        return [self.encoding.stamp(segment.summary, len(segment)) for segment in self.segments]
 
-    def points(self, i: int) -> Floats:
-        return _points(self.cache, self.encoding, self.segments[i], self._keys[i])
-
-    def is_packed(self, step: int) -> bool:
-        """Whether `packs` and `points` would return at once."""
-        return all(
-            self.cache.peek(segment, (self.frame, key, step == BYTES)) is not None
-            and (key is None or self.cache.peek(segment, key) is not None)
-            for segment, key in zip(self.segments, self._keys, strict=True)
-        )
-
-    def packs(self, step: int, work: Work) -> list[Pack]:
-        packs = [
-            self.cache.peek(segment, (self.frame, key, step == BYTES))
-            for segment, key in zip(self.segments, self._keys, strict=True)
+    def points(self) -> list[Floats]:
+        """Return each segment's points."""
+        return [
+            _points(self.cache, self.encoding, segment, stamp)
+            for segment, stamp in zip(self.segments, self._stamps, strict=True)
         ]
+
+    def packs(self, step: int, points: list[Floats], work: Work) -> list[Pack]:
+        """Return each segment's pack for a tier."""
+        packs = self._kept_packs(step)
         if all(packs):
             return packs
-        return work.aside().map(partial(self._pack, step == BYTES), range(len(packs)))
+        return work.aside().map(lambda i: self._pack(step == BYTES, i, points[i]), range(len(packs)))
 
-    def _pack(self, as_bytes: bool, i: int) -> Pack:
+    def is_prepared(self) -> bool:
+        """Whether a search would find everything that it needs in the cache."""
+        return all(self._kept_packs(self.tiers[0].step)) and all(
+            stamp is None or self.cache.peek(segment, self.encoding.names, stamp) is not None
+            for segment, stamp in zip(self.segments, self._stamps, strict=True)
+        )
+
+    def _kept_packs(self, step: int) -> list[Pack]:
+        return [
+            self.cache.peek((segment, self.frame), step == BYTES, stamp)
+            for segment, stamp in zip(self.segments, self._stamps, strict=True)
+        ]
+
+    def _pack(self, as_bytes: bool, i: int, points: Floats) -> Pack:
         def build() -> Pack:
             if as_bytes:
-                return pack_bytes(self.frame, self._pack(False, i))
-            return pack_floats(self.frame, self.points(i))
+                return pack_bytes(self.frame, self._pack(False, i, points))
+            return pack_floats(self.frame, points)
 
-        return self.cache.get(self.segments[i], (self.frame, self._keys[i], as_bytes), build)
+        return self.cache.get((self.segments[i], self.frame), as_bytes, build, self._stamps[i])
 
     def slack(self, queries: Floats) -> Floats:
         """Return how much nearer than in the frame a row can be to each query, by rounding."""
@@ -112,44 +118,43 @@ class Index:
 
 
 def build_index(table: Table, encoding: Encoding, recipe: Recipe, cache: Cache) -> Index:
-    encoded = sum(len(s) for s in table.segments if encoding.key(s.summary, len(s)) is not None)
+    stamps = {segment: encoding.stamp(segment.summary, len(segment)) for segment in table.segments}
+    encoded = sum(len(segment) for segment, stamp in stamps.items() if stamp is not None)
     needed = encoding.width * (5 * table.n_rows + 8 * encoded)
     needed += 32 * encoding.width**2 if recipe.family == "mahalanobis" else 0
     cache.require(needed, f"Preparing {table.n_rows:,} rows of {encoding.width:,} coordinates")
-
-    def points() -> Iterator[Floats]:
-        for segment in table.segments:
-            yield _points(cache, encoding, segment, encoding.key(segment.summary, len(segment)))
-
-    metric = fit_metric(recipe, encoding, points())
-    frame = _find_frame(table, encoding, metric, points(), cache)
+    points = [_points(cache, encoding, segment, stamp) for segment, stamp in stamps.items()]
+    metric = fit_metric(recipe, encoding, points)
+    frame = _find_frame(table, encoding, metric, points, cache)
     steps = _steps(metric, frame.width, table.n_rows)
     tiers = tuple(make_tier(step, metric, frame, *stretch(frame, metric)) for step in steps)
     rows = (table.segments, table.starts, table.targets, len(table.classes or ()))
     return Index(cache, encoding, metric, frame, tiers, *rows)
 
 
-def _points(cache: Cache, encoding: Encoding, segment: Segment, key: bytes | None) -> Floats:
-    if key is None:
+def _points(cache: Cache, encoding: Encoding, segment: Segment, stamp: bytes | None) -> Floats:
+    if stamp is None:
         return segment.block.numbers
-    return cache.get(segment, key, lambda: encode(encoding, segment.block, cache))
+    return cache.get(segment, encoding.names, lambda: encode(encoding, segment.block, cache), stamp)
 
 
 def _find_frame(
-    table: Table, encoding: Encoding, metric: Metric, points: Iterator[Floats], cache: Cache
+    table: Table, encoding: Encoding, metric: Metric, points: list[Floats], cache: Cache
 ) -> Frame:
-    """Return a frame that still suits the metric, so that its packs serve again, or a new one."""
+    """Return a recent frame that still suits the metric, so that its packs serve, or a new one."""
     projection = (metric.center, metric.spread, metric.factor, metric.matrix)
-    family = (encoding.layout, metric.kind, metric.kind != MINKOWSKI and digest(*projection))
-    frames: list[Frame] = [cache.peek(table.lineage, (*family, i)) for i in range(_FRAMES_KEPT)]
-    for frame in filter(None, frames):
+    key = (encoding.names, metric.kind)
+    stamp = digest(encoding.layout, *(() if metric.kind == MINKOWSKI else projection))
+    kept = [cache.peek(table.lineage, (key, i), stamp) for i in range(_FRAMES_KEPT)]
+    recent: list[Frame] = [frame for frame in kept if frame]
+    for frame in recent:
         least, greatest = stretch(frame, metric)
         if greatest - least <= _MAX_DRIFT and table.n_rows <= 4 * frame.n_rows:
             return frame
     stride = -(-table.n_rows // min(max(2**19 // encoding.width, 16), 2048))
     frame = fit_frame(metric, np.concatenate([part[::stride] for part in points]), table.n_rows)
-    for i, kept in enumerate([frame, *filter(None, frames)][:_FRAMES_KEPT]):
-        cache.put(table.lineage, (*family, i), kept)
+    for i, newer in enumerate([frame, *recent][:_FRAMES_KEPT]):
+        cache.put(table.lineage, (key, i), newer, stamp)
     return frame
 
 

@@ -12,16 +12,16 @@ import numpy as np
 
 from nearkin.core.arrays import Bools, Floats, Ints
 from nearkin.core.neighbors.bounds import Tier, check_limits, start_terms
-from nearkin.core.neighbors.exact import settle
+from nearkin.core.neighbors.exact import overflow, settle
 from nearkin.core.neighbors.frame import place
 from nearkin.core.neighbors.index import Index
+from nearkin.core.neighbors.pack import Pack
 from nearkin.core.neighbors.result import Neighbors, keep_neighbors, rank
 from nearkin.core.neighbors.scan import new_sieve, scan, survivors
 from nearkin.core.neighbors.schedule import Schedule, schedule
 from nearkin.core.neighbors.steps import BYTES, POWER
 from nearkin.core.neighbors.tiering import BATCH, choose_tier, is_untried, judge_tier
 from nearkin.core.work import Work
-from nearkin.errors import InvalidInputError
 
 Visit = Callable[[Ints, Neighbors], None]
 
@@ -42,15 +42,16 @@ def search(index: Index, queries: Floats, k: int, work: Work, visit: Visit) -> N
 
     The calls come from several threads and in no fixed order. `k` is at most `index.n_rows`.
     """
-    tier = choose_tier(index, len(queries))
+    tier, points = choose_tier(index, len(queries)), index.points()
+    packs = {tier.step == BYTES: index.packs(tier.step, points, work)}
     if len(queries) < BATCH * work.threads:
         is_shared = index.frame.width > 8 and index.n_rows * index.frame.width >= _SHARED_CELLS
         parts = work if is_shared else Work(watch=work.watch)
-        _Search(index, queries, None, k, parts, visit).run(tier, np.arange(len(queries)))
+        _Search(index, points, packs, queries, None, k, parts, visit).run(tier, np.arange(len(queries)))
         return
-    tree = max(index.packs(tier.step, work), key=lambda pack: len(pack.panels)).tree
+    tree = max(packs[tier.step == BYTES], key=lambda pack: len(pack.panels)).tree
     plan = schedule(index.frame, tree, queries, work.aside())
-    run = _Search(index, queries, plan, k, Work(watch=work.watch), visit).run
+    run = _Search(index, points, packs, queries, plan, k, Work(watch=work.watch), visit).run
     groups = np.arange(len(plan.cuts) - 1)
     while is_untried(index, tier) and len(groups) > 8 * _TRIAL_QUERIES:
         trial = np.linspace(0, len(groups) - 1, _TRIAL_QUERIES).astype(np.int64)
@@ -77,9 +78,14 @@ def _chunk_size(index: Index, tier: Tier, capacity: int) -> int:
 
 @dataclass(frozen=True)
 class _Search:
-    """`plan` groups equal queries; without one, each query is its own group."""
+    """`plan` groups equal queries; without one, each query is its own group.
+
+    It holds on to the points and to the packs, of bytes or not, which the cache may let go.
+    """
 
     index: Index
+    points: list[Floats]
+    packs: dict[bool, list[Pack]]
     queries: Floats
     plan: Schedule | None
     k: int
@@ -114,8 +120,8 @@ class _Search:
         queries = self.queries[self.plan.leaders(groups) if self.plan else groups]
         terms, offsets, positions, n_pairs = self._filter(tier, queries, bounds, capacity)
         distances = np.empty(len(positions))
-        for i, start in enumerate(index.starts[:-1]):
-            settle(index.metric, index.points(i), start, queries, offsets, positions, distances)
+        for points, start in zip(self.points, index.starts, strict=False):
+            settle(index.metric, points, start, queries, offsets, positions, distances)
         np.minimum(bounds, rank(offsets, distances, positions, k), out=bounds)
         proven = check_limits(tier, terms, bounds)
         found = proven.nonzero()[0]
@@ -125,10 +131,7 @@ class _Search:
         if not len(found):
             return proven
         if bounds[found].max() == np.inf:
-            raise InvalidInputError(
-                "A distance is beyond the range of float64 (1.8e308); use smaller units, smaller "
-                "weights or `scaling`."
-            )
+            raise overflow()
         kept, values, counts = keep_neighbors(
             offsets, distances, positions, bounds, proven, index.targets, index.n_classes, k
         )
@@ -144,7 +147,8 @@ class _Search:
     ) -> tuple[Floats, Ints, Ints, int]:
         """Return the queries' final terms, their candidates, and the number of pairs summed."""
         index, n_parts = self.index, self.work.threads
-        packs = index.packs(tier.step, self.work)
+        if (packs := self.packs.get(tier.step == BYTES)) is None:
+            packs = self.packs[tier.step == BYTES] = index.packs(tier.step, self.points, self.work)
         placed = place(index.frame, queries, index.frame.padded_width)
         error = max(pack.error for pack in packs)
         terms, codes = start_terms(tier, placed, index.slack(queries), bounds, error, n_parts)

@@ -10,13 +10,18 @@ from nearkin.core.table.block import Block, join_blocks
 from nearkin.core.table.schema import Schema
 from nearkin.core.table.segment import Segment
 from nearkin.core.table.table import Table, join_segments
-from nearkin.errors import InvalidInputError
+from nearkin.errors import InvalidInputError, quote
 
 # Large enough for one tree to prune well, small enough to copy when one of its rows is deleted.
 SEGMENT_BYTES = 256 * 2**20
 
 
+# Leaves room for the difference of any two numbers.
+LARGEST_NUMBER = 1e300
+
+
 def new_table(schema: Schema, block: Block) -> Table:
+    _check_sizes(schema, block)
     return Table(schema, _cut(schema, block, 0), len(block))
 
 
@@ -25,6 +30,7 @@ def append_rows(table: Table, block: Block) -> tuple[Table, Ints]:
 
     A row whose id is known replaces that row, and keeps its number.
     """
+    _check_sizes(table.schema, block)
     segments, written = list(table.segments), []
     if table.schema.id is not None:
         name = table.schema.id.name
@@ -55,6 +61,17 @@ def delete_rows(table: Table, positions: Ints) -> Table:
     return replace(table, segments=tuple(segment for segment in segments if len(segment)))
 
 
+def _check_sizes(schema: Schema, block: Block) -> None:
+    cells = block.numbers.ravel()
+    if max(np.fmax.reduce(cells, initial=0), -np.fmin.reduce(cells, initial=0)) > LARGEST_NUMBER:
+        row, place = np.argwhere(np.abs(block.numbers) > LARGEST_NUMBER)[0]
+        name = next(name for name, span in schema.spans.items() if place < span.stop)
+        raise InvalidInputError(
+            f"Column {quote(name)} has {block.numbers[row, place]:g} in row {row}, but numbers go "
+            f"up to {LARGEST_NUMBER:g} in size; use larger units, or an empty cell if it is missing."
+        )
+
+
 def _cut(schema: Schema, block: Block, first_row: int) -> tuple[Segment, ...]:
     if not len(block):
         return ()
@@ -62,10 +79,10 @@ def _cut(schema: Schema, block: Block, first_row: int) -> tuple[Segment, ...]:
     block = replace(block, numbers=np.require(block.numbers, np.float64, "CW"))
     rows = np.arange(first_row, first_row + len(block))
     count = min(len(block), -(-block.nbytes // SEGMENT_BYTES))
-    if count <= 1:
-        return (Segment(schema, rows, block),)
-    # Copies, since a view would keep every row alive for as long as any of them is.
     whole = Segment(schema, rows, block)
+    if count <= 1:
+        return (whole,)
+    # Copies, since a view would keep every row alive for as long as any of them is.
     return tuple(whole.take(part) for part in np.array_split(np.arange(len(block)), count))
 
 

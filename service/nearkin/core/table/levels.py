@@ -6,12 +6,12 @@ import pyarrow.compute as pc
 Level = str | None
 
 
-def level_of(value: str | float | bool | None) -> Level:
+def level_of(value: object) -> Level:
     if value is None or isinstance(value, str):
         return value
     if isinstance(value, bool):
         return "true" if value else "false"
-    return str(int(value)) if value == int(value) else repr(value)
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def count_levels(cells: pa.Array) -> dict[Level, int]:

@@ -53,6 +53,14 @@ class Schema:
         return tuple(column for column in self.columns if column.type in FEATURE_TYPES)
 
     @cached_property
+    def feature_names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.features)
+
+    @cached_property
+    def text_names(self) -> frozenset[str]:
+        return frozenset(column.name for column in self.columns if column.type == "text")
+
+    @cached_property
     def spans(self) -> dict[str, slice]:
         """Where each number and vector column lies in `Block.numbers`."""
         spans, start = {}, 0

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from nearkin.core.arrays import Floats, Ints
-from nearkin.core.table.block import Block, join_blocks
+from nearkin.core.table.block import join_blocks
 from nearkin.core.table.levels import Level
 from nearkin.core.table.schema import Label, Schema
 from nearkin.core.table.segment import Segment
@@ -122,5 +122,4 @@ class Table:
 
 def join_segments(segments: Sequence[Segment]) -> Segment:
     rows = np.concatenate([segment.rows for segment in segments])
-    block: Block = join_blocks([segment.block for segment in segments])
-    return Segment(segments[0].schema, rows, block)
+    return Segment(segments[0].schema, rows, join_blocks([segment.block for segment in segments]))

@@ -1,0 +1,194 @@
+"""Routes for datasets and their rows."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Header, Path, Query, Request, Response
+from fastapi.responses import StreamingResponse
+
+from nearkin.api.bodies import is_json, parse_json, read_json_body
+from nearkin.api.computing import add_json_route
+from nearkin.api.files import file_content, receiving
+from nearkin.api.replies import json_response
+from nearkin.api.runner import runner_of
+from nearkin.formats import MEDIA_TYPES
+from nearkin.operations import describe, rows, writes
+from nearkin.operations.context import Context
+from nearkin.operations.writes import Terms
+from nearkin.schemas import datasets as schemas
+from nearkin.schemas.base import NAME_PATTERN, Reply
+
+router = APIRouter(tags=["Datasets"])
+
+
+def name_in_path(example: str) -> Any:
+    return Path(pattern=NAME_PATTERN, description="Its name.", openapi_examples={example: {"value": example}})
+
+
+Sample = Annotated[str, name_in_path("iris")]
+Scratch = Annotated[str, name_in_path("fruit")]
+IfMatch = Annotated[
+    str | None, Header(description="Write only if this is the current version, its `ETag`.")
+]
+
+_FRUIT = "grams,colour,kind\n150,red,apple\n170,green,apple\n120,yellow,banana\n115,green,banana\n"
+_FLOWER = {"sepal_length": 5, "sepal_width": 3.3, "petal_length": 1.5, "petal_width": 0.3}
+
+
+def versioned(reply: Reply, status: int = 200) -> Response:
+    return json_response(reply, status, {"ETag": f'"{reply["version"]}"'})
+
+
+async def _create(request: Request) -> Response:
+    runner = runner_of(request)
+    body = await read_json_body(request, runner.settings)
+
+    def create(context: Context) -> Response:
+        reply = writes.create_dataset(context, parse_json(body, schemas.CreateRequest))
+        response = versioned(reply, 201)
+        response.headers["Location"] = f"/datasets/{reply['name']}"
+        return response
+
+    return await runner.run(create)
+
+
+add_json_route(
+    router,
+    "/datasets",
+    _create,
+    schemas.CreateRequest,
+    {
+        "Arrays": {"name": "corners", "X": [[0, 0], [0, 1], [5, 5], [5, 6]], "y": [0, 0, 1, 1]},
+        "Objects": {
+            "name": "homes",
+            "target": "price",
+            "rows": [
+                {"rooms": 2, "area": "north", "price": 210.5},
+                {"rooms": 4, "area": "south", "price": 340.0},
+            ],
+        },
+    },
+    name="create_dataset",
+    description="Create a dataset from JSON. The name must be free.",
+    response_model=schemas.Description,
+    status_code=201,
+)
+
+
+@router.get("/datasets", response_model=schemas.DatasetList)
+async def list_datasets(request: Request) -> Response:
+    """List the datasets."""
+    return json_response(await runner_of(request).run(describe.list_datasets))
+
+
+@router.put(
+    "/datasets/{name}",
+    response_model=schemas.Description,
+    responses={201: {"model": schemas.Description, "description": "Created"}},
+    openapi_extra={"requestBody": {"required": True, "content": file_content(_FRUIT)}},
+)
+async def upload_dataset(
+    request: Request,
+    name: Scratch,
+    query: Annotated[schemas.UploadQuery, Query()],
+    if_match: IfMatch = None,
+) -> Response:
+    """Create or replace a dataset from a CSV, Parquet, Arrow, JSON Lines, JSON or xlsx file."""
+    terms = Terms(if_match, query.force)
+    async with receiving(request, query) as upload:
+        reply, is_new = await runner_of(request).run(
+            lambda context: writes.put_dataset(context, name, upload(), query, terms)
+        )
+    return versioned(reply, 201 if is_new else 200)
+
+
+@router.get("/datasets/{name}", response_model=schemas.Description)
+async def describe_dataset(request: Request, name: Sample) -> Response:
+    """Describe a dataset: its columns, classes and warnings."""
+    return await runner_of(request).run(
+        lambda context: versioned(describe.describe(context, context.dataset(name)))
+    )
+
+
+@router.get(
+    "/datasets/{name}/rows",
+    response_model=schemas.RowsPage,
+    responses={200: {"content": {MEDIA_TYPES[f]: {} for f in ("csv", "parquet", "arrow")}}},
+)
+async def read_rows(
+    request: Request, name: Sample, query: Annotated[schemas.RowsQuery, Query()]
+) -> Response:
+    """Return a page of rows, or the table as a file."""
+
+    def read(context: Context) -> Response:
+        dataset = context.dataset(name)
+        headers = {"ETag": f'"{dataset.version}"'}
+        if query.format == "json":
+            return json_response(rows.page_rows(context, dataset.table, query), 200, headers)
+        headers["Content-Disposition"] = f'attachment; filename="{name}.{query.format}"'
+        pieces = rows.export_rows(dataset.table, query, query.format)
+        return StreamingResponse(pieces, 200, headers, MEDIA_TYPES[query.format])
+
+    return await runner_of(request).run(read)
+
+
+@router.post(
+    "/datasets/{name}/rows",
+    response_model=schemas.Description,
+    openapi_extra={
+        "requestBody": {
+            "required": True,
+            "content": {
+                "application/json": {
+                    "schema": schemas.AppendRequest.model_json_schema(),
+                    "example": {"rows": [_FLOWER | {"species": "setosa"}]},
+                },
+                **file_content(f"{','.join(_FLOWER)},species\n5,3.3,1.5,0.3,setosa\n"),
+            },
+        }
+    },
+)
+async def append_rows(
+    request: Request,
+    name: Sample,
+    query: Annotated[schemas.AppendQuery, Query()],
+    if_match: IfMatch = None,
+) -> Response:
+    """Append rows from JSON or a file. With an id column, a known id replaces its row."""
+    runner, terms = runner_of(request), Terms(if_match, query.force)
+    if is_json(request) and query.format is None:
+        body = await read_json_body(request, runner.settings)
+
+        def append(context: Context) -> Reply:
+            given = parse_json(body, schemas.AppendRequest, array_as="rows")
+            return writes.append_rows(context, name, given, terms)
+
+        return versioned(await runner.run(append))
+    async with receiving(request, query) as upload:
+        reply = await runner.run(lambda context: writes.append_rows(context, name, upload(), terms))
+    return versioned(reply)
+
+
+@router.delete("/datasets/{name}/rows", response_model=schemas.Description)
+async def delete_rows(
+    request: Request,
+    name: Sample,
+    query: Annotated[schemas.DeleteRowsQuery, Query()],
+    if_match: IfMatch = None,
+) -> Response:
+    """Delete rows by number or by id. If any is unknown, none is deleted."""
+    terms = Terms(if_match, query.force)
+    reply = await runner_of(request).run(lambda c: writes.delete_rows(c, name, query, terms))
+    return versioned(reply)
+
+
+@router.delete("/datasets/{name}", status_code=204)
+async def delete_dataset(
+    request: Request,
+    name: Scratch,
+    query: Annotated[schemas.ForceQuery, Query()],
+    if_match: IfMatch = None,
+) -> Response:
+    """Delete a dataset."""
+    terms = Terms(if_match, query.force)
+    await runner_of(request).run(lambda context: writes.delete_dataset(context, name, terms))
+    return Response(status_code=204)

@@ -1,0 +1,30 @@
+"""Probes."""
+
+from typing import Literal
+
+from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel, Field
+
+from nearkin.api.replies import json_response
+from nearkin.api.runner import runner_of
+from nearkin.errors import NotReadyError
+
+router = APIRouter(tags=["Operations"])
+
+
+class Health(BaseModel):
+    status: Literal["ok"] = Field(description="Always `ok`; a failure is a 503.")
+
+
+@router.get("/health/live", response_model=Health)
+async def live() -> Response:
+    """Answer as long as the process does."""
+    return json_response({"status": "ok"})
+
+
+@router.get("/health/ready", response_model=Health)
+async def ready(request: Request) -> Response:
+    """Answer 200 once the stored data is loaded and the kernels are compiled."""
+    if reason := runner_of(request).unready:
+        raise NotReadyError(reason)
+    return json_response({"status": "ok"})

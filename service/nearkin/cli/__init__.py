@@ -1,0 +1,17 @@
+"""The `nearkin` command."""
+
+import typer
+
+from nearkin.cli.serve import serve
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.command()(serve)
+
+
+@app.callback()
+def _nearkin() -> None:
+    """Exact k-nearest-neighbor prediction and evaluation."""
+
+
+def main() -> None:
+    app(prog_name="nearkin")

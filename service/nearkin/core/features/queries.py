@@ -1,0 +1,106 @@
+"""Queries given as JSON rows, checked strictly against the features."""
+
+from collections.abc import Sequence
+from itertools import chain
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from nearkin.core.features.encoding import Encoding
+from nearkin.core.table.block import Block
+from nearkin.core.table.levels import level_of
+from nearkin.core.table.schema import Column, Schema
+from nearkin.errors import InvalidInputError, listing, quote
+
+_NULL = type(None)
+_NUMBERS = {int, float, _NULL}
+_ALLOWED = {
+    "number": (_NUMBERS, "a number"),
+    "category": ({*_NUMBERS, str, bool}, "a string, a number or a boolean"),
+    "text": ({str, _NULL}, "a string"),
+}
+
+
+def read_queries(rows: Sequence[Any], encoding: Encoding, field: str = "rows") -> Block:
+    """Read rows that are objects by column name, or arrays in the order of the features."""
+    if (
+        encoding.is_plain
+        and all(type(row) is list and len(row) == encoding.width for row in rows)
+        and len(encoding.columns) in (1, encoding.width)
+        and set(map(type, chain.from_iterable(rows))) <= _NUMBERS
+    ):
+        return Block(np.array(rows, np.float64), {})
+    return read_columns(rows, encoding.schema, encoding.columns, field)
+
+
+def read_columns(
+    rows: Sequence[Any], schema: Schema, columns: Sequence[Column], field: str
+) -> Block:
+    names = [column.name for column in columns]
+    ordered = [_in_order(row, names, schema, f"{field}[{i}]") for i, row in enumerate(rows)]
+    numbers, others = np.full((len(rows), schema.width), np.nan), {}
+    for j, column in enumerate(columns):
+        cells = list(map(itemgetter(j), ordered))
+        if column.type == "vector":
+            numbers[:, schema.spans[column.name]] = _vectors(cells, column, field)
+            continue
+        kinds, expected = _ALLOWED[column.type]
+        if not set(map(type, cells)) <= kinds:
+            row = next(i for i, cell in enumerate(cells) if type(cell) not in kinds)
+            raise _wrong_cell(field, row, column, cells[row], expected)
+        if column.type == "number":
+            numbers[:, schema.spans[column.name].start] = np.array(cells, np.float64)
+        else:
+            others[column.name] = pa.array(list(map(level_of, cells)), pa.large_string())
+    return Block(numbers, others)
+
+
+def _in_order(row: object, names: list[str], schema: Schema, place: str) -> list[object]:
+    if isinstance(row, dict):
+        if not row.keys() <= schema.by_name.keys():
+            unknown = listing(name for name in row if name not in schema.by_name)
+            raise InvalidInputError(
+                f"`{place}` has {unknown}, which the dataset does not; the features are "
+                f"{listing(names)}."
+            )
+        try:
+            return [row[name] for name in names]
+        except KeyError:
+            absent = listing(name for name in names if name not in row)
+            raise InvalidInputError(
+                f"`{place}` lacks {absent}; give every feature, with null for a missing value."
+            ) from None
+    if not isinstance(row, list):
+        raise InvalidInputError(
+            f"`{place}` is {quote(row)}, but a row is an object or an array; for one row, send "
+            "an array that holds it."
+        )
+    if len(row) == len(names):
+        if len(row) == 1 and schema.by_name[names[0]].type == "vector" and type(row[0]) in (int, float):
+            return [row]
+        return row
+    if len(names) == 1 and schema.by_name[names[0]].type == "vector":
+        return [row]
+    raise InvalidInputError(
+        f"`{place}` has {len(row)} values but there are {len(names)} features; give one for each "
+        f"of {listing(names)}."
+    )
+
+
+def _vectors(cells: list[Any], column: Column, field: str) -> list[list[float | None]]:
+    for row, cell in enumerate(cells):
+        if cell is not None and not (
+            type(cell) is list and len(cell) == column.width and set(map(type, cell)) <= _NUMBERS
+        ):
+            raise _wrong_cell(field, row, column, cell, f"an array of {column.width} numbers")
+    return [[None] * column.width if cell is None else cell for cell in cells]
+
+
+def _wrong_cell(field: str, row: int, column: Column, cell: Any, expected: str) -> Exception:
+    came = f"an array of {len(cell)} values" if isinstance(cell, list) else quote(cell)
+    return InvalidInputError(
+        f"`{field}[{row}]` has {came} for {quote(column.name)}, which is a {column.type} column; "
+        f"send {expected}, or null if it is missing."
+    )

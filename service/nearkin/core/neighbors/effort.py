@@ -1,0 +1,21 @@
+"""Rough costs of a search, in seconds on one ordinary core, to decide where and whether it runs."""
+
+from nearkin.core.features.metric import Recipe
+
+
+def _is_slow_power(recipe: Recipe) -> bool:
+    return recipe.p not in (0, 1, 2, float("inf"))
+
+
+def settle_seconds(n_pairs: float, width: int, recipe: Recipe) -> float:
+    per_coordinate = 2e-8 if _is_slow_power(recipe) else 1e-9
+    per_coordinate += 2e-10 * width if recipe.family == "mahalanobis" else 0
+    return n_pairs * (3e-8 + width * per_coordinate)
+
+
+def search_seconds(n_queries: int, n_rows: int, width: int, recipe: Recipe, k: int) -> float:
+    """With few columns the tree leaves few rows to scan, and a lone query waits on memory."""
+    scanned = min(n_rows, (k + 64) * 2 ** min(width, 40))
+    per_cell = 4e-10 if _is_slow_power(recipe) else 2e-11 if recipe.p == 2 else 6e-11
+    scanning = scanned * width * (n_queries * per_cell + 2e-10)
+    return float(scanning + settle_seconds(4 * n_queries * k, width, recipe))

@@ -1,0 +1,124 @@
+"""What a dataset holds, and what about it could make a model wrong."""
+
+import heapq
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearkin.core.notices import Notice, about_rows
+from nearkin.core.table.schema import Column
+from nearkin.core.table.summary import Summary, summarize
+from nearkin.core.table.table import Table
+from nearkin.errors import listing
+from nearkin.operations.context import Context
+from nearkin.schemas.base import Reply
+from nearkin.store.records import Dataset
+
+MAX_LEVELS_SHOWN = 50
+
+
+@dataclass(frozen=True, eq=False)
+class _Survey:
+    columns: list[Reply]
+    notices: list[Notice]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(600 + 300 * len(column.get("levels", ())) for column in self.columns)
+
+
+def list_datasets(context: Context) -> Reply:
+    datasets = context.catalog.state.datasets
+    return {"datasets": [_entry(datasets[name]) for name in sorted(datasets)], "warnings": []}
+
+
+def _entry(dataset: Dataset) -> Reply:
+    return {
+        "name": dataset.name,
+        "version": dataset.version,
+        "task": dataset.table.schema.task,
+        "n_rows": dataset.table.n_rows,
+    }
+
+
+def describe(context: Context, dataset: Dataset, notices: Iterable[Notice] = ()) -> Reply:
+    """Return the description, with `notices` about the latest write among its warnings."""
+    table, schema = dataset.table, dataset.table.schema
+    survey = context.cache.get(table, "survey", lambda: _survey(table))
+    return _entry(dataset) | {
+        "target": schema.target.name,
+        "id": schema.id and schema.id.name,
+        "classes": table.classes,
+        "class_counts": table.classes and table.class_counts,
+        "columns": survey.columns,
+        "warnings": list(dict.fromkeys((*notices, *dataset.notices, *survey.notices))),
+    }
+
+
+def _survey(table: Table) -> _Survey:
+    columns = [
+        {"name": column.name, "type": column.type} | _facts(table, column)
+        for column in table.schema.columns
+    ]
+    notices = _duplicates(table)
+    constant = [
+        column["name"]
+        for column in columns
+        if (column["type"] == "number" and column["min"] == column["max"])
+        or column.get("n_levels") == 1
+    ]
+    if constant:
+        message = f"{listing(constant)} take one value only, and so cannot tell rows apart."
+        notices.append(Notice("constant_column", message))
+    if table.classes is not None and len(table.classes) == 1:
+        message = f"Every row has the label {listing(table.classes)}, so nothing else is predicted."
+        notices.append(Notice("one_class", message))
+    return _Survey(columns, notices)
+
+
+def _facts(table: Table, column: Column) -> Reply:
+    if column.type == "number":
+        return _numbers(table.summary, table.schema.spans[column.name].start, table.n_rows)
+    if column.type == "vector":
+        present = table.summary.count[table.schema.spans[column.name]].max()
+        return {"missing": table.n_rows - int(present), "width": column.width}
+    if column.type == "target" and table.classes is None:
+        return _numbers(summarize(table.targets.reshape(-1, 1)), 0, table.n_rows)
+    facts: Reply = {"missing": table.column(column.name).null_count}
+    if column.type == "category":
+        counts = table.levels(column.name)
+        common = heapq.nsmallest(MAX_LEVELS_SHOWN, counts, lambda v: (-counts[v], v is None, v))
+        facts["n_levels"] = len(counts)
+        facts["levels"] = [{"level": level, "count": counts[level]} for level in common]
+    return facts
+
+
+def _numbers(summary: Summary, j: int, n_rows: int) -> Reply:
+    low, count = float(summary.low[j]), int(summary.count[j])
+    figures = {
+        "min": low,
+        "max": float(summary.high[j]),
+        "mean": low + float(summary.rise[j]),
+        "std": float(summary.deviation[j]),
+    }
+    return {"missing": n_rows - count} | (figures if count else dict.fromkeys(figures))
+
+
+def _duplicates(table: Table) -> list[Notice]:
+    hashes = np.concatenate([segment.hashes for segment in table.segments])
+    ordered = np.sort(hashes)
+    count = np.count_nonzero(ordered[1:] == ordered[:-1])
+    if not count:
+        return []
+    # The rows to list are nearly always among the first, which are quicker to sort with places.
+    for stop in (2**14, len(hashes)):
+        firsts = np.unique(hashes[:stop], return_index=True)[1]
+        repeats = np.delete(table.rows[:stop], firsts)
+        if len(repeats) >= min(count, 20):
+            break
+    message = (
+        f"{count:,} rows repeat an earlier row's features and target; each is then its own "
+        "neighbor under validation, which flatters the model if they are copies."
+    )
+    return [about_rows("duplicate_rows", message, repeats)]

@@ -1,0 +1,143 @@
+"""Creating, changing and describing datasets."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from nearkin.schemas.base import ColumnNames, Label, Name, Request, Response, Warnings
+
+Task = Literal["classification", "regression"]
+
+
+class Query(BaseModel):
+    """Query parameters arrive as text, so they are not strict; unknown ones are still refused."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
+
+
+class RoleOptions(BaseModel):
+    target: str | None = Field(None, description="The column to predict.")
+    task: Task | None = Field(
+        None,
+        description="By default strings, booleans and integers of at most 20 values are classes.",
+    )
+    id: str | None = Field(None, description="A column of unique keys, which is no feature.")
+    ignore: ColumnNames = Field([], description="Columns to store but not to use as features.")
+    number: ColumnNames = Field([], description="Columns to read as numbers.")
+    category: ColumnNames = Field([], description="Columns to read as categories.")
+    text: ColumnNames = Field([], description="Columns to read as free text.")
+
+
+class FileQuery(Query):
+    format: Literal["csv", "parquet", "arrow", "jsonl", "json", "xlsx"] | None = Field(
+        None, description="By default from the file name or the media type, and else `csv`."
+    )
+    encoding: str | None = Field(None, description="Such as `cp1252` or `utf-16`. UTF-8 by default.")
+    decimal: str | None = Field(None, description="The decimal mark: `.` or `,`.")
+    delimiter: str | None = Field(None, description="The separator of a CSV file.")
+    skip: int | None = Field(None, ge=0, lt=2**31, description="The lines above the header.")
+    header: bool = Field(True, description="Whether the first row names the columns.")
+    sheet: str | None = Field(None, description="The sheet of a workbook.")
+
+
+class ForceQuery(Query):
+    force: bool = Field(False, description="Write even if that breaks a stored model.")
+
+
+class AppendQuery(FileQuery, ForceQuery):
+    pass
+
+
+class UploadQuery(AppendQuery, RoleOptions):
+    pass
+
+
+class DeleteRowsQuery(ForceQuery):
+    row: list[Annotated[int, Field(ge=0, lt=2**63)]] = Field([], description="Row numbers.")
+    id: list[str] = Field([], description="Values of the id column.")
+
+
+class RowsQuery(Query):
+    offset: int = Field(0, ge=0, description="How many rows to pass over.")
+    limit: int | None = Field(
+        None, ge=0, description="The most rows to return: 100 as JSON, and all in a file."
+    )
+    format: Literal["json", "csv", "parquet", "arrow"] = Field(
+        "json", description="A page as JSON, or a file."
+    )
+
+
+class AppendRequest(Request):
+    """Either `rows`, or `X` with `y`."""
+
+    rows: Annotated[list[dict[str, Any]], Field(fail_fast=True)] | None = Field(
+        None, description="Objects by column name."
+    )
+    X: Annotated[list[list[Any]], Field(fail_fast=True)] | None = Field(
+        None, description="Arrays of features. A new dataset names them `x0`, `x1`, …"
+    )
+    y: list[Any] | None = Field(None, description="The target of each row of `X`.")
+
+    @model_validator(mode="after")
+    def _has_one_form(self) -> Self:
+        if (self.X is None) != (self.y is None) or (self.X is None) == (self.rows is None):
+            raise ValueError("send either `rows`, or `X` with `y`")
+        return self
+
+
+class CreateRequest(AppendRequest, RoleOptions):
+    """Either `rows` with `target`, or `X` with `y`."""
+
+    name: Name = Field(description="The name of the new dataset.")
+
+
+class LevelCount(Response):
+    level: str | None = Field(description="A level as text, or null for missing.")
+    count: int = Field(description="The rows that have it.")
+
+
+class ColumnDescription(Response):
+    name: str = Field(description="Its name.")
+    type: Literal["number", "vector", "category", "text", "ignore", "id", "target"] = Field(
+        description="The part that it plays."
+    )
+    missing: int = Field(description="The rows without a value.")
+    min: float | None = Field(None, description="Of numbers: the least.")
+    max: float | None = Field(None, description="Of numbers: the greatest.")
+    mean: float | None = Field(None, description="Of numbers: the mean.")
+    std: float | None = Field(None, description="Of numbers: the population σ.")
+    width: int | None = Field(None, description="Of a vector: its length.")
+    n_levels: int | None = Field(None, description="Of a category: how many levels it has.")
+    levels: list[LevelCount] | None = Field(None, description="Of a category: the 50 commonest.")
+
+
+class DatasetEntry(Response):
+    name: str = Field(description="Its name.")
+    version: int = Field(description="Rises with each write and never repeats. Also the `ETag`.")
+    task: Task = Field(description="What is predicted.")
+    n_rows: int = Field(description="Its number of rows.")
+
+
+class DatasetList(Response):
+    datasets: list[DatasetEntry] = Field(description="By name.")
+    warnings: Warnings
+
+
+class Description(DatasetEntry):
+    target: str = Field(description="The column to predict.")
+    id: str | None = Field(description="The column of keys.")
+    classes: list[Label] | None = Field(description="The sorted labels. Null for regression.")
+    class_counts: list[int] | None = Field(description="The rows in each of `classes`.")
+    columns: list[ColumnDescription] = Field(description="In upload order.")
+    warnings: Warnings
+
+
+class StoredRow(Response):
+    row: int = Field(description="Its number, which is never reused.")
+    values: dict[str, Any] = Field(description="Its cells by column name.")
+
+
+class RowsPage(Response):
+    rows: list[StoredRow] = Field(description="In row order.")
+    total: int = Field(description="The rows in the dataset.")
+    warnings: Warnings

@@ -1,0 +1,63 @@
+"""`/predict`."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, WithJsonSchema
+
+from nearkin.schemas.base import Label, Request, Response, Warnings
+from nearkin.schemas.model import DecisionFields, ModelFields, Spec
+
+# Checked against the dataset's columns, which gives better messages than a schema can.
+Row = Annotated[Any, WithJsonSchema({"type": ["object", "array"], "items": {}})]
+
+
+class RowsField(Request):
+    rows: list[Row] = Field(
+        min_length=1,
+        description="Objects by column name, or arrays in feature order. `null` is missing.",
+    )
+
+
+class PredictOptions(DecisionFields):
+    include: Annotated[list[Literal["probabilities", "neighbors"]], Field(fail_fast=True)] = Field(
+        default_factory=lambda: ["probabilities"],
+        description="What to return besides the predictions: probabilities by default.",
+    )
+    coverage: float | None = Field(
+        None,
+        gt=0,
+        lt=1,
+        description="Add label sets or intervals that hold the truth for this share of rows.",
+    )
+
+
+class PredictRequest(RowsField, PredictOptions, ModelFields):
+    pass
+
+
+class Neighbor(Response):
+    row: int = Field(description="Its row number.")
+    id: str | int | None = Field(None, description="Its id, if the dataset has an id column.")
+    distance: float = Field(description="Its distance from the query.")
+    target: Label | float = Field(description="Its label or number.")
+    weight: float = Field(description="Its share of the whole vote.")
+
+
+class PredictResponse(Response):
+    predictions: list[Label | float] = Field(description="A label or a number for each row.")
+    classes: list[Label] | None = Field(description="The sorted labels. Null for regression.")
+    probabilities: list[list[float]] | None = Field(
+        description="Each class's share of the vote, in the order of `classes`, if included."
+    )
+    neighbors: list[list[Neighbor]] | None = Field(
+        None, description="For each row its k neighbors, by distance and then row number."
+    )
+    unlisted_weight: list[float] | None = Field(
+        None, description="For each row the share of the vote of tied rows beyond those listed."
+    )
+    sets: list[list[Label]] | None = Field(None, description="With `coverage`: the likely labels.")
+    intervals: list[list[float | None]] | None = Field(
+        None, description="With `coverage`: the low and the high end for each row."
+    )
+    spec: Spec = Field(description="The model that answered.")
+    warnings: Warnings

@@ -1,0 +1,1 @@
+"""Datasets and models: held in memory, and written through to a database."""

@@ -1,0 +1,44 @@
+"""What the store keeps under a name."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from nearkin.core.notices import Notice
+from nearkin.core.table.table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """One version of a dataset.
+
+    `created` is the version at which it was last created or replaced, and `notices` the warnings
+    from then. `born` is the version that wrote each segment. `chunk_rows` is how many row numbers
+    one stored chunk spans.
+    """
+
+    name: str
+    version: int
+    created: int
+    table: Table
+    born: tuple[int, ...]
+    chunk_rows: int
+    notices: tuple[Notice, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class StoredModel:
+    """`fields` are the model and decision fields as they were sent, in JSON form."""
+
+    name: str
+    version: int
+    fields: Mapping[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """Everything in the store as of write number `clock`, which is where versions come from."""
+
+    clock: int = 0
+    datasets: Mapping[str, Dataset] = field(default_factory=dict)
+    models: Mapping[str, StoredModel] = field(default_factory=dict)

@@ -1,0 +1,62 @@
+"""Real apps and servers, none of which touches the user's own store or settings."""
+
+import os
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from nearkin import create_app
+from tests.checked_client import CheckedClient
+from tests.servers import Server
+
+REFERENCE_DATA = os.environ.get("NEARKIN_REFERENCE_DATA")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_user_settings():
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("NEARKIN_")]:
+            patch.delenv(name)
+        patch.setenv("NEARKIN_STORE", "memory")
+        yield
+
+
+@pytest.fixture
+def make_client():
+    """Start an app with some settings, and return a client of it."""
+    with ExitStack() as stack:
+        yield lambda **settings: stack.enter_context(CheckedClient(create_app(**settings)))
+
+
+@pytest.fixture
+def client(make_client):
+    return make_client()
+
+
+@pytest.fixture(scope="session")
+def samples(_no_user_settings):
+    """A client of an app with the samples, shared by all tests, so not for writing."""
+    with CheckedClient(create_app(samples=True)) as client:
+        yield client
+
+
+@pytest.fixture
+def start_server(tmp_path):
+    """Start a server process with some flags and settings."""
+    with ExitStack() as stack:
+        yield lambda *flags, **options: stack.enter_context(Server(tmp_path, *flags, **options))
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory, _no_user_settings):
+    """The URL of a server process with the samples."""
+    with Server(tmp_path_factory.mktemp("server"), "--samples") as running:
+        yield running.url
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    if not REFERENCE_DATA:
+        pytest.skip("NEARKIN_REFERENCE_DATA does not name the folder of public datasets")
+    return Path(REFERENCE_DATA)

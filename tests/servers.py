@@ -1,0 +1,66 @@
+"""`nearkin serve` as a real process on loopback."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+
+import httpx
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class Server:
+    """`settings` become NEARKIN_* variables. `prefix` is a command to run the server under."""
+
+    def __init__(self, folder, *flags, prefix=(), program=(sys.executable, "-m", "nearkin"), **settings):
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.log = folder / f"server-{self.port}.log"
+        variables = {f"NEARKIN_{name.upper()}": str(value) for name, value in settings.items()}
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen(
+                [*prefix, *program, "serve", "--port", str(self.port), *flags],
+                env={"NEARKIN_STORE": "memory"} | os.environ | variables,
+                cwd=folder,
+                stdout=log,
+                stderr=log,
+            )
+        self.http = httpx.Client(base_url=self.url, timeout=600, trust_env=False)
+
+    def __enter__(self):
+        try:
+            self._wait_until_ready()
+        except BaseException:
+            self.kill()
+            raise
+        return self
+
+    def _wait_until_ready(self):
+        deadline = time.monotonic() + 600
+        while time.monotonic() < deadline:
+            assert self.process.poll() is None, self.log.read_text()
+            try:
+                if self.http.get("/health/ready").status_code == 200:
+                    return
+            except httpx.TransportError:
+                pass
+            time.sleep(0.05)
+        raise TimeoutError(self.log.read_text())
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def __exit__(self, *_):
+        self.http.close()
+        self.process.terminate()
+        try:
+            self.process.wait(30)
+        except subprocess.TimeoutExpired:
+            self.kill()

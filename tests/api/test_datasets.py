@@ -1,0 +1,206 @@
+"""Creating, changing, reading and deleting datasets."""
+
+import io
+import json
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from openpyxl import Workbook
+
+from nearkin.core.table import edits
+from nearkin.formats import MEDIA_TYPES
+
+CSV = "key,x,colour,y\nk0,1,red,a\nk1,2,blue,b\nk2,,red,a\n"
+
+
+@pytest.fixture
+def first(client):
+    return client.upload("d", CSV, target="y", id="key")
+
+
+def stored(client):
+    return [(row["row"], *row["values"].values()) for row in client.get("/datasets/d/rows").json()["rows"]]
+
+
+def test_a_description_tells_what_was_uploaded(client, first):
+    assert first == client.get("/datasets/d").json()
+    assert (first["n_rows"], first["classes"], first["class_counts"]) == (3, ["a", "b"], [2, 1])
+    key, x, colour, y = first["columns"]
+    assert (key["type"], y["type"]) == ("id", "target")
+    assert x == {"name": "x", "type": "number", "missing": 1, "min": 1, "max": 2, "mean": 1.5, "std": 0.5}
+    assert colour["levels"] == [{"level": "red", "count": 2}, {"level": "blue", "count": 1}]
+    entry = {"name": "d", "version": first["version"], "task": "classification", "n_rows": 3}
+    assert client.get("/datasets").json()["datasets"] == [entry]
+
+
+def test_duplicates_and_constant_columns_are_warned_of(client):
+    reply = client.upload("d", "x,c,y\n1,k,a\n2,k,b\n1,k,a\n1,k,b\n", target="y")
+    warnings = {warning["code"]: warning for warning in reply["warnings"]}
+    assert warnings["duplicate_rows"]["rows"] == [2]
+    assert "'c'" in warnings["constant_column"]["message"]
+
+
+def test_statuses_and_versions_through_a_datasets_life(client):
+    def put():
+        return client.put("/datasets/d?target=y", content=CSV)
+
+    replies = [put(), put()]
+    assert client.refusal("/datasets", 409, name="d", X=[[1]], y=[1])
+    assert [client.delete("/datasets/d").status_code for _ in range(2)] == [204, 404]
+    replies.append(put())
+    assert [reply.status_code for reply in replies] == [201, 200, 201]
+    versions = [reply.json()["version"] for reply in replies]
+    assert versions == sorted(set(versions))
+    assert [reply.headers["etag"] for reply in replies] == [f'"{version}"' for version in versions]
+
+
+@pytest.mark.parametrize(
+    ("path", "content", "cause"),
+    [
+        ("/datasets/d?target=y", "x,y\n1,a\n2,b,c\n", "3"),
+        ("/datasets/d", CSV, "'colour'"),
+        ("/datasets/d?target=y&ignroe=x", CSV, "ignroe"),
+        ("/datasets/d?target=y", "x,y\n1e305,a\n", "1e+305"),
+        ("/datasets/.d?target=y", CSV, "pattern"),
+    ],
+)
+def test_a_failed_replace_leaves_the_dataset_whole(client, first, path, content, cause):
+    before, response = stored(client), client.put(path, content=content)
+    assert (response.status_code, cause in response.json()["detail"]) == (422, True), response.text
+    assert (client.get("/datasets/d").json(), stored(client)) == (first, before)
+
+
+def test_appends_replace_by_id_and_row_numbers_are_never_reused(client, first):
+    assert client.delete("/datasets/d/rows?row=2").json()["n_rows"] == 2
+    rows = [{"key": key, "x": 7, "colour": "pink", "y": "c"} for key in ("k9", "k0")]
+    assert client.ask("/datasets/d/rows", rows=rows)["classes"] == ["b", "c"]
+    client.post("/datasets/d/rows", content="Y;X;KEY;Colour\nb;8;k5;red\n").raise_for_status()
+    client.ask("/datasets/d/rows", X=[["k6", 9.5, "red"]], y=["b"])
+    client.delete("/datasets/d/rows?id=k1").raise_for_status()
+    assert stored(client) == [
+        (0, "k0", 7, "pink", "c"),
+        (3, "k9", 7, "pink", "c"),
+        (4, "k5", 8, "red", "b"),
+        (5, "k6", 9.5, "red", "b"),
+    ]
+    reply = client.ask("/predict", dataset="d", k=2, rows=[[10, "red"]], include=["neighbors"])
+    assert [(n["row"], n["id"]) for n in reply["neighbors"][0]] == [(5, "k6"), (4, "k5")]
+
+
+@pytest.mark.parametrize(
+    ("query", "status"), [("row=0&row=7", 404), ("id=k7", 404), ("", 422), ("row=0&row=1&id=k2", 422)]
+)
+def test_a_delete_that_cannot_be_whole_deletes_nothing(client, first, query, status):
+    assert client.delete(f"/datasets/d/rows?{query}").status_code == status
+    assert client.get("/datasets/d").json() == first
+
+
+def test_if_match_makes_a_retry_safe(client, first):
+    headers = {"if-match": f'"{first["version"]}"'}
+    row = [{"key": "k3", "x": 1, "colour": "red", "y": "a"}]
+    statuses = [client.post("/datasets/d/rows", json=row, headers=headers).status_code for _ in "12"]
+    assert statuses == [200, 412]
+    for method, path in ("put", "d?target=y"), ("put", "e?target=y"), ("delete", "d"), ("delete", "d/rows?row=0"):
+        assert client.request(method, f"/datasets/{path}", content=CSV, headers=headers).status_code == 412
+    assert len(stored(client)) == 4
+
+
+def test_many_appends_leave_few_segments(client):
+    client.ask("/datasets", name="d", X=[[0]] * 100, y=[0] * 100)
+    for i in range(200):
+        client.ask("/datasets/d/rows", X=[[i]], y=[1])
+    assert len(client.app.state.runner.catalog.state.datasets["d"].table.segments) <= 8
+    page = client.get("/datasets/d/rows?offset=298&limit=5").json()
+    assert (page["total"], [row["values"]["x0"] for row in page["rows"]]) == (300, [198, 199])
+    assert client.get("/datasets/d/rows?offset=999").json()["rows"] == []
+
+
+def a_table():
+    random = np.random.default_rng(0)
+    x = [None, *random.normal(size=59).round(6).tolist()]
+    colour = random.choice(["red", "blue", "grün"], 60).tolist()
+    return pa.table({"x": x, "n": random.integers(5, size=60), "colour": colour, "y": ["a", "b"] * 30})
+
+
+def as_file(table, format):
+    file, rows = io.BytesIO(), table.to_pylist()
+    if format == "parquet":
+        pq.write_table(table, file)
+    elif format == "arrow":
+        with pa.ipc.new_file(file, table.schema) as writer:
+            writer.write_table(table)
+    elif format == "xlsx":
+        book = Workbook()
+        for cells in [table.column_names, *(list(row.values()) for row in rows)]:
+            book.active.append(cells)
+        book.save(file)
+    elif format == "csv":
+        lines = [table.column_names, *(["" if v is None else str(v) for v in r.values()] for r in rows)]
+        return "\n".join(map(",".join, lines)).encode()
+    else:
+        return (json.dumps(rows) if format == "json" else "\n".join(map(json.dumps, rows))).encode()
+    return file.getvalue()
+
+
+def answers(client):
+    reply = client.ask("/evaluate", dataset="d", scaling="standard", weighting="distance", include=["rows"])
+    return reply["rows"]
+
+
+@pytest.mark.parametrize("format", MEDIA_TYPES)
+def test_every_format_gives_the_same_answers_raw_or_multipart(client, format):
+    client.ask("/datasets", name="d", target="y", rows=a_table().to_pylist())
+    expected, content = answers(client), as_file(a_table(), format)
+    for sent in (
+        {"content": content, "headers": {"content-type": MEDIA_TYPES[format]}},
+        {"files": {"file": (f"*.{format}", content)}},
+    ):
+        assert client.put("/datasets/d?target=y", **sent).status_code == 200
+        assert answers(client) == expected
+
+
+def test_a_form_needs_one_field_called_file(client):
+    response = client.put("/datasets/d", files={"upload": CSV.encode()}, data={"target": "y"})
+    assert "one field `file`" in response.json()["detail"]
+    broken = client.put("/datasets/d", content=CSV, headers={"content-type": "multipart/form-data"})
+    assert broken.status_code == 422
+
+
+def test_a_table_in_several_segments_answers_and_exports_as_one(client, monkeypatch):
+    client.upload("d", as_file(a_table(), "csv"), target="y")
+    expected = [row["probabilities"] for row in answers(client)]
+    monkeypatch.setattr(edits, "SEGMENT_BYTES", 500)
+    client.upload("d", as_file(a_table(), "csv"), target="y")
+    np.testing.assert_allclose([row["probabilities"] for row in answers(client)], expected, rtol=1e-12)
+    exported = client.get("/datasets/d/rows?format=parquet").content
+    assert pq.read_table(io.BytesIO(exported)).to_pylist() == a_table().to_pylist()
+
+
+def test_exported_csv_keeps_formulas_as_text(client):
+    client.ask("/datasets", name="d", target="y", rows=[{"x": -1, "note": "=1+1", "y": "@a"}])
+    assert client.get("/datasets/d/rows?format=csv").text.splitlines()[1] == '-1,"\'=1+1","\'@a"'
+
+
+def test_what_cannot_fit_the_budget_is_refused_and_the_server_goes_on(make_client):
+    client = make_client(memory_budget="20MB", max_rows=3_000_000)
+    client.upload("d", CSV, target="y")
+    zeros = pa.table({"x": np.zeros(2_000_000), "z": np.zeros(2_000_000), "y": np.zeros(2_000_000)})
+    for content, format in (as_file(zeros, "parquet"), "parquet"), (b"1,2\n" * 6_000_000, "csv"):
+        response = client.put(f"/datasets/d?target=y&format={format}", content=content)
+        assert (response.status_code, "budget" in response.json()["detail"]) == (413, True)
+    assert len(stored(client)) == 3
+
+
+def test_caches_give_way_within_the_budget_and_go_with_their_dataset(make_client):
+    client = make_client(memory_budget="6MB")
+    cache, X = client.app.state.runner.cache, np.random.default_rng(0).normal(size=(4000, 30))
+    client.ask("/datasets", name="d", X=X.tolist(), y=[0, 1] * 2000)
+    for weight in range(2, 22):
+        metric = {"type": "manhattan", "weights": {"x0": weight}}
+        reply = client.ask("/predict", dataset="d", k=1, metric=metric, rows=X[:2].tolist())
+        assert reply["predictions"] == [0, 1]
+        assert 0 < cache.cached_bytes <= cache.budget - cache.dataset_bytes
+    client.delete("/datasets/d")
+    assert (cache.cached_bytes, cache.dataset_bytes) == (0, 0)

@@ -3,11 +3,12 @@
 import math
 
 import numpy as np
+from scipy.special import expit, logit
 
 from nearkin.core.arrays import Floats, Ints
 from nearkin.core.evaluation.ranking import Ranking
 from nearkin.core.evaluation.rates import normal_reach, ratio
-from nearkin.core.evaluation.resampling import N_RESAMPLES, SEED, percentile_interval
+from nearkin.core.evaluation.resampling import N_RESAMPLES, SEED
 
 MAX_STEPS = 128
 
@@ -61,15 +62,18 @@ def average_precision_interval(ranking: Ranking, confidence: float) -> Floats:
     """Return a seeded bootstrap interval. It needs two positive rows.
 
     Resampling rows is drawing their counts at each step of the curve. Past `MAX_STEPS` steps
-    neighboring ones are merged. The resamples are then moved to have the exact figure as their
-    mean, which undoes both the merging and the upward drift that repeated rows cause.
+    neighboring ones are merged. The resamples give the standard error, and the interval is normal
+    on the logit scale: their percentiles cover too seldom, because the figure is skewed near 1.
     """
     if ranking.n_positive < 2:
         return np.full(2, np.nan)
+    exact = ranking.average_precision
+    if exact >= 1:
+        return np.ones(2)
     points = coarse_points(ranking.tp, MAX_STEPS)
     counts = np.concatenate([np.diff(ranking.tp[points]), np.diff(ranking.fp[points])])
     n = int(counts.sum())
     drawn = np.random.default_rng(SEED).multinomial(n, counts / n, N_RESAMPLES).astype(np.float64)
     resampled = average_precision_of_steps(*np.split(drawn, 2, axis=1))
-    resampled += ranking.average_precision - np.nanmean(resampled)
-    return np.clip(percentile_interval(resampled, confidence), 0.0, 1.0)
+    reach = normal_reach(confidence) * np.nanstd(resampled) / (exact * (1 - exact))
+    return np.asarray(expit(logit(exact) + np.array([-reach, reach])))

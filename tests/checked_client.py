@@ -27,7 +27,9 @@ def check_reply(response):
             if not response.content:
                 return
             media_type = response.headers["content-type"].partition(";")[0]
-            schema = declared["content"][media_type].get("schema")
+            schema = (
+                declared["content"].get(media_type, declared["content"].get("*/*")).get("schema")
+            )
             if schema and media_type.endswith("json") and len(response.content) < LONGEST_CHECKED:
                 whole = schema | {"components": spec()["components"]}
                 Draft202012Validator(whole).validate(response.json())

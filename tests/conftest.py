@@ -19,6 +19,7 @@ def _no_user_settings():
         for name in [name for name in os.environ if name.startswith("NEARKIN_")]:
             patch.delenv(name)
         patch.setenv("NEARKIN_STORE", "memory")
+        patch.setenv("NEARKIN_ACCESS_LOG", "false")
         yield
 
 
@@ -60,3 +61,15 @@ def reference_data():
     if not REFERENCE_DATA:
         pytest.skip("NEARKIN_REFERENCE_DATA does not name the folder of public datasets")
     return Path(REFERENCE_DATA)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        report.outcome, report.longrepr = "failed", f"would be skipped: {report.longrepr[-1]}"
+    return report

@@ -31,7 +31,9 @@ def distance_matrix(queries, train, metric, scaling="none"):
     if kind == "gower":
         weights = weights * (factor > 0)
         return (np.abs(delta) @ weights / (weights.sum() or 1)).astype(float)
-    p = {"euclidean": 2, "manhattan": 1, "chebyshev": "inf", "hamming": 0}.get(kind, metric.get("p"))
+    p = {"euclidean": 2, "manhattan": 1, "chebyshev": "inf", "hamming": 0}.get(
+        kind, metric.get("p")
+    )
     size = np.abs(delta) * (weights > 0)
     largest = size.max(axis=2)
     if p in (0, "inf"):

@@ -18,7 +18,9 @@ def free_port():
 class Server:
     """`settings` become NEARKIN_* variables. `prefix` is a command to run the server under."""
 
-    def __init__(self, folder, *flags, prefix=(), program=(sys.executable, "-m", "nearkin"), **settings):
+    def __init__(
+        self, folder, *flags, prefix=(), program=(sys.executable, "-m", "nearkin"), **settings
+    ):
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.log = folder / f"server-{self.port}.log"

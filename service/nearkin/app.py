@@ -7,16 +7,16 @@ from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI
+from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
 from threadpoolctl import threadpool_limits
 
-from nearkin.api import datasets, evaluation, health, prediction
-from nearkin.api.problems import answer_errors_as_problems
+from nearkin.api import datasets, evaluation, health, jobs, models, prediction
+from nearkin.api.gate import Gate
+from nearkin.api.problems import leave_errors_to_the_gate
 from nearkin.api.runner import Runner
 from nearkin.api.spec import complete_spec
-from nearkin.core.cache import Cache
 from nearkin.settings import Settings
-from nearkin.store.catalog import Catalog
 
 
 def create_app(settings: Settings | None = None, **overrides: Any) -> FastAPI:
@@ -26,8 +26,7 @@ def create_app(settings: Settings | None = None, **overrides: Any) -> FastAPI:
     variables.
     """
     settings = Settings(**(dict(settings) if settings else {}) | overrides)
-    cache = Cache(settings.memory_budget)
-    runner = Runner(settings, Catalog(settings.store, cache), cache)
+    runner = Runner(settings)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -48,8 +47,17 @@ def create_app(settings: Settings | None = None, **overrides: Any) -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None, "defaultModelsExpandDepth": 0},
     )
     app.state.runner = runner
-    for module in (prediction, datasets, evaluation, health):
+    for module in (prediction, datasets, evaluation, models, jobs, health):
         app.router.routes += module.router.routes
-    answer_errors_as_problems(app)
+    leave_errors_to_the_gate(app)
+    app.add_middleware(Gate, runner=runner, shortcuts=prediction.SHORTCUTS)
+    if settings.cors_origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=settings.cors_origins,
+            allow_methods=["*"],
+            allow_headers=["*"],
+            expose_headers=["ETag", "Location", "Retry-After", "X-Request-ID"],
+        )
     complete_spec(app)
     return app

@@ -36,6 +36,26 @@ class TooLargeError(ServiceError):
     code = "too_large"
 
 
+class TooLongError(ServiceError):
+    code = "too_long"
+
+
+class UnauthorizedError(ServiceError):
+    code = "unauthorized"
+
+
+class ForbiddenError(ServiceError):
+    code = "forbidden"
+
+
+class NotAcceptableError(ServiceError):
+    code = "not_acceptable"
+
+
+class OverloadedError(ServiceError):
+    code = "overloaded"
+
+
 class StoreFullError(ServiceError):
     code = "store_full"
 

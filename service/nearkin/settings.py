@@ -1,12 +1,14 @@
 """Everything that an operator can set, each also as the variable NEARKIN_<NAME>."""
 
 import os
+import re
 from pathlib import Path
+from typing import Annotated
 
 import psutil
 from platformdirs import user_data_path
-from pydantic import ByteSize, Field
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import BeforeValidator, ByteSize, Field, SecretStr, ValidationInfo, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 _CGROUP_MEMORY = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _CGROUP_CPU = Path("/sys/fs/cgroup/cpu.max")
@@ -28,8 +30,15 @@ def _default_store() -> str:
     return f"sqlite:///{user_data_path('nearkin', appauthor=False) / 'nearkin.db'}"
 
 
+Names = Annotated[
+    tuple[str, ...],
+    NoDecode,
+    BeforeValidator(lambda value: value.replace(",", " ").split() if type(value) is str else value),
+]
+
+
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="NEARKIN_", frozen=True)
+    model_config = SettingsConfigDict(env_prefix="NEARKIN_", frozen=True, hide_input_in_errors=True)
 
     host: str = Field("127.0.0.1", description="The address to listen on.")
     port: int = Field(8000, ge=0, le=65535, description="The port to listen on.")
@@ -64,3 +73,28 @@ class Settings(BaseSettings):
     max_reply_values: int = Field(
         50_000_000, ge=1, description="The most numbers and labels in a JSON reply."
     )
+    max_request_seconds: float = Field(
+        120, gt=0, description="The most estimated work in a request that is not a job."
+    )
+    max_job_seconds: float = Field(86_400, gt=0, description="The most estimated work in a job.")
+    max_queue: int = Field(
+        64, ge=0, description="The requests of one kind that may wait before the next gets 503."
+    )
+    max_jobs: int = Field(100, ge=1, description="The most jobs that are kept, finished or not.")
+    job_keep_seconds: float = Field(3600, gt=0, description="How long a finished job is kept.")
+    api_key: SecretStr | None = Field(None, description="The bearer key for reading and writing.")
+    read_key: SecretStr | None = Field(None, description="A bearer key that cannot write.")
+    allowed_hosts: Names = Field(
+        (), description="Domain names under which a server without a key may be reached."
+    )
+    cors_origins: Names = Field((), description="Other sites whose pages may call the API.")
+    access_log: bool = Field(True, description="Log a line for each request.")
+
+    @field_validator("api_key", "read_key")
+    @classmethod
+    def _is_a_usable_key(cls, key: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
+        if key is not None and not re.fullmatch("[!-~]+", key.get_secret_value()):
+            raise ValueError("a key is one or more printable ASCII characters, without spaces")
+        if key is not None and info.field_name == "read_key" and not info.data.get("api_key"):
+            raise ValueError("a read key needs NEARKIN_API_KEY too, or nobody could write")
+        return key

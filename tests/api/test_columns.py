@@ -14,7 +14,9 @@ ROWS = [
 
 
 def by_row(client, query, dataset="d", k=3, **fields):
-    reply = client.ask("/predict", dataset=dataset, rows=[query], k=k, include=["neighbors"], **fields)
+    reply = client.ask(
+        "/predict", dataset=dataset, rows=[query], k=k, include=["neighbors"], **fields
+    )
     ordered = sorted(reply["neighbors"][0], key=lambda neighbor: neighbor["row"])
     return [neighbor["distance"] for neighbor in ordered], {w["code"] for w in reply["warnings"]}
 
@@ -55,7 +57,9 @@ def test_vectors_are_not_scaled_and_may_be_given_flat(client):
 
 def test_text_is_scikit_learns_tfidf_under_cosine(client):
     texts = ["Win a FREE prize now", "are we still on for lunch", "free lunch, free!"]
-    client.ask("/datasets", name="d", target="y", text=["t"], rows=[{"t": t, "y": "a"} for t in texts])
+    client.ask(
+        "/datasets", name="d", target="y", text=["t"], rows=[{"t": t, "y": "a"} for t in texts]
+    )
     options = {"analyzer": "char_wb", "ngram_range": (3, 3), "alternate_sign": False, "norm": None}
     counts = HashingVectorizer(n_features=1024, **options).transform([*texts, "a free prize"])
     vectors = TfidfTransformer(sublinear_tf=True).fit(counts[:3]).transform(counts).toarray()
@@ -77,11 +81,15 @@ def test_a_column_that_swamps_the_distance_is_named(client):
     (warning,) = client.ask("/predict", dataset="d", rows=[[0, 0, 0]])["warnings"]
     assert (warning["code"], "'x1'" in warning["message"]) == ("dominant_column", True)
     assert by_row(client, [0, 0, 0], scaling="minmax")[1] == set()
-    assert by_row(client, [0, 0, 0], metric={"type": "euclidean", "weights": [1, 1e-4, 1]})[1] == set()
+    assert (
+        by_row(client, [0, 0, 0], metric={"type": "euclidean", "weights": [1, 1e-4, 1]})[1] == set()
+    )
 
 
 def test_queries_in_other_units_are_warned_of(samples):
-    reply = samples.ask("/predict", dataset="iris", rows=[[5.1, 3.5, 1.4, 0.2], [51, 3.5, 1.4, 0.2]])
+    reply = samples.ask(
+        "/predict", dataset="iris", rows=[[5.1, 3.5, 1.4, 0.2], [51, 3.5, 1.4, 0.2]]
+    )
     (warning,) = reply["warnings"]
     assert (warning["code"], warning["rows"]) == ("out_of_range", [1])
     assert "'sepal_length';" in warning["message"]

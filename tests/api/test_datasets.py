@@ -21,7 +21,10 @@ def first(client):
 
 
 def stored(client):
-    return [(row["row"], *row["values"].values()) for row in client.get("/datasets/d/rows").json()["rows"]]
+    return [
+        (row["row"], *row["values"].values())
+        for row in client.get("/datasets/d/rows").json()["rows"]
+    ]
 
 
 def test_a_description_tells_what_was_uploaded(client, first):
@@ -29,7 +32,15 @@ def test_a_description_tells_what_was_uploaded(client, first):
     assert (first["n_rows"], first["classes"], first["class_counts"]) == (3, ["a", "b"], [2, 1])
     key, x, colour, y = first["columns"]
     assert (key["type"], y["type"]) == ("id", "target")
-    assert x == {"name": "x", "type": "number", "missing": 1, "min": 1, "max": 2, "mean": 1.5, "std": 0.5}
+    assert x == {
+        "name": "x",
+        "type": "number",
+        "missing": 1,
+        "min": 1,
+        "max": 2,
+        "mean": 1.5,
+        "std": 0.5,
+    }
     assert colour["levels"] == [{"level": "red", "count": 2}, {"level": "blue", "count": 1}]
     entry = {"name": "d", "version": first["version"], "task": "classification", "n_rows": 3}
     assert client.get("/datasets").json()["datasets"] == [entry]
@@ -90,7 +101,8 @@ def test_appends_replace_by_id_and_row_numbers_are_never_reused(client, first):
 
 
 @pytest.mark.parametrize(
-    ("query", "status"), [("row=0&row=7", 404), ("id=k7", 404), ("", 422), ("row=0&row=1&id=k2", 422)]
+    ("query", "status"),
+    [("row=0&row=7", 404), ("id=k7", 404), ("", 422), ("row=0&row=1&id=k2", 422)],
 )
 def test_a_delete_that_cannot_be_whole_deletes_nothing(client, first, query, status):
     assert client.delete(f"/datasets/d/rows?{query}").status_code == status
@@ -100,10 +112,20 @@ def test_a_delete_that_cannot_be_whole_deletes_nothing(client, first, query, sta
 def test_if_match_makes_a_retry_safe(client, first):
     headers = {"if-match": f'"{first["version"]}"'}
     row = [{"key": "k3", "x": 1, "colour": "red", "y": "a"}]
-    statuses = [client.post("/datasets/d/rows", json=row, headers=headers).status_code for _ in "12"]
+    statuses = [
+        client.post("/datasets/d/rows", json=row, headers=headers).status_code for _ in "12"
+    ]
     assert statuses == [200, 412]
-    for method, path in ("put", "d?target=y"), ("put", "e?target=y"), ("delete", "d"), ("delete", "d/rows?row=0"):
-        assert client.request(method, f"/datasets/{path}", content=CSV, headers=headers).status_code == 412
+    for method, path in (
+        ("put", "d?target=y"),
+        ("put", "e?target=y"),
+        ("delete", "d"),
+        ("delete", "d/rows?row=0"),
+    ):
+        assert (
+            client.request(method, f"/datasets/{path}", content=CSV, headers=headers).status_code
+            == 412
+        )
     assert len(stored(client)) == 4
 
 
@@ -121,7 +143,9 @@ def a_table():
     random = np.random.default_rng(0)
     x = [None, *random.normal(size=59).round(6).tolist()]
     colour = random.choice(["red", "blue", "grün"], 60).tolist()
-    return pa.table({"x": x, "n": random.integers(5, size=60), "colour": colour, "y": ["a", "b"] * 30})
+    return pa.table(
+        {"x": x, "n": random.integers(5, size=60), "colour": colour, "y": ["a", "b"] * 30}
+    )
 
 
 def as_file(table, format):
@@ -137,7 +161,10 @@ def as_file(table, format):
             book.active.append(cells)
         book.save(file)
     elif format == "csv":
-        lines = [table.column_names, *(["" if v is None else str(v) for v in r.values()] for r in rows)]
+        lines = [
+            table.column_names,
+            *(["" if v is None else str(v) for v in r.values()] for r in rows),
+        ]
         return "\n".join(map(",".join, lines)).encode()
     else:
         return (json.dumps(rows) if format == "json" else "\n".join(map(json.dumps, rows))).encode()
@@ -145,7 +172,9 @@ def as_file(table, format):
 
 
 def answers(client):
-    reply = client.ask("/evaluate", dataset="d", scaling="standard", weighting="distance", include=["rows"])
+    reply = client.ask(
+        "/evaluate", dataset="d", scaling="standard", weighting="distance", include=["rows"]
+    )
     return reply["rows"]
 
 
@@ -173,7 +202,9 @@ def test_a_table_in_several_segments_answers_and_exports_as_one(client, monkeypa
     expected = [row["probabilities"] for row in answers(client)]
     monkeypatch.setattr(edits, "SEGMENT_BYTES", 500)
     client.upload("d", as_file(a_table(), "csv"), target="y")
-    np.testing.assert_allclose([row["probabilities"] for row in answers(client)], expected, rtol=1e-12)
+    np.testing.assert_allclose(
+        [row["probabilities"] for row in answers(client)], expected, rtol=1e-12
+    )
     exported = client.get("/datasets/d/rows?format=parquet").content
     assert pq.read_table(io.BytesIO(exported)).to_pylist() == a_table().to_pylist()
 

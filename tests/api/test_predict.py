@@ -56,13 +56,17 @@ def test_a_tie_at_the_kth_distance_is_shared(predict, order):
 @pytest.mark.parametrize("order", [1, -1])
 def test_rounding_does_not_hide_a_tie(predict, order):
     rows = [[0.1, 0.2, 0.3], [0.3, 0.2, 0.1]][::order]
-    assert predict(rows, ["a", "b"], [[0, 0, 0]], metric="manhattan")["probabilities"] == [[0.5, 0.5]]
+    assert predict(rows, ["a", "b"], [[0, 0, 0]], metric="manhattan")["probabilities"] == [
+        [0.5, 0.5]
+    ]
     first = predict(rows, ["a", "b"], [[0, 0, 0]], metric="manhattan", ties="first")
     assert (first["predictions"], first["neighbors"][0][0]["row"]) == (["a"], 0)
 
 
 def test_duplicates_at_zero_all_vote(predict):
-    reply = predict([[2], [2], [2], [3]], [10, 20, 60, 90], [[2]], "regression", k=2, weighting="distance")
+    reply = predict(
+        [[2], [2], [2], [3]], [10, 20, 60, 90], [[2]], "regression", k=2, weighting="distance"
+    )
     assert reply["predictions"] == [30]
 
 
@@ -123,7 +127,9 @@ def test_a_bad_matrix_is_refused_with_its_fault(client, A, cause):
 
 
 def test_a_constant_column_contributes_nothing_once_scaled(predict):
-    reply = predict([[0, 7], [4, 7]], ["a", "b"], [[1, 1007]], scaling="standard", k=2, weighting="distance")
+    reply = predict(
+        [[0, 7], [4, 7]], ["a", "b"], [[1, 1007]], scaling="standard", k=2, weighting="distance"
+    )
     assert reply["probabilities"] == [[0.75, 0.25]]
 
 
@@ -172,7 +178,11 @@ def test_labels_keep_their_type(predict, client):
 
 
 def test_features_give_the_order_of_arrays_and_objects_may_hold_more(samples):
-    fields = {"dataset": "iris", "features": ["petal_width", "sepal_length"], "include": ["neighbors"]}
+    fields = {
+        "dataset": "iris",
+        "features": ["petal_width", "sepal_length"],
+        "include": ["neighbors"],
+    }
     as_object = {"sepal_length": 5.9, "petal_width": 1.7, "species": "?", "sepal_width": None}
     reply = samples.ask("/predict", rows=[[1.7, 5.9], as_object], **fields)
     assert reply["neighbors"][0] == reply["neighbors"][1]
@@ -239,7 +249,9 @@ def test_other_faults_are_problems_too(make_client):
     assert "'iris'" in client.refusal("/predict", 404, dataset="irs", rows=[FLOWER])
     assert "300 bytes" in client.refusal("/predict", 413, dataset="iris", rows=[FLOWER] * 99)
     assert "12 values" in client.refusal("/predict", 413, dataset="iris", rows=[FLOWER] * 3)
-    assert "version" in client.refusal("/predict", 412, dataset="iris", rows=[FLOWER], min_version=99)
+    assert "version" in client.refusal(
+        "/predict", 412, dataset="iris", rows=[FLOWER], min_version=99
+    )
     for response, status in (client.get("/nowhere"), 404), (client.get("/predict"), 405):
         assert response.headers["content-type"] == "application/problem+json"
         assert response.json()["status"] == status

@@ -10,10 +10,18 @@ def evaluate(server, reference_data):
 
         def upload(name, **options):
             content = (reference_data / f"{name}.csv").read_bytes()
-            return http.put(f"/datasets/{name}", content=content, params=options).raise_for_status().json()
+            return (
+                http.put(f"/datasets/{name}", content=content, params=options)
+                .raise_for_status()
+                .json()
+            )
 
         def run(dataset, **fields):
-            return http.post("/evaluate", json={"dataset": dataset, **fields}).raise_for_status().json()
+            return (
+                http.post("/evaluate", json={"dataset": dataset, **fields})
+                .raise_for_status()
+                .json()
+            )
 
         yield upload, run
 
@@ -28,12 +36,16 @@ def test_optdigits(evaluate):
     assert correct == [1761, 1750, 1758, 1754, 1759, 1757, 1755, 1755, 1756, 1753, 1759]
 
 
-@pytest.mark.parametrize(("k", "cells"), [(5, [61, 0, 2, 37]), (11, [61, 0, 3, 36]), (21, [61, 0, 2, 37])])
+@pytest.mark.parametrize(
+    ("k", "cells"), [(5, [61, 0, 2, 37]), (11, [61, 0, 3, 36]), (21, [61, 0, 2, 37])]
+)
 def test_wdbc(evaluate, k, cells):
     upload, run = evaluate
     upload("wdbc", target="diagnosis", id="id")
     validation = {"type": "column", "column": "split", "test": "test"}
-    reply = run("wdbc", k=k, scaling="minmax", ties="first", positive_label="M", validation=validation)
+    reply = run(
+        "wdbc", k=k, scaling="minmax", ties="first", positive_label="M", validation=validation
+    )
     assert [reply["confusion"][cell] for cell in ("tn", "fp", "fn", "tp")] == cells
 
 

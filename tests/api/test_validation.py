@@ -23,7 +23,9 @@ def tested(client):
     client.ask("/datasets", name="d", target="y", rows=rows, ignore=["group"])
 
     def run(validation, **fields):
-        reply = client.ask("/evaluate", dataset="d", validation=validation, include=["rows"], **fields)
+        reply = client.ask(
+            "/evaluate", dataset="d", validation=validation, include=["rows"], **fields
+        )
         return {row["row"]: row["probabilities"] for row in reply["rows"]}
 
     return run
@@ -34,7 +36,9 @@ def expected(splits, **rules):
     for train, test in splits:
         train = np.sort(train)
         distances = reference.distance_matrix(X[test], X[train], "euclidean", "standard")
-        found |= dict(zip(test.tolist(), reference.predict(distances, Y[train], 5, **rules), strict=True))
+        found |= dict(
+            zip(test.tolist(), reference.predict(distances, Y[train], 5, **rules), strict=True)
+        )
     return {row: pytest.approx(values.tolist()) for row, values in found.items()}
 
 
@@ -111,7 +115,9 @@ def test_a_small_test_dataset_follows_the_task_of_the_training_rows(client):
     client.ask("/datasets", name="train", X=[[i] for i in range(30)], y=list(range(30)))
     assert client.ask("/datasets", name="test", X=[[3], [7]], y=[3, 9])["task"] == "classification"
     validation = {"type": "dataset", "name": "test"}
-    assert client.ask("/evaluate", dataset="train", k=1, validation=validation)["metrics"]["mae"] == 1
+    assert (
+        client.ask("/evaluate", dataset="train", k=1, validation=validation)["metrics"]["mae"] == 1
+    )
 
 
 def test_a_class_that_a_fold_lacks_keeps_its_place(client):

@@ -49,7 +49,10 @@ def test_acknowledged_writes_survive_kill_9_and_others_are_whole_or_absent(start
     for seed in range(3):
         with ThreadPoolExecutor(3) as pool:
             goal, reader = len(acknowledged) + 3, pool.submit(read, server)
-            writers = [pool.submit(write, server, itertools.islice(numbers, 200), acknowledged) for _ in "12"]
+            writers = [
+                pool.submit(write, server, itertools.islice(numbers, 200), acknowledged)
+                for _ in "12"
+            ]
             while len(acknowledged) < goal and not any(writer.done() for writer in writers):
                 time.sleep(0.005)
             time.sleep(random.Random(seed).random() / 10)

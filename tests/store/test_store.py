@@ -18,8 +18,17 @@ def everything(client):
     found = {}
     for entry in client.get("/datasets").json()["datasets"]:
         name = entry["name"]
-        reply = client.ask("/evaluate", dataset=name, k=2, scaling="standard", weighting="distance", include=["rows"])
-        found[name] = [client.get(f"/datasets/{name}{tail}").json() for tail in ("", "/rows?limit=9999")]
+        reply = client.ask(
+            "/evaluate",
+            dataset=name,
+            k=2,
+            scaling="standard",
+            weighting="distance",
+            include=["rows"],
+        )
+        found[name] = [
+            client.get(f"/datasets/{name}{tail}").json() for tail in ("", "/rows?limit=9999")
+        ]
         found[name].append(reply)
     return found
 
@@ -41,14 +50,18 @@ def test_any_history_of_writes_gives_the_same_bits_on_a_replica_and_after_a_rest
     monkeypatch.setattr(chunks, "_MAX_CHUNK_ROWS", 7)
     random, writer = np.random.default_rng(0), make_client(store=store_url)
     replica = make_client(store=store_url, refresh_seconds=600)
-    writer.ask("/datasets", name="d", target="y", id="key", rows=[a_row(random, i) for i in range(40)])
+    writer.ask(
+        "/datasets", name="d", target="y", id="key", rows=[a_row(random, i) for i in range(40)]
+    )
     for turn in range(40):
         client = replica if turn % 5 == 4 else writer
         if turn % 3:
             keys = random.choice(120, random.integers(1, 5), replace=False).tolist()
             client.ask("/datasets/d/rows", rows=[a_row(random, key) for key in keys])
         else:
-            page = writer.get(f"/datasets/d/rows?limit=4&offset={random.integers(9)}").json()["rows"]
+            page = writer.get(f"/datasets/d/rows?limit=4&offset={random.integers(9)}").json()[
+                "rows"
+            ]
             client.delete("/datasets/d/rows", params={"row": [row["row"] for row in page[::2]]})
     writer.app.state.runner.catalog.refresh()
     assert everything(writer) == everything(replica) == everything(make_client(store=store_url))
@@ -107,6 +120,8 @@ def test_a_store_in_format_1_opens_whole(make_client, tmp_path):
     assert types == ["id", "number", "vector", "category", "text", "ignore", "target"]
     assert (description["version"], description["warnings"][0]["code"]) == (4, "WARNCODE")
     assert client.ask("/predict", dataset="numbers", k=2, rows=[[0.4]])["predictions"] == [2.0]
-    assert client.ask("/predict", model="cautious", rows=[rows[1]["values"]])["predictions"] == ["b"]
+    assert client.ask("/predict", model="cautious", rows=[rows[1]["values"]])["predictions"] == [
+        "b"
+    ]
     appended = client.ask("/datasets/mixed/rows", rows=[rows[0]["values"] | {"key": "k4"}])
     assert (appended["version"], appended["n_rows"]) == (6, 4)

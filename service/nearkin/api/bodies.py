@@ -6,14 +6,26 @@ import orjson
 from fastapi import Request
 from pydantic import BaseModel
 
-from nearkin.errors import InvalidInputError, TooLargeError, UnsupportedMediaError, quote
+from nearkin.errors import (
+    CancelledError,
+    InvalidInputError,
+    TooLargeError,
+    UnsupportedMediaError,
+    quote,
+)
 from nearkin.settings import Settings
 
 M = TypeVar("M", bound=BaseModel)
 
 
+def header(request: Request, name: bytes) -> str:
+    """Return a header, or nothing, from the table that the gate has already made."""
+    value: bytes = request.scope["nearkin.headers"].get(name, b"")
+    return value.decode("latin-1")
+
+
 def media_type_of(request: Request) -> str:
-    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    return header(request, b"content-type").partition(";")[0].strip().lower()
 
 
 def is_json(request: Request) -> bool:
@@ -23,14 +35,13 @@ def is_json(request: Request) -> bool:
 
 async def read_body(request: Request, limit: int, remedy: str) -> bytearray:
     """Return the body, refusing it as soon as it is known to be longer than `limit`."""
-    declared = request.headers.get("content-length", "")
-    body = bytearray()
-    if not declared.isdigit() or int(declared) <= limit:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > limit:
-                break
-        else:
+    declared, body = header(request, b"content-length"), bytearray()
+    while len(body) <= limit and not (declared.isdecimal() and int(declared) > limit):
+        message = await request.receive()
+        if message["type"] == "http.disconnect":
+            raise CancelledError("The client went away.")
+        body += message.get("body", b"")
+        if not message.get("more_body") and len(body) <= limit:
             return body
     raise TooLargeError(f"The body is longer than the limit of {limit:,} bytes; {remedy}.")
 
@@ -55,4 +66,6 @@ def parse_json(body: bytearray, schema: type[M], array_as: str | None = None) ->
             f"The body is not valid JSON at line {error.lineno}, column {error.colno}, near "
             f"{near} ({error.msg}); JSON is UTF-8 and has no NaN or infinity."
         ) from None
-    return schema.model_validate({array_as: fields} if array_as and type(fields) is list else fields)
+    return schema.model_validate(
+        {array_as: fields} if array_as and type(fields) is list else fields
+    )

@@ -9,10 +9,12 @@ from fastapi.openapi.models import Example
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
 
-from nearkin.api.bodies import parse_json, read_json_body
-from nearkin.api.replies import json_response
+from nearkin.api.bodies import header, parse_json, read_json_body
+from nearkin.api.jobs import AS_JOB, start_job
+from nearkin.api.replies import Answer, as_response
 from nearkin.api.runner import runner_of
 from nearkin.operations.context import Context, HandOff
+from nearkin.operations.stored_models import with_model
 from nearkin.schemas.base import Reply
 
 M = TypeVar("M", bound=BaseModel)
@@ -45,6 +47,26 @@ def add_json_route(
     router.add_api_route(path, documented, methods=["POST"], route_class_override=Route, **options)
 
 
+async def compute(
+    request: Request, task: Callable[[Context], Answer], *, is_short: bool
+) -> Response:
+    """Run `task` as a job if the request prefers that, and else answer with what it returns.
+
+    Work that `is_short`, as far as can be told, is first tried on the event loop, since a hand-off
+    to a thread costs more than a small search. It raises `HandOff` if it needs a longer lane.
+    """
+    runner = runner_of(request)
+    if "respond-async" in header(request, b"prefer"):
+        return await start_job(runner, task)
+    if is_short:
+        if not runner.unready:
+            with suppress(HandOff):
+                return as_response(task(runner.loop_context))
+        with suppress(HandOff):
+            return await runner.run("quick", lambda context: as_response(task(context)), request)
+    return await runner.run("long", lambda context: as_response(task(context)), request)
+
+
 def add_computing_route(
     router: APIRouter,
     path: str,
@@ -54,24 +76,16 @@ def add_computing_route(
     examples: Mapping[str, object],
     *,
     often_tiny: bool = False,
-) -> None:
-    """Serve `operation` at `path`, under its own name and docstring.
-
-    With `often_tiny` a short request is first tried on the event loop, since a hand-off to a
-    thread costs more than a small search. The operation raises `HandOff` if it is not tiny.
-    """
+) -> Handler:
+    """Serve `operation` at `path`, under its own name and docstring."""
 
     async def handle(request: Request) -> Response:
-        runner = runner_of(request)
-        body = await read_json_body(request, runner.settings)
+        body = await read_json_body(request, runner_of(request).settings)
 
-        def answer(context: Context) -> Response:
-            return json_response(operation(context, parse_json(body, schema)))
+        def task(context: Context) -> Reply:
+            return operation(context, with_model(context, parse_json(body, schema)))
 
-        if often_tiny and len(body) <= _TINY_BODY and not runner.unready:
-            with suppress(HandOff):
-                return answer(runner.context(on_event_loop=True))
-        return await runner.run(answer)
+        return await compute(request, task, is_short=often_tiny and is_short(body))
 
     add_json_route(
         router,
@@ -82,4 +96,11 @@ def add_computing_route(
         name=operation.__name__,
         description=operation.__doc__,
         response_model=reply,
+        **AS_JOB,
     )
+    return handle
+
+
+def is_short(body: bytearray) -> bool:
+    """Whether parsing a body is sure to be quick. Checking a matrix that fits is, too."""
+    return len(body) <= _TINY_BODY

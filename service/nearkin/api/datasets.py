@@ -21,7 +21,11 @@ router = APIRouter(tags=["Datasets"])
 
 
 def name_in_path(example: str) -> Any:
-    return Path(pattern=NAME_PATTERN, description="Its name.", openapi_examples={example: {"value": example}})
+    return Path(
+        pattern=NAME_PATTERN,
+        description="Its name.",
+        openapi_examples={example: {"value": example}},
+    )
 
 
 Sample = Annotated[str, name_in_path("iris")]
@@ -31,7 +35,7 @@ IfMatch = Annotated[
 ]
 
 _FRUIT = "grams,colour,kind\n150,red,apple\n170,green,apple\n120,yellow,banana\n115,green,banana\n"
-_FLOWER = {"sepal_length": 5, "sepal_width": 3.3, "petal_length": 1.5, "petal_width": 0.3}
+FLOWER = {"sepal_length": 5, "sepal_width": 3.3, "petal_length": 1.5, "petal_width": 0.3}
 
 
 def versioned(reply: Reply, status: int = 200) -> Response:
@@ -48,7 +52,7 @@ async def _create(request: Request) -> Response:
         response.headers["Location"] = f"/datasets/{reply['name']}"
         return response
 
-    return await runner.run(create)
+    return await runner.write(create)
 
 
 add_json_route(
@@ -77,7 +81,7 @@ add_json_route(
 @router.get("/datasets", response_model=schemas.DatasetList)
 async def list_datasets(request: Request) -> Response:
     """List the datasets."""
-    return json_response(await runner_of(request).run(describe.list_datasets))
+    return json_response(await runner_of(request).read(describe.list_datasets))
 
 
 @router.put(
@@ -95,7 +99,7 @@ async def upload_dataset(
     """Create or replace a dataset from a CSV, Parquet, Arrow, JSON Lines, JSON or xlsx file."""
     terms = Terms(if_match, query.force)
     async with receiving(request, query) as upload:
-        reply, is_new = await runner_of(request).run(
+        reply, is_new = await runner_of(request).write(
             lambda context: writes.put_dataset(context, name, upload(), query, terms)
         )
     return versioned(reply, 201 if is_new else 200)
@@ -104,7 +108,7 @@ async def upload_dataset(
 @router.get("/datasets/{name}", response_model=schemas.Description)
 async def describe_dataset(request: Request, name: Sample) -> Response:
     """Describe a dataset: its columns, classes and warnings."""
-    return await runner_of(request).run(
+    return await runner_of(request).read(
         lambda context: versioned(describe.describe(context, context.dataset(name)))
     )
 
@@ -128,7 +132,7 @@ async def read_rows(
         pieces = rows.export_rows(dataset.table, query, query.format)
         return StreamingResponse(pieces, 200, headers, MEDIA_TYPES[query.format])
 
-    return await runner_of(request).run(read)
+    return await runner_of(request).read(read)
 
 
 @router.post(
@@ -140,9 +144,9 @@ async def read_rows(
             "content": {
                 "application/json": {
                     "schema": schemas.AppendRequest.model_json_schema(),
-                    "example": {"rows": [_FLOWER | {"species": "setosa"}]},
+                    "example": {"rows": [FLOWER | {"species": "setosa"}]},
                 },
-                **file_content(f"{','.join(_FLOWER)},species\n5,3.3,1.5,0.3,setosa\n"),
+                **file_content(f"{','.join(FLOWER)},species\n5,3.3,1.5,0.3,setosa\n"),
             },
         }
     },
@@ -162,9 +166,11 @@ async def append_rows(
             given = parse_json(body, schemas.AppendRequest, array_as="rows")
             return writes.append_rows(context, name, given, terms)
 
-        return versioned(await runner.run(append))
+        return versioned(await runner.write(append))
     async with receiving(request, query) as upload:
-        reply = await runner.run(lambda context: writes.append_rows(context, name, upload(), terms))
+        reply = await runner.write(
+            lambda context: writes.append_rows(context, name, upload(), terms)
+        )
     return versioned(reply)
 
 
@@ -177,7 +183,7 @@ async def delete_rows(
 ) -> Response:
     """Delete rows by number or by id. If any is unknown, none is deleted."""
     terms = Terms(if_match, query.force)
-    reply = await runner_of(request).run(lambda c: writes.delete_rows(c, name, query, terms))
+    reply = await runner_of(request).write(lambda c: writes.delete_rows(c, name, query, terms))
     return versioned(reply)
 
 
@@ -190,5 +196,5 @@ async def delete_dataset(
 ) -> Response:
     """Delete a dataset."""
     terms = Terms(if_match, query.force)
-    await runner_of(request).run(lambda context: writes.delete_dataset(context, name, terms))
+    await runner_of(request).write(lambda context: writes.delete_dataset(context, name, terms))
     return Response(status_code=204)

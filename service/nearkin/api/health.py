@@ -3,6 +3,8 @@
 from typing import Literal
 
 from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel, Field
 
 from nearkin.api.replies import json_response
@@ -28,3 +30,11 @@ async def ready(request: Request) -> Response:
     if reason := runner_of(request).unready:
         raise NotReadyError(reason)
     return json_response({"status": "ok"})
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+async def metrics(request: Request) -> Response:
+    """Give this process's metrics in the Prometheus format."""
+    return Response(
+        generate_latest(runner_of(request).meters.registry), media_type=CONTENT_TYPE_LATEST
+    )

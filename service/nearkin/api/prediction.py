@@ -12,7 +12,7 @@ router = APIRouter(tags=["Prediction"])
 
 _FLOWER = {"sepal_length": 6.1, "sepal_width": 2.8, "petal_length": 4.9, "petal_width": 1.6}
 
-add_computing_route(
+_predict = add_computing_route(
     router,
     "/predict",
     predict,
@@ -49,7 +49,13 @@ add_computing_route(
     DistancesRequest,
     DistancesResponse,
     {
-        "Minkowski": {"metric": {"type": "minkowski", "p": 3}, "X": [[0, 0]], "Z": [[1, 1], [3, 0]]},
+        "Minkowski": {
+            "metric": {"type": "minkowski", "p": 3},
+            "X": [[0, 0]],
+            "Z": [[1, 1], [3, 0]],
+        },
         "Gower": {"metric": "gower", "X": [[30, "red"], [40, "red"], [50, "blue"]]},
     },
 )
+
+SHORTCUTS = {("POST", "/predict"): _predict}

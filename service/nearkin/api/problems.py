@@ -9,7 +9,6 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect
 
 from nearkin import errors
 from nearkin.api.replies import json_response
@@ -19,17 +18,24 @@ MEDIA_TYPE = "application/problem+json"
 MAX_FIELD_ERRORS = 20
 
 _STATUSES: dict[type[errors.ServiceError], int] = {
+    errors.UnauthorizedError: 401,
+    errors.ForbiddenError: 403,
     errors.NotFoundError: 404,
+    errors.NotAcceptableError: 406,
     errors.ConflictError: 409,
     errors.VersionMismatchError: 412,
     errors.TooLargeError: 413,
+    errors.TooLongError: 413,
     errors.UnsupportedMediaError: 415,
     errors.InvalidInputError: 422,
     errors.CancelledError: 408,
+    errors.OverloadedError: 503,
     errors.NotReadyError: 503,
     errors.StoreUnavailableError: 503,
     errors.StoreFullError: 507,
 }
+
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
 
 _log = logging.getLogger("nearkin")
 
@@ -45,8 +51,6 @@ def describe(error: Exception) -> Reply:
     if isinstance(error, HTTPException):
         code = HTTPStatus(error.status_code).name.lower()
         return _problem(error.status_code, code, f"{error.detail}; /docs lists the routes.")
-    if isinstance(error, ClientDisconnect):
-        return _problem(408, errors.CancelledError.code, "The client went away.")
     if isinstance(error, MemoryError):
         return _problem(413, errors.TooLargeError.code, "The server ran out of memory; send less.")
     _log.error("unexpected error", exc_info=error)
@@ -86,23 +90,22 @@ def _explain(fault: Mapping[str, Any]) -> str:
     return f"{message}, but {errors.quote(value)} came"
 
 
-def problem_response(error: Exception) -> Response:
+def problem_response(error: Exception, path: str) -> Response:
     problem = describe(error)
-    headers = error.headers if isinstance(error, HTTPException) else None
-    return json_response(problem, problem["status"], headers, MEDIA_TYPE)
+    status = problem["status"]
+    headers = error.headers if isinstance(error, HTTPException) else _HEADERS.get(status)
+    if path == "/v2" or path.startswith("/v2/"):  # The Open Inference Protocol has its own shape.
+        return json_response(
+            {"error": problem["detail"]}, 400 if status == 422 else status, headers
+        )
+    return json_response(problem, status, headers, MEDIA_TYPE)
 
 
-def answer_errors_as_problems(app: FastAPI) -> None:
-    async def handle(_: Request, error: Exception) -> Response:
-        return problem_response(error)
+def leave_errors_to_the_gate(app: FastAPI) -> None:
+    """Have FastAPI raise the errors that it would answer itself, echoing the input."""
 
-    for kind in (
-        errors.ServiceError,
-        ValidationError,
-        RequestValidationError,
-        HTTPException,
-        ClientDisconnect,
-        MemoryError,
-        Exception,
-    ):
-        app.add_exception_handler(kind, handle)
+    async def pass_on(_: Request, error: Exception) -> Response:
+        raise error
+
+    for kind in (RequestValidationError, HTTPException):
+        app.add_exception_handler(kind, pass_on)

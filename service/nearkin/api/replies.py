@@ -7,6 +7,9 @@ import orjson
 from fastapi import Response
 
 from nearkin.core.notices import Notice
+from nearkin.schemas.base import Reply
+
+Answer = Reply | Response
 
 _OPTIONS = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_PASSTHROUGH_DATACLASS
 
@@ -32,3 +35,7 @@ def json_response(
     media_type: str = "application/json",
 ) -> Response:
     return Response(to_json(reply), status, headers, media_type)
+
+
+def as_response(answer: Answer) -> Response:
+    return answer if isinstance(answer, Response) else json_response(answer)

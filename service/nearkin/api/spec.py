@@ -3,9 +3,12 @@
 from typing import Any
 
 from fastapi import FastAPI
+from pydantic.json_schema import models_json_schema
 
+from nearkin.api.access import needs_key
 from nearkin.api.problems import MEDIA_TYPE
 from nearkin.schemas.base import Problem
+from nearkin.schemas.stored_models import ModelRequest
 
 _PROBLEM = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
 # Query models cannot give a parameter the example that Swagger UI fills in.
@@ -27,9 +30,14 @@ def _completed(spec: dict[str, Any]) -> dict[str, Any]:
     schemas = spec["components"]["schemas"]
     for name in ("HTTPValidationError", "ValidationError"):
         schemas.pop(name, None)
-    problem = Problem.model_json_schema(ref_template="#/components/schemas/{model}")
-    schemas |= problem.pop("$defs") | {"Problem": problem}
-    for operation in (o for methods in spec["paths"].values() for o in methods.values()):
+    # Bodies that routes parse themselves, and so FastAPI does not know.
+    unseen = [(model, "validation") for model in (Problem, ModelRequest)]
+    _, more = models_json_schema(unseen, ref_template="#/components/schemas/{model}")  # type: ignore[arg-type]
+    schemas |= more["$defs"] | schemas
+    spec["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    for path, operation in ((p, o) for p, item in spec["paths"].items() for o in item.values()):
+        if needs_key(path):
+            operation["security"] = [{"key": []}, {}]
         operation["operationId"] = operation["summary"].lower().replace(" ", "_")
         responses = operation["responses"]
         responses.pop("422", None)

@@ -1,5 +1,7 @@
 """`nearkin serve`."""
 
+import logging
+import sys
 from typing import Annotated
 
 import typer
@@ -18,6 +20,8 @@ def serve(
     import uvicorn
     from pydantic import ValidationError
 
+    from nearkin.api.access import is_loopback
+    from nearkin.api.logs import log_as_json
     from nearkin.app import create_app
     from nearkin.errors import ServiceError
     from nearkin.settings import Settings
@@ -33,4 +37,22 @@ def serve(
     except ServiceError as error:
         typer.echo(str(error), err=True)
         raise typer.Exit(1) from None
-    uvicorn.run(app, host=settings.host, port=settings.port, access_log=False)
+    log_as_json()
+    if not settings.api_key and not is_loopback(settings.host):
+        logging.getLogger("nearkin").warning(
+            "NO KEY IS SET: anyone who can reach %s can read, change and delete every dataset. "
+            "Set NEARKIN_API_KEY.",
+            settings.host,
+        )
+    # A thread that has finished a kernel waits this long for the interpreter, 5 ms by default.
+    sys.setswitchinterval(0.001)
+    uvicorn.run(
+        app,
+        host=settings.host,
+        port=settings.port,
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        ws="none",
+    )

@@ -94,7 +94,9 @@ class Cache:
         with self._lock:
             self._drop(slot)
             if size <= self.room:
-                watchers: list[object] = [weakref.ref(o, lambda _: self._drop(slot)) for o in owners]
+                watchers: list[object] = [
+                    weakref.ref(o, lambda _: self._drop(slot)) for o in owners
+                ]
                 self._entries[slot] = _Entry(value, size, stamp, watchers)
                 self.cached_bytes += size
                 self.shrink()

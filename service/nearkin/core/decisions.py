@@ -6,10 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearkin.core.arrays import Floats, Ints
+from nearkin.core.jit import kernel
 from nearkin.core.table.schema import Label
 from nearkin.errors import InvalidInputError, listing, quote
 
 VOTE_TOLERANCE = 1e-10
+
+_NOWHERE = np.zeros((0, 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,15 +84,33 @@ def decide(rule: Rule, probabilities: Floats, nearest: Floats | None = None) -> 
     others = probabilities.copy()
     others[:, rule.positive] = -np.inf
     passes = score > rule.threshold if rule.strict else score >= rule.threshold
-    return np.where(passes, rule.positive, _best(others, np.abs(probabilities), nearest))
+    return np.where(passes, rule.positive, _best(others, probabilities, nearest))
 
 
 def _best(merit: Floats, size: Floats, nearest: Floats | None) -> Ints:
     """Return each row's class of highest merit, with ties judged relative to `size`."""
-    best = merit.argmax(axis=1)
-    rows = np.arange(len(merit))
-    tied = merit >= (merit[rows, best] - VOTE_TOLERANCE * np.abs(size[rows, best]))[:, None]
-    if nearest is not None:
-        distance = np.where(tied, nearest, np.inf)
-        tied &= distance <= distance.min(axis=1, keepdims=True) * (1 + VOTE_TOLERANCE)
-    return np.asarray(tied.argmax(axis=1), np.int64)
+    return _first_best(
+        _plain(merit), _plain(size), _NOWHERE if nearest is None else _plain(nearest)
+    )
+
+
+def _plain(array: Floats) -> Floats:
+    """Any other kind of array would have the kernel compiled again."""
+    return array if array.flags.carray else np.array(array, order="C")
+
+
+@kernel
+def _first_best(merit: Floats, size: Floats, nearest: Floats) -> Ints:
+    winners = np.empty(len(merit), np.int64)
+    for i in range(len(merit)):
+        best, closest = 0, np.inf
+        for c in range(merit.shape[1]):
+            best = c if merit[i, c] > merit[i, best] else best
+        floor = merit[i, best] - VOTE_TOLERANCE * abs(size[i, best])
+        for c in range(nearest.shape[1]):
+            closest = min(closest, nearest[i, c]) if merit[i, c] >= floor else closest
+        for c in range(merit.shape[1] - 1, -1, -1):
+            is_near = not nearest.size or nearest[i, c] <= closest * (1 + VOTE_TOLERANCE)
+            best = c if merit[i, c] >= floor and is_near else best
+        winners[i] = best
+    return winners

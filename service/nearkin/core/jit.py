@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import re
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -16,12 +17,10 @@ _HELPER_OPTIONS = {**_OPTIONS, "_nrt": False, "no_cpython_wrapper": True, "no_cf
 
 
 def kernel(function: F) -> F:
-    """Compile `function` on first use: serial, free of the GIL, and cached on disk if possible.
-
-    It may call helpers from its own folder only.
-    """
-    # numba notices changes to the kernel's own file, but not to those of its helpers.
-    function.__qualname__ += _digest(Path(inspect.getfile(function)).parent)
+    """Compile `function` on first use: serial, free of the GIL, and cached on disk if possible."""
+    # numba notices changes to the kernel's own file, but not to the kernels that it calls.
+    sources = sorted(_kernel_sources(Path(inspect.getfile(function))))
+    function.__qualname__ += "_" + hashlib.sha256(b"".join(sources)).hexdigest()[:8]
     try:
         return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
     except RuntimeError:  # No cache folder is writable, as on a read-only root.
@@ -44,6 +43,9 @@ def reduction(function: F) -> F:
 
 
 @cache
-def _digest(folder: Path) -> str:
-    sources = b"".join(path.read_bytes() for path in sorted(folder.glob("*.py")))
-    return "_" + hashlib.sha256(sources).hexdigest()[:8]
+def _kernel_sources(path: Path) -> frozenset[bytes]:
+    """Return the text of a module, and of the modules of the core that it imports in turn."""
+    source = path.read_bytes()
+    names = re.findall(r"^from nearkin\.core\.([\w.]+) import", source.decode(), re.MULTILINE)
+    paths = [Path(__file__).parent / f"{name.replace('.', '/')}.py" for name in names]
+    return frozenset([source]).union(*(_kernel_sources(other) for other in paths if other.exists()))

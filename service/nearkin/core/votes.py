@@ -71,12 +71,16 @@ class Ballot:
     def count(self, k: int, weighting: Weighting, list_voters: bool) -> tuple[Outcome, Voters]:
         left_out = _NO_ROWS if self.left_out is None else self.left_out
         own = self.neighbors.values if self.own_targets is None else self.own_targets
-        votes, nearest, *voters = _count(
+        votes, nearest, *voters = count_votes(
             self.neighbors, self.franchise, left_out, own, k, weighting == "distance", list_voters
         )
-        if not self.franchise.n_columns:
-            return Outcome(votes[:, 0]), Voters(*voters)
-        return Outcome(votes, nearest if self.franchise.tracks_nearest else None), Voters(*voters)
+        return outcome_of(self.franchise, votes, nearest), Voters(*voters)
+
+
+def outcome_of(franchise: Franchise, votes: Floats, nearest: Floats) -> Outcome:
+    if not franchise.n_columns:
+        return Outcome(votes[:, 0])
+    return Outcome(votes, nearest if franchise.tracks_nearest else None)
 
 
 class _Seats(NamedTuple):
@@ -95,7 +99,7 @@ class _Seats(NamedTuple):
 
 
 @kernel
-def _count(
+def count_votes(
     neighbors: Neighbors,
     franchise: Franchise,
     left_out: Ints,

@@ -2,13 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from nearkin.core.cache import Cache
-from nearkin.core.features.metric import Recipe
-from nearkin.core.neighbors.effort import search_seconds, settle_seconds
 from nearkin.core.work import Work
-from nearkin.errors import NotFoundError, TooLargeError, VersionMismatchError, listing, quote
+from nearkin.errors import (
+    NotFoundError,
+    TooLargeError,
+    TooLongError,
+    VersionMismatchError,
+    listing,
+    quote,
+)
 from nearkin.settings import Settings
 from nearkin.store.catalog import Catalog
 from nearkin.store.records import Dataset
@@ -16,11 +21,15 @@ from nearkin.store.records import Dataset
 T = TypeVar("T")
 
 # Up to this, a search costs less than handing it to a thread and back.
-_TINY_SECONDS = 5e-4
+TINY_SECONDS = 5e-4
+_QUICK_SECONDS = 0.1
+
+# Where a request runs. Short work starts in the first two, and moves on if it proves long.
+Lane = Literal["event loop", "quick", "write", "long", "job"]
 
 
 class HandOff(Exception):
-    """Work that began on the event loop is not tiny after all, and must start over on a thread."""
+    """The work is too long for its lane, and must start over in the next one."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +38,11 @@ class Context:
     catalog: Catalog
     cache: Cache
     work: Work
-    on_event_loop: bool = False
+    lane: Lane = "long"
+
+    @property
+    def on_event_loop(self) -> bool:
+        return self.lane == "event loop"
 
     def check_reply_size(self, n_values: int, remedy: str) -> None:
         """Refuse, before the work is done, a reply of too many numbers and labels."""
@@ -39,17 +52,23 @@ class Context:
                 f"{self.settings.max_reply_values:,}; {remedy}."
             )
 
-    def expect_search(self, n_queries: int, n_rows: int, width: int, recipe: Recipe, k: int) -> None:
-        """Announce a search, before it starts."""
-        self._expect(search_seconds(n_queries, n_rows, width, recipe, k))
-
-    def expect_settling(self, n_pairs: int, width: int, recipe: Recipe) -> None:
-        """Announce some exact distances, before they are computed."""
-        self._expect(settle_seconds(n_pairs, width, recipe))
-
-    def _expect(self, seconds: float) -> None:
-        if seconds > _TINY_SECONDS:
-            self.leave_event_loop()
+    def expect(self, seconds: float) -> None:
+        """Announce about how long this stretch of the work would take on one core."""
+        if seconds <= TINY_SECONDS:
+            return
+        self.leave_event_loop()
+        if seconds > _QUICK_SECONDS and self.lane == "quick":
+            raise HandOff
+        whole = seconds / self.work.threads / (self.work.stop - self.work.start or 1)
+        if self.lane == "job":
+            limit, remedy = self.settings.max_job_seconds, "test fewer rows, as with a holdout"
+        else:
+            limit = self.settings.max_request_seconds
+            remedy = "send the header `Prefer: respond-async` to run it as a job"
+        if whole > limit:
+            raise TooLongError(
+                f"This would take about {whole:,.1f} s and the limit is {limit:g} s; {remedy}."
+            )
 
     def leave_event_loop(self) -> None:
         if self.on_event_loop:
@@ -76,3 +95,14 @@ def find(named: Mapping[str, T], name: str, kind: str) -> T:
             f"There is no {kind} {quote(name)}; {known}, and PUT /{kind}s/{{name}} makes one."
         )
     return named[name]
+
+
+def check_version(if_match: str | None, name: str, version: int | None) -> None:
+    if if_match is None:
+        return
+    tags = {tag.strip().removeprefix("W/").strip('"') for tag in if_match.split(",")}
+    if version is None or not tags & {"*", str(version)}:
+        state = "does not exist" if version is None else f"is at version {version}"
+        raise VersionMismatchError(
+            f"`If-Match` is {quote(if_match)} but {name!r} {state}; read it again before writing."
+        )

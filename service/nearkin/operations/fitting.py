@@ -15,7 +15,7 @@ from nearkin.core.table.schema import Label
 from nearkin.core.table.table import Table
 from nearkin.core.votes import Ballot, Outcome
 from nearkin.errors import InvalidInputError, TooLargeError, quote
-from nearkin.operations.context import Context, HandOff
+from nearkin.operations.context import Context
 from nearkin.operations.model import Model
 
 Visit = Callable[[Ints, Ballot], None]
@@ -39,11 +39,8 @@ class Fitted:
 def fit(context: Context, table: Table, features: tuple[str, ...], recipe: Recipe) -> Fitted:
     """Fit the encoding and the metric to `table`, once for each version of it."""
     key = ("fitted", features, recipe.key)
-    if context.on_event_loop:
-        fitted: Fitted | None = context.cache.peek(table, key)
-        if fitted is None or not fitted.index.is_prepared():
-            raise HandOff
-        return fitted
+    if context.cache.peek(table, key) is None:
+        context.leave_event_loop()
 
     def build() -> Fitted:
         encoding = fit_encoding(table, features, context.cache)

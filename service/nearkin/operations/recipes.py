@@ -29,7 +29,9 @@ def make_recipe(
                 f"`A` is {len(metric.A)} by {len(metric.A)} but the features have {width} "
                 f"coordinates; send a {width} by {width} matrix."
             )
-        return Recipe("mahalanobis", scaling, matrix=None if metric.A is None else np.array(metric.A))
+        return Recipe(
+            "mahalanobis", scaling, matrix=None if metric.A is None else np.array(metric.A)
+        )
     weights = None if metric.weights is None else _weights(metric.weights, features)
     if isinstance(metric, Gower):
         _allow_only(("number", "category"), "gower", schema, features)

@@ -10,6 +10,7 @@ import pyarrow as pa
 from nearkin.core.arrays import Floats, Ints
 from nearkin.core.features.checks import query_notices
 from nearkin.core.features.encoding import digest, encode
+from nearkin.core.neighbors.effort import search_seconds
 from nearkin.core.neighbors.result import Neighbors
 from nearkin.core.neighbors.search import search
 from nearkin.core.notices import Notice
@@ -20,8 +21,8 @@ from nearkin.core.votes import Ballot, Franchise, Outcome
 from nearkin.operations.context import Context
 from nearkin.operations.fitting import Visit, check_k, fill, fit, new_outcome
 from nearkin.operations.folds import plan_folds
-from nearkin.operations.model import Model
 from nearkin.operations.matching import match_features, match_targets
+from nearkin.operations.model import Model
 from nearkin.schemas.validation import KFold, LeaveOneOut, OtherDataset, ValidationObject
 from nearkin.store.records import Dataset
 
@@ -116,7 +117,8 @@ def sweep(context: Context, model: Model, trial: Trial, visit: Visit) -> list[No
     for training, blocks in _rounds(context, model, trial):
         fitted = fit(context, training, model.features, model.recipe)
         if not done:
-            context.expect_search(n_tested, trial.max_k, fitted.encoding.width, model.recipe, k)
+            width = fitted.encoding.width
+            context.expect(search_seconds(n_tested, trial.max_k, width, model.recipe, k))
         notices = {notice.code: notice for notice in fitted.notices} | notices
         franchise = model.franchise(training, trial.classes)
         own_points = fitted.index.points() if leaves_out else []

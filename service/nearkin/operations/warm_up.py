@@ -6,6 +6,7 @@ import numpy as np
 
 from nearkin.core import evaluation
 from nearkin.core.cache import Cache
+from nearkin.core.neighbors.sketch import choose_pivots, sketch
 from nearkin.core.neighbors.steps import BYTES
 from nearkin.operations.context import Context
 from nearkin.operations.model import resolve_model
@@ -20,12 +21,14 @@ def warm_up(context: Context) -> None:
     """Each kernel has one signature, so a few tiny requests on a private dataset reach them all."""
     cache = Cache(2**26)
     settings = context.settings.model_construct(threads=1, memory_budget=cache.budget)
-    context = replace(context, settings=settings, cache=cache, catalog=Catalog("memory", cache))
+    context = replace(context, settings=settings, cache=cache, catalog=Catalog(None, cache))
     context = replace(context, work=replace(context.work, threads=1))
-    rows = np.arange(24.0).reshape(8, 3).tolist()
+    rows = (np.arange(24.0).reshape(8, 3) ** 2).tolist()
     create_dataset(context, CreateRequest.model_validate({"name": "w", "X": rows, "y": [0, 1] * 4}))
     request = PredictRequest.model_validate({"dataset": "w", "metric": "cosine", "rows": rows})
-    predict(context, request)
+    for _ in range(2):  # The second finds the rows packed, and goes the express way.
+        predict(context, request)
     index = fit_whole(context, resolve_model(context, request)).index
     index.packs(BYTES, index.points(), context.work)
+    sketch(choose_pivots(placed := np.eye(32, dtype=np.float32), 10_000), placed)
     evaluation.compile_kernels()

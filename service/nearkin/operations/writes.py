@@ -19,12 +19,11 @@ from nearkin.errors import (
     InvalidInputError,
     NotFoundError,
     TooLargeError,
-    VersionMismatchError,
     listing,
-    quote,
 )
-from nearkin.operations.context import Context, find
+from nearkin.operations.context import Context, check_version, find
 from nearkin.operations.describe import describe
+from nearkin.operations.stored_models import refuse_breaking
 from nearkin.operations.uploads import Upload, reading
 from nearkin.schemas.base import Reply
 from nearkin.schemas.datasets import AppendRequest, CreateRequest, DeleteRowsQuery, RoleOptions
@@ -103,17 +102,8 @@ def _writing(context: Context, name: str, terms: Terms) -> Iterator[Write]:
         old = write.state.datasets.get(name)
         check_version(terms.if_match, name, old and old.version)
         yield write
-
-
-def check_version(if_match: str | None, name: str, version: int | None) -> None:
-    if if_match is None:
-        return
-    tags = {tag.strip().removeprefix("W/").strip('"') for tag in if_match.split(",")}
-    if version is None or not tags & {"*", str(version)}:
-        state = "does not exist" if version is None else f"is at version {version}"
-        raise VersionMismatchError(
-            f"`If-Match` is {quote(if_match)} but {name!r} {state}; read it again before writing."
-        )
+        if old is not None and not terms.force:
+            refuse_breaking(context, write.state, old)
 
 
 def _refuse_taken(dataset: Dataset | None) -> None:
@@ -154,7 +144,10 @@ def _build(context: Context, cells: Cells, roles: Roles) -> tuple[Table, tuple[N
 
 def _check_size(context: Context, n_rows: int, width: int) -> None:
     settings = context.settings
-    for size, limit, what in (n_rows, settings.max_rows, "rows"), (width, settings.max_width, "columns"):
+    for size, limit, what in (
+        (n_rows, settings.max_rows, "rows"),
+        (width, settings.max_width, "columns"),
+    ):
         if size > limit:
             raise TooLargeError(
                 f"The dataset would have {size:,} {what} and the limit is {limit:,}; send fewer."

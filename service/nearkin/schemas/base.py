@@ -30,9 +30,7 @@ def _label(value: object) -> str | int | bool:
     raise ValueError(f"a label is a string, an integer or a boolean, but {quote(value)} came")
 
 
-Label = Annotated[
-    str | int | bool, PlainValidator(_label, json_schema_input_type=str | int | bool)
-]
+Label = Annotated[str | int | bool, PlainValidator(_label, json_schema_input_type=str | int | bool)]
 Name = Annotated[str, Field(pattern=NAME_PATTERN)]
 Numbers = Annotated[list[float], Field(fail_fast=True)]
 Matrix = Annotated[list[Numbers], Field(fail_fast=True)]

@@ -32,7 +32,9 @@ class FileQuery(Query):
     format: Literal["csv", "parquet", "arrow", "jsonl", "json", "xlsx"] | None = Field(
         None, description="By default from the file name or the media type, and else `csv`."
     )
-    encoding: str | None = Field(None, description="Such as `cp1252` or `utf-16`. UTF-8 by default.")
+    encoding: str | None = Field(
+        None, description="Such as `cp1252` or `utf-16`. UTF-8 by default."
+    )
     decimal: str | None = Field(None, description="The decimal mark: `.` or `,`.")
     delimiter: str | None = Field(None, description="The separator of a CSV file.")
     skip: int | None = Field(None, ge=0, lt=2**31, description="The lines above the header.")

@@ -32,6 +32,9 @@ class ModelFields(Request):
     """Which rows are a query's neighbors, and how they vote."""
 
     dataset: Name | None = Field(None, description="The name of the training rows.")
+    model: Name | None = Field(
+        None, description="A stored model, whose fields stand in for those that are not sent."
+    )
     k: K = Field(5, description="How many neighbors vote.")
     metric: Metric | None = Field(
         None, description="The distance: `euclidean` by default, or `cosine` with a text column."

@@ -31,7 +31,11 @@ class PredictOptions(DecisionFields):
     )
 
 
-class PredictRequest(RowsField, PredictOptions, ModelFields):
+class Predictor(PredictOptions, ModelFields):
+    """Everything about a prediction but its rows."""
+
+
+class PredictRequest(RowsField, Predictor):
     pass
 
 
@@ -54,6 +58,9 @@ class PredictResponse(Response):
     )
     unlisted_weight: list[float] | None = Field(
         None, description="For each row the share of the vote of tied rows beyond those listed."
+    )
+    ids: list[str | int | None] | None = Field(
+        None, description="A file's id column, if it has one."
     )
     sets: list[list[Label]] | None = Field(None, description="With `coverage`: the likely labels.")
     intervals: list[list[float | None]] | None = Field(

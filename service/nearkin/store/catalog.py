@@ -19,12 +19,12 @@ from nearkin.store.records import Dataset, State, StoredModel
 
 
 class Catalog:
-    """`url` is a database's, or `memory` to keep nothing beyond this process."""
+    """Without a database, nothing outlasts the process."""
 
-    def __init__(self, url: str, cache: Cache) -> None:
+    def __init__(self, database: Database | None, cache: Cache) -> None:
         self.state = State()
         self._cache = cache
-        self._database = None if url == "memory" else Database(url)
+        self._database = database
         self._turn = threading.Lock()
         self._is_writing = False
 
@@ -62,10 +62,6 @@ class Catalog:
             self.state = state
             self._cache.dataset_bytes = sum(d.table.nbytes for d in state.datasets.values())
             self._cache.shrink()
-
-    def close(self) -> None:
-        if self._database is not None:
-            self._database.close()
 
 
 class Write:

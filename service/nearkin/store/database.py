@@ -1,8 +1,9 @@
 """The connection to the database, its tables, and its failures as errors of the service."""
 
 import sqlite3
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -46,13 +47,29 @@ models = sa.Table(
     sa.Column("version", sa.BigInteger, nullable=False),
     sa.Column("fields", sa.LargeBinary, nullable=False),
 )
+# `owner` names the process that runs a job, and `seen` is when it last reported.
+jobs = sa.Table(
+    "nearkin_jobs",
+    _metadata,
+    sa.Column("id", sa.String(32), primary_key=True),
+    sa.Column("state", sa.String(16), nullable=False),
+    sa.Column("progress", sa.Double, nullable=False),
+    sa.Column("owner", sa.Text, nullable=False),
+    sa.Column("seen", sa.Double, nullable=False),
+    sa.Column("outcome", sa.LargeBinary),
+)
 
 
 class Database:
-    """Opening one creates its tables, or checks that this release can read them."""
+    """Opening one creates its tables, or checks that this release can read them.
+
+    The URL `memory` gives a private database that ends with the process.
+    """
 
     def __init__(self, url: str) -> None:
         self._engine = _engine(url)
+        # A database in memory is one connection.
+        self._turn = threading.Lock() if url == "memory" else nullcontext()
         self._name = self._engine.url.render_as_string(hide_password=True)
         try:
             self._prepare()
@@ -76,7 +93,7 @@ class Database:
     def transaction(self, *, write: bool) -> Iterator[sa.Connection]:
         """Yield a connection that sees one state of the store, and commit at the end."""
         try:
-            with self._engine.connect() as connection:
+            with self._turn, self._engine.connect() as connection:
                 connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
                 yield connection
                 connection.commit()
@@ -88,6 +105,9 @@ class Database:
 
 
 def _engine(url: str) -> sa.Engine:
+    if url == "memory":
+        options = {"isolation_level": None, "check_same_thread": False}
+        return sa.create_engine("sqlite://", connect_args=options, poolclass=sa.StaticPool)
     try:
         parsed = sa.make_url(url)
     except (sa.exc.ArgumentError, ValueError):
@@ -119,7 +139,10 @@ def _engine(url: str) -> sa.Engine:
 
 
 def _explain(error: BaseException | None, name: str) -> Exception:
-    if getattr(error, "sqlite_errorcode", None) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE):
+    if getattr(error, "sqlite_errorcode", None) in (
+        sqlite3.SQLITE_FULL,
+        sqlite3.SQLITE_IOERR_WRITE,
+    ):
         return StoreFullError(
             f"The store's disk is full or refuses writes ({error}), so nothing was changed; free "
             "some space and try again."

@@ -22,10 +22,14 @@ def read_state(connection: sa.Connection, known: State) -> State:
     found_datasets, found_models = {}, {}
     for name, version in connection.execute(sa.select(datasets.c.name, datasets.c.version)).all():
         own = known.datasets.get(name)
-        found_datasets[name] = own if own and own.version == version else _dataset(connection, name, own)
+        found_datasets[name] = (
+            own if own and own.version == version else _dataset(connection, name, own)
+        )
     for name, version in connection.execute(sa.select(models.c.name, models.c.version)).all():
         model = known.models.get(name)
-        found_models[name] = model if model and model.version == version else _model(connection, name)
+        found_models[name] = (
+            model if model and model.version == version else _model(connection, name)
+        )
     return State(clock, found_datasets, found_models)
 
 
@@ -67,9 +71,13 @@ def write_dataset(connection: sa.Connection, dataset: Dataset, rows: Ints | None
         connection.execute(datasets.update().where(datasets.c.name == name).values(**fields))
     for chunk, content in write_chunks(dataset, dataset.table.rows if rows is None else rows):
         if rows is not None:
-            connection.execute(chunks.delete().where(chunks.c.dataset == name, chunks.c.chunk == chunk))
+            connection.execute(
+                chunks.delete().where(chunks.c.dataset == name, chunks.c.chunk == chunk)
+            )
         if content is not None:
-            connection.execute(chunks.insert(), {"dataset": name, "chunk": chunk, "content": content})
+            connection.execute(
+                chunks.insert(), {"dataset": name, "chunk": chunk, "content": content}
+            )
 
 
 def erase_dataset(connection: sa.Connection, name: str) -> None:
@@ -80,7 +88,9 @@ def erase_dataset(connection: sa.Connection, name: str) -> None:
 def write_model(connection: sa.Connection, model: StoredModel) -> None:
     erase_model(connection, model.name)
     fields = orjson.dumps(model.fields)
-    connection.execute(models.insert().values(name=model.name, version=model.version, fields=fields))
+    connection.execute(
+        models.insert().values(name=model.name, version=model.version, fields=fields)
+    )
 
 
 def erase_model(connection: sa.Connection, name: str) -> None:

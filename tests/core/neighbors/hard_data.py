@@ -41,7 +41,9 @@ def _shell(random, shape):
 
 KINDS = {
     "normal": lambda r, s: r.normal(size=s),
-    "clusters": lambda r, s: r.normal(size=s) + 5 * r.normal(size=(7, s[1]))[r.integers(7, size=s[0])],
+    "clusters": lambda r, s: (
+        r.normal(size=s) + 5 * r.normal(size=(7, s[1]))[r.integers(7, size=s[0])]
+    ),
     "offset": lambda r, s: 1.7e9 + r.normal(size=s) * 100,
     "two offsets": lambda r, s: r.normal(size=s) + 1e9 * r.integers(2, size=(s[0], 1)),
     "outliers": _outliers,
@@ -87,13 +89,17 @@ def index_of(table, metric, scaling="none", cache=None):
 
 def ask(index, queries, k, work=None, ties="share", weighting="uniform"):
     """Return the probabilities, and the listed neighbors' distances and positions."""
-    franchise = Franchise(np.arange(N_CLASSES), np.ones(N_CLASSES), N_CLASSES, ties == "share", False)
+    franchise = Franchise(
+        np.arange(N_CLASSES), np.ones(N_CLASSES), N_CLASSES, ties == "share", False
+    )
     found = [np.full((len(queries), size), np.nan) for size in (N_CLASSES, k, k)]
 
     def visit(rows, neighbors):
         outcome, voters = Ballot(neighbors, franchise).count(k, weighting, list_voters=True)
         assert np.isnan(found[0][rows]).all(), "a query was visited twice"
-        for whole, part in zip(found, (outcome.values, voters.distances, voters.positions), strict=True):
+        for whole, part in zip(
+            found, (outcome.values, voters.distances, voters.positions), strict=True
+        ):
             whole[rows] = part
 
     search(index, queries, k, work or Work(), visit)

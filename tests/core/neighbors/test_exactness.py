@@ -37,7 +37,9 @@ def assert_brute_force(index, rows, y, queries, k, metric, scaling="none", **rul
     atol = 1e-15 * np.sqrt(distances.max()) if metric == "cosine" else 0
     close = {"rtol": 2e-10, "atol": atol, "err_msg": str(metric)}
     np.testing.assert_allclose(listed, np.sort(distances)[:, :k], **close)
-    np.testing.assert_allclose(listed, np.take_along_axis(distances, positions.astype(int), 1), **close)
+    np.testing.assert_allclose(
+        listed, np.take_along_axis(distances, positions.astype(int), 1), **close
+    )
     expected = reference.predict(distances, y, k, **rules)
     np.testing.assert_allclose(probabilities, expected, atol=1e-9, err_msg=str(metric))
 
@@ -50,13 +52,22 @@ def test_every_metric_agrees_with_brute_force(kind, n_rows, width):
     for turn, metric in enumerate(metrics(width)):
         if metric == "cosine" and kind in ("offset", "two offsets"):
             continue  # Its ties there depend on rounding; `test_every_l2_tier…` covers its filter.
-        scaling = ("none", "standard", "minmax")[(turn + len(kind)) % 3] if metric != "cosine" else "none"
-        rules = {"ties": ("share", "first")[turn % 2], "weighting": ("uniform", "distance")[turn // 2 % 2]}
+        scaling = (
+            ("none", "standard", "minmax")[(turn + len(kind)) % 3] if metric != "cosine" else "none"
+        )
+        rules = {
+            "ties": ("share", "first")[turn % 2],
+            "weighting": ("uniform", "distance")[turn // 2 % 2],
+        }
         k = (1, 7, 70)[turn % 3]
-        assert_brute_force(index_of(table, metric, scaling), rows, y, queries, k, metric, scaling, **rules)
+        assert_brute_force(
+            index_of(table, metric, scaling), rows, y, queries, k, metric, scaling, **rules
+        )
 
 
-@pytest.mark.parametrize("kind", ["normal", "clusters", "offset", "mixed scales", "tiny", "huge", "grid"])
+@pytest.mark.parametrize(
+    "kind", ["normal", "clusters", "offset", "mixed scales", "tiny", "huge", "grid"]
+)
 def test_the_fitted_covariance_and_scaled_cosine_agree_with_brute_force(kind):
     rows, y, queries = draw(kind, 500, 9, 14)
     table = table_of(rows, y)
@@ -78,7 +89,9 @@ def settle_everything(index, queries, k):
     settle(index.metric, index.points()[0], 0, queries, offsets, everyone, distances.reshape(-1))
     positions = np.argsort(distances, kind="stable")[:, :k]
     probabilities = reference.predict(distances, index.targets, k)
-    return np.hstack([probabilities.round(12), np.take_along_axis(distances, positions, 1), positions])
+    return np.hstack(
+        [probabilities.round(12), np.take_along_axis(distances, positions, 1), positions]
+    )
 
 
 def filtered(index, queries, k):
@@ -165,7 +178,9 @@ def test_appends_and_deletes_that_move_the_scaling_keep_answers_exact(metric):
     assert len(table.segments) > 1
     gone = np.arange(5, 3000, 7)
     index = index_of(delete_rows(table, gone), metric, "standard", cache)
-    assert_brute_force(index, np.delete(rows, gone, 0), np.delete(y, gone), queries, 9, metric, "standard")
+    assert_brute_force(
+        index, np.delete(rows, gone, 0), np.delete(y, gone), queries, 9, metric, "standard"
+    )
 
 
 def test_an_append_reuses_the_packs_although_every_deviation_moves():

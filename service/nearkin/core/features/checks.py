@@ -92,9 +92,8 @@ class QueryCheck:
     def faults(self, block: Block, points: Floats) -> Faults | None:
         encoding = self._encoding
         by_row, by_coordinate = np.zeros(len(block), np.int64), np.zeros(encoding.width, np.int64)
-        found = _number_faults(
-            block.numbers, *encoding.numeric, self._limits, by_row, by_coordinate
-        )
+        numbers = block.numbers if block.numbers.flags.carray else block.numbers.copy()
+        found = _number_faults(numbers, *encoding.numeric, self._limits, by_row, by_coordinate)
         for name in encoding.levels:
             last = encoding.spans[name].stop - 1
             unseen: Bools = points[:, last] > 0

@@ -18,6 +18,7 @@ from nearkin.core.features.text import (
     smoothed_idf,
     write_text,
 )
+from nearkin.core.jit import kernel
 from nearkin.core.table.block import Block
 from nearkin.core.table.levels import Level, level_of
 from nearkin.core.table.schema import Column, Schema
@@ -128,8 +129,8 @@ def fit_encoding(table: Table, features: Sequence[str], cache: Cache) -> Encodin
 
 def encode(encoding: Encoding, block: Block, cache: Cache) -> Floats:
     """Return the (n_rows, width) points of `block`, which may be its own numbers, uncopied."""
-    if encoding.is_plain and not np.isnan(block.numbers.min(initial=0)):
-        return np.require(block.numbers, np.float64, "CW")
+    if encoding.is_plain and block.numbers.flags.carray and not _has_gaps(block.numbers):
+        return block.numbers
     source, place = encoding.numeric
     with cache.reserve(8 * len(block) * (encoding.width + len(source)), "Encoding the rows"):
         numbers = block.numbers.take(source, axis=1)
@@ -156,3 +157,11 @@ def level_codes(levels: Mapping[Level, int], cells: pa.Array) -> Ints:
 
 def _trigrams(block: Block, name: str, cache: Cache) -> Trigrams:
     return cache.get(block, ("trigrams", name), lambda: count_trigrams(block.others[name]))
+
+
+@kernel
+def _has_gaps(numbers: Floats) -> bool:
+    found = False
+    for number in numbers.flat:
+        found |= number != number
+    return found

@@ -78,7 +78,11 @@ def _in_order(row: object, names: list[str], schema: Schema, place: str) -> list
             "an array that holds it."
         )
     if len(row) == len(names):
-        if len(row) == 1 and schema.by_name[names[0]].type == "vector" and type(row[0]) in (int, float):
+        if (
+            len(row) == 1
+            and schema.by_name[names[0]].type == "vector"
+            and type(row[0]) in (int, float)
+        ):
             return [row]
         return row
     if len(names) == 1 and schema.by_name[names[0]].type == "vector":

@@ -6,6 +6,7 @@ Clamping only brings points closer, so a filter stays safe however wild an outli
 """
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from nearkin.core.arrays import Floats, Singles
 from nearkin.core.features.metric import COSINE, MINKOWSKI, QUADRATIC, Metric
 from nearkin.core.jit import kernel
 from nearkin.core.neighbors.exact import directions
+from nearkin.core.neighbors.sketch import Pivots, choose_pivots
 from nearkin.core.neighbors.steps import TINY
 from nearkin.core.neighbors.target import BOX_LANES, BYTE_REACH
 
@@ -34,14 +36,15 @@ class Frame:
     scale: Floats
     grid_origin: Singles
     grid_step: float
+    pivots: Pivots | None
     n_rows: int
     merit: dict[tuple[int, bool], float] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def width(self) -> int:
         return len(self.origin)
 
-    @property
+    @cached_property
     def padded_width(self) -> int:
         return -(-self.width // BOX_LANES) * BOX_LANES
 
@@ -54,15 +57,15 @@ def fit_frame(metric: Metric, sample: Floats, n_rows: int) -> Frame:
     """Return a frame centred on the bulk of `sample`, some of the `n_rows` training points."""
     with np.errstate(all="ignore"):
         projected = np.nan_to_num(_project(metric, sample), posinf=0, neginf=0)
-        origin = np.sort(projected, axis=0)[len(sample) // 2].copy()
-        gains = _log_gains(metric)
-        sizes = (np.log2(np.abs(projected - origin)) + gains).max(axis=1)
+        few = projected[:: -(-len(sample) // 255)]
+        origin, gains = np.sort(few, axis=0)[len(few) // 2].copy(), _log_gains(metric)
+        sizes = (np.log2(np.abs(few - origin)) + gains).max(axis=1)
         sizes = sizes[np.isfinite(sizes)]
         typical = np.median(sizes) if len(sizes) else np.nan_to_num(gains.max(), neginf=0)
         scale = np.where(gains - typical < -1000, 0, np.exp2(np.minimum(gains - typical, 1000)))
     placed = np.empty(projected.shape, np.float32)
     _place(projected, origin, scale, placed)
-    return Frame(metric, origin, scale, *_fit_grid(placed), n_rows)
+    return Frame(metric, origin, scale, *_fit_grid(placed), choose_pivots(placed, n_rows), n_rows)
 
 
 def _fit_grid(placed: Singles) -> tuple[Singles, float]:

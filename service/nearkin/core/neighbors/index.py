@@ -32,7 +32,7 @@ _MAX_DRIFT = 0.01
 _FRAMES_KEPT = 4
 # With fewer columns or cells, bytes save less than their extra candidates cost. With more columns
 # their sums could leave 32 bits.
-_BYTE_WIDTHS, _LEAST_BYTE_CELLS = range(12, 16_385), 2**19
+_BYTE_WIDTHS, _LEAST_BYTE_CELLS = range(12, 16_385), 2**17
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,19 +69,15 @@ class Index:
 
     def packs(self, step: int, points: list[Floats], work: Work) -> list[Pack]:
         """Return each segment's pack for a tier."""
-        packs = self._kept_packs(step)
+        packs = self.kept_packs(step)
         if all(packs):
             return packs
-        return work.aside().map(lambda i: self._pack(step == BYTES, i, points[i]), range(len(packs)))
-
-    def is_prepared(self) -> bool:
-        """Whether a search would find everything that it needs in the cache."""
-        return all(self._kept_packs(self.tiers[0].step)) and all(
-            stamp is None or self.cache.peek(segment, self.encoding.names, stamp) is not None
-            for segment, stamp in zip(self.segments, self._stamps, strict=True)
+        return work.aside().map(
+            lambda i: self._pack(step == BYTES, i, points[i]), range(len(packs))
         )
 
-    def _kept_packs(self, step: int) -> list[Pack]:
+    def kept_packs(self, step: int) -> list[Pack]:
+        """Like `packs`, with None for each that would have to be built."""
         return [
             self.cache.peek((segment, self.frame), step == BYTES, stamp)
             for segment, stamp in zip(self.segments, self._stamps, strict=True)
@@ -97,9 +93,10 @@ class Index:
 
     def slack(self, queries: Floats) -> Floats:
         """Return how much nearer than in the frame a row can be to each query, by rounding."""
+        if self.metric.kind == COSINE:
+            return np.full(len(queries), (self.encoding.width + 8) * EPSILON)
         if self.metric.kind != QUADRATIC:
-            error = (self.encoding.width + 8) * EPSILON if self.metric.kind == COSINE else 0.0
-            return np.full(len(queries), error)
+            return np.zeros(len(queries))
         # The frame multiplies each point by the matrix, and the metric their difference.
         with np.errstate(all="ignore"):
             sizes = np.abs(centred(self.metric, queries)).sum(axis=1) + self._extent
@@ -151,7 +148,7 @@ def _find_frame(
         least, greatest = stretch(frame, metric)
         if greatest - least <= _MAX_DRIFT and table.n_rows <= 4 * frame.n_rows:
             return frame
-    stride = -(-table.n_rows // min(max(2**19 // encoding.width, 16), 2048))
+    stride = -(-table.n_rows // min(max(2**20 // encoding.width, 16), 2048))
     frame = fit_frame(metric, np.concatenate([part[::stride] for part in points]), table.n_rows)
     for i, newer in enumerate([frame, *recent][:_FRAMES_KEPT]):
         cache.put(table.lineage, (key, i), newer, stamp)

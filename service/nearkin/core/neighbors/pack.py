@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.core.arrays import Floats, Ints32, Singles
-from nearkin.core.jit import inline, kernel
+from nearkin.core.jit import helper, inline, kernel
 from nearkin.core.neighbors.frame import Frame, place
+from nearkin.core.neighbors.sketch import sketch
 from nearkin.core.neighbors.target import BYTE_REACH, PANEL
 from nearkin.core.neighbors.tile import prefetch
 from nearkin.core.neighbors.tree import AFTER, FIRST, STOP, Tree, grow_tree
@@ -32,7 +33,8 @@ class Pack(NamedTuple):
 
 def pack_floats(frame: Frame, points: Floats) -> Pack:
     placed = place(frame, points, frame.width)
-    pack = _empty(-(-len(points) // PANEL), frame.width, grow_tree(placed))
+    tree = grow_tree(sketch(frame.pivots, placed), frame.width)
+    pack = _empty(-(-len(points) // PANEL), frame.width, tree)
     _fill_floats(placed, pack)
     return pack
 
@@ -66,31 +68,57 @@ def on_grid(z: float, origin: float, per_step: float) -> float:
 def _fill_floats(placed: Singles, pack: Pack) -> None:
     order, nodes, _, boxes = pack.tree
     width = placed.shape[1]
+    rows, squares = np.empty((PANEL, width), np.float32), np.empty(PANEL)
     for node in range(len(nodes) - 1, -1, -1):
         low, high = boxes[node, 0], boxes[node, 1]
+        for j in range(width):
+            low[j], high[j] = np.inf, -np.inf
         if nodes[node, AFTER] > node + 1:
-            left, right = boxes[node + 1], boxes[nodes[node + 1, AFTER]]
-            for j in range(width):
-                low[j], high[j] = min(left[0, j], right[0, j]), max(left[1, j], right[1, j])
+            for child in (node + 1, np.int64(nodes[node + 1, AFTER])):
+                _widen(low, high, boxes[child], width)
             continue
-        low[:width], high[:width] = np.inf, -np.inf
         for panel in range(nodes[node, FIRST], nodes[node, STOP]):
-            cells, norms = pack.panels[panel], pack.norms[panel]
+            _gather(placed, order, panel * PANEL, rows)
+            _widen(low, high, rows, width)
+            _transpose(rows, pack.panels[panel], squares)
             for lane in range(PANEL):
-                coming = order[min(panel * PANEL + lane + 4, len(order) - 1)]
-                for j in range(0, min(width, 256), 16):
-                    prefetch(placed, np.int64(coming) * width + j)
-                row = placed[order[min(panel * PANEL + lane, len(order) - 1)]]
-                for j in range(width):
-                    low[j], high[j] = min(low[j], row[j]), max(high[j], row[j])
-                for j in range(width):
-                    cells[j, lane] = row[j]
-            squares = np.zeros(PANEL)
-            for j in range(width):
-                for lane in range(PANEL):
-                    squares[lane] += np.float64(cells[j, lane]) ** 2
+                pack.norms[panel, lane] = squares[lane] / 2
+
+
+@helper
+def _gather(placed: Singles, order: Ints32, start: int, rows: Singles) -> None:
+    width, last = placed.shape[1], len(order) - 1
+    for lane in range(PANEL):
+        for j in range(0, min(width, 128), 16):
+            prefetch(placed, np.int64(order[min(start + lane + 8, last)]) * width + j)
+        row, out = placed[order[min(start + lane, last)]], rows[lane]
+        for j in range(width):
+            out[j] = row[j]
+
+
+@helper
+def _widen(low: Singles, high: Singles, rows: Singles, width: int) -> None:
+    for i in range(len(rows)):
+        row = rows[i]
+        for j in range(width):
+            x, least, most = row[j], low[j], high[j]
+            low[j], high[j] = x if x < least else least, x if x > most else most
+
+
+@helper
+def _transpose(rows: Singles, cells: Singles, squares: Floats) -> None:
+    """Sixteen columns at a time, so that each cache line is used whole on both sides."""
+    for lane in range(PANEL):
+        squares[lane] = 0
+    for start in range(0, len(cells), 16):
+        block = cells[start : start + 16]
+        for lane in range(PANEL):
+            row = rows[lane, start:]
+            for j in range(len(block)):
+                block[j, lane] = row[j]
+        for j in range(len(block)):
             for lane in range(PANEL):
-                norms[lane] = squares[lane] / 2
+                squares[lane] += np.float64(block[j, lane]) ** 2
 
 
 @kernel

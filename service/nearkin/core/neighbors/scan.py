@@ -14,6 +14,7 @@ from nearkin.core.neighbors.tree import AFTER, DEPTH, FIRST, MAX_DEPTH, STOP, ho
 
 # Testing a box costs about as much as scanning this many rows.
 _BOX_COST = 24
+_SHORT_HEAP = 24
 
 
 class Sieve(NamedTuple):
@@ -54,19 +55,27 @@ def new_sieve(terms: Floats, k: int, capacity: int) -> Sieve:
 
 @kernel
 def scan(
-    tier: Tier, pack: Pack, start: int, placed: Singles, queries: Singles, sieve: Sieve, part: int
+    tier: Tier,
+    pack: Pack,
+    start: int,
+    placed: Singles,
+    sketches: Singles,
+    queries: Singles,
+    sieve: Sieve,
+    part: int,
 ) -> int:
     """Scan one of equal parts of `pack`, whose first row is at position `start`.
 
     `queries` is `placed` in the form that the tier multiplies. Returns how many pairs were summed.
     """
     n_queries = len(placed)
-    gates = np.empty(n_queries, np.float32)
+    gates, active = np.empty(n_queries, np.float32), np.empty((MAX_DEPTH, n_queries + 1), np.int64)
     for i in range(n_queries):
         gates[i] = _gate(tier, sieve.terms[part, i])
+        active[0, i], active[-1, i] = i, home_of(pack.tree, sketches[i])
+    active[0, -1] = n_queries
     sums, masks = np.empty((TILE, PANEL), np.float32), np.empty(TILE, np.int64)
     lanes = _Lanes(start, queries, gates, np.empty(TILE, np.int64), sums, masks)
-    active = np.empty((MAX_DEPTH, n_queries + 1), np.int64)
     return _walk(tier, pack, placed, sieve, part, lanes, active, np.zeros((MAX_DEPTH, 2), np.int64))
 
 
@@ -88,34 +97,29 @@ def _walk(
 ) -> int:
     """Visit each leaf with the queries that its box, and those above it, do not rule out.
 
-    `active[depth]` lists the queries that reach that depth, and ends with their number.
+    `active[depth]` lists the queries that reach that depth, and ends with their number. The last
+    row of `active` has each query's own leaf, which comes first, for a low limit from the start.
     """
     nodes, n_queries, n_parts = pack.tree.nodes, len(placed), len(sieve.counts)
     first, stop = len(pack.panels) * part // n_parts, len(pack.panels) * (part + 1) // n_parts
-    homes, pairs = active[-1], 0
-    for i in range(n_queries):
-        homes[i], active[0, i] = home_of(pack.tree, placed[i]), i
-    active[0, -1] = n_queries
-    # Each query's own leaf comes first, for a low limit from the start.
-    i = 0
-    while i < n_queries:
-        end = i + 1
-        while end < n_queries and homes[end] == homes[i]:
-            end += 1
-        low, high = max(first, nodes[homes[i], FIRST]), min(stop, nodes[homes[i], STOP])
-        pairs += _scan_leaf(tier, pack, low, high, active[0, i:end], sieve, part, lanes)
-        i = end
-    node = 0
-    while node < len(nodes):
+    homes, at_home, coming, pairs = active[-1], np.int64(0), np.int64(0), 0
+    while coming < len(nodes):
+        node, count = homes[at_home] if at_home < n_queries else coming, 0
         low, high = max(first, nodes[node, FIRST]), min(stop, nodes[node, STOP])
-        depth, count = nodes[node, DEPTH], 0
-        if low < high:
-            count = _reach(tier, pack, node, placed, sieve.terms[part], active, record[depth])
-        if count and nodes[node, AFTER] == node + 1:
-            pairs += _scan_leaf(
-                tier, pack, low, high, active[depth + 1, :count], sieve, part, lanes
-            )
-        node = node + 1 if count else nodes[node, AFTER]
+        if at_home < n_queries:
+            while at_home + count < n_queries and homes[at_home + count] == node:
+                count += 1
+            who = active[0, at_home : at_home + count]
+            at_home += count
+        else:
+            depth = nodes[node, DEPTH]
+            if low < high:
+                count = _reach(tier, pack, node, placed, sieve.terms[part], active, record[depth])
+            who = active[depth + 1, :count]
+            coming = node + 1 if count else nodes[node, AFTER]
+        if count and low < high and nodes[node, AFTER] == node + 1:
+            _scan_leaf(tier, pack, low, high, who, sieve, part, lanes)
+            pairs += count * (high - low) * PANEL
     return pairs
 
 
@@ -143,11 +147,11 @@ def _reach(
     return count
 
 
-@helper
+@inline
 def _scan_leaf(
     tier: Tier, pack: Pack, first: int, stop: int, who: Ints, sieve: Sieve, part: int, lanes: _Lanes
-) -> int:
-    done, p = 0, np.float32(tier.power)
+) -> None:
+    done, p = np.int64(0), np.float32(tier.power)
     while done < len(who):
         height = HEIGHTS[tier.step] if len(who) - done > 2 else 1
         used = min(height, len(who) - done)
@@ -164,7 +168,6 @@ def _scan_leaf(
                     _collect(tier, pack.tree.order, panel, t, sieve, part, lanes)
             panel += 1
         done += used
-    return len(who) * max(stop - first, 0) * PANEL
 
 
 @inline
@@ -172,40 +175,68 @@ def _collect(
     tier: Tier, order: Ints32, panel: int, t: int, sieve: Sieve, part: int, lanes: _Lanes
 ) -> None:
     """Take in the rows of `panel` that passed the gate of the tile's query `t`."""
-    i, mask = lanes.ids[t], lanes.masks[t]
-    terms, heap = sieve.terms[part, i], sieve.heap[part, i]
-    values, positions, count = (
-        sieve.values[part, i],
-        sieve.positions[part, i],
-        sieve.counts[part, i],
-    )
+    i, mask, sums = lanes.ids[t], lanes.masks[t], lanes.sums[t]
+    terms, heap, count = sieve.terms[part, i], sieve.heap[part, i], sieve.counts[part, i]
+    values, positions = sieve.values[part, i], sieve.positions[part, i]
+    if heap[0] == np.inf and 2 * len(heap) <= PANEL <= len(order) - panel * PANEL:
+        _lower_limit(tier, terms, tier.gain * _above_kth(sums, len(heap)) + terms[OFFSET])
+        mask, gate = 0, np.float32(_gate(tier, terms))
+        for lane in range(PANEL):
+            mask |= np.int64(sums[lane] <= gate) << lane
     while mask:
         lane = lowest_bit(mask)
         mask &= mask - 1
-        value = tier.gain * lanes.sums[t, lane] + terms[OFFSET]
+        value = tier.gain * sums[lane] + terms[OFFSET]
         if value > terms[LIMIT] or panel * PANEL + lane >= len(order):
             continue
         if count == len(values):
             count = _make_room(terms, heap, values, positions)
         values[count], positions[count] = value, lanes.start + order[panel * PANEL + lane]
         count += 1
-        if value < heap[0]:
-            _replace_top(heap, value)
-            guess = guess_limit(tier, terms, heap[0])
-            terms[LIMIT] = guess if guess < terms[LIMIT] else terms[LIMIT]
+        _offer(heap, value)
+    _lower_limit(tier, terms, heap[0])
     sieve.counts[part, i], lanes.gates[i] = count, _gate(tier, terms)
 
 
 @inline
-def _replace_top(heap: Floats, value: float) -> None:
-    hole, child = 0, 1
-    while child < len(heap):
-        child += child + 1 < len(heap) and heap[child + 1] > heap[child]
-        if heap[child] <= value:
-            break
-        heap[hole] = heap[child]
-        hole, child = child, 2 * child + 1
-    heap[hole] = value
+def _lower_limit(tier: Tier, terms: Floats, kth: float) -> None:
+    guess = guess_limit(tier, terms, kth)
+    terms[LIMIT] = guess if guess < terms[LIMIT] else terms[LIMIT]
+
+
+@inline
+def _above_kth(sums: Singles, k: int) -> float:
+    """Return a number that k of a panel's sums do not exceed, and not many more: by bisection."""
+    low = high = sums[0]
+    for lane in range(PANEL):
+        low = sums[lane] if sums[lane] < low else low
+        high = sums[lane] if sums[lane] > high else high
+    for _ in range(6):
+        middle, count = np.float32(0.5) * (low + high), np.int32(0)
+        for lane in range(PANEL):
+            count = np.int32(count + (sums[lane] <= middle))
+        low, high = (low, middle) if count >= k else (middle, high)
+    return float(high)
+
+
+@inline
+def _offer(heap: Floats, value: float) -> None:
+    """Let `value` replace the top of the heap, if it is smaller."""
+    if len(heap) <= _SHORT_HEAP:
+        # A descending array is a heap too, and takes a value in without a branch.
+        for j in range(len(heap) - 1):
+            kept = value if value < heap[j] else heap[j]
+            heap[j] = kept if kept > heap[j + 1] else heap[j + 1]
+        heap[-1] = value if value < heap[-1] else heap[-1]
+    elif value < heap[0]:
+        hole, child = 0, 1
+        while child < len(heap):
+            child += child + 1 < len(heap) and heap[child + 1] > heap[child]
+            if heap[child] <= value:
+                break
+            heap[hole] = heap[child]
+            hole, child = child, 2 * child + 1
+        heap[hole] = value
 
 
 @helper

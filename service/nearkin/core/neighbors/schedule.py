@@ -7,6 +7,7 @@ import numpy as np
 from nearkin.core.arrays import Floats, Hashes, Ints, Singles
 from nearkin.core.jit import kernel
 from nearkin.core.neighbors.frame import Frame, place
+from nearkin.core.neighbors.sketch import sketch
 from nearkin.core.neighbors.tree import Tree, home_of
 from nearkin.core.table.hashes import hash_numbers
 from nearkin.core.work import Work
@@ -34,7 +35,9 @@ def schedule(frame: Frame, tree: Tree, queries: Floats, work: Work) -> Schedule:
 
     def keys(start: int) -> Hashes:
         part = queries[start : start + size]
-        return _keys(tree, place(frame, part, frame.width), hash_numbers(part))
+        return _keys(
+            tree, sketch(frame.pivots, place(frame, part, frame.width)), hash_numbers(part)
+        )
 
     joined = np.concatenate(work.map(keys, range(0, len(queries), size)))
     order = np.argsort(joined)
@@ -42,9 +45,9 @@ def schedule(frame: Frame, tree: Tree, queries: Floats, work: Work) -> Schedule:
 
 
 @kernel
-def _keys(tree: Tree, placed: Singles, hashes: Hashes) -> Hashes:
-    for i in range(len(placed)):
-        leaf = np.uint64(home_of(tree, placed[i]))
+def _keys(tree: Tree, sketches: Singles, hashes: Hashes) -> Hashes:
+    for i in range(len(sketches)):
+        leaf = np.uint64(home_of(tree, sketches[i]))
         hashes[i] = leaf << np.uint64(40) | hashes[i] >> np.uint64(24)
     return hashes
 

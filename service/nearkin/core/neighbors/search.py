@@ -19,6 +19,7 @@ from nearkin.core.neighbors.pack import Pack
 from nearkin.core.neighbors.result import Neighbors, keep_neighbors, rank
 from nearkin.core.neighbors.scan import new_sieve, scan, survivors
 from nearkin.core.neighbors.schedule import Schedule, schedule
+from nearkin.core.neighbors.sketch import sketch
 from nearkin.core.neighbors.steps import BYTES, POWER
 from nearkin.core.neighbors.tiering import BATCH, choose_tier, is_untried, judge_tier
 from nearkin.core.work import Work
@@ -47,7 +48,9 @@ def search(index: Index, queries: Floats, k: int, work: Work, visit: Visit) -> N
     if len(queries) < BATCH * work.threads:
         is_shared = index.frame.width > 8 and index.n_rows * index.frame.width >= _SHARED_CELLS
         parts = work if is_shared else Work(watch=work.watch)
-        _Search(index, points, packs, queries, None, k, parts, visit).run(tier, np.arange(len(queries)))
+        _Search(index, points, packs, queries, None, k, parts, visit).run(
+            tier, np.arange(len(queries))
+        )
         return
     tree = max(packs[tier.step == BYTES], key=lambda pack: len(pack.panels)).tree
     plan = schedule(index.frame, tree, queries, work.aside())
@@ -57,13 +60,13 @@ def search(index: Index, queries: Floats, k: int, work: Work, visit: Visit) -> N
         trial = np.linspace(0, len(groups) - 1, _TRIAL_QUERIES).astype(np.int64)
         run(tier, groups[trial])
         groups, tier = np.delete(groups, trial), choose_tier(index, len(groups))
-    size = _chunk_size(index, tier, _capacity(tier, k))
+    size = _chunk_size(index, tier, first_capacity(tier, k))
     rounds = -(-len(groups) // (size * work.threads))
     chunks = np.array_split(groups, min(rounds * work.threads, len(groups)))
     work.map(lambda chunk: run(choose_tier(index, len(chunk)), chunk), chunks)
 
 
-def _capacity(tier: Tier, k: int) -> int:
+def first_capacity(tier: Tier, k: int) -> int:
     return 4 * k + 1024 if tier.step == BYTES else 2 * k + 256
 
 
@@ -94,7 +97,7 @@ class _Search:
 
     def run(self, tier: Tier, groups: Ints) -> None:
         bounds = np.full(len(groups), np.inf)
-        proven = self._attempt(tier, groups, bounds, _capacity(tier, self.k), judged=True)
+        proven = self._attempt(tier, groups, bounds, first_capacity(tier, self.k), judged=True)
         if proven.all():
             return
         precise = self.index.tiers[-1]
@@ -125,7 +128,7 @@ class _Search:
         np.minimum(bounds, rank(offsets, distances, positions, k), out=bounds)
         proven = check_limits(tier, terms, bounds)
         found = proven.nonzero()[0]
-        if judged and len(index.tiers) > 1:
+        if judged:
             n_extra, n_failed = len(positions) - k * len(groups), len(groups) - len(found)
             judge_tier(index, tier, len(groups), n_pairs, n_extra, n_failed)
         if not len(found):
@@ -153,11 +156,12 @@ class _Search:
         error = max(pack.error for pack in packs)
         terms, codes = start_terms(tier, placed, index.slack(queries), bounds, error, n_parts)
         sieve = new_sieve(terms, self.k, min(capacity, index.n_rows + 1))
+        sketches = sketch(index.frame.pivots, placed)
         operands = codes if tier.step == BYTES else placed
 
         def scan_part(part: int) -> int:
             return sum(
-                scan(tier, pack, start, placed, operands, sieve, part)
+                scan(tier, pack, start, placed, sketches, operands, sieve, part)
                 for pack, start in zip(packs, index.starts, strict=False)
             )
 

@@ -32,6 +32,8 @@ def judge_tier(
 
     It summed `n_pairs` pairs, passed `n_extra` rows beyond k, and left `n_failed` queries unproven.
     """
+    if tier is index.tiers[-1]:
+        return
     is_batch, width = n_queries >= BATCH, index.frame.width
     # Rough cycles for one pair in float32, and for settling one row.
     scan, settle = width / (2 * LANES if is_batch else 2), 200 + 2 * index.encoding.width

@@ -27,10 +27,11 @@ class Tree(NamedTuple):
     boxes: Singles
 
 
-def grow_tree(placed: Singles) -> Tree:
-    n_rows, width = placed.shape
+def grow_tree(sketches: Singles, width: int) -> Tree:
+    """Order rows of `width` coordinates by their sketches. The boxes are left to be filled in."""
+    n_rows = len(sketches)
     # Few columns prune well, and want small leaves. Others want leaves that stay in the L2 cache.
-    leaf_rows = 64 if width <= 4 else 128 if width <= 8 else min(512, 65_536 // width)
+    leaf_rows = 64 if width <= 4 else 128 if width <= 8 else min(256, 65_536 // width)
     leaf_panels = max(1, leaf_rows // PANEL)
     n_leaves = -(-n_rows // (leaf_panels * PANEL))
     tree = Tree(
@@ -39,13 +40,13 @@ def grow_tree(placed: Singles) -> Tree:
         np.zeros(2 * n_leaves - 1, np.float32),
         np.zeros((2 * n_leaves - 1, 2, -(-width // BOX_LANES) * BOX_LANES), np.float32),
     )
-    _split(placed, leaf_panels, tree.order, tree.nodes, tree.cuts)
+    _split(sketches, leaf_panels, tree.order, tree.nodes, tree.cuts)
     return tree
 
 
 @inline
 def home_of(tree: Tree, query: Singles) -> int:
-    """Return the leaf whose cell holds `query`."""
+    """Return the leaf whose cell holds the sketch `query`."""
     node = 0
     while tree.nodes[node, AFTER] > node + 1:
         right = tree.nodes[node + 1, AFTER]
@@ -54,10 +55,12 @@ def home_of(tree: Tree, query: Singles) -> int:
 
 
 @kernel
-def _split(placed: Singles, leaf_panels: int, order: Ints32, nodes: Ints32, cuts: Singles) -> None:
-    n_rows = len(placed)
+def _split(
+    sketches: Singles, leaf_panels: int, order: Ints32, nodes: Ints32, cuts: Singles
+) -> None:
+    n_rows = len(sketches)
     keys = np.empty(n_rows, np.float32)
-    moments = np.empty((2, placed.shape[1]), np.float32)
+    moments = np.empty((2, sketches.shape[1]), np.float32)
     nodes[0, STOP], nodes[0, AFTER] = -(-n_rows // PANEL), len(nodes)
     for node in range(len(nodes)):
         n_leaves = (nodes[node, AFTER] - node + 1) // 2
@@ -66,9 +69,9 @@ def _split(placed: Singles, leaf_panels: int, order: Ints32, nodes: Ints32, cuts
         first, stop = nodes[node, FIRST], nodes[node, STOP]
         middle = first + n_leaves // 2 * leaf_panels
         rows = order[first * PANEL : min(stop * PANEL, n_rows)]
-        axis = _widest(placed, rows, moments)
+        axis = _widest(sketches, rows, moments)
         for i in range(len(rows)):
-            keys[i] = placed[rows[i], axis]
+            keys[i] = sketches[rows[i], axis]
         rank = (middle - first) * PANEL
         _select(keys[: len(rows)], rows, rank)
         nodes[node, AXIS], cuts[node] = axis, keys[rank]
@@ -80,17 +83,17 @@ def _split(placed: Singles, leaf_panels: int, order: Ints32, nodes: Ints32, cuts
 
 
 @helper
-def _widest(placed: Singles, rows: Ints32, moments: Singles) -> int:
+def _widest(sketches: Singles, rows: Ints32, moments: Singles) -> int:
     """Return the column with the largest mean absolute deviation in a sample of `rows`."""
-    width, count = placed.shape[1], min(len(rows), _SAMPLED)
+    width, count = sketches.shape[1], min(len(rows), _SAMPLED)
     for j in range(width):
         moments[0, j] = moments[1, j] = 0
     for s in range(count):
-        row = placed[rows[s * len(rows) // count]]
+        row = sketches[rows[s * len(rows) // count]]
         for j in range(width):
             moments[0, j] += row[j]
     for s in range(count):
-        row = placed[rows[s * len(rows) // count]]
+        row = sketches[rows[s * len(rows) // count]]
         for j in range(width):
             moments[1, j] += abs(row[j] * np.float32(count) - moments[0, j])
     axis = 0

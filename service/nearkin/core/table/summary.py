@@ -29,7 +29,10 @@ class Summary:
 
 
 def summarize(numbers: Floats) -> Summary:
-    return Summary(*_moments(numbers))
+    # In parts that stay in the processor's cache through the three passes.
+    size = max(256, 2**16 // max(numbers.shape[1], 1))
+    parts = (numbers[start : start + size] for start in range(0, len(numbers), size))
+    return merge_summaries([Summary(*_moments(part)) for part in parts])
 
 
 def merge_summaries(parts: Sequence[Summary]) -> Summary:

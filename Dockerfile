@@ -1,0 +1,21 @@
+FROM python:3.12-slim AS build
+WORKDIR /src
+COPY pyproject.toml constraints.txt README.md LICENSE ./
+COPY service service
+RUN python -m venv /opt/nearkin \
+    && /opt/nearkin/bin/pip install --no-cache-dir --constraint constraints.txt .
+
+FROM python:3.12-slim
+COPY --from=build /opt/nearkin /opt/nearkin
+RUN useradd --uid 10001 --no-create-home nearkin && install -d -o nearkin /data
+# The store and the compiled kernels go to the volume, so the root can be read-only.
+ENV PATH=/opt/nearkin/bin:$PATH \
+    NEARKIN_HOST=0.0.0.0 \
+    NEARKIN_STORE=sqlite:////data/nearkin.db \
+    NUMBA_CACHE_DIR=/data/kernels
+USER 10001
+VOLUME /data
+EXPOSE 8000
+HEALTHCHECK --start-period=180s CMD ["python", "-c", "import os, urllib.request as r; r.urlopen(f\"http://127.0.0.1:{os.environ.get('NEARKIN_PORT', 8000)}/health/ready\", timeout=20)"]
+ENTRYPOINT ["nearkin"]
+CMD ["serve"]

@@ -1,0 +1,62 @@
+"""nearkin without HTTP: the operations that the routes call, and the search beneath them."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from benchmarks.data import labels
+from nearkin.core.arrays import Floats, Ints
+from nearkin.core.cache import Cache
+from nearkin.core.neighbors.result import Neighbors
+from nearkin.core.neighbors.search import search
+from nearkin.core.table.block import Block
+from nearkin.core.table.edits import new_table
+from nearkin.core.table.schema import Column, Schema
+from nearkin.core.votes import Ballot
+from nearkin.core.work import Work
+from nearkin.operations.context import Context
+from nearkin.operations.model import resolve_model
+from nearkin.operations.predict import fit_whole
+from nearkin.schemas.model import ModelFields
+from nearkin.settings import Settings
+from nearkin.store.catalog import Catalog
+
+SETTINGS = Settings(store="memory")
+THREADS = SETTINGS.threads
+_POOL = ThreadPoolExecutor(THREADS)
+
+
+def context_with(**datasets: Floats) -> Context:
+    cache = Cache(SETTINGS.memory_budget)
+    context = Context(SETTINGS, Catalog(None, cache), cache, Work(_POOL, THREADS))
+    for name, rows in datasets.items():
+        columns = [Column(f"x{j}", "number", pa.float64()) for j in range(rows.shape[1])]
+        schema = Schema((*columns, Column("y", "target", pa.int64())), "classification")
+        table = new_table(schema, Block(rows, {"y": pa.array(labels(rows))}))
+        with context.catalog.write() as write:
+            write.create(name, table, ())
+    return context
+
+
+def searcher(context: Context, k: int, **fields: Any) -> Callable[[Floats], Floats]:
+    """Return a function from queries to the distances of their k neighbors in `train`.
+
+    It also counts the votes, ties included, and lists the neighbors' rows.
+    """
+    model = resolve_model(context, ModelFields.model_validate({"dataset": "train", **fields}))
+    table, index = model.dataset.table, fit_whole(context, model).index
+    franchise = model.franchise(table, table.classes)
+
+    def run(queries: Floats) -> Floats:
+        distances = np.empty((len(queries), k))
+
+        def visit(rows: Ints, neighbors: Neighbors) -> None:
+            distances[rows] = Ballot(neighbors, franchise).count(k, "uniform", True)[1].distances
+
+        search(index, queries, k, context.work, visit)
+        return distances
+
+    return run

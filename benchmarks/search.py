@@ -1,0 +1,111 @@
+"""Search on prepared data, beside the fastest exact peer."""
+
+import os
+import statistics
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from benchmarks import peers
+from benchmarks.data import draw
+from benchmarks.engine import context_with, searcher
+from benchmarks.harness import Row, race
+from nearkin.core.arrays import Floats
+
+K = 10
+SHAPES = ((100_000, 16, 4000), (200_000, 128, 2000), (60_000, 784, 1000))
+_NAMES = {2: "L2", 1: "L1", np.inf: "L∞", "cosine": "Cosine", "mahalanobis": "Mahalanobis"}
+
+
+def _brute_force(rows: Floats, queries: Floats, k: int, p: float | str) -> Floats:
+    if p == "mahalanobis":
+        distances = cdist(queries, rows, p, VI=np.linalg.inv(np.cov(rows.T)))
+    elif p == 0:
+        distances = cdist(queries, rows, "hamming") * rows.shape[1]
+    else:
+        distances = (
+            cdist(queries, rows, p) if p == "cosine" else cdist(queries, rows, "minkowski", p=p)
+        )
+    return np.sort(distances)[:, :k]
+
+
+def _agree(ours: Floats, theirs: Floats) -> None:
+    """FAISS works in float32, and loses digits to cancellation."""
+    close = np.isclose(ours, theirs, rtol=2e-3, atol=2e-3 * np.median(ours))
+    assert close.mean() > 0.99, "a peer disagrees"
+
+
+def _race(
+    work: str, rows: Floats, queries: Floats, p: float | str, target: float | None, k: int = K
+) -> Row:
+    metric = p if isinstance(p, str) else {"type": "minkowski", "p": "inf" if p == np.inf else p}
+    ours = searcher(context_with(train=rows), k, metric=metric)
+    some = slice(None, None, len(queries) // 12)
+    expected = _brute_force(rows, queries[some], k, p)
+    np.testing.assert_allclose(ours(queries)[some], expected, rtol=1e-10, atol=1e-14)
+    rivals = peers.trees(rows, queries, k) if rows.shape[1] <= 16 and p == 2 else {}
+    if rows.shape[1] > 8:
+        rivals |= peers.scans(rows, queries, k, p)
+    return race(work, lambda: ours(queries), rivals, _agree, target)
+
+
+def _drawn(kind: str, shape: tuple[int, int, int], p: float | str, target: float | None) -> Row:
+    work = "{}, {:,} × {}, {:,} queries, {}".format(_NAMES.get(p, f"p = {p}"), *shape, kind)
+    return _race(work, *draw(kind, *shape), p, target)
+
+
+def batches() -> Iterator[Row]:
+    ratios = []
+    for p in (2, "cosine"):
+        for shape in SHAPES:
+            ratios.append((row := _drawn("clusters", shape, p, 3)).ratio)
+            yield row
+    yield Row("Geometric mean of those six", "", "", "", statistics.geometric_mean(ratios), 5)
+
+
+def awkward() -> Iterator[Row]:
+    for kind in ("one normal", "log-normal", "outliers", "sorted clusters"):
+        for shape in SHAPES:
+            yield _drawn(kind, shape, 2, None if kind == "one normal" else 2)
+
+
+def real() -> Iterator[Row]:
+    """Leave-one-out is a search for k + 1 rows. Needs the folder of public datasets."""
+    folder = os.environ.get("NEARKIN_REFERENCE_DATA")
+    for name, columns in ("letter", range(1, 17)), ("optdigits_train", range(64)):
+        if folder is None:
+            print(f"Skipped {name}: NEARKIN_REFERENCE_DATA is not set.")
+            continue
+        rows = np.loadtxt(Path(folder, f"{name}.csv"), delimiter=",", skiprows=1, usecols=columns)
+        yield _race(f"L2, {name}, leave-one-out", rows, rows, 2, 2, K + 1)
+
+
+def metrics() -> Iterator[Row]:
+    for kind in ("clusters", "one normal"):
+        for p in (1, np.inf):
+            yield _drawn(kind, (100_000, 32, 1000), p, 6)
+    yield _drawn("four levels", (100_000, 32, 300), 0, 10)
+    for p in (0.5, 3, "mahalanobis"):
+        yield _drawn("one normal", (100_000, 32, 48), p, 10)
+
+
+def few_columns() -> Iterator[Row]:
+    yield _drawn("clusters", (1_000_000, 3, 200_000), 2, 1.5)
+    yield _drawn("clusters", (200_000, 8, 20_000), 2, 1.5)
+
+
+def one_query() -> Iterator[Row]:
+    for kind in ("clusters", "one normal"):
+        rows, queries = draw(kind, 200_000, 128, 50)
+        ours, theirs = searcher(context_with(train=rows), K), peers.faiss_flat(rows, 2)
+        each, singles = np.split(queries, 50), np.split(queries.astype(np.float32), 50)
+        yield race(
+            f"One query, 200,000 × 128, {kind}",
+            lambda ours=ours, each=each: np.vstack([ours(query) for query in each]),
+            {"FAISS flat": lambda run=theirs, each=singles: np.vstack([run(q, K) for q in each])},
+            _agree,
+            8,
+            per=50,
+        )

@@ -1,0 +1,104 @@
+"""Running this server's jobs, and keeping their records in the store up to date."""
+
+import secrets
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from nearkin.api.problems import describe
+from nearkin.api.replies import Answer, as_response, to_json
+from nearkin.core.work import Watch
+from nearkin.errors import NotFoundError, ServiceError, StoreUnavailableError, quote
+from nearkin.store.jobs import UNFINISHED, JobBoard, JobRecord
+
+_AT_ONCE = 2
+
+
+@dataclass
+class _Job:
+    """`outcome` is a media type, a newline and the body."""
+
+    watch: Watch = field(default_factory=Watch)
+    state: str = "queued"
+    outcome: bytes | None = None
+
+
+def _failure(error: Exception) -> bytes:
+    return b"application/problem+json\n" + to_json(describe(error))
+
+
+_LOST = _failure(StoreUnavailableError("The server that ran this job stopped; send it again."))
+
+
+class JobRunner:
+    def __init__(self, board: JobBoard) -> None:
+        self._board = board
+        self._pool = ThreadPoolExecutor(_AT_ONCE, "nearkin-job")
+        self._own: dict[str, _Job] = {}
+
+    def __len__(self) -> int:
+        return len(self._own)
+
+    def start(self, task: Callable[[Watch], Answer]) -> JobRecord:
+        job_id = secrets.token_hex(16)
+        self._board.add(job_id)
+        job = self._own[job_id] = _Job()
+        self._pool.submit(self._run, job_id, job, task)
+        return JobRecord(job_id, "queued", 0.0, None)
+
+    def _run(self, job_id: str, job: _Job, task: Callable[[Watch], Answer]) -> None:
+        if job.watch.cancelled:
+            return
+        job.state = "running"
+        try:
+            response = as_response(task(job.watch))
+            job.outcome, job.state = f"{response.media_type}\n".encode() + response.body, "done"
+        except Exception as error:
+            job.outcome, job.state = _LOST if job.watch.cancelled else _failure(error), "failed"
+        with suppress(ServiceError):  # The next `report` tries again.
+            self._hand_in(job_id, job)
+
+    def _hand_in(self, job_id: str, job: _Job) -> None:
+        self._board.finish(job_id, job.state, job.outcome)
+        self._own.pop(job_id, None)
+
+    def report(self) -> None:
+        """Tell the store how far the jobs are, and stop those cancelled on another server."""
+        own = dict(self._own)
+        going = {i: (j.state, j.watch.progress) for i, j in own.items() if j.state in UNFINISHED}
+        for job_id in self._board.report(going) if going else ():
+            self._stop(job_id)
+        for job_id in own.keys() - going.keys():
+            self._hand_in(job_id, own[job_id])
+
+    def _stop(self, job_id: str) -> None:
+        if job := self._own.pop(job_id, None):
+            job.watch.cancelled = True
+
+    def get(self, job_id: str) -> JobRecord:
+        job, record = self._own.get(job_id), self._board.get(job_id)
+        if record is None:
+            raise NotFoundError(f"There is no job {quote(job_id)}; it may have expired.")
+        if record.state == "lost":
+            return replace(record, state="failed", outcome=_LOST)
+        if job is not None and record.state in UNFINISHED:
+            state = job.state
+            return JobRecord(
+                job_id, state, 1.0 if state == "done" else job.watch.progress, job.outcome
+            )
+        return record
+
+    def cancel(self, job_id: str) -> JobRecord:
+        if self.get(job_id).state in UNFINISHED:
+            self._board.finish(job_id, "cancelled")
+            self._stop(job_id)
+        return self.get(job_id)
+
+    def close(self) -> None:
+        for job in list(self._own.values()):
+            job.watch.cancelled = True
+        self._pool.shutdown()
+        with suppress(ServiceError):
+            for job_id, job in list(self._own.items()):
+                self._hand_in(job_id, job if job.outcome else _Job(state="failed", outcome=_LOST))

@@ -1,0 +1,142 @@
+"""Routes for stored models."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import pyarrow as pa
+from fastapi import APIRouter, Query, Request, Response
+
+from nearkin.api.bodies import is_json, parse_json, read_json_body
+from nearkin.api.computing import compute, is_short
+from nearkin.api.datasets import FLOWER, IfMatch, name_in_path, versioned
+from nearkin.api.files import file_content, receiving
+from nearkin.api.jobs import AS_JOB
+from nearkin.api.replies import Answer, json_response
+from nearkin.api.runner import runner_of
+from nearkin.errors import NotAcceptableError, quote
+from nearkin.formats import MEDIA_TYPES, write_file
+from nearkin.operations import stored_models
+from nearkin.operations.bulk import as_table, predict_file
+from nearkin.operations.context import Context
+from nearkin.operations.predict import plan_prediction, predict
+from nearkin.operations.stored_models import with_model
+from nearkin.operations.uploads import Upload
+from nearkin.schemas import stored_models as schemas
+from nearkin.schemas.base import Reply
+from nearkin.schemas.predict import Predictor, PredictRequest, PredictResponse
+
+router = APIRouter(tags=["Models"])
+
+ModelName = Annotated[str, name_in_path("flowers")]
+
+_FILES: dict[str, Any] = {MEDIA_TYPES[format]: format for format in ("csv", "parquet", "arrow")}
+
+
+def _json_content(schema: str, example: object) -> dict[str, Any]:
+    reference = {"$ref": f"#/components/schemas/{schema}"}
+    return {"application/json": {"schema": reference, "example": example}}
+
+
+_STORED = _json_content("ModelRequest", {"dataset": "iris", "k": 7, "scaling": "standard"})
+_ROWS = _json_content("PredictRequest", {"rows": [FLOWER]})
+_ROWS |= file_content(f"{','.join(FLOWER)}\n5,3.3,1.5,0.3\n6.4,3,5.5,2\n")
+
+
+@router.get("/models", response_model=schemas.ModelList)
+async def list_models(request: Request) -> Response:
+    """List the stored models."""
+    return json_response(await runner_of(request).read(stored_models.list_models))
+
+
+@router.put(
+    "/models/{name}",
+    response_model=schemas.ModelDescription,
+    responses={201: {"model": schemas.ModelDescription, "description": "Created"}},
+    openapi_extra={"requestBody": {"required": True, "content": _STORED}},
+)
+async def store_model(request: Request, name: ModelName, if_match: IfMatch = None) -> Response:
+    """Store model and decision fields, so that a caller needs only this name and rows."""
+    runner = runner_of(request)
+    body = await read_json_body(request, runner.settings)
+
+    def store(context: Context) -> Response:
+        fields = parse_json(body, schemas.ModelRequest)
+        reply, is_new = stored_models.put_model(context, name, fields, if_match)
+        return versioned(reply, 201 if is_new else 200)
+
+    return await runner.write(store)
+
+
+@router.get("/models/{name}", response_model=schemas.ModelDescription)
+async def describe_model(request: Request, name: ModelName) -> Response:
+    """Return a model's fields, and how they resolve on its dataset now."""
+
+    def describe(context: Context) -> Response:
+        stored = stored_models.find_model(context, name)
+        return versioned(stored_models.describe_model(context, stored))
+
+    return await runner_of(request).read(describe)
+
+
+@router.post(
+    "/models/{name}/predict",
+    response_model=PredictResponse,
+    responses=AS_JOB["responses"] | {200: {"content": {media_type: {} for media_type in _FILES}}},
+    openapi_extra=AS_JOB["openapi_extra"] | {"requestBody": {"required": True, "content": _ROWS}},
+)
+async def predict_with_model(
+    request: Request, name: ModelName, query: Annotated[schemas.ScoreQuery, Query()]
+) -> Response:
+    """Predict JSON rows or a file. `Accept` picks JSON, CSV, Parquet or Arrow for the reply."""
+    media_type = _choose_reply(request)
+    options = {"model": name} | query.model_dump(include={"include", "coverage"}, exclude_none=True)
+    if is_json(request) and query.format is None:
+        body = await read_json_body(request, runner_of(request).settings)
+
+        def from_json(context: Context) -> Answer:
+            given = parse_json(body, PredictRequest, array_as="rows").model_copy(update=options)
+            return _render(predict(context, with_model(context, given)), None, media_type)
+
+        return await compute(request, from_json, is_short=is_short(body) and media_type is None)
+
+    def from_file(context: Context, upload: Callable[[], Upload]) -> Answer:
+        plan = plan_prediction(context, with_model(context, Predictor.model_validate(options)))
+        reply, ids = predict_file(context, plan, upload(), as_json=media_type is None)
+        return _render(reply, ids, media_type)
+
+    async with receiving(request, query) as upload:
+        return await compute(request, lambda context: from_file(context, upload), is_short=False)
+
+
+@router.delete("/models/{name}", status_code=204)
+async def delete_model(request: Request, name: ModelName, if_match: IfMatch = None) -> Response:
+    """Delete a model. Its dataset stays."""
+    await runner_of(request).write(lambda c: stored_models.delete_model(c, name, if_match))
+    return Response(status_code=204)
+
+
+def _choose_reply(request: Request) -> str | None:
+    """Return the file type that `Accept` likes best, or None for JSON."""
+    accept, liked = request.headers.get("accept") or "*/*", []
+    for entry in accept.lower().replace(" ", "").split(","):
+        media_type, _, weight = entry.partition(";q=")
+        liked.append((weight.rstrip("0").rstrip(".") if weight else "1", media_type.split(";")[0]))
+    for _, media_type in sorted(liked, key=lambda entry: entry[0], reverse=True):
+        if media_type in ("application/json", "application/*", "*/*"):
+            return None
+        if media_type in _FILES:
+            return media_type
+    raise NotAcceptableError(
+        f"`Accept` is {quote(accept)}; use application/json or one of {', '.join(_FILES)}."
+    )
+
+
+def _render(reply: Reply, ids: pa.Array | None, media_type: str | None) -> Answer:
+    if media_type is None:
+        return reply if ids is None else reply | {"ids": ids.to_pylist()}
+    headers = {
+        "Nearkin-Dataset-Version": str(reply["spec"]["dataset_version"]),
+        "Nearkin-Warnings": ", ".join(dict.fromkeys(notice.code for notice in reply["warnings"])),
+    }
+    content = b"".join(write_file([as_table(reply, ids)], _FILES[media_type]))
+    return Response(content, 200, headers, media_type)

@@ -1,0 +1,42 @@
+"""Stored models."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from nearkin.schemas.base import Response, Warnings
+from nearkin.schemas.datasets import FileQuery
+from nearkin.schemas.model import DecisionFields, ModelFields, Spec
+
+
+class ModelRequest(DecisionFields, ModelFields):
+    """Model and decision fields, such as the `best` of /tune."""
+
+
+class ScoreQuery(FileQuery):
+    include: list[Literal["probabilities", "neighbors"]] | None = Field(
+        None, description="What to return besides the predictions: probabilities by default."
+    )
+    coverage: float | None = Field(
+        None, gt=0, lt=1, description="Add label sets or intervals at this level."
+    )
+
+
+class ModelEntry(Response):
+    """The name and version, and beside them the fields as they were stored."""
+
+    name: str = Field(description="Its name.")
+    version: int = Field(description="Rises with each write and never repeats. Also the `ETag`.")
+    dataset: str = Field(description="The dataset whose latest version it follows.")
+
+
+class ModelList(Response):
+    models: list[ModelEntry] = Field(description="By name.")
+    warnings: Warnings
+
+
+class ModelDescription(ModelEntry):
+    task: str | None = Field(description="What it predicts. Null, like the rest, if it is broken.")
+    classes: list[Any] | None = Field(description="The sorted labels. Null for regression.")
+    spec: Spec | None = Field(description="Its fields as they resolve now.")
+    warnings: Warnings

@@ -1,0 +1,97 @@
+"""Jobs in the store, where every server can see and cancel them."""
+
+import socket
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import psutil
+import sqlalchemy as sa
+
+from nearkin.errors import OverloadedError
+from nearkin.store.database import Database, jobs
+
+UNFINISHED = ("queued", "running")
+# A job on another machine is lost once its server has been silent for this long.
+_SILENCE_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class JobRecord:
+    """`state` is `lost` if its server is gone. `outcome` is what `JobBoard.finish` was given."""
+
+    id: str
+    state: str
+    progress: float
+    outcome: bytes | None
+
+
+def _identity(process: psutil.Process) -> str:
+    return f"{socket.gethostname()} {process.pid} {process.create_time():.0f}"
+
+
+def _is_lost(owner: str, seen: float) -> bool:
+    host, pid, started = owner.rsplit(" ", 2)
+    if host != socket.gethostname():
+        return time.time() - seen > _SILENCE_SECONDS
+    try:
+        process = psutil.Process(int(pid))
+        is_another = abs(process.create_time() - float(started)) > 2
+        return is_another or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return True
+
+
+class JobBoard:
+    def __init__(self, database: Database, most: int, keep_seconds: float) -> None:
+        self._database, self._most, self._keep_seconds = database, most, keep_seconds
+        self._owner = _identity(psutil.Process())
+
+    def add(self, job_id: str) -> None:
+        """Add a queued job, and drop the expired ones and the oldest finished beyond the limit."""
+        with self._database.transaction(write=True) as connection:
+            query = sa.select(jobs.c.id, jobs.c.state, jobs.c.owner, jobs.c.seen)
+            rows = connection.execute(query.order_by(jobs.c.seen)).all()
+            ended = [r for r in rows if r.state not in UNFINISHED or _is_lost(r.owner, r.seen)]
+            if len(rows) - len(ended) >= self._most:
+                raise OverloadedError(
+                    f"{self._most} jobs are unfinished, which is the limit; wait, or cancel one."
+                )
+            excess = len(rows) + 1 - self._most
+            gone = [r.id for i, r in enumerate(ended) if i < excess or self._has_expired(r.seen)]
+            connection.execute(jobs.delete().where(jobs.c.id.in_(gone)))
+            fields = {"state": "queued", "progress": 0, "owner": self._owner, "seen": time.time()}
+            connection.execute(jobs.insert().values(id=job_id, **fields))
+
+    def _has_expired(self, seen: float) -> bool:
+        return time.time() - seen > self._keep_seconds
+
+    def get(self, job_id: str) -> JobRecord | None:
+        with self._database.transaction(write=False) as connection:
+            row = connection.execute(jobs.select().where(jobs.c.id == job_id)).one_or_none()
+        if row is None:
+            return None
+        state = "lost" if row.state in UNFINISHED and _is_lost(row.owner, row.seen) else row.state
+        if state not in UNFINISHED and self._has_expired(row.seen):
+            return None
+        return JobRecord(job_id, state, row.progress, row.outcome)
+
+    def report(self, own: Mapping[str, tuple[str, float]]) -> list[str]:
+        """Note the state and progress of this server's jobs, and return those since cancelled."""
+        with self._database.transaction(write=True) as connection:
+            return [
+                job_id
+                for job_id, (state, progress) in own.items()
+                if not self._update(connection, job_id, state=state, progress=progress)
+            ]
+
+    def finish(self, job_id: str, state: str, outcome: bytes | None = None) -> None:
+        """End a job, unless it has ended already."""
+        progress = {"progress": 1.0} if state == "done" else {}
+        with self._database.transaction(write=True) as connection:
+            self._update(connection, job_id, state=state, outcome=outcome, **progress)
+
+    @staticmethod
+    def _update(connection: sa.Connection, job_id: str, **fields: object) -> bool:
+        update = jobs.update().where(jobs.c.id == job_id, jobs.c.state.in_(UNFINISHED))
+        return bool(connection.execute(update.values(seen=time.time(), **fields)).rowcount)

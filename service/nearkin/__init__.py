@@ -1,14 +1,24 @@
 """Exact k-nearest-neighbor prediction and evaluation as a service.
 
-The names in `__all__` are the public Python interface. Every other module is private.
+The names in `__all__` are the public Python interface, and `nearkin.client` has the client's too.
+Every other module is private.
 """
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from nearkin.app import create_app
+    from nearkin.client import Client, NearkinError, RequestError, ServerError, UnreachableError
 
-__all__ = ["create_app"]
+__all__ = [
+    "Client",
+    "NearkinError",
+    "RequestError",
+    "ServerError",
+    "UnreachableError",
+    "create_app",
+]
 
 
 def __getattr__(name: str) -> Any:
@@ -17,4 +27,6 @@ def __getattr__(name: str) -> Any:
         from nearkin.app import create_app
 
         return create_app
+    if name in __all__:
+        return getattr(import_module("nearkin.client"), name)
     raise AttributeError(f"module 'nearkin' has no attribute {name!r}")

@@ -1,0 +1,39 @@
+"""What the client raises."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+
+class NearkinError(Exception):
+    """The root of the client's errors.
+
+    `code` is a stable name for the cause. `status` is the HTTP status, or None if no reply came.
+    `errors` holds a `{loc, msg}` for each faulty field.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        code: str = "invalid_input",
+        status: int | None = None,
+        errors: Sequence[Mapping[str, Any]] = (),
+    ) -> None:
+        super().__init__(message)
+        self.message, self.code, self.status, self.errors = message, code, status, list(errors)
+
+
+class RequestError(NearkinError):
+    """The request is at fault: the server refused it with a 4xx, or it could not be written."""
+
+
+class ServerError(NearkinError):
+    """The server failed or is overloaded, or what answered is not this service."""
+
+
+class UnreachableError(NearkinError):
+    """No reply came. A write may have happened all the same."""
+
+
+def from_problem(problem: Mapping[str, Any]) -> NearkinError:
+    kind = RequestError if problem["status"] < 500 else ServerError
+    return kind(problem["detail"], problem["code"], problem["status"], problem.get("errors") or ())

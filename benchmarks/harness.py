@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-ROUNDS = 5
+ROUNDS = 3
 # OpenMP threads spin for a while after a peer returns, and would slow whoever is next.
 _COOL_DOWN = 0.15
 
@@ -52,21 +52,20 @@ def race(
     rounds: int = ROUNDS,
     per: int = 1,
 ) -> Row:
-    """Return the median ratio to the fastest peer, having checked the answers against each.
+    """Return the median ratio to the fastest peer over some turns, checking every answer.
 
-    Every peer runs once, and those within twice the fastest go on for `rounds` turns with
-    nearkin. Times are shown divided by `per`.
+    Times are shown divided by `per`.
     """
-    answer, first = ours(), {}
-    for name, peer in peers.items():
-        first[name], theirs = timed(peer)
-        check(answer, theirs)
-    times: dict[str, list[float]] = {n: [] for n in peers if first[n] < 2 * min(first.values())}
-    own = []
+    ours()
+    own: list[float] = []
+    times: dict[str, list[float]] = {name: [] for name in peers}
     for _ in range(rounds):
-        own.append(timed(ours)[0])
-        for name, taken in times.items():
-            taken.append(timed(peers[name])[0])
+        seconds, answer = timed(ours)
+        own.append(seconds)
+        for name, peer in peers.items():
+            seconds, theirs = timed(peer)
+            times[name].append(seconds)
+            check(answer, theirs)
     best = min(times, key=lambda name: statistics.median(times[name]))
     ratio = statistics.median(b / a for a, b in zip(own, times[best], strict=True))
     shown = [show(statistics.median(taken) / per) for taken in (own, times[best])]

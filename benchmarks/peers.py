@@ -12,13 +12,13 @@ from sklearn.neighbors import NearestNeighbors
 from benchmarks.engine import THREADS
 from nearkin.core.arrays import Floats
 
-Peer = Callable[[], Floats]
+Peer = Callable[[Floats], Floats]
 
 _FAISS_METRICS = {2: faiss.METRIC_L2, 1: faiss.METRIC_L1, np.inf: faiss.METRIC_Linf}
 
 
-def faiss_flat(rows: Floats, p: float | str) -> Callable[[Floats, int], Floats]:
-    """`p` is an exponent or "cosine". The function takes float32 queries, and k."""
+def faiss_flat(rows: Floats, k: int, p: float | str) -> Peer:
+    """`p` is an exponent or "cosine"."""
     singles = rows.astype(np.float32)
     kind = faiss.METRIC_INNER_PRODUCT if p == "cosine" else _FAISS_METRICS.get(p, faiss.METRIC_Lp)
     index = faiss.IndexFlat(rows.shape[1], kind)
@@ -28,8 +28,8 @@ def faiss_flat(rows: Floats, p: float | str) -> Callable[[Floats, int], Floats]:
         index.metric_arg = p
     index.add(singles)
 
-    def run(queries: Floats, k: int) -> Floats:
-        found = index.search(queries, k)[0].astype(float)
+    def run(queries: Floats) -> Floats:
+        found = index.search(queries.astype(np.float32), k)[0].astype(float)
         if p == "cosine":
             return 1 - found / np.linalg.norm(queries, axis=1, keepdims=True)
         return found if p == np.inf else np.maximum(found, 0) ** (1 / p)
@@ -37,32 +37,29 @@ def faiss_flat(rows: Floats, p: float | str) -> Callable[[Floats, int], Floats]:
     return run
 
 
-def _scikit_learn(
-    rows: Floats, queries: Floats, k: int, scale: float = 1, **options: object
-) -> Peer:
+def _scikit_learn(rows: Floats, k: int, scale: float = 1, **options: object) -> Peer:
     model = NearestNeighbors(n_neighbors=k, algorithm="brute", n_jobs=THREADS, **options).fit(rows)
-    return lambda: model.kneighbors(queries)[0] * scale
+    return lambda queries: model.kneighbors(queries)[0] * scale
 
 
-def scans(rows: Floats, queries: Floats, k: int, p: float | str) -> dict[str, Peer]:
+def scans(rows: Floats, k: int, p: float | str) -> dict[str, Peer]:
     """`p` is an exponent, "cosine" or "mahalanobis"."""
     if p == 0:
-        return {"scikit-learn": _scikit_learn(rows, queries, k, rows.shape[1], metric="hamming")}
+        return {"scikit-learn": _scikit_learn(rows, k, rows.shape[1], metric="hamming")}
     if p == "mahalanobis":
         inverse = {"VI": np.linalg.inv(np.cov(rows.T))}
-        return {"scikit-learn": _scikit_learn(rows, queries, k, metric=p, metric_params=inverse)}
+        return {"scikit-learn": _scikit_learn(rows, k, metric=p, metric_params=inverse)}
     options = {"metric": "cosine"} if p == "cosine" else {"p": p}
-    return {
-        "FAISS flat": partial(faiss_flat(rows, p), queries.astype(np.float32), k),
-        "scikit-learn": _scikit_learn(rows, queries, k, **options),
-    }
+    return {"FAISS flat": faiss_flat(rows, k, p), "scikit-learn": _scikit_learn(rows, k, **options)}
 
 
-def trees(rows: Floats, queries: Floats, k: int) -> dict[str, Peer]:
-    """Both trees, at two leaf sizes each."""
+def trees(rows: Floats, k: int, p: float) -> dict[str, Peer]:
+    """Both trees, at two leaf sizes each. pykdtree knows only p = 2."""
     peers: dict[str, Peer] = {}
     for leaf in (16, 48):
-        theirs, small = cKDTree(rows, leafsize=leaf), KDTree(rows, leafsize=leaf)
-        peers[f"scipy tree, leaf {leaf}"] = lambda t=theirs: t.query(queries, k, workers=THREADS)[0]
-        peers[f"pykdtree, leaf {leaf}"] = lambda t=small: t.query(queries, k)[0]
+        query = partial(cKDTree(rows, leafsize=leaf).query, k=k, p=p, workers=THREADS)
+        peers[f"scipy tree, leaf {leaf}"] = lambda queries, query=query: query(queries)[0]
+        if p == 2:
+            query = partial(KDTree(rows, leafsize=leaf).query, k=k)
+            peers[f"pykdtree, leaf {leaf}"] = lambda queries, query=query: query(queries)[0]
     return peers

@@ -3,6 +3,7 @@
 import os
 import statistics
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from scipy.spatial.distance import cdist
 from benchmarks import peers
 from benchmarks.data import draw
 from benchmarks.engine import context_with, searcher
-from benchmarks.harness import Row, race
+from benchmarks.harness import Row, race, timed
 from nearkin.core.arrays import Floats
 
 K = 10
@@ -45,10 +46,15 @@ def _race(
     some = slice(None, None, len(queries) // 12)
     expected = _brute_force(rows, queries[some], k, p)
     np.testing.assert_allclose(ours(queries)[some], expected, rtol=1e-10, atol=1e-14)
-    rivals = peers.trees(rows, queries, k) if rows.shape[1] <= 16 and p == 2 else {}
-    if rows.shape[1] > 8:
-        rivals |= peers.scans(rows, queries, k, p)
-    return race(work, lambda: ours(queries), rivals, _agree, target)
+    rivals = peers.scans(rows, k, p) if rows.shape[1] > 8 else {}
+    if rows.shape[1] <= 32 and p in (1, 2, np.inf):
+        rivals |= peers.trees(rows, k, float(p))
+    # A trial on some of the queries, which also warms each peer, keeps the slow ones out.
+    few = np.ascontiguousarray(queries[:: 8 if len(queries) >= 1000 else 4])
+    trials = {name: timed(partial(rival, few))[0] for name, rival in rivals.items()}
+    close = [name for name in rivals if trials[name] < 1.5 * min(trials.values())]
+    finalists = {name: partial(rivals[name], queries) for name in close}
+    return race(work, partial(ours, queries), finalists, _agree, target)
 
 
 def _drawn(kind: str, shape: tuple[int, int, int], p: float | str, target: float | None) -> Row:
@@ -85,27 +91,24 @@ def real() -> Iterator[Row]:
 def metrics() -> Iterator[Row]:
     for kind in ("clusters", "one normal"):
         for p in (1, np.inf):
-            yield _drawn(kind, (100_000, 32, 1000), p, 6)
+            yield _drawn(kind, (100_000, 32, 400), p, 6)
     yield _drawn("four levels", (100_000, 32, 300), 0, 10)
     for p in (0.5, 3, "mahalanobis"):
-        yield _drawn("one normal", (100_000, 32, 48), p, 10)
+        yield _drawn("one normal", (100_000, 32, 24), p, 10)
 
 
 def few_columns() -> Iterator[Row]:
-    yield _drawn("clusters", (1_000_000, 3, 200_000), 2, 1.5)
+    yield _drawn("clusters", (1_000_000, 3, 100_000), 2, 1.5)
     yield _drawn("clusters", (200_000, 8, 20_000), 2, 1.5)
+
+
+def _one_by_one(run: peers.Peer, queries: Floats) -> Floats:
+    return np.vstack([run(query[None]) for query in queries])
 
 
 def one_query() -> Iterator[Row]:
     for kind in ("clusters", "one normal"):
-        rows, queries = draw(kind, 200_000, 128, 50)
-        ours, theirs = searcher(context_with(train=rows), K), peers.faiss_flat(rows, 2)
-        each, singles = np.split(queries, 50), np.split(queries.astype(np.float32), 50)
-        yield race(
-            f"One query, 200,000 × 128, {kind}",
-            lambda ours=ours, each=each: np.vstack([ours(query) for query in each]),
-            {"FAISS flat": lambda run=theirs, each=singles: np.vstack([run(q, K) for q in each])},
-            _agree,
-            8,
-            per=50,
-        )
+        rows, queries = draw(kind, 200_000, 128, 30)
+        ours = partial(_one_by_one, searcher(context_with(train=rows), K), queries)
+        theirs = {"FAISS flat": partial(_one_by_one, peers.faiss_flat(rows, K, 2), queries)}
+        yield race(f"One query, 200,000 × 128, {kind}", ours, theirs, _agree, 8, per=len(queries))

@@ -97,6 +97,10 @@ def http() -> Iterator[Row]:
         )
 
 
+def _megabytes(n_bytes: int) -> str:
+    return f"{n_bytes / 1e6:,.0f} MB"
+
+
 def loads() -> Iterator[Row]:
     lines = ["", "| Table | File | Upload | Peak | First prediction | Resident | Restart |"]
     lines.append("|---|---|--:|--:|--:|--:|--:|")
@@ -120,12 +124,11 @@ def loads() -> Iterator[Row]:
             with Server(folder, store=store) as server:
                 restart = time.perf_counter() - start
                 assert server.http.post("/predict", json=asked).json() == first[1]
-        lines.append(
-            f"| {n_rows:,} × {width} | {format}, {len(content) / 1e6:,.0f} MB | {show(load)} | "
-            f"{peak / 1e6:,.0f} MB | {show(first[0])} | {resident / 1e6:,.0f} MB | {show(restart)} |"
-        )
+        cells = [f"{n_rows:,} × {width}", f"{format}, {_megabytes(len(content))}", show(load)]
+        cells += [_megabytes(peak), show(first[0]), _megabytes(resident), show(restart)]
+        lines.append(f"| {' | '.join(cells)} |")
         if (n_rows, format) == (1_000_000, "parquet"):
-            sizes = [f"{size / 1e6:,.0f} MB" for size in (resident, rows.nbytes)]
+            sizes = _megabytes(resident), _megabytes(rows.nbytes)
             work = "Resident memory with one prepared metric, 1,000,000 × 128"
             yield Row(work, sizes[0], "its float64 bytes", sizes[1], rows.nbytes / resident, 0.5)
     print("\n".join(lines), end="\n\n")
@@ -155,3 +158,32 @@ def appends() -> Iterator[Row]:
             yield Row(
                 work, show(cost), "upload and first prediction", show(load), load / cost, None
             )
+
+
+def under_load() -> Iterator[Row]:
+    """The slowest 1% of small predictions, alone and while a large evaluation takes every core."""
+    small, query = draw("one normal", 10_000, 16, 1)
+    with _stored() as (folder, store), Server(folder, store=store) as server:
+        upload(server, as_file(small, "parquet"))
+        upload(server, as_file(draw("one normal", 200_000, 128, 0)[0], "parquet"), name="large")
+
+        def p99(**fields: object) -> float:
+            times = []
+            for _ in range(500):
+                time.sleep(0.002)
+                start = time.perf_counter()
+                server.http.post("/predict", json=question(query, **fields)).raise_for_status()
+                times.append(time.perf_counter() - start)
+            return statistics.quantiles(times, n=100)[-1]
+
+        kinds = {"": {}, " with neighbors": {"include": ["neighbors"]}}
+        alone = {kind: p99(**fields) for kind, fields in kinds.items()}
+        headers = {"prefer": "respond-async"}
+        job = server.http.post("/evaluate", json={"dataset": "large"}, headers=headers).json()
+        loaded = {kind: p99(**fields) for kind, fields in kinds.items()}
+        assert server.http.delete(f"/jobs/{job['id']}").json()["state"] == "cancelled"
+    for kind, busy in loaded.items():
+        work = f"p99 of a one-row prediction{kind}, during a large evaluation"
+        yield Row(
+            work, show(busy), "the same when idle", show(alone[kind]), alone[kind] / busy, None
+        )

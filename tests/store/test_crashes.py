@@ -38,8 +38,8 @@ def read(server):
         try:
             assert server.http.get("/datasets/d").json()["n_rows"] % BATCH == 0
         except httpx.TransportError:
-            break
-    return count
+            return count
+    raise AssertionError("the server was never killed")
 
 
 def test_acknowledged_writes_survive_kill_9_and_others_are_whole_or_absent(start_server, store_url):

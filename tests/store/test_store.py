@@ -118,7 +118,7 @@ def test_a_store_in_format_1_opens_whole(make_client, tmp_path):
     description = client.get("/datasets/mixed").json()
     types = [column["type"] for column in description["columns"]]
     assert types == ["id", "number", "vector", "category", "text", "ignore", "target"]
-    assert (description["version"], description["warnings"][0]["code"]) == (4, "WARNCODE")
+    assert (description["version"], description["warnings"][0]["code"]) == (4, "ignore_inferred")
     assert client.ask("/predict", dataset="numbers", k=2, rows=[[0.4]])["predictions"] == [2.0]
     assert client.ask("/predict", model="cautious", rows=[rows[1]["values"]])["predictions"] == [
         "b"

@@ -1,4 +1,4 @@
-"""What every request passes through: an id, the access check, errors as problems, metrics, a log."""
+"""What every request passes through: an id, the access check, errors, metrics and the log."""
 
 import itertools
 import re

@@ -105,9 +105,9 @@ class Runner:
 
     def _follow_store(self) -> None:
         if self.unready:
-            context = self.context("long")
+            self.context("long")
             self.unready = "The server is compiling its kernels; try again shortly."
-            warm_up(context)
+            warm_up()
             self.unready = None
             _log.info("ready")
         self.catalog.refresh()

@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -26,7 +26,7 @@ def serve(
     from nearkin.errors import ServiceError
     from nearkin.settings import Settings
 
-    flags = {"host": host, "port": port, "samples": samples or None, "store": store}
+    flags: dict[str, Any] = {"host": host, "port": port, "samples": samples or None, "store": store}
     try:
         settings = Settings(**{name: value for name, value in flags.items() if value is not None})
         app = create_app(settings)

@@ -8,7 +8,7 @@ import numpy as np
 
 from nearkin.core.arrays import Floats, Singles
 from nearkin.core.features.metric import Metric
-from nearkin.core.jit import kernel
+from nearkin.core.jit import any_bool, any_int, kernel
 from nearkin.core.neighbors.bounds import Tier, check_limits, start_terms
 from nearkin.core.neighbors.exact import settle
 from nearkin.core.neighbors.frame import place
@@ -64,8 +64,7 @@ def _vote(
     franchise: Franchise,
     by_distance: bool,
 ) -> tuple[Floats, Floats, int, int]:
-    # Typed constants, since a literal would have each step compiled once more.
-    n, zero, one, no = len(queries), np.int64(0), np.int64(1), np.bool_(False)
+    n, zero, one, no = len(queries), any_int(0), any_int(1), any_bool(False)
     terms, codes = start_terms(tier, placed, slack, np.full(n, np.inf), pack.error, one)
     found = np.empty((1, n, capacity)), np.empty((1, n, capacity), np.int32)
     sieve = Sieve(terms, np.full((1, n, k), np.inf), found[0], found[1], np.zeros((1, n), np.int64))

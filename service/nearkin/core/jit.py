@@ -9,8 +9,13 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+# In a kernel a bare constant has a type of its own, for which a callee is compiled once more.
+any_int = cast(Callable[[int], int], np.int64)
+any_bool = cast(Callable[[bool], bool], np.bool_)
 
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
 _HELPER_OPTIONS = {**_OPTIONS, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
@@ -28,7 +33,7 @@ def kernel(function: F) -> F:
 
 
 def inline(function: F) -> F:
-    """Compile a helper into the kernels that call it. It counts no references and makes no arrays."""
+    """Compile a helper into its callers. It counts no references, and so can make no array."""
     return cast(F, numba.njit(forceinline=True, **_HELPER_OPTIONS)(function))
 
 
@@ -38,7 +43,7 @@ def helper(function: F) -> F:
 
 
 def reduction(function: F) -> F:
-    """Like `helper`, for a sum that may be split over vector lanes, in an order fixed by its length."""
+    """Like `helper`, for a sum that may be split over lanes, in an order fixed by its length."""
     return cast(F, numba.njit(fastmath={"reassoc"}, **_HELPER_OPTIONS)(function))
 
 

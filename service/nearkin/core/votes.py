@@ -71,10 +71,11 @@ class Ballot:
     def count(self, k: int, weighting: Weighting, list_voters: bool) -> tuple[Outcome, Voters]:
         left_out = _NO_ROWS if self.left_out is None else self.left_out
         own = self.neighbors.values if self.own_targets is None else self.own_targets
-        votes, nearest, *voters = count_votes(
+        votes, nearest, positions, distances, weights, unlisted = count_votes(
             self.neighbors, self.franchise, left_out, own, k, weighting == "distance", list_voters
         )
-        return outcome_of(self.franchise, votes, nearest), Voters(*voters)
+        voters = Voters(positions, distances, weights, unlisted)
+        return outcome_of(self.franchise, votes, nearest), voters
 
 
 def outcome_of(franchise: Franchise, votes: Floats, nearest: Floats) -> Outcome:

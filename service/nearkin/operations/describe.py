@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearkin.core.notices import Notice, about_rows
+from nearkin.core.notices import MAX_LISTED_ROWS, Notice, about_rows
 from nearkin.core.table.schema import Column
 from nearkin.core.table.summary import Summary, summarize
 from nearkin.core.table.table import Table
@@ -108,14 +108,14 @@ def _numbers(summary: Summary, j: int, n_rows: int) -> Reply:
 def _duplicates(table: Table) -> list[Notice]:
     hashes = np.concatenate([segment.hashes for segment in table.segments])
     ordered = np.sort(hashes)
-    count = np.count_nonzero(ordered[1:] == ordered[:-1])
+    count = int(np.count_nonzero(ordered[1:] == ordered[:-1]))
     if not count:
         return []
     # The rows to list are nearly always among the first, which are quicker to sort with places.
     for stop in (2**14, len(hashes)):
         firsts = np.unique(hashes[:stop], return_index=True)[1]
         repeats = np.delete(table.rows[:stop], firsts)
-        if len(repeats) >= min(count, 20):
+        if len(repeats) >= min(count, MAX_LISTED_ROWS):
             break
     message = (
         f"{count:,} rows repeat an earlier row's features and target; each is then its own "

@@ -35,7 +35,7 @@ def match_features(model: Model, tested: Dataset) -> list[Block]:
 
 
 def _kind(column: Column | None) -> tuple[str, int] | None:
-    return column and (column.type, column.width)
+    return (column.type, column.width) if column else None
 
 
 def _conform(cells: pa.Table, names: dict[str, str], schema: Schema, dataset: str) -> Block:

@@ -102,7 +102,8 @@ def bind_model(
         metric = _COSINE if not schema.text_names.isdisjoint(features) else _EUCLIDEAN
     _check_class_weights(fields, dataset.table.classes)
     own = {name: getattr(fields, name) for name in MODEL_FIELDS}
-    resolved = ModelFields.model_construct(**own | {"metric": metric, "features": list(features)})
+    own |= {"metric": metric, "features": list(features)}
+    resolved = ModelFields.model_construct(**own)
     return Model(resolved, dataset, features, make_recipe(metric, fields.scaling, schema, features))
 
 

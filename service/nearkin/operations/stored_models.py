@@ -69,7 +69,7 @@ def put_model(
     given = fields.model_fields_set - {"model", "min_version"}
     with context.catalog.write() as write:
         old = write.state.models.get(name)
-        check_version(if_match, name, old and old.version)
+        check_version(if_match, name, old.version if old else None)
         _bind(fields, find(write.state.datasets, fields.dataset, "dataset"))
         stored = write.put_model(name, fields.model_dump(include=given, exclude_none=True))
     return describe_model(context, stored), old is None

@@ -112,7 +112,8 @@ def sweep(context: Context, model: Model, trial: Trial, visit: Visit) -> list[No
     k, table = model.fields.k, model.dataset.table
     check_k(k, trial.max_k)
     leaves_out = isinstance(trial.validation, LeaveOneOut)
-    by_row, by_column, notices = np.zeros(len(trial.actual), np.int64), [], {}
+    by_row, by_column = np.zeros(len(trial.actual), np.int64), []
+    notices: dict[str, Notice] = {}
     done, n_tested = 0, len(trial.actual)
     for training, blocks in _rounds(context, model, trial):
         fitted = fit(context, training, model.features, model.recipe)
@@ -136,7 +137,7 @@ def sweep(context: Context, model: Model, trial: Trial, visit: Visit) -> list[No
 
 @dataclass(frozen=True, eq=False)
 class _HandOver:
-    """Passes a block's neighbors on as a ballot. With `targets`, each row is left out of its own."""
+    """Passes a block's neighbors on as a ballot. With `targets`, rows are left out of theirs."""
 
     visit: Visit
     indices: Ints

@@ -1,28 +1,28 @@
 """Compiling every kernel before a request needs it."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from nearkin.core import evaluation
 from nearkin.core.cache import Cache
 from nearkin.core.neighbors.sketch import choose_pivots, sketch
 from nearkin.core.neighbors.steps import BYTES
+from nearkin.core.work import Work
 from nearkin.operations.context import Context
 from nearkin.operations.model import resolve_model
 from nearkin.operations.predict import fit_whole, predict
 from nearkin.operations.writes import create_dataset
 from nearkin.schemas.datasets import CreateRequest
 from nearkin.schemas.predict import PredictRequest
+from nearkin.settings import Settings
 from nearkin.store.catalog import Catalog
 
 
-def warm_up(context: Context) -> None:
+def warm_up() -> None:
     """Each kernel has one signature, so a few tiny requests on a private dataset reach them all."""
     cache = Cache(2**26)
-    settings = context.settings.model_construct(threads=1, memory_budget=cache.budget)
-    context = replace(context, settings=settings, cache=cache, catalog=Catalog(None, cache))
-    context = replace(context, work=replace(context.work, threads=1))
+    # The defaults, since the operator's limits could refuse even these requests.
+    settings = Settings.model_construct()
+    context = Context(settings, Catalog(None, cache), cache, Work())
     rows = (np.arange(24.0).reshape(8, 3) ** 2).tolist()
     create_dataset(context, CreateRequest.model_validate({"name": "w", "X": rows, "y": [0, 1] * 4}))
     request = PredictRequest.model_validate({"dataset": "w", "metric": "cosine", "rows": rows})

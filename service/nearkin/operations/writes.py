@@ -100,7 +100,7 @@ def delete_rows(context: Context, name: str, which: DeleteRowsQuery, terms: Term
 def _writing(context: Context, name: str, terms: Terms) -> Iterator[Write]:
     with context.catalog.write() as write:
         old = write.state.datasets.get(name)
-        check_version(terms.if_match, name, old and old.version)
+        check_version(terms.if_match, name, old.version if old else None)
         yield write
         if old is not None and not terms.force:
             refuse_breaking(context, write.state, old)

@@ -54,7 +54,7 @@ class ModelFields(Request):
     )
     ties: Literal["share", "first"] = Field(
         "share",
-        description="Rows tied at the k-th distance share the votes left, or the earliest get them.",
+        description="Rows tied at the k-th distance share the votes left, or the earliest win.",
     )
     vote_ties: Literal["first", "nearest"] = Field(
         "first",

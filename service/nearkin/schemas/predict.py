@@ -20,8 +20,8 @@ class RowsField(Request):
 
 class PredictOptions(DecisionFields):
     include: Annotated[list[Literal["probabilities", "neighbors"]], Field(fail_fast=True)] = Field(
-        default_factory=lambda: ["probabilities"],
-        description="What to return besides the predictions: probabilities by default.",
+        ["probabilities"],
+        description="What to return besides the predictions.",
     )
     coverage: float | None = Field(
         None,

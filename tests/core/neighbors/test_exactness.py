@@ -184,7 +184,7 @@ def test_appends_and_deletes_that_move_the_scaling_keep_answers_exact(metric):
 
 
 def test_an_append_reuses_the_packs_although_every_deviation_moves():
-    rows, y, queries = draw("normal", 20_001, 6, 2)
+    rows, y, _ = draw("normal", 20_001, 6, 2)
     table, cache = table_of(rows[:-1], y[:-1]), Cache(2**30)
     grown, _ = append_rows(table, block_of(rows[-1:], y[-1:]))
     before, after = (index_of(t, "euclidean", "standard", cache) for t in (table, grown))

@@ -16,7 +16,7 @@ from nearkin.errors import InvalidInputError, listing, quote
 
 _NULL = type(None)
 _NUMBERS = {int, float, _NULL}
-_ALLOWED = {
+_ALLOWED: dict[str, tuple[set[type], str]] = {
     "number": (_NUMBERS, "a number"),
     "category": ({*_NUMBERS, str, bool}, "a string, a number or a boolean"),
     "text": ({str, _NULL}, "a string"),

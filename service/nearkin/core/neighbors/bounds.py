@@ -12,8 +12,8 @@ the triangle inequality the rounded points are within D = (1 + u)ρ + 2u‖q‖ 
 
 SQUARE, ABS and MAX add up d rounded terms, for a relative error below γ.
 DOT errs by at most γ(‖x‖² + 2‖x‖‖q‖). As ‖x‖ ≤ ‖q‖ + D, that is at most γ(4‖q‖² + 5D²).
-BYTES is exact in integers, but rounding to the grid moves x and q by their measured errors. Clamping
-  to the grid only brings them closer. Converting its sum, below 3d·128² steps², to float32 costs u.
+BYTES is exact in integers, but rounding to the grid moves x and q by their measured errors.
+  Clamping only brings them closer. Converting its sum, below 3d·128² steps², to float32 costs u.
 DIFFER counts no more than it should, since equal numbers round alike.
 POWER takes the rounding error off each |δⱼ|. Its cubics then err by a known factor, and a term that
   is too small for them counts as 2^LEAST_POWER, or as 2^(−126p) if δⱼ is 0.

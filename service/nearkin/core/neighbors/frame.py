@@ -27,7 +27,7 @@ _PROJECTED_AT_ONCE = 2**18
 class Frame:
     """A point y, once projected, is at (y − origin)·scale.
 
-    As bytes it is that, less `grid_origin`, in whole units of `grid_step`. `merit` is where searches
+    As bytes it is that, less `grid_origin`, in whole units of `grid_step`. In `merit` searches
     note how well each tier has been filtering, which affects speed only.
     """
 

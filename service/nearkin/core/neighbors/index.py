@@ -159,6 +159,6 @@ def _steps(metric: Metric, width: int, n_rows: int) -> list[int]:
     if metric.p != 2:
         # High powers of small differences vanish in float32, and by then the largest decides.
         by_largest = metric.p > (24 if width > 4 else 4)
-        return [{0: DIFFER, 1: ABS}.get(metric.p, MAX if by_largest else POWER)]
+        return [{0.0: DIFFER, 1.0: ABS}.get(metric.p, MAX if by_largest else POWER)]
     pays = BYTE_PRODUCT != "plain" and width in _BYTE_WIDTHS and width * n_rows >= _LEAST_BYTE_CELLS
     return [BYTES] * pays + [DOT] * (width > 4) + [SQUARE]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.core.arrays import Floats, Ints, Ints32, Singles
-from nearkin.core.jit import helper, inline, kernel
+from nearkin.core.jit import any_int, helper, inline, kernel
 from nearkin.core.neighbors.bounds import LIMIT, OFFSET, Tier, guess_limit
 from nearkin.core.neighbors.pack import Pack
 from nearkin.core.neighbors.target import PANEL, TILE
@@ -102,7 +102,7 @@ def _walk(
     """
     nodes, n_queries, n_parts = pack.tree.nodes, len(placed), len(sieve.counts)
     first, stop = len(pack.panels) * part // n_parts, len(pack.panels) * (part + 1) // n_parts
-    homes, at_home, coming, pairs = active[-1], np.int64(0), np.int64(0), 0
+    homes, at_home, coming, pairs = active[-1], any_int(0), any_int(0), 0
     while coming < len(nodes):
         node, count = homes[at_home] if at_home < n_queries else coming, 0
         low, high = max(first, nodes[node, FIRST]), min(stop, nodes[node, STOP])
@@ -151,7 +151,7 @@ def _reach(
 def _scan_leaf(
     tier: Tier, pack: Pack, first: int, stop: int, who: Ints, sieve: Sieve, part: int, lanes: _Lanes
 ) -> None:
-    done, p = np.int64(0), np.float32(tier.power)
+    done, p = any_int(0), np.float32(tier.power)
     while done < len(who):
         height = HEIGHTS[tier.step] if len(who) - done > 2 else 1
         used = min(height, len(who) - done)

@@ -125,7 +125,7 @@ class Vectors:
         return value
 
     def add_bytes(self, total: Value, xs: list[Value], qs: list[Value]) -> Value:
-        """Return `total` plus, in each lane, unsigned bytes of two `xs` times signed ones of `qs`."""
+        """Add, in each lane, the unsigned bytes of two `xs` times the signed ones of two `qs`."""
         b = self.builder
         as_bytes = ir.VectorType(I8, 4 * self.lanes)
         pairs = [

@@ -113,7 +113,8 @@ class _Sweep:
                     if self.step == BYTES:
                         b.store(v.add_bytes(b.load(total), x, qs), total)
                     else:
-                        b.store(v.add_coordinate(self.step, b.load(total), *x, *qs, weight), total)
+                        added = v.add_coordinate(self.step, b.load(total), x[0], qs[0], weight)
+                        b.store(added, total)
 
     def _as_floats(self, total: Value) -> Value:
         return self.builder.sitofp(total, self.v.floats) if self.step == BYTES else total
@@ -144,7 +145,8 @@ class _Sweep:
 
 
 def _sweep_panels(_: Any, *kinds: Any) -> Any:
-    """sweep_panels(step, height, panels, norms, first, stop, queries, ids, gates, weights, p, sums, masks)
+    """sweep_panels(step, height, panels, norms, first, stop, queries, ids, gates, weights, p,
+    sums, masks)
 
     Sum `height` queries, named by `ids`, against each panel from `first` on. Return the first
     panel in which a sum is at most its query's gate, or `stop`. For that panel `sums` gets all

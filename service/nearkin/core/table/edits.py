@@ -68,7 +68,7 @@ def _check_sizes(schema: Schema, block: Block) -> None:
         name = next(name for name, span in schema.spans.items() if place < span.stop)
         raise InvalidInputError(
             f"Column {quote(name)} has {block.numbers[row, place]:g} in row {row}, but numbers go "
-            f"up to {LARGEST_NUMBER:g} in size; use larger units, or an empty cell if it is missing."
+            f"up to {LARGEST_NUMBER:g} in size; use larger units, or leave a missing cell empty."
         )
 
 
@@ -76,7 +76,7 @@ def _cut(schema: Schema, block: Block, first_row: int) -> tuple[Segment, ...]:
     if not len(block):
         return ()
     # Kernels are compiled for writable, contiguous arrays only.
-    block = replace(block, numbers=np.require(block.numbers, np.float64, "CW"))
+    block = replace(block, numbers=np.require(block.numbers, np.float64, ["C", "W"]))
     rows = np.arange(first_row, first_row + len(block))
     count = min(len(block), -(-block.nbytes // SEGMENT_BYTES))
     whole = Segment(schema, rows, block)

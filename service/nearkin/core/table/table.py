@@ -66,7 +66,7 @@ class Table:
     def targets(self) -> Floats:
         """The target at each position: a number, or an index into `classes`."""
         if self.classes is None:
-            return np.array(self.column(self.schema.target.name), np.float64)
+            return np.array(self.column(self.schema.target.name).to_numpy(), np.float64)
         index = {label: i for i, label in enumerate(self.classes)}
         labels = (segment.labels for segment in self.segments)
         return np.concatenate(
@@ -95,7 +95,7 @@ class Table:
         )
 
     def ids(self, positions: Ints) -> pa.Array | None:
-        """Return the ids at `positions`, which may be in any order, or None without an id column."""
+        """Return the ids at `positions`, in any order, or None without an id column."""
         if self.schema.id is None:
             return None
         name = self.schema.id.name

@@ -1,0 +1,146 @@
+"""Jobs, cancelling, overload and stopping."""
+
+import re
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import numpy as np
+import pytest
+
+from benchmarks import soak
+from benchmarks.service import as_file
+
+ASYNC = {"prefer": "respond-async"}
+SMALL = {"dataset": "d", "k": 1, "rows": [[0] * 30]}
+# 40,000² pairs under a fractional p take about a minute, so a test never sees this finish.
+ENDLESS = {"dataset": "d", "metric": {"type": "minkowski", "p": 0.5}}
+TABLE = as_file(np.random.default_rng(0).normal(size=(40_000, 30)), "parquet")
+
+
+def load(http):
+    http.put("/datasets/d?target=y&format=parquet", content=TABLE).raise_for_status()
+    return http
+
+
+def until(condition):
+    deadline = time.monotonic() + 120
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return found
+
+
+def start(http, path="/evaluate", **body):
+    response = http.post(path, json=body, headers=ASYNC)
+    assert response.status_code == 202, response.text
+    return response.headers["location"]
+
+
+def ended(http, location):
+    return until(
+        lambda: (job := http.get(location).json())["state"] not in ("queued", "running") and job
+    )
+
+
+def admitted(http, lane):
+    return float(
+        re.findall(rf'nearkin_admitted{{lane="{lane}"}} (.*)', http.get("/metrics").text)[0]
+    )
+
+
+def test_a_job_ends_with_the_reply_or_the_error_of_a_plain_request(samples):
+    job = ended(samples, start(samples, "/tune", dataset="iris"))
+    assert (job["state"], job["progress"]) == ("done", 1)
+    assert job["result"] == samples.ask("/tune", dataset="iris")
+    job = ended(samples, location := start(samples, dataset="iris", k=999))
+    assert (job["state"], job["error"]) == (
+        "failed",
+        samples.post("/evaluate", json={"dataset": "iris", "k": 999}).json(),
+    )
+    assert samples.get(f"{location}/result").status_code == 409
+    assert samples.delete(location).json()["state"] == "failed"
+
+
+def test_a_file_can_be_scored_as_a_job(client):
+    client.upload("d", "x,y\n0,a\n9,b\n", target="y")
+    client.put("/models/m", json={"dataset": "d", "k": 1})
+    sent = {"files": {"file": ("rows.csv", b"x\n8\n")}, "headers": ASYNC | {"accept": "text/csv"}}
+    result = ended(client, client.post("/models/m/predict", **sent).headers["location"])["result"]
+    assert client.get(result["location"]).text.splitlines()[1] == '"b",0,1'
+
+
+def test_a_job_reports_progress_and_stops_when_another_server_cancels_it(make_client, tmp_path):
+    owner, other = (
+        make_client(store=f"sqlite:///{tmp_path}/s.db", refresh_seconds=0.05) for _ in "12"
+    )
+    location = start(load(owner), **ENDLESS)
+    first = until(lambda: other.get(location).json()["progress"])
+    until(lambda: first < other.get(location).json()["progress"] < 1)
+    assert other.delete(location).json()["state"] == "cancelled"
+    until(lambda: admitted(owner, "job") == 0)
+    assert owner.get(location).json()["state"] == "cancelled"
+
+
+def test_jobs_are_bounded_in_number_and_time(make_client):
+    client = load(make_client(max_jobs=3))
+    locations = [start(client, **ENDLESS) for _ in range(3)]
+    refused = client.post("/evaluate", json=ENDLESS, headers=ASYNC)
+    assert (refused.status_code, refused.headers["retry-after"]) == (503, "2")
+    assert client.get(locations[2]).json()["state"] == "queued"
+    for location in locations:
+        client.delete(location)
+    assert ended(client, start(client, "/predict", **SMALL))["state"] == "done"
+    assert [client.get(location).status_code for location in locations] == [404, 200, 200]
+    brief = make_client(job_keep_seconds=0.05)
+    location = start(brief, "/distances", X=[[1]])
+    until(lambda: brief.get(location).status_code == 404)
+
+
+def test_work_past_the_limit_is_refused_with_the_way_to_run_it(make_client):
+    client = load(make_client(max_request_seconds=0.001, max_job_seconds=5, threads=1))
+    fields = {"dataset": "d", "validation": {"type": "holdout", "test_fraction": 0.01}}
+    assert "Prefer: respond-async" in client.refusal("/evaluate", 413, **fields)
+    assert ended(client, start(client, **fields))["result"]["n"] == 400
+    assert ended(client, start(client, **ENDLESS))["error"]["code"] == "too_long"
+    assert client.ask("/evaluate", **fields)["n"] == 400, "a kept result is no work"
+
+
+def test_a_flood_gets_503_starves_nothing_and_stops_with_its_clients(start_server):
+    server = start_server(max_queue=1, max_request_seconds=9999)
+    http = load(server.http)
+    connections = [httpx.Client(base_url=server.url, timeout=6, trust_env=False) for _ in range(5)]
+    with ThreadPoolExecutor(5) as pool:
+        waiting = [
+            pool.submit(c.post, "/evaluate", json=ENDLESS | {"k": k + 1})
+            for k, c in enumerate(connections)
+        ]
+        until(lambda: admitted(http, "long") == 5)
+        refused = http.post("/evaluate", json=ENDLESS)
+        assert (refused.status_code, refused.headers["retry-after"]) == (503, "2")
+        assert http.post("/predict", json=SMALL).status_code == 200
+        assert http.get("/health/ready").status_code == http.get("/datasets/d").status_code == 200
+        assert all(isinstance(future.exception(), httpx.ReadTimeout) for future in waiting)
+    until(lambda: admitted(http, "long") == 0)
+    assert 'route="/evaluate",status="408"} 5.0' in http.get("/metrics").text
+
+
+@pytest.mark.parametrize("ending", ["terminate", "kill"])
+def test_a_restart_leaves_no_job_running(start_server, make_client, tmp_path, ending):
+    server = start_server(store=(store := f"sqlite:///{tmp_path}/s.db"))
+    location = start(load(server.http), **ENDLESS)
+    slow = ENDLESS | {"validation": {"type": "holdout", "test_fraction": 0.05}}
+    with ThreadPoolExecutor(1) as pool:
+        in_flight = pool.submit(server.http.post, "/evaluate", json=slow)
+        until(lambda: admitted(server.http, "long") == 1)
+        getattr(server.process, ending)()
+        server.process.wait(120)
+    if ending == "terminate":
+        assert in_flight.result().json()["n"] == 2000
+    job = make_client(store=store).get(location).json()
+    assert (job["state"], "stopped" in job["error"]["detail"]) == ("failed", True)
+
+
+def test_no_answer_mixes_two_versions_in_a_short_soak(start_server, store_url):
+    finished, _ = soak.run(start_server(store=store_url), 12)
+    assert (finished.faults(), len(finished.answers) > 1) == ([], True)

@@ -1,0 +1,86 @@
+"""The one-call path gives the bits of a full search, and no request compiles anything."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numba.core.dispatcher import Dispatcher
+
+from nearkin.core.express import vote_at_once
+from nearkin.core.votes import Franchise
+from tests.core.neighbors.hard_data import KINDS, N_CLASSES, ask, draw, index_of, table_of
+
+FRANCHISE = Franchise(np.arange(N_CLASSES), np.ones(N_CLASSES), N_CLASSES, True, False)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine", "mahalanobis"])
+def test_it_gives_the_bits_of_a_full_search_or_declines(metric):
+    answered = declined = 0
+    for kind in KINDS:
+        rows, y, queries = draw(kind, 7000, 20, 8)
+        index = index_of(table_of(rows, y), metric)
+        expected = ask(index, queries, 7, weighting="distance")[0]
+        for own in (slice(0, 1), slice(2, 3), slice(7, 8), slice(2, 7)):
+            outcome = vote_at_once(index, queries[own], 7, FRANCHISE, "distance")
+            answered, declined = answered + bool(outcome), declined + (not outcome)
+            if outcome:
+                np.testing.assert_array_equal(outcome.values, expected[own])
+    assert answered > 2 * declined > 0
+
+
+def test_a_ready_server_compiles_nothing_more():
+    script = "from tests.core.test_express import exercise; exercise()"
+    ended = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, timeout=900
+    )
+    assert ended.returncode == 0, ended.stderr
+
+
+def exercise():
+    """Runs in a process of its own, where no other test has loaded a kernel."""
+    from benchmarks.service import as_file
+    from nearkin import create_app
+    from tests.checked_client import CheckedClient
+
+    def signatures():
+        modules = [m for name, m in sys.modules.items() if name.startswith("nearkin.")]
+        found = {
+            (f.py_func.__name__, str(s))
+            for m in modules
+            for f in vars(m).values()
+            if isinstance(f, Dispatcher) and not f.targetoptions.get("no_cpython_wrapper")
+            for s in f.signatures
+        }
+        return found
+
+    with CheckedClient(create_app(store="memory", samples=True)) as client:
+        before = signatures()
+        rows = np.random.default_rng(0).normal(size=(8000, 40))
+        client.upload("wide", as_file(rows, "parquet"), target="y", format="parquet")
+        client.upload("one", as_file(rows[:, :1], "csv"), target="y")
+        client.upload(
+            "mixed", "x,c,t,y\n1,a,hi there,p\n,b,so long,q\n3,,,p\n", target="y", text="t"
+        )
+        for name in ("wide", "one", "mixed", "diabetes"):
+            client.put("/models/m", json={"dataset": name, "k": 2, "vote_ties": "nearest"})
+            table = client.get(f"/datasets/{name}/rows?format=arrow&limit=50").content
+            client.post(
+                "/models/m/predict?format=arrow&coverage=0.5", content=table
+            ).raise_for_status()
+            client.post(f"/datasets/{name}/rows?format=arrow", content=table).raise_for_status()
+            for metric in ("cosine", "hamming", {"type": "minkowski", "p": 3}):
+                client.ask("/evaluate", model="m", metric=metric, validation={"type": "holdout"})
+        for path in ("/evaluate", "/curves", "/tune", "/bayes-error"):
+            client.ask(path, dataset="two_gaussians")
+        for _ in range(2):
+            client.ask(
+                "/predict",
+                dataset="two_gaussians",
+                metric="mahalanobis",
+                rows=[[0, 0]],
+                threshold=0.2,
+            )
+        client.ask("/evaluate", y_true=[0, 1], y_score=[0.2, 0.6])
+        client.ask("/distances", X=[[1, 2]])
+        assert not signatures() - before, signatures() - before

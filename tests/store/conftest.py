@@ -1,6 +1,0 @@
-import pytest
-
-
-@pytest.fixture
-def store_url(tmp_path):
-    return f"sqlite:///{tmp_path}/new folder/store.db"

@@ -8,9 +8,11 @@ from pydantic.json_schema import models_json_schema
 from nearkin.api.access import needs_key
 from nearkin.api.problems import MEDIA_TYPE
 from nearkin.schemas.base import Problem
+from nearkin.schemas.inference import InferenceError, InferRequest
 from nearkin.schemas.stored_models import ModelRequest
 
 _PROBLEM = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+_V2_ERROR = {"application/json": {"schema": {"$ref": "#/components/schemas/InferenceError"}}}
 # Query models cannot give a parameter the example that Swagger UI fills in.
 _EXAMPLES = {("upload_dataset", "target"): "kind", ("delete_rows", "row"): [149]}
 
@@ -31,7 +33,9 @@ def _completed(spec: dict[str, Any]) -> dict[str, Any]:
     for name in ("HTTPValidationError", "ValidationError"):
         schemas.pop(name, None)
     # Bodies that routes parse themselves, and so FastAPI does not know.
-    unseen = [(model, "validation") for model in (Problem, ModelRequest)]
+    unseen = [
+        (model, "validation") for model in (Problem, InferenceError, InferRequest, ModelRequest)
+    ]
     _, more = models_json_schema(unseen, ref_template="#/components/schemas/{model}")  # type: ignore[arg-type]
     schemas |= more["$defs"] | schemas
     spec["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
@@ -41,8 +45,9 @@ def _completed(spec: dict[str, Any]) -> dict[str, Any]:
         operation["operationId"] = operation["summary"].lower().replace(" ", "_")
         responses = operation["responses"]
         responses.pop("422", None)
-        responses.setdefault("4XX", {"description": "The request is at fault", "content": _PROBLEM})
-        responses.setdefault("5XX", {"description": "The server cannot now", "content": _PROBLEM})
+        error = _V2_ERROR if path.split("/")[1] == "v2" else _PROBLEM
+        responses.setdefault("4XX", {"description": "The request is at fault", "content": error})
+        responses.setdefault("5XX", {"description": "The server cannot now", "content": error})
         for parameter in operation.get("parameters", ()):
             if example := _EXAMPLES.get((operation["operationId"], parameter["name"])):
                 parameter["example"] = example

@@ -1,0 +1,129 @@
+"""Tensors of the Open Inference Protocol, as JSON and as binary data."""
+
+import math
+import struct
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.errors import InvalidInputError, quote
+from nearkin.schemas.inference import InputTensor
+
+# Numbers, or objects: strings, integers or booleans with None for missing.
+Values = NDArray[Any]
+
+_DTYPES = {
+    "BOOL": np.dtype("?"),
+    **{f"UINT{8 * size}": np.dtype(f"<u{size}") for size in (1, 2, 4, 8)},
+    **{f"INT{8 * size}": np.dtype(f"<i{size}") for size in (1, 2, 4, 8)},
+    **{f"FP{8 * size}": np.dtype(f"<f{size}") for size in (2, 4, 8)},
+    "BYTES": np.dtype(object),
+}
+_JSON_TYPES: dict[str, set[type]] = {
+    "b": {bool},
+    "u": {int},
+    "i": {int},
+    "f": {int, float},
+    "O": {str},
+}
+_LENGTH = struct.Struct("<I")
+
+
+def split_binary(tensors: Sequence[InputTensor], binary: memoryview) -> list[memoryview | None]:
+    """Return each tensor's part of `binary`, or None if it is JSON.
+
+    Afterwards each shape is known to be backed by values that really came.
+    """
+    declared = sum(tensor.parameters.binary_data_size or 0 for tensor in tensors)
+    if declared != len(binary):
+        raise InvalidInputError(
+            f"The inputs declare {declared:,} bytes of binary data but {len(binary):,} follow the "
+            "JSON; check `binary_data_size` and the header `Inference-Header-Content-Length`."
+        )
+    parts: list[memoryview | None] = []
+    for tensor in tensors:
+        size = tensor.parameters.binary_data_size
+        if (size is None) == (tensor.data is None):
+            raise _refuse(tensor, "needs either `data` or `parameters.binary_data_size`")
+        if size is None:
+            _check_json_shape(tensor)
+        else:
+            _check_binary_size(tensor, size)
+        parts.append(None if size is None else binary[:size])
+        binary = binary[size or 0 :]
+    return parts
+
+
+def _is_nested(tensor: InputTensor) -> bool:
+    return len(tensor.shape) == 2 and bool(tensor.data and type(tensor.data[0]) is list)
+
+
+def _check_json_shape(tensor: InputTensor) -> None:
+    data, shape = tensor.data or [], tensor.shape
+    if not _is_nested(tensor):
+        if len(data) != math.prod(shape):
+            raise _refuse(tensor, f"has {len(data):,} values but its shape is {shape}")
+    elif len(data) != shape[0] or any(type(r) is not list or len(r) != shape[1] for r in data):
+        raise _refuse(tensor, f"has nested `data` that is not of its shape, {shape}")
+
+
+def _check_binary_size(tensor: InputTensor, size: int) -> None:
+    is_text, count = tensor.datatype == "BYTES", math.prod(tensor.shape)
+    needed = count * (_LENGTH.size if is_text else _DTYPES[tensor.datatype].itemsize)
+    if size < needed or (size > needed and not is_text):
+        raise _refuse(
+            tensor,
+            f"has {size:,} bytes, but {tensor.datatype} of shape {tensor.shape} takes "
+            f"{'at least ' * is_text}{needed:,}",
+        )
+
+
+def read_tensor(tensor: InputTensor, part: memoryview | None) -> Values:
+    """Return a tensor that `split_binary` has passed, as (rows, columns)."""
+    if part is None:
+        values = _from_json(tensor)
+    elif tensor.datatype == "BYTES":
+        values = np.array(_strings(tensor, part), object)
+    else:
+        values = np.frombuffer(part, _DTYPES[tensor.datatype])
+    return values.reshape(tensor.shape[0], -1)
+
+
+def _from_json(tensor: InputTensor) -> Values:
+    cells, dtype = tensor.data or [], _DTYPES[tensor.datatype]
+    cells = list(chain.from_iterable(cells)) if _is_nested(tensor) else cells
+    allowed = {*_JSON_TYPES[dtype.kind], type(None)}
+    if not set(map(type, cells)) <= allowed:
+        odd = next(cell for cell in cells if type(cell) not in allowed)
+        shown = "a nested value" if isinstance(odd, list | dict) else quote(odd)
+        raise _refuse(tensor, f"holds {shown}, which is not {tensor.datatype}")
+    return np.array(cells, np.float64 if dtype.kind == "f" else object)
+
+
+def _strings(tensor: InputTensor, part: memoryview) -> list[str]:
+    strings, end = [], 0
+    try:
+        for _ in range(math.prod(tensor.shape)):
+            start = end + _LENGTH.size
+            end = start + _LENGTH.unpack_from(part, end)[0]
+            strings.append(str(part[start:end], "utf-8"))
+    except struct.error:
+        end = -1
+    except UnicodeDecodeError:
+        raise _refuse(tensor, f"has a value, number {len(strings)}, that is not UTF-8") from None
+    if end != len(part):
+        raise _refuse(tensor, f"is not {tensor.shape} strings, each after its length in 4 bytes")
+    return strings
+
+
+def _refuse(tensor: InputTensor, reason: str) -> InvalidInputError:
+    return InvalidInputError(f"The input {quote(tensor.name)} {reason}.")
+
+
+def tensor_bytes(values: Any, datatype: str) -> bytes:
+    if datatype != "BYTES":
+        return np.asarray(values, _DTYPES[datatype]).tobytes()
+    return b"".join(_LENGTH.pack(len(text)) + text for text in map(str.encode, values))

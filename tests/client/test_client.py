@@ -149,9 +149,7 @@ def test_what_cannot_be_sent_faithfully_is_refused_before_sending(api, call, cau
     assert refusal.value.status is None
 
 
-@pytest.mark.parametrize(
-    "name", ["points/rows", "..", "", "points?force=true", "points#", "%70oints"]
-)
+@pytest.mark.parametrize("name", ["points/rows", "..", "", "points?force=true", "points#"])
 def test_a_name_stays_one_path_segment(api, name):
     api.upload("points", X, Y)
     for call in (api.dataset, api.delete_dataset):

@@ -58,6 +58,12 @@ def test_the_url_and_key_come_from_the_environment_unless_given(monkeypatch):
     ]
 
 
+def test_a_name_is_escaped_on_the_wire():
+    api, requests = scripted(ok())
+    api.model("%2e%2e ?#é")
+    assert requests[0].url.raw_path == b"/models/%252e%252e%20%3F%23%C3%A9"
+
+
 def test_a_malformed_key_is_refused_without_being_shown():
     with pytest.raises(RequestError) as raised:
         Client(key="hunter2\n")

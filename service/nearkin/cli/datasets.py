@@ -1,0 +1,88 @@
+"""`nearkin upload` and `nearkin datasets`."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from nearkin.cli import options
+from nearkin.cli.connection import connected
+from nearkin.cli.options import Fields, given
+from nearkin.cli.terminal import progress_bar, say, show_reply, show_table, shown
+
+_MOST_CLASSES = 20
+
+Columns = list[str] | None
+
+
+def upload(
+    name: Annotated[str, Argument(help="The dataset to create or replace.")],
+    file: options.File,
+    target: Annotated[str | None, Option(help="The column to predict.")] = None,
+    task: Annotated[str | None, Option(help="classification or regression.")] = None,
+    id: Annotated[str | None, Option(help="A column of unique keys.")] = None,
+    ignore: Annotated[Columns, Option(help="A column that is no feature; repeat it.")] = None,
+    number: Annotated[Columns, Option(help="A column of numbers; repeat it.")] = None,
+    category: Annotated[Columns, Option(help="A column of categories; repeat it.")] = None,
+    text: Annotated[Columns, Option(help="A column of free text; repeat it.")] = None,
+    append: Annotated[bool, Option("--append", help="Add the rows to the dataset.")] = False,
+    force: Annotated[bool, Option("--force", help="Even if it breaks a stored model.")] = False,
+    format: options.Format = None,
+    encoding: options.Encoding = None,
+    decimal: options.Decimal = None,
+    delimiter: options.Delimiter = None,
+    skip: options.Skip = None,
+    header: options.Header = True,
+    sheet: options.Sheet = None,
+    url: options.Url = None,
+    as_json: options.Json = False,
+) -> None:
+    """Create or replace a dataset from a file, or append to one."""
+    fields = given(target=target, task=task, id=id, force=force, header=header, sheet=sheet)
+    fields |= given(ignore=ignore, number=number, category=category, text=text, format=format)
+    fields |= given(encoding=encoding, decimal=decimal, delimiter=delimiter, skip=skip)
+    with connected(url) as client, progress_bar("Sending") as progress:
+        reply = (client.append if append else client.upload)(
+            name, file, progress=progress, **fields
+        )
+    show_reply(reply, as_json, _show_dataset)
+
+
+def datasets(
+    name: Annotated[str | None, Argument(help="A dataset to describe.")] = None,
+    url: options.Url = None,
+    as_json: options.Json = False,
+) -> None:
+    """List the datasets, or describe one."""
+    with connected(url) as client:
+        reply = client.datasets() if name is None else client.dataset(name)
+    show_reply(reply, as_json, _show_list if name is None else _show_dataset)
+
+
+def _show_list(reply: Fields) -> None:
+    rows = [(d["name"], d["task"], d["n_rows"], d["version"]) for d in reply["datasets"]]
+    show_table(["dataset", "task", "rows", "version"], rows)
+
+
+def _show_dataset(reply: Fields) -> None:
+    say(
+        f"{reply['name']}, version {reply['version']}: {reply['n_rows']:,} rows, "
+        f"{reply['task']} of {reply['target']}"
+    )
+    rows = [(c["name"], c["type"], c["missing"], _summary(c)) for c in reply["columns"]]
+    show_table(["column", "type", "missing", "values"], rows)
+    if classes := reply["classes"]:
+        counts = sorted(zip(classes, reply["class_counts"], strict=True), key=lambda pair: -pair[1])
+        show_table(["class", "rows"], counts[:_MOST_CLASSES])
+        if len(counts) > _MOST_CLASSES:
+            say(f"--json lists all {len(counts):,} classes.")
+
+
+def _summary(column: Fields) -> str:
+    if column["type"] == "vector":
+        return f"{column['width']} numbers each"
+    if column.get("min") is not None:
+        return f"{column['min']:g} to {column['max']:g}, mean {column['mean']:.4g}"
+    if column.get("levels"):
+        commonest = ", ".join(shown(entry["level"])[:30] for entry in column["levels"][:3])
+        return f"{column['n_levels']:,} levels: {commonest}{', …' * (column['n_levels'] > 3)}"
+    return ""

@@ -1,0 +1,79 @@
+"""`nearkin evaluate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from nearkin.cli import options
+from nearkin.cli.connection import connected
+from nearkin.cli.models import summary
+from nearkin.cli.options import Fields, in_a_folder, json_or_text, request_fields, validation
+from nearkin.cli.terminal import note, progress_bar, say, show_reply, show_table, shown
+
+_WIDEST_MATRIX = 12
+
+
+def evaluate(
+    dataset: options.Dataset = None,
+    model: options.Model = None,
+    k: options.K = None,
+    metric: options.Metric = None,
+    scaling: options.Scaling = None,
+    weighting: options.Weighting = None,
+    features: options.Features = None,
+    positive_label: options.Positive = None,
+    threshold: options.Threshold = None,
+    folds: options.Folds = None,
+    holdout: options.Holdout = None,
+    test: options.Test = None,
+    group: options.Group = None,
+    seed: options.Seed = None,
+    report: Annotated[
+        Path | None, Option(dir_okay=False, callback=in_a_folder, help="Also write an HTML report.")
+    ] = None,
+    settings: options.Settings = None,
+    url: options.Url = None,
+    as_json: options.Json = False,
+) -> None:
+    """Measure how well a model predicts rows that it has not seen."""
+    flags: Fields = {"dataset": dataset, "model": model, "k": k, "metric": json_or_text(metric)}
+    flags |= {"scaling": scaling, "weighting": weighting, "features": features}
+    flags |= {"positive_label": positive_label, "threshold": threshold}
+    flags["validation"] = validation(folds, holdout, test, group, seed)
+    with connected(url) as client:
+        fields = request_fields(client, settings, **flags)
+        with progress_bar("Evaluating") as progress:
+            reply = client.evaluate(progress=progress, **fields)
+        show_reply(reply, as_json, _show)
+        if report:
+            from nearkin.cli.report import write_report
+
+            write_report(client, fields, reply, report)
+            note(f"Wrote the report to {report}.")
+
+
+def _show(reply: Fields) -> None:
+    say(f"{summary(reply['spec'])}, on {reply['n']:,} test rows")
+    if reply["positive_label"] is not None:
+        say(f"The positive class is {shown(reply['positive_label'])}.")
+    kind = "mean" if reply["task"] == "regression" else "majority"
+    baseline, intervals = reply["baselines"].get(kind) or {}, reply["intervals"]
+    figures = [
+        (name, value, _span(intervals.get(name)), baseline.get(name))
+        for name, value in reply["metrics"].items()
+        if value is not None
+    ]
+    show_table(["figure", "value", "interval", f"{kind} baseline"], figures)
+    if reply["per_class"]:
+        names = ["support", "precision", "recall", "f1"]
+        rows = [[c["label"], *(c[name] for name in names)] for c in reply["per_class"]]
+        show_table(["class", *names], rows)
+        classes, matrix = reply["classes"], reply["confusion"]["matrix"]
+        if matrix and len(classes) <= _WIDEST_MATRIX:
+            rows = [[label, *counts] for label, counts in zip(classes, matrix, strict=True)]
+            show_table(["actual \\ predicted", *classes], rows)
+
+
+def _span(interval: list[float] | None) -> str:
+    return " to ".join(map(shown, interval or ()))

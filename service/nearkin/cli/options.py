@@ -1,0 +1,114 @@
+"""The flags that several commands share, and the request fields that they make."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from nearkin.client import Client
+
+Fields = dict[str, Any]
+
+Url = Annotated[
+    str | None,
+    Option(help="The server.", show_default="NEARKIN_URL, else http://127.0.0.1:8000"),
+]
+Json = Annotated[bool, Option("--json", help="Print the server's reply as JSON.")]
+Settings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="FIELD=VALUE", help="Any other field of the route, as JSON or text."),
+]
+
+File = Annotated[
+    Path,
+    Argument(exists=True, dir_okay=False, help="CSV, Parquet, Arrow, JSON Lines, JSON or xlsx."),
+]
+
+
+def _reading(help: str, *names: str) -> Any:
+    return Option(*names, help=help, rich_help_panel="Reading the file")
+
+
+Format = Annotated[str | None, _reading("By default from the file's name.")]
+Encoding = Annotated[str | None, _reading("Such as cp1252. UTF-8 by default.")]
+Decimal = Annotated[str | None, _reading("The decimal mark.")]
+Delimiter = Annotated[str | None, _reading("The separator of a CSV file.")]
+Skip = Annotated[int | None, _reading("The lines above the header.")]
+Header = Annotated[bool, _reading("Whether the first row names the columns.")]
+Sheet = Annotated[str | None, _reading("The sheet of a workbook.")]
+
+Dataset = Annotated[str | None, Argument(help="The training rows. Not needed with --model.")]
+Model = Annotated[str | None, Option(help="A stored model, whose fields are the defaults.")]
+K = Annotated[int | None, Option("-k", "--k", help="How many neighbors vote.", show_default="5")]
+Metric = Annotated[str | None, Option(help="A distance's name, or its JSON object.")]
+Scaling = Annotated[str | None, Option(help="none, standard or minmax.")]
+Weighting = Annotated[str | None, Option(help="uniform or distance.")]
+Features = Annotated[
+    list[str] | None, Option("--feature", help="A column to use; repeat it. All by default.")
+]
+Positive = Annotated[str | None, Option(help="The positive class.")]
+Threshold = Annotated[float | None, Option(help="The least score of the positive class.")]
+
+
+def _testing(help: str) -> Any:
+    return Option(help=help, rich_help_panel="Test rows (leave-one-out by default)")
+
+
+Folds = Annotated[int | None, _testing("Test each of this many folds.")]
+Holdout = Annotated[float | None, _testing("Test this share of the rows.")]
+Test = Annotated[str | None, _testing("Test this other dataset.")]
+Group = Annotated[str | None, _testing("With --folds: a column whose equal values stay together.")]
+Seed = Annotated[int | None, _testing("Seeds --folds or --holdout.")]
+
+
+def given(**fields: Any) -> Fields:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def json_or_text(text: str | None) -> Any:
+    try:
+        return text and json.loads(text)
+    except ValueError:
+        return text
+
+
+def validation(
+    folds: int | None, holdout: float | None, test: str | None, group: str | None, seed: int | None
+) -> Fields | None:
+    chosen = given(folds=folds, test_fraction=holdout, name=test)
+    if len(chosen) > 1:
+        raise typer.BadParameter("Give only one of --folds, --holdout and --test.")
+    if group is not None and folds is None:
+        raise typer.BadParameter("--group needs --folds.")
+    if seed is not None and folds is None and holdout is None:
+        raise typer.BadParameter("--seed needs --folds or --holdout.")
+    kind = "kfold" if folds is not None else "holdout" if holdout is not None else "dataset"
+    return {"type": kind, **chosen, **given(group=group, seed=seed)} if chosen else None
+
+
+def request_fields(client: "Client", settings: list[str] | None, **flags: Any) -> Fields:
+    """Return the fields of the flags that were given, and of each `--set`."""
+    fields = given(**flags)
+    if not fields.keys() & {"dataset", "model"}:
+        raise typer.BadParameter("Name a dataset, or a stored model with --model.")
+    if (text := fields.get("positive_label")) is not None:
+        # On a command line, the labels 1 and "1" look alike.
+        kind = "dataset" if "dataset" in fields else "model"
+        classes = getattr(client, kind)(fields[kind])["classes"] or ()
+        fields["positive_label"] = text if text in classes else json_or_text(text)
+    for setting in settings or ():
+        name, equals, value = setting.partition("=")
+        if not equals or name in ("self", "name", "progress", "if_match"):
+            raise typer.BadParameter(f"{setting!r} is not a field=value.", param_hint="--set")
+        fields[name] = json_or_text(value)
+    return fields
+
+
+def in_a_folder(path: Path | None) -> Path | None:
+    """Refuse an output that has no folder, before the work is done."""
+    if path is not None and not path.parent.is_dir():
+        raise typer.BadParameter(f"There is no folder {str(path.parent)!r}.")
+    return path

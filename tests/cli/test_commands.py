@@ -1,0 +1,182 @@
+import io
+import json
+import os
+import subprocess
+import sys
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import httpx
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from nearkin import Client
+from nearkin.cli import app
+
+FRUIT = "key,grams,kind\na,150,1\nb,170,1\nc,160,1\nd,120,0\ne,115,0\nf,152,0\n"
+NEW = "key,grams\nn1,171\nn2,110\n"
+
+
+@pytest.fixture
+def run(client, monkeypatch, tmp_path):
+    """Run a command against an app in this process, which has the dataset `fruit`."""
+    monkeypatch.setattr("nearkin.client.Client", partial(Client, http=client))
+    monkeypatch.chdir(tmp_path)
+    Path("fruit.csv").write_text(FRUIT)
+    Path("new.csv").write_text(NEW)
+    client.upload("fruit", FRUIT, target="kind", id="key", task="classification")
+
+    def run(line, *more, code=0):
+        result = CliRunner().invoke(app, [*line.split(), *more], catch_exceptions=False)
+        assert result.exit_code == code, result.output
+        return result
+
+    return run
+
+
+def words(result):
+    return [line.split() for line in result.stdout.splitlines()]
+
+
+def test_help_loads_neither_the_server_nor_the_client():
+    command = [sys.executable, "-X", "importtime", "-m", "nearkin", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "typer" in loaded and "evaluate" in done.stdout
+    assert not loaded & {"fastapi", "numba", "sqlalchemy", "nearkin.core", "numpy", "pyarrow"}
+
+
+def test_upload_describes_the_dataset_and_warns_on_standard_error(run):
+    result = run("upload more fruit.csv --target kind --ignore key")
+    assert ["key", "ignore", "0"] in [line[:3] for line in words(result)]
+    assert "Warning:" in result.stderr and "Warning:" not in result.stdout
+    assert json.loads(run("upload more fruit.csv --append --json").stdout)["n_rows"] == 12
+    assert ["more", "classification", "12"] in [line[:3] for line in words(run("datasets"))]
+    assert "12 rows" in run("datasets more").stdout
+
+
+def test_file_options_reach_the_server(run):
+    Path("old.txt").write_bytes("Export\nGröße;Art\n1,5;a\n2,5;b\n".encode("cp1252"))
+    result = run("upload old old.txt --target Art --encoding cp1252 --decimal , --skip 1")
+    assert ["Größe", "number", "0", "1.5", "to", "2.5,", "mean", "2"] in words(result)
+
+
+def test_evaluate_shows_the_figures_of_the_route(run, client):
+    validation = {"type": "kfold", "folds": 3, "seed": 4}
+    metric = {"type": "minkowski", "p": 3}
+    expected = client.ask(
+        "/evaluate", dataset="fruit", k=1, validation=validation, metric=metric, confidence=0.5
+    )
+    line = 'evaluate fruit -k 1 --folds 3 --seed 4 --metric {"type":"minkowski","p":3}'
+    assert json.loads(run(f"{line} --set confidence=0.5 --json").stdout) == expected
+    table = words(run(line))
+    assert ["accuracy", f"{expected['metrics']['accuracy']:.4f}"] in [row[:2] for row in table]
+    assert ["1", *map(str, expected["confusion"]["matrix"][1])] in table
+
+
+def test_evaluate_shows_a_regression(run):
+    run("upload weights fruit.csv --target grams --task regression --id key")
+    assert ["rmse"] in [line[:1] for line in words(run("evaluate weights -k 2"))]
+
+
+@pytest.mark.parametrize("labels", [[0, 1], ["0", "1"], [False, True]])
+def test_the_positive_label_takes_the_type_of_the_classes(run, client, labels):
+    client.ask("/datasets", name="d", X=[[0], [1], [2], [3]], y=labels * 2)
+    run("save m d -k 1")
+    for source in ("d -k 1", "--model m"):
+        line = f"evaluate {source} --json --positive-label {str(labels[0]).lower()}"
+        assert repr(json.loads(run(line).stdout)["positive_label"]) == repr(labels[0])
+
+
+@pytest.mark.parametrize("objective", ["accuracy", "error_rate"])
+def test_tune_lists_the_best_cell_first_and_stores_it(run, client, objective):
+    result = run(f"tune fruit -k 5 -k 1 --weighting uniform --objective {objective} --save best")
+    assert next(line for line in words(result) if line[:1] in (["1"], ["5"]))[0] == "1"
+    assert client.get("/models/best").json()["k"] == 1
+    assert ["best", "fruit"] in [line[:2] for line in words(run("models"))]
+
+
+def test_predict_writes_every_row_as_the_server_would(run, client):
+    run("save m fruit -k 2")
+    served = client.post("/models/m/predict", content=NEW, headers={"Accept": "text/csv"}).text
+    assert run("predict m new.csv").stdout == served
+    assert run("predict m new.csv -o out.parquet").stdout == ""
+    pd.testing.assert_frame_equal(
+        pd.read_parquet("out.parquet"), pd.read_csv(io.StringIO(served)), check_dtype=False
+    )
+    assert json.loads(run("predict m new.csv --json").stdout)["predictions"] == [1, 0]
+    assert '"set"' in run("predict m new.csv --coverage 0.5").stdout
+
+
+def test_users_text_stays_text(run):
+    name, label = "[bold]x[/nope]:smile:", "\x1b[2J\x9b31m"
+    rows = [{name: i, "y": label if i % 2 else "[/b]"} for i in range(6)]
+    Path("odd.json").write_text(json.dumps(rows))
+    described = run("upload odd odd.json --target y").stdout
+    assert name in described and "[/b]" in described and "\\x1b[2J\\x9b31m" in described
+    refused = run("upload odd odd.json --target z", code=1).stderr
+    assert name in refused
+    printed = described + refused + run("evaluate odd").output + run("datasets odd --json").output
+    assert not {"\x1b", "\x9b"} & set(printed)
+
+
+@pytest.mark.parametrize(
+    ("line", "code", "cause"),
+    [
+        ("evaluate fruit -k 50", 1, "k is 50"),
+        ("predict absent new.csv", 1, "no model 'absent'"),
+        ("tune fruit --save a/b", 1, "not a name"),
+        ("evaluate", 2, "Name a dataset"),
+        ("evaluate fruit --folds 2 --holdout 0.5", 2, "only one"),
+        ("evaluate fruit --group key", 2, "needs"),
+        ("evaluate fruit --set k", 2, "field=value"),
+        ("evaluate fruit --report absent/out.html", 2, "no folder"),
+        ("upload d absent.csv", 2, "does not exist"),
+        ("predict m new.csv -o new.csv", 2, "overwrite"),
+        ("predict m new.csv -o out.txt", 2, "must end in"),
+    ],
+)
+def test_a_failure_has_its_cause_and_exit_code(run, line, code, cause):
+    assert cause in run(line, code=code).stderr
+
+
+@pytest.mark.parametrize(
+    ("fault", "code"), [(httpx.ConnectError("no"), 3), (KeyboardInterrupt, 130)]
+)
+def test_an_unreachable_server_and_an_interrupt_have_their_own_codes(run, monkeypatch, fault, code):
+    def fail(_):
+        raise fault
+
+    http = httpx.Client(transport=httpx.MockTransport(fail))
+    monkeypatch.setattr("nearkin.client.Client", partial(Client, http=http))
+    assert run("datasets --json", code=code).stdout == ""
+
+
+def on_a_terminal(stream, server, *arguments):
+    """Return what a command writes to a terminal as `stream`, and to the other one as a pipe."""
+    screen, terminal = os.openpty()
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, stream: terminal}
+    command, shown = [sys.executable, "-m", "nearkin", *arguments, "--url", server], b""
+    with subprocess.Popen(command, env=os.environ | {"TERM": "xterm"}, **streams) as process:
+        os.close(terminal)
+        with os.fdopen(screen, "rb", buffering=0) as reader, suppress(OSError):
+            while piece := reader.read(4096):
+                shown += piece
+        piped = (process.stdout or process.stderr).read()
+    assert process.returncode == 0, (shown, piped)
+    return shown.decode(), piped.decode()
+
+
+def test_a_terminal_gets_a_bar_and_a_table_and_a_pipe_gets_neither(server, tmp_path):
+    shown, piped = on_a_terminal("stderr", server, "evaluate", "iris", "--json")
+    assert "Evaluating" in shown and "100%" in shown
+    assert json.loads(piped)["n"] == 150
+    with Client(server) as api:
+        (tmp_path / "all.csv").write_bytes(api.export("iris", "csv"))
+        api.save_model("on-screen", dataset="iris")
+        shown, piped = on_a_terminal("stdout", server, "predict", "on-screen", tmp_path / "all.csv")
+        api.delete_model("on-screen")
+    assert "1.0000" in shown and "all 150 rows" in shown
+    assert piped == ""

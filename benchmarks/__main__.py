@@ -12,6 +12,7 @@ from benchmarks.harness import HEADER
 
 GROUPS = {
     "search": ("batches", "awkward", "real", "metrics", "few_columns", "one_query"),
+    "kernels": ("peak",),
     "operations": ("first_prediction", "evaluate", "curves", "tune"),
     "service": ("http", "loads", "appends", "under_load"),
 }

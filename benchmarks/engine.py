@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ import pyarrow as pa
 from benchmarks.data import labels
 from nearkin.core.arrays import Floats, Ints
 from nearkin.core.cache import Cache
+from nearkin.core.neighbors.bounds import make_tier
+from nearkin.core.neighbors.frame import stretch
 from nearkin.core.neighbors.result import Neighbors
 from nearkin.core.neighbors.search import search
 from nearkin.core.table.block import Block
@@ -41,13 +44,18 @@ def context_with(**datasets: Floats) -> Context:
     return context
 
 
-def searcher(context: Context, k: int, **fields: Any) -> Callable[[Floats], Floats]:
+def searcher(
+    context: Context, k: int, step: int | None = None, **fields: Any
+) -> Callable[[Floats], Floats]:
     """Return a function from queries to the distances of their k neighbors in `train`.
 
-    It also counts the votes, ties included, and lists the neighbors' rows.
+    It also counts the votes, ties included, and lists the neighbors' rows. `step` forces a filter.
     """
     model = resolve_model(context, ModelFields.model_validate({"dataset": "train", **fields}))
     table, index = model.dataset.table, fit_whole(context, model).index
+    if step is not None:
+        tier = make_tier(step, index.metric, index.frame, *stretch(index.frame, index.metric))
+        index = replace(index, tiers=(tier,))
     franchise = model.franchise(table, table.classes)
 
     def run(queries: Floats) -> Floats:

@@ -227,7 +227,8 @@ def test_what_cannot_fit_the_budget_is_refused_and_the_server_goes_on(make_clien
 def test_caches_give_way_within_the_budget_and_go_with_their_dataset(make_client):
     client = make_client(memory_budget="6MB")
     cache, X = client.app.state.runner.cache, np.random.default_rng(0).normal(size=(4000, 30))
-    client.ask("/datasets", name="d", X=X.tolist(), y=[0, 1] * 2000)
+    columns = {f"x{j}": column for j, column in enumerate(X.T)} | {"y": [0, 1] * 2000}
+    client.upload("d", as_file(pa.table(columns), "arrow"), target="y", format="arrow")
     for weight in range(2, 22):
         metric = {"type": "manhattan", "weights": {"x0": weight}}
         reply = client.ask("/predict", dataset="d", k=1, metric=metric, rows=X[:2].tolist())
@@ -235,3 +236,16 @@ def test_caches_give_way_within_the_budget_and_go_with_their_dataset(make_client
         assert 0 < cache.cached_bytes <= cache.budget - cache.dataset_bytes
     client.delete("/datasets/d")
     assert (cache.cached_bytes, cache.dataset_bytes) == (0, 0)
+
+
+def test_long_integers_in_json_keep_their_digits(client):
+    rows = [{"key": 10**22 + i, "x": i, "y": "a"} for i in range(2)]
+    client.ask("/datasets", name="d", target="y", id="key", rows=rows)
+    assert [row[1] for row in stored(client)] == [str(10**22), str(10**22 + 1)]
+
+
+@pytest.mark.parametrize("cell", ["NaN", "1e999", '"\\ud800"', "[" * 3000 + "]" * 3000])
+def test_what_json_cannot_hold_is_not_stored(client, cell):
+    body = f'{{"name": "d", "X": [[{cell}]], "y": [1]}}'
+    headers = {"content-type": "application/json"}
+    assert client.post("/datasets", content=body, headers=headers).status_code == 422

@@ -98,12 +98,12 @@ def test_jobs_are_bounded_in_number_and_time(make_client):
 
 
 def test_work_past_the_limit_is_refused_with_the_way_to_run_it(make_client):
-    client = load(make_client(max_request_seconds=0.001, max_job_seconds=5, threads=1))
-    fields = {"dataset": "d", "validation": {"type": "holdout", "test_fraction": 0.01}}
+    client = load(make_client(max_request_seconds=0.1, max_job_seconds=5, threads=1))
+    fields = {"dataset": "d", "validation": {"type": "holdout"}}
     assert "Prefer: respond-async" in client.refusal("/evaluate", 413, **fields)
-    assert ended(client, start(client, **fields))["result"]["n"] == 400
+    assert ended(client, start(client, **fields))["result"]["n"] == 10_000
     assert ended(client, start(client, **ENDLESS))["error"]["code"] == "too_long"
-    assert client.ask("/evaluate", **fields)["n"] == 400, "a kept result is no work"
+    assert client.ask("/evaluate", **fields)["n"] == 10_000, "a kept result is no work"
 
 
 def test_a_flood_gets_503_starves_nothing_and_stops_with_its_clients(start_server):

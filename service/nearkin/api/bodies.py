@@ -1,11 +1,14 @@
 """Reading the body of a request, within the limits."""
 
+from contextlib import ExitStack
 from typing import TypeVar
 
 import orjson
 from fastapi import Request
 from pydantic import BaseModel
+from pydantic_core import from_json
 
+from nearkin.api.runner import runner_of
 from nearkin.errors import (
     CancelledError,
     InvalidInputError,
@@ -13,9 +16,14 @@ from nearkin.errors import (
     UnsupportedMediaError,
     quote,
 )
+from nearkin.schemas.datasets import AppendRequest
 from nearkin.settings import Settings
 
 M = TypeVar("M", bound=BaseModel)
+
+# A body this short is not worth a place in the memory budget.
+_UNCOUNTED = 2**18
+_OBJECT_BYTES = {b",": 56, b"[": 160, b"{": 400}
 
 
 def header(request: Request, name: bytes) -> str:
@@ -33,17 +41,39 @@ def is_json(request: Request) -> bool:
     return media_type == "application/json" or media_type.endswith("+json")
 
 
+def holds_of(request: Request) -> ExitStack:
+    """Return the memory that is reserved for a request, which the gate frees at its end."""
+    holds: ExitStack = request.scope.setdefault("nearkin.holds", ExitStack())
+    return holds
+
+
+def _hold(request: Request, n_bytes: int, purpose: str) -> None:
+    holds_of(request).enter_context(runner_of(request).cache.reserve(n_bytes, purpose))
+
+
 async def read_body(request: Request, limit: int, remedy: str) -> bytearray:
-    """Return the body, refusing it as soon as it is known to be longer than `limit`."""
-    declared, body = header(request, b"content-length"), bytearray()
-    while len(body) <= limit and not (declared.isdecimal() and int(declared) > limit):
+    """Return the body, refusing it as soon as it is known to pass `limit` or the memory budget."""
+    declared, body, held = header(request, b"content-length"), bytearray(), _UNCOUNTED
+    expected, goes_on = int(declared) if declared.isdecimal() else 0, True
+    while (size := max(expected, len(body))) <= limit:
+        if size > held:
+            _hold(request, size + _UNCOUNTED - held, "The body")
+            held = size + _UNCOUNTED
+        if not goes_on:
+            return body
         message = await request.receive()
         if message["type"] == "http.disconnect":
             raise CancelledError("The client went away.")
         body += message.get("body", b"")
-        if not message.get("more_body") and len(body) <= limit:
-            return body
+        goes_on = message.get("more_body", False)
     raise TooLargeError(f"The body is longer than the limit of {limit:,} bytes; {remedy}.")
+
+
+def hold_for_parsing(request: Request, body: bytearray) -> None:
+    """Reserve what JSON takes as Python objects, which can be fifty times its own size."""
+    if len(body) > _UNCOUNTED:
+        size = len(body) + sum(cost * body.count(sign) for sign, cost in _OBJECT_BYTES.items())
+        _hold(request, size, "Parsing the JSON body")
 
 
 async def read_json_body(request: Request, settings: Settings) -> bytearray:
@@ -53,19 +83,20 @@ async def read_json_body(request: Request, settings: Settings) -> bytearray:
             "JSON; send the header `Content-Type: application/json`."
         )
     remedy = "send it in parts or as a file, or raise NEARKIN_MAX_JSON_BYTES"
-    return await read_body(request, settings.max_json_bytes, remedy)
+    body = await read_body(request, settings.max_json_bytes, remedy)
+    hold_for_parsing(request, body)
+    return body
 
 
 def parse_json(body: bytearray, schema: type[M], array_as: str | None = None) -> M:
     """Parse and validate. A bare array is taken as the field `array_as`, if that is given."""
     try:
-        fields = orjson.loads(body)
-    except orjson.JSONDecodeError as error:
-        near = quote(error.doc[max(0, error.pos - 12) : error.pos + 12])
+        # Cells to be stored, such as ids, keep the digits that orjson would round past 64 bits.
+        is_stored = issubclass(schema, AppendRequest)
+        fields = from_json(body, allow_inf_nan=False) if is_stored else orjson.loads(body)
+    except ValueError as error:
         raise InvalidInputError(
-            f"The body is not valid JSON at line {error.lineno}, column {error.colno}, near "
-            f"{near} ({error.msg}); JSON is UTF-8 and has no NaN or infinity."
+            f"The body is not valid JSON ({error}); JSON is UTF-8 and has no NaN or infinity."
         ) from None
-    return schema.model_validate(
-        {array_as: fields} if array_as and type(fields) is list else fields
-    )
+    is_bare = array_as and type(fields) is list
+    return schema.model_validate({array_as: fields} if is_bare else fields)

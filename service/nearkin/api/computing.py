@@ -57,7 +57,7 @@ async def compute(
     """
     runner = runner_of(request)
     if "respond-async" in header(request, b"prefer"):
-        return await start_job(runner, task)
+        return await start_job(request, task)
     if is_short:
         if not runner.unready:
             with suppress(HandOff):

@@ -7,7 +7,7 @@ from fastapi.responses import StreamingResponse
 
 from nearkin.api.bodies import is_json, parse_json, read_json_body
 from nearkin.api.computing import add_json_route
-from nearkin.api.files import file_content, receiving
+from nearkin.api.files import file_content, receive_file
 from nearkin.api.replies import json_response
 from nearkin.api.runner import runner_of
 from nearkin.formats import MEDIA_TYPES
@@ -98,10 +98,10 @@ async def upload_dataset(
 ) -> Response:
     """Create or replace a dataset from a CSV, Parquet, Arrow, JSON Lines, JSON or xlsx file."""
     terms = Terms(if_match, query.force)
-    async with receiving(request, query) as upload:
-        reply, is_new = await runner_of(request).write(
-            lambda context: writes.put_dataset(context, name, upload(), query, terms)
-        )
+    upload = await receive_file(request, query)
+    reply, is_new = await runner_of(request).write(
+        lambda context: writes.put_dataset(context, name, upload(), query, terms)
+    )
     return versioned(reply, 201 if is_new else 200)
 
 
@@ -167,10 +167,8 @@ async def append_rows(
             return writes.append_rows(context, name, given, terms)
 
         return versioned(await runner.write(append))
-    async with receiving(request, query) as upload:
-        reply = await runner.write(
-            lambda context: writes.append_rows(context, name, upload(), terms)
-        )
+    upload = await receive_file(request, query)
+    reply = await runner.write(lambda context: writes.append_rows(context, name, upload(), terms))
     return versioned(reply)
 
 

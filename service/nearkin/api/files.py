@@ -1,8 +1,7 @@
 """A file in a request, as the raw body or as the multipart field `file`."""
 
 import io
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Callable
 from typing import Any
 
 from fastapi import Request
@@ -28,20 +27,13 @@ def file_content(example: str) -> dict[str, Any]:
     }
 
 
-@asynccontextmanager
-async def receiving(request: Request, options: FileQuery) -> AsyncIterator[Callable[[], Upload]]:
-    """Take in the body, and yield a function that unwraps the file, to be called on a thread."""
-    runner, declared = runner_of(request), request.headers.get("content-length", "")
-    limit, remedy = int(runner.settings.max_upload_bytes), "raise NEARKIN_MAX_UPLOAD_BYTES"
-    if runner.cache.room < limit:
-        limit, remedy = runner.cache.room, "free some of the memory budget"
-    expected = int(declared) if declared.isdigit() and int(declared) <= limit else 0
-    with runner.cache.reserve(expected, "The file"):
-        body = await read_body(request, limit, f"append it in parts, or {remedy}")
-        if media_type_of(request) == "multipart/form-data":
-            yield lambda: _unwrap(request.headers["content-type"], body, options)
-        else:
-            yield lambda: Upload(body, media_type_of(request), None, options)
+async def receive_file(request: Request, options: FileQuery) -> Callable[[], Upload]:
+    """Take in the body, and return a function that unwraps the file, to be called on a thread."""
+    remedy = "append it in parts, or raise NEARKIN_MAX_UPLOAD_BYTES"
+    body = await read_body(request, runner_of(request).settings.max_upload_bytes, remedy)
+    if media_type_of(request) == "multipart/form-data":
+        return lambda: _unwrap(request.headers["content-type"], body, options)
+    return lambda: Upload(body, media_type_of(request), None, options)
 
 
 def _unwrap(content_type: str, body: bytearray, options: FileQuery) -> Upload:

@@ -63,6 +63,8 @@ class Gate:
                 raise
             await problem_response(error, path)(scope, receive, send_marked)
         finally:
+            if holds := scope.get("nearkin.holds"):
+                holds.close()
             route = path if shortcut else getattr(scope.get("route"), "path", "other")
             self._record(method, route, status, time.perf_counter() - start)
         return None

@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 
 from nearkin.api.problems import describe
@@ -40,11 +40,13 @@ class JobRunner:
     def __len__(self) -> int:
         return len(self._own)
 
-    def start(self, task: Callable[[Watch], Answer]) -> JobRecord:
+    def start(self, task: Callable[[Watch], Answer], holds: ExitStack) -> JobRecord:
+        """Queue a job, which takes over the memory that its request `holds`."""
         job_id = secrets.token_hex(16)
         self._board.add(job_id)
         job = self._own[job_id] = _Job()
-        self._pool.submit(self._run, job_id, job, task)
+        held = holds.pop_all()
+        self._pool.submit(self._run, job_id, job, task).add_done_callback(lambda _: held.close())
         return JobRecord(job_id, "queued", 0.0, None)
 
     def _run(self, job_id: str, job: _Job, task: Callable[[Watch], Answer]) -> None:

@@ -7,8 +7,9 @@ import orjson
 from fastapi import APIRouter, Path, Request, Response
 from pydantic import BaseModel, Field
 
+from nearkin.api.bodies import holds_of
 from nearkin.api.replies import Answer, json_response
-from nearkin.api.runner import Runner, runner_of
+from nearkin.api.runner import runner_of
 from nearkin.errors import ConflictError
 from nearkin.operations.context import Context
 from nearkin.schemas.base import Problem, Reply
@@ -43,8 +44,11 @@ AS_JOB: dict[str, Any] = {
 }
 
 
-async def start_job(runner: Runner, task: Callable[[Context], Answer]) -> Response:
-    job = await runner.read(lambda _: runner.jobs.start(lambda w: task(runner.context("job", w))))
+async def start_job(request: Request, task: Callable[[Context], Answer]) -> Response:
+    runner, holds = runner_of(request), holds_of(request)
+    job = await runner.read(
+        lambda _: runner.jobs.start(lambda watch: task(runner.context("job", watch)), holds)
+    )
     headers = {"Location": f"/jobs/{job.id}", "Preference-Applied": "respond-async"}
     return json_response(_shown(job), 202, headers)
 

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Query, Request, Response
 from nearkin.api.bodies import is_json, parse_json, read_json_body
 from nearkin.api.computing import compute, is_short
 from nearkin.api.datasets import FLOWER, IfMatch, name_in_path, versioned
-from nearkin.api.files import file_content, receiving
+from nearkin.api.files import file_content, receive_file
 from nearkin.api.jobs import AS_JOB
 from nearkin.api.replies import Answer, json_response
 from nearkin.api.runner import runner_of
@@ -104,8 +104,8 @@ async def predict_with_model(
         reply, ids = predict_file(context, plan, upload(), as_json=media_type is None)
         return _render(reply, ids, media_type)
 
-    async with receiving(request, query) as upload:
-        return await compute(request, lambda context: from_file(context, upload), is_short=False)
+    upload = await receive_file(request, query)
+    return await compute(request, lambda context: from_file(context, upload), is_short=False)
 
 
 @router.delete("/models/{name}", status_code=204)

@@ -59,6 +59,10 @@ class Context:
         self.leave_event_loop()
         if seconds > _QUICK_SECONDS and self.lane == "quick":
             raise HandOff
+        self.check_duration(seconds)
+
+    def check_duration(self, seconds: float) -> None:
+        """Refuse work that, with the rest of its request, would take too long."""
         whole = seconds / self.work.threads / (self.work.stop - self.work.start or 1)
         if self.lane == "job":
             limit, remedy = self.settings.max_job_seconds, "test fewer rows, as with a holdout"

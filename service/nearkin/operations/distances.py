@@ -9,7 +9,7 @@ from nearkin.core.features.checks import FAR, QueryCheck, check_model, query_not
 from nearkin.core.features.encoding import encode, fit_encoding
 from nearkin.core.features.metric import fit_metric
 from nearkin.core.features.queries import read_columns
-from nearkin.core.neighbors.effort import settle_seconds
+from nearkin.core.neighbors.effort import prepare_seconds, settle_seconds
 from nearkin.core.neighbors.exact import overflow, settle
 from nearkin.core.table.edits import new_table
 from nearkin.core.table.schema import Column, Schema
@@ -35,7 +35,8 @@ def distances(context: Context, request: DistancesRequest) -> Reply:
     check_width(encoding, context.settings.max_width)
     if recipe.family == "mahalanobis":
         context.cache.require(32 * encoding.width**2, "The covariance")
-    context.expect(settle_seconds(len(block) * table.n_rows, encoding.width, recipe))
+    fitting = prepare_seconds(table.n_rows, encoding.width, recipe)
+    context.expect(fitting + settle_seconds(len(block) * table.n_rows, encoding.width, recipe))
     parts = [encode(encoding, segment.block, context.cache) for segment in table.segments]
     metric, points = fit_metric(recipe, encoding, parts), np.concatenate(parts)
     queries, out = encode(encoding, block, context.cache), np.empty((len(block), len(points)))

@@ -9,6 +9,7 @@ from nearkin.core.arrays import Floats, Ints
 from nearkin.core.features.checks import QueryCheck, check_model
 from nearkin.core.features.encoding import Encoding, fit_encoding
 from nearkin.core.features.metric import Recipe
+from nearkin.core.neighbors.effort import prepare_seconds
 from nearkin.core.neighbors.index import Index, build_index
 from nearkin.core.notices import Notice
 from nearkin.core.table.schema import Label
@@ -45,6 +46,7 @@ def fit(context: Context, table: Table, features: tuple[str, ...], recipe: Recip
     def build() -> Fitted:
         encoding = fit_encoding(table, features, context.cache)
         check_width(encoding, context.settings.max_width)
+        context.check_duration(prepare_seconds(table.n_rows, encoding.width, recipe))
         index = build_index(table, encoding, recipe, context.cache)
         return Fitted(index, QueryCheck(encoding), tuple(check_model(encoding, recipe)))
 

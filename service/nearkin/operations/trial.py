@@ -10,7 +10,7 @@ import pyarrow as pa
 from nearkin.core.arrays import Floats, Ints
 from nearkin.core.features.checks import query_notices
 from nearkin.core.features.encoding import digest, encode
-from nearkin.core.neighbors.effort import search_seconds
+from nearkin.core.neighbors.effort import prepare_seconds, search_seconds
 from nearkin.core.neighbors.result import Neighbors
 from nearkin.core.neighbors.search import search
 from nearkin.core.notices import Notice
@@ -119,7 +119,8 @@ def sweep(context: Context, model: Model, trial: Trial, visit: Visit) -> list[No
         fitted = fit(context, training, model.features, model.recipe)
         if not done:
             width = fitted.encoding.width
-            context.expect(search_seconds(n_tested, trial.max_k, width, model.recipe, k))
+            refits = len(trial.folds[1:]) * prepare_seconds(trial.max_k, width, model.recipe)
+            context.expect(refits + search_seconds(n_tested, trial.max_k, width, model.recipe, k))
         notices = {notice.code: notice for notice in fitted.notices} | notices
         franchise = model.franchise(training, trial.classes)
         own_points = fitted.index.points() if leaves_out else []

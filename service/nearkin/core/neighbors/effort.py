@@ -19,3 +19,9 @@ def search_seconds(n_queries: int, n_rows: int, width: int, recipe: Recipe, k: i
     per_cell = 4e-10 if _is_slow_power(recipe) else 2e-11 if recipe.p == 2 else 6e-11
     scanning = scanned * width * (n_queries * per_cell + 2e-10)
     return float(scanning + settle_seconds(4 * n_queries * k, width, recipe))
+
+
+def prepare_seconds(n_rows: int, width: int, recipe: Recipe) -> float:
+    """Copying, fitting and packing the training rows."""
+    matrix = 1e-10 * width**2 * (n_rows + 10 * width) if recipe.family == "mahalanobis" else 0
+    return n_rows * (3e-7 + 3e-8 * width) + matrix

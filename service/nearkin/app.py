@@ -11,7 +11,18 @@ from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
 from threadpoolctl import threadpool_limits
 
-from nearkin.api import datasets, evaluation, health, jobs, models, prediction
+from nearkin.api import (
+    columns,
+    datasets,
+    evaluation,
+    explorer,
+    health,
+    inference,
+    jobs,
+    models,
+    plots,
+    prediction,
+)
 from nearkin.api.gate import Gate
 from nearkin.api.problems import leave_errors_to_the_gate
 from nearkin.api.runner import Runner
@@ -47,7 +58,18 @@ def create_app(settings: Settings | None = None, **overrides: Any) -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None, "defaultModelsExpandDepth": 0},
     )
     app.state.runner = runner
-    for module in (prediction, datasets, evaluation, models, jobs, health):
+    for module in (
+        prediction,
+        datasets,
+        columns,
+        evaluation,
+        plots,
+        models,
+        inference,
+        jobs,
+        health,
+        explorer,
+    ):
         app.router.routes += module.router.routes
     leave_errors_to_the_gate(app)
     app.add_middleware(Gate, runner=runner, shortcuts=prediction.SHORTCUTS)

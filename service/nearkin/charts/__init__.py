@@ -1,0 +1,1 @@
+"""Every chart, defined once in Vega-Lite, and its rendering."""

@@ -1,0 +1,150 @@
+"""The ROC, precision-recall and calibration charts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from nearkin.charts import style
+from nearkin.charts.style import Spec, figure, layer, line_rows, plain, position
+from nearkin.core.evaluation.curves import Calibration, Curve
+
+_X, _Y = position("x", (0, 1)), position("y", (0, 1))
+_DIAGONAL = line_rows(0, (0, 1), (0, 1))
+_LINE = {"type": "line", "strokeWidth": 2, "strokeJoin": "round"}
+
+
+@dataclass(frozen=True)
+class Traced:
+    """One class against the rest, with the intervals of its areas."""
+
+    label: object
+    curve: Curve
+    auc_interval: Sequence[float] | None
+    average_precision_interval: Sequence[float] | None
+    chance: float
+
+
+@dataclass(frozen=True)
+class Point:
+    """The rates of one way to decide, which `rule` puts in words."""
+
+    rule: str
+    fpr: float
+    recall: float
+    precision: float
+
+
+def roc(traced: Sequence[Traced], point: Point | None, notes: Sequence[str]) -> Spec:
+    """The dataset `point` holds the chosen point, and the explorer moves it."""
+    rows = [
+        row
+        for i, own in enumerate(traced)
+        for row in line_rows(i, own.curve.fpr.tolist(), own.curve.tpr.tolist())
+    ]
+    areas = [_area("AUC", own.curve.auc, own.auc_interval, len(traced)) for own in traced]
+    return style.chart(
+        "ROC curve",
+        [_headline(traced, areas), *notes],
+        [
+            style.guide("chance", _X, _Y),
+            layer("curves", _LINE, x=_X, y=_Y, **style.strokes(len(traced))),
+            *_point_layers(),
+        ],
+        {"curves": rows, "chance": _DIAGONAL, "point": _point_rows(point, "fpr", "recall")},
+        x="False-positive rate",
+        y="True-positive rate",
+        series=_names(traced, areas),
+    )
+
+
+def pr(traced: Sequence[Traced], point: Point | None, notes: Sequence[str]) -> Spec:
+    """Each precision holds back to the recall before it, so the area is the average precision."""
+    rows, chance = [], []
+    for i, own in enumerate(traced):
+        precision = own.curve.precision.tolist()
+        rows += line_rows(i, own.curve.tpr.tolist(), [precision[1], *precision[1:]])
+        chance += line_rows(i, (0, 1), (own.chance, own.chance))
+    areas = [
+        _area("AP", own.curve.average_precision, own.average_precision_interval, len(traced))
+        for own in traced
+    ]
+    strokes, guide = style.strokes(len(traced)), style.guide("chance", _X, _Y)
+    if len(traced) > 1:
+        guide["encoding"] |= {"color": strokes["color"], "opacity": {"value": 0.4}}
+    return style.chart(
+        "Precision-recall curve",
+        [_headline(traced, areas), *notes],
+        [
+            guide,
+            layer("curves", _LINE | {"interpolate": "step-before"}, x=_X, y=_Y, **strokes),
+            *_point_layers(),
+        ],
+        {"curves": rows, "chance": chance, "point": _point_rows(point, "recall", "precision")},
+        x="Recall",
+        y="Precision",
+        series=_names(traced, areas),
+    )
+
+
+def calibration(labels: Sequence[object], bins: Sequence[Calibration], notes: list[str]) -> Spec:
+    rows = [
+        row | {"count": int(own.count[row["step"]])}
+        for i, own in enumerate(bins)
+        for row in line_rows(i, own.score.tolist(), own.observed.tolist())
+    ]
+    strokes = style.strokes(len(labels))
+    scale = {"type": "sqrt", "range": [10, 260]}
+    size = {"field": "count", "type": "quantitative", "scale": scale, "legend": None}
+    about = plain(labels[0]) if len(labels) == 1 else "Each class"
+    dot = {"type": "circle", "opacity": 0.9}
+    return style.chart(
+        "Calibration",
+        [f"{about} against the rest; larger dots hold more rows", *notes],
+        [
+            style.guide("perfect", _X, _Y),
+            layer("bins", _LINE | {"strokeWidth": 1.5}, x=_X, y=_Y, **strokes),
+            layer("bins", dot, x=_X, y=_Y, size=size, fill=strokes["color"] | {"legend": None}),
+        ],
+        {"bins": rows, "perfect": _DIAGONAL},
+        x="Mean score in the bin",
+        y="Share of rows in the class",
+        series=[plain(label) for label in labels],
+    )
+
+
+def _area(name: str, value: float, interval: Sequence[float] | None, n_curves: int) -> str:
+    ends = f" ({figure(interval[0])} to {figure(interval[1])})" if interval else ""
+    return f"{name} {figure(value)}{ends if n_curves <= 5 else ''}"
+
+
+def _headline(traced: Sequence[Traced], areas: Sequence[str]) -> str:
+    if len(traced) > 1:
+        return "Each class against the rest"
+    return f"{plain(traced[0].label)}: {areas[0]}"
+
+
+def _names(traced: Sequence[Traced], areas: Sequence[str]) -> list[str]:
+    return [f"{plain(own.label, 18)}: {area}" for own, area in zip(traced, areas, strict=True)]
+
+
+def _point_rows(point: Point | None, x: str, y: str) -> list[Spec]:
+    if point is None:
+        return []
+    rows = line_rows(0, [getattr(point, x)], [getattr(point, y)])
+    return [row | {"rule": point.rule} for row in rows]
+
+
+def _point_layers() -> list[Spec]:
+    dot = {"type": "circle", "size": 150, "color": style.COLOURS[1], "opacity": 1}
+    caption = {
+        "type": "text",
+        "align": {"expr": "datum.x > 0.5 ? 'right' : 'left'"},
+        "dx": {"expr": "datum.x > 0.5 ? -10 : 10"},
+        "dy": {"expr": "datum.y > 0.1 ? 16 : -14"},
+        "fontSize": 12,
+    }
+    rule = {"field": "rule", "type": "nominal"}
+    return [
+        layer("point", caption | {"stroke": "white", "strokeWidth": 4}, x=_X, y=_Y, text=rule),
+        layer("point", caption | {"color": style.INK}, x=_X, y=_Y, text=rule),
+        layer("point", dot | {"stroke": "white", "strokeWidth": 2}, x=_X, y=_Y),
+    ]

@@ -1,0 +1,69 @@
+"""What was predicted against what is true: the confusion matrix, and its twin for numbers."""
+
+from collections.abc import Mapping, Sequence
+
+from nearkin.charts import style
+from nearkin.charts.style import Spec, layer, plain, position
+from nearkin.core.arrays import Floats, Ints
+
+
+def confusion(
+    labels: Mapping[int, object], matrix: Ints, support: Ints, notes: Sequence[str]
+) -> Spec:
+    """`labels` has the classes that `matrix` and `support` cover, by their place in `classes`.
+
+    The dataset `cells` holds the counts, and the explorer changes them.
+    """
+    cells = [
+        {"actual": a, "predicted": p, "count": int(matrix[i, j]), "support": int(support[i])}
+        for i, a in enumerate(labels)
+        for j, p in enumerate(labels)
+    ]
+    names = {str(place): plain(label, 18) for place, label in labels.items()}
+    side = max(style.SIDE, 24 * len(labels))
+    room = side / len(labels)
+    axis = {"labelExpr": "text.classes[datum.value]", "labelFontSize": 12, "ticks": False}
+    axis |= {"labelPadding": 6}
+    angle = 0 if 7 * max(map(len, names.values())) < room else -40
+    x = {"field": "predicted", "type": "ordinal", "title": "Predicted"}
+    y = {"field": "actual", "type": "ordinal", "title": "Actual", "axis": axis}
+    places: Spec = {"x": x | {"axis": axis | {"labelAngle": angle}}, "y": y}
+    scale = {"domain": [0, 1], "range": ["#f4f8fb", "#005a8f"], "interpolate": "lab"}
+    shade = {"field": "share", "type": "quantitative", "scale": scale, "legend": None}
+    count = {"field": "count", "type": "quantitative", "format": ",d"}
+    ink = {
+        "condition": [
+            {"test": "datum.share > 0.6", "value": "white"},
+            {"test": "datum.count == 0", "value": style.FAINT},
+        ],
+        "value": style.INK,
+    }
+    size = min(22, room / 2.2, 1.6 * room / len(f"{support.max():,}"))
+    layers = [
+        layer("cells", {"type": "rect", "stroke": "white"}, color=shade, **places),
+        layer("cells", {"type": "text", "fontSize": size}, text=count, color=ink, **places),
+    ]
+    share = [{"calculate": "datum.count / max(datum.support, 1)", "as": "share"}]
+    return style.chart(
+        "Confusion matrix",
+        ["Shaded by the share of the actual class", *notes],
+        [own | {"transform": share} for own in layers],
+        {"cells": cells},
+        classes=names,
+    ) | {"width": side, "height": side}
+
+
+def predicted(
+    actual: Floats, predictions: Floats, domain: tuple[float, float], notes: Sequence[str]
+) -> Spec:
+    x, y = (position(field, domain, **style.ticks(domain)) for field in "xy")
+    rows = [{"x": a, "y": p} for a, p in zip(actual.tolist(), predictions.tolist(), strict=True)]
+    dot = {"type": "circle", "size": 30, "opacity": 0.55, "color": style.COLOURS[0]}
+    return style.chart(
+        "Predicted against actual",
+        notes,
+        [style.guide("perfect", x, y), layer("rows", dot, x=x, y=y)],
+        {"rows": rows, "perfect": style.line_rows(0, domain, domain)},
+        x="Actual",
+        y="Predicted",
+    )

@@ -1,0 +1,95 @@
+"""The plot of what a model of two features predicts all over their plane."""
+
+import numpy as np
+
+from nearkin.charts import plane as charts
+from nearkin.charts.style import MAX_SERIES, plain
+from nearkin.core.arrays import Floats
+from nearkin.core.features.queries import read_queries
+from nearkin.core.notices import Notice
+from nearkin.core.table.table import Table
+from nearkin.errors import InvalidInputError, listing, quote
+from nearkin.operations.context import Context
+from nearkin.operations.model import resolve_model
+from nearkin.operations.plots.plot import (
+    Plot,
+    commonest,
+    messages,
+    padded,
+    sample,
+    source_line,
+    thinned,
+)
+from nearkin.operations.predict import Plan, answer, plan_prediction
+from nearkin.schemas.plots import RegionsRequest
+from nearkin.schemas.predict import Predictor
+
+
+def plot_regions(context: Context, request: RegionsRequest) -> Plot:
+    """Fit on two number features, and draw the predictions over their plane with the rows."""
+    plan = _plan(context, request)
+    table, names = plan.model.dataset.table, plan.model.features
+    points = np.column_stack([table.column(name).to_numpy() for name in names])
+    complete = np.flatnonzero(~np.isnan(points).any(axis=1))
+    if not len(complete):
+        raise InvalidInputError(f"No row has both of {listing(names)}; choose other `features`.")
+    plane = charts.Plane(names, padded(points[complete, 0]), padded(points[complete, 1]))
+    queries = read_queries(_centers(plane, request.resolution), plan.fitted.encoding)
+    reply = answer(context, plan, queries, as_json=False)
+    picked, left_out = sample(len(complete), request.max_rows)
+    if n_missing := table.n_rows - len(complete):
+        left_out.append(thinned(f"{n_missing:,} rows with a missing value are not shown."))
+    rows = np.column_stack([points, table.targets])[complete[picked]]
+    notes = [source_line(reply["spec"], table.n_rows, "training rows")]
+    shape = (request.resolution, request.resolution)
+    if table.classes is None:
+        ends = float(table.targets.min()), float(table.targets.max())
+        notes = [f"Colour is {plain(table.schema.target.name)}", *notes, *messages(left_out)]
+        chart = charts.number_regions(plane, reply["predictions"].reshape(shape), rows, ends, notes)
+    else:
+        labels, series, merged = _series(table)
+        left_out += merged
+        place = dict(zip(table.classes, series.tolist(), strict=True))
+        grid = np.array([place[label] for label in reply["predictions"]]).reshape(shape)
+        rows[:, 2] = series[rows[:, 2].astype(np.int64)]
+        chart = charts.class_regions(plane, grid, rows, labels, [*notes, *messages(left_out)])
+    # A warning that lists rows is about the grid's cells, which the caller did not send.
+    notices = [notice for notice in reply["warnings"] if notice.rows is None]
+    return Plot(chart, {"spec": reply["spec"]}, [*notices, *left_out])
+
+
+def _plan(context: Context, request: RegionsRequest) -> Plan:
+    # The metric's weights or matrix are for the two features, which are not known yet.
+    dataset = resolve_model(context, request.model_copy(update={"metric": None})).dataset
+    fields = {name: value for name, value in request if name in Predictor.model_fields}
+    fields |= {"features": _two_features(dataset.table, request.features), "include": []}
+    return plan_prediction(context, Predictor.model_construct(**fields))
+
+
+def _two_features(table: Table, asked: list[str] | None) -> list[str]:
+    numbers = [column.name for column in table.schema.features if column.type == "number"]
+    if len(numbers) < 2:
+        raise InvalidInputError(
+            f"Regions need two number columns, but the dataset has {len(numbers)}; "
+            "use another plot."
+        )
+    if asked is not None and (len(asked) != 2 or not set(asked) <= set(numbers)):
+        raise InvalidInputError(
+            f"`features` is {quote(asked)}, but regions are drawn over two number columns; choose "
+            f"two of {listing(numbers)}."
+        )
+    return asked or numbers[:2]
+
+
+def _centers(plane: charts.Plane, side: int) -> list[list[float]]:
+    xs, ys = (np.linspace(*ends, 2 * side + 1)[1::2].tolist() for ends in (plane.x, plane.y))
+    return [[x, y] for y in ys for x in xs]
+
+
+def _series(table: Table) -> tuple[list[object], Floats, list[Notice]]:
+    """Return the legend's entries and each class's place among them. Rare classes share one."""
+    assert table.classes is not None
+    kept, merged = commonest(table.class_counts, MAX_SERIES)
+    series = np.full(len(table.classes), float(len(kept)))
+    series[kept] = range(len(kept))
+    return [*(table.classes[i] for i in kept), *["(the others)"] * len(merged)], series, merged

@@ -76,6 +76,11 @@ def test_evaluate_shows_the_figures_of_the_route(run, client):
     assert ["1", *map(str, expected["confusion"]["matrix"][1])] in table
 
 
+def test_evaluate_writes_a_report_and_keeps_its_json_clean(run):
+    assert json.loads(run("evaluate fruit -k 1 --json --report out.html").stdout)["n"] == 6
+    assert "fruit" in Path("out.html").read_text(encoding="utf-8")
+
+
 def test_evaluate_shows_a_regression(run):
     run("upload weights fruit.csv --target grams --task regression --id key")
     assert ["rmse"] in [line[:1] for line in words(run("evaluate weights -k 2"))]

@@ -76,6 +76,7 @@ def test_fields_beside_a_frame_override_the_stored_model(api):
     frame = pd.DataFrame({"x0": [0], "x1": [0]})
     assert api.predict(frame, model="m", k=4)["probabilities"].loc[0].tolist() == [0.5, 0.5]
     assert api.predict(frame, model="m", include=[])["probabilities"] is None
+    assert api.predict(frame, model="m", include=None)["probabilities"].shape == (1, 2)
 
 
 def test_a_file_is_predicted_by_a_stored_model(api, tmp_path):
@@ -125,6 +126,12 @@ def test_each_computing_method_gives_its_routes_reply(samples):
         )
 
 
+def test_a_plot_comes_as_bytes_in_its_format_also_from_a_job(samples):
+    api = Client(http=samples)
+    assert api.plot("confusion", dataset="iris").startswith(b"<svg")
+    assert api.plot("confusion", "png", dataset="iris", progress=[].append).startswith(b"\x89PNG")
+
+
 def test_series_are_taken_as_another_models_output(api):
     truth = pd.Series(["a", "b", "b"], dtype="category")
     reply = api.evaluate(y_true=truth, y_score=pl.Series([0.1, 0.8, 0.4]), positive_label="b")
@@ -138,6 +145,8 @@ def test_series_are_taken_as_another_models_output(api):
         (lambda api: api.evaluate(dataset="points", threshold=np.nan), "NaN"),
         (lambda api: api.predict([[object()]], dataset="points"), "cannot be sent"),
         (lambda api: api.upload("points", X), "`y`"),
+        (lambda api: api.append("points", X), "`y`"),
+        (lambda api: api.upload("fruit", pl.LazyFrame(FRUIT), target="kind"), "collect"),
         (lambda api: api.upload("points", X, Y[:2]), "4 rows but `y` has 2"),
         (lambda api: api.upload("points", [[1], [1, 2]], [0, 1]), "one length"),
         (lambda api: api.upload("points", pd.DataFrame({"a": [1, "b"]}), target="a"), "frame"),

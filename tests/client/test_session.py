@@ -127,14 +127,15 @@ def test_work_too_long_for_a_request_becomes_a_job(make_client):
     assert Client(http=http).evaluate(dataset="digits")["n"] == 1797
 
 
-def test_an_interrupt_cancels_the_job():
+def test_an_interrupt_cancels_the_job(make_client):
     def interrupt(_):
         raise KeyboardInterrupt
 
-    api, requests = scripted(ok(202, id="j1"), ok(state="running", progress=0.1), ok())
+    http, paths = make_client(samples=True), []
+    http.event_hooks = {"request": [lambda request: paths.append(request.url.path)]}
     with pytest.raises(KeyboardInterrupt):
-        api.tune(progress=interrupt)
-    assert (requests[-1].method, requests[-1].url.path) == ("DELETE", "/jobs/j1")
+        Client(http=http).tune(dataset="digits", grid={"k": range(1, 500)}, progress=interrupt)
+    assert http.get(paths[-1]).json()["state"] == "cancelled"
 
 
 def test_a_job_that_someone_else_cancels_is_an_error():

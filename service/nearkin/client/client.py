@@ -14,6 +14,7 @@ from nearkin.client.values import (
     json_body,
     library_of,
     matrix_like,
+    plain,
     predictions_like,
     query,
 )
@@ -85,8 +86,6 @@ class Client:
         if y is not None:
             options["target"] = options.get("target") or "y"
             rows = with_target(rows, y, options["target"])
-        elif library_of(rows) == "numpy":
-            raise RequestError("An array has no column names; give its targets in `y`.")
         with file_body(rows, options, progress) as body:
             return parsed(self._write("PUT", f"/datasets/{segment(name)}", if_match, **body))
 
@@ -153,7 +152,7 @@ class Client:
         if is_file and model is None:
             raise RequestError("Only a stored model predicts a file; save one and name it `model`.")
         # A query string cannot hold an empty list.
-        fits_query = fields.keys() <= _BESIDE_A_FILE and len(fields.get("include", "_")) > 0
+        fits_query = fields.keys() <= _BESIDE_A_FILE and plain(fields.get("include")) != []
         if model is not None and (is_file or (is_frame(rows) and fits_query)):
             path = f"/models/{segment(model)}/predict"
             with file_body(rows, fields | {"model": None}) as body:
@@ -171,9 +170,9 @@ class Client:
         Columns are matched by their place.
         """
         reply = self._compute("/distances", progress, fields | {"X": X, "Z": Z})
-        others = X if Z is None else Z
-        names = others.index if library_of(others) == "pandas" else range(len(others))
-        return reply | {"distances": matrix_like(X, reply["distances"], names)}
+        others, matrix = X if Z is None else Z, reply["distances"]
+        names = others.index if library_of(others) == "pandas" else range(len(matrix[0]))
+        return reply | {"distances": matrix_like(X, matrix, names)}
 
     def evaluate(self, *, progress: Progress | None = None, **fields: Any) -> Reply:
         """Judge a k-NN model, or any model's `y_score` or `y_pred` against `y_true`."""

@@ -45,6 +45,8 @@ def file_body(
             yield {"params": params, "files": {"file": (path.name, f, "application/octet-stream")}}
     elif isinstance(rows, bytes):
         yield {"params": params, "content": rows}
+    elif isinstance(rows, np.ndarray):
+        raise RequestError("An array has no column names; give its targets in `y`.")
     elif is_frame(rows):
         table, sink = frame_table(rows), io.BytesIO()
         with pa.ipc.new_stream(sink, table.schema) as writer:

@@ -23,7 +23,7 @@ def library_of(value: object) -> str | None:
 
 
 def is_frame(value: object) -> bool:
-    return library_of(value) is not None and hasattr(value, "columns")
+    return library_of(value) is not None and hasattr(type(value), "columns")
 
 
 def frame_table(frame: Any) -> pa.Table:
@@ -33,6 +33,8 @@ def frame_table(frame: Any) -> pa.Table:
             return pa.Table.from_pandas(frame.rename(columns=str), preserve_index=False)
         except (ValueError, TypeError, OverflowError, pa.ArrowException) as error:
             raise RequestError(f"The frame cannot be sent: {error}.") from error
+    if hasattr(type(frame), "collect"):
+        raise RequestError("The frame is lazy; call its `collect()` first.")
     return frame.to_arrow() if library_of(frame) == "polars" else frame
 
 

@@ -95,8 +95,10 @@ def parse_json(body: bytearray, schema: type[M], array_as: str | None = None) ->
         is_stored = issubclass(schema, AppendRequest)
         fields = from_json(body, allow_inf_nan=False) if is_stored else orjson.loads(body)
     except ValueError as error:
+        text, at = getattr(error, "doc", ""), getattr(error, "pos", 0)
+        near = f" near {quote(text[max(0, at - 12) : at + 12])}" if text else ""
         raise InvalidInputError(
-            f"The body is not valid JSON ({error}); JSON is UTF-8 and has no NaN or infinity."
+            f"The body is not valid JSON{near} ({error}); use UTF-8, and no NaN or infinity."
         ) from None
     is_bare = array_as and type(fields) is list
     return schema.model_validate({array_as: fields} if is_bare else fields)

@@ -82,6 +82,8 @@ def _explain(fault: Mapping[str, Any]) -> str:
     if fault["type"] == "extra_forbidden":
         return "This field is unknown; remove it, or see /docs for its spelling"
     message = str(fault["msg"]).removeprefix("Value error, ").rstrip(".")
+    if fault["type"] in ("model_type", "model_attributes_type"):
+        message = "Input should be a JSON object"
     if len(message) > 400:
         message = f"{message[:150]}…{message[-250:]}"
     value = fault.get("input")

@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from fastapi import APIRouter, Request, Response
-from pydantic import BaseModel
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, ValidationError
 
 from nearkin.api.bodies import parse_json, read_json_body
 from nearkin.api.computing import add_json_route, compute
@@ -50,13 +51,13 @@ def _add_plot(
     kind: str, draw: Callable[[Context, M], Plot], schema: type[M], examples: Mapping[str, object]
 ) -> None:
     async def handle(request: Request) -> Response:
-        query = PlotQuery.model_validate(dict(request.query_params))
+        format = _read_format(request)
         body = await read_json_body(request, runner_of(request).settings)
 
         def task(context: Context) -> Response:
             plot = draw(context, with_model(context, parse_json(body, schema)))
             context.work.check()
-            return _respond(plot, query.format)
+            return _respond(plot, format)
 
         return await compute(request, task, is_short=False)
 
@@ -74,6 +75,14 @@ def _add_plot(
         openapi_extra={"parameters": parameters},
     )
     _KINDS.append(kind)
+
+
+def _read_format(request: Request) -> PlotFormat:
+    try:
+        return PlotQuery.model_validate(dict(request.query_params)).format
+    except ValidationError as error:
+        faults = [fault | {"loc": ("query", *fault["loc"])} for fault in error.errors()]
+        raise RequestValidationError(faults) from None
 
 
 def _respond(plot: Plot, format: PlotFormat) -> Response:

@@ -33,7 +33,7 @@ def confusion(
     count = {"field": "count", "type": "quantitative", "format": ",d"}
     ink = {
         "condition": [
-            {"test": "datum.share > 0.6", "value": "white"},
+            {"test": "datum.share > 0.7", "value": "white"},
             {"test": "datum.count == 0", "value": style.FAINT},
         ],
         "value": style.INK,

@@ -95,6 +95,8 @@ def chart(
         "config": _CONFIG,
         "datasets": dict(datasets),
         "layer": list(layers),
+        # Dots take their colour as `fill`, which must not merge with the legend of the lines.
+        "resolve": {"legend": {"fill": "independent"}},
     }
 
 

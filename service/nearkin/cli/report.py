@@ -141,6 +141,8 @@ def _model(spec: Reply | None, fields: Reply) -> str:
         return ""
     validation = fields.get("validation") or "leave_one_out"
     shown = {**spec, "validation": validation, "costs": fields.get("costs")}
+    if "features" in spec:
+        shown["features"] = ", ".join(spec["features"])
     rows = ([name, _text(value)] for name, value in shown.items() if value is not None)
     return _table(["Field", "Value"], rows)
 

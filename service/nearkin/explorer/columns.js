@@ -59,5 +59,5 @@ function contents({ min, max, mean, width, levels, n_levels }) {
   if (width) return `${count(width)} numbers a row`;
   if (!levels) return "";
   const names = levels.slice(0, LISTED).map(({ level }) => level ?? "(missing)");
-  return `${count(n_levels)} levels: ${names.join(", ")}${n_levels > LISTED ? ", …" : ""}`;
+  return `${count(n_levels)} level${n_levels === 1 ? "" : "s"}: ${names.join(", ")}${n_levels > LISTED ? ", …" : ""}`;
 }

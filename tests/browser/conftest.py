@@ -1,0 +1,78 @@
+"""Headless Chromium, with pages that must log no error and send nothing to another server."""
+
+import shutil
+
+import httpx
+import pytest
+
+from tests.servers import Server
+
+FLAGS = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+    "--no-first-run",
+]
+PATIENCE_MS = 60_000
+
+
+@pytest.fixture(scope="package")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on PATH")
+    from playwright.sync_api import expect, sync_playwright
+
+    expect.set_options(timeout=PATIENCE_MS)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=FLAGS)
+
+
+@pytest.fixture(scope="package")
+def key():
+    return "s3cret-for-the-browser"
+
+
+@pytest.fixture(scope="package")
+def site(browser, tmp_path_factory, key):
+    """A server with the samples and a key, which these tests may write to."""
+    with Server(tmp_path_factory.mktemp("site"), "--samples", api_key=key) as running:
+        yield running.url
+
+
+@pytest.fixture(scope="package")
+def api(site, key):
+    """POST JSON to the site, and return its reply."""
+    headers = {"Authorization": f"Bearer {key}"}
+    with httpx.Client(base_url=site, headers=headers, timeout=60, trust_env=False) as http:
+        yield lambda path, **body: http.post(path, json=body).raise_for_status().json()
+
+
+@pytest.fixture
+def visit(browser, site, key):
+    """Open a page. Chromium logs each refused request, so a test lists those as `refused`."""
+    opened = []
+
+    def open_page(path="/", *, url=site, has_key=True, refused=(), width=1280):
+        context = browser.new_context(
+            viewport={"width": width, "height": 900},
+            permissions=["clipboard-read", "clipboard-write"],
+        )
+        context.set_default_timeout(PATIENCE_MS)
+        if has_key:
+            context.add_init_script(f"sessionStorage.setItem('nearkin key /', {key!r})")
+        page, errors, requests = context.new_page(), [], []
+        page.on("console", lambda line: line.type == "error" and errors.append(line.text))
+        page.on("pageerror", lambda error: errors.append(str(error)))
+        context.on("request", lambda request: requests.append(request.url))
+        opened.append((context, url, errors, requests, refused))
+        page.goto(url + path)
+        return page
+
+    yield open_page
+    for context, url, errors, requests, refused in opened:
+        context.close()
+        own = (f"{url}/", f"blob:{url}/", "data:")
+        assert requests and [sent for sent in requests if not sent.startswith(own)] == []
+        assert len(errors) == len(refused), errors
+        assert all(f"status of {s}" in error for s, error in zip(refused, errors, strict=True))

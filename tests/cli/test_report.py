@@ -1,0 +1,71 @@
+from html.parser import HTMLParser
+
+import pytest
+
+from nearkin.cli.report import write_report
+from nearkin.client import Client
+
+TITLES = ["Confusion matrix", "ROC curve", "Precision-recall curve", "Calibration"]
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.attributes, self.texts = [], set(), []
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.attributes |= {name for name, _ in attributes}
+
+    def handle_data(self, text):
+        self.texts.append(text)
+
+    def after(self, text, count=1):
+        start = self.texts.index(text) + 1
+        return self.texts[start : start + count]
+
+
+@pytest.fixture
+def report(samples, tmp_path):
+    def write(**fields):
+        evaluation = samples.ask("/evaluate", **fields)
+        write_report(Client(http=samples), fields, evaluation, tmp_path / "out.html")
+        return Page((tmp_path / "out.html").read_text("utf-8")), evaluation
+
+    return write
+
+
+def test_a_report_holds_the_figures_and_plots_and_refers_to_no_other_file(report):
+    fields = {"dataset": "breast_cancer", "positive_label": "malignant", "threshold": 0.3}
+    page, evaluation = report(**fields, confidence=0.9, include=["rows"])
+    recall, (low, high) = evaluation["metrics"]["recall"], evaluation["intervals"]["recall"]
+    assert page.after("90% interval", 2) == ["Always benign", "Always malignant"]
+    expected = [f"{recall:.3f}", f"{low:.3f} to {high:.3f}", "0.000", "1.000"]
+    assert page.after("Recall (TPR)", 4) == expected
+    assert {*TITLES, "score ≥ 0.3", evaluation["warnings"][0]["message"]} <= set(page.texts)
+    assert not page.attributes & {"src", "href", "xlink:href"}
+    assert "script" not in page.tags
+
+
+@pytest.mark.parametrize(
+    "fields, titles, figure",
+    [
+        ({"dataset": "iris"}, TITLES, ("Macro F1", "macro_f1")),
+        ({"dataset": "diabetes"}, ["Predicted against actual"], ("R²", "r2")),
+        ({"y_true": [0, 1, 1], "y_pred": [0, 1, 0]}, TITLES[:1], ("F1", "f1")),
+        ({"y_true": [0, 1, 1], "y_score": [-3, 5, -4], "threshold": 0}, TITLES[:3], ("F1", "f1")),
+    ],
+)
+def test_a_report_has_the_plots_that_suit_what_was_judged(report, fields, titles, figure):
+    page, evaluation = report(**fields)
+    assert page.tags.count("svg") == len(titles)
+    assert set(titles) <= set(page.texts)
+    assert page.after(figure[0]) == [f"{evaluation['metrics'][figure[1]]:.3f}"]
+
+
+def test_markup_in_labels_stays_text(report):
+    labels = ["<script>x</script>", "</svg><img src=x>"]
+    page, _ = report(y_true=labels * 2, y_score=[0.9, 0.2, 0.4, 0.5], positive_label=labels[0])
+    assert not {"script", "img"} & set(page.tags)
+    assert all(page.texts.count(label) >= 3 for label in labels)

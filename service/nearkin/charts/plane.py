@@ -156,14 +156,15 @@ def level_sets(
 
 
 def _captions(plane: Plane, contours: Sequence[Contour]) -> list[Spec]:
-    """Return, for each contour, its level where it is most nearly up and right of the middle."""
+    """Return, for each contour, its level somewhere in view: up and to the right, and staggered."""
     low, high = np.array([plane.x, plane.y]).T
     captions = []
-    for own in contours:
+    for i, own in enumerate(contours):
         shares = (own.points - low) / (high - low)
         in_view = ((shares > 0.03) & (shares < 0.97)).all(axis=1)
         if in_view.any():
             right, up = (shares[in_view] - 0.5).T
-            x, y = own.points[in_view][np.cos(np.arctan2(up, right) - 0.8).argmax()].tolist()
+            nearness = np.cos(np.arctan2(up, right) - (1.4 if i % 2 else 0.2))
+            x, y = own.points[in_view][nearness.argmax()].tolist()
             captions.append({"x": x, "y": y, "level": own.level})
     return captions

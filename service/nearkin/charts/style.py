@@ -125,9 +125,13 @@ def by_series(count: int, values: Sequence[object], legend: bool = True) -> Spec
 
 def strokes(count: int, *, always_named: bool = False) -> Spec:
     """Return the channels that tell `count` lines apart, and draw each in the order of its rows."""
+    is_named = always_named or count > 1
+    colour = by_series(count, COLOURS, is_named)
+    if is_named:
+        colour["legend"] |= {"symbolSize": 400}  # Long enough to show the dashes.
     return {
-        "color": by_series(count, COLOURS, always_named or count > 1),
-        "strokeDash": by_series(count, _DASHES, always_named or count > 1),
+        "color": colour,
+        "strokeDash": by_series(count, _DASHES, is_named),
         "order": {"field": "step", "type": "quantitative"},
     }
 

@@ -67,7 +67,9 @@ def test_a_file_can_be_scored_as_a_job(client):
     client.put("/models/m", json={"dataset": "d", "k": 1})
     sent = {"files": {"file": ("rows.csv", b"x\n8\n")}, "headers": ASYNC | {"accept": "text/csv"}}
     result = ended(client, client.post("/models/m/predict", **sent).headers["location"])["result"]
-    assert client.get(result["location"]).text.splitlines()[1] == '"b",0,1'
+    scored = client.get(result["location"])
+    assert scored.text.splitlines()[1] == '"b",0,1'
+    assert (result["media_type"], scored.headers["nearkin-dataset-version"]) == ("text/csv", "1")
 
 
 def test_a_job_reports_progress_and_stops_when_another_server_cancels_it(make_client, tmp_path):

@@ -6,8 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 
+import orjson
+from fastapi import Response
+
 from nearkin.api.problems import describe
-from nearkin.api.replies import Answer, as_response, to_json
+from nearkin.api.replies import Answer, as_response, json_response, to_json
 from nearkin.core.work import Watch
 from nearkin.errors import NotFoundError, ServiceError, StoreUnavailableError, quote
 from nearkin.store.jobs import UNFINISHED, JobBoard, JobRecord
@@ -17,15 +20,24 @@ _AT_ONCE = 2
 
 @dataclass
 class _Job:
-    """`outcome` is a media type, a newline and the body."""
+    """`outcome` is a reply, as `_flatten` writes it."""
 
     watch: Watch = field(default_factory=Watch)
     state: str = "queued"
     outcome: bytes | None = None
 
 
+def _flatten(response: Response) -> bytes:
+    return to_json(dict(response.headers)) + b"\n" + response.body
+
+
+def reply_of(outcome: bytes) -> Response:
+    headers, _, body = outcome.partition(b"\n")
+    return Response(body, headers=orjson.loads(headers))
+
+
 def _failure(error: Exception) -> bytes:
-    return b"application/problem+json\n" + to_json(describe(error))
+    return _flatten(json_response(describe(error)))
 
 
 _LOST = _failure(StoreUnavailableError("The server that ran this job stopped; send it again."))
@@ -54,8 +66,7 @@ class JobRunner:
             return
         job.state = "running"
         try:
-            response = as_response(task(job.watch))
-            job.outcome, job.state = f"{response.media_type}\n".encode() + response.body, "done"
+            job.outcome, job.state = _flatten(as_response(task(job.watch))), "done"
         except Exception as error:
             job.outcome, job.state = _LOST if job.watch.cancelled else _failure(error), "failed"
         with suppress(ServiceError):  # The next `report` tries again.

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Path, Request, Response
 from pydantic import BaseModel, Field
 
 from nearkin.api.bodies import holds_of
+from nearkin.api.job_runner import reply_of
 from nearkin.api.replies import Answer, json_response
 from nearkin.api.runner import runner_of
 from nearkin.errors import ConflictError
@@ -56,12 +57,13 @@ async def start_job(request: Request, task: Callable[[Context], Answer]) -> Resp
 def _shown(job: JobRecord) -> Reply:
     shown: Reply = {"id": job.id, "state": job.state, "progress": job.progress}
     if job.state in ("done", "failed") and job.outcome:
-        media_type, _, body = job.outcome.partition(b"\n")
-        as_file = {"media_type": media_type.decode(), "location": f"/jobs/{job.id}/result"}
-        is_json = media_type in (b"application/json", b"application/problem+json")
-        shown["result" if job.state == "done" else "error"] = (
-            orjson.Fragment(body) if is_json else as_file
+        reply = reply_of(job.outcome)
+        media_type = reply.headers["content-type"].partition(";")[0]
+        as_file = {"media_type": media_type, "location": f"/jobs/{job.id}/result"}
+        content = (
+            orjson.Fragment(bytes(reply.body)) if media_type == "application/json" else as_file
         )
+        shown["result" if job.state == "done" else "error"] = content
     return shown
 
 
@@ -79,8 +81,7 @@ async def fetch_job_result(request: Request, id: JobId) -> Response:
     job = await runner.read(lambda _: runner.jobs.get(id))
     if job.state != "done" or job.outcome is None:
         raise ConflictError(f"The job is {job.state}, so it has no result; see /jobs/{id}.")
-    media_type, _, body = job.outcome.partition(b"\n")
-    return Response(body, media_type=media_type.decode())
+    return reply_of(job.outcome)
 
 
 @router.delete("/jobs/{id}", response_model=Job)

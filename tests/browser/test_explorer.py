@@ -238,7 +238,11 @@ def test_tuning_shows_its_progress_and_can_be_cancelled(visit):
     page.click("#tune")
     expect(page.locator("#progress")).to_have_attribute("value", "0.25")
     with page.expect_response(lambda response: response.request.method == "DELETE"):
-        page.click("#cancel")
+        # Cancel comes while a poll is on its way, which must not hide it.
+        page.evaluate("""() => {
+            const send = window.fetch;
+            window.fetch = (...args) => (document.getElementById("cancel").click(), send(...args));
+        }""")
     expect(page.locator("#tuned")).to_have_text("Tuning was cancelled.")
     expect(page.locator("#progress")).to_be_hidden()
     expect(page.locator("#k")).to_have_value("15")

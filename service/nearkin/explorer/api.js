@@ -71,11 +71,15 @@ export async function compute(path, json, signal, query) {
 export async function runJob(path, json, signal, query, onProgress = () => {}) {
   let job = await call("POST", path, { json, query, headers: { Prefer: "respond-async" } });
   while (job.state === "queued" || job.state === "running") {
-    if (!signal.aborted) onProgress(job.progress);
+    if (signal.aborted) {
+      await call("DELETE", `jobs/${job.id}`);
+      break;
+    }
+    onProgress(job.progress);
     await new Promise((resolve) => setTimeout(resolve, POLL_MS));
-    job = await call(signal.aborted ? "DELETE" : "GET", `jobs/${job.id}`);
-    signal.throwIfAborted();
+    job = await call("GET", `jobs/${job.id}`);
   }
+  signal.throwIfAborted();
   if (job.state !== "done") throw refusal(job.error ?? { detail: "The job was cancelled." });
   return job.result;
 }

@@ -33,5 +33,7 @@ def peak() -> Iterator[Row]:
         run = searcher(context_with(train=rows), 10, step, metric={"type": "minkowski", "p": p})
         rate = rows.size * len(queries) / min(timed(partial(run, queries))[0] for _ in range(4))
         shown = [f"{pairs / 1e9:.3g} G pairs/s" for pairs in (rate, best / instructions)]
-        against = f"the peak at {instructions:g} instructions a pair"
-        yield Row(f"{name}, 100,000 × 128", shown[0], against, shown[1], rate * instructions / best, None)
+        against = f"the matrix product ÷ {instructions:g}"
+        yield Row(
+            f"{name}, 100,000 × 128", shown[0], against, shown[1], rate * instructions / best, None
+        )

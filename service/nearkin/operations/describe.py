@@ -69,7 +69,7 @@ def _survey(table: Table) -> _Survey:
         or column.get("n_levels") == 1
     ]
     if constant:
-        message = f"{listing(constant)} take one value only, and so cannot tell rows apart."
+        message = f"There is one value only in {listing(constant)}, which cannot tell rows apart."
         notices.append(Notice("constant_column", message))
     if table.classes is not None and len(table.classes) == 1:
         message = f"Every row has the label {listing(table.classes)}, so nothing else is predicted."
@@ -118,7 +118,8 @@ def _duplicates(table: Table) -> list[Notice]:
         if len(repeats) >= min(count, MAX_LISTED_ROWS):
             break
     message = (
-        f"{count:,} rows repeat an earlier row's features and target; each is then its own "
+        f"{count:,} {'rows repeat' if count > 1 else 'row repeats'} an earlier row's features and "
+        "target; each is then its own "
         "neighbor under validation, which flatters the model if they are copies."
     )
     return [about_rows("duplicate_rows", message, repeats)]

@@ -149,6 +149,7 @@ def test_threads_and_batch_size_change_no_bit(kind, metric, monkeypatch):
         for threads, size in [(2, 150), (5, 37), (3, 1), (1, 7)]:
             for start in range(0, min(150, 8 * size), size):
                 own = slice(start, start + size)
+                index.habits.scanned_share = 1  # So that threads share even a lone query.
                 found = ask(index, queries[own], 8, Work(pool, threads), weighting="distance")
                 np.testing.assert_array_equal(np.hstack(found), expected[own])
 

@@ -1,6 +1,6 @@
 """A table prepared for searching under one metric."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -35,6 +35,13 @@ _FRAMES_KEPT = 4
 _BYTE_WIDTHS, _LEAST_BYTE_CELLS = range(12, 16_385), 2**17
 
 
+@dataclass
+class Habits:
+    """What recent searches were like, which affects speed only."""
+
+    scanned_share: float = 1.0
+
+
 @dataclass(frozen=True, eq=False)
 class Index:
     """Holds nothing large of its own: points and packs are in the cache, under their segments.
@@ -51,6 +58,7 @@ class Index:
     starts: list[int]
     targets: Floats
     n_classes: int
+    habits: Habits = field(default_factory=Habits)
 
     @property
     def n_rows(self) -> int:

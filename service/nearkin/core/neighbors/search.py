@@ -46,7 +46,9 @@ def search(index: Index, queries: Floats, k: int, work: Work, visit: Visit) -> N
     tier, points = choose_tier(index, len(queries)), index.points()
     packs = {tier.step == BYTES: index.packs(tier.step, points, work)}
     if len(queries) < BATCH * work.threads:
-        is_shared = index.frame.width > 8 and index.n_rows * index.frame.width >= _SHARED_CELLS
+        # Only the thread with the query's own leaf could prune, so a tree that does is left to one.
+        share = index.habits.scanned_share
+        is_shared = share > 0.7 and index.n_rows * index.frame.width >= _SHARED_CELLS
         parts = work if is_shared else Work(watch=work.watch)
         _Search(index, points, packs, queries, None, k, parts, visit).run(
             tier, np.arange(len(queries))

@@ -32,6 +32,9 @@ def judge_tier(
 
     It summed `n_pairs` pairs, passed `n_extra` rows beyond k, and left `n_failed` queries unproven.
     """
+    index.habits.scanned_share += (
+        n_pairs / (n_queries * index.n_rows) - index.habits.scanned_share
+    ) / 4
     if tier is index.tiers[-1]:
         return
     is_batch, width = n_queries >= BATCH, index.frame.width

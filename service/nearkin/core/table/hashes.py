@@ -30,7 +30,9 @@ def hash_numbers(numbers: Floats) -> Hashes:
 def hash_cells(cells: pa.Array) -> Hashes:
     """Return a hash of each cell, comparable within this process only."""
     if pa.types.is_floating(cells.type):
-        return hash_numbers(np.array(cells.to_numpy(zero_copy_only=False), np.float64).reshape(-1, 1))
+        return hash_numbers(
+            np.array(cells.to_numpy(zero_copy_only=False), np.float64).reshape(-1, 1)
+        )
     coded = pc.dictionary_encode(cells, null_encoding="encode")
     distinct = np.array([hash(repr(value)) for value in coded.dictionary.to_pylist()], np.int64)
     return np.asarray(distinct.view(np.uint64)[coded.indices.to_numpy()])

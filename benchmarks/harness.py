@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 ROUNDS = 3
 # OpenMP threads spin for a while after a peer returns, and would slow whoever is next.
 _COOL_DOWN = 0.15
@@ -38,6 +40,12 @@ def timed(function: Callable[[], Any]) -> tuple[float, Any]:
     return time.perf_counter() - start, result
 
 
+def timed_as_served(function: Callable[[], Any]) -> tuple[float, Any]:
+    """The server holds BLAS to one thread, and the peers must not be held."""
+    with threadpool_limits(1, "blas"):
+        return timed(function)
+
+
 def show(seconds: float) -> str:
     return f"{seconds:.3g} s" if seconds >= 1 else f"{seconds * 1000:.3g} ms"
 
@@ -56,11 +64,11 @@ def race(
 
     Times are shown divided by `per`.
     """
-    ours()
+    timed_as_served(ours)
     own: list[float] = []
     times: dict[str, list[float]] = {name: [] for name in peers}
     for _ in range(rounds):
-        seconds, answer = timed(ours)
+        seconds, answer = timed_as_served(ours)
         own.append(seconds)
         for name, peer in peers.items():
             seconds, theirs = timed(peer)

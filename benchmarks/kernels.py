@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.data import draw
 from benchmarks.engine import context_with, searcher
-from benchmarks.harness import Row, timed
+from benchmarks.harness import Row, timed, timed_as_served
 from nearkin.core.neighbors import steps
 from nearkin.core.neighbors.target import BYTE_PRODUCT
 
@@ -31,7 +31,8 @@ def peak() -> Iterator[Row]:
         kind = "four levels" if step == steps.DIFFER else "one normal"
         rows, queries = draw(kind, 100_000, 128, 96 if step == steps.POWER else 960)
         run = searcher(context_with(train=rows), 10, step, metric={"type": "minkowski", "p": p})
-        rate = rows.size * len(queries) / min(timed(partial(run, queries))[0] for _ in range(4))
+        seconds = min(timed_as_served(partial(run, queries))[0] for _ in range(4))
+        rate = rows.size * len(queries) / seconds
         shown = [f"{pairs / 1e9:.3g} G pairs/s" for pairs in (rate, best / instructions)]
         against = f"the matrix product ÷ {instructions:g}"
         yield Row(

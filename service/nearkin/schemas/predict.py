@@ -10,6 +10,9 @@ from nearkin.schemas.model import DecisionFields, ModelFields, Spec
 # Checked against the dataset's columns, which gives better messages than a schema can.
 Row = Annotated[Any, WithJsonSchema({"type": ["object", "array"], "items": {}})]
 
+Extra = Literal["probabilities", "neighbors"]
+_USUAL: list[Extra] = ["probabilities"]
+
 
 class RowsField(Request):
     rows: list[Row] = Field(
@@ -19,9 +22,11 @@ class RowsField(Request):
 
 
 class PredictOptions(DecisionFields):
-    include: Annotated[list[Literal["probabilities", "neighbors"]], Field(fail_fast=True)] = Field(
-        ["probabilities"],
+    # A plain default would be deep-copied for every request, at a twentieth of a small one's time.
+    include: Annotated[list[Extra], Field(fail_fast=True)] = Field(
+        default_factory=_USUAL.copy,
         description="What to return besides the predictions.",
+        json_schema_extra={"default": ["probabilities"]},
     )
     coverage: float | None = Field(
         None,

@@ -45,14 +45,13 @@ def exercise():
 
     def signatures():
         modules = [m for name, m in sys.modules.items() if name.startswith("nearkin.")]
-        found = {
+        return {
             (f.py_func.__name__, str(s))
             for m in modules
             for f in vars(m).values()
             if isinstance(f, Dispatcher) and not f.targetoptions.get("no_cpython_wrapper")
             for s in f.signatures
         }
-        return found
 
     with CheckedClient(create_app(store="memory", samples=True)) as client:
         before = signatures()

@@ -103,7 +103,7 @@ def test_five_steps_lead_from_a_file_to_a_working_call(visit, api, key):
     drop(page, "my patients.csv", patients())
     page.select_option("#target", label="state")
     page.click("#send")
-    expect(page.locator("#data-warnings")).to_contain_text("'same' take one value only")
+    expect(page.locator("#data-warnings")).to_contain_text("one value only in 'same'")
     expect(page.get_by_label("Type of ward").locator(":checked")).to_have_text("number (inferred)")
     for column, kind in ("ward", "category"), ("number", "id"), ("same", "ignore"):
         settle(page)

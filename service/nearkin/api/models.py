@@ -11,7 +11,7 @@ from nearkin.api.computing import compute, is_short
 from nearkin.api.datasets import FLOWER, IfMatch, name_in_path, versioned
 from nearkin.api.files import file_content, receive_file
 from nearkin.api.jobs import AS_JOB
-from nearkin.api.replies import Answer, json_response
+from nearkin.api.replies import Answer, json_response, warnings_header
 from nearkin.api.runner import runner_of
 from nearkin.errors import NotAcceptableError, quote
 from nearkin.formats import MEDIA_TYPES, write_file
@@ -136,7 +136,7 @@ def _render(reply: Reply, ids: pa.Array | None, media_type: str | None) -> Answe
         return reply if ids is None else reply | {"ids": ids.to_pylist()}
     headers = {
         "Nearkin-Dataset-Version": str(reply["spec"]["dataset_version"]),
-        "Nearkin-Warnings": ", ".join(dict.fromkeys(notice.code for notice in reply["warnings"])),
+        **warnings_header(reply["warnings"]),
     }
     content = b"".join(write_file([as_table(reply, ids)], _FILES[media_type]))
     return Response(content, 200, headers, media_type)

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from nearkin.api.bodies import parse_json, read_json_body
 from nearkin.api.computing import add_json_route, compute
 from nearkin.api.jobs import AS_JOB
-from nearkin.api.replies import to_json
+from nearkin.api.replies import to_json, warnings_header
 from nearkin.api.runner import runner_of
 from nearkin.charts import render
 from nearkin.errors import NotFoundError, listing, quote
@@ -88,9 +88,8 @@ def _read_format(request: Request) -> PlotFormat:
 def _respond(plot: Plot, format: PlotFormat) -> Response:
     media_type, convert = _FORMATS[format]
     facts = {"usermeta": plot.facts | {"warnings": plot.notices}} if format == "vega-lite" else {}
-    codes = ", ".join(dict.fromkeys(notice.code for notice in plot.notices))
     content = convert(to_json(plot.chart | facts))
-    return Response(content, 200, {"Nearkin-Warnings": codes}, media_type)
+    return Response(content, 200, warnings_header(plot.notices), media_type)
 
 
 _SCREENING: dict[str, Any] = {"dataset": "breast_cancer", "k": 15, "positive_label": "malignant"}

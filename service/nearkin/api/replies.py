@@ -1,6 +1,6 @@
 """Replies as JSON."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import orjson
@@ -39,3 +39,8 @@ def json_response(
 
 def as_response(answer: Answer) -> Response:
     return answer if isinstance(answer, Response) else json_response(answer)
+
+
+def warnings_header(notices: Iterable[Notice]) -> dict[str, str]:
+    """Return the header that gives the warnings' codes, for a reply that is a file."""
+    return {"Nearkin-Warnings": ", ".join(dict.fromkeys(notice.code for notice in notices))}

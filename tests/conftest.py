@@ -8,6 +8,7 @@ import pytest
 
 from nearkin import create_app
 from tests.checked_client import CheckedClient
+from tests.postgres import PG_CTL, Postgres
 from tests.servers import Server
 
 REFERENCE_DATA = os.environ.get("NEARKIN_REFERENCE_DATA")
@@ -75,6 +76,23 @@ def pytest_runtest_makereport(item):
     return report
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    pytest.importorskip("psycopg")
+    if not PG_CTL:
+        pytest.skip("PostgreSQL is not installed")
+    with Postgres() as running:
+        yield running
+
+
 @pytest.fixture
-def store_url(tmp_path):
+def sqlite_url(tmp_path):
     return f"sqlite:///{tmp_path}/new folder/store.db"
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def store_url(request, sqlite_url):
+    """An empty store in each database."""
+    if request.param == "sqlite":
+        return sqlite_url
+    return request.getfixturevalue("postgres").new_database()

@@ -45,7 +45,16 @@ class Settings(BaseSettings):
     samples: bool = Field(False, description="Serve the sample datasets too.")
     store: str = Field(
         default_factory=_default_store,
-        description="A SQLAlchemy URL of a SQLite file, or `memory` to keep nothing.",
+        description="The URL of a SQLite file or a PostgreSQL database, or `memory`.",
+        repr=False,
+    )
+    workers: int = Field(1, ge=1, description="The processes of `nearkin serve`.")
+    cluster: str | None = Field(None, description="The address of a Dask scheduler, for shards.")
+    shard_rows: int = Field(
+        1_000_000, ge=1, description="The most rows in a shard, or in a dataset that has none."
+    )
+    cluster_wait_seconds: float = Field(
+        10, gt=0, description="How long a request waits for a cluster without workers."
     )
     refresh_seconds: float = Field(
         0.5, gt=0, description="How often to look for other servers' writes to the store."
@@ -89,6 +98,13 @@ class Settings(BaseSettings):
     )
     cors_origins: Names = Field((), description="Other sites whose pages may call the API.")
     access_log: bool = Field(True, description="Log a line for each request.")
+
+    @field_validator("workers", "cluster")
+    @classmethod
+    def _has_a_shared_store(cls, value: object, info: ValidationInfo) -> object:
+        if value not in (1, None, "") and info.data.get("store") == "memory":
+            raise ValueError("other processes cannot read the store `memory`; give `store` a URL")
+        return value
 
     @field_validator("api_key", "read_key")
     @classmethod

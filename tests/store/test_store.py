@@ -11,7 +11,7 @@ import pytest
 from nearkin import create_app
 from nearkin.errors import StoreUnavailableError
 from nearkin.store import chunks
-from nearkin.store.database import FORMAT
+from nearkin.store.tables import FORMAT
 
 
 def everything(client):

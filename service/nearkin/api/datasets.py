@@ -33,6 +33,10 @@ Scratch = Annotated[str, name_in_path("fruit")]
 IfMatch = Annotated[
     str | None, Header(description="Write only if this is the current version, its `ETag`.")
 ]
+MinVersion = Annotated[
+    int | None,
+    Query(ge=0, description=schemas.VersionQuery.model_fields["min_version"].description),
+]
 
 _FRUIT = "grams,colour,kind\n150,red,apple\n170,green,apple\n120,yellow,banana\n115,green,banana\n"
 FLOWER = {"sepal_length": 5, "sepal_width": 3.3, "petal_length": 1.5, "petal_width": 0.3}
@@ -106,10 +110,12 @@ async def upload_dataset(
 
 
 @router.get("/datasets/{name}", response_model=schemas.Description)
-async def describe_dataset(request: Request, name: Sample) -> Response:
+async def describe_dataset(
+    request: Request, name: Sample, min_version: MinVersion = None
+) -> Response:
     """Describe a dataset: its columns, classes and warnings."""
     return await runner_of(request).read(
-        lambda context: versioned(describe.describe(context, context.dataset(name)))
+        lambda context: versioned(describe.describe(context, context.dataset(name, min_version)))
     )
 
 
@@ -124,7 +130,7 @@ async def read_rows(
     """Return a page of rows, or the table as a file."""
 
     def read(context: Context) -> Response:
-        dataset = context.dataset(name)
+        dataset = context.dataset(name, query.min_version)
         headers = {"ETag": f'"{dataset.version}"'}
         if query.format == "json":
             return json_response(rows.page_rows(context, dataset.table, query), 200, headers)

@@ -1,5 +1,6 @@
 """The Prometheus metrics of one app."""
 
+import time
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sized
@@ -48,9 +49,11 @@ class Meters(Collector):
         for lane, count in {**self._admitted, "job": len(self._jobs)}.items():
             lanes.add_metric([lane], count)
         yield from (requests, times, lanes)
+        lag = time.monotonic() - self._catalog.checked_at
         for name, meaning, value in (
             ("datasets", "Datasets held.", len(self._catalog.state.datasets)),
             ("store_version", "The latest write that this server has.", self._catalog.state.clock),
+            ("store_lag_seconds", "How far this server may be behind the store.", lag),
             ("dataset_bytes", "Memory in datasets.", self._cache.dataset_bytes),
             ("cache_bytes", "Memory in caches.", self._cache.cached_bytes),
             ("budget_bytes", "The memory budget.", self._cache.budget),

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from nearkin.api.bodies import is_json, parse_json, read_json_body
 from nearkin.api.computing import compute, is_short
-from nearkin.api.datasets import FLOWER, IfMatch, name_in_path, versioned
+from nearkin.api.datasets import FLOWER, IfMatch, MinVersion, name_in_path, versioned
 from nearkin.api.files import file_content, receive_file
 from nearkin.api.jobs import AS_JOB
 from nearkin.api.replies import Answer, json_response, warnings_header
@@ -68,12 +68,14 @@ async def store_model(request: Request, name: ModelName, if_match: IfMatch = Non
 
 
 @router.get("/models/{name}", response_model=schemas.ModelDescription)
-async def describe_model(request: Request, name: ModelName) -> Response:
+async def describe_model(
+    request: Request, name: ModelName, min_version: MinVersion = None
+) -> Response:
     """Return a model's fields, and how they resolve on its dataset now."""
 
     def describe(context: Context) -> Response:
-        stored = stored_models.find_model(context, name)
-        return versioned(stored_models.describe_model(context, stored))
+        stored = stored_models.find_model(context, name, min_version)
+        return versioned(stored_models.describe_model(context, stored, min_version))
 
     return await runner_of(request).read(describe)
 
@@ -89,7 +91,8 @@ async def predict_with_model(
 ) -> Response:
     """Predict JSON rows or a file. `Accept` picks JSON, CSV, Parquet or Arrow for the reply."""
     media_type = _choose_reply(request)
-    options = {"model": name} | query.model_dump(include={"include", "coverage"}, exclude_none=True)
+    fields = {"include", "coverage", "min_version"}
+    options = {"model": name} | query.model_dump(include=fields, exclude_none=True)
     if is_json(request) and query.format is None:
         body = await read_json_body(request, runner_of(request).settings)
 

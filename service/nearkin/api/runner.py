@@ -37,7 +37,7 @@ class Runner:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.cache = Cache(settings.memory_budget)
-        self._database = Database(settings.store)
+        self._database = Database.open(settings.store)
         self.catalog = Catalog(None if settings.store == "memory" else self._database, self.cache)
         self.jobs = JobRunner(
             JobBoard(self._database, settings.max_jobs, settings.job_keep_seconds)

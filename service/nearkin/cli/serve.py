@@ -1,10 +1,19 @@
 """`nearkin serve`."""
 
 import logging
+import os
 import sys
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI
+
+    from nearkin.settings import Settings
+
+# Parsing a large body holds the interpreter, and must not look like a process that hangs.
+_HANG_SECONDS = 300
 
 
 def serve(
@@ -15,21 +24,27 @@ def serve(
         str | None,
         typer.Option(help="A SQLAlchemy URL, or `memory`. [default: a file in your data folder]"),
     ] = None,
+    workers: Annotated[
+        int | None, typer.Option(help="Processes that share the port and the store. [default: 1]")
+    ] = None,
+    cluster: Annotated[
+        str | None, typer.Option(help="A Dask scheduler that holds large datasets, as tcp://…")
+    ] = None,
 ) -> None:
     """Run the server. Every setting is also a variable NEARKIN_<NAME>."""
     import uvicorn
     from pydantic import ValidationError
 
     from nearkin.api.access import is_loopback
-    from nearkin.api.logs import log_as_json
-    from nearkin.app import create_app
     from nearkin.errors import ServiceError
     from nearkin.settings import Settings
 
     flags: dict[str, Any] = {"host": host, "port": port, "samples": samples or None, "store": store}
+    flags |= {"workers": workers, "cluster": cluster}
+    flags = {name: value for name, value in flags.items() if value is not None}
     try:
-        settings = Settings(**{name: value for name, value in flags.items() if value is not None})
-        app = create_app(settings)
+        settings = Settings(**flags)
+        app = _app(settings)
     except ValidationError as error:
         for fault in error.errors():
             typer.echo(f"The setting `{fault['loc'][0]}` is wrong: {fault['msg']}.", err=True)
@@ -37,17 +52,21 @@ def serve(
     except ServiceError as error:
         typer.echo(str(error), err=True)
         raise typer.Exit(1) from None
-    log_as_json()
     if not settings.api_key and not is_loopback(settings.host):
         logging.getLogger("nearkin").warning(
             "NO KEY IS SET: anyone who can reach %s can read, change and delete every dataset. "
             "Set NEARKIN_API_KEY.",
             settings.host,
         )
-    # A thread that has finished a kernel waits this long for the interpreter, 5 ms by default.
-    sys.setswitchinterval(0.001)
+    if forks := settings.workers > 1:
+        app.state.runner.close()  # It has shown that the settings and the store are usable.
+        flags["memory_budget"] = max(settings.memory_budget // settings.workers, 1)
+        os.environ.update({f"NEARKIN_{name.upper()}": str(value) for name, value in flags.items()})
     uvicorn.run(
-        app,
+        f"{__name__}:_app" if forks else app,
+        factory=forks,
+        workers=settings.workers,
+        timeout_worker_healthcheck=_HANG_SECONDS,
         host=settings.host,
         port=settings.port,
         log_config=None,
@@ -56,3 +75,15 @@ def serve(
         proxy_headers=False,
         ws="none",
     )
+
+
+def _app(settings: "Settings | None" = None) -> "FastAPI":
+    """Set this process up for serving, and return its app."""
+    from nearkin.api.logs import log_as_json
+    from nearkin.app import create_app
+
+    app = create_app(settings)
+    log_as_json()
+    # A thread that has finished a kernel waits this long for the interpreter, 5 ms by default.
+    sys.setswitchinterval(0.001)
+    return app

@@ -27,7 +27,8 @@ _OBJECT_BYTES = 80
 
 
 def _find_version(context: Context, name: str, version: str) -> StoredModel:
-    stored = find_model(context, name)
+    is_number = version.isdecimal() and len(version) < 20
+    stored = find_model(context, name, int(version) if is_number else None)
     if version not in (LATEST, str(stored.version)):
         raise NotFoundError(
             f"The model {name!r} has no version {quote(version)}; only its latest is kept, so use "

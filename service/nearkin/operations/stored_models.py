@@ -27,11 +27,13 @@ class _Parsed:
     nbytes: int
 
 
-def find_model(context: Context, name: str) -> StoredModel:
-    if name not in context.catalog.state.models:
+def find_model(context: Context, name: str, min_version: int | None = None) -> StoredModel:
+    """Return a model as it stands in a state no older than the write `min_version`, if any is."""
+    state = context.catalog.state
+    if name not in state.models or state.clock < (min_version or 0):
         context.leave_event_loop()
-        context.catalog.refresh()
-    return find(context.catalog.state.models, name, "model")
+        state = context.catalog.refresh()
+    return find(state.models, name, "model")
 
 
 def fields_of(context: Context, stored: StoredModel) -> ModelRequest:
@@ -52,10 +54,15 @@ def with_model(context: Context, request: R) -> R:
         return request.model_copy(update=sides)
     if not isinstance(request, ModelFields) or request.model is None:
         return request
-    stored, own = fields_of(context, find_model(context, request.model)), request.model_fields_set
+    found = find_model(context, request.model, request.min_version)
+    stored, own = fields_of(context, found), request.model_fields_set
     # A request's own way to decide replaces the model's, whichever that is.
     names = stored.model_fields_set - own - (_DECIDERS if own & _DECIDERS else set())
     defaults = {name: getattr(stored, name) for name in names if name in vars(request)}
+    if request.min_version and request.min_version <= found.version:
+        defaults["min_version"] = (
+            None  # The version was the model's, which its dataset may precede.
+        )
     return request.model_copy(update=defaults)
 
 
@@ -86,10 +93,11 @@ def list_models(context: Context) -> Reply:
     return {"models": [_entry(models[name]) for name in sorted(models)], "warnings": []}
 
 
-def describe_model(context: Context, stored: StoredModel) -> Reply:
+def describe_model(context: Context, stored: StoredModel, min_version: int | None = None) -> Reply:
     fields = fields_of(context, stored)
+    wanted = min_version if (min_version or 0) > stored.version else None
     try:
-        model = _bind(fields, context.dataset(str(fields.dataset)))
+        model = _bind(fields, context.dataset(str(fields.dataset), wanted))
     except (InvalidInputError, NotFoundError) as error:
         broken = Notice("broken_model", f"This model cannot predict now: {error}")
         return _entry(stored) | {"task": None, "classes": None, "spec": None, "warnings": [broken]}

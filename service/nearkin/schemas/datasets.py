@@ -15,6 +15,12 @@ class Query(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
 
 
+class VersionQuery(Query):
+    min_version: int | None = Field(
+        None, ge=0, description="Answer from at least this version, which a write has returned."
+    )
+
+
 class RoleOptions(BaseModel):
     target: str | None = Field(None, description="The column to predict.")
     task: Task | None = Field(
@@ -59,7 +65,7 @@ class DeleteRowsQuery(ForceQuery):
     id: list[str] = Field([], description="Values of the id column.")
 
 
-class RowsQuery(Query):
+class RowsQuery(VersionQuery):
     offset: int = Field(0, ge=0, description="How many rows to pass over.")
     limit: int | None = Field(
         None, ge=0, description="The most rows to return: 100 as JSON, and all in a file."

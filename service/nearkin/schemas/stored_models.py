@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from nearkin.schemas.base import Response, Warnings
-from nearkin.schemas.datasets import FileQuery
+from nearkin.schemas.datasets import FileQuery, VersionQuery
 from nearkin.schemas.model import DecisionFields, ModelFields, Spec
 
 
@@ -13,7 +13,7 @@ class ModelRequest(DecisionFields, ModelFields):
     """Model and decision fields, such as the `best` of /tune."""
 
 
-class ScoreQuery(FileQuery):
+class ScoreQuery(FileQuery, VersionQuery):
     include: list[Literal["probabilities", "neighbors"]] | None = Field(
         None, description="What to return besides the predictions: probabilities by default."
     )

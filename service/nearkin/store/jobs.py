@@ -9,7 +9,9 @@ import psutil
 import sqlalchemy as sa
 
 from nearkin.errors import OverloadedError
-from nearkin.store.database import Database, jobs
+from nearkin.store.database import Database
+from nearkin.store.engines import Lock
+from nearkin.store.tables import jobs
 
 UNFINISHED = ("queued", "running")
 # A job on another machine is lost once its server has been silent for this long.
@@ -49,7 +51,7 @@ class JobBoard:
 
     def add(self, job_id: str) -> None:
         """Add a queued job, and drop the expired ones and the oldest finished beyond the limit."""
-        with self._database.transaction(write=True) as connection:
+        with self._database.transaction(Lock.JOBS) as connection:
             query = sa.select(jobs.c.id, jobs.c.state, jobs.c.owner, jobs.c.seen)
             rows = connection.execute(query.order_by(jobs.c.seen)).all()
             ended = [r for r in rows if r.state not in UNFINISHED or _is_lost(r.owner, r.seen)]
@@ -67,7 +69,7 @@ class JobBoard:
         return time.time() - seen > self._keep_seconds
 
     def get(self, job_id: str) -> JobRecord | None:
-        with self._database.transaction(write=False) as connection:
+        with self._database.transaction() as connection:
             row = connection.execute(jobs.select().where(jobs.c.id == job_id)).one_or_none()
         if row is None:
             return None
@@ -78,7 +80,7 @@ class JobBoard:
 
     def report(self, own: Mapping[str, tuple[str, float]]) -> list[str]:
         """Note the state and progress of this server's jobs, and return those since cancelled."""
-        with self._database.transaction(write=True) as connection:
+        with self._database.transaction(Lock.JOBS) as connection:
             return [
                 job_id
                 for job_id, (state, progress) in own.items()
@@ -88,7 +90,7 @@ class JobBoard:
     def finish(self, job_id: str, state: str, outcome: bytes | None = None) -> None:
         """End a job, unless it has ended already."""
         progress = {"progress": 1.0} if state == "done" else {}
-        with self._database.transaction(write=True) as connection:
+        with self._database.transaction(Lock.JOBS) as connection:
             self._update(connection, job_id, state=state, outcome=outcome, **progress)
 
     @staticmethod

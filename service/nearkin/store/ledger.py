@@ -10,8 +10,8 @@ import sqlalchemy as sa
 from nearkin.core.arrays import Ints
 from nearkin.errors import StoreUnavailableError
 from nearkin.store.chunks import read_dataset, write_chunks, write_header
-from nearkin.store.database import chunks, datasets, meta, models
 from nearkin.store.records import Dataset, State, StoredModel
+from nearkin.store.tables import chunks, datasets, meta, models
 
 
 def read_state(connection: sa.Connection, known: State) -> State:

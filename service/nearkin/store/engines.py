@@ -1,0 +1,119 @@
+"""What differs between SQLite and PostgreSQL: connecting, locking and a full disk."""
+
+import sqlite3
+from enum import IntEnum
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from nearkin.errors import StoreUnavailableError
+
+# How long a write waits for another server's write.
+BUSY_SECONDS = 60
+
+# A database that has vanished from the network is given up within about 20 s. A URL may override.
+_LIBPQ_OPTIONS = {
+    "application_name": "nearkin",
+    "connect_timeout": "5",
+    "keepalives_idle": "5",
+    "keepalives_interval": "5",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "20000",
+}
+# So that a server which vanishes or freezes in the middle of a write gives its lock up.
+_WRITE_SETTINGS = {
+    "lock_timeout": f"{BUSY_SECONDS}s",
+    "idle_in_transaction_session_timeout": "10min",
+    "tcp_keepalives_idle": "5",
+    "tcp_keepalives_interval": "5",
+    "tcp_keepalives_count": "3",
+}
+_SET_FOR_WRITE = "".join(f"SET LOCAL {key} = '{value}'; " for key, value in _WRITE_SETTINGS.items())
+_DISK_FULL = "53100"
+
+
+class Lock(IntEnum):
+    """PostgreSQL's advisory locks, which every release must share. SQLite has one for all."""
+
+    CATALOG = 0x6E6561726B696E00
+    JOBS = 0x6E6561726B696E01
+
+
+def make_engine(url: str | sa.URL) -> sa.Engine:
+    if url == "memory":
+        options = {"isolation_level": None, "check_same_thread": False}
+        return sa.create_engine("sqlite://", connect_args=options, poolclass=sa.StaticPool)
+    try:
+        parsed = sa.make_url(url)
+    except (sa.exc.ArgumentError, ValueError):
+        parsed = None
+    if parsed and parsed.drivername in ("postgresql", "postgres", "postgresql+psycopg"):
+        return _postgresql(parsed)
+    if parsed and parsed.drivername == "sqlite" and parsed.database not in (None, "", ":memory:"):
+        return _sqlite(parsed)
+    raise StoreUnavailableError(
+        "The store is neither `memory` nor a URL such as sqlite:///data/nearkin.db or "
+        "postgresql://user@host/database."
+    )
+
+
+def _sqlite(url: sa.URL) -> sa.Engine:
+    path = Path(str(url.database)).absolute()  # A cluster's workers have other working folders.
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise StoreUnavailableError(
+            f"The store's folder cannot be made ({error}); set `--store` to a writable place."
+        ) from error
+    engine = sa.create_engine(
+        url.set(database=str(path)),
+        connect_args={"timeout": BUSY_SECONDS, "isolation_level": None},
+        hide_parameters=True,
+        max_overflow=-1,
+    )
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: Any, _: object) -> None:
+        # The rollback journal stays: SQLite before 3.51.3 can corrupt a WAL shared by connections.
+        # EXTRA also syncs the journal's removal, which is the commit.
+        connection.execute("PRAGMA synchronous = EXTRA")
+
+    return engine
+
+
+def _postgresql(url: sa.URL) -> sa.Engine:
+    url = url.set(drivername="postgresql+psycopg", query={**_LIBPQ_OPTIONS, **url.query})
+    try:
+        return sa.create_engine(url, hide_parameters=True, max_overflow=-1, pool_pre_ping=True)
+    except ImportError:
+        raise StoreUnavailableError(
+            "A PostgreSQL store needs the driver psycopg; install nearkin's extra `postgresql`."
+        ) from None
+
+
+def begin(connection: sa.Connection, lock: Lock | None) -> None:
+    if connection.dialect.name == "sqlite":
+        statement = "BEGIN IMMEDIATE" if lock else "BEGIN"
+    elif lock:
+        # A snapshot would date from before the wait for the lock, and miss the write waited for.
+        statement = (
+            f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; {_SET_FOR_WRITE}"
+            f"SELECT pg_advisory_xact_lock({lock.value})"
+        )
+    else:
+        statement = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
+    connection.exec_driver_sql(statement)
+
+
+def keep_uncompressed(connection: sa.Connection, column: sa.Column[bytes]) -> None:
+    """PostgreSQL would spend most of a large write on compressing numbers."""
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql(
+            f"ALTER TABLE {column.table.name} ALTER COLUMN {column.name} SET STORAGE EXTERNAL"
+        )
+
+
+def is_full(error: BaseException | None) -> bool:
+    code = getattr(error, "sqlite_errorcode", None) or getattr(error, "sqlstate", None)
+    return code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, _DISK_FULL)

@@ -64,6 +64,14 @@ class StoreUnavailableError(ServiceError):
     code = "store_unavailable"
 
 
+class ShardUnavailableError(ServiceError):
+    code = "shard_unavailable"
+
+
+class StaleShardError(ShardUnavailableError):
+    """A later write has changed the shard's rows in the store."""
+
+
 class NotReadyError(ServiceError):
     code = "not_ready"
 

@@ -47,7 +47,7 @@ def holds_of(request: Request) -> ExitStack:
     return holds
 
 
-def _hold(request: Request, n_bytes: int, purpose: str) -> None:
+def hold(request: Request, n_bytes: int, purpose: str) -> None:
     holds_of(request).enter_context(runner_of(request).cache.reserve(n_bytes, purpose))
 
 
@@ -57,7 +57,7 @@ async def read_body(request: Request, limit: int, remedy: str) -> bytearray:
     expected, goes_on = int(declared) if declared.isdecimal() else 0, True
     while (size := max(expected, len(body))) <= limit:
         if size > held:
-            _hold(request, size + _UNCOUNTED - held, "The body")
+            hold(request, size + _UNCOUNTED - held, "The body")
             held = size + _UNCOUNTED
         if not goes_on:
             return body
@@ -66,14 +66,18 @@ async def read_body(request: Request, limit: int, remedy: str) -> bytearray:
             raise CancelledError("The client went away.")
         body += message.get("body", b"")
         goes_on = message.get("more_body", False)
-    raise TooLargeError(f"The body is longer than the limit of {limit:,} bytes; {remedy}.")
+    raise too_long(limit, remedy)
+
+
+def too_long(limit: int, remedy: str) -> TooLargeError:
+    return TooLargeError(f"The body is longer than the limit of {limit:,} bytes; {remedy}.")
 
 
 def hold_for_parsing(request: Request, body: bytearray) -> None:
     """Reserve what JSON takes as Python objects, which can be fifty times its own size."""
     if len(body) > _UNCOUNTED:
         size = len(body) + sum(cost * body.count(sign) for sign, cost in _OBJECT_BYTES.items())
-        _hold(request, size, "Parsing the JSON body")
+        hold(request, size, "Parsing the JSON body")
 
 
 async def read_json_body(request: Request, settings: Settings) -> bytearray:

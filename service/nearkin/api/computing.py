@@ -1,7 +1,6 @@
 """Routes that take JSON, compute and answer JSON."""
 
 from collections.abc import Callable, Coroutine, Mapping
-from contextlib import suppress
 from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, Body, Request, Response
@@ -13,7 +12,7 @@ from nearkin.api.bodies import header, parse_json, read_json_body
 from nearkin.api.jobs import AS_JOB, start_job
 from nearkin.api.replies import Answer, as_response
 from nearkin.api.runner import runner_of
-from nearkin.operations.context import Context, HandOff
+from nearkin.operations.context import Context, HandOff, Lane
 from nearkin.operations.stored_models import with_model
 from nearkin.schemas.base import Reply
 
@@ -58,13 +57,13 @@ async def compute(
     runner = runner_of(request)
     if "respond-async" in header(request, b"prefer"):
         return await start_job(request, task)
-    if is_short:
-        if not runner.unready:
-            with suppress(HandOff):
-                return as_response(task(runner.loop_context))
-        with suppress(HandOff):
-            return await runner.run("quick", lambda context: as_response(task(context)), request)
-    return await runner.run("long", lambda context: as_response(task(context)), request)
+    lane: Lane = "quick" if is_short else "long"
+    if is_short and not runner.unready:
+        try:
+            return as_response(task(runner.loop_context))
+        except HandOff as hand_off:
+            lane = hand_off.lane
+    return await runner.run_short(lane, lambda context: as_response(task(context)), request)
 
 
 def add_computing_route(

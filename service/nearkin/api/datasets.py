@@ -7,7 +7,7 @@ from fastapi.responses import StreamingResponse
 
 from nearkin.api.bodies import is_json, parse_json, read_json_body
 from nearkin.api.computing import add_json_route
-from nearkin.api.files import file_content, receive_file
+from nearkin.api.files import file_content, receive_rows
 from nearkin.api.replies import json_response
 from nearkin.api.runner import runner_of
 from nearkin.formats import MEDIA_TYPES
@@ -102,7 +102,7 @@ async def upload_dataset(
 ) -> Response:
     """Create or replace a dataset from a CSV, Parquet, Arrow, JSON Lines, JSON or xlsx file."""
     terms = Terms(if_match, query.force)
-    upload = await receive_file(request, query)
+    upload = await receive_rows(request, query)
     reply, is_new = await runner_of(request).write(
         lambda context: writes.put_dataset(context, name, upload(), query, terms)
     )
@@ -135,7 +135,7 @@ async def read_rows(
         if query.format == "json":
             return json_response(rows.page_rows(context, dataset.table, query), 200, headers)
         headers["Content-Disposition"] = f'attachment; filename="{name}.{query.format}"'
-        pieces = rows.export_rows(dataset.table, query, query.format)
+        pieces = rows.export_rows(context, dataset.table, query, query.format)
         return StreamingResponse(pieces, 200, headers, MEDIA_TYPES[query.format])
 
     return await runner_of(request).read(read)
@@ -173,7 +173,7 @@ async def append_rows(
             return writes.append_rows(context, name, given, terms)
 
         return versioned(await runner.write(append))
-    upload = await receive_file(request, query)
+    upload = await receive_rows(request, query)
     reply = await runner.write(lambda context: writes.append_rows(context, name, upload(), terms))
     return versioned(reply)
 

@@ -1,19 +1,24 @@
 """A file in a request, as the raw body or as the multipart field `file`."""
 
 import io
+import mmap
 from collections.abc import Callable
-from typing import Any
+from typing import IO, Any
 
 from fastapi import Request
 from python_multipart import create_form_parser
 from python_multipart.exceptions import FormParserError
+from starlette.requests import ClientDisconnect
 
-from nearkin.api.bodies import media_type_of, read_body
+from nearkin.api.bodies import header, hold, holds_of, media_type_of, read_body, too_long
 from nearkin.api.runner import runner_of
-from nearkin.errors import InvalidInputError, quote
+from nearkin.errors import CancelledError, InvalidInputError, quote
+from nearkin.formats.spool import new_spool, spooling
 from nearkin.operations.uploads import Upload
 from nearkin.schemas.datasets import FileQuery
 
+_REMEDY = "append it in parts, or raise NEARKIN_MAX_UPLOAD_BYTES"
+_STEP = 2**20
 _BINARY = {"type": "string", "format": "binary"}
 
 
@@ -29,33 +34,91 @@ def file_content(example: str) -> dict[str, Any]:
 
 async def receive_file(request: Request, options: FileQuery) -> Callable[[], Upload]:
     """Take in the body, and return a function that unwraps the file, to be called on a thread."""
-    remedy = "append it in parts, or raise NEARKIN_MAX_UPLOAD_BYTES"
-    body = await read_body(request, runner_of(request).settings.max_upload_bytes, remedy)
-    if media_type_of(request) == "multipart/form-data":
-        return lambda: _unwrap(request.headers["content-type"], body, options)
-    return lambda: Upload(body, media_type_of(request), None, options)
+    body = await read_body(request, runner_of(request).settings.max_upload_bytes, _REMEDY)
+    upload = Upload(body, media_type_of(request), None, options)
+    return lambda: _unwrap(request, upload)
 
 
-def _unwrap(content_type: str, body: bytearray, options: FileQuery) -> Upload:
-    parts: list[Any] = []
+async def receive_rows(request: Request, options: FileQuery) -> Callable[[], Upload]:
+    """Like `receive_file`. With a cluster, a dataset's file may be larger than the memory."""
+    runner = runner_of(request)
+    declared, limit = header(request, b"content-length"), runner.settings.max_upload_bytes
+    if runner.catalog.sharding is None:
+        return await receive_file(request, options)
+    if declared.isdecimal() and int(declared) > limit:
+        raise too_long(limit, _REMEDY)
+    spool, size = holds_of(request).enter_context(new_spool()), 0
     try:
-        headers = {"Content-Type": content_type.encode("latin-1")}
-        config: Any = {"MAX_MEMORY_FILE_SIZE": len(body)}
+        async for part in request.stream():
+            if (size := size + len(part)) > limit:
+                raise too_long(limit, _REMEDY)
+            with spooling():
+                spool.write(part)
+    except ClientDisconnect:
+        raise CancelledError("The client went away.") from None
+    return lambda: _unwrap(request, _on_disk(spool, media_type_of(request), None, options))
+
+
+def _on_disk(
+    file: IO[bytes], media_type: str | None, name: str | None, options: FileQuery
+) -> Upload:
+    with spooling():
+        file.flush()
+    if not file.seek(0, io.SEEK_END):
+        return Upload(bytearray(), media_type, name, options)
+    content = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    return Upload(content, media_type, name, options, file)
+
+
+def _unwrap(request: Request, body: Upload) -> Upload:
+    if body.media_type != "multipart/form-data":
+        return body
+    part = _only_part(request, body)
+    if not hasattr(part, "file_object"):
+        return Upload(memoryview(part.value or b""), None, None, body.options)
+    file_name = (part.file_name or b"").decode(errors="replace")
+    if part.in_memory:
+        return Upload(part.file_object.getbuffer(), part.content_type, file_name, body.options)
+    holds_of(request).callback(part.close)
+    return _on_disk(part.file_object, part.content_type, file_name, body.options)
+
+
+def _only_part(request: Request, body: Upload) -> Any:
+    parts: list[Any] = []
+    content, file = body.content, body.file
+    if file is not None and b"filename" not in bytes(content[:4096]):
+        hold(request, 2 * len(content), "A form field that is no file")
+    try:
+        headers = {"Content-Type": request.headers["content-type"].encode("latin-1")}
+        config: Any = {"MAX_MEMORY_FILE_SIZE": 1 if file else len(content)}
         parser = create_form_parser(headers, parts.append, parts.append, config)
-        for start in range(0, len(body), 2**20):
-            parser.write(bytes(body[start : start + 2**20]))
+        for start in range(0, len(content), _STEP):
+            # From the file itself, since what is read through a map stays in memory.
+            step = _read_at(file, start) if file else content[start : start + _STEP]
+            with spooling():
+                parser.write(bytes(step))
+            if parts and len(content) - start > 2 * _STEP:
+                raise _not_one_field(f"more than {_names(parts)}")
         parser.finalize()
     except (FormParserError, ValueError) as error:
         raise InvalidInputError(f"The multipart body cannot be read ({error}).") from None
-    body.clear()
-    names = [(part.field_name or b"").decode(errors="replace") for part in parts]
-    if names != ["file"]:
-        raise InvalidInputError(
-            f"The form has the fields {quote(names)}; send one field `file`, and the options as "
-            "query parameters."
-        )
-    if not hasattr(parts[0], "file_object"):
-        return Upload(memoryview(parts[0].value or b""), None, None, options)
-    content: io.BytesIO = parts[0].file_object
-    file_name = (parts[0].file_name or b"").decode(errors="replace")
-    return Upload(content.getbuffer(), parts[0].content_type, file_name, options)
+    if isinstance(content, bytearray):
+        content.clear()
+    if _names(parts) != "['file']":
+        raise _not_one_field(f"the fields {_names(parts)}")
+    return parts[0]
+
+
+def _read_at(file: IO[bytes], start: int) -> bytes:
+    file.seek(start)
+    return file.read(_STEP)
+
+
+def _names(parts: list[Any]) -> str:
+    return quote([(part.field_name or b"").decode(errors="replace") for part in parts])
+
+
+def _not_one_field(found: str) -> InvalidInputError:
+    return InvalidInputError(
+        f"The form has {found}; send one field `file`, and the options as query parameters."
+    )

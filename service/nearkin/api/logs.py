@@ -29,6 +29,7 @@ class _JsonHandler(logging.Handler):
 
 def log_as_json() -> None:
     logging.basicConfig(handlers=[_JsonHandler()], level=logging.WARNING, force=True)
+    logging.captureWarnings(True)
     for name in ("nearkin", "uvicorn.error"):
         logging.getLogger(name).setLevel(logging.INFO)
     # It quotes the bytes of a body that it cannot parse.

@@ -49,11 +49,13 @@ class Meters(Collector):
         for lane, count in {**self._admitted, "job": len(self._jobs)}.items():
             lanes.add_metric([lane], count)
         yield from (requests, times, lanes)
-        lag = time.monotonic() - self._catalog.checked_at
+        lag, sharding = time.monotonic() - self._catalog.checked_at, self._catalog.sharding
+        threads = sharding.host.threads if sharding else 0
         for name, meaning, value in (
             ("datasets", "Datasets held.", len(self._catalog.state.datasets)),
             ("store_version", "The latest write that this server has.", self._catalog.state.clock),
             ("store_lag_seconds", "How far this server may be behind the store.", lag),
+            ("cluster_threads", "The threads of running workers.", threads),
             ("dataset_bytes", "Memory in datasets.", self._cache.dataset_bytes),
             ("cache_bytes", "Memory in caches.", self._cache.cached_bytes),
             ("budget_bytes", "The memory budget.", self._cache.budget),

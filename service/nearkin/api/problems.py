@@ -32,6 +32,7 @@ _STATUSES: dict[type[errors.ServiceError], int] = {
     errors.OverloadedError: 503,
     errors.NotReadyError: 503,
     errors.StoreUnavailableError: 503,
+    errors.ShardUnavailableError: 503,
     errors.StoreFullError: 507,
 }
 
@@ -43,7 +44,8 @@ _log = logging.getLogger("nearkin")
 def describe(error: Exception) -> Reply:
     """Return the problem that an exception stands for."""
     if isinstance(error, errors.ServiceError):
-        return _problem(_STATUSES[type(error)], error.code, str(error))
+        status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
+        return _problem(status, error.code, str(error))
     if isinstance(error, ValidationError):
         return _invalid_fields(error.errors(include_url=False, include_context=False), ["body"])
     if isinstance(error, RequestValidationError):

@@ -6,27 +6,34 @@ import threading
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from contextlib import suppress
+from typing import TYPE_CHECKING, TypeVar
 
 from fastapi import Request
 
 from nearkin.api.job_runner import JobRunner
 from nearkin.api.meters import Meters
-from nearkin.core.cache import Cache
+from nearkin.core.cache import REMEDY, Cache
 from nearkin.core.work import Watch, Work
-from nearkin.errors import OverloadedError, ServiceError
-from nearkin.operations.context import Context, Lane
+from nearkin.errors import OverloadedError, ServiceError, ShardUnavailableError, StaleShardError
+from nearkin.operations.context import Context, HandOff, Lane
 from nearkin.operations.samples import add_samples
 from nearkin.operations.warm_up import warm_up
 from nearkin.settings import Settings
 from nearkin.store.catalog import Catalog
 from nearkin.store.database import Database
 from nearkin.store.jobs import JobBoard
+from nearkin.store.records import Sharding
+
+if TYPE_CHECKING:
+    from nearkin.backends.cluster import Cluster
 
 T = TypeVar("T")
 
 # Each kind of work has its own threads and queue, so that a flood of one starves no other.
-_LANE_THREADS: dict[Lane, int] = {"quick": 8, "write": 2, "long": 4}
+_LANE_THREADS: dict[Lane, int] = {"quick": 8, "shards": 8, "write": 2, "long": 4}
+_CLUSTER_SECONDS, _LOAD_SECONDS = 0.5, 2
+_SHARDED_REMEDY = "use less data, lower NEARKIN_SHARD_ROWS or raise NEARKIN_MEMORY_BUDGET"
 
 _log = logging.getLogger("nearkin")
 
@@ -36,9 +43,14 @@ class Runner:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.cache = Cache(settings.memory_budget)
+        self.cache = Cache(settings.memory_budget, _SHARDED_REMEDY if settings.cluster else REMEDY)
         self._database = Database.open(settings.store)
-        self.catalog = Catalog(None if settings.store == "memory" else self._database, self.cache)
+        self._cluster = _cluster(settings, self._database) if settings.cluster else None
+        self.catalog = Catalog(
+            None if settings.store == "memory" else self._database,
+            self.cache,
+            Sharding(self._cluster, settings.shard_rows) if self._cluster else None,
+        )
         self.jobs = JobRunner(
             JobBoard(self._database, settings.max_jobs, settings.job_keep_seconds)
         )
@@ -66,10 +78,20 @@ class Runner:
         return context
 
     async def read(self, task: Callable[[Context], T]) -> T:
-        return await self.run("quick", task)
+        return await self.run_short("quick", task)
 
     async def write(self, task: Callable[[Context], T]) -> T:
         return await self.run("write", task)
+
+    async def run_short(
+        self, lane: Lane, task: Callable[[Context], T], sender: Request | None = None
+    ) -> T:
+        """Like `run`, for a task that may have to start over in another lane."""
+        try:
+            return await self.run(lane, task, sender)
+        except HandOff as hand_off:
+            lane = hand_off.lane
+        return await self.run(lane, task, sender)
 
     async def run(
         self, lane: Lane, task: Callable[[Context], T], sender: Request | None = None
@@ -93,15 +115,30 @@ class Runner:
                 watch.cancelled = True
 
     def start(self) -> None:
-        for chore in (self._follow_store, self.jobs.report):
-            threading.Thread(target=self._repeat, args=[chore], daemon=True).start()
+        pause = self.settings.refresh_seconds
+        chores = {self._follow_store: pause, self.jobs.report: pause}
+        if self._cluster:
+            chores |= {self._cluster.link.check: _CLUSTER_SECONDS, self._load_shards: _LOAD_SECONDS}
+        for chore in chores.items():
+            threading.Thread(target=self._repeat, args=chore, daemon=True).start()
 
     def close(self) -> None:
         self._stopping.set()
         self.jobs.close()
         for pool in (*self._lanes.values(), self._kernels):
             pool.shutdown()
+        if self._cluster:
+            self._cluster.link.stop()
         self._database.close()
+
+    def _load_shards(self) -> None:
+        """Have the workers hold every shard before a request needs it, or the store goes down."""
+        if self._cluster and self._cluster.threads:
+            tables = [dataset.table for dataset in self.catalog.state.datasets.values()]
+            self._cluster.hold([shard for table in tables for shard in table.shards])
+            for table in tables:
+                with suppress(StaleShardError):
+                    table.open(Work())
 
     def _follow_store(self) -> None:
         if self.unready:
@@ -112,7 +149,7 @@ class Runner:
             _log.info("ready")
         self.catalog.refresh()
 
-    def _repeat(self, chore: Callable[[], None]) -> None:
+    def _repeat(self, chore: Callable[[], None], pause: float) -> None:
         failure = None
         while not self._stopping.is_set():
             try:
@@ -122,7 +159,18 @@ class Runner:
                 if str(error) != failure and not self._stopping.is_set():
                     _log.error("%s", error, exc_info=not isinstance(error, ServiceError))
                 failure = str(error)
-            self._stopping.wait(self.settings.refresh_seconds)
+            self._stopping.wait(pause)
+
+
+def _cluster(settings: Settings, database: Database) -> "Cluster":
+    try:
+        from nearkin.backends.cluster import Cluster
+    except ImportError:
+        database.close()
+        raise ShardUnavailableError(
+            "A cluster needs dask.distributed; install nearkin's extra `cluster`."
+        ) from None
+    return Cluster(str(settings.cluster), database.url, settings.cluster_wait_seconds)
 
 
 async def _cancel_on_disconnect(request: Request, watch: Watch) -> None:

@@ -82,8 +82,7 @@ def _app(settings: "Settings | None" = None) -> "FastAPI":
     from nearkin.api.logs import log_as_json
     from nearkin.app import create_app
 
-    app = create_app(settings)
     log_as_json()
     # A thread that has finished a kernel waits this long for the interpreter, 5 ms by default.
     sys.setswitchinterval(0.001)
-    return app
+    return create_app(settings)

@@ -13,6 +13,8 @@ from nearkin.errors import TooLargeError
 _ENTRY_OVERHEAD = 4096
 _MAX_ENTRIES = 4096
 
+REMEDY = "use less data, delete a dataset or raise NEARKIN_MEMORY_BUDGET"
+
 
 class Sized(Protocol):
     @property
@@ -44,8 +46,8 @@ class Cache:
     the one asked for is out of date, and gets replaced.
     """
 
-    def __init__(self, budget: int) -> None:
-        self.budget = budget
+    def __init__(self, budget: int, remedy: str = REMEDY) -> None:
+        self.budget, self._remedy = budget, remedy
         self.dataset_bytes = 0
         self.cached_bytes = 0
         self._reserved = 0
@@ -113,8 +115,7 @@ class Cache:
             if n_bytes > self.room:
                 raise TooLargeError(
                     f"{purpose} needs about {n_bytes / 1e6:,.1f} MB, but only "
-                    f"{self.room / 1e6:,.1f} MB of the memory budget is free; use less data, "
-                    "delete a dataset or raise NEARKIN_MEMORY_BUDGET."
+                    f"{self.room / 1e6:,.1f} MB of the memory budget is free; {self._remedy}."
                 )
             self._reserved += n_bytes
             self.shrink()

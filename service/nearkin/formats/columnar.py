@@ -16,14 +16,17 @@ def table_cells(table: pa.Table, limits: ReadLimits) -> Cells:
     limits.check(n_rows=table.num_rows, n_columns=table.num_columns)
     check_names(table.column_names)
     table.validate(full=True)
-    typed = sum(_typed_bytes(chunk) for values in table.columns for chunk in values.chunks)
-    limits.check(n_bytes=table.get_total_buffer_size() + typed)
+    limits.check(n_bytes=table.get_total_buffer_size() + typed_size(table))
     return Cells(
         tuple(
             RawColumn(name, _decoded(values), unnamed=name.startswith(_PANDAS_INDEX))
             for name, values in zip(table.column_names, table.columns, strict=True)
         )
     )
+
+
+def typed_size(table: pa.Table) -> int:
+    return sum(_typed_bytes(chunk) for values in table.columns for chunk in values.chunks)
 
 
 def _typed_bytes(values: pa.Array) -> int:

@@ -1,6 +1,8 @@
 """Parquet files."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,37 +16,53 @@ from nearkin.formats.parquet_footer import read_chunks
 _BATCH_VALUES = 1 << 20
 
 
+class ParquetColumns:
+    """A file to be read in batches, with strings as dictionaries. `source` has the bytes `data`.
+
+    `n_bytes` is what the footer says that reading and typing all of it takes.
+    """
+
+    def __init__(self, source: Any, data: memoryview, limits: ReadLimits) -> None:
+        file = pq.ParquetFile(source)
+        metadata, self.names = file.metadata, file.schema_arrow.names
+        self.n_rows: int = metadata.num_rows
+        limits.check(n_rows=self.n_rows, n_columns=len(self.names))
+        check_names(self.names)
+        strings, self._batch_rows, self.n_bytes = _survey(data, metadata, limits)
+        self._file = pq.ParquetFile(
+            source, metadata=metadata, read_dictionary=strings, pre_buffer=False, buffer_size=2**16
+        )
+        self.fields = list(self._file.schema_arrow)
+        self._leaves = defaultdict(list)
+        for index, path in enumerate(self._file.reader.column_paths):
+            self._leaves[path[0]].append(index)
+
+    def batches(self, name: str, max_rows: int = _BATCH_VALUES) -> Iterator[pa.Array]:
+        """One column at a time, because each open column holds its own pages and dictionary."""
+        size = min(self._batch_rows, max_rows)
+        for group in range(self._file.num_row_groups):
+            for batch in self._file.reader.iter_batches(size, [group], self._leaves[name], False):
+                yield batch.column(0)
+
+
 def read_parquet(data: memoryview, options: FileOptions, limits: ReadLimits) -> Cells:
-    """Read in batches, with strings as dictionaries, once the footer shows that the file fits."""
-    buffer = pa.py_buffer(data)
-    file = pq.ParquetFile(buffer)
-    metadata, names = file.metadata, file.schema_arrow.names
-    limits.check(n_rows=metadata.num_rows, n_columns=len(names))
-    check_names(names)
-    strings, batch_rows = _survey(data, metadata, limits)
-    file = pq.ParquetFile(
-        buffer, metadata=metadata, read_dictionary=strings, pre_buffer=False, buffer_size=1 << 16
-    )
-    leaves = defaultdict(list)
-    for index, path in enumerate(file.reader.column_paths):
-        leaves[path[0]].append(index)
+    file = ParquetColumns(pa.py_buffer(data), data, limits)
+    limits.check(n_bytes=file.n_bytes)
     columns, n_bytes = [], 0
-    # One column at a time, because each open column holds its own pages and dictionary.
-    for field in file.schema_arrow:
+    for field in file.fields:
         chunks = []
-        for group in range(metadata.num_row_groups):
-            for batch in file.reader.iter_batches(batch_rows, [group], leaves[field.name], False):
-                n_bytes += batch.get_total_buffer_size()
-                limits.check(n_bytes=n_bytes)
-                chunks += batch.columns
+        for batch in file.batches(field.name):
+            n_bytes += batch.get_total_buffer_size()
+            limits.check(n_bytes=n_bytes)
+            chunks.append(batch)
         columns.append(pa.chunked_array(chunks, field.type))
-    return table_cells(pa.Table.from_arrays(columns, names), limits)
+    return table_cells(pa.Table.from_arrays(columns, file.names), limits)
 
 
 def _survey(
     data: memoryview, metadata: pq.FileMetaData, limits: ReadLimits
-) -> tuple[list[int], int]:
-    """Check the stated sizes; return the columns to read as dictionaries, and a safe batch size."""
+) -> tuple[list[int], int, int]:
+    """Return the columns to read as dictionaries, a safe batch size, and the stated bytes."""
     strings, n_bytes, batch_rows = [], 0, _BATCH_VALUES
     for index, chunks in enumerate(read_chunks(data, metadata.num_columns)):
         column = metadata.schema.column(index)
@@ -60,5 +78,4 @@ def _survey(
             batch_rows = min(batch_rows, max(limits.max_bytes // max(*sizes, 1), 1))
         else:
             strings.append(index)
-    limits.check(n_bytes=n_bytes)
-    return strings, batch_rows
+    return strings, batch_rows, n_bytes

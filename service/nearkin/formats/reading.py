@@ -1,6 +1,8 @@
 """One entry to the readers of all formats."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import pyarrow as pa
 
@@ -42,10 +44,18 @@ def read_file(
     """
     name = options.format or "csv"
     view = memoryview(data).cast("B")
-    _check_options(options)
-    _check_signature(bytes(view[:1024]), name)
-    try:
+    with checked_reading(view, options):
         return _READERS[name](view, options, limits)
+
+
+@contextmanager
+def checked_reading(data: memoryview, options: FileOptions) -> Iterator[None]:
+    """Check the options and how the file starts, and then word the errors of its reader."""
+    name = options.format or "csv"
+    _check_options(options)
+    _check_signature(bytes(data[:1024]), name)
+    try:
+        yield
     except MemoryError:
         raise TooLargeError("The file does not fit in memory; send fewer rows.") from None
     except (pa.ArrowException, OSError, UnicodeError) as error:

@@ -1,13 +1,17 @@
 """What an operation gets besides its request."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
-from nearkin.core.cache import Cache
+from nearkin.core.cache import Cache, Sized
+from nearkin.core.table.segment import BOOKKEEPING_BYTES
+from nearkin.core.table.table import Table
 from nearkin.core.work import Work
 from nearkin.errors import (
     NotFoundError,
+    StaleShardError,
     TooLargeError,
     TooLongError,
     VersionMismatchError,
@@ -17,28 +21,40 @@ from nearkin.errors import (
 from nearkin.settings import Settings
 from nearkin.store.catalog import Catalog
 from nearkin.store.records import Dataset
+from nearkin.store.write import Write
 
 T = TypeVar("T")
+S = TypeVar("S", bound=Sized)
 
 # Up to this, a search costs less than handing it to a thread and back.
 TINY_SECONDS = 5e-4
 _QUICK_SECONDS = 0.1
 
-# Where a request runs. Short work starts in the first two, and moves on if it proves long.
-Lane = Literal["event loop", "quick", "write", "long", "job"]
+# How often a request starts on a newer version, when writes overtake the loading of its shards.
+_OPEN_ATTEMPTS = 8
+
+# Where a request runs. Short work starts in the first two, and moves on if it proves long or has
+# to wait for shards.
+Lane = Literal["event loop", "quick", "shards", "write", "long", "job"]
 
 
 class HandOff(Exception):
-    """The work is too long for its lane, and must start over in the next one."""
+    """The work does not suit its lane, and must start over in `lane`."""
+
+    def __init__(self, lane: Lane) -> None:
+        self.lane = lane
 
 
 @dataclass(frozen=True)
 class Context:
+    """`cores` are those of a cluster, where that does the work."""
+
     settings: Settings
     catalog: Catalog
     cache: Cache
     work: Work
     lane: Lane = "long"
+    cores: int | None = None
 
     @property
     def on_event_loop(self) -> bool:
@@ -58,12 +74,13 @@ class Context:
             return
         self.leave_event_loop()
         if seconds > _QUICK_SECONDS and self.lane == "quick":
-            raise HandOff
+            raise HandOff("long")
         self.check_duration(seconds)
 
     def check_duration(self, seconds: float) -> None:
         """Refuse work that, with the rest of its request, would take too long."""
-        whole = seconds / self.work.threads / (self.work.stop - self.work.start or 1)
+        cores = self.cores or self.work.threads
+        whole = seconds / cores / (self.work.stop - self.work.start or 1)
         if self.lane == "job":
             limit, remedy = self.settings.max_job_seconds, "test fewer rows, as with a holdout"
         else:
@@ -76,10 +93,64 @@ class Context:
 
     def leave_event_loop(self) -> None:
         if self.on_event_loop:
-            raise HandOff
+            raise HandOff("quick")
+
+    def kept(self, owner: object, key: Hashable, build: Callable[[], S]) -> S:
+        """Like `Cache.get`. The event loop neither builds a value nor waits for one."""
+        value: S | None = self.cache.peek(owner, key)
+        if value is not None:
+            return value
+        self.leave_event_loop()
+        return self.cache.get(owner, key, build)
+
+    def at(self, table: Table) -> "Context":
+        """Return the context for work on `table`, in a lane that may wait if it has shards."""
+        if table.host is None:
+            return self
+        if self.lane in ("event loop", "quick"):
+            raise HandOff("shards")
+        # A cluster that is down has no threads, and its own error to give.
+        n_shards = len(table.segments)
+        return replace(self, cores=min(table.host.threads or n_shards, n_shards))
+
+    def require_for_each_row(self, table: Table, purpose: str) -> None:
+        """Make room for targets, positions and the like, which count with rows held here."""
+        if table.host:
+            n_bytes = BOOKKEEPING_BYTES * table.n_rows
+            self.cache.require(n_bytes, f"{purpose} {table.n_rows:,} rows")
+
+    @property
+    def piece_bytes(self) -> int:
+        """How much of a table to hold at a time while passing through it."""
+        return min(2**25, self.cache.budget // 16)
 
     def dataset(self, name: str, min_version: int | None = None) -> Dataset:
-        """Return the latest version of a dataset. The store is asked only if that falls short."""
+        """Return the latest version of a dataset, with its shards open."""
+        for _ in range(_OPEN_ATTEMPTS - 1):
+            try:
+                return self._opened(self._latest(name, min_version))
+            except StaleShardError:
+                self.catalog.refresh()
+        return self._opened(self._latest(name, min_version))
+
+    @contextmanager
+    def write_on(self, name: str) -> Iterator[Write]:
+        """Yield a write in which the dataset `name`, if there is one, has its shards open."""
+        # Ahead of the write too, so that other writers need not wait while shards load.
+        if (known := self.catalog.state.datasets.get(name)) is not None:
+            with suppress(StaleShardError):
+                self._opened(known)
+        with self.catalog.write() as write:
+            if name in write.state.datasets:
+                self._opened(write.state.datasets[name])
+            yield write
+
+    def _opened(self, dataset: Dataset) -> Dataset:
+        dataset.table.open(self.at(dataset.table).work)
+        return dataset
+
+    def _latest(self, name: str, min_version: int | None) -> Dataset:
+        """The store is asked only if what this server has falls short."""
         dataset = self.catalog.state.datasets.get(name)
         if dataset is None or dataset.version < (min_version or 0):
             self.leave_event_loop()

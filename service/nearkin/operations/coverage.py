@@ -13,7 +13,7 @@ from nearkin.core.notices import Notice, about_rows
 from nearkin.core.table.schema import Label
 from nearkin.core.votes import Outcome
 from nearkin.errors import InvalidInputError
-from nearkin.operations.context import Context, HandOff
+from nearkin.operations.context import Context
 from nearkin.operations.model import Model
 from nearkin.operations.trial import plan_trial, score_trial
 from nearkin.schemas.base import Reply
@@ -57,12 +57,7 @@ def _misfits(context: Context, model: Model) -> Misfits:
     table = model.dataset.table
     fields = model.complete_fields() | {"min_version": None}
     key = ("misfits", hashlib.sha256(orjson.dumps(fields, option=orjson.OPT_SORT_KEYS)).digest())
-    if context.on_event_loop:
-        kept: Misfits | None = context.cache.peek(table, key)
-        if kept is None:
-            raise HandOff
-        return kept
-    return context.cache.get(table, key, lambda: _calibrate(context, model))
+    return context.kept(table, key, lambda: _calibrate(context, model))
 
 
 def _calibrate(context: Context, model: Model) -> Misfits:

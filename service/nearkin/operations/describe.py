@@ -4,14 +4,13 @@ import heapq
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-import numpy as np
-
-from nearkin.core.notices import MAX_LISTED_ROWS, Notice, about_rows
+from nearkin.core.notices import Notice
 from nearkin.core.table.schema import Column
-from nearkin.core.table.summary import Summary, summarize
+from nearkin.core.table.summary import Summary
 from nearkin.core.table.table import Table
 from nearkin.errors import listing
 from nearkin.operations.context import Context
+from nearkin.operations.duplicates import duplicate_notices
 from nearkin.schemas.base import Reply
 from nearkin.store.records import Dataset
 
@@ -46,13 +45,14 @@ def describe(context: Context, dataset: Dataset, notices: Iterable[Notice] = ())
     """Return the description, with `notices` about the latest write among its warnings."""
     table, schema = dataset.table, dataset.table.schema
     survey = context.cache.get(table, "survey", lambda: _survey(table))
+    repeats = duplicate_notices(context, table)
     return _entry(dataset) | {
         "target": schema.target.name,
         "id": schema.id and schema.id.name,
         "classes": table.classes,
         "class_counts": table.classes and table.class_counts,
         "columns": survey.columns,
-        "warnings": list(dict.fromkeys((*notices, *dataset.notices, *survey.notices))),
+        "warnings": list(dict.fromkeys((*notices, *dataset.notices, *repeats, *survey.notices))),
     }
 
 
@@ -61,7 +61,7 @@ def _survey(table: Table) -> _Survey:
         {"name": column.name, "type": column.type} | _facts(table, column)
         for column in table.schema.columns
     ]
-    notices = _duplicates(table)
+    notices = []
     constant = [
         column["name"]
         for column in columns
@@ -84,8 +84,8 @@ def _facts(table: Table, column: Column) -> Reply:
         present = table.summary.count[table.schema.spans[column.name]].max()
         return {"missing": table.n_rows - int(present), "width": column.width}
     if column.type == "target" and table.classes is None:
-        return _numbers(summarize(table.targets.reshape(-1, 1)), 0, table.n_rows)
-    facts: Reply = {"missing": table.column(column.name).null_count}
+        return _numbers(table.target_summary, 0, table.n_rows)
+    facts: Reply = {"missing": table.missing(column.name)}
     if column.type == "category":
         counts = table.levels(column.name)
         common = heapq.nsmallest(MAX_LEVELS_SHOWN, counts, lambda v: (-counts[v], v is None, v))
@@ -103,23 +103,3 @@ def _numbers(summary: Summary, j: int, n_rows: int) -> Reply:
         "std": float(summary.deviation[j]),
     }
     return {"missing": n_rows - count} | (figures if count else dict.fromkeys(figures))
-
-
-def _duplicates(table: Table) -> list[Notice]:
-    hashes = np.concatenate([segment.hashes for segment in table.segments])
-    ordered = np.sort(hashes)
-    count = int(np.count_nonzero(ordered[1:] == ordered[:-1]))
-    if not count:
-        return []
-    # The rows to list are nearly always among the first, which are quicker to sort with places.
-    for stop in (2**14, len(hashes)):
-        firsts = np.unique(hashes[:stop], return_index=True)[1]
-        repeats = np.delete(table.rows[:stop], firsts)
-        if len(repeats) >= min(count, MAX_LISTED_ROWS):
-            break
-    message = (
-        f"{count:,} {'rows repeat' if count > 1 else 'row repeats'} an earlier row's features and "
-        "target; each is then its own "
-        "neighbor under validation, which flatters the model if they are copies."
-    )
-    return [about_rows("duplicate_rows", message, repeats)]

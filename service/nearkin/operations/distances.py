@@ -33,12 +33,10 @@ def distances(context: Context, request: DistancesRequest) -> Reply:
     block = read_columns(request.X, schema, schema.columns, "X")
     encoding = fit_encoding(table, schema.feature_names, context.cache)
     check_width(encoding, context.settings.max_width)
-    if recipe.family == "mahalanobis":
-        context.cache.require(32 * encoding.width**2, "The covariance")
     fitting = prepare_seconds(table.n_rows, encoding.width, recipe)
     context.expect(fitting + settle_seconds(len(block) * table.n_rows, encoding.width, recipe))
-    parts = [encode(encoding, segment.block, context.cache) for segment in table.segments]
-    metric, points = fit_metric(recipe, encoding, parts), np.concatenate(parts)
+    parts = [encode(encoding, segment.block, context.cache) for segment in table.local]
+    metric, points = fit_metric(recipe, encoding, table, context.cache), np.concatenate(parts)
     queries, out = encode(encoding, block, context.cache), np.empty((len(block), len(points)))
     size = max(1, _CHUNK_PRODUCTS // points.size)
 

@@ -8,13 +8,16 @@ import numpy as np
 from nearkin.core.arrays import Floats, Ints
 from nearkin.core.features.checks import QueryCheck, check_model
 from nearkin.core.features.encoding import Encoding, fit_encoding
-from nearkin.core.features.metric import Recipe
+from nearkin.core.features.metric import Recipe, fit_metric
+from nearkin.core.neighbors import search
 from nearkin.core.neighbors.effort import prepare_seconds
-from nearkin.core.neighbors.index import Index, build_index
+from nearkin.core.neighbors.index import Index, build_index, check_room
+from nearkin.core.neighbors.spread import Spread, spread
 from nearkin.core.notices import Notice
 from nearkin.core.table.schema import Label
 from nearkin.core.table.table import Table
 from nearkin.core.votes import Ballot, Outcome
+from nearkin.core.work import Work
 from nearkin.errors import InvalidInputError, TooLargeError, quote
 from nearkin.operations.context import Context
 from nearkin.operations.model import Model
@@ -24,33 +27,40 @@ Visit = Callable[[Ints, Ballot], None]
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    index: Index
+    encoding: Encoding
+    index: Index | Spread
     query_check: QueryCheck
     notices: tuple[Notice, ...]
+    nbytes: int
 
-    @property
-    def encoding(self) -> Encoding:
-        return self.index.encoding
-
-    @property
-    def nbytes(self) -> int:
-        return 256 * self.encoding.width + self.index.metric.matrix.nbytes
+    def search(self, queries: Floats, k: int, work: Work, visit: search.Visit) -> None:
+        if isinstance(self.index, Spread):
+            self.index.search(queries, k, work, visit)
+        else:
+            search.search(self.index, queries, k, work, visit)
 
 
 def fit(context: Context, table: Table, features: tuple[str, ...], recipe: Recipe) -> Fitted:
     """Fit the encoding and the metric to `table`, once for each version of it."""
-    key = ("fitted", features, recipe.key)
-    if context.cache.peek(table, key) is None:
-        context.leave_event_loop()
+    cache = context.cache
 
     def build() -> Fitted:
-        encoding = fit_encoding(table, features, context.cache)
+        table.open(context.work)
+        encoding = fit_encoding(table, features, cache)
         check_width(encoding, context.settings.max_width)
-        context.check_duration(prepare_seconds(table.n_rows, encoding.width, recipe))
-        index = build_index(table, encoding, recipe, context.cache)
-        return Fitted(index, QueryCheck(encoding), tuple(check_model(encoding, recipe)))
+        context.at(table).check_duration(prepare_seconds(table.n_rows, encoding.width, recipe))
+        if table.host is None:
+            check_room(table, encoding, cache)
+        metric = fit_metric(recipe, encoding, table, cache)
+        index = (
+            spread(table, encoding, recipe, metric, cache)
+            if table.host
+            else build_index(table, encoding, metric, cache)
+        )
+        notices, size = check_model(encoding, recipe), 256 * encoding.width + metric.matrix.nbytes
+        return Fitted(encoding, index, QueryCheck(encoding), tuple(notices), size)
 
-    return context.cache.get(table, key, build)
+    return context.kept(table, ("fitted", features, recipe.key), build)
 
 
 def check_width(encoding: Encoding, limit: int) -> None:

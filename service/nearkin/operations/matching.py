@@ -1,5 +1,6 @@
 """Another dataset as test rows, matched to the training rows by column name."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -17,21 +18,20 @@ from nearkin.operations.model import Model
 from nearkin.store.records import Dataset
 
 
-def match_features(model: Model, tested: Dataset) -> list[Block]:
-    """Return each segment of `tested` as queries for `model`."""
+def match_features(model: Model, tested: Dataset) -> Callable[[Block], Block]:
+    """Return a function from rows of `tested` to queries for `model`."""
     schema, own = model.dataset.table.schema, tested.table.schema
-    blocks = [segment.block for segment in tested.table.segments]
     if own.spans == schema.spans and all(
         _kind(own.by_name.get(name)) == _kind(schema.by_name[name]) for name in model.features
     ):
-        return blocks
+        return lambda block: block
     names = match_names(model.features, own.by_name)
     if absent := [name for name in model.features if name not in names]:
         raise InvalidInputError(
             f"The test dataset {tested.name!r} lacks the features {listing(absent)}; add them, or "
             "leave them out of `features`."
         )
-    return [_conform(to_arrow(own, block), names, schema, tested.name) for block in blocks]
+    return lambda block: _conform(to_arrow(own, block), names, schema, tested.name)
 
 
 def _kind(column: Column | None) -> tuple[str, int] | None:
@@ -54,9 +54,9 @@ def _conform(cells: pa.Table, names: dict[str, str], schema: Schema, dataset: st
 
 
 def match_targets(
-    training: Dataset, tested: Dataset
+    training: Dataset, tested: Dataset, targets: Floats
 ) -> tuple[tuple[Label, ...] | None, Ints | Floats, tuple[Notice, ...]]:
-    """Return the classes of both datasets together, the test rows' targets, and warnings."""
+    """Return the classes of both datasets, the test rows' `targets` among them, and warnings."""
     known, table = training.table.classes, tested.table
     name, own_name = training.table.schema.target.name, table.schema.target.name
     notices = []
@@ -67,8 +67,8 @@ def match_targets(
         message = f"The target is {quote(name)} in training and {quote(own_name)} in the test rows."
         notices.append(Notice("target_renamed", message))
     if known is None and table.classes is None:
-        return None, table.targets, tuple(notices)
-    values, codes = _distinct_targets(tested)
+        return None, targets, tuple(notices)
+    values, codes = _distinct_targets(table.classes, targets)
     labels = [_as_target(value, known, training, tested) for value in values]
     if known is None:
         return None, np.array(labels, np.float64)[codes], tuple(notices)
@@ -80,11 +80,12 @@ def match_targets(
     return classes, np.array([place[label] for label in labels])[codes], tuple(notices)
 
 
-def _distinct_targets(dataset: Dataset) -> tuple[list[Label | float], Ints]:
-    table = dataset.table
-    if table.classes is not None:
-        return list(table.classes), table.targets.astype(np.int64)
-    numbers, codes = np.unique(table.targets, return_inverse=True)
+def _distinct_targets(
+    classes: tuple[Label, ...] | None, targets: Floats
+) -> tuple[list[Label | float], Ints]:
+    if classes is not None:
+        return list(classes), targets.astype(np.int64)
+    numbers, codes = np.unique(targets, return_inverse=True)
     return [int(x) if x.is_integer() else x for x in numbers.tolist()], codes
 
 

@@ -12,8 +12,8 @@ from nearkin.core.features.checks import query_notices
 from nearkin.core.features.encoding import encode
 from nearkin.core.features.queries import read_queries
 from nearkin.core.neighbors.effort import search_seconds
+from nearkin.core.neighbors.index import Index
 from nearkin.core.neighbors.result import Neighbors
-from nearkin.core.neighbors.search import search
 from nearkin.core.table.block import Block
 from nearkin.core.table.table import Table
 from nearkin.core.votes import Ballot, Franchise, Outcome, Voters
@@ -95,15 +95,19 @@ def answer(context: Context, plan: Plan, queries: Block, *, as_json: bool = True
 
 def _poll(context: Context, plan: Plan, points: Floats) -> tuple[Outcome, Voters | None]:
     model, index, n_rows = plan.model, plan.fitted.index, len(points)
-    k, weighting = model.fields.k, model.fields.weighting
-    seconds = search_seconds(n_rows, index.n_rows, points.shape[1], model.recipe, k)
-    context.expect(seconds)
-    is_tiny = seconds <= TINY_SECONDS and not plan.lists_neighbors
-    if is_tiny and (outcome := vote_at_once(index, points, k, plan.franchise, weighting)):
+    k, weighting, table = model.fields.k, model.fields.weighting, model.dataset.table
+    seconds = search_seconds(n_rows, table.n_rows, points.shape[1], model.recipe, k)
+    context.at(table).expect(seconds)
+    if (
+        seconds <= TINY_SECONDS
+        and isinstance(index, Index)
+        and not plan.lists_neighbors
+        and (outcome := vote_at_once(index, points, k, plan.franchise, weighting))
+    ):
         return outcome, None
     # A full search may have to pack the rows, or meet ties that are most of the table.
     context.leave_event_loop()
-    whole, voters = new_outcome(context, model, n_rows, model.dataset.table.classes), None
+    whole, voters = new_outcome(context, model, n_rows, table.classes), None
     if plan.lists_neighbors:
         shape = (n_rows, k)
         voters = Voters(
@@ -116,18 +120,19 @@ def _poll(context: Context, plan: Plan, points: Floats) -> tuple[Outcome, Voters
         for every, own in zip(voters or (), listed, strict=False):
             every[rows] = own
 
-    search(index, points, k, context.work, visit)
+    plan.fitted.search(points, k, context.work, visit)
     return whole, voters
 
 
 def _neighbors(table: Table, voters: Voters) -> list[list[Reply]]:
-    positions, k = voters.positions.ravel(), voters.positions.shape[1]
-    targets = table.targets[positions]
+    positions, back = np.unique(voters.positions.ravel(), return_inverse=True)
+    found, k = table.facts(positions), voters.positions.shape[1]
+    targets = found.targets[back]
     if table.classes is not None:
         targets = np.array(table.classes, object)[targets.astype(np.int64)]
-    columns = {"row": table.rows[positions].tolist()}
-    if (ids := table.ids(positions)) is not None:
-        columns["id"] = ids.to_pylist()
+    columns = {"row": found.rows[back].tolist()}
+    if found.ids is not None:
+        columns["id"] = found.ids.take(back).to_pylist()
     columns["distance"] = voters.distances.ravel().tolist()
     columns["target"] = targets.tolist()
     columns["weight"] = voters.weights.ravel().tolist()

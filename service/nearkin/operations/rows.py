@@ -1,12 +1,14 @@
 """A dataset's rows, as a page or as a file."""
 
 from collections.abc import Iterator
-from functools import reduce
 from typing import Literal
 
+import numpy as np
 import pyarrow as pa
 
 from nearkin.core.ingest import to_arrow, widen
+from nearkin.core.table.schema import Column, Schema
+from nearkin.core.table.segment import Segment
 from nearkin.core.table.table import Table
 from nearkin.formats import write_file
 from nearkin.operations.context import Context
@@ -14,7 +16,6 @@ from nearkin.schemas.base import Reply
 from nearkin.schemas.datasets import RowsQuery
 
 DEFAULT_PAGE = 100
-_PIECE_BYTES = 2**25
 
 
 def page_rows(context: Context, table: Table, query: RowsQuery) -> Reply:
@@ -23,26 +24,38 @@ def page_rows(context: Context, table: Table, query: RowsQuery) -> Reply:
     context.check_reply_size((stop - start) * per_row, "lower `limit`, or ask for a `format`")
     rows = []
     if start < stop:
-        page = table.slice(start, stop)
+        page = table.fetch(np.arange(start, stop))
         values = to_arrow(table.schema, page.block).to_pylist()
         rows = [{"row": n, "values": v} for n, v in zip(page.rows.tolist(), values, strict=True)]
     return {"rows": rows, "total": table.n_rows, "warnings": []}
 
 
 def export_rows(
-    table: Table, query: RowsQuery, format: Literal["csv", "parquet", "arrow"]
+    context: Context, table: Table, query: RowsQuery, format: Literal["csv", "parquet", "arrow"]
 ) -> Iterator[bytes]:
     start, stop = _range(table, query.offset, table.n_rows if query.limit is None else query.limit)
-    size = max(1, _PIECE_BYTES * table.n_rows // table.nbytes)
+    size = table.rows_within(context.piece_bytes)
+    # Before the reply starts, so that a missing shard can still be an error.
+    schema = _widest(table)
 
     def pieces() -> Iterator[pa.Table]:
-        schema = reduce(widen, (segment.block for segment in table.segments), table.schema)
         if start == stop:
-            yield to_arrow(schema, table.slice(0, 1).block).slice(0, 0)
+            yield to_arrow(schema, table.fetch(np.arange(1)).block).slice(0, 0)
         for first in range(start, stop, size):
-            yield to_arrow(schema, table.slice(first, min(first + size, stop)).block)
+            yield to_arrow(schema, table.fetch(np.arange(first, min(first + size, stop))).block)
 
     return write_file(pieces(), format)
+
+
+def _widest(table: Table) -> Schema:
+    """Return the schema with float64 for each column that some segment needs that for."""
+    choices = zip(table.schema.columns, *table.map(_widened), strict=True)
+    columns = (next((c for c in found if c != own), own) for own, *found in choices)
+    return Schema(tuple(columns), table.schema.task)
+
+
+def _widened(segment: Segment) -> tuple[Column, ...]:
+    return widen(segment.schema, segment.block).columns
 
 
 def _range(table: Table, offset: int, limit: int) -> tuple[int, int]:

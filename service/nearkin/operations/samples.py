@@ -48,4 +48,4 @@ def add_samples(context: Context) -> None:
             cells = Cells(tuple(RawColumn(n, pa.chunked_array([v])) for n, v in columns.items()))
             task = "regression" if name == "diabetes" else "classification"
             schema, block, notices = infer(cells, Roles(cells.names[-1], task))  # type: ignore[arg-type]
-            write.create(name, new_table(schema, block), tuple(notices))
+            write.create(name, new_table(schema, block, context.catalog.layout), tuple(notices))

@@ -38,13 +38,9 @@ def find_model(context: Context, name: str, min_version: int | None = None) -> S
 
 def fields_of(context: Context, stored: StoredModel) -> ModelRequest:
     def parse() -> _Parsed:
-        context.leave_event_loop()
         return _Parsed(ModelRequest.model_validate(stored.fields), 2 * len(repr(stored.fields)))
 
-    if context.on_event_loop:  # Which must not wait for another thread's parse.
-        parsed: _Parsed = context.cache.peek(stored, "fields") or parse()
-        return parsed.fields
-    return context.cache.get(stored, "fields", parse).fields
+    return context.kept(stored, "fields", parse).fields
 
 
 def with_model(context: Context, request: R) -> R:
@@ -74,7 +70,7 @@ def put_model(
     if fields.dataset is None:
         raise InvalidInputError("No `dataset` came; name the rows that the model predicts from.")
     given = fields.model_fields_set - {"model", "min_version"}
-    with context.catalog.write() as write:
+    with context.write_on(fields.dataset) as write:
         old = write.state.models.get(name)
         check_version(if_match, name, old.version if old else None)
         _bind(fields, find(write.state.datasets, fields.dataset, "dataset"))
@@ -117,10 +113,13 @@ def _bind(fields: ModelRequest, dataset: Dataset) -> Model:
     return model
 
 
+def models_on(state: State, dataset: str) -> list[StoredModel]:
+    return [model for model in state.models.values() if model.fields["dataset"] == dataset]
+
+
 def refuse_breaking(context: Context, state: State, old: Dataset) -> None:
     """Raise `ConflictError` if a model that worked on `old` would not work alike in `state`."""
-    own = [model for model in state.models.values() if model.fields["dataset"] == old.name]
-    new = state.datasets.get(old.name)
+    own, new = models_on(state, old.name), state.datasets.get(old.name)
     faults = {m.name: f for m in own if (f := _fault(fields_of(context, m), old, new))}
     if faults:
         raise ConflictError(

@@ -11,10 +11,9 @@ from nearkin.core.arrays import Floats, Ints
 from nearkin.core.features.checks import query_notices
 from nearkin.core.features.encoding import digest, encode
 from nearkin.core.neighbors.effort import prepare_seconds, search_seconds
+from nearkin.core.neighbors.index import Index
 from nearkin.core.neighbors.result import Neighbors
-from nearkin.core.neighbors.search import search
 from nearkin.core.notices import Notice
-from nearkin.core.table.block import Block
 from nearkin.core.table.schema import Label, Task
 from nearkin.core.table.table import Table
 from nearkin.core.votes import Ballot, Franchise, Outcome
@@ -43,6 +42,8 @@ class Trial:
     classes: tuple[Label, ...] | None
     actual: Ints | Floats
     max_k: int
+    rows: Ints
+    ids: pa.Array | None
     notices: tuple[Notice, ...] = ()
 
     @property
@@ -53,29 +54,25 @@ class Trial:
     def independent(self) -> bool:
         return not isinstance(self.validation, LeaveOneOut | KFold)
 
-    @property
-    def rows(self) -> Ints:
-        return self.tested.table.rows[self.positions]
-
-    @property
-    def ids(self) -> pa.Array | None:
-        return self.tested.table.ids(self.positions)
-
 
 def plan_trial(context: Context, model: Model, validation: ValidationObject) -> Trial:
-    table = model.dataset.table
-    if isinstance(validation, OtherDataset):
-        same = validation.name == model.dataset.name
-        tested = model.dataset if same else context.dataset(validation.name)
-        classes, actual, notices = match_targets(model.dataset, tested)
-        positions = np.arange(tested.table.n_rows)
-        return Trial(validation, tested, [], positions, classes, actual, table.n_rows, notices)
-    folds = [] if isinstance(validation, LeaveOneOut) else plan_folds(context, table, validation)
+    tested = model.dataset
+    if isinstance(validation, OtherDataset) and validation.name != tested.name:
+        tested = context.dataset(validation.name)
+    table, folds = tested.table, []
+    context.require_for_each_row(table, "Validating on")
+    if not isinstance(validation, LeaveOneOut | OtherDataset):
+        folds = plan_folds(context, table, validation)
     positions = folds[0] if len(folds) == 1 else np.arange(table.n_rows)
-    targets = table.targets[positions]
-    actual = targets if table.classes is None else targets.astype(np.int64)
-    max_k = table.n_rows - max(map(len, folds), default=1)
-    return Trial(validation, model.dataset, folds, positions, table.classes, actual, max_k)
+    rows, targets, ids = table.facts(positions)
+    if isinstance(validation, OtherDataset):
+        classes, actual, notices = match_targets(model.dataset, tested, targets)
+        max_k = model.dataset.table.n_rows
+    else:
+        classes, notices = table.classes, ()
+        actual = targets if classes is None else targets.astype(np.int64)
+        max_k = table.n_rows - max(map(len, folds), default=1)
+    return Trial(validation, tested, folds, positions, classes, actual, max_k, rows, ids, notices)
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,26 +106,30 @@ def sweep(context: Context, model: Model, trial: Trial, visit: Visit) -> list[No
 
     The calls come from several threads and in no fixed order.
     """
-    k, table = model.fields.k, model.dataset.table
+    k, tested, match = model.fields.k, trial.tested.table, match_features(model, trial.tested)
     check_k(k, trial.max_k)
     leaves_out = isinstance(trial.validation, LeaveOneOut)
     by_row, by_column = np.zeros(len(trial.actual), np.int64), []
     notices: dict[str, Notice] = {}
     done, n_tested = 0, len(trial.actual)
-    for training, blocks in _rounds(context, model, trial):
+    for training, positions in _rounds(context, model, trial):
         fitted = fit(context, training, model.features, model.recipe)
+        width, index = fitted.encoding.width, fitted.index
         if not done:
-            width = fitted.encoding.width
             refits = len(trial.folds[1:]) * prepare_seconds(trial.max_k, width, model.recipe)
-            context.expect(refits + search_seconds(n_tested, trial.max_k, width, model.recipe, k))
+            searches = search_seconds(n_tested, trial.max_k, width, model.recipe, k)
+            context.at(training).expect(refits + searches)
         notices = {notice.code: notice for notice in fitted.notices} | notices
         franchise = model.franchise(training, trial.classes)
-        own_points = fitted.index.points() if leaves_out else []
-        for i, (indices, block) in enumerate(blocks):
-            points = own_points[i] if leaves_out else encode(fitted.encoding, block, context.cache)
+        own_points = index.points() if leaves_out and isinstance(index, Index) else None
+        size = min(tested.rows_within(context.piece_bytes), context.piece_bytes // (8 * width) + 1)
+        for i, (own, block) in enumerate(tested.blocks(positions, size)):
+            block, indices = match(block), np.searchsorted(trial.positions, own)
+            points = own_points[i] if own_points else encode(fitted.encoding, block, context.cache)
+            own_targets = np.asarray(trial.actual[indices], np.float64) if leaves_out else None
+            hand_over = _HandOver(visit, indices, franchise, own_targets)
             work = context.work.part(done, n_tested, len(block))
-            hand_over = _HandOver(visit, indices, franchise, table.targets if leaves_out else None)
-            search(fitted.index, points, k + leaves_out, work, hand_over)
+            fitted.search(points, k + leaves_out, work, hand_over)
             done += len(block)
             if not leaves_out and (faults := fitted.query_check.faults(block, points)):
                 by_row[indices] = faults.by_row
@@ -138,7 +139,7 @@ def sweep(context: Context, model: Model, trial: Trial, visit: Visit) -> list[No
 
 @dataclass(frozen=True, eq=False)
 class _HandOver:
-    """Passes a block's neighbors on as a ballot. With `targets`, rows are left out of theirs."""
+    """Passes a block's neighbors on as a ballot. With its `targets`, each row is left out."""
 
     visit: Visit
     indices: Ints
@@ -148,20 +149,15 @@ class _HandOver:
     def __call__(self, queries: Ints, neighbors: Neighbors) -> None:
         rows, ballot = self.indices[queries], Ballot(neighbors, self.franchise)
         if self.targets is not None:
-            ballot = replace(ballot, left_out=rows, own_targets=self.targets[rows])
+            ballot = replace(ballot, left_out=rows, own_targets=self.targets[queries])
         self.visit(rows, ballot)
 
 
-def _rounds(
-    context: Context, model: Model, trial: Trial
-) -> Iterator[tuple[Table, list[tuple[Ints, Block]]]]:
-    """Yield each training table, with blocks of its test rows and their indices in the trial."""
-    table, tested = model.dataset.table, trial.tested.table
+def _rounds(context: Context, model: Model, trial: Trial) -> Iterator[tuple[Table, Ints]]:
+    """Yield each training table, with the positions of its test rows."""
+    table = model.dataset.table
     if not trial.folds:
-        blocks = match_features(model, trial.tested)
-        yield table, list(zip(np.split(trial.positions, tested.starts[1:-1]), blocks, strict=True))
+        yield table, trial.positions
     for fold in trial.folds:
-        with context.cache.reserve(table.nbytes, "Splitting the dataset"):
-            training, test = table.take(np.delete(np.arange(table.n_rows), fold)), table.take(fold)
-            indices = np.split(np.searchsorted(trial.positions, fold), test.starts[1:-1])
-            yield training, [(own, s.block) for own, s in zip(indices, test.segments, strict=True)]
+        with context.cache.reserve(table.held_bytes, "Splitting the dataset"):
+            yield table.take(np.delete(np.arange(table.n_rows), fold)), fold

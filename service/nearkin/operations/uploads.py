@@ -4,37 +4,80 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import IO
 
 import pyarrow as pa
 
 from nearkin.core.ingest import Cells
 from nearkin.formats import FileOptions, ReadLimits, choose_format, read_file
+from nearkin.formats.parquet import ParquetColumns
+from nearkin.formats.parquet_stream import ParquetStream
+from nearkin.formats.reading import checked_reading
+from nearkin.formats.spool import new_spool
 from nearkin.operations.context import Context
 from nearkin.schemas.datasets import FileQuery
 
 # A file may expand to all the free memory, however small it is.
 _one_at_a_time = threading.Lock()
+# A piece as it was read, as it was typed, and cut into shards.
+_PIECES_HELD = 3
 
 
 @dataclass(frozen=True, eq=False)
 class Upload:
+    """With a `file`, `content` maps that file, and is not yet counted in the memory budget."""
+
     content: bytearray | memoryview
     media_type: str | None
     file_name: str | None
     options: FileQuery
+    file: IO[bytes] | None = None
+
+
+def _options(upload: Upload) -> FileOptions:
+    given = {name: getattr(upload.options, name) for name in FileQuery.model_fields}
+    given["format"] = given["format"] or choose_format(upload.media_type, upload.file_name)
+    return FileOptions(**given)
+
+
+def _limits(context: Context) -> ReadLimits:
+    return ReadLimits(context.cache.room, context.settings.max_rows, context.settings.max_width + 1)
 
 
 @contextmanager
 def reading(context: Context, upload: Upload) -> Iterator[Callable[[], Cells]]:
     """Yield a function that reads the file. The memory for typing it is held until the exit."""
-    settings, cache = context.settings, context.cache
-    given = {name: getattr(upload.options, name) for name in FileQuery.model_fields}
-    given["format"] = given["format"] or choose_format(upload.media_type, upload.file_name)
-    options = FileOptions(**given)
-    with _one_at_a_time:
-        limits = ReadLimits(cache.room, settings.max_rows, settings.max_width + 1)
+    cache, mapped = context.cache, len(upload.content) if upload.file else 0
+    with _one_at_a_time, cache.reserve(mapped, "The file, which is not streamed like Parquet,"):
+        limits = _limits(context)
         cache.require(min(cache.room, 6 * len(upload.content)), "Reading the file")
         try:
-            yield lambda: read_file(upload.content, options, limits)
+            yield lambda: read_file(upload.content, _options(upload), limits)
         finally:
             pa.default_memory_pool().release_unused()
+
+
+@contextmanager
+def streaming(context: Context, upload: Upload, n_stored: int) -> Iterator[ParquetStream | None]:
+    """Yield a large Parquet file in pieces if it takes `n_stored` rows past a shard, else None."""
+    options, layout, data = _options(upload), context.catalog.layout, memoryview(upload.content)
+    if upload.file is None or options.format != "parquet":
+        yield None
+        return
+    with checked_reading(data, options):
+        file = ParquetColumns(upload.file, data, _limits(context))
+    # The stated bytes count each cell as read and as typed.
+    piece_rows = max(1, int(1.8 * layout.max_bytes * file.n_rows / max(file.n_bytes, 1)))
+    if file.n_rows <= piece_rows or n_stored + file.n_rows <= layout.max_rows:
+        yield None
+        return
+    piece_rows -= piece_rows % min(piece_rows, layout.max_rows)
+    with _one_at_a_time, new_spool() as spool:
+        limits = _limits(context)
+        with context.cache.reserve(_PIECES_HELD * layout.max_bytes, "Streaming the file"):
+            with checked_reading(data, options):
+                stream = ParquetStream(file, spool, piece_rows, layout.max_bytes, limits)
+            try:
+                yield stream
+            finally:
+                pa.default_memory_pool().release_unused()

@@ -3,7 +3,12 @@
 import numpy as np
 
 from nearkin.core import evaluation
+from nearkin.core.arrays import Ints
 from nearkin.core.cache import Cache
+from nearkin.core.neighbors.index import Index
+from nearkin.core.neighbors.merge import compact, merge
+from nearkin.core.neighbors.result import Neighbors
+from nearkin.core.neighbors.search import search
 from nearkin.core.neighbors.sketch import choose_pivots, sketch
 from nearkin.core.neighbors.steps import BYTES
 from nearkin.core.work import Work
@@ -29,6 +34,12 @@ def warm_up() -> None:
     for _ in range(2):  # The second finds the rows packed, and goes the express way.
         predict(context, request)
     index = fit_whole(context, resolve_model(context, request)).index
+    assert isinstance(index, Index)
     index.packs(BYTES, index.points(), context.work)
     sketch(choose_pivots(placed := np.eye(32, dtype=np.float32), 10_000), placed)
+    search(index, index.points()[0], 1, context.work, _merge_with_itself)
     evaluation.compile_kernels()
+
+
+def _merge_with_itself(_: Ints, neighbors: Neighbors) -> None:
+    merge(own := compact(neighbors), own, 8, 2, 1)

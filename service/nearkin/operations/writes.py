@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from nearkin.core.arrays import Ints
 from nearkin.core.ingest import Cells, Roles, cells_from_arrays, cells_from_records, conform, infer
@@ -14,21 +13,17 @@ from nearkin.core.notices import Notice
 from nearkin.core.table import edits
 from nearkin.core.table.schema import Schema
 from nearkin.core.table.table import Table
-from nearkin.errors import (
-    ConflictError,
-    InvalidInputError,
-    NotFoundError,
-    TooLargeError,
-    listing,
-)
+from nearkin.errors import ConflictError, InvalidInputError, NotFoundError, listing
+from nearkin.operations import streams
+from nearkin.operations.changes import add_block, check_size, remove_rows
 from nearkin.operations.context import Context, check_version, find
 from nearkin.operations.describe import describe
-from nearkin.operations.stored_models import refuse_breaking
-from nearkin.operations.uploads import Upload, reading
+from nearkin.operations.stored_models import models_on, refuse_breaking
+from nearkin.operations.uploads import Upload, reading, streaming
 from nearkin.schemas.base import Reply
 from nearkin.schemas.datasets import AppendRequest, CreateRequest, DeleteRowsQuery, RoleOptions
-from nearkin.store.catalog import Write
 from nearkin.store.records import Dataset
+from nearkin.store.write import Write
 
 
 @dataclass(frozen=True)
@@ -42,7 +37,7 @@ class Terms:
 def create_dataset(context: Context, request: CreateRequest) -> Reply:
     _refuse_taken(context.catalog.state.datasets.get(request.name))
     roles = _roles(request, "y" if request.X is not None else None)
-    table, notices = _build(context, _cells(context, request, None, roles.target or "y"), roles)
+    table, notices = _build(context, _cells(context, request, roles.target or "y"), roles)
     with _writing(context, request.name, Terms()) as write:
         _refuse_taken(write.state.datasets.get(request.name))
         dataset = write.create(request.name, table, notices)
@@ -53,11 +48,17 @@ def put_dataset(
     context: Context, name: str, upload: Upload, options: RoleOptions, terms: Terms
 ) -> tuple[Reply, bool]:
     """Create or replace a dataset from a file. Also returns whether it is new."""
-    with reading(context, upload) as read:
-        table, notices = _build(context, read(), _roles(options, None))
-    with _writing(context, name, terms) as write:
-        is_new = name not in write.state.datasets
-        dataset = write.create(name, table, notices)
+    roles = _roles(options, None)
+    with streaming(context, upload, 0) as stream:
+        if stream is None:
+            with reading(context, upload) as read:
+                table, notices = _build(context, read(), roles)
+        with _writing(context, name, terms) as write:
+            is_new = name not in write.state.datasets
+            if stream is None:
+                dataset = write.create(name, table, notices)
+            else:
+                dataset = streams.create(context, write, name, stream, roles)
     return describe(context, dataset), is_new
 
 
@@ -68,42 +69,51 @@ def delete_dataset(context: Context, name: str, terms: Terms) -> None:
 
 
 def append_rows(context: Context, name: str, rows: AppendRequest | Upload, terms: Terms) -> Reply:
-    def append(read: Callable[[Schema], Cells]) -> Reply:
-        with _writing(context, name, terms) as write:
-            old = find(write.state.datasets, name, "dataset")
-            block, notices = conform(read(old.table.schema), old.table.schema)
-            table, written = edits.append_rows(old.table, block)
-            _check_size(context, table.n_rows, 0)
-            dataset = write.change(old, table, written)
+    def append(add: Callable[[Write, Dataset], tuple[Dataset, list[Notice]]]) -> Reply:
+        with _writing(context, name, terms, edits_rows=True) as write:
+            dataset, notices = add(write, find(write.state.datasets, name, "dataset"))
         return describe(context, dataset, notices)
 
-    context.dataset(name)
+    def add_cells(write: Write, old: Dataset, cells: Cells) -> tuple[Dataset, list[Notice]]:
+        block, notices = conform(cells, old.table.schema)
+        edits.check_sizes(old.table.schema, block)
+        return add_block(context, write, old, block, old.table), notices
+
+    n_stored = context.dataset(name).table.n_rows
     if isinstance(rows, AppendRequest):
-        return append(lambda schema: _cells(context, rows, schema, schema.target.name))
+        return append(lambda w, old: add_cells(w, old, _cells(context, rows, old.table.schema)))
+    with streaming(context, rows, n_stored) as stream:
+        if stream is not None:
+            return append(lambda write, old: streams.append(context, write, old, stream))
     with reading(context, rows) as read:
         cells = read()
-        return append(lambda _: cells)
+        return append(lambda write, old: add_cells(write, old, cells))
 
 
 def delete_rows(context: Context, name: str, which: DeleteRowsQuery, terms: Terms) -> Reply:
     if not which.row and not which.id:
         raise InvalidInputError("No rows are named; send `row` or `id`, once for each row.")
-    with _writing(context, name, terms) as write:
+    with _writing(context, name, terms, edits_rows=True) as write:
         old = find(write.state.datasets, name, "dataset")
-        positions = np.union1d(_by_number(old, which.row), _by_id(old, which.id))
-        table = edits.delete_rows(old.table, positions)
-        dataset = write.change(old, table, old.table.rows[positions])
+        rows = np.union1d(_by_number(old, which.row), _by_id(old, which.id))
+        dataset = remove_rows(write, old, rows)
     return describe(context, dataset)
 
 
 @contextmanager
-def _writing(context: Context, name: str, terms: Terms) -> Iterator[Write]:
-    with context.catalog.write() as write:
+def _writing(
+    context: Context, name: str, terms: Terms, *, edits_rows: bool = False
+) -> Iterator[Write]:
+    """Shards are opened only if needed, so a dataset can be dropped while its cluster is down."""
+    with context.write_on(name) if edits_rows else context.catalog.write() as write:
         old = write.state.datasets.get(name)
         check_version(terms.if_match, name, old.version if old else None)
+        guarded = old if not terms.force and models_on(write.state, name) else None
+        if guarded is not None:
+            guarded.table.open(context.work)
         yield write
-        if old is not None and not terms.force:
-            refuse_breaking(context, write.state, old)
+        if guarded is not None:
+            refuse_breaking(context, write.state, guarded)
 
 
 def _refuse_taken(dataset: Dataset | None) -> None:
@@ -120,62 +130,47 @@ def _roles(options: RoleOptions, default_target: str | None) -> Roles:
     return Roles(target, options.task, options.id, *lists)
 
 
-def _cells(context: Context, request: AppendRequest, schema: Schema | None, target: str) -> Cells:
+def _cells(context: Context, request: AppendRequest, into: Schema | str) -> Cells:
+    """`into` is the schema of the dataset, or the name of a new one's target."""
     rows = request.rows or request.X or []
     width = len(rows[0]) if rows else 0
-    _check_size(context, len(rows), width)
+    check_size(context, len(rows), width)
     context.cache.require(24 * len(rows) * width, "Reading the rows")
     if request.X is None or request.y is None:
         return cells_from_records(request.rows or [])
-    if schema is None:
-        return cells_from_arrays(request.X, request.y, None, target)
-    names = [column.name for column in schema.columns if column.type != "target"]
+    if isinstance(into, str):
+        return cells_from_arrays(request.X, request.y, None, into)
+    names = [column.name for column in into.columns if column.type != "target"]
     if width != len(names):
-        names = list(schema.feature_names)
-    return cells_from_arrays(request.X, request.y, names, target)
+        names = list(into.feature_names)
+    return cells_from_arrays(request.X, request.y, names, into.target.name)
 
 
 def _build(context: Context, cells: Cells, roles: Roles) -> tuple[Table, tuple[Notice, ...]]:
     schema, block, notices = infer(cells, roles)
     del cells
-    _check_size(context, len(block), max(schema.width, len(schema.columns) - 1))
-    return edits.new_table(schema, block), tuple(notices)
-
-
-def _check_size(context: Context, n_rows: int, width: int) -> None:
-    settings = context.settings
-    for size, limit, what in (
-        (n_rows, settings.max_rows, "rows"),
-        (width, settings.max_width, "columns"),
-    ):
-        if size > limit:
-            raise TooLargeError(
-                f"The dataset would have {size:,} {what} and the limit is {limit:,}; send fewer."
-            )
+    check_size(context, len(block), max(schema.width, len(schema.columns) - 1))
+    return edits.new_table(schema, block, context.catalog.layout), tuple(notices)
 
 
 def _by_number(dataset: Dataset, numbers: list[int]) -> Ints:
-    rows, wanted = dataset.table.rows, np.array(numbers, np.int64)
-    positions = np.minimum(np.searchsorted(rows, wanted), len(rows) - 1)
-    _refuse_unknown(dataset, "numbered", wanted[rows[positions] != wanted].tolist())
-    return positions
+    return _named_rows(dataset, None, pa.array(numbers, pa.int64()), "numbered")
 
 
 def _by_id(dataset: Dataset, ids: list[str]) -> Ints:
     column = dataset.table.schema.id
-    if not ids:
-        return np.zeros(0, np.int64)
-    if column is None:
+    if ids and column is None:
         raise InvalidInputError(f"{dataset.name!r} has no id column; delete by `row` instead.")
-    known = dataset.table.column(column.name).cast(pa.large_string())
-    positions = np.flatnonzero(pc.is_in(known, value_set=pa.array(ids, pa.large_string())))
-    found = set(known.take(positions).to_pylist())
-    _refuse_unknown(dataset, "with the id", [key for key in ids if key not in found])
-    return positions
+    keys = pa.array(ids, pa.large_string())
+    return _named_rows(dataset, column.name if column else None, keys, "with the id")
 
 
-def _refuse_unknown(dataset: Dataset, how: str, unknown: list[int] | list[str]) -> None:
-    if unknown:
+def _named_rows(dataset: Dataset, column: str | None, keys: pa.Array, how: str) -> Ints:
+    if not len(keys := keys.unique()):
+        return np.zeros(0, np.int64)
+    rows = edits.find_rows(dataset.table, column, keys)
+    if unknown := keys.filter(rows < 0).to_pylist():
         raise NotFoundError(
             f"{dataset.name!r} has no row {how} {listing(unknown)}, so nothing was deleted."
         )
+    return rows

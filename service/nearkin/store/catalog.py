@@ -2,23 +2,16 @@
 
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
-from dataclasses import replace
-from typing import Any
 
-import sqlalchemy as sa
-
-from nearkin.core.arrays import Ints
 from nearkin.core.cache import Cache
-from nearkin.core.notices import Notice
-from nearkin.core.table.table import Table
 from nearkin.errors import StoreUnavailableError
 from nearkin.store import ledger
-from nearkin.store.chunks import choose_chunk_rows
 from nearkin.store.database import Database
 from nearkin.store.engines import BUSY_SECONDS, Lock
-from nearkin.store.records import Dataset, State, StoredModel
+from nearkin.store.records import Sharding, State
+from nearkin.store.write import Write, layout_for
 
 
 class Catalog:
@@ -27,8 +20,11 @@ class Catalog:
     `state` has every write that was acknowledged before the monotonic time `checked_at`.
     """
 
-    def __init__(self, database: Database | None, cache: Cache) -> None:
-        self.state = State()
+    def __init__(
+        self, database: Database | None, cache: Cache, sharding: Sharding | None = None
+    ) -> None:
+        self.state, self.sharding = State(), sharding
+        self.layout = layout_for(sharding, cache)
         self._cache = cache
         self._database = database
         self.checked_at = time.monotonic()
@@ -45,7 +41,7 @@ class Catalog:
             if self._turn.acquire(timeout=0.01):
                 try:
                     with self._database.transaction() as connection:
-                        self._publish(ledger.read_state(connection, self.state))
+                        self._publish(ledger.read_state(connection, self.state, self.sharding))
                     break
                 finally:
                     self._turn.release()
@@ -57,7 +53,7 @@ class Catalog:
         return self.state
 
     @contextmanager
-    def write(self) -> Iterator["Write"]:
+    def write(self) -> Iterator[Write]:
         """Yield the only write under way on any server. It is durable and visible on leaving."""
         transaction = self._database.transaction(Lock.CATALOG) if self._database else nullcontext()
         with self._writer, ExitStack() as until_published:
@@ -65,8 +61,8 @@ class Catalog:
                 # Only now, so that `refresh` goes on during the wait for other servers' writes.
                 until_published.enter_context(self._turn)
                 if connection is not None:
-                    self._publish(ledger.read_state(connection, self.state))
-                write = Write(self.state, connection, self._cache)
+                    self._publish(ledger.read_state(connection, self.state, self.sharding))
+                write = Write(self.state, connection, self._cache, self.sharding)
                 self._is_writing = True
                 try:
                     yield write
@@ -77,59 +73,5 @@ class Catalog:
     def _publish(self, state: State) -> None:
         if state is not self.state:
             self.state = state
-            self._cache.dataset_bytes = sum(d.table.nbytes for d in state.datasets.values())
+            self._cache.dataset_bytes = sum(d.table.held_bytes for d in state.datasets.values())
             self._cache.shrink()
-
-
-class Write:
-    """Changes to `state`, which take effect together or not at all."""
-
-    def __init__(self, state: State, connection: sa.Connection | None, cache: Cache) -> None:
-        self.state = state
-        self._connection = connection
-        self._cache = cache
-
-    def _advance(self, **changes: Any) -> None:
-        self.state = replace(self.state, clock=self.state.clock + 1, **changes)
-        if self._connection is not None:
-            ledger.write_clock(self._connection, self.state.clock)
-
-    def create(self, name: str, table: Table, notices: tuple[Notice, ...]) -> Dataset:
-        """Create or replace a dataset."""
-        version = self.state.clock + 1
-        born = (version,) * len(table.segments)
-        dataset = Dataset(name, version, version, table, born, choose_chunk_rows(table), notices)
-        return self._put(dataset, None)
-
-    def change(self, dataset: Dataset, table: Table, rows: Ints) -> Dataset:
-        """Give a dataset a new table, which differs in the rows numbered `rows`."""
-        version = self.state.clock + 1
-        earlier = dict(zip(dataset.table.segments, dataset.born, strict=True))
-        born = tuple(earlier.get(segment, version) for segment in table.segments)
-        return self._put(replace(dataset, version=version, table=table, born=born), rows)
-
-    def _put(self, dataset: Dataset, rows: Ints | None) -> Dataset:
-        old = self.state.datasets.get(dataset.name)
-        growth = dataset.table.nbytes - (old.table.nbytes if old else 0)
-        self._cache.require(max(growth, 0), f"The dataset {dataset.name!r}")
-        self._advance(datasets={**self.state.datasets, dataset.name: dataset})
-        if self._connection is not None:
-            ledger.write_dataset(self._connection, dataset, rows)
-        return dataset
-
-    def delete(self, name: str) -> None:
-        self._advance(datasets={n: d for n, d in self.state.datasets.items() if n != name})
-        if self._connection is not None:
-            ledger.erase_dataset(self._connection, name)
-
-    def put_model(self, name: str, fields: Mapping[str, Any]) -> StoredModel:
-        model = StoredModel(name, self.state.clock + 1, fields)
-        self._advance(models={**self.state.models, name: model})
-        if self._connection is not None:
-            ledger.write_model(self._connection, model)
-        return model
-
-    def delete_model(self, name: str) -> None:
-        self._advance(models={n: m for n, m in self.state.models.items() if n != name})
-        if self._connection is not None:
-            ledger.erase_model(self._connection, name)

@@ -5,9 +5,11 @@ the chunks that its rows fall in. The header lists the segments, so that a datas
 out as it was and sums over it round as they did.
 """
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict
-from typing import Any
+from dataclasses import asdict, dataclass
+from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 import orjson
@@ -17,19 +19,44 @@ from nearkin.core.arrays import Ints
 from nearkin.core.notices import Notice
 from nearkin.core.table.block import Block
 from nearkin.core.table.schema import Column, Schema
-from nearkin.core.table.segment import Segment
-from nearkin.core.table.table import Lineage, Table
+from nearkin.core.table.segment import Segment, join_segments
+from nearkin.core.table.table import Table
 from nearkin.store.records import Dataset
 
 # An append rewrites the last chunk, which at this size takes about as long as the commit.
 _CHUNK_BYTES = 2**19
 _MAX_CHUNK_ROWS = 8192
 
+# Gives the chunks that hold the rows numbered from a first to a last.
 ReadChunks = Callable[[int, int], Iterable[bytes]]
 
 
+class Extent(NamedTuple):
+    """A segment: its first and last row number, its rows, and the version that wrote them."""
+
+    first: int
+    last: int
+    n_rows: int
+    born: int
+
+
+@dataclass(frozen=True, eq=False)
+class Header:
+    schema: Schema
+    next_row: int
+    chunk_rows: int
+    extents: list[Extent]
+    notices: tuple[Notice, ...]
+    edited: int
+
+
 def choose_chunk_rows(table: Table) -> int:
-    return max(1, min(_CHUNK_BYTES * table.n_rows // table.nbytes, _MAX_CHUNK_ROWS))
+    return min(table.rows_within(_CHUNK_BYTES), _MAX_CHUNK_ROWS)
+
+
+def extents_of(dataset: Dataset) -> list[Extent]:
+    pairs = zip(dataset.table.segments, dataset.born, strict=True)
+    return [Extent(part.first, part.last, len(part), born) for part, born in pairs]
 
 
 def write_header(dataset: Dataset) -> tuple[bytes, bytes]:
@@ -40,22 +67,51 @@ def write_header(dataset: Dataset) -> tuple[bytes, bytes]:
         "columns": [[column.name, column.type, column.width] for column in table.schema.columns],
         "next_row": table.next_row,
         "chunk_rows": dataset.chunk_rows,
-        "segments": [
-            [int(segment.rows[0]), int(segment.rows[-1]), len(segment), born]
-            for segment, born in zip(table.segments, dataset.born, strict=True)
-        ],
+        "segments": list(map(list, extents_of(dataset))),
         "warnings": [asdict(notice) for notice in dataset.notices],
+        "edited": dataset.edited,
     }
     types = pa.schema([("", column.dtype) for column in table.schema.columns])
     return orjson.dumps(header), types.serialize().to_pybytes()
 
 
-def write_chunks(dataset: Dataset, rows: Ints) -> Iterator[tuple[int, bytes | None]]:
-    """Yield each chunk that one of the numbers `rows` falls in, as None if it is now empty."""
-    table, size = dataset.table, dataset.chunk_rows
+def read_header(content: bytes, types: bytes, version: int) -> Header:
+    header = orjson.loads(content)
+    pairs = zip(header["columns"], pa.ipc.read_schema(pa.py_buffer(types)).types, strict=True)
+    columns = tuple(Column(name, kind, dtype, width) for (name, kind, width), dtype in pairs)
+    notices = tuple(
+        Notice(w["code"], w["message"], w["rows"] and tuple(w["rows"])) for w in header["warnings"]
+    )
+    return Header(
+        Schema(columns, header["task"]),
+        header["next_row"],
+        header["chunk_rows"],
+        [Extent(*entry) for entry in header["segments"]],
+        notices,
+        header.get("edited", version),  # It is optional, and any write may have been an edit.
+    )
+
+
+def write_chunks(
+    dataset: Dataset, rows: Ints, read_chunks: ReadChunks
+) -> Iterator[tuple[int, bytes | None]]:
+    """Yield each chunk that one of the numbers `rows` falls in, as None if it is now empty.
+
+    Where a chunk reaches into a shard, those rows are taken from the chunk as it was.
+    """
+    schema, parts, size = dataset.table.schema, dataset.table.segments, dataset.chunk_rows
     for chunk in np.unique(rows // size).tolist():
-        start, stop = np.searchsorted(table.rows, [chunk * size, (chunk + 1) * size]).tolist()
-        yield chunk, _to_bytes(table.slice(start, stop)) if start < stop else None
+        first, last = chunk * size, (chunk + 1) * size - 1
+        start = bisect_left(parts, first, key=attrgetter("last"))
+        own = parts[start : bisect_right(parts, last, key=attrgetter("first"))]
+        is_held = all(isinstance(part, Segment) for part in own)
+        stored = [] if is_held else [_from_bytes(schema, old) for old in read_chunks(first, last)]
+        pieces = [
+            source.between(max(first, part.first), min(last, part.last))
+            for part in own
+            for source in ([part] if isinstance(part, Segment) else stored)
+        ]
+        yield chunk, _to_bytes(join_segments(pieces)) if any(map(len, pieces)) else None
 
 
 def _to_bytes(segment: Segment) -> bytes:
@@ -70,66 +126,48 @@ def _to_bytes(segment: Segment) -> bytes:
     return bytes(sink.getvalue().to_pybytes())
 
 
+def _from_bytes(schema: Schema, chunk: bytes) -> Segment:
+    """Return a chunk's rows, as read-only views of it."""
+    rows, cells, *others = pa.ipc.open_stream(chunk).read_next_batch().columns
+    numbers = cells.flatten().to_numpy().reshape(len(rows), schema.width)
+    block = Block(numbers, dict(zip(_other_names(schema), others, strict=True)))
+    return Segment(schema, rows.to_numpy(), block)
+
+
 def _other_names(schema: Schema) -> list[str]:
     return [column.name for column in schema.columns if column.name not in schema.spans]
 
 
-def read_dataset(
-    name: str,
-    version: int,
-    created: int,
-    header_bytes: bytes,
-    types: bytes,
-    read_chunks: ReadChunks,
-    earlier: Dataset | None,
-) -> Dataset:
-    """Rebuild a dataset, sharing the segments of an `earlier` version that have not changed."""
-    header = orjson.loads(header_bytes)
-    schema, lineage, known = _read_schema(header, types), Lineage(), {}
-    if earlier is not None and earlier.created == created:
-        schema, lineage = earlier.table.schema, earlier.table.lineage
-        pairs = zip(earlier.table.segments, earlier.born, strict=True)
-        known = {(int(segment.rows[0]), born): segment for segment, born in pairs}
-    size = header["chunk_rows"]
-    segments = tuple(
-        known.get((first, born))
-        or _read_segment(schema, first, last, count, read_chunks(first // size, last // size))
-        for first, last, count, born in header["segments"]
-    )
-    notices = tuple(
-        Notice(w["code"], w["message"], w["rows"] and tuple(w["rows"])) for w in header["warnings"]
-    )
-    table = Table(schema, segments, header["next_row"], lineage)
-    born = tuple(entry[3] for entry in header["segments"])
-    return Dataset(name, version, created, table, born, size, notices)
-
-
-def _read_schema(header: dict[str, Any], types: bytes) -> Schema:
-    dtypes = pa.ipc.read_schema(pa.py_buffer(types)).types
-    columns = zip(header["columns"], dtypes, strict=True)
-    return Schema(
-        tuple(Column(name, kind, dtype, width) for (name, kind, width), dtype in columns),
-        header["task"],
-    )
-
-
-def _read_segment(
-    schema: Schema, first: int, last: int, count: int, chunks: Iterable[bytes]
-) -> Segment:
+def read_segment(schema: Schema, extent: Extent, read_chunks: ReadChunks) -> Segment:
+    first, last, count, _ = extent
     rows, numbers = np.empty(count, np.int64), np.empty((count, schema.width))
     parts: dict[str, list[pa.Array]] = {name: [] for name in _other_names(schema)}
     filled = 0
-    for chunk in chunks:
-        batch = pa.ipc.open_stream(chunk).read_next_batch()
-        start, stop = np.searchsorted(batch.column(0).to_numpy(), [first, last + 1]).tolist()
-        numbered, cells, *others = batch.slice(start, stop - start).columns
-        own = slice(filled, filled + stop - start)
-        rows[own] = numbered.to_numpy()
-        numbers[own] = cells.flatten().to_numpy().reshape(stop - start, schema.width)
-        for part, column in zip(parts.values(), others, strict=True):
-            part.append(pa.concat_arrays([column]))  # A copy, which lets the chunk go.
+    for chunk in read_chunks(first, last):
+        found = _from_bytes(schema, chunk)
+        wanted = slice(*np.searchsorted(found.rows, [first, last + 1]).tolist())
+        own = slice(filled, filled + wanted.stop - wanted.start)
+        rows[own], numbers[own] = found.rows[wanted], found.block.numbers[wanted]
+        for name, part in parts.items():
+            # A copy, which lets the chunk go.
+            part.append(pa.concat_arrays([found.block.others[name][wanted]]))
         filled = own.stop
     if filled != count:
         raise ValueError(f"rows {first} to {last} should be {count} but are {filled}")
     joined = {name: pa.concat_arrays(part) for name, part in parts.items()}
     return Segment(schema, rows, Block(numbers, joined))
+
+
+def split_extent(
+    schema: Schema, extent: Extent, max_rows: int, read_chunks: ReadChunks
+) -> list[Extent]:
+    """Cut a segment that was written under a larger limit into equal ones, in the header only."""
+    first, last, count, born = extent
+    if count <= max_rows:
+        return [extent]
+    rows = np.arange(first, last + 1)
+    if len(rows) > count:  # Some were deleted.
+        found = [_from_bytes(schema, chunk).rows.copy() for chunk in read_chunks(first, last)]
+        rows = np.intersect1d(rows, np.concatenate(found), assume_unique=True)
+    parts = np.array_split(rows, -(-count // max_rows))
+    return [Extent(int(part[0]), int(part[-1]), len(part), born) for part in parts]

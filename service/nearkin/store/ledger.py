@@ -1,20 +1,32 @@
 """Reading and writing datasets and models within one transaction."""
 
 from collections.abc import Iterator
-from functools import partial
+from contextlib import contextmanager
 
 import orjson
 import pyarrow as pa
 import sqlalchemy as sa
 
 from nearkin.core.arrays import Ints
-from nearkin.errors import StoreUnavailableError
-from nearkin.store.chunks import read_dataset, write_chunks, write_header
-from nearkin.store.records import Dataset, State, StoredModel
+from nearkin.core.table.segment import Segment
+from nearkin.core.table.shard import Shard, Stored
+from nearkin.core.table.table import Lineage, Part, Table
+from nearkin.errors import StaleShardError, StoreUnavailableError
+from nearkin.store.chunks import (
+    Extent,
+    ReadChunks,
+    extents_of,
+    read_header,
+    read_segment,
+    split_extent,
+    write_chunks,
+    write_header,
+)
+from nearkin.store.records import Dataset, Sharding, State, StoredModel
 from nearkin.store.tables import chunks, datasets, meta, models
 
 
-def read_state(connection: sa.Connection, known: State) -> State:
+def read_state(connection: sa.Connection, known: State, sharding: Sharding | None) -> State:
     """Return the stored state, reading only what differs from the `known` one."""
     clock = connection.execute(sa.select(meta.c.clock)).scalar_one()
     if clock == known.clock:
@@ -23,7 +35,7 @@ def read_state(connection: sa.Connection, known: State) -> State:
     for name, version in connection.execute(sa.select(datasets.c.name, datasets.c.version)).all():
         own = known.datasets.get(name)
         found_datasets[name] = (
-            own if own and own.version == version else _dataset(connection, name, own)
+            own if own and own.version == version else _dataset(connection, name, own, sharding)
         )
     for name, version in connection.execute(sa.select(models.c.name, models.c.version)).all():
         model = known.models.get(name)
@@ -33,22 +45,76 @@ def read_state(connection: sa.Connection, known: State) -> State:
     return State(clock, found_datasets, found_models)
 
 
-def _dataset(connection: sa.Connection, name: str, earlier: Dataset | None) -> Dataset:
-    row = connection.execute(datasets.select().where(datasets.c.name == name)).one()
-    read = partial(_chunks, connection, name)
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
     try:
-        return read_dataset(name, row.version, row.created, row.header, row.types, read, earlier)
+        yield
     except (ValueError, OSError, pa.ArrowException) as error:
         raise StoreUnavailableError(
             f"The stored dataset {name!r} is damaged ({error}); restore the store from a backup."
         ) from error
 
 
-def _chunks(connection: sa.Connection, name: str, first: int, last: int) -> Iterator[bytes]:
-    query = sa.select(chunks.c.content).order_by(chunks.c.chunk)
-    query = query.where(chunks.c.dataset == name, chunks.c.chunk.between(first, last))
-    with connection.execute(query.execution_options(yield_per=4)) as result:
-        yield from result.scalars()
+def _dataset(
+    connection: sa.Connection, name: str, earlier: Dataset | None, sharding: Sharding | None
+) -> Dataset:
+    """Rebuild a dataset, sharing the segments of an `earlier` version that have not changed."""
+    row = connection.execute(datasets.select().where(datasets.c.name == name)).one()
+    with _reading(name):
+        header = read_header(row.header, row.types, row.version)
+        schema, extents, size = header.schema, header.extents, header.chunk_rows
+        read = _reader(connection, name, size)
+        lineage: object = Lineage()
+        known: dict[Extent, Part] = {}
+        if earlier is not None and earlier.created == row.created:
+            schema, lineage = earlier.table.schema, earlier.table.lineage
+            known = dict(zip(extents_of(earlier), earlier.table.segments, strict=True))
+        host = None
+        if sharding and sum(extent.n_rows for extent in extents) > sharding.max_rows:
+            host, most = sharding.host, sharding.max_rows
+            extents = [own for whole in extents for own in split_extent(schema, whole, most, read)]
+
+        def part(extent: Extent) -> Part:
+            if isinstance(own := known.get(extent), Shard if host else Segment):
+                return own
+            if host:
+                return Shard(host, Stored(name, row.created, extent.born), *extent[:3])
+            return read_segment(schema, extent, read)
+
+        table = Table(schema, tuple(map(part, extents)), header.next_row, lineage)
+    born = tuple(extent.born for extent in extents)
+    return Dataset(name, row.version, row.created, table, born, size, header.notices, header.edited)
+
+
+def read_shard(connection: sa.Connection, name: str, created: int, extent: Extent) -> Segment:
+    """Return a segment's rows as they were written, if no later write has changed them."""
+    query = datasets.select().where(datasets.c.name == name, datasets.c.created == created)
+    with _reading(name):
+        if (row := connection.execute(query).one_or_none()) is not None:
+            header = read_header(row.header, row.types, row.version)
+            is_listed = any(
+                own.born == extent.born and own.first <= extent.first and extent.last <= own.last
+                for own in header.extents
+            )
+            # Appends join small segments under a new version, and leave their rows as they were.
+            if is_listed or header.edited <= extent.born <= row.version:
+                read = _reader(connection, name, header.chunk_rows)
+                return read_segment(header.schema, extent, read)
+    raise StaleShardError(
+        f"A shard of {name!r} had to be loaded, but the workers' store no longer has that version; "
+        "try again, and if this lasts, check that they reach the same store as this server."
+    )
+
+
+def _reader(connection: sa.Connection, name: str, chunk_rows: int) -> ReadChunks:
+    def read(first: int, last: int) -> Iterator[bytes]:
+        span = chunks.c.chunk.between(first // chunk_rows, last // chunk_rows)
+        query = sa.select(chunks.c.content).where(chunks.c.dataset == name, span)
+        query = query.order_by(chunks.c.chunk).execution_options(yield_per=4)
+        with connection.execute(query) as result:
+            yield from result.scalars()
+
+    return read
 
 
 def _model(connection: sa.Connection, name: str) -> StoredModel:
@@ -69,7 +135,8 @@ def write_dataset(connection: sa.Connection, dataset: Dataset, rows: Ints | None
         connection.execute(datasets.insert().values(name=name, types=types, **fields))
     else:
         connection.execute(datasets.update().where(datasets.c.name == name).values(**fields))
-    for chunk, content in write_chunks(dataset, dataset.table.rows if rows is None else rows):
+    read = _reader(connection, name, dataset.chunk_rows)
+    for chunk, content in write_chunks(dataset, dataset.table.rows if rows is None else rows, read):
         if rows is not None:
             connection.execute(
                 chunks.delete().where(chunks.c.dataset == name, chunks.c.chunk == chunk)

@@ -5,7 +5,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from nearkin.core.notices import Notice
+from nearkin.core.table.shard import Host
 from nearkin.core.table.table import Table
+
+
+@dataclass(frozen=True)
+class Sharding:
+    """A dataset of more than `max_rows` rows lives at `host`, in shards of at most that many."""
+
+    host: Host
+    max_rows: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -14,7 +23,7 @@ class Dataset:
 
     `created` is the version at which it was last created or replaced, and `notices` the warnings
     from then. `born` is the version that wrote each segment. `chunk_rows` is how many row numbers
-    one stored chunk spans.
+    one stored chunk spans. Since the version `edited`, rows have only been added.
     """
 
     name: str
@@ -24,6 +33,7 @@ class Dataset:
     born: tuple[int, ...]
     chunk_rows: int
     notices: tuple[Notice, ...]
+    edited: int
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,7 @@ from pydantic import TypeAdapter
 
 from nearkin.core.cache import Cache
 from nearkin.core.features.encoding import fit_encoding
+from nearkin.core.features.metric import fit_metric
 from nearkin.core.neighbors.index import build_index
 from nearkin.core.neighbors.search import search
 from nearkin.core.table.block import Block
@@ -84,7 +85,8 @@ def table_of(rows, y):
 def index_of(table, metric, scaling="none", cache=None):
     cache, names = cache or Cache(2**33), table.schema.feature_names
     recipe = make_recipe(TypeAdapter(Metric).validate_python(metric), scaling, table.schema, names)
-    return build_index(table, fit_encoding(table, names, cache), recipe, cache)
+    encoding = fit_encoding(table, names, cache)
+    return build_index(table, encoding, fit_metric(recipe, encoding, table, cache), cache)
 
 
 def ask(index, queries, k, work=None, ties="share", weighting="uniform"):

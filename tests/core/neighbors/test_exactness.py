@@ -173,7 +173,7 @@ def test_appends_and_deletes_that_move_the_scaling_keep_answers_exact(metric):
     rows[2990:] *= 50
     table, cache = table_of(rows[:2500], y[:2500]), Cache(2**30)
     for stop in (2501, 2502, 2600, 2700, 2990, 3000):
-        table, _ = append_rows(table, block_of(rows[table.n_rows : stop], y[table.n_rows : stop]))
+        table = append_rows(table, block_of(rows[table.n_rows : stop], y[table.n_rows : stop]))
         index = index_of(table, metric, "standard", cache)
         assert_brute_force(index, rows[:stop], y[:stop], queries, 9, metric, "standard")
     assert len(table.segments) > 1
@@ -187,7 +187,7 @@ def test_appends_and_deletes_that_move_the_scaling_keep_answers_exact(metric):
 def test_an_append_reuses_the_packs_although_every_deviation_moves():
     rows, y, _ = draw("normal", 20_001, 6, 2)
     table, cache = table_of(rows[:-1], y[:-1]), Cache(2**30)
-    grown, _ = append_rows(table, block_of(rows[-1:], y[-1:]))
+    grown = append_rows(table, block_of(rows[-1:], y[-1:]))
     before, after = (index_of(t, "euclidean", "standard", cache) for t in (table, grown))
     assert (before.metric.spread != after.metric.spread).all()
     packs = [index.packs(steps.DOT, index.points(), Work())[0] for index in (before, after)]

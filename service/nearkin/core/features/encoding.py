@@ -22,6 +22,7 @@ from nearkin.core.jit import kernel
 from nearkin.core.table.block import Block
 from nearkin.core.table.levels import Level, level_of
 from nearkin.core.table.schema import Column, Schema
+from nearkin.core.table.segment import Segment
 from nearkin.core.table.summary import Summary
 from nearkin.core.table.table import Table
 
@@ -122,7 +123,7 @@ def fit_encoding(table: Table, features: Sequence[str], cache: Cache) -> Encodin
             order = sorted(counts, key=lambda level: (level is None, level))
             levels[column.name] = {level: counts[level] for level in order}
         elif column.type == "text":
-            parts = [_trigrams(s.block, column.name, cache).rows_with for s in table.segments]
+            parts = table.map(_rows_with_trigram, column.name, cache)
             idf[column.name] = smoothed_idf(np.sum(parts, axis=0), table.n_rows)
     return Encoding(table.schema, columns, table.n_rows, table.summary, levels, idf)
 
@@ -147,6 +148,13 @@ def encode(encoding: Encoding, block: Block, cache: Cache) -> Floats:
     return points
 
 
+def points_of(encoding: Encoding, segment: Segment, stamp: bytes | None, cache: Cache) -> Floats:
+    """Return the points of training rows, which are kept while their `stamp` holds."""
+    if stamp is None:
+        return segment.block.numbers
+    return cache.get(segment, encoding.names, lambda: encode(encoding, segment.block, cache), stamp)
+
+
 def level_codes(levels: Mapping[Level, int], cells: pa.Array) -> Ints:
     """Return each cell's index among `levels`, or their number if it is none of them."""
     index = {level: i for i, level in enumerate(levels)}
@@ -157,6 +165,10 @@ def level_codes(levels: Mapping[Level, int], cells: pa.Array) -> Ints:
 
 def _trigrams(block: Block, name: str, cache: Cache) -> Trigrams:
     return cache.get(block, ("trigrams", name), lambda: count_trigrams(block.others[name]))
+
+
+def _rows_with_trigram(segment: Segment, name: str, cache: Cache) -> Ints:
+    return _trigrams(segment.block, name, cache).rows_with
 
 
 @kernel

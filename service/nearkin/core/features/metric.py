@@ -1,13 +1,16 @@
 """A metric, fitted to the coordinates of an encoding."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import reduce
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from nearkin.core.arrays import Floats
-from nearkin.core.features.encoding import Encoding, digest
+from nearkin.core.cache import Cache
+from nearkin.core.features.encoding import Encoding, digest, points_of
+from nearkin.core.table.segment import Segment
+from nearkin.core.table.table import Table
 
 MINKOWSKI, COSINE, QUADRATIC = range(3)
 EPSILON = float(np.finfo(np.float64).eps)
@@ -55,8 +58,8 @@ class Metric(NamedTuple):
     noise: float
 
 
-def fit_metric(recipe: Recipe, encoding: Encoding, points: Iterable[Floats]) -> Metric:
-    """Fit `recipe`. `points`, the training rows in parts, is read only for a covariance."""
+def fit_metric(recipe: Recipe, encoding: Encoding, table: Table, cache: Cache) -> Metric:
+    """Fit `recipe`. The training rows themselves are read only for a covariance."""
     center, spread = _fit_scaling(encoding, recipe.scaling)
     ones = np.ones(encoding.width)
     plain = Metric(MINKOWSKI, 2.0, center, spread, ones, ones, np.zeros((1, 1)), 0.0)
@@ -68,8 +71,10 @@ def fit_metric(recipe: Recipe, encoding: Encoding, points: Iterable[Floats]) -> 
     if recipe.family == "minkowski":
         return _minkowski(plain, encoding, weights, recipe.p)
     plain = plain._replace(kind=QUADRATIC, center=encoding.from_numbers(encoding.summary.mean, 0))
+    n_matrices = 4 + (len(table.segments) - 1) * (recipe.matrix is None)
+    cache.require(8 * n_matrices * encoding.width**2, f"A matrix of {encoding.width:,} coordinates")
     if recipe.matrix is None:
-        return _inverse_covariance(plain, encoding, points)
+        return _inverse_covariance(plain, encoding, table, cache)
     return _given_matrix(plain, recipe.matrix)
 
 
@@ -138,15 +143,24 @@ def _given_matrix(plain: Metric, matrix: Floats) -> Metric:
     )
 
 
-def _inverse_covariance(plain: Metric, encoding: Encoding, points: Iterable[Floats]) -> Metric:
+def _moments(
+    segment: Segment, encoding: Encoding, center: Floats, spread: Floats, cache: Cache
+) -> tuple[Floats, Floats]:
+    """Return the sums of products of the standardized points, and their plain sums."""
+    points = points_of(encoding, segment, encoding.stamp(segment.summary, len(segment)), cache)
+    products, sums = np.zeros((encoding.width, encoding.width)), np.zeros(encoding.width)
+    for start in range(0, len(points), 4096):
+        standard = (points[start : start + 4096] - center) / spread
+        products += standard.T @ standard
+        sums += standard.sum(axis=0)
+    return products, sums
+
+
+def _inverse_covariance(plain: Metric, encoding: Encoding, table: Table, cache: Cache) -> Metric:
     deviation = encoding.from_numbers(_deviation(encoding), 0)
     spread = np.where(deviation > 0, deviation, np.inf)
-    products, sums = np.zeros((encoding.width, encoding.width)), np.zeros(encoding.width)
-    for part in points:
-        for start in range(0, len(part), 4096):
-            standard = (part[start : start + 4096] - plain.center) / spread
-            products += standard.T @ standard
-            sums += standard.sum(axis=0)
+    parts = table.map(_moments, encoding, plain.center, spread, cache)
+    products, sums = (reduce(np.add, own) for own in zip(*parts, strict=True))
     n_rows = encoding.n_rows
     values, vectors = np.linalg.eigh(
         (products - np.outer(sums, sums) / n_rows) / max(n_rows - 1, 1)

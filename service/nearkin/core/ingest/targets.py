@@ -29,6 +29,10 @@ MAX_INTEGER_CLASSES = 20
 MAX_TARGET = 1e150
 
 
+class NoTargetError(InvalidInputError):
+    """No row has a target."""
+
+
 @dataclass(frozen=True)
 class Target:
     """The target of every row, null where it is missing."""
@@ -82,16 +86,22 @@ def labelled_rows(raw: RawColumn, target: Target) -> tuple[Ints | None, list[Not
         return None, []
     has_target = pc.is_valid(target.values).to_numpy(zero_copy_only=False)
     if not has_target.any():
-        raise InvalidInputError(
+        raise NoTargetError(
             f"No row has a value in the target column {quote(raw.name)}; "
             "send at least one row with a target."
         )
     left_out = np.flatnonzero(~has_target)
+    place = raw.locate(int(left_out[0]))
+    notice = missing_target(raw.name, len(left_out), len(has_target), place, left_out)
+    return np.flatnonzero(has_target), [notice]
+
+
+def missing_target(name: str, count: int, n_rows: int, first_place: str, rows: Ints) -> Notice:
     message = (
-        f"Rows without a value in the target {quote(raw.name)} were left out: "
-        f"{len(left_out):,} of {len(has_target):,}, the first at {raw.locate(int(left_out[0]))}."
+        f"Rows without a value in the target {quote(name)} were left out: "
+        f"{count:,} of {n_rows:,}, the first at {first_place}."
     )
-    return np.flatnonzero(has_target), [about_rows("missing_target", message, left_out)]
+    return about_rows("missing_target", message, rows)
 
 
 def _refuse_unfit(raw: RawColumn) -> None:

@@ -7,15 +7,13 @@ import numpy as np
 
 from nearkin.core.arrays import Floats
 from nearkin.core.cache import Cache
-from nearkin.core.features.encoding import Encoding, digest, encode
+from nearkin.core.features.encoding import Encoding, digest, points_of
 from nearkin.core.features.metric import (
     COSINE,
     EPSILON,
     MINKOWSKI,
     QUADRATIC,
     Metric,
-    Recipe,
-    fit_metric,
     product_error,
 )
 from nearkin.core.neighbors.bounds import Tier, make_tier
@@ -46,7 +44,8 @@ class Habits:
 class Index:
     """Holds nothing large of its own: points and packs are in the cache, under their segments.
 
-    `tiers` are the filters to try, from the cheapest to the most precise.
+    `tiers` are the filters to try, from the cheapest to the most precise. One that `is_shard`
+    reports distances that overflow, since other shards may have nearer rows.
     """
 
     cache: Cache
@@ -59,6 +58,7 @@ class Index:
     targets: Floats
     n_classes: int
     habits: Habits = field(default_factory=Habits)
+    is_shard: bool = False
 
     @property
     def n_rows(self) -> int:
@@ -71,7 +71,7 @@ class Index:
     def points(self) -> list[Floats]:
         """Return each segment's points."""
         return [
-            _points(self.cache, self.encoding, segment, stamp)
+            points_of(self.encoding, segment, stamp, self.cache)
             for segment, stamp in zip(self.segments, self._stamps, strict=True)
         ]
 
@@ -122,25 +122,21 @@ class Index:
         return self.metric.noise + 3 * product_error(self.metric)
 
 
-def build_index(table: Table, encoding: Encoding, recipe: Recipe, cache: Cache) -> Index:
-    stamps = {segment: encoding.stamp(segment.summary, len(segment)) for segment in table.segments}
-    encoded = sum(len(segment) for segment, stamp in stamps.items() if stamp is not None)
+def check_room(table: Table, encoding: Encoding, cache: Cache) -> None:
+    """Refuse a table whose points and packs would not fit the memory budget."""
+    encoded = sum(len(s) for s in table.local if encoding.stamp(s.summary, len(s)) is not None)
     needed = encoding.width * (5 * table.n_rows + 8 * encoded)
-    needed += 32 * encoding.width**2 if recipe.family == "mahalanobis" else 0
     cache.require(needed, f"Preparing {table.n_rows:,} rows of {encoding.width:,} coordinates")
-    points = [_points(cache, encoding, segment, stamp) for segment, stamp in stamps.items()]
-    metric = fit_metric(recipe, encoding, points)
+
+
+def build_index(table: Table, encoding: Encoding, metric: Metric, cache: Cache) -> Index:
+    """`encoding` and `metric` were fitted to `table`, or to a larger one that includes it."""
+    points = [points_of(encoding, s, encoding.stamp(s.summary, len(s)), cache) for s in table.local]
     frame = _find_frame(table, encoding, metric, points, cache)
     steps = _steps(metric, frame.width, table.n_rows)
     tiers = tuple(make_tier(step, metric, frame, *stretch(frame, metric)) for step in steps)
-    rows = (table.segments, table.starts, table.targets, len(table.classes or ()))
+    rows = (table.local, table.starts, table.targets, len(table.classes or ()))
     return Index(cache, encoding, metric, frame, tiers, *rows)
-
-
-def _points(cache: Cache, encoding: Encoding, segment: Segment, stamp: bytes | None) -> Floats:
-    if stamp is None:
-        return segment.block.numbers
-    return cache.get(segment, encoding.names, lambda: encode(encoding, segment.block, cache), stamp)
 
 
 def _find_frame(

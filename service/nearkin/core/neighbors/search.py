@@ -135,7 +135,7 @@ class _Search:
             judge_tier(index, tier, len(groups), n_pairs, n_extra, n_failed)
         if not len(found):
             return proven
-        if bounds[found].max() == np.inf:
+        if bounds[found].max() == np.inf and not index.is_shard:
             raise overflow()
         kept, values, counts = keep_neighbors(
             offsets, distances, positions, bounds, proven, index.targets, index.n_classes, k

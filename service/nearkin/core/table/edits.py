@@ -1,106 +1,129 @@
 """New versions of a table, which share the segments that did not change."""
 
-from dataclasses import replace
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin.core.arrays import Ints
 from nearkin.core.table.block import Block, join_blocks
 from nearkin.core.table.schema import Schema
-from nearkin.core.table.segment import Segment
-from nearkin.core.table.table import Table, join_segments
+from nearkin.core.table.segment import Segment, join_segments
+from nearkin.core.table.table import Part, Table
 from nearkin.errors import InvalidInputError, quote
 
 # Large enough for one tree to prune well, small enough to copy when one of its rows is deleted.
 SEGMENT_BYTES = 256 * 2**20
-
-
 # Leaves room for the difference of any two numbers.
 LARGEST_NUMBER = 1e300
 
 
-def new_table(schema: Schema, block: Block) -> Table:
-    _check_sizes(schema, block)
-    return Table(schema, _cut(schema, block, 0), len(block))
+@dataclass(frozen=True)
+class Layout:
+    """How large a segment may be, and how to get at the rows of one that is to change."""
+
+    max_rows: int = sys.maxsize
+    max_bytes: int = SEGMENT_BYTES
+    load: Callable[[Part], Segment] = lambda part: cast(Segment, part)
 
 
-def append_rows(table: Table, block: Block) -> tuple[Table, Ints]:
-    """Return the table with `block` appended, and the numbers of the rows written.
-
-    A row whose id is known replaces that row, and keeps its number.
-    """
-    _check_sizes(table.schema, block)
-    segments, written = list(table.segments), []
-    if table.schema.id is not None:
-        name = table.schema.id.name
-        fresh = np.ones(len(block), np.bool_)
-        for i, segment in enumerate(segments):
-            found = pc.index_in(segment.block.others[name], value_set=block.others[name])
-            if found.null_count < len(found):
-                old, new = np.flatnonzero(found.is_valid()), found.drop_null().to_numpy()
-                segments[i] = _overwrite(segment, old, block.take(new))
-                written.append(segment.rows[old])
-                fresh[new] = False
-        block = block if fresh.all() else block.take(np.flatnonzero(fresh))
-    next_row = table.next_row + len(block)
-    written.append(np.arange(table.next_row, next_row))
-    segments = _compact([*segments, *_cut(table.schema, block, table.next_row)])
-    return replace(table, segments=tuple(segments), next_row=next_row), np.concatenate(written)
+LOCAL = Layout()
 
 
-def delete_rows(table: Table, positions: Ints) -> Table:
-    """Return the table without the rows at the distinct, ascending `positions`."""
-    if len(positions) == table.n_rows:
+def new_table(schema: Schema, block: Block, layout: Layout = LOCAL) -> Table:
+    check_sizes(schema, block)
+    return Table(schema, _cut(schema, block, 0, layout), len(block))
+
+
+def append_rows(table: Table, block: Block, layout: Layout = LOCAL) -> Table:
+    segments = [*table.segments, *_cut(table.schema, block, table.next_row, layout)]
+    return replace(table, segments=_compact(segments, layout), next_row=table.next_row + len(block))
+
+
+def replace_rows(table: Table, rows: Ints, block: Block, layout: Layout = LOCAL) -> Table:
+    """Return the table with `block` in place of the rows with the ascending numbers `rows`."""
+    segments = list(table.segments)
+    for i, own in holders(table, rows):
+        old, new = layout.load(segments[i]), block.take(own)
+        source = np.arange(len(old))
+        source[np.searchsorted(old.rows, rows[own])] = len(old) + np.arange(len(own))
+        segments[i] = Segment(old.schema, old.rows, join_blocks([old.block, new]).take(source))
+    return replace(table, segments=tuple(segments))
+
+
+def delete_rows(table: Table, rows: Ints, layout: Layout = LOCAL) -> Table:
+    """Return the table without the rows with the distinct, ascending numbers `rows`."""
+    if len(rows) == table.n_rows:
         raise InvalidInputError("A dataset needs at least one row; delete the dataset instead.")
-    left = {
-        segment: segment.take(np.delete(np.arange(len(segment)), own))
-        for segment, own in table.locate(positions)
-    }
-    segments = (left.get(segment, segment) for segment in table.segments)
+    segments = list(table.segments)
+    for i, own in holders(table, rows):
+        old = layout.load(segments[i])
+        segments[i] = old.take(np.delete(np.arange(len(old)), np.searchsorted(old.rows, rows[own])))
     return replace(table, segments=tuple(segment for segment in segments if len(segment)))
 
 
-def _check_sizes(schema: Schema, block: Block) -> None:
+def holders(table: Table, rows: Ints) -> Iterator[tuple[int, Ints]]:
+    """Yield the index of each segment with some of the ascending numbers `rows`, and which."""
+    cuts = np.searchsorted(rows, [*(part.first for part in table.segments), table.next_row])
+    for i in np.flatnonzero(np.diff(cuts)).tolist():
+        yield i, np.arange(cuts[i], cuts[i + 1])
+
+
+def find_rows(table: Table, name: str | None, keys: pa.Array) -> Ints:
+    """Return the number of the row that has each of the distinct `keys`, or −1.
+
+    The keys are cells of the column `name`, compared in their own type, or else row numbers.
+    """
+    rows = np.full(len(keys), -1)
+    for which, numbers in table.map(_find, name, keys):
+        rows[which] = numbers
+    return rows
+
+
+def _find(segment: Segment, name: str | None, keys: pa.Array) -> tuple[Ints, Ints]:
+    cells = pa.array(segment.rows) if name is None else segment.column(name).cast(keys.type)
+    found = pc.index_in(cells, value_set=keys)
+    if found.null_count == len(found):
+        return segment.rows[:0], segment.rows[:0]
+    return found.drop_null().to_numpy(), segment.rows[np.flatnonzero(found.is_valid())]
+
+
+def check_sizes(schema: Schema, block: Block, first_row: int = 0) -> None:
     cells = block.numbers.ravel()
     if max(np.fmax.reduce(cells, initial=0), -np.fmin.reduce(cells, initial=0)) > LARGEST_NUMBER:
         row, place = np.argwhere(np.abs(block.numbers) > LARGEST_NUMBER)[0]
         name = next(name for name, span in schema.spans.items() if place < span.stop)
         raise InvalidInputError(
-            f"Column {quote(name)} has {block.numbers[row, place]:g} in row {row}, but numbers go "
-            f"up to {LARGEST_NUMBER:g} in size; use larger units, or leave a missing cell empty."
+            f"Column {quote(name)} has {block.numbers[row, place]:g} in row {first_row + row}, but "
+            f"numbers go up to {LARGEST_NUMBER:g} in size; use larger units, or leave a missing "
+            "cell empty."
         )
 
 
-def _cut(schema: Schema, block: Block, first_row: int) -> tuple[Segment, ...]:
-    if not len(block):
-        return ()
+def _cut(schema: Schema, block: Block, first_row: int, layout: Layout) -> tuple[Segment, ...]:
     # Kernels are compiled for writable, contiguous arrays only.
     block = replace(block, numbers=np.require(block.numbers, np.float64, ["C", "W"]))
     rows = np.arange(first_row, first_row + len(block))
-    count = min(len(block), -(-block.nbytes // SEGMENT_BYTES))
+    count = max(-(-block.nbytes // layout.max_bytes), -(-len(block) // layout.max_rows))
     whole = Segment(schema, rows, block)
-    if count <= 1:
+    if (count := min(count, len(block))) <= 1:
         return (whole,)
     # Copies, since a view would keep every row alive for as long as any of them is.
     return tuple(whole.take(part) for part in np.array_split(np.arange(len(block)), count))
 
 
-def _overwrite(segment: Segment, positions: Ints, block: Block) -> Segment:
-    source = np.arange(len(segment))
-    source[positions] = len(segment) + np.arange(len(positions))
-    return Segment(segment.schema, segment.rows, join_blocks([segment.block, block]).take(source))
-
-
-def _compact(segments: list[Segment]) -> list[Segment]:
+def _compact(segments: list[Part], layout: Layout) -> tuple[Part, ...]:
     """Join the last segments while they are of like size, which leaves O(log n) small ones."""
     first, n_rows, n_bytes = len(segments) - 1, len(segments[-1]), segments[-1].nbytes
-    while first and len(segments[first - 1]) <= 2 * n_rows:
-        n_bytes += segments[first - 1].nbytes
-        if n_bytes > SEGMENT_BYTES:
+    while first and len(earlier := segments[first - 1]) <= 2 * n_rows:
+        n_rows, n_bytes = n_rows + len(earlier), n_bytes + earlier.nbytes
+        if n_bytes > layout.max_bytes or n_rows > layout.max_rows:
             break
         first -= 1
-        n_rows += len(segments[first])
     if first == len(segments) - 1:
-        return segments
-    return [*segments[:first], join_segments(segments[first:])]
+        return tuple(segments)
+    return (*segments[:first], join_segments(list(map(layout.load, segments[first:]))))

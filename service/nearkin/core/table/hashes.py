@@ -1,5 +1,7 @@
 """64-bit hashes of rows, for finding repeats."""
 
+from hashlib import blake2b
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -28,11 +30,12 @@ def hash_numbers(numbers: Floats) -> Hashes:
 
 
 def hash_cells(cells: pa.Array) -> Hashes:
-    """Return a hash of each cell, comparable within this process only."""
+    """Return a hash of each cell, the same in every process."""
     if pa.types.is_floating(cells.type):
         return hash_numbers(
             np.array(cells.to_numpy(zero_copy_only=False), np.float64).reshape(-1, 1)
         )
     coded = pc.dictionary_encode(cells, null_encoding="encode")
-    distinct = np.array([hash(repr(value)) for value in coded.dictionary.to_pylist()], np.int64)
-    return np.asarray(distinct.view(np.uint64)[coded.indices.to_numpy()])
+    values = coded.dictionary.to_pylist()
+    distinct = b"".join([blake2b(repr(value).encode(), digest_size=8).digest() for value in values])
+    return np.asarray(np.frombuffer(distinct, np.uint64)[coded.indices.to_numpy()])

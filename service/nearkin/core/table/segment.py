@@ -1,20 +1,23 @@
 """An immutable run of a dataset's rows, which keeps what has been learnt about them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearkin.core.arrays import Hashes, Ints
-from nearkin.core.table.block import Block
+from nearkin.core.arrays import Floats, Hashes, Ints
+from nearkin.core.table.block import Block, join_blocks
 from nearkin.core.table.hashes import hash_cells, hash_numbers
 from nearkin.core.table.levels import Level, count_levels
 from nearkin.core.table.schema import Label, Schema
 from nearkin.core.table.summary import Summary, summarize
 
 # Row numbers, hashes and coded targets, here and joined in the table.
-_BOOKKEEPING_BYTES = 40
+BOOKKEEPING_BYTES = 40
+_ALL = slice(None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,9 +32,17 @@ class Segment:
     def __len__(self) -> int:
         return len(self.rows)
 
+    @property
+    def first(self) -> int:
+        return int(self.rows[0])
+
+    @property
+    def last(self) -> int:
+        return int(self.rows[-1])
+
     @cached_property
     def nbytes(self) -> int:
-        return self.block.nbytes + _BOOKKEEPING_BYTES * len(self)
+        return self.block.nbytes + BOOKKEEPING_BYTES * len(self)
 
     @cached_property
     def summary(self) -> Summary:
@@ -42,6 +53,33 @@ class Segment:
         """The distinct labels of a class target, and each row's index among them."""
         coded = pc.dictionary_encode(self.block.others[self.schema.target.name])
         return coded.dictionary.to_pylist(), coded.indices.to_numpy().astype(np.int64)
+
+    @cached_property
+    def label_counts(self) -> dict[Label, int]:
+        labels, codes = self.labels
+        return dict(zip(labels, np.bincount(codes).tolist(), strict=True))
+
+    @cached_property
+    def target_summary(self) -> Summary:
+        """For regression only."""
+        return summarize(self.targets(None).reshape(-1, 1))
+
+    def targets(self, classes: Sequence[Label] | None, at: Ints | slice = _ALL) -> Floats:
+        """Return each row's target: a number, or an index into `classes`."""
+        if classes is None:
+            return np.array(self.block.others[self.schema.target.name].to_numpy()[at], np.float64)
+        index, (labels, codes) = {label: i for i, label in enumerate(classes)}, self.labels
+        return np.array([index[label] for label in labels], np.float64)[codes[at]]
+
+    def column(self, name: str) -> pa.Array:
+        """Return the cells of any column but a vector."""
+        if (span := self.schema.spans.get(name)) is None:
+            return self.block.others[name]
+        return pa.array(self.block.numbers[:, span.start], from_pandas=True)
+
+    def missing(self, name: str) -> int:
+        """Return the missing cells in a column that is no number or vector."""
+        return int(self.block.others[name].null_count)
 
     @cached_property
     def hashes(self) -> Hashes:
@@ -59,3 +97,12 @@ class Segment:
 
     def take(self, positions: Ints) -> "Segment":
         return Segment(self.schema, self.rows[positions], self.block.take(positions))
+
+    def between(self, first: int, last: int) -> "Segment":
+        """Return a copy of the rows numbered from `first` to `last`, which may be none."""
+        return self.take(np.arange(*np.searchsorted(self.rows, [first, last + 1])))
+
+
+def join_segments(segments: Sequence[Segment]) -> Segment:
+    rows = np.concatenate([segment.rows for segment in segments])
+    return Segment(segments[0].schema, rows, join_blocks([segment.block for segment in segments]))

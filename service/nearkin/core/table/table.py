@@ -1,37 +1,90 @@
-"""One immutable version of a dataset's rows."""
+"""One immutable version of a dataset's rows, here or in shards."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import attrgetter
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
 
 from nearkin.core.arrays import Floats, Ints
-from nearkin.core.table.block import join_blocks
+from nearkin.core.table.block import Block
 from nearkin.core.table.levels import Level
 from nearkin.core.table.schema import Label, Schema
-from nearkin.core.table.segment import Segment
+from nearkin.core.table.segment import Segment, join_segments
+from nearkin.core.table.shard import Arguments, Host, Profile, Shard, profile_of
 from nearkin.core.table.summary import Summary, merge_summaries
+from nearkin.core.work import Work
+
+R = TypeVar("R")
+Part = Segment | Shard
 
 
 class Lineage:
     """Shared by the versions of a table that differ by appended and deleted rows."""
 
 
+class Facts(NamedTuple):
+    """The numbers, targets and ids of some rows. `ids` is None without an id column."""
+
+    rows: Ints
+    targets: Floats
+    ids: pa.Array | None
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
-    """One or more segments, in row order.
+    """One or more segments in row order: all held here or, but during an edit, all shards.
 
     A row's *number* is for users and never changes. Its *position*, from 0 to `n_rows` − 1, is
     for this version only. Both run in the same order.
+
+    A table of shards must be opened before more than its size is asked for. Its figures then come
+    from here, while whatever has a value for each row is fetched anew from the host.
     """
 
     schema: Schema
-    segments: tuple[Segment, ...]
+    segments: tuple[Part, ...]
     next_row: int
-    lineage: Lineage = field(default_factory=Lineage)
+    lineage: object = field(default_factory=Lineage)
+    _kept: dict[str, Any] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def host(self) -> Host | None:
+        return next((part.host for part in self.segments if isinstance(part, Shard)), None)
+
+    @property
+    def local(self) -> tuple[Segment, ...]:
+        """The segments of a table without shards."""
+        assert self.host is None
+        return cast(tuple[Segment, ...], self.segments)
+
+    @property
+    def shards(self) -> list[Shard]:
+        return [part for part in self.segments if isinstance(part, Shard)]
+
+    def open(self, work: Work) -> None:
+        """Wait until the host has had every shard, and has said what they hold."""
+        if self.host and (closed := [shard for shard in self.shards if not shard.is_open]):
+            profiles = self.host.run(profile_of, [(shard, ()) for shard in closed], work)
+            for shard, profile in zip(closed, profiles, strict=True):
+                shard.profile, shard.is_open = profile, True
+
+    def map(self, function: Callable[..., R], *arguments: Any) -> list[R]:
+        """Return `function(segment, *arguments)` for each segment, computed where that is."""
+        return self._run(function, [(part, arguments) for part in self.segments])
+
+    def map_at(self, positions: Ints, function: Callable[..., R], *arguments: Any) -> list[R]:
+        """Like `map`, for the segments with some of the ascending `positions`, which come first."""
+        return self._run(function, [(p, (own, *arguments)) for p, own in self.locate(positions)])
+
+    def _run(self, function: Callable[..., R], calls: Sequence[tuple[Any, Arguments]]) -> list[R]:
+        if self.host:
+            return self.host.run(function, calls, Work())
+        return [function(segment, *arguments) for segment, arguments in calls]
 
     @cached_property
     def starts(self) -> list[int]:
@@ -46,80 +99,108 @@ class Table:
     def nbytes(self) -> int:
         return sum(segment.nbytes for segment in self.segments)
 
-    @cached_property
-    def rows(self) -> Ints:
-        """The row number at each position."""
-        return np.concatenate([segment.rows for segment in self.segments])
+    @property
+    def held_bytes(self) -> int:
+        return 0 if self.host else self.nbytes
+
+    def rows_within(self, n_bytes: int) -> int:
+        """Return about how many rows take `n_bytes`, and at least one."""
+        return max(1, n_bytes * self.n_rows // self.nbytes)
+
+    @property
+    def _profiles(self) -> list[Segment | Profile]:
+        return [part.known if isinstance(part, Shard) else part for part in self.segments]
 
     @cached_property
     def summary(self) -> Summary:
-        return merge_summaries([segment.summary for segment in self.segments])
+        return merge_summaries([part.summary for part in self._profiles])
+
+    @property
+    def target_summary(self) -> Summary:
+        """For regression only."""
+        return merge_summaries([s for part in self._profiles if (s := part.target_summary)])
 
     @cached_property
     def classes(self) -> tuple[Label, ...] | None:
         """The sorted labels, or None for regression."""
         if self.schema.task == "regression":
             return None
-        return tuple(sorted({label for part in self.segments for label in part.labels[0]}))
-
-    @cached_property
-    def targets(self) -> Floats:
-        """The target at each position: a number, or an index into `classes`."""
-        if self.classes is None:
-            return np.array(self.column(self.schema.target.name).to_numpy(), np.float64)
-        index = {label: i for i, label in enumerate(self.classes)}
-        labels = (segment.labels for segment in self.segments)
-        return np.concatenate(
-            [np.array([index[label] for label in own], np.float64)[codes] for own, codes in labels]
-        )
+        return tuple(sorted({label for part in self._profiles for label in part.label_counts}))
 
     @cached_property
     def class_counts(self) -> Ints:
         """The number of rows in each class. For classification only."""
-        return np.bincount(self.targets.astype(np.int64))
+        counts = _added([part.label_counts for part in self._profiles])
+        return np.array([counts[label] for label in self.classes or ()], np.int64)
 
     def levels(self, name: str) -> Counter[Level]:
-        counts: Counter[Level] = Counter()
-        for segment in self.segments:
-            counts.update(segment.levels(name))
-        return counts
+        return _added([part.levels(name) for part in self._profiles])
+
+    def missing(self, name: str) -> int:
+        return sum(part.missing(name) for part in self._profiles)
+
+    @property
+    def rows(self) -> Ints:
+        """The row number at each position."""
+        return cast(Ints, self._joined("rows", attrgetter("rows")))
+
+    @property
+    def targets(self) -> Floats:
+        """The target at each position: a number, or an index into `classes`."""
+        return cast(Floats, self._joined("targets", Segment.targets, self.classes))
+
+    def _joined(self, name: str, function: Callable[..., Ints | Floats], *arguments: Any) -> Any:
+        if (values := self._kept.get(name)) is None:
+            values = np.concatenate(self.map(function, *arguments))
+            if self.host is None:
+                self._kept[name] = values
+        return values
 
     def column(self, name: str) -> pa.ChunkedArray:
         """Return the cells of any column but a vector."""
-        span = self.schema.spans.get(name)
-        blocks = [segment.block for segment in self.segments]
-        if span is None:
-            return pa.chunked_array([block.others[name] for block in blocks])
-        return pa.chunked_array(
-            [pa.array(block.numbers[:, span.start], from_pandas=True) for block in blocks]
-        )
+        return pa.chunked_array(self.map(Segment.column, name))
 
-    def ids(self, positions: Ints) -> pa.Array | None:
-        """Return the ids at `positions`, in any order, or None without an id column."""
-        if self.schema.id is None:
-            return None
-        name = self.schema.id.name
-        distinct, back = np.unique(positions, return_inverse=True)
-        parts = [part.block.others[name].take(own) for part, own in self.locate(distinct)]
-        return pa.chunked_array(parts, self.schema.id.dtype).combine_chunks().take(back)
+    def facts(self, positions: Ints) -> Facts:
+        """Return all but the features at one or more ascending `positions`."""
+        rows, targets, ids = zip(*self.map_at(positions, _facts, self.classes), strict=True)
+        joined = pa.concat_arrays(ids) if self.schema.id else None
+        return Facts(np.concatenate(rows), np.concatenate(targets), joined)
 
-    def locate(self, positions: Ints) -> Iterator[tuple[Segment, Ints]]:
+    def locate(self, positions: Ints) -> Iterator[tuple[Part, Ints]]:
         """Yield each segment that holds some of the ascending `positions`, and where."""
         cuts = np.searchsorted(positions, self.starts)
-        for i, segment in enumerate(self.segments):
-            if cuts[i] < cuts[i + 1]:
-                yield segment, positions[cuts[i] : cuts[i + 1]] - self.starts[i]
+        for i in np.flatnonzero(np.diff(cuts)).tolist():
+            yield self.segments[i], positions[cuts[i] : cuts[i + 1]] - self.starts[i]
 
     def take(self, positions: Ints) -> "Table":
-        """Return a table of copies of the rows at one or more ascending `positions`."""
+        """Return a table of the rows at one or more ascending `positions`, held where these are."""
         segments = tuple(segment.take(own) for segment, own in self.locate(positions))
         return Table(self.schema, segments, self.next_row)
 
-    def slice(self, start: int, stop: int) -> Segment:
-        """Return a copy of the one or more rows from position `start` up to `stop`."""
-        return join_segments(self.take(np.arange(start, stop)).segments)
+    def fetch(self, positions: Ints) -> Segment:
+        """Return a copy of the rows at one or more ascending `positions`."""
+        return join_segments(self.map_at(positions, Segment.take))
+
+    def blocks(self, positions: Ints, n_fetched: int) -> Iterator[tuple[Ints, Block]]:
+        """Yield ascending `positions` with their rows: by segment, or `n_fetched` from shards."""
+        if self.host:
+            for own in np.split(positions, range(n_fetched, len(positions), n_fetched)):
+                yield own, self.fetch(own).block
+            return
+        groups = np.split(positions, np.searchsorted(positions, self.starts[1:-1]))
+        for segment, own in zip(self.local, groups, strict=True):
+            if len(own):
+                yield own, (segment if len(own) == len(segment) else self.fetch(own)).block
 
 
-def join_segments(segments: Sequence[Segment]) -> Segment:
-    rows = np.concatenate([segment.rows for segment in segments])
-    return Segment(segments[0].schema, rows, join_blocks([segment.block for segment in segments]))
+def _added(parts: Sequence[dict[R, int]]) -> Counter[R]:
+    counts: Counter[R] = Counter()
+    for part in parts:
+        counts.update(part)
+    return counts
+
+
+def _facts(segment: Segment, positions: Ints, classes: Sequence[Label] | None) -> Facts:
+    key = segment.schema.id
+    ids = segment.column(key.name).take(positions) if key else None
+    return Facts(segment.rows[positions], segment.targets(classes, positions), ids)

@@ -29,6 +29,8 @@ def plot_regions(context: Context, request: RegionsRequest) -> Plot:
     """Fit on two number features, and draw the predictions over their plane with the rows."""
     plan = _plan(context, request)
     table, names = plan.model.dataset.table, plan.model.features
+    context.require_for_each_row(table, "Drawing")
+    targets = table.targets
     points = np.column_stack([table.column(name).to_numpy() for name in names])
     complete = np.flatnonzero(~np.isnan(points).any(axis=1))
     if not len(complete):
@@ -39,11 +41,11 @@ def plot_regions(context: Context, request: RegionsRequest) -> Plot:
     picked, left_out = sample(len(complete), request.max_rows)
     if n_missing := table.n_rows - len(complete):
         left_out.append(thinned(f"{n_missing:,} rows with a missing value are not shown."))
-    rows = np.column_stack([points, table.targets])[complete[picked]]
+    rows = np.column_stack([points, targets])[complete[picked]]
     notes = [source_line(reply["spec"], table.n_rows, "training rows")]
     shape = (request.resolution, request.resolution)
     if table.classes is None:
-        ends = float(table.targets.min()), float(table.targets.max())
+        ends = float(targets.min()), float(targets.max())
         notes = [f"Colour is {plain(table.schema.target.name)}", *notes, *messages(left_out)]
         chart = charts.number_regions(plane, reply["predictions"].reshape(shape), rows, ends, notes)
     else:

@@ -1,0 +1,1 @@
+"""A Dask cluster as the host of shards."""

@@ -1,0 +1,105 @@
+"""Shards as the results of Dask tasks, which Dask makes again when their worker dies."""
+
+import hashlib
+import io
+import pickle
+import secrets
+import threading
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+import sqlalchemy as sa
+
+from nearkin.backends import worker
+from nearkin.backends.entry import enter
+from nearkin.backends.link import Link
+from nearkin.core.cache import Cache
+from nearkin.core.table.shard import Arguments, Shard, Subset
+from nearkin.core.work import Work
+from nearkin.errors import ServiceError
+from nearkin.store.chunks import Extent
+
+R = TypeVar("R")
+
+
+class _Packer(pickle.Pickler):
+    dispatch_table = {Cache: lambda _: (worker.own_cache, ())}  # noqa: RUF012
+
+
+def _pack(function: Callable[..., Any], *arguments: Any) -> bytes:
+    _Packer(content := io.BytesIO(), 5).dump(partial(function, *arguments))
+    return content.getvalue()
+
+
+class Cluster:
+    """A `Host`. Workers hold a shard for as long as some server's `Shard` lives."""
+
+    def __init__(self, address: str, store: sa.URL, patience: float) -> None:
+        self.link, self._store = Link(address, patience), store
+        self._futures: WeakKeyDictionary[Shard, Any] = WeakKeyDictionary()
+        self._lock = threading.Lock()
+
+    @property
+    def threads(self) -> int:
+        return self.link.threads
+
+    def run(
+        self, function: Callable[..., R], calls: Sequence[tuple[Shard, Arguments]], work: Work
+    ) -> list[R]:
+        client, futures = self.link.client(work), []
+        distinct = {id(arguments): arguments for _, arguments in calls}
+        packed = {key: _pack(worker.apply, function, own) for key, own in distinct.items()}
+        # Dask learns how long a task takes under the words of its key.
+        name = f"nearkin-{getattr(function, '__name__', 'read').replace('_', '')}"
+        keys = [(f"{name}-{secrets.token_hex(16)}", i) for i in range(len(calls))]
+        try:
+            shards = self._hold(client, [shard for shard, _ in calls], work)
+            orders = [packed[id(arguments)] for _, arguments in calls]
+            futures = client.map(enter, orders, shards, key=keys)
+            gather = partial(client.gather, futures, asynchronous=True)
+            results = list(map(pickle.loads, self.link.finish(client, gather, work)))
+        except (ServiceError, MemoryError):
+            raise
+        except Exception as error:  # A task's own, or Dask's about a lost worker or scheduler.
+            raise self.link.failure(f"failed with {_named(error)}") from error
+        finally:
+            for future in futures:
+                future.release()
+        for result in results:
+            if isinstance(result, ServiceError):
+                raise result
+        return results
+
+    def hold(self, shards: Sequence[Shard]) -> None:
+        """Have the shards loaded that are not, as after a restart of the scheduler."""
+        self._hold(self.link.client(Work()), shards, Work())
+
+    def _hold(self, client: Any, shards: Sequence[Shard], work: Work) -> list[Any]:
+        with self._lock:
+            futures = [self._future(client, shard) for shard in shards]
+        if failed := [future for future in futures if future.status == "error"]:
+            self.link.finish(client, partial(client.retry, failed, asynchronous=True), work)
+        return futures
+
+    def _future(self, client: Any, shard: Shard) -> Any:
+        future, source = self._futures.get(shard), shard.source
+        if future is not None and future.client is client and not future.cancelled():
+            return future
+        if isinstance(source, Subset):
+            inputs = _pack(worker.subset, source.bits), self._future(client, source.parent)
+            future = client.submit(enter, *inputs, key=f"nearkin-subset-{secrets.token_hex(16)}")
+        else:
+            extent = Extent(shard.first, shard.last, shard.count, source.born)
+            place = (worker.RELEASE, self._store, source.dataset, source.created, extent)
+            # The same key on every server of this store, so that they share one copy.
+            key = f"nearkin-shard-{hashlib.sha256(repr(place).encode()).hexdigest()[:32]}"
+            future = client.submit(enter, _pack(worker.load, *place), key=key)
+        self._futures[shard] = future
+        return future
+
+
+def _named(error: Exception) -> str:
+    """Most messages could quote a row."""
+    return repr(error) if isinstance(error, ImportError) else type(error).__name__

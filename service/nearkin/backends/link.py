@@ -1,0 +1,99 @@
+"""The connection to a Dask scheduler, which is made again whenever it is lost."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from concurrent.futures import wait
+from typing import Any
+
+from distributed import Client
+
+from nearkin.core.work import Work
+from nearkin.errors import ShardUnavailableError
+
+_CONNECT_SECONDS = 5
+# A scheduler that is merely busy answers late, and should not fail the requests under way.
+_REPLY_SECONDS = 20
+_LOOK_SECONDS = 0.1
+
+
+class Link:
+    """`check` must be called every so often. `threads` are those of the running workers."""
+
+    def __init__(self, address: str, patience: float) -> None:
+        self.threads = 0
+        self._address, self._patience = address, patience
+        self._client: Any = None
+        self._is_stopped = False
+        # Why nothing can run, and since when.
+        self._fault: tuple[str, float] | None = ("has not answered yet", time.monotonic())
+
+    def check(self) -> None:
+        """Connect if need be, count the workers, and raise if the cluster cannot be used."""
+        try:
+            self._connect()
+            ask = self._client.scheduler.ncores_running
+            self.threads = sum(self._client.sync(ask, callback_timeout=_REPLY_SECONDS).values())
+            reason = None if self.threads else "has no running worker"
+        except Exception as error:  # Dask has no base class for a bad address, key or network.
+            self.threads, cause = 0, str(error.__cause__ or error).partition("\n")[0]
+            reason = f"cannot be reached ({cause or type(error).__name__})"
+        since = self._fault[1] if self._fault else time.monotonic()
+        self._fault = (reason, since) if reason else None
+        if reason:
+            raise self.failure(reason)
+
+    def _connect(self) -> None:
+        if self._client is None or self._client.status != "running":
+            self._close()
+            self._client = Client(
+                self._address, timeout=_CONNECT_SECONDS, set_as_default=False, name="nearkin"
+            )
+        if self._is_stopped:
+            self._close()
+
+    def failure(self, reason: str) -> ShardUnavailableError:
+        return ShardUnavailableError(
+            f"The cluster {self._address} {reason}, so a shard is missing; check it and retry."
+        )
+
+    def _go_on(self, work: Work) -> None:
+        work.check()
+        if self._is_stopped:
+            raise self.failure("was left, as this server stops")
+        if (fault := self._fault) and time.monotonic() > fault[1] + self._patience:
+            raise self.failure(fault[0])
+
+    def client(self, work: Work) -> Any:
+        """Return the client, once it is connected."""
+        while (client := self._client) is None or client.status != "running":
+            self._go_on(work)
+            time.sleep(_LOOK_SECONDS)
+        self._go_on(work)
+        return client
+
+    def finish(self, client: Any, start: Callable[[], Awaitable[Any]], work: Work) -> Any:
+        """Return what a coroutine of `client` does. Dask itself would wait for workers for good."""
+
+        async def run() -> Any:
+            return await start()
+
+        outcome = asyncio.run_coroutine_threadsafe(run(), client.loop.asyncio_loop)
+        try:
+            while not wait([outcome], _LOOK_SECONDS).done:
+                self._go_on(work)
+                if client.status != "running":
+                    raise self.failure("was lost")
+            return outcome.result()
+        finally:
+            outcome.cancel()
+
+    def stop(self) -> None:
+        """Let go of every shard, and end whatever waits."""
+        self._is_stopped = True
+        self._close()
+
+    def _close(self) -> None:
+        client, self._client = self._client, None
+        if client is not None:
+            client.close(timeout=_CONNECT_SECONDS)

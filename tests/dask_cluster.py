@@ -3,21 +3,12 @@
 import os
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
 
-from tests.servers import free_port
+from tests.servers import free_port, until
 
 # Otherwise each would also listen for HTTP on every interface.
 _LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-
-
-def until(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.02)
-    return found
 
 
 class DaskCluster:
@@ -73,7 +64,8 @@ class DaskCluster:
             self.start_scheduler()
             for _ in range(self._n_workers):
                 self.add_worker()
-            self.wait_for_workers()
+            if self.workers:
+                self.wait_for_workers()
         except BaseException:
             self.__exit__()
             raise

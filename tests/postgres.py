@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
@@ -36,9 +37,14 @@ class Postgres:
         options = f"-h 127.0.0.1 -p {self.port} -c unix_socket_directories="
         self._control("start", "--log", self._folder / "log", "-o", options)
 
-    def crash(self):
-        """Stop without a checkpoint, so that the next start has to recover."""
+    @contextmanager
+    def down(self):
+        """Stop without a checkpoint, so that the start at the end has to recover."""
         self._control("stop", "--mode", "immediate")
+        try:
+            yield
+        finally:
+            self.start()
 
     def new_database(self):
         import psycopg

@@ -15,6 +15,14 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
+    return found
+
+
 class Server:
     """`settings` become NEARKIN_* variables. `prefix` is a command to run the server under."""
 

@@ -72,10 +72,8 @@ def test_a_file_can_be_scored_as_a_job(client):
     assert (result["media_type"], scored.headers["nearkin-dataset-version"]) == ("text/csv", "1")
 
 
-def test_a_job_reports_progress_and_stops_when_another_server_cancels_it(make_client, tmp_path):
-    owner, other = (
-        make_client(store=f"sqlite:///{tmp_path}/s.db", refresh_seconds=0.05) for _ in "12"
-    )
+def test_a_job_reports_progress_and_stops_when_another_server_cancels_it(make_client, store_url):
+    owner, other = (make_client(store=store_url, refresh_seconds=0.05) for _ in "12")
     location = start(load(owner), **ENDLESS)
     first = until(lambda: other.get(location).json()["progress"])
     until(lambda: first < other.get(location).json()["progress"] < 1)
@@ -128,8 +126,8 @@ def test_a_flood_gets_503_starves_nothing_and_stops_with_its_clients(start_serve
 
 
 @pytest.mark.parametrize("ending", ["terminate", "kill"])
-def test_a_restart_leaves_no_job_running(start_server, make_client, tmp_path, ending):
-    server = start_server(store=(store := f"sqlite:///{tmp_path}/s.db"))
+def test_a_restart_leaves_no_job_running(start_server, make_client, store_url, ending):
+    server = start_server(store=store_url)
     location = start(load(server.http), **ENDLESS)
     slow = ENDLESS | {"validation": {"type": "holdout", "test_fraction": 0.05}}
     with ThreadPoolExecutor(1) as pool:
@@ -139,7 +137,7 @@ def test_a_restart_leaves_no_job_running(start_server, make_client, tmp_path, en
         server.process.wait(120)
     if ending == "terminate":
         assert in_flight.result().json()["n"] == 2000
-    job = make_client(store=store).get(location).json()
+    job = make_client(store=store_url).get(location).json()
     assert (job["state"], "stopped" in job["error"]["detail"]) == ("failed", True)
 
 

@@ -1,0 +1,164 @@
+"""Real servers whose workers, scheduler or database die."""
+
+import os
+import re
+import socket
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+
+from tests.backends.twins import assert_alike
+from tests.dask_cluster import DaskCluster
+from tests.servers import until
+
+ROOT = Path(__file__).parents[2]
+ONE_ROW = {"dataset": "big", "rows": [[0] * 24], "include": ["probabilities", "neighbors"]}
+# A power other than 1 or 2 keeps the workers busy for seconds.
+SLOW = {"dataset": "big", "metric": {"type": "minkowski", "p": 2.5}, "scaling": "standard"}
+
+
+def load(http):
+    random = np.random.default_rng(0)
+    X = random.integers(5, size=(12_000, 24))
+    y = (X[:, 0] + random.integers(3, size=len(X)) > 3).tolist()
+    http.post("/datasets", json={"name": "big", "X": X.tolist(), "y": y}).raise_for_status()
+    http.post("/datasets", json={"name": "small", "X": [[0], [9]], "y": [0, 1]}).raise_for_status()
+    return http
+
+
+def predicted(http):
+    return http.post("/predict", json=ONE_ROW)
+
+
+def is_searching(client, process):
+    pids = client.run(os.getpid)
+    tasks = [
+        key
+        for own, keys in client.processing().items()
+        if pids.get(own) == process.pid
+        for key in keys
+    ]
+    return "nearkin-search" in str(tasks)
+
+
+@pytest.mark.parametrize("validation", [{"type": "leave_one_out"}, {"type": "kfold", "folds": 3}])
+def test_a_worker_killed_mid_request_changes_no_answer(
+    start_server, store_url, tmp_path, client, validation
+):
+    body = SLOW | {"validation": validation, "include": ["rows"]}
+    with DaskCluster(tmp_path) as cluster, cluster.client() as dask, ThreadPoolExecutor(1) as pool:
+        server = start_server("--cluster", cluster.address, store=store_url, shard_rows=2000)
+        running = pool.submit(load(server.http).post, "/evaluate", json=body)
+        until(lambda: running.done() or is_searching(dask, cluster.workers[0]))
+        cluster.kill(cluster.workers[0])
+        assert not running.done()
+        assert_alike(
+            running.result().raise_for_status().json(), load(client).ask("/evaluate", **body)
+        )
+        assert len(cluster.shards()) == 6
+
+
+def test_a_missing_shard_gives_503_and_service_resumes_by_itself(start_server, postgres, tmp_path):
+    with DaskCluster(tmp_path) as cluster:
+        settings = {"shard_rows": 2000, "cluster_wait_seconds": 1, "cluster": cluster.address}
+        server = start_server(store=postgres.new_database(), **settings)
+        http = load(server.http)
+        expected = predicted(http).raise_for_status().json()
+
+        def assert_refused(code):
+            reply = predicted(http)
+            assert (reply.status_code, reply.json()["code"]) == (503, code)
+            small = http.post("/predict", json={"dataset": "small", "k": 1, "rows": [[8]]})
+            assert (small.json()["predictions"], reply.headers["retry-after"]) == ([1], "2")
+            assert http.get("/health/ready").status_code == 200
+
+        def assert_resumes():
+            assert until(lambda: (r := predicted(http)).is_success and r.json()) == expected
+
+        with postgres.down():
+            assert predicted(http).json() == expected
+            cluster.kill(cluster.workers[0])  # The other lives, with half of the shards.
+            assert_refused("store_unavailable")
+        assert_resumes()
+
+        cluster.kill(cluster.workers[0])
+        assert_refused("shard_unavailable")
+        assert "nearkin_cluster_threads 0" in http.get("/metrics").text
+        cluster.add_worker()
+        assert_resumes()
+
+        cluster.kill(cluster.scheduler)
+        cluster.kill(cluster.workers[0])
+        assert_refused("shard_unavailable")
+        cluster.start_scheduler()
+        cluster.add_worker()
+        assert_resumes()
+
+        processes = [
+            psutil.Process(p.pid) for p in (server.process, cluster.scheduler, *cluster.workers)
+        ]
+        assert {c.laddr.ip for p in processes for c in p.net_connections()} == {"127.0.0.1"}
+        assert re.findall(r"^[^{].*", server.log.read_text(), re.MULTILINE) == []
+
+
+def test_a_server_starts_without_its_cluster_and_can_drop_a_dataset(make_client, sqlite_url):
+    load(make_client(store=sqlite_url))
+    settings = {"shard_rows": 2000, "cluster_wait_seconds": 0.1}
+    with socket.socket() as nobody:
+        nobody.bind(("127.0.0.1", 0))  # Ours, and not listening.
+        address = f"tcp://127.0.0.1:{nobody.getsockname()[1]}"
+        client = make_client(store=sqlite_url, cluster=address, **settings)
+        assert [entry["n_rows"] for entry in client.get("/datasets").json()["datasets"]] == [
+            12_000,
+            2,
+        ]
+        assert address in client.refusal("/predict", 503, **ONE_ROW)
+        client.refusal("/datasets/big/rows", 503, X=[[0] * 24], y=[True])
+        created = client.ask("/datasets", name="new", X=[[i] for i in range(2001)], y=["a"] * 2001)
+        assert "duplicates_unchecked" in [warning["code"] for warning in created["warnings"]]
+        assert client.delete("/datasets/big").status_code == 204
+
+
+def test_a_worker_without_room_says_so(make_client, sqlite_url, tmp_path):
+    with DaskCluster(tmp_path, 1, memory_limit="1500MB") as cluster:
+        client = make_client(store=sqlite_url, cluster=cluster.address, shard_rows=9000)
+        X = [[f"level {i}"] for i in range(18_000)]
+        client.ask("/datasets", name="d", X=X, y=["a"] * len(X), category=["x0"])
+        assert "on a worker" in client.refusal("/predict", 413, dataset="d", rows=X[:1])
+
+
+def test_shards_work_over_tls_and_only_with_a_certificate(start_server, sqlite_url, tmp_path):
+    import trustme
+
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    authority.issue_cert("nearkin").private_key_and_cert_chain_pem.write_to_path(
+        tmp_path / "own.pem"
+    )
+    page = (ROOT / "docs" / "scaling.md").read_text(encoding="utf-8")
+    variables = {
+        name: value.replace("/certs/ca.pem", f"{tmp_path}/ca.pem").replace(
+            "/certs/own.pem", f"{tmp_path}/own.pem"
+        )
+        for name, value in re.findall(r"^export (DASK_\w+)=(.*)", page, re.MULTILINE)
+    }
+    with DaskCluster(tmp_path, 0, "tls", variables=variables) as cluster:
+        cluster.add_worker()
+        settings = {"store": sqlite_url, "cluster": cluster.address, "shard_rows": 2000}
+        prefix = ["env", *(f"{name}={value}" for name, value in variables.items())]
+        http = load(start_server(prefix=prefix, **settings).http)
+        assert len(until(lambda: predicted(http).json().get("neighbors"))[0]) == 5
+        stranger = start_server(prefix=prefix[:3], cluster_wait_seconds=6, **settings)
+        assert "cannot be reached" in predicted(stranger.http).json()["detail"]
+
+
+@pytest.mark.parametrize("flag", ["--cluster=tcp://127.0.0.1:1", "--workers=2"])
+def test_other_processes_need_a_store_that_they_can_read(flag):
+    command = [sys.executable, "-m", "nearkin", "serve", "--store", "memory", flag]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert (done.returncode, "give `store` a URL" in done.stderr) == (2, True)

@@ -1,0 +1,129 @@
+"""A Parquet file that is too large to hold gives the dataset that it would if it were held."""
+
+import io
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from tests.backends.twins import MIXED, assert_alike, mixed_rows
+
+N_ROWS = 20_000
+MODEL = {"dataset": "d", "features": ["a", "b", "v", "c"], "scaling": "standard", "k": 4}
+
+
+@pytest.fixture(scope="module")
+def table():
+    """Sorted by its target, so that the first rows are no guide to the rest."""
+    rows = sorted(mixed_rows(N_ROWS, 0), key=lambda row: row["y"])
+    return pa.Table.from_pylist([row | {"key": f"k{i}"} for i, row in enumerate(rows)])
+
+
+@pytest.fixture
+def small(make_client, cluster, sqlite_url):
+    return make_client(
+        store=sqlite_url, cluster=cluster.address, shard_rows=1500, memory_budget=4e6
+    )
+
+
+def parquet(table, **options):
+    pq.write_table(table, sink := io.BytesIO(), **options)
+    return sink.getvalue()
+
+
+def put(client, content, **options):
+    return client.put(
+        "/datasets/d", content=content, params=MIXED | {"format": "parquet"} | options
+    )
+
+
+def changed(table, name, rows, value):
+    cells = table[name].to_pylist()
+    for row in rows:
+        cells[row] = value
+    return table.set_column(table.column_names.index(name), name, pa.array(cells))
+
+
+def contents(client):
+    description = client.get("/datasets/d").json()
+    own = [w for w in description["warnings"] if w["code"] != "types_from_sample"]
+    predicted = client.ask("/predict", rows=mixed_rows(5, 1), include=["neighbors"], **MODEL)
+    exported = client.get("/datasets/d/rows?format=csv").text
+    return [description | {"warnings": own}, predicted, exported]
+
+
+@pytest.mark.parametrize("row_group_size", [777, N_ROWS])
+def test_a_streamed_file_gives_the_same_dataset(small, client, table, row_group_size):
+    gappy = changed(table, "y", [3, *range(6000, 13_000)], None)
+    content = parquet(gappy, row_group_size=row_group_size)
+    assert put(small, content).json()["warnings"][1]["code"] == "types_from_sample"
+    put(client, content).raise_for_status()
+    assert_alike(contents(small), contents(client))
+    assert small.app.state.runner.cache.dataset_bytes == 0
+
+
+def test_a_streamed_append_replaces_known_ids_in_one_version(small, client, table):
+    more = changed(table[2000:], "a", range(0, 5000, 7), 9.5)
+    for each in small, client:
+        version = put(each, parquet(table[:4000])).json()["version"]
+        reply = each.post(
+            "/datasets/d/rows", files={"file": ("more.parquet", parquet(more))}
+        ).json()
+        assert (reply["n_rows"], reply["version"]) == (N_ROWS, version + 1)
+    assert_alike(contents(small), contents(client))
+
+
+def test_the_task_is_inferred_from_all_over_the_file(small):
+    y = np.arange(200_000) // 5000
+    reply = small.upload("d", parquet(pa.table({"x": y / 3, "y": y})), target="y", format="parquet")
+    assert (reply["task"], reply["warnings"][0]["code"]) == ("regression", "types_from_sample")
+
+
+def test_long_strings_behind_a_dictionary_are_streamed_too(small):
+    notes = pa.DictionaryArray.from_arrays(np.arange(N_ROWS) % 2, ["x" * 900, "y" * 900])
+    content = parquet(pa.table({"x": np.arange(N_ROWS) / 7, "note": notes, "y": [True] * N_ROWS}))
+    assert small.upload("d", content, target="y", format="parquet")["n_rows"] == N_ROWS
+
+
+def test_a_stream_that_keeps_few_rows_gives_a_dataset_without_shards(small, table):
+    reply = put(small, parquet(changed(table, "y", range(500, N_ROWS), None))).json()
+    assert (reply["n_rows"], small.app.state.runner.cache.dataset_bytes > 0) == (500, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "cause"),
+    [
+        ("a", float("inf"), "at row 19876"),
+        ("a", 1e305, "in row 19876"),
+        ("v", [1.0, 2.0, 3.0], "at row 19876"),
+        ("key", "k5", "'k5'"),
+    ],
+)
+def test_a_late_fault_is_named_and_leaves_the_old_rows(small, table, name, value, cause):
+    put(small, parquet(table[:2000])).raise_for_status()
+    before, content = contents(small), parquet(changed(table, name, [19_876], value))
+    for reply in (
+        put(small, content),
+        small.post("/datasets/d/rows?format=parquet", content=content),
+    ):
+        assert (reply.status_code, cause in reply.json()["detail"]) == (422, True), reply.text
+    assert contents(small) == before
+
+
+def test_damaged_and_other_large_files_are_refused_with_the_cause(small, table):
+    content = parquet(table)
+    third = len(content) // 3
+    for damaged in b"", content[:-9], content[:third] + bytes(third) + content[2 * third :]:
+        assert put(small, damaged).status_code == 422
+    reply = put(small, b"a,y\n" + b"1,a\n" * 2_000_000, format="csv")
+    assert (reply.status_code, "Parquet" in reply.json()["detail"]) == (413, True)
+    assert small.get("/datasets").json()["datasets"] == []
+
+
+def test_small_files_arrive_as_they_do_without_a_cluster(small):
+    path, text = "/datasets/d?target=y", "x,y\n1,a\n2,b\n"
+    forms = {"file": ("d.csv", text)}, {"file": (None, text)}
+    replies = [small.put(path, content=text), *(small.put(path, files=form) for form in forms)]
+    assert [reply.json()["n_rows"] for reply in replies] == [2, 2, 2]
+    assert small.put(path, files={"file": ("d.csv", text), "b": (None, "1")}).status_code == 422

@@ -1,0 +1,119 @@
+"""Writes to a dataset in shards, which the server makes without holding it."""
+
+import numpy as np
+import pytest
+
+from nearkin.store import chunks
+from tests.backends.twins import MIXED, Twins, assert_alike, mixed_rows
+from tests.servers import until
+
+MODEL = {"dataset": "d", "k": 3, "scaling": "standard", "features": ["a", "v", "c"]}
+
+
+@pytest.fixture
+def make_sharded(make_client, cluster):
+    return lambda store, shard_rows=20, **settings: make_client(
+        store=store, cluster=cluster.address, shard_rows=shard_rows, **settings
+    )
+
+
+def table_of(client):
+    return client.app.state.runner.catalog.state.datasets["d"].table
+
+
+def everything(client):
+    found = [client.get(f"/datasets/d{tail}").json() for tail in ("", "/rows?limit=9999")]
+    return [*found, client.ask("/evaluate", include=["rows"], **MODEL)]
+
+
+def test_any_history_of_writes_gives_the_rows_of_one_process(
+    make_sharded, make_client, store_url, monkeypatch
+):
+    monkeypatch.setattr(chunks, "_MAX_CHUNK_ROWS", 7)
+    random, single = np.random.default_rng(0), make_client()
+    pairs = [Twins(make_sharded(store_url, refresh_seconds=600), single) for _ in "12"]
+    pairs[0].ask("/datasets", name="d", rows=mixed_rows(12, 0), **MIXED)
+    n_shards = []
+    for turn in range(30):
+        twins = pairs[turn % 4 == 3]
+        held = [row["row"] for row in single.get("/datasets/d/rows?limit=999").json()["rows"]]
+        if turn % 3 < 2:
+            rows = mixed_rows(random.choice([1, 3, 45]), turn, first_key=random.integers(150))
+            twins.ask("/datasets/d/rows", rows=rows[::-1])
+        else:
+            count = len(held) - 8 if turn == 14 else random.integers(1, 6)
+            gone = random.choice(held, count, replace=False).tolist()
+            twins.send("DELETE", "/datasets/d/rows", params={"row": gone})
+        n_shards.append(twins.n_shards("d"))
+        assert max(map(len, table_of(twins.sharded).segments)) <= 20
+    assert (n_shards[14], min(max(n_shards[:14]), max(n_shards[15:])) > 3) == (0, True)
+    for twins in pairs:
+        twins.sharded.app.state.runner.catalog.refresh()
+    written, replica, restarted = map(
+        everything, (pairs[0].sharded, pairs[1].sharded, make_sharded(store_url))
+    )
+    assert written == replica == restarted == everything(make_client(store=store_url))
+    assert_alike(written, everything(single))
+
+
+def test_a_new_version_reloads_only_the_shards_that_changed(make_sharded, cluster, sqlite_url):
+    others, client = cluster.shards().keys(), make_sharded(sqlite_url)
+
+    def held():
+        client.ask("/predict", rows=mixed_rows(1, 5), **MODEL)
+        count = len(table_of(client).segments)
+        return until(lambda: len(own := cluster.shards().keys() - others) == count and own)
+
+    client.ask("/datasets", name="d", rows=mixed_rows(100, 0), **MIXED)
+    first = held()
+    client.ask("/datasets/d/rows", rows=mixed_rows(1, 1, first_key=500))
+    appended = held()
+    assert (len(first), len(appended - first), first < appended) == (5, 1, True)
+    client.ask("/datasets/d/rows", rows=mixed_rows(1, 2, first_key=50))
+    client.delete("/datasets/d/rows?id=k3").raise_for_status()
+    assert len(held() & appended) == 4
+    make_sharded(sqlite_url).ask("/predict", rows=mixed_rows(1, 5), **MODEL)
+    assert len(cluster.shards().keys() - others) == 6
+    client.delete("/datasets/d")
+    until(lambda: not cluster.shards().keys() - others)
+
+
+def test_a_dataset_stored_without_a_cluster_is_cut_into_shards(
+    make_sharded, make_client, sqlite_url
+):
+    plain = make_client(store=sqlite_url)
+    plain.ask("/datasets", name="d", rows=mixed_rows(100, 0), **MIXED)
+    plain.delete("/datasets/d/rows", params={"row": list(range(10, 40))}).raise_for_status()
+    sharded = make_sharded(sqlite_url)
+    assert [len(shard) for shard in table_of(sharded).shards] == [18, 18, 17, 17]
+    assert_alike(everything(sharded), everything(plain))
+    version = sharded.delete("/datasets/d/rows?row=99").json()["version"]
+    assert plain.get(f"/datasets/d?min_version={version}").json()["n_rows"] == 69
+    assert everything(sharded) == everything(plain)
+
+
+def test_a_server_that_lags_moves_on_when_its_shards_are_no_longer_stored(
+    make_sharded, make_client, sqlite_url, monkeypatch
+):
+    monkeypatch.setattr("nearkin.api.runner.Runner._load_shards", lambda _: None)
+    writer = make_client(store=sqlite_url)
+    first = writer.ask("/datasets", name="d", rows=mixed_rows(50, 0), **MIXED)["version"]
+    lagging, behind = (make_sharded(sqlite_url, size, refresh_seconds=600) for size in (20, 30))
+    writer.ask("/datasets/d/rows", rows=mixed_rows(50, 1, first_key=50))
+    assert (found := lagging.get("/datasets/d").json())["version"] == first, "appends change no row"
+    assert found["n_rows"] == 50
+    writer.ask("/datasets/d/rows", rows=mixed_rows(1, 2))
+    assert behind.get("/datasets/d").json()["version"] == first + 2
+
+
+def test_a_refused_write_changes_no_shard(make_sharded, make_client, sqlite_url):
+    twins = Twins(make_sharded(sqlite_url), make_client())
+    twins.ask("/datasets", name="d", rows=mixed_rows(60, 0), **MIXED)
+    twins.send("PUT", "/models/m", json=MODEL | {"positive_label": "maybe"})
+    rows = twins.send("GET", "/datasets/d/rows")["rows"]
+    rare = [row["row"] for row in rows if row["values"]["y"] == "maybe"]
+    twins.send("DELETE", "/datasets/d/rows", 409, params={"row": [0, *rare]})
+    twins.send("DELETE", "/datasets/d/rows", 404, params={"row": [0, 60], "id": "k1"})
+    twins.send("DELETE", "/datasets/d/rows", 422, params={"row": list(range(60))})
+    twins.send("DELETE", "/datasets/d", 409)
+    assert_alike(everything(make_sharded(sqlite_url)), everything(twins.single))

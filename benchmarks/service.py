@@ -48,7 +48,7 @@ def memory(pid: int, field: str = "VmRSS") -> int:
 
 
 @contextmanager
-def _stored() -> Iterator[tuple[Path, str]]:
+def stored() -> Iterator[tuple[Path, str]]:
     with tempfile.TemporaryDirectory() as folder:
         yield Path(folder), f"sqlite:///{folder}/store.db"
 
@@ -66,7 +66,7 @@ def _baseline() -> Iterator[str]:
             process.terminate()
 
 
-def _rate(folder: Path, url: str, body: object) -> float:
+def rate(folder: Path, url: str, body: object) -> float:
     script = folder / "post.lua"
     script.write_text(
         f'wrk.method = "POST"\nwrk.body = [==[{json.dumps(body)}]==]\n'
@@ -83,12 +83,12 @@ def http() -> Iterator[Row]:
     if not shutil.which("wrk"):
         print("Skipped HTTP: wrk is not installed.")
         return
-    with _stored() as (folder, store), Server(folder, store=store) as server, _baseline() as other:
+    with stored() as (folder, store), Server(folder, store=store) as server, _baseline() as other:
         upload(server, as_file(ROWS, "parquet"))
         urls = [f"{server.url}/predict", f"{other}/empty", f"{other}/predict"]
         ours, theirs = (server.http.post(url, json=question(QUERY)).json() for url in urls[::2])
         assert ours["probabilities"] == theirs["probabilities"]
-        rounds = [[_rate(folder, url, question(QUERY)) for url in urls] for _ in range(5)]
+        rounds = [[rate(folder, url, question(QUERY)) for url in urls] for _ in range(5)]
     rates = [f"{statistics.median(column):,.0f} /s" for column in zip(*rounds, strict=True)]
     for i, peer, target in (1, "an empty FastAPI route", 0.5), (2, "FastAPI and scikit-learn", 8):
         ratio = statistics.median(turn[0] / turn[i] for turn in rounds)
@@ -97,7 +97,7 @@ def http() -> Iterator[Row]:
         )
 
 
-def _megabytes(n_bytes: int) -> str:
+def megabytes(n_bytes: int) -> str:
     return f"{n_bytes / 1e6:,.0f} MB"
 
 
@@ -113,7 +113,7 @@ def loads() -> Iterator[Row]:
     ):
         rows, query = draw("clusters", n_rows, width, 1)
         content = as_file(rows.round(4) if format == "csv" else rows, format)
-        with _stored() as (folder, store):
+        with stored() as (folder, store):
             with Server(folder, store=store) as server:
                 idle = memory(pid := server.process.pid)
                 load = timed(lambda s=server, c=content, f=format: upload(s, c, f))[0]
@@ -124,11 +124,11 @@ def loads() -> Iterator[Row]:
             with Server(folder, store=store) as server:
                 restart = time.perf_counter() - start
                 assert server.http.post("/predict", json=asked).json() == first[1]
-        cells = [f"{n_rows:,} × {width}", f"{format}, {_megabytes(len(content))}", show(load)]
-        cells += [_megabytes(peak), show(first[0]), _megabytes(resident), show(restart)]
+        cells = [f"{n_rows:,} × {width}", f"{format}, {megabytes(len(content))}", show(load)]
+        cells += [megabytes(peak), show(first[0]), megabytes(resident), show(restart)]
         lines.append(f"| {' | '.join(cells)} |")
         if (n_rows, format) == (1_000_000, "parquet"):
-            sizes = _megabytes(resident), _megabytes(rows.nbytes)
+            sizes = megabytes(resident), megabytes(rows.nbytes)
             work = "Resident memory with one prepared metric, 1,000,000 × 128"
             yield Row(work, sizes[0], "its float64 bytes", sizes[1], rows.nbytes / resident, 0.5)
     print("\n".join(lines), end="\n\n")
@@ -136,7 +136,7 @@ def loads() -> Iterator[Row]:
 
 def appends() -> Iterator[Row]:
     rows, extra = draw("clusters", 200_000, 128, 10_100)
-    with _stored() as (folder, store), Server(folder, store=store) as server:
+    with stored() as (folder, store), Server(folder, store=store) as server:
 
         def predict(row: Floats) -> float:
             asked = question(row[None], scaling="standard", include=["neighbors"])
@@ -163,7 +163,7 @@ def appends() -> Iterator[Row]:
 def under_load() -> Iterator[Row]:
     """The slowest 1% of small predictions, alone and while a large evaluation takes every core."""
     small, query = draw("one normal", 10_000, 16, 1)
-    with _stored() as (folder, store), Server(folder, store=store) as server:
+    with stored() as (folder, store), Server(folder, store=store) as server:
         upload(server, as_file(small, "parquet"))
         upload(server, as_file(draw("one normal", 200_000, 128, 0)[0], "parquet"), name="large")
 

@@ -90,9 +90,18 @@ def sqlite_url(tmp_path):
     return f"sqlite:///{tmp_path}/new folder/store.db"
 
 
+def _empty_store(request):
+    if request.param == "postgresql":
+        return request.getfixturevalue("postgres").new_database()
+    return request.getfixturevalue("sqlite_url") if request.param == "sqlite" else "memory"
+
+
 @pytest.fixture(params=["sqlite", "postgresql"])
-def store_url(request, sqlite_url):
+def store_url(request):
     """An empty store in each database."""
-    if request.param == "sqlite":
-        return sqlite_url
-    return request.getfixturevalue("postgres").new_database()
+    return _empty_store(request)
+
+
+@pytest.fixture(params=["memory", "sqlite", "postgresql"])
+def stored_client(request, make_client):
+    return make_client(store=_empty_store(request))

@@ -16,6 +16,11 @@ CSV = "key,x,colour,y\nk0,1,red,a\nk1,2,blue,b\nk2,,red,a\n"
 
 
 @pytest.fixture
+def client(stored_client):
+    return stored_client
+
+
+@pytest.fixture
 def first(client):
     return client.upload("d", CSV, target="y", id="key")
 
@@ -200,8 +205,10 @@ def test_a_form_needs_one_field_called_file(client):
 def test_a_table_in_several_segments_answers_and_exports_as_one(client, monkeypatch):
     client.upload("d", as_file(a_table(), "csv"), target="y")
     expected = [row["probabilities"] for row in answers(client)]
-    monkeypatch.setattr(edits, "SEGMENT_BYTES", 500)
+    catalog = client.app.state.runner.catalog
+    monkeypatch.setattr(catalog, "layout", edits.Layout(max_bytes=500))
     client.upload("d", as_file(a_table(), "csv"), target="y")
+    assert len(catalog.state.datasets["d"].table.segments) > 1
     np.testing.assert_allclose(
         [row["probabilities"] for row in answers(client)], expected, rtol=1e-12
     )

@@ -1,7 +1,6 @@
 """Jobs, cancelling, overload and stopping."""
 
 import re
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -10,6 +9,7 @@ import pytest
 
 from benchmarks import soak
 from benchmarks.service import as_file
+from tests.servers import until
 
 ASYNC = {"prefer": "respond-async"}
 SMALL = {"dataset": "d", "k": 1, "rows": [[0] * 30]}
@@ -21,14 +21,6 @@ TABLE = as_file(np.random.default_rng(0).normal(size=(40_000, 30)), "parquet")
 def load(http):
     http.put("/datasets/d?target=y&format=parquet", content=TABLE).raise_for_status()
     return http
-
-
-def until(condition):
-    deadline = time.monotonic() + 120
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
-    return found
 
 
 def start(http, path="/evaluate", **body):
@@ -82,8 +74,8 @@ def test_a_job_reports_progress_and_stops_when_another_server_cancels_it(make_cl
     assert owner.get(location).json()["state"] == "cancelled"
 
 
-def test_jobs_are_bounded_in_number_and_time(make_client):
-    client = load(make_client(max_jobs=3))
+def test_jobs_are_bounded_in_number_and_time(make_client, store_url):
+    client = load(make_client(store=store_url, max_jobs=3))
     locations = [start(client, **ENDLESS) for _ in range(3)]
     refused = client.post("/evaluate", json=ENDLESS, headers=ASYNC)
     assert (refused.status_code, refused.headers["retry-after"]) == (503, "2")
@@ -92,7 +84,7 @@ def test_jobs_are_bounded_in_number_and_time(make_client):
         client.delete(location)
     assert ended(client, start(client, "/predict", **SMALL))["state"] == "done"
     assert [client.get(location).status_code for location in locations] == [404, 200, 200]
-    brief = make_client(job_keep_seconds=0.05)
+    brief = make_client(store=store_url, job_keep_seconds=0.05)
     location = start(brief, "/distances", X=[[1]])
     until(lambda: brief.get(location).status_code == 404)
 

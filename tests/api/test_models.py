@@ -10,6 +10,11 @@ CSV = "key,x,y\nk0,0,well\nk1,1,well\nk2,2,sick\nk3,9,sick\n"
 FIELDS = {"dataset": "d", "k": 3, "positive_label": "sick", "threshold": 0.3}
 
 
+@pytest.fixture
+def client(stored_client):
+    return stored_client
+
+
 @pytest.fixture(autouse=True)
 def stored(client):
     client.upload("d", CSV, target="y", id="key")

@@ -5,6 +5,7 @@ import re
 import socket
 import subprocess
 import sys
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -104,6 +105,15 @@ def test_a_missing_shard_gives_503_and_service_resumes_by_itself(start_server, p
         ]
         assert {c.laddr.ip for p in processes for c in p.net_connections()} == {"127.0.0.1"}
         assert re.findall(r"^[^{].*", server.log.read_text(), re.MULTILINE) == []
+
+
+def test_a_new_worker_gets_its_share_of_the_shards(make_client, sqlite_url, tmp_path):
+    with DaskCluster(tmp_path, 1) as cluster:
+        client = load(make_client(store=sqlite_url, cluster=cluster.address, shard_rows=3000))
+        expected = client.ask("/predict", **ONE_ROW)
+        cluster.add_worker()
+        until(lambda: list(Counter(map(tuple, cluster.shards().values())).values()) == [2, 2])
+        assert client.ask("/predict", **ONE_ROW) == expected
 
 
 def test_a_server_starts_without_its_cluster_and_can_drop_a_dataset(make_client, sqlite_url):

@@ -7,7 +7,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.backends.twins import MIXED, assert_alike, mixed_rows
+from benchmarks.data import draw
+from benchmarks.service import as_file
+from tests.backends.twins import MIXED, Twins, assert_alike, mixed_rows
 
 N_ROWS = 20_000
 MODEL = {"dataset": "d", "features": ["a", "b", "v", "c"], "scaling": "standard", "k": 4}
@@ -72,6 +74,21 @@ def test_a_streamed_append_replaces_known_ids_in_one_version(small, client, tabl
         ).json()
         assert (reply["n_rows"], reply["version"]) == (N_ROWS, version + 1)
     assert_alike(contents(small), contents(client))
+
+
+def test_a_dataset_of_three_times_the_budget_is_served(make_client, client, cluster, store_url):
+    rows, queries = draw("clusters", 60_000, 128, 20)
+    content, budget = as_file(rows, "parquet"), rows.nbytes // 3
+    path = "/datasets/d?target=y&format=parquet"
+    assert make_client(memory_budget=budget).put(path, content=content).status_code == 413
+    settings = {"cluster": cluster.address, "shard_rows": 10_000, "memory_budget": budget}
+    twins = Twins(make_client(store=store_url, **settings), client)
+    for each in twins.sharded, client:
+        each.put(path, content=content).raise_for_status()
+    model = {"dataset": "d", "scaling": "standard"}
+    twins.ask("/predict", rows=queries.tolist(), include=["neighbors"], **model)
+    twins.ask("/curves", validation={"type": "holdout", "test_fraction": 0.02}, **model)
+    twins.sharded.delete("/datasets/d/rows?row=7&row=59000").raise_for_status()
 
 
 def test_the_task_is_inferred_from_all_over_the_file(small):

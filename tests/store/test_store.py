@@ -1,8 +1,7 @@
 """What was stored comes back whole, in this release and from every earlier format."""
 
 import shutil
-import sqlite3
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +10,9 @@ import pytest
 from nearkin import create_app
 from nearkin.errors import StoreUnavailableError
 from nearkin.store import chunks
-from nearkin.store.tables import FORMAT
+from nearkin.store.database import Database
+from nearkin.store.engines import Lock
+from nearkin.store.tables import FORMAT, meta, metadata
 
 
 def everything(client):
@@ -87,15 +88,40 @@ def test_a_replica_answers_from_the_version_that_is_asked_for(make_client, store
     assert replica.delete("/datasets/d", headers={"if-match": str(version)}).status_code == 412
 
 
-def test_a_newer_format_is_refused_and_left_alone(tmp_path):
-    path = tmp_path / "store.db"
-    create_app(store=f"sqlite:///{path}").state.runner.close()
-    with closing(sqlite3.connect(path)) as database, database:
-        database.execute("update nearkin_meta set format = format + 1")
-    content = path.read_bytes()
+def dump(url):
+    with closing(Database(url)) as database, database.transaction() as connection:
+        return {t: connection.execute(t.select()).mappings().all() for t in metadata.sorted_tables}
+
+
+@contextmanager
+def changing(url):
+    with closing(Database.open(url)) as database, database.transaction(Lock.CATALOG) as connection:
+        yield connection
+
+
+def test_a_newer_format_is_refused_and_left_alone(store_url):
+    with changing(store_url) as connection:
+        connection.execute(meta.update().values(format=FORMAT + 1))
+    content = dump(store_url)
     with pytest.raises(StoreUnavailableError, match=f"format {FORMAT + 1}.*upgrade nearkin"):
-        create_app(store=f"sqlite:///{path}")
-    assert path.read_bytes() == content
+        create_app(store=store_url)
+    assert dump(store_url) == content
+
+
+def test_postgresql_out_of_disk_gives_507_and_the_old_data(make_client, postgres):
+    """The database raises its own error for a full disk, at the second chunk."""
+    client = make_client(store=(url := postgres.new_database()))
+    client.ask("/datasets", name="d", X=[[0], [1], [2]], y=[0, 1, 0])
+    before = everything(client)
+    with changing(url) as connection:
+        connection.exec_driver_sql(
+            "CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql "
+            "AS 'BEGIN RAISE disk_full; END';"
+            "CREATE TRIGGER full_disk BEFORE INSERT ON nearkin_chunks "
+            "FOR EACH ROW WHEN (NEW.chunk > 0) EXECUTE FUNCTION fail()"
+        )
+    assert "disk is full" in client.refusal("/datasets/d/rows", 507, X=[[1]] * 9000, y=[0] * 9000)
+    assert before == everything(client) == everything(make_client(store=url))
 
 
 def test_a_file_that_is_no_store_is_refused_and_left_alone(tmp_path):
@@ -105,10 +131,17 @@ def test_a_file_that_is_no_store_is_refused_and_left_alone(tmp_path):
     assert path.read_text() == "my notes\n" * 50
 
 
-def test_a_store_in_format_1_opens_whole(make_client, tmp_path):
+def test_a_store_in_format_1_opens_whole(make_client, tmp_path, store_url):
     """The file was written by the release that introduced the format. Never write it again."""
-    path = shutil.copy(Path(__file__).with_name("format-1.db"), tmp_path)
-    client = make_client(store=f"sqlite:///{path}")
+    url = f"sqlite:///{shutil.copy(Path(__file__).with_name('format-1.db'), tmp_path)}"
+    if store_url.startswith("postgresql"):
+        with changing(store_url) as connection:
+            for table, records in dump(url).items():
+                connection.execute(table.delete())
+                for record in records:
+                    connection.execute(table.insert(), dict(record))
+        url = store_url
+    client = make_client(store=url)
     rows = client.get("/datasets/mixed/rows").json()["rows"]
     assert [(row["row"], *row["values"].values()) for row in rows] == [
         (0, "k0", 7.5, [1, 2], "red", "one two", "2024-01-31", "b"),

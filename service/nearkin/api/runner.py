@@ -6,7 +6,6 @@ import threading
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from typing import TYPE_CHECKING, TypeVar
 
 from fastapi import Request
@@ -15,7 +14,7 @@ from nearkin.api.job_runner import JobRunner
 from nearkin.api.meters import Meters
 from nearkin.core.cache import REMEDY, Cache
 from nearkin.core.work import Watch, Work
-from nearkin.errors import OverloadedError, ServiceError, ShardUnavailableError, StaleShardError
+from nearkin.errors import OverloadedError, ServiceError, ShardUnavailableError
 from nearkin.operations.context import Context, HandOff, Lane
 from nearkin.operations.samples import add_samples
 from nearkin.operations.warm_up import warm_up
@@ -32,7 +31,7 @@ T = TypeVar("T")
 
 # Each kind of work has its own threads and queue, so that a flood of one starves no other.
 _LANE_THREADS: dict[Lane, int] = {"quick": 8, "shards": 8, "write": 2, "long": 4}
-_CLUSTER_SECONDS, _LOAD_SECONDS = 0.5, 2
+_CLUSTER_SECONDS, _TEND_SECONDS = 0.5, 2
 _SHARDED_REMEDY = "use less data, lower NEARKIN_SHARD_ROWS or raise NEARKIN_MEMORY_BUDGET"
 
 _log = logging.getLogger("nearkin")
@@ -118,7 +117,7 @@ class Runner:
         pause = self.settings.refresh_seconds
         chores = {self._follow_store: pause, self.jobs.report: pause}
         if self._cluster:
-            chores |= {self._cluster.link.check: _CLUSTER_SECONDS, self._load_shards: _LOAD_SECONDS}
+            chores |= {self._cluster.link.check: _CLUSTER_SECONDS, self._tend_shards: _TEND_SECONDS}
         for chore in chores.items():
             threading.Thread(target=self._repeat, args=chore, daemon=True).start()
 
@@ -131,14 +130,9 @@ class Runner:
             self._cluster.link.stop()
         self._database.close()
 
-    def _load_shards(self) -> None:
-        """Have the workers hold every shard before a request needs it, or the store goes down."""
-        if self._cluster and self._cluster.threads:
-            tables = [dataset.table for dataset in self.catalog.state.datasets.values()]
-            self._cluster.hold([shard for table in tables for shard in table.shards])
-            for table in tables:
-                with suppress(StaleShardError):
-                    table.open(Work())
+    def _tend_shards(self) -> None:
+        assert self._cluster is not None
+        self._cluster.tend([dataset.table for dataset in self.catalog.state.datasets.values()])
 
     def _follow_store(self) -> None:
         if self.unready:

@@ -6,6 +6,7 @@ import pickle
 import secrets
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
@@ -13,12 +14,14 @@ from weakref import WeakKeyDictionary
 import sqlalchemy as sa
 
 from nearkin.backends import worker
+from nearkin.backends.balance import Balancer
 from nearkin.backends.entry import enter
 from nearkin.backends.link import Link
 from nearkin.core.cache import Cache
 from nearkin.core.table.shard import Arguments, Shard, Subset
+from nearkin.core.table.table import Table
 from nearkin.core.work import Work
-from nearkin.errors import ServiceError
+from nearkin.errors import ServiceError, StaleShardError
 from nearkin.store.chunks import Extent
 
 R = TypeVar("R")
@@ -39,11 +42,11 @@ class Cluster:
     def __init__(self, address: str, store: sa.URL, patience: float) -> None:
         self.link, self._store = Link(address, patience), store
         self._futures: WeakKeyDictionary[Shard, Any] = WeakKeyDictionary()
-        self._lock = threading.Lock()
+        self._lock, self._balancer = threading.Lock(), Balancer(self.link)
 
     @property
     def threads(self) -> int:
-        return self.link.threads
+        return sum(self.link.workers.values())
 
     def run(
         self, function: Callable[..., R], calls: Sequence[tuple[Shard, Arguments]], work: Work
@@ -72,9 +75,18 @@ class Cluster:
                 raise result
         return results
 
-    def hold(self, shards: Sequence[Shard]) -> None:
-        """Have the shards loaded that are not, as after a restart of the scheduler."""
-        self._hold(self.link.client(Work()), shards, Work())
+    def tend(self, tables: Sequence[Table]) -> None:
+        """Have the workers hold every shard, evenly, ahead of a request or a store's outage."""
+        shards, work = [shard for table in tables for shard in table.shards], Work()
+        if not self.link.workers:
+            return
+        client = self.link.client(work)
+        futures = self._hold(client, shards, work)
+        with suppress(StaleShardError):  # The next version will do.
+            for table in tables:
+                table.open(work)
+            sizes = {future: shard.nbytes for future, shard in zip(futures, shards, strict=True)}
+            self._balancer.step(client, sizes)
 
     def _hold(self, client: Any, shards: Sequence[Shard], work: Work) -> list[Any]:
         with self._lock:

@@ -18,10 +18,10 @@ _LOOK_SECONDS = 0.1
 
 
 class Link:
-    """`check` must be called every so often. `threads` are those of the running workers."""
+    """`check` must be called every so often. `workers` has the threads of each that runs."""
 
     def __init__(self, address: str, patience: float) -> None:
-        self.threads = 0
+        self.workers: dict[str, int] = {}
         self._address, self._patience = address, patience
         self._client: Any = None
         self._is_stopped = False
@@ -33,10 +33,10 @@ class Link:
         try:
             self._connect()
             ask = self._client.scheduler.ncores_running
-            self.threads = sum(self._client.sync(ask, callback_timeout=_REPLY_SECONDS).values())
-            reason = None if self.threads else "has no running worker"
+            self.workers = self._client.sync(ask, callback_timeout=_REPLY_SECONDS)
+            reason = None if self.workers else "has no running worker"
         except Exception as error:  # Dask has no base class for a bad address, key or network.
-            self.threads, cause = 0, str(error.__cause__ or error).partition("\n")[0]
+            self.workers, cause = {}, str(error.__cause__ or error).partition("\n")[0]
             reason = f"cannot be reached ({cause or type(error).__name__})"
         since = self._fault[1] if self._fault else time.monotonic()
         self._fault = (reason, since) if reason else None

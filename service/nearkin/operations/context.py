@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
 from nearkin.core.cache import Cache, Sized
-from nearkin.core.table.segment import BOOKKEEPING_BYTES
 from nearkin.core.table.table import Table
 from nearkin.core.work import Work
 from nearkin.errors import (
@@ -113,11 +112,10 @@ class Context:
         n_shards = len(table.segments)
         return replace(self, cores=min(table.host.threads or n_shards, n_shards))
 
-    def require_for_each_row(self, table: Table, purpose: str) -> None:
-        """Make room for targets, positions and the like, which count with rows held here."""
+    def require_for_each_row(self, table: Table, n_bytes: int, purpose: str) -> None:
+        """Make room for targets, positions and the like, of rows that are not held here."""
         if table.host:
-            n_bytes = BOOKKEEPING_BYTES * table.n_rows
-            self.cache.require(n_bytes, f"{purpose} {table.n_rows:,} rows")
+            self.cache.require(n_bytes * table.n_rows, f"{purpose} {table.n_rows:,} rows")
 
     @property
     def piece_bytes(self) -> int:

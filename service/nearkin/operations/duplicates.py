@@ -26,7 +26,7 @@ def duplicate_notices(context: Context, table: Table) -> list[Notice]:
         return _unchecked(f"the dataset has shards and over {MAX_SHARDED_ROWS:,} rows")
 
     def find() -> _Found:
-        context.require_for_each_row(table, "Comparing")
+        context.require_for_each_row(table, 32, "Comparing")
         return _Found(_duplicates(table))
 
     try:

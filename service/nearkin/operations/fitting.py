@@ -12,7 +12,7 @@ from nearkin.core.features.metric import Recipe, fit_metric
 from nearkin.core.neighbors import search
 from nearkin.core.neighbors.effort import prepare_seconds
 from nearkin.core.neighbors.index import Index, build_index, check_room
-from nearkin.core.neighbors.spread import Spread, spread
+from nearkin.core.neighbors.spread import Spread
 from nearkin.core.notices import Notice
 from nearkin.core.table.schema import Label
 from nearkin.core.table.table import Table
@@ -53,7 +53,7 @@ def fit(context: Context, table: Table, features: tuple[str, ...], recipe: Recip
             check_room(table, encoding, cache)
         metric = fit_metric(recipe, encoding, table, cache)
         index = (
-            spread(table, encoding, recipe, metric, cache)
+            Spread(table, encoding, recipe, metric, cache)
             if table.host
             else build_index(table, encoding, metric, cache)
         )

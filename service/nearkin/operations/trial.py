@@ -25,6 +25,9 @@ from nearkin.operations.model import Model
 from nearkin.schemas.validation import KFold, LeaveOneOut, OtherDataset, ValidationObject
 from nearkin.store.records import Dataset
 
+# scikit-learn's stratified split peaks at 80, beside the targets that it is given.
+_BYTES_A_ROW = 96
+
 
 @dataclass(frozen=True, eq=False)
 class Trial:
@@ -60,7 +63,7 @@ def plan_trial(context: Context, model: Model, validation: ValidationObject) -> 
     if isinstance(validation, OtherDataset) and validation.name != tested.name:
         tested = context.dataset(validation.name)
     table, folds = tested.table, []
-    context.require_for_each_row(table, "Validating on")
+    context.require_for_each_row(table, _BYTES_A_ROW, "Validating on")
     if not isinstance(validation, LeaveOneOut | OtherDataset):
         folds = plan_folds(context, table, validation)
     positions = folds[0] if len(folds) == 1 else np.arange(table.n_rows)

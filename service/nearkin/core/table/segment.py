@@ -16,7 +16,7 @@ from nearkin.core.table.schema import Label, Schema
 from nearkin.core.table.summary import Summary, summarize
 
 # Row numbers, hashes and coded targets, here and joined in the table.
-BOOKKEEPING_BYTES = 40
+_BOOKKEEPING_BYTES = 40
 _ALL = slice(None)
 
 
@@ -42,7 +42,7 @@ class Segment:
 
     @cached_property
     def nbytes(self) -> int:
-        return self.block.nbytes + BOOKKEEPING_BYTES * len(self)
+        return self.block.nbytes + _BOOKKEEPING_BYTES * len(self)
 
     @cached_property
     def summary(self) -> Summary:

@@ -29,7 +29,7 @@ def plot_regions(context: Context, request: RegionsRequest) -> Plot:
     """Fit on two number features, and draw the predictions over their plane with the rows."""
     plan = _plan(context, request)
     table, names = plan.model.dataset.table, plan.model.features
-    context.require_for_each_row(table, "Drawing")
+    context.require_for_each_row(table, 80, "Drawing")
     targets = table.targets
     points = np.column_stack([table.column(name).to_numpy() for name in names])
     complete = np.flatnonzero(~np.isnan(points).any(axis=1))

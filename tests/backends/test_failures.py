@@ -5,6 +5,7 @@ import re
 import socket
 import subprocess
 import sys
+import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,6 +14,7 @@ import numpy as np
 import psutil
 import pytest
 
+from nearkin.errors import ShardUnavailableError
 from tests.backends.twins import assert_alike
 from tests.dask_cluster import DaskCluster
 from tests.servers import until
@@ -132,6 +134,22 @@ def test_a_server_starts_without_its_cluster_and_can_drop_a_dataset(make_client,
         created = client.ask("/datasets", name="new", X=[[i] for i in range(2001)], y=["a"] * 2001)
         assert "duplicates_unchecked" in [warning["code"] for warning in created["warnings"]]
         assert client.delete("/datasets/big").status_code == 204
+
+
+def test_attempts_to_connect_leave_no_threads_behind(monkeypatch):
+    from nearkin.backends import link
+
+    monkeypatch.setattr(link, "_CONNECT_SECONDS", 0.05)
+    with socket.socket() as nobody:
+        nobody.bind(("127.0.0.1", 0))
+        own = link.Link(f"tcp://127.0.0.1:{nobody.getsockname()[1]}", 1)
+        own.start()
+        before = set(threading.enumerate())
+        for _ in range(8):
+            with pytest.raises(ShardUnavailableError, match="cannot be reached"):
+                own.check()
+        assert len(set(threading.enumerate()) - before) <= 2  # Dask's pool for looking up names.
+        own.stop()
 
 
 def test_a_worker_without_room_says_so(make_client, sqlite_url, tmp_path):

@@ -13,7 +13,8 @@ import sqlalchemy as sa
 
 from nearkin import create_app
 from nearkin.errors import StoreUnavailableError
-from nearkin.store.engines import Lock
+from nearkin.store.engines import Lock, read_blobs
+from nearkin.store.tables import chunks, jobs
 from tests.servers import free_port, until
 
 QUESTION = {"dataset": "d", "k": 1, "rows": [[9]]}
@@ -180,6 +181,31 @@ def test_a_long_write_elsewhere_holds_up_no_read_job_or_start(make_client, postg
         until(lambda: newcomer.get(job.headers["location"]).json()["state"] == "done")
         assert not waiting.done()
     assert waiting.result().status_code == 201
+
+
+def test_a_job_elsewhere_is_lost_by_its_own_silence_and_not_by_an_outage(make_client, postgres):
+    client = make_client(store=postgres.new_database(), refresh_seconds=600)
+    with client.app.state.runner._database.transaction(Lock.JOBS) as connection:
+        record = {"id": "j", "state": "running", "progress": 0, "seen": time.time() - 40}
+        connection.execute(jobs.insert(), record | {"owner": "elsewhere 1 0"})
+    assert client.get("/jobs/j").json()["state"] == "failed"
+    with postgres.down():
+        assert client.get("/jobs/j").status_code == 503
+    assert client.get("/jobs/j").json()["state"] == "running"
+
+
+def test_a_connection_lost_in_the_middle_of_rows_is_an_outage(make_client, postgres):
+    client = make_client(store=postgres.new_database(), refresh_seconds=600)
+    client.ask("/datasets", name="d", X=[[0]], y=["a"])
+    database = client.app.state.runner._database
+    endless = sa.select(chunks.c.content).join(
+        sa.func.generate_series(1, 10**6).table_valued(), sa.true()
+    )
+    with pytest.raises(StoreUnavailableError), database.transaction() as connection:
+        next(blobs := read_blobs(connection, endless))
+        with postgres.down():
+            list(blobs)
+    assert client.ask("/datasets/d/rows", X=[[1]], y=["a"])["n_rows"] == 2
 
 
 def test_servers_that_start_together_make_one_store(store_url):

@@ -117,6 +117,7 @@ class Runner:
         pause = self.settings.refresh_seconds
         chores = {self._follow_store: pause, self.jobs.report: pause}
         if self._cluster:
+            self._cluster.link.start()
             chores |= {self._cluster.link.check: _CLUSTER_SECONDS, self._tend_shards: _TEND_SECONDS}
         for chore in chores.items():
             threading.Thread(target=self._repeat, args=chore, daemon=True).start()

@@ -1,12 +1,14 @@
 """The connection to a Dask scheduler, which is made again whenever it is lost."""
 
 import asyncio
+import threading
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import wait
 from typing import Any
 
 from distributed import Client
+from tornado.ioloop import IOLoop
 
 from nearkin.core.work import Work
 from nearkin.errors import ShardUnavailableError
@@ -25,8 +27,17 @@ class Link:
         self._address, self._patience = address, patience
         self._client: Any = None
         self._is_stopped = False
+        # A client that fails to connect would leave a loop of its own running.
+        self._loop = IOLoop(make_current=False)
         # Why nothing can run, and since when.
         self._fault: tuple[str, float] | None = ("has not answered yet", time.monotonic())
+
+    def start(self) -> None:
+        threading.Thread(target=self._run_loop, name="nearkin-dask", daemon=True).start()
+
+    def _run_loop(self) -> None:
+        self._loop.start()
+        self._loop.close()
 
     def check(self) -> None:
         """Connect if need be, count the workers, and raise if the cluster cannot be used."""
@@ -36,7 +47,7 @@ class Link:
             self.workers = self._client.sync(ask, callback_timeout=_REPLY_SECONDS)
             reason = None if self.workers else "has no running worker"
         except Exception as error:  # Dask has no base class for a bad address, key or network.
-            self.workers, cause = {}, str(error.__cause__ or error).partition("\n")[0]
+            self.workers, cause = {}, str(error).partition("\n")[0]
             reason = f"cannot be reached ({cause or type(error).__name__})"
         since = self._fault[1] if self._fault else time.monotonic()
         self._fault = (reason, since) if reason else None
@@ -47,7 +58,7 @@ class Link:
         if self._client is None or self._client.status != "running":
             self._close()
             self._client = Client(
-                self._address, timeout=_CONNECT_SECONDS, set_as_default=False, name="nearkin"
+                self._address, self._loop, _CONNECT_SECONDS, set_as_default=False, name="nearkin"
             )
         if self._is_stopped:
             self._close()
@@ -92,6 +103,7 @@ class Link:
         """Let go of every shard, and end whatever waits."""
         self._is_stopped = True
         self._close()
+        self._loop.add_callback(self._loop.stop)
 
     def _close(self) -> None:
         client, self._client = self._client, None

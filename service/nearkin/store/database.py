@@ -1,6 +1,7 @@
 """Transactions on a store's database, and its failures as errors of the service."""
 
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
@@ -17,7 +18,7 @@ class Database:
 
     def __init__(self, url: str | sa.URL) -> None:
         self._engine = engines.make_engine(url)
-        self.url = self._engine.url
+        self.url, self.failed_at = self._engine.url, 0.0
         # A database in memory is one connection.
         self._turn = threading.Lock() if url == "memory" else nullcontext()
         # Without the query, which may hold a password too.
@@ -62,6 +63,7 @@ class Database:
                 yield connection
                 connection.commit()
         except sa.exc.DBAPIError as error:
+            self.failed_at = time.time()
             raise self._explain(error.orig) from error
 
     def _explain(self, error: BaseException | None) -> Exception:

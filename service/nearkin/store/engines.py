@@ -1,9 +1,10 @@
-"""What differs between SQLite and PostgreSQL: connecting, locking and a full disk."""
+"""What differs between SQLite and PostgreSQL: connecting, locking, blobs and a full disk."""
 
 import sqlite3
+from collections.abc import Iterator
 from enum import IntEnum
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import sqlalchemy as sa
 
@@ -104,6 +105,23 @@ def begin(connection: sa.Connection, lock: Lock | None) -> None:
     else:
         statement = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
     connection.exec_driver_sql(statement)
+
+
+def read_blobs(connection: sa.Connection, query: sa.Select[bytes]) -> Iterator[bytes]:
+    """Yield a query's values a few at a time."""
+    if connection.dialect.name == "sqlite":
+        with connection.execute(query.execution_options(yield_per=4)) as result:
+            yield from result.scalars()
+        return
+    # SQLAlchemy would fetch them as hexadecimal text, which takes several times as long.
+    compiled, driver = query.compile(connection), connection.dialect.loaded_dbapi
+    try:
+        with cast(Any, connection.connection).cursor(binary=True) as cursor:
+            for (blob,) in cursor.stream(str(compiled), compiled.params):
+                yield blob
+    except driver.Error as error:
+        connection.invalidate()
+        raise sa.exc.DBAPIError(None, None, error) from error
 
 
 def keep_uncompressed(connection: sa.Connection, column: sa.Column[bytes]) -> None:

@@ -4,6 +4,9 @@ import socket
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
 
 import psutil
 import sqlalchemy as sa
@@ -16,6 +19,7 @@ from nearkin.store.tables import jobs
 UNFINISHED = ("queued", "running")
 # A job on another machine is lost once its server has been silent for this long.
 _SILENCE_SECONDS = 30
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 
 @dataclass(frozen=True)
@@ -28,13 +32,21 @@ class JobRecord:
     outcome: bytes | None
 
 
+@cache
+def _machine() -> str:
+    """Equal where process ids mean the same. Containers and machines can share a host name."""
+    if not _BOOT_ID.exists():
+        return socket.gethostname()
+    return f"{_BOOT_ID.read_text().strip()} {Path('/proc/self/ns/pid').stat().st_ino}"
+
+
 def _identity(process: psutil.Process) -> str:
-    return f"{socket.gethostname()} {process.pid} {process.create_time():.0f}"
+    return f"{_machine()} {process.pid} {process.create_time():.0f}"
 
 
-def _is_lost(owner: str, seen: float) -> bool:
-    host, pid, started = owner.rsplit(" ", 2)
-    if host != socket.gethostname():
+def _is_gone(owner: str, seen: float) -> bool:
+    machine, pid, started = owner.rsplit(" ", 2)
+    if machine != _machine():
         return time.time() - seen > _SILENCE_SECONDS
     try:
         process = psutil.Process(int(pid))
@@ -54,7 +66,7 @@ class JobBoard:
         with self._database.transaction(Lock.JOBS) as connection:
             query = sa.select(jobs.c.id, jobs.c.state, jobs.c.owner, jobs.c.seen)
             rows = connection.execute(query.order_by(jobs.c.seen)).all()
-            ended = [r for r in rows if r.state not in UNFINISHED or _is_lost(r.owner, r.seen)]
+            ended = [r for r in rows if r.state not in UNFINISHED or self._is_lost(r)]
             if len(rows) - len(ended) >= self._most:
                 raise OverloadedError(
                     f"{self._most} jobs are unfinished, which is the limit; wait, or cancel one."
@@ -65,6 +77,10 @@ class JobBoard:
             fields = {"state": "queued", "progress": 0, "owner": self._owner, "seen": time.time()}
             connection.execute(jobs.insert().values(id=job_id, **fields))
 
+    def _is_lost(self, row: Any) -> bool:
+        # No server can report while the database is down.
+        return _is_gone(row.owner, max(row.seen, self._database.failed_at))
+
     def _has_expired(self, seen: float) -> bool:
         return time.time() - seen > self._keep_seconds
 
@@ -73,7 +89,7 @@ class JobBoard:
             row = connection.execute(jobs.select().where(jobs.c.id == job_id)).one_or_none()
         if row is None:
             return None
-        state = "lost" if row.state in UNFINISHED and _is_lost(row.owner, row.seen) else row.state
+        state = "lost" if row.state in UNFINISHED and self._is_lost(row) else row.state
         if state not in UNFINISHED and self._has_expired(row.seen):
             return None
         return JobRecord(job_id, state, row.progress, row.outcome)

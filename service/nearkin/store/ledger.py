@@ -22,6 +22,7 @@ from nearkin.store.chunks import (
     write_chunks,
     write_header,
 )
+from nearkin.store.engines import read_blobs
 from nearkin.store.records import Dataset, Sharding, State, StoredModel
 from nearkin.store.tables import chunks, datasets, meta, models
 
@@ -110,9 +111,7 @@ def _reader(connection: sa.Connection, name: str, chunk_rows: int) -> ReadChunks
     def read(first: int, last: int) -> Iterator[bytes]:
         span = chunks.c.chunk.between(first // chunk_rows, last // chunk_rows)
         query = sa.select(chunks.c.content).where(chunks.c.dataset == name, span)
-        query = query.order_by(chunks.c.chunk).execution_options(yield_per=4)
-        with connection.execute(query) as result:
-            yield from result.scalars()
+        return read_blobs(connection, query.order_by(chunks.c.chunk))
 
     return read
 

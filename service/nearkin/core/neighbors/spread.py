@@ -69,6 +69,6 @@ class Spread:
     def _round_size(self, k: int, bytes_a_query: int) -> int:
         width, largest = self._fit.encoding.width, max(map(len, self._shards))
         seconds = search_seconds(1000, largest, width, self._recipe, k) / 1000
-        room = min(_ROUND_RESULT_BYTES, self._cache.budget // 8)
+        room = min(_ROUND_RESULT_BYTES, self._cache.budget // 16)
         sizes = (_ROUND_QUERY_BYTES // (8 * width), room // bytes_a_query, _CALL_SECONDS // seconds)
         return max(1, int(min(sizes)))

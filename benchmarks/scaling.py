@@ -3,12 +3,14 @@
 import shutil
 import statistics
 import time
+import timeit
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
 
 import numpy as np
+import psutil
 
 from benchmarks.data import draw
 from benchmarks.harness import Row, race, show, timed
@@ -24,6 +26,10 @@ N_ROWS, WIDTH, SHARD_ROWS, BUDGET = 1_500_000, 128, 250_000, 500_000_000
 def _neighbors(server: Server, queries: Floats) -> list[object]:
     reply = server.http.post("/predict", json=question(queries, include=["neighbors"]))
     return reply.raise_for_status().json()["neighbors"]
+
+
+def _predict(server: Server, queries: Floats) -> None:
+    server.http.post("/predict", json=question(queries)).raise_for_status()
 
 
 def _each(server: Server, queries: Floats) -> list[object]:
@@ -108,16 +114,27 @@ def _peaks(content: bytes, queries: Floats) -> None:
 
 def rounds() -> Iterator[Row]:
     """One query on shards so small that the search itself takes no time."""
-    with stored() as (folder, store), DaskCluster(folder, 2) as cluster:
-        counts, times = (2, 4, 16, 64, 256), []
-        with Server(folder, store=store, cluster=cluster.address, shard_rows=100) as server:
-            for count in counts:
-                rows, query = draw("one normal", 100 * count, WIDTH, 1)
-                upload(server, as_file(rows, "parquet"))
-                ask = partial(server.http.post, "/predict", json=question(query))
-                turns = [timed(lambda ask=ask: ask().raise_for_status())[0] for _ in range(25)]
-                times.append(statistics.median(turns[5:]))
-    _table(["Shards", *map(str, counts)], ["One query", *map(show, times)])
+    counts, times, busy = (2, 4, 16, 64, 256), [], []
+    with (
+        stored() as (folder, store),
+        DaskCluster(folder, 2) as cluster,
+        Server(folder, store=store, cluster=cluster.address, shard_rows=100) as server,
+    ):
+        scheduler = psutil.Process(cluster.scheduler.pid)
+        for count in counts:
+            rows, query = draw("one normal", 100 * count, WIDTH, 1)
+            upload(server, as_file(rows, "parquet"))
+            ask = partial(_predict, server, query)
+            for _ in range(5):
+                ask()
+            start, turns = sum(scheduler.cpu_times()[:2]), timeit.repeat(ask, number=1, repeat=30)
+            times.append(statistics.median(turns))
+            busy.append((sum(scheduler.cpu_times()[:2]) - start) / len(turns))
+    _table(
+        ["Shards", *map(str, counts)],
+        ["One query", *map(show, times)],
+        ["The scheduler's processor time", *map(show, busy)],
+    )
     # Weighted by the inverse, so that each point's relative error counts alike.
     each, fixed = np.polyfit(counts, times, 1, w=1 / np.array(times))
     print(f"A round: {show(fixed)} and {show(each)} for each shard\n")

@@ -108,6 +108,17 @@ def test_a_newer_format_is_refused_and_left_alone(store_url):
     assert dump(store_url) == content
 
 
+def test_a_damaged_chunk_is_named(make_client, store_url, monkeypatch):
+    monkeypatch.setattr(chunks, "_MAX_CHUNK_ROWS", 2)
+    writer, replica = (make_client(store=store_url, refresh_seconds=600) for _ in "12")
+    writer.ask("/datasets", name="d", X=[[0]] * 40, y=[0] * 40)
+    with changing(store_url) as connection:
+        table = metadata.tables["nearkin_chunks"]
+        connection.execute(table.update().where(table.c.chunk == 1).values(content=b"nonsense"))
+    for _ in range(2):
+        assert "'d' is damaged" in replica.refusal("/predict", 503, dataset="d", rows=[[0]])
+
+
 def test_postgresql_out_of_disk_gives_507_and_the_old_data(make_client, postgres):
     """The database raises its own error for a full disk, at the second chunk."""
     client = make_client(store=(url := postgres.new_database()))

@@ -1,6 +1,7 @@
 """A Parquet file that is too large to hold gives the dataset that it would if it were held."""
 
 import io
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,7 @@ import pytest
 from benchmarks.data import draw
 from benchmarks.service import as_file
 from tests.backends.twins import MIXED, Twins, assert_alike, mixed_rows
+from tests.servers import until
 
 N_ROWS = 20_000
 MODEL = {"dataset": "d", "features": ["a", "b", "v", "c"], "scaling": "standard", "k": 4}
@@ -101,6 +103,38 @@ def test_long_strings_behind_a_dictionary_are_streamed_too(small):
     notes = pa.DictionaryArray.from_arrays(np.arange(N_ROWS) % 2, ["x" * 900, "y" * 900])
     content = parquet(pa.table({"x": np.arange(N_ROWS) / 7, "note": notes, "y": [True] * N_ROWS}))
     assert small.upload("d", content, target="y", format="parquet")["n_rows"] == N_ROWS
+
+
+@pytest.mark.parametrize("kind", ["plain", "repeated", "lists", "delta views"])
+def test_many_distinct_strings_in_one_row_group_are_streamed(small, client, kind):
+    n_rows, options = 100_000, {}
+    names = [
+        f"customer number {i % (9000 if kind == 'repeated' else n_rows)}" for i in range(n_rows)
+    ]
+    cells = pa.array([[name] for name in names] if kind == "lists" else names)
+    if kind == "delta views":
+        cells = cells.cast(pa.string_view())
+        options = {"use_dictionary": False, "column_encoding": {"name": "DELTA_BYTE_ARRAY"}}
+    columns = {"x": np.arange(n_rows) / 7, "name": cells, "y": [True] * n_rows}
+    content, exports = parquet(pa.table(columns), **options), []
+    for each in small, client:
+        each.upload("d", content, target="y", ignore="name", format="parquet")
+        exports.append(each.get("/datasets/d/rows?format=csv").content)
+    assert exports[0] == exports[1]
+
+
+def test_files_are_scored_while_a_stream_and_an_append_wait_for_the_store(small, table):
+    small.upload("few", "x,y\n0,a\n", target="y")
+    small.put("/models/m", json={"dataset": "few", "k": 1}).raise_for_status()
+    runner = small.app.state.runner
+    with ThreadPoolExecutor(3) as pool, runner.catalog.write():
+        waiting = [pool.submit(put, small, parquet(table))]
+        until(lambda: runner.cache.room < runner.cache.budget * 0.7)
+        waiting.append(pool.submit(small.post, "/datasets/few/rows", content="x,y\n1,a\n"))
+        until(lambda: 'lane="write"} 2' in small.get("/metrics").text)
+        scored = pool.submit(small.post, "/models/m/predict", content="x\n5\n")
+        assert scored.result(60).json()["predictions"] == ["a"]
+    assert [future.result().status_code for future in waiting] == [201, 200]
 
 
 def test_a_stream_that_keeps_few_rows_gives_a_dataset_without_shards(small, table):

@@ -92,6 +92,31 @@ def test_a_dataset_stored_without_a_cluster_is_cut_into_shards(
     assert everything(sharded) == everything(plain)
 
 
+def test_wide_rows_stored_without_a_cluster_are_cut_so_that_they_can_be_edited(
+    make_sharded, make_client, sqlite_url
+):
+    make_client(store=sqlite_url).ask("/datasets", name="d", X=[[1.5] * 64] * 3000, y=[0] * 3000)
+    sharded = make_sharded(sqlite_url, 2500, memory_budget=2e6)
+    assert sharded.delete("/datasets/d/rows?row=5").json()["n_rows"] == 2999
+
+
+def test_a_request_starts_over_when_a_lost_shard_has_been_rewritten(
+    make_sharded, make_client, cluster, sqlite_url
+):
+    writer, others = make_client(store=sqlite_url), cluster.shards().keys()
+    writer.ask("/datasets", name="d", rows=mixed_rows(50, 0), **MIXED)
+    lagging, body = (
+        make_sharded(sqlite_url, refresh_seconds=600),
+        MODEL | {"rows": mixed_rows(1, 5)},
+    )
+    lagging.ask("/predict", **body)
+    version = writer.delete("/datasets/d/rows?row=3").json()["version"]
+    for future in list(lagging.app.state.runner._cluster._futures.values()):
+        future.cancel()
+    until(lambda: not cluster.shards().keys() - others)
+    assert lagging.ask("/predict", **body)["spec"]["dataset_version"] == version
+
+
 def test_a_server_that_lags_moves_on_when_its_shards_are_no_longer_stored(
     make_sharded, make_client, sqlite_url, monkeypatch
 ):

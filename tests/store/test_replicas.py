@@ -13,6 +13,7 @@ import sqlalchemy as sa
 
 from nearkin import create_app
 from nearkin.errors import StoreUnavailableError
+from nearkin.operations import writes
 from nearkin.store.engines import Lock, read_blobs
 from nearkin.store.tables import chunks, jobs
 from tests.servers import free_port, until
@@ -152,8 +153,38 @@ def test_every_read_can_ask_for_the_version_of_a_dataset_or_a_model(make_client,
     after_model(1)
     reply = replica.ask("/predict", model="m", rows=[[9]], min_version=after_append())
     assert reply["spec"]["k"] == 1
+    replica.ask("/datasets", name="t", X=[[0]], y=["a"])
+    version = writer.ask("/datasets/t/rows", X=[[9]], y=["b"])["version"]
+    judged = {"model": "m", "validation": {"type": "dataset", "name": "t"}}
+    assert replica.ask("/evaluate", min_version=version, **judged)["n"] == 2
     for path in "/datasets/d", "/datasets/d/rows", "/models/m":
         assert replica.get(f"{path}?min_version=99").status_code == 412
+
+
+def test_a_write_never_goes_by_what_its_server_last_saw(make_client, store_url):
+    first, second = (make_client(store=store_url, refresh_seconds=600) for _ in "12")
+    second.ask("/datasets", name="d", X=[[0]], y=["a"])
+    first.delete("/datasets/d").raise_for_status()
+    second.ask("/datasets", name="d", X=[[1]], y=["a"])
+    first.upload("d", "u,v,y\n1,2,a\n", target="y")
+    assert second.post("/datasets/d/rows", content="u,v,y\n3,4,b\n").json()["n_rows"] == 2
+
+
+def test_an_append_is_typed_anew_if_its_dataset_was_replaced_meanwhile(client, monkeypatch):
+    client.upload("d", "x,y\n1,a\n", target="y")
+    typed = writes._typed
+
+    def replace_first(*arguments):
+        monkeypatch.setattr(writes, "_typed", typed)
+        client.upload("d", "x,y\nred,a\n", target="y")
+        return typed(*arguments)
+
+    monkeypatch.setattr(writes, "_typed", replace_first)
+    client.post("/datasets/d/rows", content="x,y\n2,b\n").raise_for_status()
+    assert [row["values"]["x"] for row in client.get("/datasets/d/rows").json()["rows"]] == [
+        "red",
+        "2",
+    ]
 
 
 def test_of_writers_with_the_same_if_match_exactly_one_wins(make_client, store_url):

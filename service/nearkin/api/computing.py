@@ -56,14 +56,14 @@ async def compute(
     """
     runner = runner_of(request)
     if "respond-async" in header(request, b"prefer"):
-        return await start_job(request, task)
+        return await start_job(request, lambda context: context.afresh(task))
     lane: Lane = "quick" if is_short else "long"
     if is_short and not runner.unready:
         try:
             return as_response(task(runner.loop_context))
         except HandOff as hand_off:
             lane = hand_off.lane
-    return await runner.run_short(lane, lambda context: as_response(task(context)), request)
+    return await runner.run_short(lane, lambda c: as_response(c.afresh(task)), request)
 
 
 def add_computing_route(

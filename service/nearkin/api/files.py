@@ -3,6 +3,7 @@
 import io
 import mmap
 from collections.abc import Callable
+from functools import cache
 from typing import IO, Any
 
 from fastapi import Request
@@ -36,7 +37,7 @@ async def receive_file(request: Request, options: FileQuery) -> Callable[[], Upl
     """Take in the body, and return a function that unwraps the file, to be called on a thread."""
     body = await read_body(request, runner_of(request).settings.max_upload_bytes, _REMEDY)
     upload = Upload(body, media_type_of(request), None, options)
-    return lambda: _unwrap(request, upload)
+    return cache(lambda: _unwrap(request, upload))
 
 
 async def receive_rows(request: Request, options: FileQuery) -> Callable[[], Upload]:

@@ -13,6 +13,7 @@ from fastapi import Request
 from nearkin.api.job_runner import JobRunner
 from nearkin.api.meters import Meters
 from nearkin.core.cache import REMEDY, Cache
+from nearkin.core.table.edits import SEGMENT_BYTES, Layout
 from nearkin.core.work import Watch, Work
 from nearkin.errors import OverloadedError, ServiceError, ShardUnavailableError
 from nearkin.operations.context import Context, HandOff, Lane
@@ -48,7 +49,7 @@ class Runner:
         self.catalog = Catalog(
             None if settings.store == "memory" else self._database,
             self.cache,
-            Sharding(self._cluster, settings.shard_rows) if self._cluster else None,
+            Sharding(self._cluster, _shard_layout(settings)) if self._cluster else None,
         )
         self.jobs = JobRunner(
             JobBoard(self._database, settings.max_jobs, settings.job_keep_seconds)
@@ -77,7 +78,7 @@ class Runner:
         return context
 
     async def read(self, task: Callable[[Context], T]) -> T:
-        return await self.run_short("quick", task)
+        return await self.run_short("quick", lambda context: context.afresh(task))
 
     async def write(self, task: Callable[[Context], T]) -> T:
         return await self.run("write", task)
@@ -155,6 +156,11 @@ class Runner:
                     _log.error("%s", error, exc_info=not isinstance(error, ServiceError))
                 failure = str(error)
             self._stopping.wait(pause)
+
+
+def _shard_layout(settings: Settings) -> Layout:
+    # The server must have room to edit a shard, or to stream a few.
+    return Layout(settings.shard_rows, max(1, min(SEGMENT_BYTES, settings.memory_budget // 8)))
 
 
 def _cluster(settings: Settings, database: Database) -> "Cluster":

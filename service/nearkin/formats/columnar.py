@@ -19,7 +19,7 @@ def table_cells(table: pa.Table, limits: ReadLimits) -> Cells:
     limits.check(n_bytes=table.get_total_buffer_size() + typed_size(table))
     return Cells(
         tuple(
-            RawColumn(name, _decoded(values), unnamed=name.startswith(_PANDAS_INDEX))
+            RawColumn(name, decoded(values), unnamed=name.startswith(_PANDAS_INDEX))
             for name, values in zip(table.column_names, table.columns, strict=True)
         )
     )
@@ -76,22 +76,20 @@ def _total(counts: pa.Array) -> int:
     return int(pc.sum(counts.cast(pa.float64(), safe=False)).as_py() or 0)
 
 
-def _decoded(values: pa.ChunkedArray) -> pa.ChunkedArray:
+def decoded(values: pa.ChunkedArray) -> pa.ChunkedArray:
     dtype, types = values.type, pa.types
     if isinstance(dtype, pa.BaseExtensionType):
         storage = [chunk.storage for chunk in values.chunks]
-        return _decoded(pa.chunked_array(storage, dtype.storage_type))
+        return decoded(pa.chunked_array(storage, dtype.storage_type))
     if types.is_run_end_encoded(dtype):
-        return _decoded(pc.run_end_decode(values))
+        return decoded(pc.run_end_decode(values))
     if types.is_dictionary(dtype):
         if not values.num_chunks:
             return pa.chunked_array([], pa.null())
-        levels = [
-            _decoded(pa.chunked_array([c.dictionary])).combine_chunks() for c in values.chunks
-        ]
+        levels = [decoded(pa.chunked_array([c.dictionary])).combine_chunks() for c in values.chunks]
         return pa.chunked_array(map(pc.take, levels, (chunk.indices for chunk in values.chunks)))
     if (types.is_list_view(dtype) or types.is_large_list_view(dtype)) and values.num_chunks:
-        return _decoded(pa.chunked_array([_from_views(chunk) for chunk in values.chunks]))
+        return decoded(pa.chunked_array([_from_views(chunk) for chunk in values.chunks]))
     plain = _plain_type(dtype)
     return values if plain == dtype else values.cast(plain)
 

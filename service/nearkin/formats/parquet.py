@@ -1,5 +1,6 @@
 """Parquet files."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -14,21 +15,28 @@ from nearkin.formats.options import FileOptions, ReadLimits
 from nearkin.formats.parquet_footer import read_chunks
 
 _BATCH_VALUES = 1 << 20
+# Few, since each may be a copy of one long string.
+_PLAIN_ROWS = 128
 
 
 class ParquetColumns:
     """A file to be read in batches, with strings as dictionaries. `source` has the bytes `data`.
 
-    `n_bytes` is what the footer says that reading and typing all of it takes.
+    `n_bytes` is what the footer says that reading and typing all of it takes. A dictionary grows
+    to hold a whole row group's strings, so those above `max_dictionary` bytes are read plainly.
     """
 
-    def __init__(self, source: Any, data: memoryview, limits: ReadLimits) -> None:
+    def __init__(
+        self, source: Any, data: memoryview, limits: ReadLimits, max_dictionary: int = sys.maxsize
+    ) -> None:
         file = pq.ParquetFile(source)
         metadata, self.names = file.metadata, file.schema_arrow.names
         self.n_rows: int = metadata.num_rows
         limits.check(n_rows=self.n_rows, n_columns=len(self.names))
         check_names(self.names)
-        strings, self._batch_rows, self.n_bytes = _survey(data, metadata, limits)
+        sizes, self._batch_rows, self.n_bytes = _survey(data, metadata, limits)
+        strings = [index for index, size in sizes.items() if size <= max_dictionary]
+        self._plain = sizes.keys() - strings
         self._file = pq.ParquetFile(
             source, metadata=metadata, read_dictionary=strings, pre_buffer=False, buffer_size=2**16
         )
@@ -40,6 +48,7 @@ class ParquetColumns:
     def batches(self, name: str, max_rows: int = _BATCH_VALUES) -> Iterator[pa.Array]:
         """One column at a time, because each open column holds its own pages and dictionary."""
         size = min(self._batch_rows, max_rows)
+        size = size if self._plain.isdisjoint(self._leaves[name]) else min(size, _PLAIN_ROWS)
         for group in range(self._file.num_row_groups):
             for batch in self._file.reader.iter_batches(size, [group], self._leaves[name], False):
                 yield batch.column(0)
@@ -61,9 +70,9 @@ def read_parquet(data: memoryview, options: FileOptions, limits: ReadLimits) -> 
 
 def _survey(
     data: memoryview, metadata: pq.FileMetaData, limits: ReadLimits
-) -> tuple[list[int], int, int]:
-    """Return the columns to read as dictionaries, a safe batch size, and the stated bytes."""
-    strings, n_bytes, batch_rows = [], 0, _BATCH_VALUES
+) -> tuple[dict[int, int], int, int]:
+    """Return the largest chunk of each column of strings, a safe batch size, and all bytes."""
+    strings, n_bytes, batch_rows = {}, 0, _BATCH_VALUES
     for index, chunks in enumerate(read_chunks(data, metadata.num_columns)):
         column = metadata.schema.column(index)
         n_values = sum(chunk.n_values for chunk in chunks)
@@ -77,5 +86,5 @@ def _survey(
             # Each value may repeat most of the one before it, so one can be as long as them all.
             batch_rows = min(batch_rows, max(limits.max_bytes // max(*sizes, 1), 1))
         else:
-            strings.append(index)
+            strings[index] = max(sizes, default=0)
     return strings, batch_rows, n_bytes

@@ -11,14 +11,16 @@ from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from nearkin.core.arrays import Ints
 from nearkin.core.ingest import Cells
 from nearkin.core.ingest.cells import row_at
 from nearkin.errors import InvalidInputError
-from nearkin.formats.columnar import table_cells, typed_size
+from nearkin.formats.columnar import decoded, table_cells, typed_size
 from nearkin.formats.options import ReadLimits
 from nearkin.formats.parquet import ParquetColumns
+from nearkin.formats.reading import reading_as
 from nearkin.formats.spool import spooling
 
 
@@ -37,28 +39,38 @@ class ParquetStream:
         self._spool, self._limits = spool, limits
         self._piece_rows, self._piece_bytes = piece_rows, piece_bytes
         # Where each piece of each column starts in the spool.
-        self._places = [list(map(self._put, self._cut(file, field))) for field in file.fields]
+        with reading_as("parquet"):
+            self._places = [list(map(self._put, self._cut(file, field))) for field in file.fields]
 
     def _cut(self, file: ParquetColumns, field: pa.Field) -> Iterator[pa.ChunkedArray]:
-        waiting, n_waiting, n_read, size = [], 0, 0, self._piece_rows
+        waiting, n_waiting, n_bytes, n_read, size = [], 0, 0, 0, self._piece_rows
         for batch in file.batches(field.name, size):
-            waiting.append(batch)
-            n_waiting, n_read = n_waiting + len(batch), n_read + len(batch)
-            if n_read > self.n_rows:
+            if (n_read := n_read + len(batch)) > self.n_rows:
                 break
+            waiting.append(self._slim(batch))
+            n_waiting, n_bytes = n_waiting + len(batch), n_bytes + waiting[-1].nbytes
+            self._limits.check(n_bytes=n_bytes)
             if n_waiting >= size:
-                cells = pa.chunked_array(waiting, field.type)
+                cells = pa.chunked_array(waiting)
                 yield cells[:size]
-                waiting, n_waiting = cells[size:].chunks, n_waiting - size
+                waiting, n_waiting, n_bytes = cells[size:].chunks, n_waiting - size, 0
         if n_read != self.n_rows:
             raise InvalidInputError("The Parquet file is damaged; write it again.")
         if n_waiting:
-            yield pa.chunked_array(waiting, field.type)
+            yield pa.chunked_array(waiting)
+
+    def _slim(self, cells: pa.Array) -> pa.Array:
+        """Return cells without the rest of their row group's dictionary."""
+        cells.validate(full=True)
+        if pa.types.is_dictionary(cells.type):
+            return _trimmed(cells)
+        self._limits.check(n_bytes=typed_size(pa.table([cells], ["cells"])))
+        return decoded(pa.chunked_array([cells])).combine_chunks()
 
     def _put(self, cells: pa.ChunkedArray) -> int:
-        cells.validate(full=True)
         # Copies, since a slice is written with all of the array that it is cut from.
-        own = pa.chunked_array([pa.concat_arrays([chunk]) for chunk in cells.chunks], cells.type)
+        is_coded = pa.types.is_dictionary(cells.type)
+        own = _each_trimmed(cells) if is_coded else pa.concat_arrays(cells.chunks)
         with spooling():
             place = self._spool.tell()
             pickle.dump(own, self._spool, 5)
@@ -90,14 +102,33 @@ class ParquetStream:
         stride = -(-self.n_rows // self._piece_rows)
         starts = np.arange(0, self.n_rows, stride)
         rows = np.random.RandomState(0).randint(starts, np.minimum(starts + stride, self.n_rows))
-        parts = [
-            table.take(rows[(start <= rows) & (rows < start + len(table))] - start)
-            for start, table in self._tables()
-        ]
-        step = self._excess(table := pa.concat_tables(parts))
-        return self._cells(table[::step] if step > 1 else table, rows[::step])
+        with reading_as("parquet"):
+            parts = [
+                _taken(table, rows[(start <= rows) & (rows < start + len(table))] - start)
+                for start, table in self._tables()
+            ]
+            step = self._excess(table := pa.concat_tables(parts))
+            return self._cells(_taken(table, np.arange(0, len(table), step)), rows[::step])
 
     def _cells(self, table: pa.Table, rows: Sequence[int] | Ints) -> Cells:
         """`rows` are the places in the file, which an error then names."""
-        columns = table_cells(table, self._limits).columns
+        with reading_as("parquet"):
+            columns = table_cells(table, self._limits).columns
         return Cells(tuple(replace(raw, locate=lambda i: row_at(int(rows[i]))) for raw in columns))
+
+
+def _trimmed(cells: pa.DictionaryArray) -> pa.DictionaryArray:
+    used = cells.indices.unique().drop_null()
+    indices = pc.index_in(cells.indices, value_set=used).cast(cells.indices.type)
+    ordered = cells.type.ordered
+    return pa.DictionaryArray.from_arrays(indices, cells.dictionary.take(used), ordered=ordered)
+
+
+def _each_trimmed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    if not pa.types.is_dictionary(cells.type):
+        return cells
+    return pa.chunked_array(map(_trimmed, cells.chunks), cells.type)
+
+
+def _taken(table: pa.Table, rows: Ints) -> pa.Table:
+    return pa.table(list(map(_each_trimmed, table.take(rows).columns)), table.column_names)

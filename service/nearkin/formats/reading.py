@@ -44,16 +44,19 @@ def read_file(
     """
     name = options.format or "csv"
     view = memoryview(data).cast("B")
-    with checked_reading(view, options):
+    check_start(view, options)
+    with reading_as(name):
         return _READERS[name](view, options, limits)
 
 
-@contextmanager
-def checked_reading(data: memoryview, options: FileOptions) -> Iterator[None]:
-    """Check the options and how the file starts, and then word the errors of its reader."""
-    name = options.format or "csv"
+def check_start(data: memoryview, options: FileOptions) -> None:
     _check_options(options)
-    _check_signature(bytes(data[:1024]), name)
+    _check_signature(bytes(data[:1024]), options.format or "csv")
+
+
+@contextmanager
+def reading_as(name: str) -> Iterator[None]:
+    """Word the errors of a format's reader."""
     try:
         yield
     except MemoryError:

@@ -19,7 +19,7 @@ from nearkin.errors import (
 )
 from nearkin.settings import Settings
 from nearkin.store.catalog import Catalog
-from nearkin.store.records import Dataset
+from nearkin.store.records import Dataset, State
 from nearkin.store.write import Write
 
 T = TypeVar("T")
@@ -29,8 +29,8 @@ S = TypeVar("S", bound=Sized)
 TINY_SECONDS = 5e-4
 _QUICK_SECONDS = 0.1
 
-# How often a request starts on a newer version, when writes overtake the loading of its shards.
-_OPEN_ATTEMPTS = 8
+# How often a request starts, when writes overtake the loading of its shards.
+_ATTEMPTS = 8
 
 # Where a request runs. Short work starts in the first two, and moves on if it proves long or has
 # to wait for shards.
@@ -122,14 +122,27 @@ class Context:
         """How much of a table to hold at a time while passing through it."""
         return min(2**25, self.cache.budget // 16)
 
+    def afresh(self, task: Callable[["Context"], T]) -> T:
+        """Run a task that changes nothing, again if a write took a shard that it had to load."""
+        for _ in range(_ATTEMPTS - 1):
+            before = self.catalog.state
+            try:
+                return task(self)
+            except StaleShardError:
+                if self.catalog.refresh() is before:
+                    raise
+        return task(self)
+
+    def state(self, min_version: int | None) -> State:
+        """Return a state that has the write `min_version`, if the store has."""
+        if self.catalog.state.clock >= (min_version or 0):
+            return self.catalog.state
+        self.leave_event_loop()
+        return self.catalog.refresh()
+
     def dataset(self, name: str, min_version: int | None = None) -> Dataset:
         """Return the latest version of a dataset, with its shards open."""
-        for _ in range(_OPEN_ATTEMPTS - 1):
-            try:
-                return self._opened(self._latest(name, min_version))
-            except StaleShardError:
-                self.catalog.refresh()
-        return self._opened(self._latest(name, min_version))
+        return self.afresh(lambda _: self._opened(self._latest(name, min_version)))
 
     @contextmanager
     def write_on(self, name: str) -> Iterator[Write]:

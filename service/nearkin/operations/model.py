@@ -17,7 +17,7 @@ from nearkin.operations.recipes import make_recipe
 from nearkin.schemas.base import Reply
 from nearkin.schemas.metrics import Cosine, NamedMinkowski, show_metric
 from nearkin.schemas.model import MODEL_FIELDS, ModelFields, PositiveLabelField
-from nearkin.schemas.validation import KFold, SplitColumn, ValidationObject
+from nearkin.schemas.validation import KFold, OtherDataset, SplitColumn, ValidationObject
 from nearkin.store.records import Dataset
 
 MAX_ECHOED_FEATURES = 100
@@ -88,7 +88,11 @@ def resolve_model(
 ) -> Model:
     if fields.dataset is None:
         raise InvalidInputError("No `dataset` came; name the training rows, or a stored `model`.")
-    return bind_model(fields, context.dataset(fields.dataset, fields.min_version), validation)
+    wanted = fields.min_version
+    if wanted and isinstance(validation, OtherDataset):
+        tested = context.state(wanted).datasets.get(validation.name)
+        wanted = None if tested and tested.version >= wanted else wanted
+    return bind_model(fields, context.dataset(fields.dataset, wanted), validation)
 
 
 def bind_model(

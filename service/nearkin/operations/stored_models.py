@@ -29,8 +29,8 @@ class _Parsed:
 
 def find_model(context: Context, name: str, min_version: int | None = None) -> StoredModel:
     """Return a model as it stands in a state no older than the write `min_version`, if any is."""
-    state = context.catalog.state
-    if name not in state.models or state.clock < (min_version or 0):
+    state = context.state(min_version)
+    if name not in state.models:
         context.leave_event_loop()
         state = context.catalog.refresh()
     return find(state.models, name, "model")

@@ -12,13 +12,15 @@ from nearkin.core.ingest import Cells
 from nearkin.formats import FileOptions, ReadLimits, choose_format, read_file
 from nearkin.formats.parquet import ParquetColumns
 from nearkin.formats.parquet_stream import ParquetStream
-from nearkin.formats.reading import checked_reading
+from nearkin.formats.reading import check_start, reading_as
 from nearkin.formats.spool import new_spool
 from nearkin.operations.context import Context
 from nearkin.schemas.datasets import FileQuery
 
 # A file may expand to all the free memory, however small it is.
 _one_at_a_time = threading.Lock()
+# Streams take turns in the store anyway, and so need room for one only.
+_one_stream = threading.Lock()
 # A piece as it was read, as it was typed, and cut into shards.
 _PIECES_HELD = 3
 
@@ -64,20 +66,19 @@ def streaming(context: Context, upload: Upload, n_stored: int) -> Iterator[Parqu
     if upload.file is None or options.format != "parquet":
         yield None
         return
-    with checked_reading(data, options):
-        file = ParquetColumns(upload.file, data, _limits(context))
+    check_start(data, options)
+    with reading_as("parquet"):
+        file = ParquetColumns(upload.file, data, _limits(context), layout.max_bytes)
     # The stated bytes count each cell as read and as typed.
     piece_rows = max(1, int(1.8 * layout.max_bytes * file.n_rows / max(file.n_bytes, 1)))
     if file.n_rows <= piece_rows or n_stored + file.n_rows <= layout.max_rows:
         yield None
         return
     piece_rows -= piece_rows % min(piece_rows, layout.max_rows)
-    with _one_at_a_time, new_spool() as spool:
+    with _one_stream, new_spool() as spool:
         limits = _limits(context)
         with context.cache.reserve(_PIECES_HELD * layout.max_bytes, "Streaming the file"):
-            with checked_reading(data, options):
-                stream = ParquetStream(file, spool, piece_rows, layout.max_bytes, limits)
             try:
-                yield stream
+                yield ParquetStream(file, spool, piece_rows, layout.max_bytes, limits)
             finally:
                 pa.default_memory_pool().release_unused()

@@ -1,6 +1,6 @@
 """Creating, replacing, appending to and deleting datasets and their rows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -11,9 +11,11 @@ from nearkin.core.arrays import Ints
 from nearkin.core.ingest import Cells, Roles, cells_from_arrays, cells_from_records, conform, infer
 from nearkin.core.notices import Notice
 from nearkin.core.table import edits
+from nearkin.core.table.block import Block
 from nearkin.core.table.schema import Schema
 from nearkin.core.table.table import Table
 from nearkin.errors import ConflictError, InvalidInputError, NotFoundError, listing
+from nearkin.formats.parquet_stream import ParquetStream
 from nearkin.operations import streams
 from nearkin.operations.changes import add_block, check_size, remove_rows
 from nearkin.operations.context import Context, check_version, find
@@ -35,7 +37,8 @@ class Terms:
 
 
 def create_dataset(context: Context, request: CreateRequest) -> Reply:
-    _refuse_taken(context.catalog.state.datasets.get(request.name))
+    if request.name in context.catalog.state.datasets:  # Another server may have deleted it.
+        _refuse_taken(context.catalog.refresh().datasets.get(request.name))
     roles = _roles(request, "y" if request.X is not None else None)
     table, notices = _build(context, _cells(context, request, roles.target or "y"), roles)
     with _writing(context, request.name, Terms()) as write:
@@ -69,25 +72,40 @@ def delete_dataset(context: Context, name: str, terms: Terms) -> None:
 
 
 def append_rows(context: Context, name: str, rows: AppendRequest | Upload, terms: Terms) -> Reply:
-    def append(add: Callable[[Write, Dataset], tuple[Dataset, list[Notice]]]) -> Reply:
-        with _writing(context, name, terms, edits_rows=True) as write:
-            dataset, notices = add(write, find(write.state.datasets, name, "dataset"))
-        return describe(context, dataset, notices)
+    known = find(context.catalog.refresh().datasets, name, "dataset")
+    check_version(terms.if_match, name, known.version)
+    if isinstance(rows, Upload):
+        with streaming(context, rows, known.table.n_rows) as stream:
+            if stream is not None:
+                return _append_stream(context, name, stream, terms)
+    # Ahead of the write, so that other writers and readers of files do not wait for each other.
+    block, notices = _typed(context, rows, known.table.schema)
+    with _writing(context, name, terms, edits_rows=True) as write:
+        dataset = find(write.state.datasets, name, "dataset")
+        if fits := dataset.table.schema == known.table.schema:
+            dataset = add_block(context, write, dataset, block, dataset.table)
+    if not fits:  # The dataset was replaced meanwhile.
+        return append_rows(context, name, rows, terms)
+    return describe(context, dataset, notices)
 
-    def add_cells(write: Write, old: Dataset, cells: Cells) -> tuple[Dataset, list[Notice]]:
-        block, notices = conform(cells, old.table.schema)
-        edits.check_sizes(old.table.schema, block)
-        return add_block(context, write, old, block, old.table), notices
 
-    n_stored = context.dataset(name).table.n_rows
+def _typed(
+    context: Context, rows: AppendRequest | Upload, schema: Schema
+) -> tuple[Block, list[Notice]]:
     if isinstance(rows, AppendRequest):
-        return append(lambda w, old: add_cells(w, old, _cells(context, rows, old.table.schema)))
-    with streaming(context, rows, n_stored) as stream:
-        if stream is not None:
-            return append(lambda write, old: streams.append(context, write, old, stream))
-    with reading(context, rows) as read:
-        cells = read()
-        return append(lambda write, old: add_cells(write, old, cells))
+        block, notices = conform(_cells(context, rows, schema), schema)
+    else:
+        with reading(context, rows) as read:
+            block, notices = conform(read(), schema)
+    edits.check_sizes(schema, block)
+    return block, notices
+
+
+def _append_stream(context: Context, name: str, stream: ParquetStream, terms: Terms) -> Reply:
+    with _writing(context, name, terms, edits_rows=True) as write:
+        old = find(write.state.datasets, name, "dataset")
+        dataset, notices = streams.append(context, write, old, stream)
+    return describe(context, dataset, notices)
 
 
 def delete_rows(context: Context, name: str, which: DeleteRowsQuery, terms: Terms) -> Reply:

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 
 from nearkin.core.cache import Cache
+from nearkin.core.table.edits import LOCAL
 from nearkin.errors import StoreUnavailableError
 from nearkin.store import ledger
 from nearkin.store.database import Database
 from nearkin.store.engines import BUSY_SECONDS, Lock
 from nearkin.store.records import Sharding, State
-from nearkin.store.write import Write, layout_for
+from nearkin.store.write import Write
 
 
 class Catalog:
@@ -24,7 +25,7 @@ class Catalog:
         self, database: Database | None, cache: Cache, sharding: Sharding | None = None
     ) -> None:
         self.state, self.sharding = State(), sharding
-        self.layout = layout_for(sharding, cache)
+        self.layout = sharding.layout if sharding else LOCAL
         self._cache = cache
         self._database = database
         self.checked_at = time.monotonic()

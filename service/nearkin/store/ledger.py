@@ -71,8 +71,8 @@ def _dataset(
             schema, lineage = earlier.table.schema, earlier.table.lineage
             known = dict(zip(extents_of(earlier), earlier.table.segments, strict=True))
         host = None
-        if sharding and sum(extent.n_rows for extent in extents) > sharding.max_rows:
-            host, most = sharding.host, sharding.max_rows
+        if sharding and sum(extent.n_rows for extent in extents) > sharding.layout.max_rows:
+            host, most = sharding.host, sharding.layout.most_rows(schema)
             extents = [own for whole in extents for own in split_extent(schema, whole, most, read)]
 
         def part(extent: Extent) -> Part:

@@ -5,16 +5,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from nearkin.core.notices import Notice
+from nearkin.core.table.edits import Layout
 from nearkin.core.table.shard import Host
 from nearkin.core.table.table import Table
 
 
 @dataclass(frozen=True)
 class Sharding:
-    """A dataset of more than `max_rows` rows lives at `host`, in shards of at most that many."""
+    """A dataset of more than `layout.max_rows` rows lives at `host`, in shards of that layout."""
 
     host: Host
-    max_rows: int
+    layout: Layout
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from nearkin.core.arrays import Ints
 from nearkin.core.cache import Cache
 from nearkin.core.notices import Notice
-from nearkin.core.table.edits import LOCAL, SEGMENT_BYTES, Layout
+from nearkin.core.table.edits import LOCAL, Layout
 from nearkin.core.table.segment import Segment
 from nearkin.core.table.shard import Shard, Stored, profile_of
 from nearkin.core.table.table import Part, Table
@@ -20,13 +20,6 @@ from nearkin.store.records import Dataset, Sharding, State, StoredModel
 
 # An edit holds a shard, its new form and a copy between them.
 _COPIES = 3
-
-
-def layout_for(sharding: Sharding | None, cache: Cache) -> Layout:
-    """With a cluster, a segment is a shard, and the server must be able to edit one."""
-    if sharding is None:
-        return LOCAL
-    return Layout(sharding.max_rows, max(1, min(SEGMENT_BYTES, cache.budget // 8)))
 
 
 class Write:
@@ -54,7 +47,8 @@ class Write:
 
     def layout(self, dataset: Dataset) -> Layout:
         """Return the layout for an edit of `dataset`, which reads shards within this write."""
-        return replace(layout_for(self._sharding, self._cache), load=partial(self._load, dataset))
+        layout = self._sharding.layout if self._sharding else LOCAL
+        return replace(layout, load=partial(self._load, dataset))
 
     def _load(self, dataset: Dataset, part: Part) -> Segment:
         if isinstance(part, Segment):
@@ -84,7 +78,7 @@ class Write:
 
     def _put(self, dataset: Dataset, rows: Ints | None) -> Dataset:
         sharding, table = self._sharding, dataset.table
-        is_sharded = sharding is not None and (self.streams or table.n_rows > sharding.max_rows)
+        is_sharded = sharding and (self.streams or table.n_rows > sharding.layout.max_rows)
         old = self._before.datasets.get(dataset.name)
         growth = (0 if is_sharded else table.nbytes) - (old.table.held_bytes if old else 0)
         self._cache.require(max(growth, 0), f"The dataset {dataset.name!r}")

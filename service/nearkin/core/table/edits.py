@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from nearkin.core.arrays import Ints
 from nearkin.core.table.block import Block, join_blocks
 from nearkin.core.table.schema import Schema
-from nearkin.core.table.segment import Segment, join_segments
+from nearkin.core.table.segment import Segment, join_segments, least_row_bytes
 from nearkin.core.table.table import Part, Table
 from nearkin.errors import InvalidInputError, quote
 
@@ -29,6 +29,10 @@ class Layout:
     max_rows: int = sys.maxsize
     max_bytes: int = SEGMENT_BYTES
     load: Callable[[Part], Segment] = lambda part: cast(Segment, part)
+
+    def most_rows(self, schema: Schema) -> int:
+        """Return a number of rows that no segment of this layout has more than."""
+        return min(self.max_rows, self.max_bytes // least_row_bytes(schema) + 1)
 
 
 LOCAL = Layout()

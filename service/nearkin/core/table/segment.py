@@ -106,3 +106,7 @@ class Segment:
 def join_segments(segments: Sequence[Segment]) -> Segment:
     rows = np.concatenate([segment.rows for segment in segments])
     return Segment(segments[0].schema, rows, join_blocks([segment.block for segment in segments]))
+
+
+def least_row_bytes(schema: Schema) -> int:
+    return 8 * schema.width + _BOOKKEEPING_BYTES

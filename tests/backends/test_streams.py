@@ -1,6 +1,7 @@
 """A Parquet file that is too large to hold gives the dataset that it would if it were held."""
 
 import io
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -170,6 +171,17 @@ def test_damaged_and_other_large_files_are_refused_with_the_cause(small, table):
     reply = put(small, b"a,y\n" + b"1,a\n" * 2_000_000, format="csv")
     assert (reply.status_code, "Parquet" in reply.json()["detail"]) == (413, True)
     assert small.get("/datasets").json()["datasets"] == []
+
+
+@pytest.mark.skipif(not shutil.which("prlimit"), reason="needs prlimit, to bound the file's size")
+def test_a_full_temporary_folder_gives_507(start_server, cluster, sqlite_url):
+    settings = {"cluster": cluster.address, "shard_rows": 1000, "memory_budget": 4 * 10**6}
+    server = start_server(store=sqlite_url, prefix=["prlimit", "--fsize=3000000"], **settings)
+    expands = parquet(pa.table({f"x{j}": np.zeros(10_000) for j in range(400)}))
+    for sent in {"content": expands}, {"content": bytes(3_000_100)}:
+        reply = server.http.put("/datasets/d?target=x0&format=parquet", **sent)
+        assert (reply.status_code, "TMPDIR" in reply.json()["detail"]) == (507, True)
+    assert '"error"' not in server.log.read_text()
 
 
 def test_small_files_arrive_as_they_do_without_a_cluster(small):

@@ -54,7 +54,8 @@ class Cluster:
         client, futures = self.link.client(work), []
         distinct = {id(arguments): arguments for _, arguments in calls}
         packed = {key: _pack(worker.apply, function, own) for key, own in distinct.items()}
-        # Dask learns how long a task takes under the words of its key.
+        # Dask learns how long a task takes under the words of its key. As tuples these are each a
+        # group of one; Dask would place a large group without regard to where its shards are.
         name = f"nearkin-{getattr(function, '__name__', 'read').replace('_', '')}"
         keys = [(f"{name}-{secrets.token_hex(16)}", i) for i in range(len(calls))]
         try:

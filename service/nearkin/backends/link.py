@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import wait
+from contextlib import suppress
 from typing import Any
 
 from distributed import Client
@@ -108,4 +109,5 @@ class Link:
     def _close(self) -> None:
         client, self._client = self._client, None
         if client is not None:
-            client.close(timeout=_CONNECT_SECONDS)
+            with suppress(TimeoutError):
+                client.close(timeout=_CONNECT_SECONDS)

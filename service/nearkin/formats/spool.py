@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
 from nearkin.errors import StoreFullError
@@ -20,7 +20,13 @@ def spooling() -> Iterator[None]:
         ) from error
 
 
-def new_spool() -> BinaryIO:
-    """Return a file without a name, which goes when it is closed or the process dies."""
+@contextmanager
+def new_spool() -> Iterator[BinaryIO]:
+    """Yield a file without a name, which goes at the exit or when the process dies."""
     with spooling():
-        return tempfile.TemporaryFile()
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+    try:
+        yield file
+    finally:
+        with suppress(OSError):  # After a failed write, closing tries that write again.
+            file.close()

@@ -13,7 +13,7 @@ def _has_dask():
 
 @pytest.fixture(scope="package")
 def cluster(tmp_path_factory, _no_user_settings):
-    """Two workers, shared by the tests that leave them alive."""
+    """Two workers. A test that kills one starts another."""
     with DaskCluster(tmp_path_factory.mktemp("cluster")) as running:
         yield running
 

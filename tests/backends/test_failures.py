@@ -1,5 +1,6 @@
 """Real servers whose workers, scheduler or database die."""
 
+import gc
 import os
 import re
 import socket
@@ -8,6 +9,7 @@ import sys
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -190,3 +192,29 @@ def test_other_processes_need_a_store_that_they_can_read(flag):
     command = [sys.executable, "-m", "nearkin", "serve", "--store", "memory", flag]
     done = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert (done.returncode, "give `store` a URL" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("ending", ["refused", "lost"])
+@pytest.mark.parametrize("prefer", ["", "respond-async"])
+def test_a_request_that_fails_leaves_nothing_on_the_workers(
+    make_client, cluster, postgres, ending, prefer
+):
+    """Memory on a worker gives the server's garbage collector no reason to run."""
+    limit = 0.01 if ending == "refused" else 1000
+    settings = {"shard_rows": 2000, "max_job_seconds": limit, "max_request_seconds": limit}
+    client = load(make_client(store=postgres.new_database(), cluster=cluster.address, **settings))
+    sent = {"json": SLOW | {"validation": {"type": "kfold"}}, "headers": {"prefer": prefer}}
+    with cluster.client() as dask, ThreadPoolExecutor(1) as pool, ExitStack() as stack:
+        gc.disable()
+        stack.callback(gc.enable)
+        running = pool.submit(client.post, "/evaluate", **sent)
+        if ending == "lost":
+            until(lambda: is_searching(dask, cluster.workers[0]))
+            stack.enter_context(postgres.down())
+            cluster.kill(cluster.workers[0])
+            cluster.add_worker()
+            stack.callback(cluster.wait_for_workers)
+        assert running.result().status_code == (202 if prefer else 503 if ending == "lost" else 413)
+        jobs = client.app.state.runner.jobs._own
+        until(lambda: all(job.state == "failed" for job in list(jobs.values())))
+        until(lambda: "nearkin-subset" not in str(list(dask.who_has())), 20)

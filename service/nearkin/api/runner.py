@@ -77,6 +77,14 @@ class Runner:
         work.check()
         return context
 
+    def perform(self, task: Callable[[Context], T], lane: Lane, watch: Watch) -> T:
+        try:
+            return task(self.context(lane, watch))
+        except ServiceError as error:
+            # It ends up in a cycle, where its frames would hold shards until the next collection.
+            error.__context__ = None
+            raise error.with_traceback(None) from None
+
     async def read(self, task: Callable[[Context], T]) -> T:
         return await self.run_short("quick", lambda context: context.afresh(task))
 
@@ -106,7 +114,7 @@ class Runner:
         watcher = sender and asyncio.create_task(_cancel_on_disconnect(sender, watch))
         self._admitted[lane] += 1
         try:
-            future = self._lanes[lane].submit(lambda: task(self.context(lane, watch)))
+            future = self._lanes[lane].submit(self.perform, task, lane, watch)
             return await asyncio.wrap_future(future)
         finally:
             self._admitted[lane] -= 1

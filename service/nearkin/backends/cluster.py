@@ -64,17 +64,26 @@ class Cluster:
             futures = client.map(enter, orders, shards, key=keys)
             gather = partial(client.gather, futures, asynchronous=True)
             results = list(map(pickle.loads, self.link.finish(client, gather, work)))
-        except (ServiceError, MemoryError):
+        except MemoryError:
             raise
         except Exception as error:  # A task's own, or Dask's about a lost worker or scheduler.
-            raise self.link.failure(f"failed with {_named(error)}") from error
+            raise self._explain(error) from None
         finally:
             for future in futures:
                 future.release()
         for result in results:
             if isinstance(result, ServiceError):
-                raise result
+                raise self._explain(result)
         return results
+
+    def _explain(self, error: Exception) -> ServiceError:
+        """Return a new error. Dask keeps its own, whose traceback would keep shards alive."""
+        error.__traceback__ = None
+        if isinstance(error, ServiceError):
+            return type(error)(*error.args)
+        # Most messages could quote a row.
+        cause = repr(error) if isinstance(error, ImportError) else type(error).__name__
+        return self.link.failure(f"failed with {cause}")
 
     def tend(self, tables: Sequence[Table]) -> None:
         """Have the workers hold every shard, evenly, ahead of a request or a store's outage."""
@@ -111,8 +120,3 @@ class Cluster:
             future = client.submit(enter, _pack(worker.load, *place), key=key)
         self._futures[shard] = future
         return future
-
-
-def _named(error: Exception) -> str:
-    """Most messages could quote a row."""
-    return repr(error) if isinstance(error, ImportError) else type(error).__name__

@@ -1,6 +1,5 @@
 """The warning about rows that repeat earlier ones."""
 
-from dataclasses import dataclass
 from operator import attrgetter
 
 import numpy as np
@@ -9,15 +8,10 @@ from nearkin.core.notices import MAX_LISTED_ROWS, Notice, about_rows
 from nearkin.core.table.table import Table
 from nearkin.errors import ShardUnavailableError, StoreUnavailableError, TooLargeError
 from nearkin.operations.context import Context
+from nearkin.operations.scored import remember
 
 # Each write to a dataset of shards would fetch and sort a hash for every row.
 MAX_SHARDED_ROWS = 4_000_000
-
-
-@dataclass(frozen=True, eq=False)
-class _Found:
-    notices: list[Notice]
-    nbytes: int = 0
 
 
 def duplicate_notices(context: Context, table: Table) -> list[Notice]:
@@ -25,12 +19,12 @@ def duplicate_notices(context: Context, table: Table) -> list[Notice]:
     if table.host and table.n_rows > MAX_SHARDED_ROWS:
         return _unchecked(f"the dataset has shards and over {MAX_SHARDED_ROWS:,} rows")
 
-    def find() -> _Found:
+    def find() -> list[Notice]:
         context.require_for_each_row(table, 32, "Comparing")
-        return _Found(_duplicates(table))
+        return _duplicates(table)
 
     try:
-        return context.cache.get(table, "duplicates", find).notices
+        return remember(context, table, "duplicates", find)
     except TooLargeError:
         return _unchecked("their hashes do not fit the memory budget")
     except (ShardUnavailableError, StoreUnavailableError):

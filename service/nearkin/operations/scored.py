@@ -106,9 +106,9 @@ class _Small(Generic[T]):
     nbytes: int = 0
 
 
-def remember(context: Context, output: Floats | Ints, key: Hashable, build: Callable[[], T]) -> T:
-    """Return a small result that follows from `output`, kept for as long as that array is."""
-    return context.cache.get(output, key, lambda: _Small(build())).value
+def remember(context: Context, owner: object, key: Hashable, build: Callable[[], T]) -> T:
+    """Return a small result that follows from `owner`, kept for as long as that is."""
+    return context.cache.get(owner, key, lambda: _Small(build())).value
 
 
 def ranking_of(context: Context, scored: ScoredLabels, label: int) -> Ranking:

@@ -56,9 +56,8 @@ def with_model(context: Context, request: R) -> R:
     names = stored.model_fields_set - own - (_DECIDERS if own & _DECIDERS else set())
     defaults = {name: getattr(stored, name) for name in names if name in vars(request)}
     if request.min_version and request.min_version <= found.version:
-        defaults["min_version"] = (
-            None  # The version was the model's, which its dataset may precede.
-        )
+        # The version was the model's, which its dataset may precede.
+        defaults["min_version"] = None
     return request.model_copy(update=defaults)
 
 

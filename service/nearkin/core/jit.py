@@ -1,39 +1,41 @@
-"""The one way in which this package compiles a function."""
+"""Decorators that compile a function with numba, and the disk cache of the compiled code."""
 
+import ast
 import hashlib
-import inspect
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import caching, config
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# In a kernel a bare constant has a type of its own, for which a callee is compiled once more.
+# numba gives a literal constant a type of its own, and compiles the callee again for that type.
+# Wrap a constant argument in one of these to avoid it.
 any_int = cast(Callable[[int], int], np.int64)
 any_bool = cast(Callable[[bool], bool], np.bool_)
 
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
 _HELPER_OPTIONS = {**_OPTIONS, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_SOURCE_ROOT = Path(__file__).parents[2]
 
 
 def kernel(function: F) -> F:
-    """Compile `function` on first use: serial, free of the GIL, and cached on disk if possible."""
-    # numba notices changes to the kernel's own file, but not to the kernels that it calls.
-    sources = sorted(_kernel_sources(Path(inspect.getfile(function))))
-    function.__qualname__ += "_" + hashlib.sha256(b"".join(sources)).hexdigest()[:8]
+    """Compile `function` on first use. It is single-threaded and releases the GIL."""
+    usual, config.CACHE_LOCATOR_CLASSES = config.CACHE_LOCATOR_CLASSES, _LOCATORS
     try:
         return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
     except RuntimeError:  # No cache folder is writable, as on a read-only root.
         return cast(F, numba.njit(**_OPTIONS)(function))
+    finally:
+        config.CACHE_LOCATOR_CLASSES = usual
 
 
 def inline(function: F) -> F:
-    """Compile a helper into its callers. It counts no references, and so can make no array."""
+    """Compile a helper into the kernels that call it. It cannot allocate arrays."""
     return cast(F, numba.njit(forceinline=True, **_HELPER_OPTIONS)(function))
 
 
@@ -43,14 +45,74 @@ def helper(function: F) -> F:
 
 
 def reduction(function: F) -> F:
-    """Like `helper`, for a sum that may be split over lanes, in an order fixed by its length."""
+    """Like `helper`, for a sum that may be vectorized. Its order depends only on its length."""
     return cast(F, numba.njit(fastmath={"reassoc"}, **_HELPER_OPTIONS)(function))
 
 
+class _ByCode:
+    """Tells numba that a cached kernel is valid while its `code_fingerprint` stays the same.
+
+    numba's own rule looks at the text and line numbers of one file. That rule misses a change to a
+    helper in another file, and recompiles after a change to a comment.
+    """
+
+    def __init__(self, function: Callable[..., Any], file: str) -> None:
+        super().__init__(function, file)  # type: ignore[call-arg]
+        self._file = Path(file)
+
+    def get_source_stamp(self) -> str:
+        return code_fingerprint(self._file)
+
+    def get_disambiguator(self) -> str:
+        # This goes in the file's name. numba would fail to open an old file of the same name if
+        # a class in the kernel's signature has been renamed since.
+        return self.get_source_stamp()[:12]
+
+
+class _InChosenFolder(_ByCode, caching.UserProvidedCacheLocator): ...  # type: ignore[misc]
+
+
+class _BesideSource(_ByCode, caching.InTreeCacheLocator): ...  # type: ignore[misc]
+
+
+class _InUserFolder(_ByCode, caching.UserWideCacheLocator): ...  # type: ignore[misc]
+
+
+_LOCATORS = ",".join(f"{__name__}.{locator.__name__}" for locator in _ByCode.__subclasses__())
+
+
+def code_fingerprint(path: Path, root: Path = _SOURCE_ROOT) -> str:
+    """Hash the code of a module and of all that it imports from under `root`, directly or not.
+
+    Comments, docstrings and formatting do not count.
+    """
+    hashes: dict[Path, bytes] = {}
+    waiting = [path]
+    while waiting:
+        if (module := waiting.pop()) not in hashes:
+            hashes[module], imported = _read_module(module, root)
+            waiting += imported
+    return hashlib.sha256(b"".join(sorted(hashes.values()))).hexdigest()
+
+
 @cache
-def _kernel_sources(path: Path) -> frozenset[bytes]:
-    """Return the text of a module, and of the modules of the core that it imports in turn."""
-    source = path.read_bytes()
-    names = re.findall(r"^from nearkin\.core\.([\w.]+) import", source.decode(), re.MULTILINE)
-    paths = [Path(__file__).parent / f"{name.replace('.', '/')}.py" for name in names]
-    return frozenset([source]).union(*(_kernel_sources(other) for other in paths if other.exists()))
+def _read_module(path: Path, root: Path) -> tuple[bytes, list[Path]]:
+    """Return the hash of a module's code, and the files that it imports."""
+    tree, imported = ast.parse(path.read_bytes()), []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
+            node.body = node.body[ast.get_docstring(node, clean=False) is not None :]
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            imported += filter(Path.is_file, _possible_files(node, path, root))
+    return hashlib.sha256(ast.dump(tree).encode()).digest(), imported
+
+
+def _possible_files(node: ast.Import | ast.ImportFrom, path: Path, root: Path) -> Iterator[Path]:
+    """In `from a import b`, the name b may be a module or something that module a defines."""
+    names = [alias.name for alias in node.names]
+    if isinstance(node, ast.ImportFrom):
+        root = path.parents[node.level - 1] if node.level else root
+        names = [f"{node.module or ''}.{name}" for name in ("", *names)]
+    for name in names:
+        place = root.joinpath(*name.split("."))
+        yield from (place.with_suffix(".py"), place / "__init__.py")

@@ -11,18 +11,18 @@ import pyarrow as pa
 from benchmarks.data import labels
 from nearkin.core.arrays import Floats, Ints
 from nearkin.core.cache import Cache
-from nearkin.core.neighbors.bounds import make_tier
+from nearkin.core.neighbors.bounds import make_prefilter
 from nearkin.core.neighbors.frame import stretch
 from nearkin.core.neighbors.result import Neighbors
 from nearkin.core.neighbors.search import search
+from nearkin.core.predict.voting import NeighborVotes
 from nearkin.core.table.block import Block
 from nearkin.core.table.edits import new_table
 from nearkin.core.table.schema import Column, Schema
-from nearkin.core.votes import Ballot
 from nearkin.core.work import Work
 from nearkin.operations.context import Context
-from nearkin.operations.model import resolve_model
-from nearkin.operations.predict import fit_whole
+from nearkin.operations.models.spec import resolve_model
+from nearkin.operations.prediction.predict import fit_whole
 from nearkin.schemas.model import ModelFields
 from nearkin.settings import Settings
 from nearkin.store.catalog import Catalog
@@ -54,15 +54,19 @@ def searcher(
     model = resolve_model(context, ModelFields.model_validate({"dataset": "train", **fields}))
     table, index = model.dataset.table, fit_whole(context, model).index
     if step is not None:
-        tier = make_tier(step, index.metric, index.frame, *stretch(index.frame, index.metric))
-        index = replace(index, tiers=(tier,))
-    franchise = model.franchise(table, table.classes)
+        prefilter = make_prefilter(
+            step, index.metric, index.frame, *stretch(index.frame, index.metric)
+        )
+        index = replace(index, prefilters=(prefilter,))
+    vote_config = model.vote_config(table, table.classes)
 
     def run(queries: Floats) -> Floats:
         distances = np.empty((len(queries), k))
 
         def visit(rows: Ints, neighbors: Neighbors) -> None:
-            distances[rows] = Ballot(neighbors, franchise).count(k, "uniform", True)[1].distances
+            distances[rows] = (
+                NeighborVotes(neighbors, vote_config).count(k, "uniform", True)[1].distances
+            )
 
         search(index, queries, k, context.work, visit)
         return distances

@@ -15,9 +15,9 @@ from benchmarks.engine import THREADS, context_with, searcher
 from benchmarks.harness import ROUNDS, Row, race
 from nearkin.core.evaluation.curves import trace
 from nearkin.core.evaluation.ranking import rank
-from nearkin.operations import evaluate as evaluation
-from nearkin.operations import tune as tuning
-from nearkin.operations.predict import predict
+from nearkin.operations.evaluation import evaluate as evaluation
+from nearkin.operations.evaluation import tune as tuning
+from nearkin.operations.prediction.predict import predict
 from nearkin.schemas.evaluate import EvaluateRequest
 from nearkin.schemas.predict import PredictRequest
 from nearkin.schemas.tune import TuneRequest

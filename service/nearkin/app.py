@@ -23,8 +23,8 @@ from nearkin.api import (
     plots,
     prediction,
 )
-from nearkin.api.gate import Gate
-from nearkin.api.problems import leave_errors_to_the_gate
+from nearkin.api.middleware import RequestMiddleware
+from nearkin.api.problems import leave_errors_to_the_middleware
 from nearkin.api.runner import Runner
 from nearkin.api.spec import complete_spec
 from nearkin.settings import Settings
@@ -71,8 +71,8 @@ def create_app(settings: Settings | None = None, **overrides: Any) -> FastAPI:
         explorer,
     ):
         app.router.routes += module.router.routes
-    leave_errors_to_the_gate(app)
-    app.add_middleware(Gate, runner=runner, shortcuts=prediction.SHORTCUTS)
+    leave_errors_to_the_middleware(app)
+    app.add_middleware(RequestMiddleware, runner=runner, shortcuts=prediction.SHORTCUTS)
     if settings.cors_origins:
         app.add_middleware(
             CORSMiddleware,

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from nearkin.operations import coverage
+from nearkin.operations.prediction import conformal as coverage
 
 
 def add_line(client):

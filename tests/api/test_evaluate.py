@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from nearkin.operations import sources
+from nearkin.operations.evaluation import inputs as sources
 
 CANCER = {"dataset": "breast_cancer", "k": 9, "scaling": "standard", "positive_label": "malignant"}
 
@@ -57,14 +57,14 @@ def test_deciding_by_costs_lowers_the_risk(samples):
 
 
 def test_three_routes_on_one_model_share_one_search(samples, monkeypatch):
-    outcomes, score_trial = [], sources.score_trial
+    outcomes, cross_predict = [], sources.cross_predict
 
     def watched(*arguments):
-        outcome, notices = score_trial(*arguments)
+        outcome, warnings = cross_predict(*arguments)
         outcomes.append(outcome.values)
-        return outcome, notices
+        return outcome, warnings
 
-    monkeypatch.setattr(sources, "score_trial", watched)
+    monkeypatch.setattr(sources, "cross_predict", watched)
     samples.ask("/evaluate", **CANCER, threshold=0.2)
     samples.ask("/curves", **CANCER)
     samples.ask("/thresholds", **CANCER, goal="f1")

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from numba.core.dispatcher import Dispatcher
 
-from nearkin.core.express import vote_at_once
-from nearkin.core.votes import Franchise
+from nearkin.core.predict.fused import search_and_vote
+from nearkin.core.predict.voting import VoteConfig
 from tests.core.neighbors.hard_data import KINDS, N_CLASSES, ask, draw, index_of, table_of
 
-FRANCHISE = Franchise(np.arange(N_CLASSES), np.ones(N_CLASSES), N_CLASSES, True, False)
+VOTE_CONFIG = VoteConfig(np.arange(N_CLASSES), np.ones(N_CLASSES), N_CLASSES, True, False)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine", "mahalanobis"])
@@ -22,10 +22,10 @@ def test_it_gives_the_bits_of_a_full_search_or_declines(metric):
         index = index_of(table_of(rows, y), metric)
         expected = ask(index, queries, 7, weighting="distance")[0]
         for own in (slice(0, 1), slice(2, 3), slice(7, 8), slice(2, 7)):
-            outcome = vote_at_once(index, queries[own], 7, FRANCHISE, "distance")
-            answered, declined = answered + bool(outcome), declined + (not outcome)
-            if outcome:
-                np.testing.assert_array_equal(outcome.values, expected[own])
+            predictions = search_and_vote(index, queries[own], 7, VOTE_CONFIG, "distance")
+            answered, declined = answered + bool(predictions), declined + (not predictions)
+            if predictions:
+                np.testing.assert_array_equal(predictions.values, expected[own])
     assert answered > 2 * declined > 0
 
 

@@ -18,8 +18,8 @@ def load(data, roles=None, limits=ROOMY, **options):
     """Return the schema, the rows as dicts and the warnings by code."""
     data = data.encode() if isinstance(data, str) else data
     cells = read_file(data, FileOptions(**options), limits)
-    schema, block, notices = infer(cells, roles or Roles("y"))
-    warnings = {notice.code: notice.message for notice in notices}
+    schema, block, warnings = infer(cells, roles or Roles("y"))
+    warnings = {warning.code: warning.message for warning in warnings}
     return schema, to_arrow(schema, block).to_pylist(), warnings
 
 

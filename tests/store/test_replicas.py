@@ -10,7 +10,7 @@ import pytest
 import sqlalchemy as sa
 
 from nearkin import create_app
-from nearkin.operations import writes
+from nearkin.operations.datasets import write as writes
 from nearkin.store.engines import Lock
 from tests.servers import until
 

@@ -13,7 +13,7 @@ from nearkin.api.jobs import AS_JOB, start_job
 from nearkin.api.replies import Answer, as_response
 from nearkin.api.runner import runner_of
 from nearkin.operations.context import Context, HandOff, Lane
-from nearkin.operations.stored_models import with_model
+from nearkin.operations.models.registry import with_model
 from nearkin.schemas.base import Reply
 
 M = TypeVar("M", bound=BaseModel)
@@ -56,14 +56,14 @@ async def compute(
     """
     runner = runner_of(request)
     if "respond-async" in header(request, b"prefer"):
-        return await start_job(request, lambda context: context.afresh(task))
+        return await start_job(request, lambda context: context.retry_on_stale(task))
     lane: Lane = "quick" if is_short else "long"
     if is_short and not runner.unready:
         try:
             return as_response(task(runner.loop_context))
         except HandOff as hand_off:
             lane = hand_off.lane
-    return await runner.run_short(lane, lambda c: as_response(c.afresh(task)), request)
+    return await runner.run_short(lane, lambda c: as_response(c.retry_on_stale(task)), request)
 
 
 def add_computing_route(

@@ -11,9 +11,11 @@ from nearkin.api.files import file_content, receive_rows
 from nearkin.api.replies import json_response
 from nearkin.api.runner import runner_of
 from nearkin.formats import MEDIA_TYPES
-from nearkin.operations import describe, rows, writes
 from nearkin.operations.context import Context
-from nearkin.operations.writes import Terms
+from nearkin.operations.datasets import describe
+from nearkin.operations.datasets import export as rows
+from nearkin.operations.datasets import write as writes
+from nearkin.operations.datasets.write import Preconditions
 from nearkin.schemas import datasets as schemas
 from nearkin.schemas.base import NAME_PATTERN, Reply
 
@@ -101,10 +103,10 @@ async def upload_dataset(
     if_match: IfMatch = None,
 ) -> Response:
     """Create or replace a dataset from a CSV, Parquet, Arrow, JSON Lines, JSON or xlsx file."""
-    terms = Terms(if_match, query.force)
+    preconditions = Preconditions(if_match, query.force)
     upload = await receive_rows(request, query)
     reply, is_new = await runner_of(request).write(
-        lambda context: writes.put_dataset(context, name, upload(), query, terms)
+        lambda context: writes.put_dataset(context, name, upload(), query, preconditions)
     )
     return versioned(reply, 201 if is_new else 200)
 
@@ -164,17 +166,19 @@ async def append_rows(
     if_match: IfMatch = None,
 ) -> Response:
     """Append rows from JSON or a file. With an id column, a known id replaces its row."""
-    runner, terms = runner_of(request), Terms(if_match, query.force)
+    runner, preconditions = runner_of(request), Preconditions(if_match, query.force)
     if is_json(request) and query.format is None:
         body = await read_json_body(request, runner.settings)
 
         def append(context: Context) -> Reply:
             given = parse_json(body, schemas.AppendRequest, array_as="rows")
-            return writes.append_rows(context, name, given, terms)
+            return writes.append_rows(context, name, given, preconditions)
 
         return versioned(await runner.write(append))
     upload = await receive_rows(request, query)
-    reply = await runner.write(lambda context: writes.append_rows(context, name, upload(), terms))
+    reply = await runner.write(
+        lambda context: writes.append_rows(context, name, upload(), preconditions)
+    )
     return versioned(reply)
 
 
@@ -186,8 +190,10 @@ async def delete_rows(
     if_match: IfMatch = None,
 ) -> Response:
     """Delete rows by number or by id. If any is unknown, none is deleted."""
-    terms = Terms(if_match, query.force)
-    reply = await runner_of(request).write(lambda c: writes.delete_rows(c, name, query, terms))
+    preconditions = Preconditions(if_match, query.force)
+    reply = await runner_of(request).write(
+        lambda c: writes.delete_rows(c, name, query, preconditions)
+    )
     return versioned(reply)
 
 
@@ -199,6 +205,8 @@ async def delete_dataset(
     if_match: IfMatch = None,
 ) -> Response:
     """Delete a dataset."""
-    terms = Terms(if_match, query.force)
-    await runner_of(request).write(lambda context: writes.delete_dataset(context, name, terms))
+    preconditions = Preconditions(if_match, query.force)
+    await runner_of(request).write(
+        lambda context: writes.delete_dataset(context, name, preconditions)
+    )
     return Response(status_code=204)

@@ -3,12 +3,12 @@
 from fastapi import APIRouter
 
 from nearkin.api.computing import add_computing_route
-from nearkin.operations.bayes_error import bayes_error
-from nearkin.operations.compare import compare
-from nearkin.operations.curves import curves
-from nearkin.operations.evaluate import evaluate
-from nearkin.operations.thresholds import thresholds
-from nearkin.operations.tune import tune
+from nearkin.operations.evaluation.bayes_error import bayes_error
+from nearkin.operations.evaluation.compare import compare
+from nearkin.operations.evaluation.curves import curves
+from nearkin.operations.evaluation.evaluate import evaluate
+from nearkin.operations.evaluation.thresholds import thresholds
+from nearkin.operations.evaluation.tune import tune
 from nearkin.schemas.bayes_error import BayesErrorRequest, BayesErrorResponse
 from nearkin.schemas.compare import CompareRequest, CompareResponse
 from nearkin.schemas.curves import CurvesRequest, CurvesResponse

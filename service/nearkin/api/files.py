@@ -15,7 +15,7 @@ from nearkin.api.bodies import header, hold, holds_of, media_type_of, read_body,
 from nearkin.api.runner import runner_of
 from nearkin.errors import CancelledError, InvalidInputError, quote
 from nearkin.formats.spool import new_spool, spooling
-from nearkin.operations.uploads import Upload
+from nearkin.operations.datasets.upload import Upload
 from nearkin.schemas.datasets import FileQuery
 
 _REMEDY = "append it in parts, or raise NEARKIN_MAX_UPLOAD_BYTES"

@@ -36,5 +36,5 @@ async def ready(request: Request) -> Response:
 async def metrics(request: Request) -> Response:
     """Give this process's metrics in the Prometheus format."""
     return Response(
-        generate_latest(runner_of(request).meters.registry), media_type=CONTENT_TYPE_LATEST
+        generate_latest(runner_of(request).prometheus.registry), media_type=CONTENT_TYPE_LATEST
     )

@@ -18,9 +18,9 @@ from nearkin.errors import (
     UnsupportedMediaError,
     quote,
 )
-from nearkin.operations import inference
 from nearkin.operations.context import Context
-from nearkin.operations.inference import LATEST
+from nearkin.operations.kserve import infer as inference
+from nearkin.operations.kserve.infer import LATEST
 from nearkin.schemas import inference as schemas
 from nearkin.schemas.base import Reply
 

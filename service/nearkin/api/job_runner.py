@@ -11,7 +11,7 @@ from fastapi import Response
 
 from nearkin.api.problems import describe
 from nearkin.api.replies import Answer, as_response, json_response, to_json
-from nearkin.core.work import Watch
+from nearkin.core.work import CancelToken
 from nearkin.errors import NotFoundError, ServiceError, StoreUnavailableError, quote
 from nearkin.store.jobs import UNFINISHED, JobBoard, JobRecord
 
@@ -22,7 +22,7 @@ _AT_ONCE = 2
 class _Job:
     """`outcome` is a reply, as `_flatten` writes it."""
 
-    watch: Watch = field(default_factory=Watch)
+    token: CancelToken = field(default_factory=CancelToken)
     state: str = "queued"
     outcome: bytes | None = None
 
@@ -52,7 +52,7 @@ class JobRunner:
     def __len__(self) -> int:
         return len(self._own)
 
-    def start(self, task: Callable[[Watch], Answer], holds: ExitStack) -> JobRecord:
+    def start(self, task: Callable[[CancelToken], Answer], holds: ExitStack) -> JobRecord:
         """Queue a job, which takes over the memory that its request `holds`."""
         job_id = secrets.token_hex(16)
         self._board.add(job_id)
@@ -61,14 +61,14 @@ class JobRunner:
         self._pool.submit(self._run, job_id, job, task).add_done_callback(lambda _: held.close())
         return JobRecord(job_id, "queued", 0.0, None)
 
-    def _run(self, job_id: str, job: _Job, task: Callable[[Watch], Answer]) -> None:
-        if job.watch.cancelled:
+    def _run(self, job_id: str, job: _Job, task: Callable[[CancelToken], Answer]) -> None:
+        if job.token.cancelled:
             return
         job.state = "running"
         try:
-            job.outcome, job.state = _flatten(as_response(task(job.watch))), "done"
+            job.outcome, job.state = _flatten(as_response(task(job.token))), "done"
         except Exception as error:
-            job.outcome, job.state = _LOST if job.watch.cancelled else _failure(error), "failed"
+            job.outcome, job.state = _LOST if job.token.cancelled else _failure(error), "failed"
         with suppress(ServiceError):  # The next `report` tries again.
             self._hand_in(job_id, job)
 
@@ -79,7 +79,7 @@ class JobRunner:
     def report(self) -> None:
         """Tell the store how far the jobs are, and stop those cancelled on another server."""
         own = dict(self._own)
-        going = {i: (j.state, j.watch.progress) for i, j in own.items() if j.state in UNFINISHED}
+        going = {i: (j.state, j.token.progress) for i, j in own.items() if j.state in UNFINISHED}
         for job_id in self._board.report(going) if going else ():
             self._stop(job_id)
         for job_id in own.keys() - going.keys():
@@ -87,7 +87,7 @@ class JobRunner:
 
     def _stop(self, job_id: str) -> None:
         if job := self._own.pop(job_id, None):
-            job.watch.cancelled = True
+            job.token.cancelled = True
 
     def get(self, job_id: str) -> JobRecord:
         job, record = self._own.get(job_id), self._board.get(job_id)
@@ -98,7 +98,7 @@ class JobRunner:
         if job is not None and record.state in UNFINISHED:
             state = job.state
             return JobRecord(
-                job_id, state, 1.0 if state == "done" else job.watch.progress, job.outcome
+                job_id, state, 1.0 if state == "done" else job.token.progress, job.outcome
             )
         return record
 
@@ -110,7 +110,7 @@ class JobRunner:
 
     def close(self) -> None:
         for job in list(self._own.values()):
-            job.watch.cancelled = True
+            job.token.cancelled = True
         self._pool.shutdown()
         with suppress(ServiceError):
             for job_id, job in list(self._own.items()):

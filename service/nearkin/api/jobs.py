@@ -48,7 +48,7 @@ AS_JOB: dict[str, Any] = {
 async def start_job(request: Request, task: Callable[[Context], Answer]) -> Response:
     runner, holds = runner_of(request), holds_of(request)
     job = await runner.read(
-        lambda _: runner.jobs.start(lambda watch: runner.perform(task, "job", watch), holds)
+        lambda _: runner.jobs.start(lambda token: runner.perform(task, "job", token), holds)
     )
     headers = {"Location": f"/jobs/{job.id}", "Preference-Applied": "respond-async"}
     return json_response(_shown(job), 202, headers)

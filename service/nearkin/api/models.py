@@ -15,12 +15,12 @@ from nearkin.api.replies import Answer, json_response, warnings_header
 from nearkin.api.runner import runner_of
 from nearkin.errors import NotAcceptableError, quote
 from nearkin.formats import MEDIA_TYPES, write_file
-from nearkin.operations import stored_models
-from nearkin.operations.bulk import as_table, predict_file
 from nearkin.operations.context import Context
-from nearkin.operations.predict import plan_prediction, predict
-from nearkin.operations.stored_models import with_model
-from nearkin.operations.uploads import Upload
+from nearkin.operations.datasets.upload import Upload
+from nearkin.operations.models import registry as stored_models
+from nearkin.operations.models.registry import with_model
+from nearkin.operations.prediction.batch import as_table, predict_file
+from nearkin.operations.prediction.predict import plan_prediction, predict
 from nearkin.schemas import stored_models as schemas
 from nearkin.schemas.base import Reply
 from nearkin.schemas.predict import Predictor, PredictRequest, PredictResponse

@@ -15,13 +15,13 @@ from nearkin.api.runner import runner_of
 from nearkin.charts import render
 from nearkin.errors import NotFoundError, listing, quote
 from nearkin.operations.context import Context
+from nearkin.operations.models.registry import with_model
 from nearkin.operations.plots.curves import plot_calibration, plot_pr, plot_roc
 from nearkin.operations.plots.level_sets import plot_level_sets
 from nearkin.operations.plots.outcomes import plot_confusion, plot_predicted
 from nearkin.operations.plots.plot import Plot
 from nearkin.operations.plots.regions import plot_regions
 from nearkin.operations.plots.tuning import plot_tuning
-from nearkin.operations.stored_models import with_model
 from nearkin.schemas.evaluate import EvaluateRequest
 from nearkin.schemas.plots import (
     CurvePlotRequest,
@@ -87,9 +87,9 @@ def _read_format(request: Request) -> PlotFormat:
 
 def _respond(plot: Plot, format: PlotFormat) -> Response:
     media_type, convert = _FORMATS[format]
-    facts = {"usermeta": plot.facts | {"warnings": plot.notices}} if format == "vega-lite" else {}
+    facts = {"usermeta": plot.facts | {"warnings": plot.warnings}} if format == "vega-lite" else {}
     content = convert(to_json(plot.chart | facts))
-    return Response(content, 200, warnings_header(plot.notices), media_type)
+    return Response(content, 200, warnings_header(plot.warnings), media_type)
 
 
 _SCREENING: dict[str, Any] = {"dataset": "breast_cancer", "k": 15, "positive_label": "malignant"}

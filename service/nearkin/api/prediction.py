@@ -3,8 +3,8 @@
 from fastapi import APIRouter
 
 from nearkin.api.computing import add_computing_route
-from nearkin.operations.distances import distances
-from nearkin.operations.predict import predict
+from nearkin.operations.prediction.distances import distances
+from nearkin.operations.prediction.predict import predict
 from nearkin.schemas.distances import DistancesRequest, DistancesResponse
 from nearkin.schemas.predict import PredictRequest, PredictResponse
 

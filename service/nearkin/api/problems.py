@@ -105,7 +105,7 @@ def problem_response(error: Exception, path: str) -> Response:
     return json_response(problem, status, headers, MEDIA_TYPE)
 
 
-def leave_errors_to_the_gate(app: FastAPI) -> None:
+def leave_errors_to_the_middleware(app: FastAPI) -> None:
     """Have FastAPI raise the errors that it would answer itself, echoing the input."""
 
     async def pass_on(_: Request, error: Exception) -> Response:

@@ -6,7 +6,7 @@ import numpy as np
 import orjson
 from fastapi import Response
 
-from nearkin.core.notices import Notice
+from nearkin.core.warnings import ApiWarning
 from nearkin.schemas.base import Reply
 
 Answer = Reply | Response
@@ -20,7 +20,7 @@ def to_json(reply: object) -> bytes:
 
 
 def _plain(value: object) -> object:
-    if isinstance(value, Notice):
+    if isinstance(value, ApiWarning):
         rows = {} if value.rows is None else {"rows": value.rows}
         return {"code": value.code, "message": value.message, **rows}
     if isinstance(value, np.ndarray):  # Not contiguous, or of objects.
@@ -41,6 +41,6 @@ def as_response(answer: Answer) -> Response:
     return answer if isinstance(answer, Response) else json_response(answer)
 
 
-def warnings_header(notices: Iterable[Notice]) -> dict[str, str]:
+def warnings_header(warnings: Iterable[ApiWarning]) -> dict[str, str]:
     """Return the header that gives the warnings' codes, for a reply that is a file."""
-    return {"Nearkin-Warnings": ", ".join(dict.fromkeys(notice.code for notice in notices))}
+    return {"Nearkin-Warnings": ", ".join(dict.fromkeys(warning.code for warning in warnings))}

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, TypeVar
 from fastapi import Request
 
 from nearkin.api.job_runner import JobRunner
-from nearkin.api.meters import Meters
+from nearkin.api.prometheus import PrometheusMetrics
 from nearkin.core.cache import REMEDY, Cache
 from nearkin.core.table.edits import SEGMENT_BYTES, Layout
-from nearkin.core.work import Watch, Work
+from nearkin.core.work import CancelToken, Work
 from nearkin.errors import OverloadedError, ServiceError, ShardUnavailableError
 from nearkin.operations.context import Context, HandOff, Lane
-from nearkin.operations.samples import add_samples
+from nearkin.operations.datasets.samples import add_samples
 from nearkin.operations.warm_up import warm_up
 from nearkin.settings import Settings
 from nearkin.store.catalog import Catalog
@@ -26,7 +26,7 @@ from nearkin.store.jobs import JobBoard
 from nearkin.store.records import Sharding
 
 if TYPE_CHECKING:
-    from nearkin.backends.cluster import Cluster
+    from nearkin.cluster.executor import Cluster
 
 T = TypeVar("T")
 
@@ -62,11 +62,11 @@ class Runner:
         self._stopping = threading.Event()
         self._loading = threading.Lock()
         self._is_loaded = False
-        self.meters = Meters(self.cache, self.catalog, self._admitted, self.jobs)
+        self.prometheus = PrometheusMetrics(self.cache, self.catalog, self._admitted, self.jobs)
 
-    def context(self, lane: Lane, watch: Watch | None = None) -> Context:
+    def context(self, lane: Lane, token: CancelToken | None = None) -> Context:
         """Return a context for work on a thread, once the stored data is loaded."""
-        work = Work(self._kernels, self.settings.threads, watch or Watch())
+        work = Work(self._kernels, self.settings.threads, token or CancelToken())
         context = Context(self.settings, self.catalog, self.cache, work, lane)
         with self._loading:
             if not self._is_loaded:
@@ -77,16 +77,16 @@ class Runner:
         work.check()
         return context
 
-    def perform(self, task: Callable[[Context], T], lane: Lane, watch: Watch) -> T:
+    def perform(self, task: Callable[[Context], T], lane: Lane, token: CancelToken) -> T:
         try:
-            return task(self.context(lane, watch))
+            return task(self.context(lane, token))
         except ServiceError as error:
             # It ends up in a cycle, where its frames would hold shards until the next collection.
             error.__context__ = None
             raise error.with_traceback(None) from None
 
     async def read(self, task: Callable[[Context], T]) -> T:
-        return await self.run_short("quick", lambda context: context.afresh(task))
+        return await self.run_short("quick", lambda context: context.retry_on_stale(task))
 
     async def write(self, task: Callable[[Context], T]) -> T:
         return await self.run("write", task)
@@ -110,24 +110,27 @@ class Runner:
                 f"{self._admitted[lane]} requests of this kind are under way or waiting, which is "
                 "the limit; try again shortly."
             )
-        watch = Watch()
-        watcher = sender and asyncio.create_task(_cancel_on_disconnect(sender, watch))
+        token = CancelToken()
+        watcher = sender and asyncio.create_task(_cancel_on_disconnect(sender, token))
         self._admitted[lane] += 1
         try:
-            future = self._lanes[lane].submit(self.perform, task, lane, watch)
+            future = self._lanes[lane].submit(self.perform, task, lane, token)
             return await asyncio.wrap_future(future)
         finally:
             self._admitted[lane] -= 1
             if watcher:
                 watcher.cancel()
-                watch.cancelled = True
+                token.cancelled = True
 
     def start(self) -> None:
         pause = self.settings.refresh_seconds
         chores = {self._follow_store: pause, self.jobs.report: pause}
         if self._cluster:
-            self._cluster.link.start()
-            chores |= {self._cluster.link.check: _CLUSTER_SECONDS, self._tend_shards: _TEND_SECONDS}
+            self._cluster.connection.start()
+            chores |= {
+                self._cluster.connection.check: _CLUSTER_SECONDS,
+                self._tend_shards: _TEND_SECONDS,
+            }
         for chore in chores.items():
             threading.Thread(target=self._repeat, args=chore, daemon=True).start()
 
@@ -137,7 +140,7 @@ class Runner:
         for pool in (*self._lanes.values(), self._kernels):
             pool.shutdown()
         if self._cluster:
-            self._cluster.link.stop()
+            self._cluster.connection.stop()
         self._database.close()
 
     def _tend_shards(self) -> None:
@@ -173,7 +176,7 @@ def _shard_layout(settings: Settings) -> Layout:
 
 def _cluster(settings: Settings, database: Database) -> "Cluster":
     try:
-        from nearkin.backends.cluster import Cluster
+        from nearkin.cluster.executor import Cluster
     except ImportError:
         database.close()
         raise ShardUnavailableError(
@@ -182,10 +185,10 @@ def _cluster(settings: Settings, database: Database) -> "Cluster":
     return Cluster(str(settings.cluster), database.url, settings.cluster_wait_seconds)
 
 
-async def _cancel_on_disconnect(request: Request, watch: Watch) -> None:
+async def _cancel_on_disconnect(request: Request, token: CancelToken) -> None:
     while (await request.receive())["type"] != "http.disconnect":
         pass
-    watch.cancelled = True
+    token.cancelled = True
 
 
 def runner_of(request: Request) -> Runner:

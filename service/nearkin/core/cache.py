@@ -1,34 +1,30 @@
-"""The memory budget, and the cache that lives in what datasets leave of it."""
+"""The memory budget, and a cache that uses the part of it that datasets leave free."""
 
+import sys
 import threading
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from nearkin.errors import TooLargeError
 
-# Bounds the number of entries however small they are.
+# Each entry counts at least this many bytes, so that tiny entries cannot pile up.
 _ENTRY_OVERHEAD = 4096
 _MAX_ENTRIES = 4096
 
 REMEDY = "use less data, delete a dataset or raise NEARKIN_MEMORY_BUDGET"
 
 
-class Sized(Protocol):
-    @property
-    def nbytes(self) -> int: ...
-
-
-T = TypeVar("T", bound=Sized)
+T = TypeVar("T")
 
 
 class _Entry(NamedTuple):
     value: Any
     size: int
-    stamp: object
-    watchers: list[object]
+    fingerprint: object
+    owner_refs: list[object]
 
 
 Slot = tuple[Hashable, Hashable]
@@ -38,12 +34,23 @@ def _slot(owner: object, key: Hashable) -> Slot:
     return (tuple(map(id, owner)) if isinstance(owner, tuple) else id(owner)), key
 
 
-class Cache:
-    """Values derived from an immutable owner. One goes with its owner, or when room is needed.
+def size_of(value: object) -> int:
+    """Estimate a value's bytes: its `nbytes` if it has that, or else the sum over its parts."""
+    if hasattr(value, "nbytes"):
+        return int(value.nbytes)
+    parts = getattr(value, "__dict__", value)
+    parts = list(parts.values()) if isinstance(parts, dict) else parts
+    return sys.getsizeof(value) + sum(
+        map(size_of, parts if isinstance(parts, list | tuple) else ())
+    )
 
-    An owner may be a tuple of objects, and then the value goes with the first of them to go. A
-    value must not refer to its owner, or neither would ever go. A value with another `stamp` than
-    the one asked for is out of date, and gets replaced.
+
+class Cache:
+    """Values computed from an immutable object, which is called their owner.
+
+    A value is dropped when its owner is garbage-collected, or when its memory is needed. So a value
+    must not refer to its owner. If the owner is a tuple, the value is dropped with any member.
+    A value stored with another `fingerprint` than the one asked for is stale, and is built again.
     """
 
     def __init__(self, budget: int, remedy: str = REMEDY) -> None:
@@ -58,48 +65,48 @@ class Cache:
 
     @property
     def room(self) -> int:
-        """The bytes that could be had by emptying the cache."""
+        """The bytes that would be free if the cache were emptied."""
         return max(0, self.budget - self.dataset_bytes - self._reserved)
 
-    def peek(self, owner: object, key: Hashable, stamp: object = None) -> Any:
+    def peek(self, owner: object, key: Hashable, fingerprint: object = None) -> Any:
         """Return the value kept under `key` for `owner`, or None."""
         slot = _slot(owner, key)
         with self._lock:
             entry = self._entries.get(slot)
-            if entry is None or entry.stamp != stamp:
+            if entry is None or entry.fingerprint != fingerprint:
                 return None
             self._entries.move_to_end(slot)
             return entry.value
 
-    def get(self, owner: object, key: Hashable, build: Callable[[], T], stamp: object = None) -> T:
+    def get(
+        self, owner: object, key: Hashable, build: Callable[[], T], fingerprint: object = None
+    ) -> T:
         """Return the kept value, or build it once however many threads ask."""
-        value: T | None = self.peek(owner, key, stamp)
+        value: T | None = self.peek(owner, key, fingerprint)
         if value is not None:
             return value
         slot = _slot(owner, key)
         with self._lock:
-            turn = self._building.setdefault(slot, threading.Lock())
+            building = self._building.setdefault(slot, threading.Lock())
         try:
-            with turn:
-                value = self.peek(owner, key, stamp)
+            with building:
+                value = self.peek(owner, key, fingerprint)
                 if value is None:
                     value = build()
-                    self.put(owner, key, value, stamp)
+                    self.put(owner, key, value, fingerprint)
                 return value
         finally:
             self._building.pop(slot, None)
 
-    def put(self, owner: object, key: Hashable, value: Sized, stamp: object = None) -> None:
+    def put(self, owner: object, key: Hashable, value: object, fingerprint: object = None) -> None:
         """Keep `value` if it can fit."""
-        slot, size = _slot(owner, key), value.nbytes + _ENTRY_OVERHEAD
+        slot, size = _slot(owner, key), size_of(value) + _ENTRY_OVERHEAD
         owners = owner if isinstance(owner, tuple) else (owner,)
         with self._lock:
             self._drop(slot)
             if size <= self.room:
-                watchers: list[object] = [
-                    weakref.ref(o, lambda _: self._drop(slot)) for o in owners
-                ]
-                self._entries[slot] = _Entry(value, size, stamp, watchers)
+                refs: list[object] = [weakref.ref(o, lambda _: self._drop(slot)) for o in owners]
+                self._entries[slot] = _Entry(value, size, fingerprint, refs)
                 self.cached_bytes += size
                 self.shrink()
 
@@ -110,7 +117,7 @@ class Cache:
 
     @contextmanager
     def reserve(self, n_bytes: int, purpose: str) -> Iterator[None]:
-        """Hold `n_bytes` of the budget for a while, or raise `TooLargeError`."""
+        """Hold `n_bytes` of the budget within a `with` block, or raise `TooLargeError`."""
         with self._lock:
             if n_bytes > self.room:
                 raise TooLargeError(

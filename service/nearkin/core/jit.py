@@ -98,7 +98,7 @@ def code_fingerprint(path: Path, root: Path = _SOURCE_ROOT) -> str:
 @cache
 def _read_module(path: Path, root: Path) -> tuple[bytes, list[Path]]:
     """Return the hash of a module's code, and the files that it imports."""
-    tree, imported = ast.parse(path.read_bytes()), []
+    tree, imported = ast.parse(path.read_bytes()), list[Path]()
     for node in ast.walk(tree):
         if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
             node.body = node.body[ast.get_docstring(node, clean=False) is not None :]

@@ -13,7 +13,7 @@ R = TypeVar("R")
 
 
 @dataclass
-class Watch:
+class CancelToken:
     """What a request shares with whoever waits for it."""
 
     cancelled: bool = False
@@ -26,13 +26,13 @@ class Work:
 
     pool: Executor | None = None
     threads: int = 1
-    watch: Watch = field(default_factory=Watch)
+    token: CancelToken = field(default_factory=CancelToken)
     start: float = 0.0
     stop: float = 1.0
 
     def check(self) -> None:
         """Raise `CancelledError` if nobody wants the result any more."""
-        if self.watch.cancelled:
+        if self.token.cancelled:
             raise CancelledError("The request was cancelled.")
 
     def part(self, index: int, count: int, length: int = 1) -> "Work":
@@ -62,7 +62,7 @@ class Work:
                     self.check()
                     results[index] = function(items[index])
                     reached = self.start + (self.stop - self.start) * len(results) / len(items)
-                    self.watch.progress = max(self.watch.progress, reached)
+                    self.token.progress = max(self.token.progress, reached)
             except BaseException:
                 if failed:
                     failed.set()

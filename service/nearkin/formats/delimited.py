@@ -98,10 +98,10 @@ def _parse(rows: _Rows, early: set[int]) -> tuple[Cells, int]:
             ) from None
         raise
     locate = partial(_locate, layout.first_line, columns, misfits.blank)
-    cells = grid_cells(layout.header, columns, locate, rows.options, layout.notices)
+    cells = grid_cells(layout.header, columns, locate, rows.options, layout.warnings)
     rows.limits.check(n_rows=len(cells))
     advice = "check `delimiter`, `skip` and `header` if the columns were misread"
-    if layout.notices:
+    if layout.warnings:
         advice = f"set `skip` if the header is not line {layout.first_line - 1}"
     return replace(cells, advice=advice), len(columns[0])
 

@@ -8,9 +8,9 @@ from itertools import islice
 
 import pyarrow.compute as pc
 
-from nearkin.core.notices import Notice
+from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, quote
-from nearkin.formats.grid import HEAD_ROWS, filled, find_start, title_notices
+from nearkin.formats.grid import HEAD_ROWS, filled, find_start, title_warnings
 from nearkin.formats.options import FileOptions
 from nearkin.formats.text import as_cell, line_at
 
@@ -31,7 +31,7 @@ class Layout:
     offset: int
     first_line: int
     head: list[list[str]]
-    notices: list[Notice]
+    warnings: list[ApiWarning]
 
 
 def find_layout(data: memoryview, options: FileOptions) -> Layout:
@@ -49,9 +49,9 @@ def find_layout(data: memoryview, options: FileOptions) -> Layout:
     body = [row for row in rows[first:] if filled(row)]
     width = _width(rows[start], body)
     header = (rows[start] + [""] * width)[:width] if options.header else None
-    notices = title_notices(rows[:start], place)
+    warnings = title_warnings(rows[:start], place)
     line = starts[first]
-    return Layout(delimiter, header, width, offsets[line], skip + line + 1, body, notices)
+    return Layout(delimiter, header, width, offsets[line], skip + line + 1, body, warnings)
 
 
 def tidy_quotes(data: memoryview, layout: Layout) -> memoryview:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from nearkin.core.ingest import Cells, RawColumn
 from nearkin.core.ingest.cells import Locate, is_nothing, is_string
 from nearkin.core.ingest.names import check_names
-from nearkin.core.notices import Notice
+from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, quote
 from nearkin.formats.options import FileOptions
 
@@ -43,7 +43,7 @@ def find_start(head: Sequence[Sequence[str]], options: FileOptions) -> int:
     return start if words and start < used[-1] else used[0]
 
 
-def title_notices(above: Sequence[Sequence[str]], place: str) -> list[Notice]:
+def title_warnings(above: Sequence[Sequence[str]], place: str) -> list[ApiWarning]:
     """Warn about the rows `above` the header, which is at `place`."""
     title = next((filled(row) for row in above if filled(row)), None)
     if title is None:
@@ -52,7 +52,7 @@ def title_notices(above: Sequence[Sequence[str]], place: str) -> list[Notice]:
         f"The header was found at {place}, and the text above it, starting {quote(title[0])}, "
         "was passed over; set `skip` if that is wrong."
     )
-    return [Notice("title_skipped", message)]
+    return [ApiWarning("title_skipped", message)]
 
 
 def column_name(header: Sequence[str] | None, index: int) -> str:
@@ -65,7 +65,7 @@ def grid_cells(
     columns: Sequence[pa.ChunkedArray],
     locate: Locate,
     options: FileOptions,
-    notices: Sequence[Notice],
+    warnings: Sequence[ApiWarning],
 ) -> Cells:
     """Name the columns, and drop empty rows and the empty columns that have no name.
 
@@ -87,11 +87,11 @@ def grid_cells(
             raws.append(raw)
     advice = "rename one, or set `skip` or `header` if that line is not the header"
     check_names([raw.name for raw in raws], advice)
-    cells = Cells(tuple(raws), (*notices, *_header_notices(header or [])))
+    cells = Cells(tuple(raws), (*warnings, *_header_warnings(header or [])))
     return _without_empty_rows(cells) if len(raws) > 1 else cells
 
 
-def _header_notices(header: Sequence[str]) -> list[Notice]:
+def _header_warnings(header: Sequence[str]) -> list[ApiWarning]:
     numbers = [cell for cell in filled(header) if _NUMBER.fullmatch(cell)]
     if not numbers or 2 * len(numbers) < len(filled(header)):
         return []
@@ -99,7 +99,7 @@ def _header_notices(header: Sequence[str]) -> list[Notice]:
         f"The header holds numbers, such as {quote(numbers[0])}; "
         "set `header` to false if it is a row of data."
     )
-    return [Notice("numeric_header", message)]
+    return [ApiWarning("numeric_header", message)]
 
 
 def _blank(values: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -116,9 +116,9 @@ def _without_empty_rows(cells: Cells) -> Cells:
         if not empty.any():
             return cells
     rows = np.flatnonzero(~empty)
-    notices = cells.notices
+    warnings = cells.warnings
     if len(rows) and (inner := np.flatnonzero(empty[: rows[-1]])).size:
         place = cells.columns[0].locate(int(inner[0]))
         message = f"Empty rows were passed over: {len(inner):,}, the first at {place}."
-        notices = (*notices, Notice("empty_rows", message))
-    return replace(cells, columns=tuple(raw.take(rows) for raw in cells.columns), notices=notices)
+        warnings = (*warnings, ApiWarning("empty_rows", message))
+    return replace(cells, columns=tuple(raw.take(rows) for raw in cells.columns), warnings=warnings)

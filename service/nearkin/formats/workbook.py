@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 from nearkin.core.ingest import Cells
 from nearkin.core.ingest.cells import blank_out, is_nothing
 from nearkin.core.ingest.spelling import all_match, parse_numbers
-from nearkin.core.notices import Notice
+from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, ServiceError, listing, quote
-from nearkin.formats.grid import HEAD_ROWS, find_start, grid_cells, title_notices
+from nearkin.formats.grid import HEAD_ROWS, find_start, grid_cells, title_warnings
 from nearkin.formats.options import FileOptions, ReadLimits
 from nearkin.formats.workbook_survey import survey
 
@@ -20,7 +20,7 @@ _MIDNIGHT = " 00:00:00"
 
 def read_xlsx(data: memoryview, options: FileOptions, limits: ReadLimits) -> Cells:
     try:
-        name, others, notices = survey(data, options.sheet, limits)
+        name, others, warnings = survey(data, options.sheet, limits)
         columns, errors = _load(bytes(data), name)
     except (ServiceError, MemoryError, KeyboardInterrupt, SystemExit):
         raise
@@ -45,20 +45,20 @@ def read_xlsx(data: memoryview, options: FileOptions, limits: ReadLimits) -> Cel
         )
     )
     start = find_start(head, options)
-    notices += errors + title_notices(head[:start], f"row {top + start + 1}")
+    warnings += errors + title_warnings(head[:start], f"row {top + start + 1}")
     first = top + start + options.header
     cells = grid_cells(
         head[start] if options.header else None,
         [_without_midnight(text.slice(first)) for text in columns],
         lambda row: f"row {first + row + 1} of sheet {quote(name)}",
         options,
-        notices,
+        warnings,
     )
     limits.check(n_rows=len(cells))
     return replace(cells, advice=advice)
 
 
-def _load(data: bytes, name: str) -> tuple[list[pa.Array], list[Notice]]:
+def _load(data: bytes, name: str) -> tuple[list[pa.Array], list[ApiWarning]]:
     """Return the sheet's columns from row 1 on, and a warning if cells hold errors."""
     book = fastexcel.read_excel(data)
     sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
@@ -75,7 +75,7 @@ def _load(data: bytes, name: str) -> tuple[list[pa.Array], list[Notice]]:
         f"Cells that hold an error, such as #DIV/0! or #N/A, count as empty: {len(found):,}, "
         f"in the sheet's rows {listing(rows, limit=5)}."
     )
-    return columns, [Notice("error_cells", message)]
+    return columns, [ApiWarning("error_cells", message)]
 
 
 def _exact(text: pa.Array, numbers: pa.Array) -> pa.Array:

@@ -14,7 +14,7 @@ from zipfile import ZipFile
 import numpy as np
 
 from nearkin.core.arrays import Ints
-from nearkin.core.notices import Notice
+from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, TooLargeError, listing, quote
 from nearkin.formats.options import ReadLimits
 
@@ -48,7 +48,7 @@ _DOUBTS = {
 
 def survey(
     data: memoryview, wanted: str | None, limits: ReadLimits
-) -> tuple[str, list[str], list[Notice]]:
+) -> tuple[str, list[str], list[ApiWarning]]:
     """Return the sheet to read, once it is known to fit, the other sheets, and warnings."""
     with ZipFile(io.BytesIO(data)) as archive:
         if "xl/workbook.xml" not in archive.namelist():
@@ -56,15 +56,15 @@ def survey(
                 "The file is a zip archive but no xlsx workbook; unpack it, or save it as xlsx."
             )
         sheets = _sheets(archive)
-        name, notices = _choose(sheets, wanted)
+        name, warnings = _choose(sheets, wanted)
         path = sheets[name][0]
         shared = [entry for entry in archive.infolist() if "/worksheets/" not in entry.filename]
         n_bytes = 2 * sum(entry.file_size for entry in shared if entry.filename.endswith(".xml"))
         limits.check(n_bytes=n_bytes + archive.getinfo(path).file_size)
         doubts = _measure(archive, path, limits, n_bytes)
     for code in doubts:
-        notices.append(Notice(code, f"Sheet {quote(name)} {_DOUBTS[code][1]}."))
-    return name, [other for other in sheets if other != name], notices
+        warnings.append(ApiWarning(code, f"Sheet {quote(name)} {_DOUBTS[code][1]}."))
+    return name, [other for other in sheets if other != name], warnings
 
 
 def _sheets(archive: ZipFile) -> dict[str, tuple[str, bool]]:
@@ -88,7 +88,9 @@ def _parse(archive: ZipFile, path: str) -> ElementTree.Element:
     return ElementTree.fromstring(archive.read(path))
 
 
-def _choose(sheets: dict[str, tuple[str, bool]], wanted: str | None) -> tuple[str, list[Notice]]:
+def _choose(
+    sheets: dict[str, tuple[str, bool]], wanted: str | None
+) -> tuple[str, list[ApiWarning]]:
     if wanted is not None:
         fitting = [name for name in sheets if name.casefold().strip() == wanted.casefold().strip()]
         if not fitting:
@@ -104,7 +106,7 @@ def _choose(sheets: dict[str, tuple[str, bool]], wanted: str | None) -> tuple[st
         return name, []
     others = listing(other for other in sheets if other != name)
     message = f"Only the sheet {quote(name)} was read; set `sheet` to read one of {others}."
-    return name, [Notice("other_sheets", message)]
+    return name, [ApiWarning("other_sheets", message)]
 
 
 def _measure(archive: ZipFile, path: str, limits: ReadLimits, n_bytes: int) -> list[str]:

@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
-from nearkin.core.cache import Cache, Sized
+from nearkin.core.cache import Cache
 from nearkin.core.table.table import Table
 from nearkin.core.work import Work
 from nearkin.errors import (
@@ -23,7 +23,6 @@ from nearkin.store.records import Dataset, State
 from nearkin.store.write import Write
 
 T = TypeVar("T")
-S = TypeVar("S", bound=Sized)
 
 # Up to this, a search costs less than handing it to a thread and back.
 TINY_SECONDS = 5e-4
@@ -94,9 +93,9 @@ class Context:
         if self.on_event_loop:
             raise HandOff("quick")
 
-    def kept(self, owner: object, key: Hashable, build: Callable[[], S]) -> S:
+    def kept(self, owner: object, key: Hashable, build: Callable[[], T]) -> T:
         """Like `Cache.get`. The event loop neither builds a value nor waits for one."""
-        value: S | None = self.cache.peek(owner, key)
+        value: T | None = self.cache.peek(owner, key)
         if value is not None:
             return value
         self.leave_event_loop()
@@ -104,17 +103,17 @@ class Context:
 
     def at(self, table: Table) -> "Context":
         """Return the context for work on `table`, in a lane that may wait if it has shards."""
-        if table.host is None:
+        if table.executor is None:
             return self
         if self.lane in ("event loop", "quick"):
             raise HandOff("shards")
         # A cluster that is down has no threads, and its own error to give.
         n_shards = len(table.segments)
-        return replace(self, cores=min(table.host.threads or n_shards, n_shards))
+        return replace(self, cores=min(table.executor.threads or n_shards, n_shards))
 
     def require_for_each_row(self, table: Table, n_bytes: int, purpose: str) -> None:
         """Make room for targets, positions and the like, of rows that are not held here."""
-        if table.host:
+        if table.executor:
             self.cache.require(n_bytes * table.n_rows, f"{purpose} {table.n_rows:,} rows")
 
     @property
@@ -122,7 +121,7 @@ class Context:
         """How much of a table to hold at a time while passing through it."""
         return min(2**25, self.cache.budget // 16)
 
-    def afresh(self, task: Callable[["Context"], T]) -> T:
+    def retry_on_stale(self, task: Callable[["Context"], T]) -> T:
         """Run a task that changes nothing, again if a write took a shard that it had to load."""
         for _ in range(_ATTEMPTS - 1):
             before = self.catalog.state
@@ -142,7 +141,7 @@ class Context:
 
     def dataset(self, name: str, min_version: int | None = None) -> Dataset:
         """Return the latest version of a dataset, with its shards open."""
-        return self.afresh(lambda _: self._opened(self._latest(name, min_version)))
+        return self.retry_on_stale(lambda _: self._opened(self._latest(name, min_version)))
 
     @contextmanager
     def write_on(self, name: str) -> Iterator[Write]:

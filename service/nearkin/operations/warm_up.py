@@ -13,9 +13,9 @@ from nearkin.core.neighbors.sketch import choose_pivots, sketch
 from nearkin.core.neighbors.steps import BYTES
 from nearkin.core.work import Work
 from nearkin.operations.context import Context
-from nearkin.operations.model import resolve_model
-from nearkin.operations.predict import fit_whole, predict
-from nearkin.operations.writes import create_dataset
+from nearkin.operations.datasets.write import create_dataset
+from nearkin.operations.models.spec import resolve_model
+from nearkin.operations.prediction.predict import fit_whole, predict
 from nearkin.schemas.datasets import CreateRequest
 from nearkin.schemas.predict import PredictRequest
 from nearkin.settings import Settings

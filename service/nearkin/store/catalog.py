@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from nearkin.core.cache import Cache
 from nearkin.core.table.edits import LOCAL
 from nearkin.errors import StoreUnavailableError
-from nearkin.store import ledger
+from nearkin.store import persistence
 from nearkin.store.database import Database
 from nearkin.store.engines import BUSY_SECONDS, Lock
 from nearkin.store.records import Sharding, State
@@ -42,7 +42,7 @@ class Catalog:
             if self._turn.acquire(timeout=0.01):
                 try:
                     with self._database.transaction() as connection:
-                        self._publish(ledger.read_state(connection, self.state, self.sharding))
+                        self._publish(persistence.read_state(connection, self.state, self.sharding))
                     break
                 finally:
                     self._turn.release()
@@ -62,7 +62,7 @@ class Catalog:
                 # Only now, so that `refresh` goes on during the wait for other servers' writes.
                 until_published.enter_context(self._turn)
                 if connection is not None:
-                    self._publish(ledger.read_state(connection, self.state, self.sharding))
+                    self._publish(persistence.read_state(connection, self.state, self.sharding))
                 write = Write(self.state, connection, self._cache, self.sharding)
                 self._is_writing = True
                 try:

@@ -16,11 +16,11 @@ import orjson
 import pyarrow as pa
 
 from nearkin.core.arrays import Ints
-from nearkin.core.notices import Notice
 from nearkin.core.table.block import Block
 from nearkin.core.table.schema import Column, Schema
 from nearkin.core.table.segment import Segment, join_segments
 from nearkin.core.table.table import Table
+from nearkin.core.warnings import ApiWarning
 from nearkin.store.records import Dataset
 
 # An append rewrites the last chunk, which at this size takes about as long as the commit.
@@ -37,7 +37,7 @@ class Extent(NamedTuple):
     first: int
     last: int
     n_rows: int
-    born: int
+    written_version: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,7 @@ class Header:
     next_row: int
     chunk_rows: int
     extents: list[Extent]
-    notices: tuple[Notice, ...]
+    warnings: tuple[ApiWarning, ...]
     edited: int
 
 
@@ -55,8 +55,10 @@ def choose_chunk_rows(table: Table) -> int:
 
 
 def extents_of(dataset: Dataset) -> list[Extent]:
-    pairs = zip(dataset.table.segments, dataset.born, strict=True)
-    return [Extent(part.first, part.last, len(part), born) for part, born in pairs]
+    pairs = zip(dataset.table.segments, dataset.written_version, strict=True)
+    return [
+        Extent(part.first, part.last, len(part), written_version) for part, written_version in pairs
+    ]
 
 
 def write_header(dataset: Dataset) -> tuple[bytes, bytes]:
@@ -68,7 +70,7 @@ def write_header(dataset: Dataset) -> tuple[bytes, bytes]:
         "next_row": table.next_row,
         "chunk_rows": dataset.chunk_rows,
         "segments": list(map(list, extents_of(dataset))),
-        "warnings": [asdict(notice) for notice in dataset.notices],
+        "warnings": [asdict(warning) for warning in dataset.warnings],
         "edited": dataset.edited,
     }
     types = pa.schema([("", column.dtype) for column in table.schema.columns])
@@ -79,15 +81,16 @@ def read_header(content: bytes, types: bytes, version: int) -> Header:
     header = orjson.loads(content)
     pairs = zip(header["columns"], pa.ipc.read_schema(pa.py_buffer(types)).types, strict=True)
     columns = tuple(Column(name, kind, dtype, width) for (name, kind, width), dtype in pairs)
-    notices = tuple(
-        Notice(w["code"], w["message"], w["rows"] and tuple(w["rows"])) for w in header["warnings"]
+    warnings = tuple(
+        ApiWarning(w["code"], w["message"], w["rows"] and tuple(w["rows"]))
+        for w in header["warnings"]
     )
     return Header(
         Schema(columns, header["task"]),
         header["next_row"],
         header["chunk_rows"],
         [Extent(*entry) for entry in header["segments"]],
-        notices,
+        warnings,
         header.get("edited", version),  # It is optional, and any write may have been an edit.
     )
 
@@ -162,7 +165,7 @@ def split_extent(
     schema: Schema, extent: Extent, max_rows: int, read_chunks: ReadChunks
 ) -> list[Extent]:
     """Cut a segment that was written under a larger limit into equal ones, in the header only."""
-    first, last, count, born = extent
+    first, last, count, written_version = extent
     if count <= max_rows:
         return [extent]
     rows = np.arange(first, last + 1)
@@ -170,4 +173,4 @@ def split_extent(
         found = [_from_bytes(schema, chunk).rows.copy() for chunk in read_chunks(first, last)]
         rows = np.intersect1d(rows, np.concatenate(found), assume_unique=True)
     parts = np.array_split(rows, -(-count // max_rows))
-    return [Extent(int(part[0]), int(part[-1]), len(part), born) for part in parts]
+    return [Extent(int(part[0]), int(part[-1]), len(part), written_version) for part in parts]

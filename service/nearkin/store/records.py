@@ -4,17 +4,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from nearkin.core.notices import Notice
 from nearkin.core.table.edits import Layout
-from nearkin.core.table.shard import Host
+from nearkin.core.table.shard import ShardExecutor
 from nearkin.core.table.table import Table
+from nearkin.core.warnings import ApiWarning
 
 
 @dataclass(frozen=True)
 class Sharding:
-    """A dataset of more than `layout.max_rows` rows lives at `host`, in shards of that layout."""
+    """A dataset of more than `layout.max_rows` rows is held by `executor`, as shards."""
 
-    host: Host
+    executor: ShardExecutor
     layout: Layout
 
 
@@ -22,18 +22,18 @@ class Sharding:
 class Dataset:
     """One version of a dataset.
 
-    `created` is the version at which it was last created or replaced, and `notices` the warnings
-    from then. `born` is the version that wrote each segment. `chunk_rows` is how many row numbers
-    one stored chunk spans. Since the version `edited`, rows have only been added.
+    `created` is the version at which it was last created or replaced, and `warnings` the warnings
+    from then. `written_version` is the version that wrote each segment. `chunk_rows` is how many
+    row numbers one stored chunk spans. Since the version `edited`, rows have only been added.
     """
 
     name: str
     version: int
     created: int
     table: Table
-    born: tuple[int, ...]
+    written_version: tuple[int, ...]
     chunk_rows: int
-    notices: tuple[Notice, ...]
+    warnings: tuple[ApiWarning, ...]
     edited: int
 
 

@@ -9,12 +9,12 @@ import sqlalchemy as sa
 
 from nearkin.core.arrays import Ints
 from nearkin.core.cache import Cache
-from nearkin.core.notices import Notice
 from nearkin.core.table.edits import LOCAL, Layout
 from nearkin.core.table.segment import Segment
 from nearkin.core.table.shard import Shard, Stored, profile_of
 from nearkin.core.table.table import Part, Table
-from nearkin.store import ledger
+from nearkin.core.warnings import ApiWarning
+from nearkin.store import persistence
 from nearkin.store.chunks import Extent, choose_chunk_rows
 from nearkin.store.records import Dataset, Sharding, State, StoredModel
 
@@ -43,7 +43,7 @@ class Write:
         clock = max(self.state.clock, version or self.state.clock + 1)
         self.state = replace(self.state, clock=clock, **changes)
         if self._connection is not None:
-            ledger.write_clock(self._connection, clock)
+            persistence.write_clock(self._connection, clock)
 
     def layout(self, dataset: Dataset) -> Layout:
         """Return the layout for an edit of `dataset`, which reads shards within this write."""
@@ -55,14 +55,16 @@ class Write:
             return part
         assert self._connection is not None and isinstance(part.source, Stored)
         self._cache.require(_COPIES * part.nbytes, f"Changing a shard of {dataset.name!r}")
-        extent = Extent(part.first, part.last, part.count, part.source.born)
-        return ledger.read_shard(self._connection, dataset.name, dataset.created, extent)
+        extent = Extent(part.first, part.last, part.count, part.source.written_version)
+        return persistence.read_shard(self._connection, dataset.name, dataset.created, extent)
 
-    def create(self, name: str, table: Table, notices: tuple[Notice, ...]) -> Dataset:
+    def create(self, name: str, table: Table, warnings: tuple[ApiWarning, ...]) -> Dataset:
         """Create or replace a dataset."""
         version = self.state.clock + 1
-        born, size = (version,) * len(table.segments), choose_chunk_rows(table)
-        return self._put(Dataset(name, version, version, table, born, size, notices, version), None)
+        written_version, size = (version,) * len(table.segments), choose_chunk_rows(table)
+        return self._put(
+            Dataset(name, version, version, table, written_version, size, warnings, version), None
+        )
 
     def change(self, dataset: Dataset, table: Table, rows: Ints) -> Dataset:
         """Give a dataset a new table, which differs in the rows numbered `rows`.
@@ -70,10 +72,12 @@ class Write:
         Several changes in one write make one version.
         """
         version = dataset.version if dataset.version > self._before.clock else self.state.clock + 1
-        earlier = dict(zip(dataset.table.segments, dataset.born, strict=True))
-        born = tuple(earlier.get(segment, version) for segment in table.segments)
+        earlier = dict(zip(dataset.table.segments, dataset.written_version, strict=True))
+        written_version = tuple(earlier.get(segment, version) for segment in table.segments)
         edited = version if (rows < dataset.table.next_row).any() else dataset.edited
-        changed = replace(dataset, version=version, table=table, born=born, edited=edited)
+        changed = replace(
+            dataset, version=version, table=table, written_version=written_version, edited=edited
+        )
         return self._put(changed, rows)
 
     def _put(self, dataset: Dataset, rows: Ints | None) -> Dataset:
@@ -83,8 +87,8 @@ class Write:
         growth = (0 if is_sharded else table.nbytes) - (old.table.held_bytes if old else 0)
         self._cache.require(max(growth, 0), f"The dataset {dataset.name!r}")
         if self._connection is not None:
-            ledger.write_dataset(self._connection, dataset, rows)
-        if is_sharded or table.host:
+            persistence.write_dataset(self._connection, dataset, rows)
+        if is_sharded or table.executor:
             parts = self._as_shards(dataset) if is_sharded else self._as_segments(dataset)
             dataset = replace(dataset, table=replace(table, segments=tuple(parts)))
         self._advance(dataset.version, datasets={**self.state.datasets, dataset.name: dataset})
@@ -92,11 +96,13 @@ class Write:
 
     def _as_shards(self, dataset: Dataset) -> Iterator[Part]:
         assert self._sharding is not None
-        host = self._sharding.host
-        for part, born in zip(dataset.table.segments, dataset.born, strict=True):
+        executor = self._sharding.executor
+        for part, written_version in zip(
+            dataset.table.segments, dataset.written_version, strict=True
+        ):
             if isinstance(part, Segment):
-                source = Stored(dataset.name, dataset.created, born)
-                part = Shard(host, source, part.first, part.last, len(part), profile_of(part))
+                source = Stored(dataset.name, dataset.created, written_version)
+                part = Shard(executor, source, part.first, part.last, len(part), profile_of(part))
             yield part
 
     def _as_segments(self, dataset: Dataset) -> Iterator[Part]:
@@ -105,16 +111,16 @@ class Write:
     def delete(self, name: str) -> None:
         self._advance(datasets={n: d for n, d in self.state.datasets.items() if n != name})
         if self._connection is not None:
-            ledger.erase_dataset(self._connection, name)
+            persistence.erase_dataset(self._connection, name)
 
     def put_model(self, name: str, fields: Mapping[str, Any]) -> StoredModel:
         model = StoredModel(name, self.state.clock + 1, fields)
         self._advance(models={**self.state.models, name: model})
         if self._connection is not None:
-            ledger.write_model(self._connection, model)
+            persistence.write_model(self._connection, model)
         return model
 
     def delete_model(self, name: str) -> None:
         self._advance(models={n: m for n, m in self.state.models.items() if n != name})
         if self._connection is not None:
-            ledger.erase_model(self._connection, name)
+            persistence.erase_model(self._connection, name)

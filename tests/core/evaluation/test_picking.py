@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from nearkin.core.decisions import Rule
 from nearkin.core.evaluation import objectives, thresholds
 from nearkin.core.evaluation.ranking import rank
 from nearkin.core.evaluation.resampling import deal
 from nearkin.core.evaluation.selection import select
+from nearkin.core.predict.decisions import Rule
 from nearkin.core.work import Work
 
 

@@ -12,14 +12,14 @@ COUNTS = [str(number % 7) for number in range(20)]
 def feature(make, cells, **roles):
     """Return the type, the values and the warning codes of a column."""
     table = make(x=cells, other=["k"] * len(cells), y=["a"] * len(cells))
-    schema, block, notices = infer(table, Roles("y", **roles))
+    schema, block, warnings = infer(table, Roles("y", **roles))
     values = to_arrow(schema, block)["x"].to_pylist()
-    return schema.columns[0].type, values, [notice.code for notice in notices]
+    return schema.columns[0].type, values, [warning.code for warning in warnings]
 
 
 def target(make, cells, task=None):
-    schema, block, notices = infer(make(x=["k"] * len(cells), y=cells), Roles("y", task))
-    return schema.task, block.others["y"].to_pylist(), [notice.code for notice in notices]
+    schema, block, warnings = infer(make(x=["k"] * len(cells), y=cells), Roles("y", task))
+    return schema.task, block.others["y"].to_pylist(), [warning.code for warning in warnings]
 
 
 def alike(actual, expected):
@@ -190,8 +190,8 @@ def test_a_bad_target_is_refused(make, cells, task, named):
 
 
 def test_rows_without_a_target_are_listed_and_have_no_say_in_the_types():
-    _, block, [notice] = infer(spelled(x=["1", "sum", "3"], y=["a", "", "b"]), Roles("y"))
-    assert (notice.code, notice.rows) == ("missing_target", (1,))
+    _, block, [warning] = infer(spelled(x=["1", "sum", "3"], y=["a", "", "b"]), Roles("y"))
+    assert (warning.code, warning.rows) == ("missing_target", (1,))
     assert block.numbers.tolist() == [[1], [3]]
     with pytest.raises(InvalidInputError, match="row 2"):
         infer(spelled(x=["1", "2", "inf"], y=["", "a", "b"]), Roles("y"))
@@ -214,9 +214,9 @@ def test_bad_roles_are_refused(roles, named):
 
 def test_a_wide_table_gives_few_warnings():
     cells = typed(x=[1], y=["a"], **{f"c{n}": [None] for n in range(500)})
-    notices = infer(cells, Roles("y"))[2]
-    assert len(notices) == 21
-    assert "480 more" in notices[-1].message
+    warnings = infer(cells, Roles("y"))[2]
+    assert len(warnings) == 21
+    assert "480 more" in warnings[-1].message
 
 
 def test_arrays_give_what_records_give():
@@ -254,7 +254,7 @@ def test_rows_that_share_no_keys_are_not_expanded():
 
 
 def test_numbers_that_are_named_like_a_date_get_a_warning():
-    notices = infer(typed(start_date=[45000], updates=[3], y=["a"]), Roles("y"))[2]
-    assert [(notice.code, "'start_date'" in notice.message) for notice in notices] == [
+    warnings = infer(typed(start_date=[45000], updates=[3], y=["a"]), Roles("y"))[2]
+    assert [(warning.code, "'start_date'" in warning.message) for warning in warnings] == [
         ("date_like", True)
     ]

@@ -9,12 +9,12 @@ from nearkin.core.features.encoding import fit_encoding
 from nearkin.core.features.metric import fit_metric
 from nearkin.core.neighbors.index import build_index
 from nearkin.core.neighbors.search import search
+from nearkin.core.predict.voting import NeighborVotes, VoteConfig
 from nearkin.core.table.block import Block
 from nearkin.core.table.edits import new_table
 from nearkin.core.table.schema import Column, Schema
-from nearkin.core.votes import Ballot, Franchise
 from nearkin.core.work import Work
-from nearkin.operations.recipes import make_recipe
+from nearkin.operations.models.metric import resolve_metric
 from nearkin.schemas.metrics import Metric
 
 N_CLASSES = 3
@@ -84,23 +84,27 @@ def table_of(rows, y):
 
 def index_of(table, metric, scaling="none", cache=None):
     cache, names = cache or Cache(2**33), table.schema.feature_names
-    recipe = make_recipe(TypeAdapter(Metric).validate_python(metric), scaling, table.schema, names)
+    metric_spec = resolve_metric(
+        TypeAdapter(Metric).validate_python(metric), scaling, table.schema, names
+    )
     encoding = fit_encoding(table, names, cache)
-    return build_index(table, encoding, fit_metric(recipe, encoding, table, cache), cache)
+    return build_index(table, encoding, fit_metric(metric_spec, encoding, table, cache), cache)
 
 
 def ask(index, queries, k, work=None, ties="share", weighting="uniform"):
     """Return the probabilities, and the listed neighbors' distances and positions."""
-    franchise = Franchise(
+    vote_config = VoteConfig(
         np.arange(N_CLASSES), np.ones(N_CLASSES), N_CLASSES, ties == "share", False
     )
     found = [np.full((len(queries), size), np.nan) for size in (N_CLASSES, k, k)]
 
     def visit(rows, neighbors):
-        outcome, voters = Ballot(neighbors, franchise).count(k, weighting, list_voters=True)
+        predictions, voters = NeighborVotes(neighbors, vote_config).count(
+            k, weighting, list_voters=True
+        )
         assert np.isnan(found[0][rows]).all(), "a query was visited twice"
         for whole, part in zip(
-            found, (outcome.values, voters.distances, voters.positions), strict=True
+            found, (predictions.values, voters.distances, voters.positions), strict=True
         ):
             whole[rows] = part
 

@@ -8,8 +8,8 @@ import pytest
 
 from nearkin.core.cache import Cache
 from nearkin.core.neighbors import search, steps
-from nearkin.core.neighbors.bounds import make_tier
-from nearkin.core.neighbors.exact import settle
+from nearkin.core.neighbors.bounds import make_prefilter
+from nearkin.core.neighbors.exact import rerank
 from nearkin.core.neighbors.frame import stretch
 from nearkin.core.table.edits import append_rows, delete_rows
 from nearkin.core.work import Work
@@ -76,9 +76,9 @@ def test_the_fitted_covariance_and_scaled_cosine_agree_with_brute_force(kind):
 
 
 def with_tier(index, step):
-    tier = make_tier(step, index.metric, index.frame, *stretch(index.frame, index.metric))
+    prefilter = make_prefilter(step, index.metric, index.frame, *stretch(index.frame, index.metric))
     index.frame.merit.clear()
-    return replace(index, tiers=(tier, index.tiers[-1]))
+    return replace(index, prefilters=(prefilter, index.prefilters[-1]))
 
 
 def settle_everything(index, queries, k):
@@ -86,7 +86,7 @@ def settle_everything(index, queries, k):
     distances = np.empty((len(queries), index.n_rows))
     offsets = np.arange(len(queries) + 1) * index.n_rows
     everyone = np.tile(np.arange(index.n_rows), len(queries))
-    settle(index.metric, index.points()[0], 0, queries, offsets, everyone, distances.reshape(-1))
+    rerank(index.metric, index.points()[0], 0, queries, offsets, everyone, distances.reshape(-1))
     positions = np.argsort(distances, kind="stable")[:, :k]
     probabilities = reference.predict(distances, index.targets, k)
     return np.hstack(
@@ -198,7 +198,7 @@ def test_a_tier_that_stops_filtering_gives_way():
     rows, y, queries = draw("two offsets", 20_000, 40, 200)
     index = with_tier(index_of(table_of(rows, y), "euclidean"), steps.BYTES)
     ask(index, queries[:13], 5)
-    assert search.choose_tier(index, 200).step == steps.SQUARE
+    assert search.choose_prefilter(index, 200).step == steps.SQUARE
 
 
 def test_a_distance_beyond_float64_is_an_error():

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from nearkin.core.neighbors import target
+from nearkin.core.neighbors import cpu as target
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="forces x86 targets")
 
@@ -18,7 +18,7 @@ AVX512 = f"{AVX2},+avx512f,+avx512bw,+avx512dq,+avx512vl"
 # Emits the tiles alone, for the forced x86 target or with NEON's shapes for aarch64. Nothing runs.
 ASSEMBLY = """
 import re, sys, llvmlite.binding as llvm, numba, numpy as np
-from nearkin.core.neighbors import target
+from nearkin.core.neighbors import cpu as target
 if sys.argv[1] == "aarch64":
     target.TILE = target.BYTE_TILE = 6
 from nearkin.core.neighbors.tile import reach_box, sweep_panels
@@ -52,7 +52,7 @@ def run_for(cpu, features, *arguments):
 def test_narrower_vectors_give_the_answers_of_brute_force(cpu, features, lanes):
     if lanes > target.LANES:
         pytest.skip("this CPU lacks AVX2")
-    probe = "from nearkin.core.neighbors.target import LANES; print(LANES)"
+    probe = "from nearkin.core.neighbors.cpu import LANES; print(LANES)"
     assert int(run_for(cpu, features, "-c", probe)) == lanes
     tests = Path(__file__).with_name("test_exactness.py")
     chosen = "every_l2_tier or (every_metric and 400) or every_row or most_of_the_table"

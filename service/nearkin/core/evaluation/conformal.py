@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearkin.core.arrays import Bools, Floats, Ints
-from nearkin.core.decisions import VOTE_TOLERANCE
+from nearkin.core.predict.decisions import VOTE_TOLERANCE
 
 # Keeps 0.7 × 10 from rounding up to the eighth row.
 _ROUNDING = 1 - 1e-12
 
 
 @dataclass(frozen=True, eq=False)
-class Misfits:
+class NonconformityScores:
     """How badly each out-of-sample prediction fitted its truth, ascending."""
 
     values: Floats
@@ -33,15 +33,15 @@ def rows_needed(coverage: float) -> int:
     return math.ceil(coverage * _ROUNDING / (1 - coverage * _ROUNDING))
 
 
-def label_misfits(probabilities: Floats, actual: Ints) -> Misfits:
+def label_nonconformity(probabilities: Floats, actual: Ints) -> NonconformityScores:
     """A misfit is minus the probability that the true class got."""
-    return Misfits(np.sort(-probabilities[np.arange(len(actual)), actual]))
+    return NonconformityScores(np.sort(-probabilities[np.arange(len(actual)), actual]))
 
 
-def number_misfits(predicted: Floats, actual: Floats) -> Misfits:
+def number_nonconformity(predicted: Floats, actual: Floats) -> NonconformityScores:
     """A misfit is the absolute error."""
     with np.errstate(over="ignore"):
-        return Misfits(np.sort(np.abs(predicted - actual)))
+        return NonconformityScores(np.sort(np.abs(predicted - actual)))
 
 
 def label_sets(probabilities: Floats, limit: float) -> Bools:

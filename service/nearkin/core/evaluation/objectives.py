@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.core.arrays import Floats, Ints
-from nearkin.core.decisions import Rule, decide
 from nearkin.core.evaluation import areas, classification, regression
 from nearkin.core.evaluation.ranking import rank
 from nearkin.core.evaluation.rates import ratio
 from nearkin.core.evaluation.resampling import Blocks, weighted_sums
+from nearkin.core.predict.decisions import Rule, decide
 
 OVERALL = ("accuracy", "error_rate", "balanced_accuracy", "mcc", "macro_f1")
 BINARY = ("tpr", "fpr", "tnr", "fnr", "recall", "precision", "npv", "f1")

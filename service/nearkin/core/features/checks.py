@@ -7,10 +7,10 @@ import numpy as np
 
 from nearkin.core.arrays import Bools, Floats, Ints
 from nearkin.core.features.encoding import Encoding
-from nearkin.core.features.metric import Recipe
+from nearkin.core.features.metric import MetricSpec
 from nearkin.core.jit import kernel
-from nearkin.core.notices import Notice, about_rows
 from nearkin.core.table.block import Block
+from nearkin.core.warnings import ApiWarning, about_rows
 from nearkin.errors import listing, quote
 
 # How far past the training range a query is suspect, in ranges. Kilograms sent for grams are
@@ -30,12 +30,12 @@ _QUERY_FAULTS = {
 }
 
 
-def check_model(encoding: Encoding, recipe: Recipe) -> list[Notice]:
-    notices = []
+def check_model(encoding: Encoding, metric_spec: MetricSpec) -> list[ApiWarning]:
+    warnings = []
     has_numbers = any(column.type == "number" for column in encoding.columns)
-    if recipe.scaling != "none" and not has_numbers:
+    if metric_spec.scaling != "none" and not has_numbers:
         message = "`scaling` changes only number columns, and these features have none."
-        notices.append(Notice("nothing_to_scale", message))
+        warnings.append(ApiWarning("nothing_to_scale", message))
     gaps = encoding.n_rows - encoding.from_numbers(encoding.summary.count, encoding.n_rows)
     missing = {name: int(gaps[s.start]) for name, s in encoding.spans.items() if gaps[s.start]}
     if missing:
@@ -43,23 +43,25 @@ def check_model(encoding: Encoding, recipe: Recipe) -> list[Notice]:
             f"{sum(missing.values()):,} missing training cells in {listing(missing)} "
             "took their column's mean."
         )
-        notices.append(Notice("imputed", message))
-    has_units = recipe.family == "cosine" or (recipe.family == "minkowski" and recipe.p > 0)
-    if recipe.scaling == "none" and has_units and len(encoding.columns) >= 3:
-        notices += _dominant_column(encoding, recipe)
-    return notices
+        warnings.append(ApiWarning("imputed", message))
+    has_units = metric_spec.family == "cosine" or (
+        metric_spec.family == "minkowski" and metric_spec.p > 0
+    )
+    if metric_spec.scaling == "none" and has_units and len(encoding.columns) >= 3:
+        warnings += _dominant_column(encoding, metric_spec)
+    return warnings
 
 
-def _dominant_column(encoding: Encoding, recipe: Recipe) -> list[Notice]:
+def _dominant_column(encoding: Encoding, metric_spec: MetricSpec) -> list[ApiWarning]:
     deviations = encoding.from_numbers(encoding.summary.deviation, 0)
     for name, levels in encoding.levels.items():
         shares = np.array([*levels.values(), 0]) / encoding.n_rows
         deviations[encoding.spans[name]] = np.sqrt(shares * (1 - shares))
     for name in encoding.idf:
         deviations[encoding.spans[name].start] = 1  # At unit length, the most that text can vary.
-    if recipe.weights is not None:
-        weights = encoding.per_coordinate(recipe.weights / recipe.weights.max())
-        deviations *= np.where(weights > 0, weights ** (1 / recipe.p), 0)
+    if metric_spec.weights is not None:
+        weights = encoding.per_coordinate(metric_spec.weights / metric_spec.weights.max())
+        deviations *= np.where(weights > 0, weights ** (1 / metric_spec.p), 0)
     starts = [span.start for span in encoding.spans.values()]
     variances = np.add.reduceat((deviations / (deviations.max() or 1)) ** 2, starts)
     top = int(variances.argmax())
@@ -70,7 +72,7 @@ def _dominant_column(encoding: Encoding, recipe: Recipe) -> list[Notice]:
         f"{variances[top] / variances.sum():.1%} of the variance, so it all but decides the "
         'distance; try `scaling: "standard"`.'
     )
-    return [Notice("dominant_column", message)]
+    return [ApiWarning("dominant_column", message)]
 
 
 class Faults(NamedTuple):
@@ -108,18 +110,18 @@ class QueryCheck:
         return Faults(by_row, dict(zip(spans, bits.tolist(), strict=True)))
 
 
-def query_notices(
+def query_warnings(
     by_row: Ints, by_column: Sequence[dict[str, int]], rows: Ints | None = None
-) -> list[Notice]:
+) -> list[ApiWarning]:
     """Word the faults of some queries. `rows` numbers them, if not from 0."""
-    notices = []
+    warnings = []
     for bit, (code, what) in _QUERY_FAULTS.items():
         hit = np.flatnonzero(by_row & bit)
         if len(hit):
             names = {name: None for part in by_column for name in part if part[name] & bit}
             message = f"{len(hit):,} of {len(by_row):,} rows {what.format(listing(names))}."
-            notices.append(about_rows(code, message, hit if rows is None else rows[hit]))
-    return notices
+            warnings.append(about_rows(code, message, hit if rows is None else rows[hit]))
+    return warnings
 
 
 @kernel

@@ -88,7 +88,7 @@ class Encoding:
         meaning = [(c.name, list(self.levels.get(c.name, ()))) for c in self.columns]
         return digest(ascii(meaning).encode())
 
-    def stamp(self, summary: Summary, n_rows: int) -> bytes | None:
+    def fingerprint(self, summary: Summary, n_rows: int) -> bytes | None:
         """Return what the points of `n_rows` rows depend on, or None if they are their numbers."""
         source = self.numeric[0]
         gaps = source[summary.count[source] < n_rows]
@@ -148,11 +148,15 @@ def encode(encoding: Encoding, block: Block, cache: Cache) -> Floats:
     return points
 
 
-def points_of(encoding: Encoding, segment: Segment, stamp: bytes | None, cache: Cache) -> Floats:
-    """Return the points of training rows, which are kept while their `stamp` holds."""
-    if stamp is None:
+def points_of(
+    encoding: Encoding, segment: Segment, fingerprint: bytes | None, cache: Cache
+) -> Floats:
+    """Return the points of training rows, which are kept while their `fingerprint` holds."""
+    if fingerprint is None:
         return segment.block.numbers
-    return cache.get(segment, encoding.names, lambda: encode(encoding, segment.block, cache), stamp)
+    return cache.get(
+        segment, encoding.names, lambda: encode(encoding, segment.block, cache), fingerprint
+    )
 
 
 def level_codes(levels: Mapping[Level, int], cells: pa.Array) -> Ints:

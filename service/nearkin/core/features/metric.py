@@ -22,7 +22,7 @@ _COLLINEAR = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
-class Recipe:
+class MetricSpec:
     """A metric as it was asked for. `weights` has one entry for each column."""
 
     family: Literal["minkowski", "gower", "cosine", "mahalanobis"]
@@ -58,24 +58,24 @@ class Metric(NamedTuple):
     noise: float
 
 
-def fit_metric(recipe: Recipe, encoding: Encoding, table: Table, cache: Cache) -> Metric:
-    """Fit `recipe`. The training rows themselves are read only for a covariance."""
-    center, spread = _fit_scaling(encoding, recipe.scaling)
+def fit_metric(metric_spec: MetricSpec, encoding: Encoding, table: Table, cache: Cache) -> Metric:
+    """Fit `metric_spec`. The training rows themselves are read only for a covariance."""
+    center, spread = _fit_scaling(encoding, metric_spec.scaling)
     ones = np.ones(encoding.width)
     plain = Metric(MINKOWSKI, 2.0, center, spread, ones, ones, np.zeros((1, 1)), 0.0)
-    weights = np.ones(len(encoding.columns)) if recipe.weights is None else recipe.weights
-    if recipe.family == "cosine":
+    weights = np.ones(len(encoding.columns)) if metric_spec.weights is None else metric_spec.weights
+    if metric_spec.family == "cosine":
         return plain._replace(kind=COSINE)
-    if recipe.family == "gower":
+    if metric_spec.family == "gower":
         return _gower(plain, encoding, weights)
-    if recipe.family == "minkowski":
-        return _minkowski(plain, encoding, weights, recipe.p)
+    if metric_spec.family == "minkowski":
+        return _minkowski(plain, encoding, weights, metric_spec.p)
     plain = plain._replace(kind=QUADRATIC, center=encoding.from_numbers(encoding.summary.mean, 0))
-    n_matrices = 4 + (len(table.segments) - 1) * (recipe.matrix is None)
+    n_matrices = 4 + (len(table.segments) - 1) * (metric_spec.matrix is None)
     cache.require(8 * n_matrices * encoding.width**2, f"A matrix of {encoding.width:,} coordinates")
-    if recipe.matrix is None:
+    if metric_spec.matrix is None:
         return _inverse_covariance(plain, encoding, table, cache)
-    return _given_matrix(plain, recipe.matrix)
+    return _given_matrix(plain, metric_spec.matrix)
 
 
 def _deviation(encoding: Encoding) -> Floats:
@@ -147,7 +147,9 @@ def _moments(
     segment: Segment, encoding: Encoding, center: Floats, spread: Floats, cache: Cache
 ) -> tuple[Floats, Floats]:
     """Return the sums of products of the standardized points, and their plain sums."""
-    points = points_of(encoding, segment, encoding.stamp(segment.summary, len(segment)), cache)
+    points = points_of(
+        encoding, segment, encoding.fingerprint(segment.summary, len(segment)), cache
+    )
     products, sums = np.zeros((encoding.width, encoding.width)), np.zeros(encoding.width)
     for start in range(0, len(points), 4096):
         standard = (points[start : start + 4096] - center) / spread

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin.core.arrays import Ints
-from nearkin.core.notices import Notice
-from nearkin.core.table.schema import Task
+from nearkin.core.table.schema import TaskName
+from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, quote
 
 STRING = pa.large_string()
@@ -75,7 +75,7 @@ class Cells:
     """
 
     columns: tuple[RawColumn, ...]
-    notices: tuple[Notice, ...] = ()
+    warnings: tuple[ApiWarning, ...] = ()
     reread: Callable[[Collection[str]], "Cells"] | None = None
     advice: str = ""
 
@@ -100,7 +100,7 @@ class Roles:
     """What the user said about the columns. The rest is inferred."""
 
     target: str | None = None
-    task: Task | None = None
+    task: TaskName | None = None
     id: str | None = None
     ignore: tuple[str, ...] = ()
     number: tuple[str, ...] = ()

@@ -11,40 +11,40 @@ from nearkin.core.ingest.ignored import read_ignored_as
 from nearkin.core.ingest.names import match_names
 from nearkin.core.ingest.targets import conform_target, labelled_rows
 from nearkin.core.ingest.vectors import read_vectors
-from nearkin.core.notices import Notice
 from nearkin.core.table.block import Block
 from nearkin.core.table.schema import Column, Schema
+from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, listing, quote
 
 
-def conform(cells: Cells, schema: Schema) -> tuple[Block, list[Notice]]:
+def conform(cells: Cells, schema: Schema) -> tuple[Block, list[ApiWarning]]:
     """Type rows to append. Those without a target are left out; absent ignored columns are null."""
     required = [column.name for column in schema.columns if column.type != "ignore"]
     raws = _matched(cells, schema, required)
     raw_target = raws.pop(schema.target.name)
     target = conform_target(raw_target, schema.target.dtype, schema.task)
     rows, left_out = labelled_rows(raw_target, target)
-    notices = [*cells.notices, *left_out, *target.notices]
+    warnings = [*cells.warnings, *left_out, *target.warnings]
     labels = target.values.drop_null()
     typed = {schema.target.name: labels}
     for column in schema.columns:
         if (raw := raws.get(column.name)) is not None:
-            typed[column.name] = _read(raw if rows is None else raw.take(rows), column, notices)
+            typed[column.name] = _read(raw if rows is None else raw.take(rows), column, warnings)
         elif column.type == "ignore":
             typed[column.name] = pa.nulls(len(labels), column.dtype)
-    return assemble(schema, len(labels), typed), notices
+    return assemble(schema, len(labels), typed), warnings
 
 
 def conform_queries(
     cells: Cells, schema: Schema, features: Sequence[str]
-) -> tuple[Block, list[Notice]]:
+) -> tuple[Block, list[ApiWarning]]:
     """Type `features` for every row to predict, and pass the id column through if it is there.
 
     Categories and ids that do not fit their column's dtype come as strings. Ids may repeat or be
     missing.
     """
     raws = _matched(cells, schema, features)
-    notices = list(cells.notices)
+    warnings = list(cells.warnings)
     typed = {}
     for name in features:
         column = schema.by_name[name]
@@ -52,13 +52,13 @@ def conform_queries(
             _refuse_nested(raws[name])
             typed[name] = levels.read_leniently(raws[name], column.dtype)
         else:
-            typed[name] = _read(raws[name], column, notices)
+            typed[name] = _read(raws[name], column, warnings)
     if schema.id and (raw := raws.get(schema.id.name)) is not None:
         if raw.origin == "spelled" and schema.id.dtype == STRING:
             typed[schema.id.name] = one_array(spelling.trimmed(raw.values).cast(STRING))
         else:
             typed[schema.id.name] = levels.read_leniently(raw, schema.id.dtype)
-    return assemble(schema, len(cells), typed), notices
+    return assemble(schema, len(cells), typed), warnings
 
 
 def _matched(cells: Cells, schema: Schema, required: Sequence[str]) -> dict[str, RawColumn]:
@@ -92,10 +92,10 @@ def _matched(cells: Cells, schema: Schema, required: Sequence[str]) -> dict[str,
     return raws
 
 
-def _read(raw: RawColumn, column: Column, notices: list[Notice]) -> pa.ChunkedArray:
+def _read(raw: RawColumn, column: Column, warnings: list[ApiWarning]) -> pa.ChunkedArray:
     if column.type == "number":
         numbers = numeric.read_numbers(raw)
-        notices += numeric.rounding_notices(raw, numbers)
+        warnings += numeric.rounding_warnings(raw, numbers)
         return numbers
     if column.type == "vector":
         return read_vectors(raw, column.width)[0]

@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 from nearkin.core.ingest import hints, levels, numeric, spelling, vectors
 from nearkin.core.ingest.cells import STRING, RawColumn, count_present, is_string
 from nearkin.core.ingest.ignored import read_ignored
-from nearkin.core.notices import Notice
 from nearkin.core.table.schema import Column, ColumnType
+from nearkin.core.warnings import ApiWarning
 from nearkin.errors import quote
 
 MAX_FREE_LEVELS = 50
@@ -23,7 +23,7 @@ class Typed:
 
     column: Column
     values: pa.ChunkedArray
-    notices: list[Notice] = field(default_factory=list)
+    warnings: list[ApiWarning] = field(default_factory=list)
 
 
 def set_feature(raw: RawColumn, kind: ColumnType) -> Typed:
@@ -57,8 +57,8 @@ def infer_feature(raw: RawColumn) -> Typed:
             return _ignored(raw, "has no values", "`number` or `category`")
         typed = _number(raw, numbers)
         if typed.column.dtype == pa.int64():
-            typed.notices.extend(hints.id_like(raw.name, numbers))
-        typed.notices.extend(hints.date_like(raw.name))
+            typed.warnings.extend(hints.id_like(raw.name, numbers))
+        typed.warnings.extend(hints.date_like(raw.name))
         return typed
     if pa.types.is_temporal(dtype):
         return _ignored(raw, "holds dates or times", "`category`")
@@ -76,25 +76,25 @@ def _from_strings(raw: RawColumn) -> Typed:
     distinct = values.unique().drop_null()
     if spelling.date_share(values) > numeric.MOSTLY:
         return _ignored(raw, "holds dates", "`category`")
-    notices = hints.numbers_as_strings(raw, values)
+    warnings = hints.numbers_as_strings(raw, values)
     if len(distinct) <= MAX_FREE_LEVELS or 2 * len(distinct) <= count_present(values):
-        notices += hints.similar_levels(raw.name, distinct)
-        return Typed(Column(raw.name, "category", STRING), values, notices)
+        warnings += hints.similar_levels(raw.name, distinct)
+        return Typed(Column(raw.name, "category", STRING), values, warnings)
     if pc.mean(pc.count_substring_regex(values, f"[^{spelling.SPACES}]+")).as_py() > MIN_TEXT_WORDS:
         message = (
             f"Column {quote(raw.name)} was read as free text; "
             "list it under `ignore` or `category` if it is not."
         )
-        return replace(set_feature(raw, "text"), notices=[Notice("text_inferred", message)])
+        return replace(set_feature(raw, "text"), warnings=[ApiWarning("text_inferred", message)])
     reason = f"has {len(distinct):,} distinct strings in {count_present(values):,} cells"
     typed = _ignored(raw, reason, "`category` or `text`")
-    return replace(typed, notices=typed.notices + notices)
+    return replace(typed, warnings=typed.warnings + warnings)
 
 
 def _number(raw: RawColumn, numbers: pa.ChunkedArray) -> Typed:
     whole = count_present(numbers) > 0 and numeric.are_exact_integers(numbers)
     column = Column(raw.name, "number", pa.int64() if whole else pa.float64())
-    return Typed(column, numbers, numeric.rounding_notices(raw, numbers))
+    return Typed(column, numbers, numeric.rounding_warnings(raw, numbers))
 
 
 def _vector(raw: RawColumn) -> Typed:
@@ -107,4 +107,4 @@ def _ignored(raw: RawColumn, reason: str, options: str) -> Typed:
         f"Column {quote(raw.name)} {reason}, so it is kept but is no feature; "
         f"list it under {options} to use it."
     )
-    return replace(set_feature(raw, "ignore"), notices=[Notice("ignore_inferred", message)])
+    return replace(set_feature(raw, "ignore"), warnings=[ApiWarning("ignore_inferred", message)])

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from nearkin.core.ingest import spelling
 from nearkin.core.ingest.cells import RawColumn, count_present, first_present, first_true, is_string
 from nearkin.core.ingest.numeric import MOSTLY
-from nearkin.core.notices import Notice
+from nearkin.core.warnings import ApiWarning
 from nearkin.errors import quote
 
 MIN_COUNTER_ROWS = 20
@@ -18,7 +18,7 @@ _DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|datum|timestamp)($|[\W_]))|[a-z]Dat
 _TOTAL = re.compile(r"(grand )?(totals?|sum|average|mean):?", re.IGNORECASE)
 
 
-def id_like(name: str, integers: pa.ChunkedArray) -> list[Notice]:
+def id_like(name: str, integers: pa.ChunkedArray) -> list[ApiWarning]:
     """Warn about integers that never repeat and either count the rows or are named like a key."""
     n_rows = len(integers)
     head = integers.slice(0, 256)
@@ -32,10 +32,10 @@ def id_like(name: str, integers: pa.ChunkedArray) -> list[Notice]:
         f"Column {quote(name)} has a different integer in every row, like an identifier, "
         "but counts as a feature; if it is one, set `id` to it or list it under `ignore`."
     )
-    return [Notice("id_like", message)]
+    return [ApiWarning("id_like", message)]
 
 
-def date_like(name: str) -> list[Notice]:
+def date_like(name: str) -> list[ApiWarning]:
     """Warn about numbers that are named like dates, as a spreadsheet's day counts are."""
     if not _DATE_NAME.search(name):
         return []
@@ -43,10 +43,10 @@ def date_like(name: str) -> list[Notice]:
         f"Column {quote(name)} is named like a date but holds numbers, so it counts as a feature; "
         "list it under `ignore` if it should not."
     )
-    return [Notice("date_like", message)]
+    return [ApiWarning("date_like", message)]
 
 
-def numbers_as_strings(raw: RawColumn, text: pa.Array) -> list[Notice]:
+def numbers_as_strings(raw: RawColumn, text: pa.Array) -> list[ApiWarning]:
     """Warn about strings that mostly look like numbers, such as "12", 1,234.5, $5 or 7%."""
     numbers, _ = spelling.parse_numbers(text, raw.decimal)
     n_numbers, n_cells = count_present(numbers), count_present(text)
@@ -58,10 +58,10 @@ def numbers_as_strings(raw: RawColumn, text: pa.Array) -> list[Notice]:
     else:
         advice = "write them plainly, without units or grouped digits,"
     message = f"{raw.cell(row)} and was read as strings; {advice} if its cells are quantities."
-    return [Notice("numbers_as_strings", message)]
+    return [ApiWarning("numbers_as_strings", message)]
 
 
-def similar_levels(name: str, distinct: pa.Array) -> list[Notice]:
+def similar_levels(name: str, distinct: pa.Array) -> list[ApiWarning]:
     """Warn about two strings that differ only in case, spacing, width or a closing period."""
     plain = pc.utf8_lower(pc.utf8_normalize(distinct, "NFKD"))
     keys = pc.replace_substring_regex(
@@ -76,10 +76,10 @@ def similar_levels(name: str, distinct: pa.Array) -> list[Notice]:
         f"{quote(distinct[second].as_py())}, which count as different values; "
         "spell them alike if they are one."
     )
-    return [Notice("similar_levels", message)]
+    return [ApiWarning("similar_levels", message)]
 
 
-def doubtful_labels(name: str, labels: pa.Array) -> list[Notice]:
+def doubtful_labels(name: str, labels: pa.Array) -> list[ApiWarning]:
     """Warn about string labels that are nearly alike, or nearly all different."""
     distinct = labels.unique().drop_null()
     if len(distinct) <= MIN_LABELS_TO_DOUBT or 2 * len(distinct) <= len(labels):
@@ -88,10 +88,10 @@ def doubtful_labels(name: str, labels: pa.Array) -> list[Notice]:
         f"The target {quote(name)} has {len(distinct):,} classes in {len(labels):,} rows; "
         "check `target`, and if it holds quantities, write them as plain numbers."
     )
-    return [Notice("many_classes", message)]
+    return [ApiWarning("many_classes", message)]
 
 
-def total_row(raw: RawColumn) -> list[Notice]:
+def total_row(raw: RawColumn) -> list[ApiWarning]:
     """Warn if the first column ends in a word such as "Total" that it has nowhere else."""
     last = len(raw.values) - 1
     if raw.origin != "spelled" or not is_string(raw.values.type):
@@ -100,4 +100,4 @@ def total_row(raw: RawColumn) -> list[Notice]:
     if not _TOTAL.fullmatch(word.strip()) or first_true(pc.equal(raw.values, word)) != last:
         return []
     message = f"{raw.cell(last)}, which was read as a row; remove it if it sums up the others."
-    return [Notice("total_row", message)]
+    return [ApiWarning("total_row", message)]

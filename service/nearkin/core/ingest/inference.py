@@ -7,15 +7,15 @@ from nearkin.core.ingest.features import Typed, infer_feature, set_feature
 from nearkin.core.ingest.levels import read_ids
 from nearkin.core.ingest.names import match_names
 from nearkin.core.ingest.targets import infer_target, labelled_rows
-from nearkin.core.notices import Notice
 from nearkin.core.table.block import Block
-from nearkin.core.table.schema import Column, ColumnType, Schema, Task
+from nearkin.core.table.schema import Column, ColumnType, Schema, TaskName
+from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, listing, quote
 
 MAX_NOTICES_A_CODE = 20
 
 
-def infer(cells: Cells, roles: Roles) -> tuple[Schema, Block, list[Notice]]:
+def infer(cells: Cells, roles: Roles) -> tuple[Schema, Block, list[ApiWarning]]:
     """Type every column, and return at least one row with at least one feature.
 
     Rows without a target are left out first, so they have no say in the types.
@@ -29,9 +29,9 @@ def infer(cells: Cells, roles: Roles) -> tuple[Schema, Block, list[Notice]]:
     target = infer_target(raw_target, task, as_numbers=kinds.get(name) == "number")
     rows, left_out = labelled_rows(raw_target, target)
     labels = target.values.drop_null()
-    notices = [*cells.notices, *left_out, *target.notices]
+    warnings = [*cells.warnings, *left_out, *target.warnings]
     if labels.type == STRING:
-        notices += hints.doubtful_labels(name, labels)
+        warnings += hints.doubtful_labels(name, labels)
 
     typed = []
     for raw in cells.columns:
@@ -40,12 +40,12 @@ def infer(cells: Cells, roles: Roles) -> tuple[Schema, Block, list[Notice]]:
         else:
             typed.append(_type(raw if rows is None else raw.take(rows), kinds.get(raw.name)))
     schema = Schema(tuple(each.column for each in typed), target.task)
-    notices += [notice for each in typed for notice in each.notices]
+    warnings += [warning for each in typed for warning in each.warnings]
     if rows is None or rows[-1] == len(cells) - 1:
-        notices += hints.total_row(cells.columns[0])
-    _require_feature(schema, notices)
+        warnings += hints.total_row(cells.columns[0])
+    _require_feature(schema, warnings)
     block = assemble(schema, len(labels), {each.column.name: each.values for each in typed})
-    return schema, block, _capped(notices)
+    return schema, block, _capped(warnings)
 
 
 def _type(raw: RawColumn, kind: ColumnType | None) -> Typed:
@@ -55,7 +55,7 @@ def _type(raw: RawColumn, kind: ColumnType | None) -> Typed:
     return infer_feature(raw) if kind is None else set_feature(raw, kind)
 
 
-def _resolve(cells: Cells, roles: Roles) -> tuple[str, dict[str, ColumnType], Task | None]:
+def _resolve(cells: Cells, roles: Roles) -> tuple[str, dict[str, ColumnType], TaskName | None]:
     """Return the target's name, the type that each named column is to have, and the task.
 
     The target may also be listed under `number`, or under `category`, which means classification.
@@ -85,10 +85,10 @@ def _resolve(cells: Cells, roles: Roles) -> tuple[str, dict[str, ColumnType], Ta
     return target, kinds, task
 
 
-def _require_feature(schema: Schema, notices: list[Notice]) -> None:
+def _require_feature(schema: Schema, warnings: list[ApiWarning]) -> None:
     if schema.features:
         return
-    causes = [notice.message for notice in notices if notice.code == "ignore_inferred"]
+    causes = [warning.message for warning in warnings if warning.code == "ignore_inferred"]
     if causes:
         raise InvalidInputError(f"No column is left as a feature: c{causes[0][1:]}")
     raise InvalidInputError(
@@ -97,14 +97,14 @@ def _require_feature(schema: Schema, notices: list[Notice]) -> None:
     )
 
 
-def _capped(notices: list[Notice]) -> list[Notice]:
+def _capped(warnings: list[ApiWarning]) -> list[ApiWarning]:
     """Keep the first few warnings of each code, so that a wide table gives a short reply."""
-    by_code: dict[str, list[Notice]] = {}
-    for notice in notices:
-        by_code.setdefault(notice.code, []).append(notice)
+    by_code: dict[str, list[ApiWarning]] = {}
+    for warning in warnings:
+        by_code.setdefault(warning.code, []).append(warning)
     kept = []
     for code, group in by_code.items():
         kept += group[:MAX_NOTICES_A_CODE]
         if (more := len(group) - MAX_NOTICES_A_CODE) > 0:
-            kept.append(Notice(code, f"The same holds for {more:,} more columns."))
+            kept.append(ApiWarning(code, f"The same holds for {more:,} more columns."))
     return kept

@@ -15,7 +15,7 @@ from nearkin.core.ingest.cells import (
     is_number,
     is_string,
 )
-from nearkin.core.notices import Notice
+from nearkin.core.warnings import ApiWarning
 
 MAX_EXACT = 2**53
 MOSTLY = 0.9
@@ -106,7 +106,7 @@ def as_floats(numbers: pa.ChunkedArray) -> pa.ChunkedArray:
     return numbers.cast(pa.float64(), safe=False)
 
 
-def rounding_notices(raw: RawColumn, numbers: pa.ChunkedArray) -> list[Notice]:
+def rounding_warnings(raw: RawColumn, numbers: pa.ChunkedArray) -> list[ApiWarning]:
     """Warn if the column holds integers that float64 cannot."""
     if pa.types.is_floating(raw.values.type) or largest(numbers) < MAX_EXACT:
         return []
@@ -121,7 +121,7 @@ def rounding_notices(raw: RawColumn, numbers: pa.ChunkedArray) -> list[Notice]:
                 f"{raw.cell(row)}, which is rounded, as numbers keep about 16 digits; "
                 "to keep every digit, make the column the `id`, a `category` or `ignore` it."
             )
-            return [Notice("rounded_integers", message)]
+            return [ApiWarning("rounded_integers", message)]
     return []
 
 

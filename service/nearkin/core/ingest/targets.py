@@ -20,8 +20,8 @@ from nearkin.core.ingest.cells import (
 )
 from nearkin.core.ingest.ignored import as_text
 from nearkin.core.ingest.levels import read_as, read_strings
-from nearkin.core.notices import Notice, about_rows
-from nearkin.core.table.schema import Task
+from nearkin.core.table.schema import TaskName
+from nearkin.core.warnings import ApiWarning, about_rows
 from nearkin.errors import InvalidInputError, listing, quote
 
 MAX_INTEGER_CLASSES = 20
@@ -38,11 +38,11 @@ class Target:
     """The target of every row, null where it is missing."""
 
     values: pa.Array
-    task: Task
-    notices: list[Notice] = field(default_factory=list)
+    task: TaskName
+    warnings: list[ApiWarning] = field(default_factory=list)
 
 
-def infer_target(raw: RawColumn, task: Task | None, as_numbers: bool = False) -> Target:
+def infer_target(raw: RawColumn, task: TaskName | None, as_numbers: bool = False) -> Target:
     """Type the target, and pick the task unless it is given."""
     _refuse_unfit(raw)
     if task == "regression":
@@ -67,7 +67,7 @@ def infer_target(raw: RawColumn, task: Task | None, as_numbers: bool = False) ->
     return _strings(raw)
 
 
-def conform_target(raw: RawColumn, dtype: pa.DataType, task: Task) -> Target:
+def conform_target(raw: RawColumn, dtype: pa.DataType, task: TaskName) -> Target:
     """Type the target as an existing dataset has it."""
     _refuse_unfit(raw)
     if task == "regression":
@@ -80,7 +80,7 @@ def conform_target(raw: RawColumn, dtype: pa.DataType, task: Task) -> Target:
     return _strings(raw)
 
 
-def labelled_rows(raw: RawColumn, target: Target) -> tuple[Ints | None, list[Notice]]:
+def labelled_rows(raw: RawColumn, target: Target) -> tuple[Ints | None, list[ApiWarning]]:
     """Return the rows that have a target (None if all do), and a warning about the others."""
     if not target.values.null_count:
         return None, []
@@ -92,11 +92,11 @@ def labelled_rows(raw: RawColumn, target: Target) -> tuple[Ints | None, list[Not
         )
     left_out = np.flatnonzero(~has_target)
     place = raw.locate(int(left_out[0]))
-    notice = missing_target(raw.name, len(left_out), len(has_target), place, left_out)
-    return np.flatnonzero(has_target), [notice]
+    warning = missing_target(raw.name, len(left_out), len(has_target), place, left_out)
+    return np.flatnonzero(has_target), [warning]
 
 
-def missing_target(name: str, count: int, n_rows: int, first_place: str, rows: Ints) -> Notice:
+def missing_target(name: str, count: int, n_rows: int, first_place: str, rows: Ints) -> ApiWarning:
     message = (
         f"Rows without a value in the target {quote(name)} were left out: "
         f"{count:,} of {n_rows:,}, the first at {first_place}."
@@ -118,7 +118,7 @@ def _refuse_unfit(raw: RawColumn) -> None:
         raise raw.refuse(first_present(raw.values), reason)
 
 
-def _from_numbers(raw: RawColumn, numbers: pa.ChunkedArray, task: Task | None) -> Target:
+def _from_numbers(raw: RawColumn, numbers: pa.ChunkedArray, task: TaskName | None) -> Target:
     integers = numeric.as_integers(raw, numbers)
     if integers is None:
         if task is None:
@@ -140,7 +140,9 @@ def _from_numbers(raw: RawColumn, numbers: pa.ChunkedArray, task: Task | None) -
         f"{target.task}; set `task` to {'regression' if classify else 'classification'} "
         "if that is wrong."
     )
-    return Target(target.values, target.task, [Notice("task_inferred", message), *target.notices])
+    return Target(
+        target.values, target.task, [ApiWarning("task_inferred", message), *target.warnings]
+    )
 
 
 def _regression(raw: RawColumn, numbers: pa.ChunkedArray) -> Target:
@@ -149,7 +151,7 @@ def _regression(raw: RawColumn, numbers: pa.ChunkedArray) -> Target:
         row := first_true(pc.greater(pc.abs(values), pa.scalar(MAX_TARGET, values.type)))
     ) is not None:
         raise raw.refuse(row, "but a regression target may be at most 1e150 in size; rescale it")
-    return Target(values, "regression", numeric.rounding_notices(raw, numbers))
+    return Target(values, "regression", numeric.rounding_warnings(raw, numbers))
 
 
 def _strings(raw: RawColumn) -> Target:
@@ -163,4 +165,4 @@ def _strings(raw: RawColumn) -> Target:
         f"The target {quote(raw.name)} keeps {listing(labels.filter(suspect).unique().to_pylist())}"
         f" as a label, first at {raw.locate(row)}; empty those cells if they mean no target."
     )
-    return Target(labels, "classification", [Notice("missing_like_label", message)])
+    return Target(labels, "classification", [ApiWarning("missing_like_label", message)])

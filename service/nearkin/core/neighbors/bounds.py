@@ -28,6 +28,7 @@ import numpy as np
 from nearkin.core.arrays import Bools, Floats, Singles
 from nearkin.core.features.metric import COSINE, Metric
 from nearkin.core.jit import helper, inline, kernel
+from nearkin.core.neighbors.cpu import BYTE_REACH
 from nearkin.core.neighbors.frame import Frame
 from nearkin.core.neighbors.pack import on_grid
 from nearkin.core.neighbors.steps import (
@@ -44,14 +45,13 @@ from nearkin.core.neighbors.steps import (
     SQUARE,
     TINY,
 )
-from nearkin.core.neighbors.target import BYTE_REACH
 
 # A query's terms. Its value for a row is gain·sum + OFFSET. Rows above LIMIT are dropped, and LIMIT
 # falls as nearer rows turn up. SPARE is a guess at how far a value can fall short of the truth.
 OFFSET, RADIUS, FLOOR, SPARE, LIMIT = range(5)
 
 
-class Tier(NamedTuple):
+class Prefilter(NamedTuple):
     """The constants of one filter for one metric.
 
     ρ is 2^log_stretch times the distance, or times the chord for cosine. `leeway` is a guess at
@@ -70,7 +70,9 @@ class Tier(NamedTuple):
     grid_origin: Singles
 
 
-def make_tier(step: int, metric: Metric, frame: Frame, least: float, greatest: float) -> Tier:
+def make_prefilter(
+    step: int, metric: Metric, frame: Frame, least: float, greatest: float
+) -> Prefilter:
     """`least` and `greatest` are the frame's `stretch` for the metric."""
     gamma = 1.1 * (frame.width + 8) * ROUNDOFF
     power = 2.0 if step in (DOT, SQUARE, BYTES) else metric.p if step == POWER else 1.0
@@ -91,27 +93,32 @@ def make_tier(step: int, metric: Metric, frame: Frame, least: float, greatest: f
     leeway *= growth ** (1 / power) * (1 + 1e-6)
     is_cosine = metric.kind == COSINE
     grid = (frame.grid_step, weights, frame.grid_origin)
-    return Tier(step, float(power), gain, growth, greatest, is_cosine, float(leeway), *grid)
+    return Prefilter(step, float(power), gain, growth, greatest, is_cosine, float(leeway), *grid)
 
 
 @inline
-def _in_frame(tier: Tier, length: float) -> float:
+def _in_frame(prefilter: Prefilter, length: float) -> float:
     # The addend covers distances that underflow, and the factor their rounding.
-    return float(np.exp2(np.log2(length + 1e-290) + tier.log_stretch) * (1 + 1e-9))
+    return float(np.exp2(np.log2(length + 1e-290) + prefilter.log_stretch) * (1 + 1e-9))
 
 
 @inline
-def guess_limit(tier: Tier, terms: Floats, kth: float) -> float:
+def guess_limit(prefilter: Prefilter, terms: Floats, kth: float) -> float:
     """Return a limit that should prove high enough, given the k-th smallest value so far."""
-    if tier.step == POWER:
-        return float((kth + terms[FLOOR]) * tier.leeway**tier.power * tier.growth + terms[FLOOR])
-    seen = math.sqrt(max(kth + terms[FLOOR], 0.0)) if tier.power == 2 else kth + terms[FLOOR]
-    reach = (seen + terms[SPARE]) * tier.leeway + terms[RADIUS]
-    return float(tier.growth * (reach * reach if tier.power == 2 else reach) + terms[FLOOR])
+    if prefilter.step == POWER:
+        return float(
+            (kth + terms[FLOOR]) * prefilter.leeway**prefilter.power * prefilter.growth
+            + terms[FLOOR]
+        )
+    seen = math.sqrt(max(kth + terms[FLOOR], 0.0)) if prefilter.power == 2 else kth + terms[FLOOR]
+    reach = (seen + terms[SPARE]) * prefilter.leeway + terms[RADIUS]
+    return float(
+        prefilter.growth * (reach * reach if prefilter.power == 2 else reach) + terms[FLOOR]
+    )
 
 
 @kernel
-def check_limits(tier: Tier, terms: Floats, bounds: Floats) -> Bools:
+def check_limits(prefilter: Prefilter, terms: Floats, bounds: Floats) -> Bools:
     """Return whether each query's filter has surely kept every row within its exact bound.
 
     `terms` is (n_parts, n_queries, 5), for a scan in parts.
@@ -119,21 +126,26 @@ def check_limits(tier: Tier, terms: Floats, bounds: Floats) -> Bools:
     proven = np.ones(len(bounds), np.bool_)
     for part in range(len(terms)):
         for i in range(len(bounds)):
-            proven[i] &= _safe_limit(tier, terms[part, i], bounds[i]) <= terms[part, i, LIMIT]
+            proven[i] &= _safe_limit(prefilter, terms[part, i], bounds[i]) <= terms[part, i, LIMIT]
     return proven
 
 
 @inline
-def _safe_limit(tier: Tier, terms: Floats, bound: float) -> float:
+def _safe_limit(prefilter: Prefilter, terms: Floats, bound: float) -> float:
     if bound == np.inf:
         return np.inf
-    rho = _in_frame(tier, math.sqrt(2 * bound) if tier.is_cosine else bound)
-    return float(tier.growth * (rho + terms[RADIUS]) ** tier.power + terms[FLOOR])
+    rho = _in_frame(prefilter, math.sqrt(2 * bound) if prefilter.is_cosine else bound)
+    return float(prefilter.growth * (rho + terms[RADIUS]) ** prefilter.power + terms[FLOOR])
 
 
 @kernel
 def start_terms(
-    tier: Tier, placed: Singles, slack: Floats, bounds: Floats, row_error: float, n_parts: int
+    prefilter: Prefilter,
+    placed: Singles,
+    slack: Floats,
+    bounds: Floats,
+    row_error: float,
+    n_parts: int,
 ) -> tuple[Floats, Singles]:
     """Return the queries' terms, once for each part, and their codes if the tier is BYTES.
 
@@ -142,15 +154,15 @@ def start_terms(
     """
     n_queries, width = placed.shape
     terms = np.zeros((n_parts, n_queries, 5))
-    codes = np.zeros((n_queries, width if tier.step == BYTES else 0), np.int8)
+    codes = np.zeros((n_queries, width if prefilter.step == BYTES else 0), np.int8)
     for i in range(n_queries):
         own = terms[0, i]
-        _rounding_terms(tier, placed[i], own)
-        own[RADIUS] += _in_frame(tier, slack[i]) if slack[i] else 0.0
+        _rounding_terms(prefilter, placed[i], own)
+        own[RADIUS] += _in_frame(prefilter, slack[i]) if slack[i] else 0.0
         own[SPARE] = own[RADIUS]
-        if tier.step == BYTES:
-            _grid_terms(tier, placed[i], row_error, own, codes[i])
-        own[LIMIT] = _safe_limit(tier, own, bounds[i])
+        if prefilter.step == BYTES:
+            _grid_terms(prefilter, placed[i], row_error, own, codes[i])
+        own[LIMIT] = _safe_limit(prefilter, own, bounds[i])
         for part in range(1, n_parts):
             for term in range(5):
                 terms[part, i, term] = own[term]
@@ -158,29 +170,33 @@ def start_terms(
 
 
 @helper
-def _rounding_terms(tier: Tier, query: Singles, terms: Floats) -> None:
+def _rounding_terms(prefilter: Prefilter, query: Singles, terms: Floats) -> None:
     width, squares, sizes = len(query), 0.0, 0.0
     for j in range(width):
         squares += np.float64(query[j]) ** 2
         sizes += abs(np.float64(query[j]))
     terms[FLOOR] = width * 2.0**LEAST_POWER
-    if tier.step == POWER:
-        terms[FLOOR] = 2 * max(terms[FLOOR], width * 2.0 ** (-126 * tier.power))
-    elif tier.step != DIFFER:
-        length = sizes if tier.step == ABS else math.sqrt(squares)
+    if prefilter.step == POWER:
+        terms[FLOOR] = 2 * max(terms[FLOOR], width * 2.0 ** (-126 * prefilter.power))
+    elif prefilter.step != DIFFER:
+        length = sizes if prefilter.step == ABS else math.sqrt(squares)
         terms[RADIUS] = 3 * ROUNDOFF * length + 4 * width * TINY
-    if tier.step == DOT:
+    if prefilter.step == DOT:
         terms[OFFSET] = squares
         terms[FLOOR] += 4.4 * (width + 8) * ROUNDOFF * squares
 
 
 @helper
 def _grid_terms(
-    tier: Tier, query: Singles, row_error: float, terms: Floats, codes: np.typing.NDArray[np.int8]
+    prefilter: Prefilter,
+    query: Singles,
+    row_error: float,
+    terms: Floats,
+    codes: np.typing.NDArray[np.int8],
 ) -> None:
-    step, offset, error = tier.grid_step, 0.0, 0.0
-    for j in range(len(tier.grid_origin)):
-        exact = on_grid(query[j], tier.grid_origin[j], 1 / step)
+    step, offset, error = prefilter.grid_step, 0.0, 0.0
+    for j in range(len(prefilter.grid_origin)):
+        exact = on_grid(query[j], prefilter.grid_origin[j], 1 / step)
         code = np.rint(exact)
         codes[j] = np.int8(-code)
         # Rows are stored unsigned, raised by BYTE_REACH + 1, which this takes out again.

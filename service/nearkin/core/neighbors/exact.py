@@ -168,7 +168,7 @@ def _settle(
 
 
 @kernel
-def settle(
+def rerank(
     metric: Metric,
     points: Floats,
     start: int,

@@ -13,10 +13,10 @@ import numpy as np
 from nearkin.core.arrays import Floats, Singles
 from nearkin.core.features.metric import COSINE, MINKOWSKI, QUADRATIC, Metric
 from nearkin.core.jit import kernel
+from nearkin.core.neighbors.cpu import BOX_LANES, BYTE_REACH
 from nearkin.core.neighbors.exact import directions
 from nearkin.core.neighbors.sketch import Pivots, choose_pivots
 from nearkin.core.neighbors.steps import TINY
-from nearkin.core.neighbors.target import BOX_LANES, BYTE_REACH
 
 # Typical coordinates are near 1. Sums of squares of clamped ones stay within float32.
 _CLAMP = 2.0**40

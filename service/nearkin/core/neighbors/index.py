@@ -16,11 +16,11 @@ from nearkin.core.features.metric import (
     Metric,
     product_error,
 )
-from nearkin.core.neighbors.bounds import Tier, make_tier
+from nearkin.core.neighbors.bounds import Prefilter, make_prefilter
+from nearkin.core.neighbors.cpu import BYTE_PRODUCT
 from nearkin.core.neighbors.frame import Frame, centred, fit_frame, stretch
 from nearkin.core.neighbors.pack import Pack, pack_bytes, pack_floats
 from nearkin.core.neighbors.steps import ABS, BYTES, DIFFER, DOT, MAX, POWER, SQUARE
-from nearkin.core.neighbors.target import BYTE_PRODUCT
 from nearkin.core.table.segment import Segment
 from nearkin.core.table.table import Table
 from nearkin.core.work import Work
@@ -44,7 +44,7 @@ class Habits:
 class Index:
     """Holds nothing large of its own: points and packs are in the cache, under their segments.
 
-    `tiers` are the filters to try, from the cheapest to the most precise. One that `is_shard`
+    `prefilters` are the filters to try, from the cheapest to the most precise. One that `is_shard`
     reports distances that overflow, since other shards may have nearer rows.
     """
 
@@ -52,7 +52,7 @@ class Index:
     encoding: Encoding
     metric: Metric
     frame: Frame
-    tiers: tuple[Tier, ...]
+    prefilters: tuple[Prefilter, ...]
     segments: tuple[Segment, ...]
     starts: list[int]
     targets: Floats
@@ -65,14 +65,16 @@ class Index:
         return self.starts[-1]
 
     @cached_property
-    def _stamps(self) -> list[bytes | None]:
-        return [self.encoding.stamp(segment.summary, len(segment)) for segment in self.segments]
+    def _fingerprints(self) -> list[bytes | None]:
+        return [
+            self.encoding.fingerprint(segment.summary, len(segment)) for segment in self.segments
+        ]
 
     def points(self) -> list[Floats]:
         """Return each segment's points."""
         return [
-            points_of(self.encoding, segment, stamp, self.cache)
-            for segment, stamp in zip(self.segments, self._stamps, strict=True)
+            points_of(self.encoding, segment, fingerprint, self.cache)
+            for segment, fingerprint in zip(self.segments, self._fingerprints, strict=True)
         ]
 
     def packs(self, step: int, points: list[Floats], work: Work) -> list[Pack]:
@@ -87,8 +89,8 @@ class Index:
     def kept_packs(self, step: int) -> list[Pack]:
         """Like `packs`, with None for each that would have to be built."""
         return [
-            self.cache.peek((segment, self.frame), step == BYTES, stamp)
-            for segment, stamp in zip(self.segments, self._stamps, strict=True)
+            self.cache.peek((segment, self.frame), step == BYTES, fingerprint)
+            for segment, fingerprint in zip(self.segments, self._fingerprints, strict=True)
         ]
 
     def _pack(self, as_bytes: bool, i: int, points: Floats) -> Pack:
@@ -97,7 +99,9 @@ class Index:
                 return pack_bytes(self.frame, self._pack(False, i, points))
             return pack_floats(self.frame, points)
 
-        return self.cache.get((self.segments[i], self.frame), as_bytes, build, self._stamps[i])
+        return self.cache.get(
+            (self.segments[i], self.frame), as_bytes, build, self._fingerprints[i]
+        )
 
     def slack(self, queries: Floats) -> Floats:
         """Return how much nearer than in the frame a row can be to each query, by rounding."""
@@ -124,19 +128,25 @@ class Index:
 
 def check_room(table: Table, encoding: Encoding, cache: Cache) -> None:
     """Refuse a table whose points and packs would not fit the memory budget."""
-    encoded = sum(len(s) for s in table.local if encoding.stamp(s.summary, len(s)) is not None)
+    encoded = sum(
+        len(s) for s in table.local if encoding.fingerprint(s.summary, len(s)) is not None
+    )
     needed = encoding.width * (5 * table.n_rows + 8 * encoded)
     cache.require(needed, f"Preparing {table.n_rows:,} rows of {encoding.width:,} coordinates")
 
 
 def build_index(table: Table, encoding: Encoding, metric: Metric, cache: Cache) -> Index:
     """`encoding` and `metric` were fitted to `table`, or to a larger one that includes it."""
-    points = [points_of(encoding, s, encoding.stamp(s.summary, len(s)), cache) for s in table.local]
+    points = [
+        points_of(encoding, s, encoding.fingerprint(s.summary, len(s)), cache) for s in table.local
+    ]
     frame = _find_frame(table, encoding, metric, points, cache)
     steps = _steps(metric, frame.width, table.n_rows)
-    tiers = tuple(make_tier(step, metric, frame, *stretch(frame, metric)) for step in steps)
+    prefilters = tuple(
+        make_prefilter(step, metric, frame, *stretch(frame, metric)) for step in steps
+    )
     rows = (table.local, table.starts, table.targets, len(table.classes or ()))
-    return Index(cache, encoding, metric, frame, tiers, *rows)
+    return Index(cache, encoding, metric, frame, prefilters, *rows)
 
 
 def _find_frame(
@@ -145,8 +155,8 @@ def _find_frame(
     """Return a recent frame that still suits the metric, so that its packs serve, or a new one."""
     projection = (metric.center, metric.spread, metric.factor, metric.matrix)
     key = (encoding.names, metric.kind)
-    stamp = digest(encoding.layout, *(() if metric.kind == MINKOWSKI else projection))
-    kept = [cache.peek(table.lineage, (key, i), stamp) for i in range(_FRAMES_KEPT)]
+    fingerprint = digest(encoding.layout, *(() if metric.kind == MINKOWSKI else projection))
+    kept = [cache.peek(table.lineage, (key, i), fingerprint) for i in range(_FRAMES_KEPT)]
     recent: list[Frame] = [frame for frame in kept if frame]
     for frame in recent:
         least, greatest = stretch(frame, metric)
@@ -155,7 +165,7 @@ def _find_frame(
     stride = -(-table.n_rows // min(max(2**20 // encoding.width, 16), 2048))
     frame = fit_frame(metric, np.concatenate([part[::stride] for part in points]), table.n_rows)
     for i, newer in enumerate([frame, *recent][:_FRAMES_KEPT]):
-        cache.put(table.lineage, (key, i), newer, stamp)
+        cache.put(table.lineage, (key, i), newer, fingerprint)
     return frame
 
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from nearkin.core.arrays import Floats, Ints32, Singles
 from nearkin.core.jit import helper, inline, kernel
+from nearkin.core.neighbors.cpu import BYTE_REACH, PANEL
 from nearkin.core.neighbors.frame import Frame, place
 from nearkin.core.neighbors.sketch import sketch
-from nearkin.core.neighbors.target import BYTE_REACH, PANEL
 from nearkin.core.neighbors.tile import prefetch
 from nearkin.core.neighbors.tree import AFTER, FIRST, STOP, Tree, grow_tree
 

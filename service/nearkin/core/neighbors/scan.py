@@ -6,9 +6,9 @@ import numpy as np
 
 from nearkin.core.arrays import Floats, Ints, Ints32, Singles
 from nearkin.core.jit import any_int, helper, inline, kernel
-from nearkin.core.neighbors.bounds import LIMIT, OFFSET, Tier, guess_limit
+from nearkin.core.neighbors.bounds import LIMIT, OFFSET, Prefilter, guess_limit
+from nearkin.core.neighbors.cpu import PANEL, TILE
 from nearkin.core.neighbors.pack import Pack
-from nearkin.core.neighbors.target import PANEL, TILE
 from nearkin.core.neighbors.tile import HEIGHTS, lowest_bit, reach_box, sweep_panels
 from nearkin.core.neighbors.tree import AFTER, DEPTH, FIRST, MAX_DEPTH, STOP, home_of
 
@@ -17,7 +17,7 @@ _BOX_COST = 24
 _SHORT_HEAP = 24
 
 
-class Sieve(NamedTuple):
+class CandidateBuffer(NamedTuple):
     """What each query has found so far. Every row with a value up to its LIMIT is among them.
 
     The first axis of each array is the part of the scan, and the second the query. `heap` is a
@@ -42,9 +42,9 @@ class _Lanes(NamedTuple):
     masks: Ints
 
 
-def new_sieve(terms: Floats, k: int, capacity: int) -> Sieve:
+def new_buffer(terms: Floats, k: int, capacity: int) -> CandidateBuffer:
     shape = terms.shape[:2]
-    return Sieve(
+    return CandidateBuffer(
         terms,
         np.full((*shape, k), np.inf),
         np.empty((*shape, capacity)),
@@ -55,13 +55,13 @@ def new_sieve(terms: Floats, k: int, capacity: int) -> Sieve:
 
 @kernel
 def scan(
-    tier: Tier,
+    prefilter: Prefilter,
     pack: Pack,
     start: int,
     placed: Singles,
     sketches: Singles,
     queries: Singles,
-    sieve: Sieve,
+    buffer: CandidateBuffer,
     part: int,
 ) -> int:
     """Scan one of equal parts of `pack`, whose first row is at position `start`.
@@ -71,25 +71,27 @@ def scan(
     n_queries = len(placed)
     gates, active = np.empty(n_queries, np.float32), np.empty((MAX_DEPTH, n_queries + 1), np.int64)
     for i in range(n_queries):
-        gates[i] = _gate(tier, sieve.terms[part, i])
+        gates[i] = _gate(prefilter, buffer.terms[part, i])
         active[0, i], active[-1, i] = i, home_of(pack.tree, sketches[i])
     active[0, -1] = n_queries
     sums, masks = np.empty((TILE, PANEL), np.float32), np.empty(TILE, np.int64)
     lanes = _Lanes(start, queries, gates, np.empty(TILE, np.int64), sums, masks)
-    return _walk(tier, pack, placed, sieve, part, lanes, active, np.zeros((MAX_DEPTH, 2), np.int64))
+    return _walk(
+        prefilter, pack, placed, buffer, part, lanes, active, np.zeros((MAX_DEPTH, 2), np.int64)
+    )
 
 
 @inline
-def _gate(tier: Tier, terms: Floats) -> float:
-    return float((terms[LIMIT] - terms[OFFSET]) / tier.gain)
+def _gate(prefilter: Prefilter, terms: Floats) -> float:
+    return float((terms[LIMIT] - terms[OFFSET]) / prefilter.gain)
 
 
 @helper
 def _walk(
-    tier: Tier,
+    prefilter: Prefilter,
     pack: Pack,
     placed: Singles,
-    sieve: Sieve,
+    buffer: CandidateBuffer,
     part: int,
     lanes: _Lanes,
     active: Ints,
@@ -100,7 +102,7 @@ def _walk(
     `active[depth]` lists the queries that reach that depth, and ends with their number. The last
     row of `active` has each query's own leaf, which comes first, for a low limit from the start.
     """
-    nodes, n_queries, n_parts = pack.tree.nodes, len(placed), len(sieve.counts)
+    nodes, n_queries, n_parts = pack.tree.nodes, len(placed), len(buffer.counts)
     first, stop = len(pack.panels) * part // n_parts, len(pack.panels) * (part + 1) // n_parts
     homes, at_home, coming, pairs = active[-1], any_int(0), any_int(0), 0
     while coming < len(nodes):
@@ -114,18 +116,26 @@ def _walk(
         else:
             depth = nodes[node, DEPTH]
             if low < high:
-                count = _reach(tier, pack, node, placed, sieve.terms[part], active, record[depth])
+                count = _reach(
+                    prefilter, pack, node, placed, buffer.terms[part], active, record[depth]
+                )
             who = active[depth + 1, :count]
             coming = node + 1 if count else nodes[node, AFTER]
         if count and low < high and nodes[node, AFTER] == node + 1:
-            _scan_leaf(tier, pack, low, high, who, sieve, part, lanes)
+            _scan_leaf(prefilter, pack, low, high, who, buffer, part, lanes)
             pairs += count * (high - low) * PANEL
     return pairs
 
 
 @inline
 def _reach(
-    tier: Tier, pack: Pack, node: int, placed: Singles, terms: Floats, active: Ints, record: Ints
+    prefilter: Prefilter,
+    pack: Pack,
+    node: int,
+    placed: Singles,
+    terms: Floats,
+    active: Ints,
+    record: Ints,
 ) -> int:
     """List the queries that go on into `node`. `record` is the cost and the gain of box tests."""
     nodes, box, homes = pack.tree.nodes, pack.tree.boxes[node], active[-1]
@@ -133,10 +143,13 @@ def _reach(
     done = node if nodes[node, AFTER] == node + 1 else -1
     # Where tests have not paid at this depth, a few go on, in case they start to.
     tests = record[0] < record[1] + 1000 * _BOX_COST or node % 31 == 0
-    p, count, ruled_out = np.float32(tier.power), 0, 0
+    p, count, ruled_out = np.float32(prefilter.power), 0, 0
     for a in range(above[-1]):
         i = above[a]
-        far = tests and reach_box(tier.step, box, placed[i], tier.weights, p) > terms[i, LIMIT]
+        far = (
+            tests
+            and reach_box(prefilter.step, box, placed[i], prefilter.weights, p) > terms[i, LIMIT]
+        )
         below[count] = i
         count += (not far) & (homes[i] != done)
         ruled_out += far
@@ -149,44 +162,57 @@ def _reach(
 
 @inline
 def _scan_leaf(
-    tier: Tier, pack: Pack, first: int, stop: int, who: Ints, sieve: Sieve, part: int, lanes: _Lanes
+    prefilter: Prefilter,
+    pack: Pack,
+    first: int,
+    stop: int,
+    who: Ints,
+    buffer: CandidateBuffer,
+    part: int,
+    lanes: _Lanes,
 ) -> None:
-    done, p = any_int(0), np.float32(tier.power)
+    done, p = any_int(0), np.float32(prefilter.power)
     while done < len(who):
-        height = HEIGHTS[tier.step] if len(who) - done > 2 else 1
+        height = HEIGHTS[prefilter.step] if len(who) - done > 2 else 1
         used = min(height, len(who) - done)
         for t in range(height):
             lanes.ids[t] = who[done + min(t, used - 1)]
         panel = first
         while panel < stop:
             panel = sweep_panels(
-                *(tier.step, height, pack.panels, pack.norms, panel, stop, lanes.queries),
-                *(lanes.ids, lanes.gates, tier.weights, p, lanes.sums, lanes.masks),
+                *(prefilter.step, height, pack.panels, pack.norms, panel, stop, lanes.queries),
+                *(lanes.ids, lanes.gates, prefilter.weights, p, lanes.sums, lanes.masks),
             )
             for t in range(used if panel < stop else 0):
                 if lanes.masks[t]:
-                    _collect(tier, pack.tree.order, panel, t, sieve, part, lanes)
+                    _collect(prefilter, pack.tree.order, panel, t, buffer, part, lanes)
             panel += 1
         done += used
 
 
 @inline
 def _collect(
-    tier: Tier, order: Ints32, panel: int, t: int, sieve: Sieve, part: int, lanes: _Lanes
+    prefilter: Prefilter,
+    order: Ints32,
+    panel: int,
+    t: int,
+    buffer: CandidateBuffer,
+    part: int,
+    lanes: _Lanes,
 ) -> None:
     """Take in the rows of `panel` that passed the gate of the tile's query `t`."""
     i, mask, sums = lanes.ids[t], lanes.masks[t], lanes.sums[t]
-    terms, heap, count = sieve.terms[part, i], sieve.heap[part, i], sieve.counts[part, i]
-    values, positions = sieve.values[part, i], sieve.positions[part, i]
+    terms, heap, count = buffer.terms[part, i], buffer.heap[part, i], buffer.counts[part, i]
+    values, positions = buffer.values[part, i], buffer.positions[part, i]
     if heap[0] == np.inf and 2 * len(heap) <= PANEL <= len(order) - panel * PANEL:
-        _lower_limit(tier, terms, tier.gain * _above_kth(sums, len(heap)) + terms[OFFSET])
-        mask, gate = 0, np.float32(_gate(tier, terms))
+        _lower_limit(prefilter, terms, prefilter.gain * _above_kth(sums, len(heap)) + terms[OFFSET])
+        mask, gate = 0, np.float32(_gate(prefilter, terms))
         for lane in range(PANEL):
             mask |= np.int64(sums[lane] <= gate) << lane
     while mask:
         lane = lowest_bit(mask)
         mask &= mask - 1
-        value = tier.gain * sums[lane] + terms[OFFSET]
+        value = prefilter.gain * sums[lane] + terms[OFFSET]
         if value > terms[LIMIT] or panel * PANEL + lane >= len(order):
             continue
         if count == len(values):
@@ -194,13 +220,13 @@ def _collect(
         values[count], positions[count] = value, lanes.start + order[panel * PANEL + lane]
         count += 1
         _offer(heap, value)
-    _lower_limit(tier, terms, heap[0])
-    sieve.counts[part, i], lanes.gates[i] = count, _gate(tier, terms)
+    _lower_limit(prefilter, terms, heap[0])
+    buffer.counts[part, i], lanes.gates[i] = count, _gate(prefilter, terms)
 
 
 @inline
-def _lower_limit(tier: Tier, terms: Floats, kth: float) -> None:
-    guess = guess_limit(tier, terms, kth)
+def _lower_limit(prefilter: Prefilter, terms: Floats, kth: float) -> None:
+    guess = guess_limit(prefilter, terms, kth)
     terms[LIMIT] = guess if guess < terms[LIMIT] else terms[LIMIT]
 
 
@@ -261,19 +287,19 @@ def _make_room(terms: Floats, heap: Floats, values: Floats, positions: Ints32) -
 
 
 @kernel
-def survivors(sieve: Sieve) -> tuple[Ints, Ints]:
+def survivors(buffer: CandidateBuffer) -> tuple[Ints, Ints]:
     """Return the candidates that are left: query i has `positions[offsets[i]:offsets[i + 1]]`."""
-    n_parts, n_queries = sieve.counts.shape
+    n_parts, n_queries = buffer.counts.shape
     offsets, positions = (
         np.zeros(n_queries + 1, np.int64),
-        np.empty(sieve.counts.sum() + 1, np.int64),
+        np.empty(buffer.counts.sum() + 1, np.int64),
     )
     count = 0
     for i in range(n_queries):
         for part in range(n_parts):
-            limit = max(sieve.terms[part, i, LIMIT], sieve.heap[part, i, 0])
-            for c in range(sieve.counts[part, i]):
-                positions[count] = sieve.positions[part, i, c]
-                count += sieve.values[part, i, c] <= limit
+            limit = max(buffer.terms[part, i, LIMIT], buffer.heap[part, i, 0])
+            for c in range(buffer.counts[part, i]):
+                positions[count] = buffer.positions[part, i, c]
+                count += buffer.values[part, i, c] <= limit
         offsets[i + 1] = count
     return offsets, positions[:count]

@@ -11,17 +11,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearkin.core.arrays import Bools, Floats, Ints
-from nearkin.core.neighbors.bounds import Tier, check_limits, start_terms
-from nearkin.core.neighbors.exact import overflow, settle
+from nearkin.core.neighbors.bounds import Prefilter, check_limits, start_terms
+from nearkin.core.neighbors.exact import overflow, rerank
+from nearkin.core.neighbors.filter_choice import BATCH, choose_prefilter, is_untried, record_search
 from nearkin.core.neighbors.frame import place
 from nearkin.core.neighbors.index import Index
 from nearkin.core.neighbors.pack import Pack
 from nearkin.core.neighbors.result import Neighbors, keep_neighbors, rank
-from nearkin.core.neighbors.scan import new_sieve, scan, survivors
+from nearkin.core.neighbors.scan import new_buffer, scan, survivors
 from nearkin.core.neighbors.schedule import Schedule, schedule
 from nearkin.core.neighbors.sketch import sketch
 from nearkin.core.neighbors.steps import BYTES, POWER
-from nearkin.core.neighbors.tiering import BATCH, choose_tier, is_untried, judge_tier
 from nearkin.core.work import Work
 
 Visit = Callable[[Ints, Neighbors], None]
@@ -43,40 +43,40 @@ def search(index: Index, queries: Floats, k: int, work: Work, visit: Visit) -> N
 
     The calls come from several threads and in no fixed order. `k` is at most `index.n_rows`.
     """
-    tier, points = choose_tier(index, len(queries)), index.points()
-    packs = {tier.step == BYTES: index.packs(tier.step, points, work)}
+    prefilter, points = choose_prefilter(index, len(queries)), index.points()
+    packs = {prefilter.step == BYTES: index.packs(prefilter.step, points, work)}
     if len(queries) < BATCH * work.threads:
         # Only the thread with the query's own leaf could prune, so a tree that does is left to one.
         share = index.habits.scanned_share
         is_shared = share > 0.7 and index.n_rows * index.frame.width >= _SHARED_CELLS
-        parts = work if is_shared else Work(watch=work.watch)
+        parts = work if is_shared else Work(token=work.token)
         _Search(index, points, packs, queries, None, k, parts, visit).run(
-            tier, np.arange(len(queries))
+            prefilter, np.arange(len(queries))
         )
         return
-    tree = max(packs[tier.step == BYTES], key=lambda pack: len(pack.panels)).tree
+    tree = max(packs[prefilter.step == BYTES], key=lambda pack: len(pack.panels)).tree
     plan = schedule(index.frame, tree, queries, work.aside())
-    run = _Search(index, points, packs, queries, plan, k, Work(watch=work.watch), visit).run
+    run = _Search(index, points, packs, queries, plan, k, Work(token=work.token), visit).run
     groups = np.arange(len(plan.cuts) - 1)
-    while is_untried(index, tier) and len(groups) > 8 * _TRIAL_QUERIES:
+    while is_untried(index, prefilter) and len(groups) > 8 * _TRIAL_QUERIES:
         trial = np.linspace(0, len(groups) - 1, _TRIAL_QUERIES).astype(np.int64)
-        run(tier, groups[trial])
-        groups, tier = np.delete(groups, trial), choose_tier(index, len(groups))
-    size = _chunk_size(index, tier, first_capacity(tier, k))
+        run(prefilter, groups[trial])
+        groups, prefilter = np.delete(groups, trial), choose_prefilter(index, len(groups))
+    size = _chunk_size(index, prefilter, first_capacity(prefilter, k))
     rounds = -(-len(groups) // (size * work.threads))
     chunks = np.array_split(groups, min(rounds * work.threads, len(groups)))
-    work.map(lambda chunk: run(choose_tier(index, len(chunk)), chunk), chunks)
+    work.map(lambda chunk: run(choose_prefilter(index, len(chunk)), chunk), chunks)
 
 
-def first_capacity(tier: Tier, k: int) -> int:
-    return 4 * k + 1024 if tier.step == BYTES else 2 * k + 256
+def first_capacity(prefilter: Prefilter, k: int) -> int:
+    return 4 * k + 1024 if prefilter.step == BYTES else 2 * k + 256
 
 
-def _chunk_size(index: Index, tier: Tier, capacity: int) -> int:
+def _chunk_size(index: Index, prefilter: Prefilter, capacity: int) -> int:
     width = index.frame.width
     # With few columns the tree leaves few rows to scan.
-    products = min(index.n_rows, 2**width * 64) * width * (20 if tier.step == POWER else 1)
-    cells = _CHUNK_CELLS * (4 if tier.step == BYTES else 1)
+    products = min(index.n_rows, 2**width * 64) * width * (20 if prefilter.step == POWER else 1)
+    cells = _CHUNK_CELLS * (4 if prefilter.step == BYTES else 1)
     room = min(_MAX_CHUNK, max(cells // width, 48), max(_CHUNK_PRODUCTS // products, 24))
     return max(1, min(room, _CHUNK_CANDIDATES // capacity))
 
@@ -97,42 +97,49 @@ class _Search:
     work: Work
     visit: Visit
 
-    def run(self, tier: Tier, groups: Ints) -> None:
+    def run(self, prefilter: Prefilter, groups: Ints) -> None:
         bounds = np.full(len(groups), np.inf)
-        proven = self._attempt(tier, groups, bounds, first_capacity(tier, self.k), judged=True)
+        proven = self._attempt(
+            prefilter, groups, bounds, first_capacity(prefilter, self.k), judged=True
+        )
         if proven.all():
             return
-        precise = self.index.tiers[-1]
+        precise = self.index.prefilters[-1]
         # The last attempt keeps every row that the known bound allows, so it cannot fail.
-        for tier, capacity in (
+        for prefilter, capacity in (
             (precise, 8 * self.k + 4096),
             (precise._replace(leeway=np.inf), self.index.n_rows + 1),
         ):
             groups, bounds = groups[~proven], bounds[~proven]
             proven = np.zeros(len(groups), np.bool_)
-            size = _chunk_size(self.index, tier, capacity)
+            size = _chunk_size(self.index, prefilter, capacity)
             for start in range(0, len(groups), size):
                 self.work.check()
                 own = slice(start, start + size)
-                proven[own] = self._attempt(tier, groups[own], bounds[own], capacity)
+                proven[own] = self._attempt(prefilter, groups[own], bounds[own], capacity)
         assert proven.all()
 
     def _attempt(
-        self, tier: Tier, groups: Ints, bounds: Floats, capacity: int, judged: bool = False
+        self,
+        prefilter: Prefilter,
+        groups: Ints,
+        bounds: Floats,
+        capacity: int,
+        judged: bool = False,
     ) -> Bools:
         """Visit the groups whose neighbors are proven, and return which. Tightens `bounds`."""
         index, k = self.index, self.k
         queries = self.queries[self.plan.leaders(groups) if self.plan else groups]
-        terms, offsets, positions, n_pairs = self._filter(tier, queries, bounds, capacity)
+        terms, offsets, positions, n_pairs = self._filter(prefilter, queries, bounds, capacity)
         distances = np.empty(len(positions))
         for points, start in zip(self.points, index.starts, strict=False):
-            settle(index.metric, points, start, queries, offsets, positions, distances)
+            rerank(index.metric, points, start, queries, offsets, positions, distances)
         np.minimum(bounds, rank(offsets, distances, positions, k), out=bounds)
-        proven = check_limits(tier, terms, bounds)
+        proven = check_limits(prefilter, terms, bounds)
         found = proven.nonzero()[0]
         if judged:
             n_extra, n_failed = len(positions) - k * len(groups), len(groups) - len(found)
-            judge_tier(index, tier, len(groups), n_pairs, n_extra, n_failed)
+            record_search(index, prefilter, len(groups), n_pairs, n_extra, n_failed)
         if not len(found):
             return proven
         if bounds[found].max() == np.inf and not index.is_shard:
@@ -148,24 +155,26 @@ class _Search:
         return proven
 
     def _filter(
-        self, tier: Tier, queries: Floats, bounds: Floats, capacity: int
+        self, prefilter: Prefilter, queries: Floats, bounds: Floats, capacity: int
     ) -> tuple[Floats, Ints, Ints, int]:
         """Return the queries' final terms, their candidates, and the number of pairs summed."""
         index, n_parts = self.index, self.work.threads
-        if (packs := self.packs.get(tier.step == BYTES)) is None:
-            packs = self.packs[tier.step == BYTES] = index.packs(tier.step, self.points, self.work)
+        if (packs := self.packs.get(prefilter.step == BYTES)) is None:
+            packs = self.packs[prefilter.step == BYTES] = index.packs(
+                prefilter.step, self.points, self.work
+            )
         placed = place(index.frame, queries, index.frame.padded_width)
         error = max(pack.error for pack in packs)
-        terms, codes = start_terms(tier, placed, index.slack(queries), bounds, error, n_parts)
-        sieve = new_sieve(terms, self.k, min(capacity, index.n_rows + 1))
+        terms, codes = start_terms(prefilter, placed, index.slack(queries), bounds, error, n_parts)
+        buffer = new_buffer(terms, self.k, min(capacity, index.n_rows + 1))
         sketches = sketch(index.frame.pivots, placed)
-        operands = codes if tier.step == BYTES else placed
+        operands = codes if prefilter.step == BYTES else placed
 
         def scan_part(part: int) -> int:
             return sum(
-                scan(tier, pack, start, placed, sketches, operands, sieve, part)
+                scan(prefilter, pack, start, placed, sketches, operands, buffer, part)
                 for pack, start in zip(packs, index.starts, strict=False)
             )
 
         n_pairs = sum(self.work.map(scan_part, range(n_parts))) if n_parts > 1 else scan_part(0)
-        return (terms, *survivors(sieve), n_pairs)
+        return (terms, *survivors(buffer), n_pairs)

@@ -6,7 +6,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from nearkin.core.neighbors.target import BYTE_PRODUCT, LANES
+from nearkin.core.neighbors.cpu import BYTE_PRODUCT, LANES
 
 # DOT     ‖x‖²/2 − x·q, which is the cheapest form of L2 and loses digits far from the origin
 # SQUARE  Σ δ²             ABS    Σ |δ|             MAX    max |δ|

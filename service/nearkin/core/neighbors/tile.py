@@ -8,6 +8,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from nearkin.core.neighbors.cpu import BOX_LANES, BYTE_TILE, LANES, PANEL, TILE
 from nearkin.core.neighbors.steps import (
     ABS,
     BYTES,
@@ -22,7 +23,6 @@ from nearkin.core.neighbors.steps import (
     Value,
     Vectors,
 )
-from nearkin.core.neighbors.target import BOX_LANES, BYTE_TILE, LANES, PANEL, TILE
 
 _REGISTERS = PANEL // LANES
 # Queries in a tile, by step. POWER has enough arithmetic to be busy with one.

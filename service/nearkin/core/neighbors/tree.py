@@ -6,7 +6,7 @@ import numpy as np
 
 from nearkin.core.arrays import Ints32, Singles
 from nearkin.core.jit import helper, inline, kernel
-from nearkin.core.neighbors.target import BOX_LANES, PANEL
+from nearkin.core.neighbors.cpu import BOX_LANES, PANEL
 
 # The fields of a node: its panels, the first node after its subtree, and how it is split.
 FIRST, STOP, AFTER, DEPTH, AXIS = range(5)

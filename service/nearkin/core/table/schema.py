@@ -7,7 +7,7 @@ from typing import Literal
 import pyarrow as pa
 
 Label = str | int | bool
-Task = Literal["classification", "regression"]
+TaskName = Literal["classification", "regression"]
 ColumnType = Literal["number", "vector", "category", "text", "ignore", "id", "target"]
 
 FEATURE_TYPES = ("number", "vector", "category", "text")
@@ -34,7 +34,7 @@ class Schema:
     """The columns in upload order, with exactly one target and at most one id."""
 
     columns: tuple[Column, ...]
-    task: Task
+    task: TaskName
 
     @cached_property
     def by_name(self) -> dict[str, Column]:

@@ -17,7 +17,7 @@ R = TypeVar("R")
 Arguments = tuple[Any, ...]
 
 
-class Host(Protocol):
+class ShardExecutor(Protocol):
     """Where shards live."""
 
     @property
@@ -64,11 +64,11 @@ def profile_of(segment: Segment) -> Profile:
 
 
 class Stored(NamedTuple):
-    """The rows of a dataset in the store, as the version `born` wrote them."""
+    """The rows of a dataset in the store, as the version `written_version` wrote them."""
 
     dataset: str
     created: int
-    born: int
+    written_version: int
 
 
 class Subset(NamedTuple):
@@ -86,7 +86,7 @@ class Shard:
     start if this process wrote them.
     """
 
-    host: Host
+    executor: ShardExecutor
     source: Stored | Subset
     first: int
     last: int
@@ -113,7 +113,7 @@ class Shard:
         kept = np.zeros(self.count, np.bool_)
         kept[positions] = True
         source = Subset(self, np.packbits(kept).tobytes())
-        return Shard(self.host, source, self.first, self.last, len(positions))
+        return Shard(self.executor, source, self.first, self.last, len(positions))
 
 
 def take_subset(parent: Segment, bits: bytes) -> Segment:

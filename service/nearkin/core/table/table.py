@@ -15,7 +15,7 @@ from nearkin.core.table.block import Block
 from nearkin.core.table.levels import Level
 from nearkin.core.table.schema import Label, Schema
 from nearkin.core.table.segment import Segment, join_segments
-from nearkin.core.table.shard import Arguments, Host, Profile, Shard, profile_of
+from nearkin.core.table.shard import Arguments, Profile, Shard, ShardExecutor, profile_of
 from nearkin.core.table.summary import Summary, merge_summaries
 from nearkin.core.work import Work
 
@@ -27,7 +27,7 @@ class Lineage:
     """Shared by the versions of a table that differ by appended and deleted rows."""
 
 
-class Facts(NamedTuple):
+class RowMetadata(NamedTuple):
     """The numbers, targets and ids of some rows. `ids` is None without an id column."""
 
     rows: Ints
@@ -53,13 +53,13 @@ class Table:
     _kept: dict[str, Any] = field(default_factory=dict, init=False)
 
     @cached_property
-    def host(self) -> Host | None:
-        return next((part.host for part in self.segments if isinstance(part, Shard)), None)
+    def executor(self) -> ShardExecutor | None:
+        return next((part.executor for part in self.segments if isinstance(part, Shard)), None)
 
     @property
     def local(self) -> tuple[Segment, ...]:
         """The segments of a table without shards."""
-        assert self.host is None
+        assert self.executor is None
         return cast(tuple[Segment, ...], self.segments)
 
     @property
@@ -68,8 +68,8 @@ class Table:
 
     def open(self, work: Work) -> None:
         """Wait until the host has had every shard, and has said what they hold."""
-        if self.host and (closed := [shard for shard in self.shards if not shard.is_open]):
-            profiles = self.host.run(profile_of, [(shard, ()) for shard in closed], work)
+        if self.executor and (closed := [shard for shard in self.shards if not shard.is_open]):
+            profiles = self.executor.run(profile_of, [(shard, ()) for shard in closed], work)
             for shard, profile in zip(closed, profiles, strict=True):
                 shard.profile, shard.is_open = profile, True
 
@@ -82,8 +82,8 @@ class Table:
         return self._run(function, [(p, (own, *arguments)) for p, own in self.locate(positions)])
 
     def _run(self, function: Callable[..., R], calls: Sequence[tuple[Any, Arguments]]) -> list[R]:
-        if self.host:
-            return self.host.run(function, calls, Work())
+        if self.executor:
+            return self.executor.run(function, calls, Work())
         return [function(segment, *arguments) for segment, arguments in calls]
 
     @cached_property
@@ -101,7 +101,7 @@ class Table:
 
     @property
     def held_bytes(self) -> int:
-        return 0 if self.host else self.nbytes
+        return 0 if self.executor else self.nbytes
 
     def rows_within(self, n_bytes: int) -> int:
         """Return about how many rows take `n_bytes`, and at least one."""
@@ -152,7 +152,7 @@ class Table:
     def _joined(self, name: str, function: Callable[..., Ints | Floats], *arguments: Any) -> Any:
         if (values := self._kept.get(name)) is None:
             values = np.concatenate(self.map(function, *arguments))
-            if self.host is None:
+            if self.executor is None:
                 self._kept[name] = values
         return values
 
@@ -160,11 +160,11 @@ class Table:
         """Return the cells of any column but a vector."""
         return pa.chunked_array(self.map(Segment.column, name))
 
-    def facts(self, positions: Ints) -> Facts:
+    def row_metadata(self, positions: Ints) -> RowMetadata:
         """Return all but the features at one or more ascending `positions`."""
-        rows, targets, ids = zip(*self.map_at(positions, _facts, self.classes), strict=True)
+        rows, targets, ids = zip(*self.map_at(positions, _row_metadata, self.classes), strict=True)
         joined = pa.concat_arrays(ids) if self.schema.id else None
-        return Facts(np.concatenate(rows), np.concatenate(targets), joined)
+        return RowMetadata(np.concatenate(rows), np.concatenate(targets), joined)
 
     def locate(self, positions: Ints) -> Iterator[tuple[Part, Ints]]:
         """Yield each segment that holds some of the ascending `positions`, and where."""
@@ -183,7 +183,7 @@ class Table:
 
     def blocks(self, positions: Ints, n_fetched: int) -> Iterator[tuple[Ints, Block]]:
         """Yield ascending `positions` with their rows: by segment, or `n_fetched` from shards."""
-        if self.host:
+        if self.executor:
             for own in np.split(positions, range(n_fetched, len(positions), n_fetched)):
                 yield own, self.fetch(own).block
             return
@@ -200,7 +200,9 @@ def _added(parts: Sequence[dict[R, int]]) -> Counter[R]:
     return counts
 
 
-def _facts(segment: Segment, positions: Ints, classes: Sequence[Label] | None) -> Facts:
+def _row_metadata(
+    segment: Segment, positions: Ints, classes: Sequence[Label] | None
+) -> RowMetadata:
     key = segment.schema.id
     ids = segment.column(key.name).take(positions) if key else None
-    return Facts(segment.rows[positions], segment.targets(classes, positions), ids)
+    return RowMetadata(segment.rows[positions], segment.targets(classes, positions), ids)

@@ -8,13 +8,13 @@ import numpy as np
 from nearkin.charts import curves as charts
 from nearkin.charts.style import MAX_SERIES, Spec, figure
 from nearkin.core.evaluation.curves import calibrate, partial_auc, trace
-from nearkin.core.notices import Notice
+from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError
 from nearkin.operations.context import Context
+from nearkin.operations.evaluation.eval_set import ClassificationSet, ranking_of, warnings_of
+from nearkin.operations.evaluation.inputs import score_classes
+from nearkin.operations.evaluation.report import area_intervals, show_interval
 from nearkin.operations.plots.plot import Plot, commonest, messages, source_line, thinned
-from nearkin.operations.report import area_intervals, show_interval
-from nearkin.operations.scored import ScoredLabels, notices_of, ranking_of
-from nearkin.operations.sources import score_classes
 from nearkin.schemas.plots import CurvePlotRequest
 
 MAX_POINTS = 4000
@@ -24,74 +24,78 @@ _Draw = Callable[[Sequence[charts.Traced], charts.Point | None, Sequence[str]], 
 
 def plot_roc(context: Context, request: CurvePlotRequest) -> Plot:
     """Draw the ROC curve with its area, the chance diagonal and the point of `threshold`."""
-    scored = score_classes(context, request, request, "Curves need")
+    eval_set = score_classes(context, request, request, "Curves need")
     notes = []
-    if request.max_fpr is not None and scored.rule.positive is not None:
-        area = partial_auc(ranking_of(context, scored, scored.rule.positive), request.max_fpr)
+    if request.max_fpr is not None and eval_set.rule.positive is not None:
+        area = partial_auc(ranking_of(context, eval_set, eval_set.rule.positive), request.max_fpr)
         notes.append(f"Area up to a false-positive rate of {request.max_fpr:g}: {figure(area)}")
-    return _plot(context, request, scored, charts.roc, notes)
+    return _plot(context, request, eval_set, charts.roc, notes)
 
 
 def plot_pr(context: Context, request: CurvePlotRequest) -> Plot:
     """Draw precision against recall as steps, with the chance line and the point of `threshold`."""
-    scored = score_classes(context, request, request, "Curves need")
-    return _plot(context, request, scored, charts.pr, [])
+    eval_set = score_classes(context, request, request, "Curves need")
+    return _plot(context, request, eval_set, charts.pr, [])
 
 
 def plot_calibration(context: Context, request: CurvePlotRequest) -> Plot:
     """Draw how often a class is true against its score, in ten bins."""
-    scored = score_classes(context, request, request, "Calibration needs")
-    if not scored.are_probabilities:
+    eval_set = score_classes(context, request, request, "Calibration needs")
+    if not eval_set.are_probabilities:
         raise InvalidInputError(
             "`y_score` leaves [0, 1], so it has no calibration; send probabilities."
         )
-    labels, left_out = _labels(scored)
+    labels, left_out = _labels(eval_set)
     chart = charts.calibration(
-        [scored.classes[label] for label in labels],
-        [calibrate(ranking_of(context, scored, label)) for label in labels],
-        [source_line(scored.spec, len(scored.actual)), *messages(left_out)],
+        [eval_set.classes[label] for label in labels],
+        [calibrate(ranking_of(context, eval_set, label)) for label in labels],
+        [source_line(eval_set.spec, len(eval_set.actual)), *messages(left_out)],
     )
-    return Plot(chart, {"spec": scored.spec}, [*scored.notices, *left_out])
+    return Plot(chart, {"spec": eval_set.spec}, [*eval_set.warnings, *left_out])
 
 
-def _labels(scored: ScoredLabels) -> tuple[list[int], list[Notice]]:
-    if scored.rule.positive is not None:
-        return [scored.rule.positive], []
-    return commonest(np.bincount(scored.actual, minlength=len(scored.classes)), MAX_SERIES)
+def _labels(eval_set: ClassificationSet) -> tuple[list[int], list[ApiWarning]]:
+    if eval_set.rule.positive is not None:
+        return [eval_set.rule.positive], []
+    return commonest(np.bincount(eval_set.actual, minlength=len(eval_set.classes)), MAX_SERIES)
 
 
 def _plot(
-    context: Context, request: CurvePlotRequest, scored: ScoredLabels, draw: _Draw, notes: list[str]
+    context: Context,
+    request: CurvePlotRequest,
+    eval_set: ClassificationSet,
+    draw: _Draw,
+    notes: list[str],
 ) -> Plot:
-    labels, left_out = _labels(scored)
+    labels, left_out = _labels(eval_set)
     limit, traced, is_thinned = min(request.max_points, MAX_POINTS // len(labels)), [], False
     for label in labels:
         context.work.check()
-        ranking = ranking_of(context, scored, label)
+        ranking = ranking_of(context, eval_set, label)
         is_thinned |= len(ranking.tp) > limit
-        intervals = area_intervals(context, scored, label, request.confidence)
+        intervals = area_intervals(context, eval_set, label, request.confidence)
         auc, precision = (show_interval(intervals[n]) for n in ("roc_auc", "average_precision"))
-        chance = ranking.n_positive / len(scored.actual)
+        chance = ranking.n_positive / len(eval_set.actual)
         curve = trace(ranking, limit)
-        traced.append(charts.Traced(scored.classes[label], curve, auc, precision, chance))
+        traced.append(charts.Traced(eval_set.classes[label], curve, auc, precision, chance))
     if is_thinned:
         left_out.append(thinned(f"Thinned to {limit:,} points a curve; areas are exact."))
-    notes = [*notes, source_line(scored.spec, len(scored.actual)), *messages(left_out)]
-    chart = draw(traced, _point(scored), notes)
-    return Plot(chart, {"spec": scored.spec}, [*notices_of(scored), *left_out])
+    notes = [*notes, source_line(eval_set.spec, len(eval_set.actual)), *messages(left_out)]
+    chart = draw(traced, _point(eval_set), notes)
+    return Plot(chart, {"spec": eval_set.spec}, [*warnings_of(eval_set), *left_out])
 
 
-def _point(scored: ScoredLabels) -> charts.Point | None:
-    rule = scored.rule
+def _point(eval_set: ClassificationSet) -> charts.Point | None:
+    rule = eval_set.rule
     if rule.positive is None or (rule.threshold is None and rule.costs is None):
         return None
     if rule.threshold is None:
-        flagged, words = scored.decisions() == rule.positive, "least cost"
+        flagged, words = eval_set.decisions() == rule.positive, "least cost"
     else:
-        scores = scored.scores_of(rule.positive)
+        scores = eval_set.scores_of(rule.positive)
         flagged = scores > rule.threshold if rule.strict else scores >= rule.threshold
         words = f"score {'>' if rule.strict else '≥'} {rule.threshold:.4g}"
-    is_positive = scored.actual == rule.positive
+    is_positive = eval_set.actual == rule.positive
 
     def share(part: np.ndarray, whole: np.ndarray) -> float:
         return float(part[whole].mean()) if whole.any() else math.nan

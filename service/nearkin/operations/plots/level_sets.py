@@ -8,8 +8,8 @@ from nearkin.charts import plane as charts
 from nearkin.core.arrays import Floats
 from nearkin.errors import InvalidInputError
 from nearkin.operations.context import Context
-from nearkin.operations.distances import distances
 from nearkin.operations.plots.plot import Plot, metric_name, padded
+from nearkin.operations.prediction.distances import distances
 from nearkin.schemas.distances import DistancesRequest
 from nearkin.schemas.metrics import Mahalanobis, MetricObject, NamedMinkowski, show_metric
 from nearkin.schemas.plots import LevelSetsRequest

@@ -7,7 +7,7 @@ import numpy as np
 
 from nearkin.charts.style import Spec, plain
 from nearkin.core.arrays import Floats, Ints
-from nearkin.core.notices import Notice
+from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError
 from nearkin.schemas.base import Reply
 
@@ -18,26 +18,26 @@ class Plot:
 
     chart: Spec
     facts: Reply
-    notices: Sequence[Notice]
+    warnings: Sequence[ApiWarning]
 
 
-def thinned(message: str) -> Notice:
+def thinned(message: str) -> ApiWarning:
     """Return a warning about what a picture leaves out, which is also written on it."""
-    return Notice("thinned", message)
+    return ApiWarning("thinned", message)
 
 
-def messages(notices: Iterable[Notice]) -> list[str]:
-    return [notice.message.removesuffix(".") for notice in notices]
+def messages(warnings: Iterable[ApiWarning]) -> list[str]:
+    return [warning.message.removesuffix(".") for warning in warnings]
 
 
-def commonest(counts: Ints, limit: int) -> tuple[list[int], list[Notice]]:
+def commonest(counts: Ints, limit: int) -> tuple[list[int], list[ApiWarning]]:
     """Return the `limit` classes with the most rows, in their own order."""
     kept = sorted(np.argsort(-counts, kind="stable")[:limit].tolist())
     message = f"Only the {limit} commonest of {len(counts):,} classes are shown."
     return kept, [thinned(message)] if len(counts) > limit else []
 
 
-def sample(n_rows: int, limit: int) -> tuple[Ints, list[Notice]]:
+def sample(n_rows: int, limit: int) -> tuple[Ints, list[ApiWarning]]:
     """Return at most `limit` ascending positions, the same ones each time."""
     if n_rows <= limit:
         return np.arange(n_rows), []

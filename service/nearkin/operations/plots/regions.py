@@ -6,11 +6,11 @@ from nearkin.charts import plane as charts
 from nearkin.charts.style import MAX_SERIES, plain
 from nearkin.core.arrays import Floats
 from nearkin.core.features.queries import read_queries
-from nearkin.core.notices import Notice
 from nearkin.core.table.table import Table
+from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, listing, quote
 from nearkin.operations.context import Context
-from nearkin.operations.model import resolve_model
+from nearkin.operations.models.spec import resolve_model
 from nearkin.operations.plots.plot import (
     Plot,
     commonest,
@@ -20,7 +20,7 @@ from nearkin.operations.plots.plot import (
     source_line,
     thinned,
 )
-from nearkin.operations.predict import Plan, answer, plan_prediction
+from nearkin.operations.prediction.predict import Plan, answer, plan_prediction
 from nearkin.schemas.plots import RegionsRequest
 from nearkin.schemas.predict import Predictor
 
@@ -56,8 +56,8 @@ def plot_regions(context: Context, request: RegionsRequest) -> Plot:
         rows[:, 2] = series[rows[:, 2].astype(np.int64)]
         chart = charts.class_regions(plane, grid, rows, labels, [*notes, *messages(left_out)])
     # A warning that lists rows is about the grid's cells, which the caller did not send.
-    notices = [notice for notice in reply["warnings"] if notice.rows is None]
-    return Plot(chart, {"spec": reply["spec"]}, [*notices, *left_out])
+    warnings = [warning for warning in reply["warnings"] if warning.rows is None]
+    return Plot(chart, {"spec": reply["spec"]}, [*warnings, *left_out])
 
 
 def _plan(context: Context, request: RegionsRequest) -> Plan:
@@ -88,7 +88,7 @@ def _centers(plane: charts.Plane, side: int) -> list[list[float]]:
     return [[x, y] for y in ys for x in xs]
 
 
-def _series(table: Table) -> tuple[list[object], Floats, list[Notice]]:
+def _series(table: Table) -> tuple[list[object], Floats, list[ApiWarning]]:
     """Return the legend's entries and each class's place among them. Rare classes share one."""
     assert table.classes is not None
     kept, merged = commonest(table.class_counts, MAX_SERIES)

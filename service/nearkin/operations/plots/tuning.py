@@ -5,10 +5,10 @@ import numpy as np
 from nearkin.charts import tuning as charts
 from nearkin.charts.style import figure, plain
 from nearkin.core.evaluation.objectives import LOWER_IS_BETTER
-from nearkin.core.notices import Notice
+from nearkin.core.warnings import ApiWarning
 from nearkin.operations.context import Context
+from nearkin.operations.evaluation.tune import tune
 from nearkin.operations.plots.plot import Plot, messages, metric_name, thinned
-from nearkin.operations.tune import tune
 from nearkin.schemas.base import Reply
 from nearkin.schemas.tune import TuneRequest
 
@@ -35,7 +35,7 @@ def plot_tuning(context: Context, request: TuneRequest) -> Plot:
 
 def _sweeps(
     reply: Reply, request: TuneRequest
-) -> tuple[list[int], list[charts.Sweep], list[Notice]]:
+) -> tuple[list[int], list[charts.Sweep], list[ApiWarning]]:
     """Arrange the cells, which run by k, metric, scaling and weighting, with the best first."""
     cells = reply["results"]
     # Metrics that differ only in a matrix look alike in the reply, so they are told by place.

@@ -1,0 +1,79 @@
+"""What every request passes through: an id, the access check, errors, metrics and the log."""
+
+import itertools
+import re
+import secrets
+import time
+from collections.abc import Mapping
+from http import HTTPMethod
+
+from fastapi import Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from nearkin.api.access import check_access
+from nearkin.api.computing import Handler
+from nearkin.api.logs import request_id, write_line
+from nearkin.api.problems import problem_response
+from nearkin.api.runner import Runner
+
+_SENT_ID = re.compile(rb"[\w.-]{1,64}")
+_METHODS = frozenset(HTTPMethod.__members__)
+
+
+class RequestMiddleware:
+    """`shortcuts` are handlers by method and path, called without the router's own overhead."""
+
+    def __init__(
+        self, app: ASGIApp, runner: Runner, shortcuts: Mapping[tuple[str, str], Handler]
+    ) -> None:
+        self._app, self._runner, self._shortcuts = app, runner, shortcuts
+        self._prefix, self._numbers = secrets.token_hex(4).encode(), itertools.count()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        start, runner, headers, status = (
+            time.perf_counter(),
+            self._runner,
+            dict(scope["headers"]),
+            0,
+        )
+        own_id = headers.get(b"x-request-id")
+        if not (own_id and _SENT_ID.fullmatch(own_id)):
+            own_id = b"%s-%d" % (self._prefix, next(self._numbers))
+        request_id.set(own_id.decode())
+        scope["nearkin.runner"], scope["nearkin.headers"] = runner, headers
+        method, path = scope["method"], scope["path"].removeprefix(scope.get("root_path", ""))
+        shortcut = self._shortcuts.get((method, path))
+
+        async def send_marked(message: Message) -> None:
+            nonlocal status
+            if not status:
+                status = message["status"]
+                marks = (b"x-request-id", own_id), (b"x-content-type-options", b"nosniff")
+                message["headers"] = [*message.get("headers", ()), *marks]
+            await send(message)
+
+        try:
+            check_access(runner.settings, method, path, headers)
+            app = await shortcut(Request(scope, receive)) if shortcut else self._app
+            await app(scope, receive, send_marked)
+        except Exception as error:
+            if status:
+                raise
+            await problem_response(error, path)(scope, receive, send_marked)
+        finally:
+            if holds := scope.get("nearkin.holds"):
+                holds.close()
+            route = path if shortcut else getattr(scope.get("route"), "path", "other")
+            self._record(method, route, status, time.perf_counter() - start)
+        return None
+
+    def _record(self, method: str, route: str, status: int, seconds: float) -> None:
+        method = method if method in _METHODS else "other"
+        self._runner.prometheus.count(method, route, status, seconds)
+        if self._runner.settings.access_log:
+            fields = {"request_id": request_id.get(), "method": method, "route": route}
+            write_line(
+                "info", "request", fields | {"status": status, "ms": round(seconds * 1e3, 2)}
+            )

@@ -1,0 +1,122 @@
+"""Shards as the results of Dask tasks, which Dask makes again when their worker dies."""
+
+import hashlib
+import io
+import pickle
+import secrets
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+import sqlalchemy as sa
+
+from nearkin.cluster import worker
+from nearkin.cluster.connection import Connection
+from nearkin.cluster.entry import enter
+from nearkin.cluster.rebalance import Balancer
+from nearkin.core.cache import Cache
+from nearkin.core.table.shard import Arguments, Shard, Subset
+from nearkin.core.table.table import Table
+from nearkin.core.work import Work
+from nearkin.errors import ServiceError, StaleShardError
+from nearkin.store.chunks import Extent
+
+R = TypeVar("R")
+
+
+class _Packer(pickle.Pickler):
+    dispatch_table = {Cache: lambda _: (worker.own_cache, ())}  # noqa: RUF012
+
+
+def _pack(function: Callable[..., Any], *arguments: Any) -> bytes:
+    _Packer(content := io.BytesIO(), 5).dump(partial(function, *arguments))
+    return content.getvalue()
+
+
+class Cluster:
+    """A `ShardExecutor`. Workers hold a shard for as long as some server's `Shard` lives."""
+
+    def __init__(self, address: str, store: sa.URL, patience: float) -> None:
+        self.connection, self._store = Connection(address, patience), store
+        self._futures: WeakKeyDictionary[Shard, Any] = WeakKeyDictionary()
+        self._lock, self._balancer = threading.Lock(), Balancer(self.connection)
+
+    @property
+    def threads(self) -> int:
+        return sum(self.connection.workers.values())
+
+    def run(
+        self, function: Callable[..., R], calls: Sequence[tuple[Shard, Arguments]], work: Work
+    ) -> list[R]:
+        client, futures = self.connection.client(work), []
+        distinct = {id(arguments): arguments for _, arguments in calls}
+        packed = {key: _pack(worker.apply, function, own) for key, own in distinct.items()}
+        # Dask learns how long a task takes under the words of its key. As tuples these are each a
+        # group of one; Dask would place a large group without regard to where its shards are.
+        name = f"nearkin-{getattr(function, '__name__', 'read').replace('_', '')}"
+        keys = [(f"{name}-{secrets.token_hex(16)}", i) for i in range(len(calls))]
+        try:
+            shards = self._hold(client, [shard for shard, _ in calls], work)
+            orders = [packed[id(arguments)] for _, arguments in calls]
+            futures = client.map(enter, orders, shards, key=keys)
+            gather = partial(client.gather, futures, asynchronous=True)
+            results = list(map(pickle.loads, self.connection.finish(client, gather, work)))
+        except MemoryError:
+            raise
+        except Exception as error:  # A task's own, or Dask's about a lost worker or scheduler.
+            raise self._explain(error) from None
+        finally:
+            for future in futures:
+                future.release()
+        for result in results:
+            if isinstance(result, ServiceError):
+                raise self._explain(result)
+        return results
+
+    def _explain(self, error: Exception) -> ServiceError:
+        """Return a new error. Dask keeps its own, whose traceback would keep shards alive."""
+        error.__traceback__ = None
+        if isinstance(error, ServiceError):
+            return type(error)(*error.args)
+        # Most messages could quote a row.
+        cause = repr(error) if isinstance(error, ImportError) else type(error).__name__
+        return self.connection.failure(f"failed with {cause}")
+
+    def tend(self, tables: Sequence[Table]) -> None:
+        """Have the workers hold every shard, evenly, ahead of a request or a store's outage."""
+        shards, work = [shard for table in tables for shard in table.shards], Work()
+        if not self.connection.workers:
+            return
+        client = self.connection.client(work)
+        futures = self._hold(client, shards, work)
+        with suppress(StaleShardError):  # The next version will do.
+            for table in tables:
+                table.open(work)
+            sizes = {future: shard.nbytes for future, shard in zip(futures, shards, strict=True)}
+            self._balancer.step(client, sizes)
+
+    def _hold(self, client: Any, shards: Sequence[Shard], work: Work) -> list[Any]:
+        with self._lock:
+            futures = [self._future(client, shard) for shard in shards]
+        if failed := [future for future in futures if future.status == "error"]:
+            self.connection.finish(client, partial(client.retry, failed, asynchronous=True), work)
+        return futures
+
+    def _future(self, client: Any, shard: Shard) -> Any:
+        future, source = self._futures.get(shard), shard.source
+        if future is not None and future.client is client and not future.cancelled():
+            return future
+        if isinstance(source, Subset):
+            inputs = _pack(worker.subset, source.bits), self._future(client, source.parent)
+            future = client.submit(enter, *inputs, key=f"nearkin-subset-{secrets.token_hex(16)}")
+        else:
+            extent = Extent(shard.first, shard.last, shard.count, source.written_version)
+            place = (worker.RELEASE, self._store, source.dataset, source.created, extent)
+            # The same key on every server of this store, so that they share one copy.
+            key = f"nearkin-shard-{hashlib.sha256(repr(place).encode()).hexdigest()[:32]}"
+            future = client.submit(enter, _pack(worker.load, *place), key=key)
+        self._futures[shard] = future
+        return future

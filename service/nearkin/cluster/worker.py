@@ -1,0 +1,85 @@
+"""What runs on a Dask worker: loading a shard, and calling a function on it."""
+
+import pickle
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+import sqlalchemy as sa
+from distributed import get_worker
+from distributed.system import MEMORY_LIMIT
+from threadpoolctl import threadpool_limits
+
+from nearkin.core.cache import Cache
+from nearkin.core.table.segment import Segment
+from nearkin.core.table.shard import Arguments, take_subset
+from nearkin.errors import ServiceError, ShardUnavailableError
+from nearkin.store.chunks import Extent
+from nearkin.store.database import Database
+from nearkin.store.persistence import read_shard
+
+RELEASE = version("nearkin")
+
+_setting_up = threading.Lock()
+
+
+@dataclass(frozen=True, eq=False)
+class Resident:
+    """A shard's rows, as the result of a task, which Dask may spill or send to another worker."""
+
+    segment: Segment
+
+    def __sizeof__(self) -> int:
+        return self.segment.nbytes
+
+    def __reduce__(self) -> tuple[Callable[[bytes], "Resident"], tuple[bytes]]:
+        # In one piece, since Dask's own buffers can come back unaligned, which kernels do not take.
+        own = self.segment
+        return _restore, (pickle.dumps((own.schema, own.rows, own.block), 5),)
+
+
+def _restore(content: bytes) -> Resident:
+    return Resident(Segment(*pickle.loads(content)))
+
+
+def own_cache() -> Cache:
+    with _setting_up:
+        return _set_up()
+
+
+@cache
+def _set_up() -> Cache:
+    # BLAS's own threads would compete with Dask's, and could change the rounding.
+    threadpool_limits(1, "blas")
+    # Dask counts the shards, and starts to spill them when the process is at 70% of its limit.
+    limit = get_worker().memory_manager.memory_limit or MEMORY_LIMIT
+    return Cache(limit // 3, "that is on a worker, so raise its limit or lower NEARKIN_SHARD_ROWS")
+
+
+@cache
+def _database(url: sa.URL) -> Database:
+    return Database(url)
+
+
+def load(release: str, url: sa.URL, name: str, created: int, extent: Extent) -> Resident:
+    if release != RELEASE:
+        raise ShardUnavailableError(
+            f"A worker runs nearkin {RELEASE} and this server {release}; install the same on both."
+        )
+    with _database(url).transaction() as connection:
+        return Resident(read_shard(connection, name, created, extent))
+
+
+def subset(bits: bytes, parent: Resident) -> Resident:
+    return Resident(take_subset(parent.segment, bits))
+
+
+def apply(function: Callable[..., Any], arguments: Arguments, shard: Resident) -> bytes:
+    """Return the pickled result. A refusal is a result too, since Dask logs what is raised."""
+    try:
+        return pickle.dumps(function(shard.segment, *arguments), 5)
+    except ServiceError as error:
+        return pickle.dumps(error)

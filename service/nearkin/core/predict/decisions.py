@@ -1,0 +1,116 @@
+"""From the probabilities of classes to one class."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearkin.core.arrays import Floats, Ints
+from nearkin.core.jit import kernel
+from nearkin.core.table.schema import Label
+from nearkin.errors import InvalidInputError, listing, quote
+
+VOTE_TOLERANCE = 1e-10
+
+_NOWHERE = np.zeros((0, 0))
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """A way to decide, with classes as indices. `costs` is indexed [actual, predicted]."""
+
+    positive: int | None = None
+    threshold: float | None = None
+    strict: bool = False
+    costs: Floats | None = None
+
+
+def class_index(classes: Sequence[Label], label: Label, field: str) -> int:
+    """Return where `label` stands in `classes`; `true` is not 1, and "1" is neither."""
+    if type(label) is type(classes[0]) and label in classes:
+        return classes.index(label)
+    raise InvalidInputError(
+        f"`{field}` has {quote(label)}, which is not a class; use one of {listing(classes)}."
+    )
+
+
+def positive_index(classes: Sequence[Label], label: Label | None) -> int | None:
+    """Return the positive class: `label`, or else 1 or true for 0/1, −1/1 and booleans."""
+    if label is not None:
+        return class_index(classes, label, "positive_label")
+    return 1 if list(classes) in ([0, 1], [-1, 1]) else None
+
+
+def make_rule(
+    classes: Sequence[Label],
+    positive_label: Label | None = None,
+    threshold: float | None = None,
+    strict: bool = False,
+    costs: tuple[Sequence[Label], Sequence[Sequence[float]]] | None = None,
+) -> Rule:
+    """Check decision fields against `classes`. `costs` is (its classes, its matrix)."""
+    positive = positive_index(classes, positive_label)
+    if threshold is not None and costs is not None:
+        raise InvalidInputError("Both `threshold` and `costs` came, and each decides; send one.")
+    if threshold is not None and positive is None:
+        raise InvalidInputError(
+            f"`threshold` needs to know the positive class; set `positive_label` to one of "
+            f"{listing(classes)}."
+        )
+    if costs is None:
+        return Rule(positive, threshold, strict)
+    order = [class_index(classes, label, "costs.classes") for label in costs[0]]
+    if sorted(order) != list(range(len(classes))):
+        raise InvalidInputError(f"`costs.classes` must list each class once: {listing(classes)}.")
+    matrix = np.empty((len(classes), len(classes)))
+    matrix[np.ix_(order, order)] = costs[1]
+    return Rule(positive, None, strict, matrix)
+
+
+def decide(rule: Rule, probabilities: Floats, nearest: Floats | None = None) -> Ints:
+    """Return a class for each row of `probabilities`, which is (n_rows, n_classes).
+
+    Of tied classes the first wins. With `nearest`, the distance to each class's nearest voter, the
+    one with the nearest voter wins before that.
+    """
+    if rule.costs is not None:
+        # einsum rather than BLAS, whose rounding depends on the size of the batch.
+        expected = np.einsum("ra,ap->rp", probabilities, rule.costs)
+        size = np.einsum("ra,ap->rp", probabilities, np.abs(rule.costs))
+        return _best(-expected, size, nearest)
+    if rule.threshold is None or rule.positive is None:
+        return _best(probabilities, probabilities, nearest)
+    score = probabilities[:, rule.positive]
+    others = probabilities.copy()
+    others[:, rule.positive] = -np.inf
+    passes = score > rule.threshold if rule.strict else score >= rule.threshold
+    return np.where(passes, rule.positive, _best(others, probabilities, nearest))
+
+
+def _best(scores: Floats, size: Floats, nearest: Floats | None) -> Ints:
+    """Return each row's class of highest merit, with ties judged relative to `size`."""
+    return _first_best(
+        _plain(scores), _plain(size), _NOWHERE if nearest is None else _plain(nearest)
+    )
+
+
+def _plain(array: Floats) -> Floats:
+    """Any other kind of array would have the kernel compiled again."""
+    return array if array.flags.carray else np.array(array, order="C")
+
+
+@kernel
+def _first_best(scores: Floats, size: Floats, nearest: Floats) -> Ints:
+    winners = np.empty(len(scores), np.int64)
+    for i in range(len(scores)):
+        best, closest = 0, np.inf
+        for c in range(scores.shape[1]):
+            best = c if scores[i, c] > scores[i, best] else best
+        floor = scores[i, best] - VOTE_TOLERANCE * abs(size[i, best])
+        for c in range(nearest.shape[1]):
+            closest = min(closest, nearest[i, c]) if scores[i, c] >= floor else closest
+        for c in range(scores.shape[1] - 1, -1, -1):
+            is_near = not nearest.size or nearest[i, c] <= closest * (1 + VOTE_TOLERANCE)
+            best = c if scores[i, c] >= floor and is_near else best
+        winners[i] = best
+    return winners

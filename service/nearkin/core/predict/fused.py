@@ -1,0 +1,94 @@
+"""A few queries against one segment, from points to votes in a single compiled call.
+
+It takes the steps of a search's first attempt, and so gives the same bits. It exists because
+calling those steps one by one from Python costs several times as much as a small search does.
+"""
+
+import numpy as np
+
+from nearkin.core.arrays import Floats, Singles
+from nearkin.core.features.metric import Metric
+from nearkin.core.jit import any_bool, any_int, kernel
+from nearkin.core.neighbors.bounds import Prefilter, check_limits, start_terms
+from nearkin.core.neighbors.exact import rerank
+from nearkin.core.neighbors.filter_choice import choose_prefilter, record_search
+from nearkin.core.neighbors.frame import place
+from nearkin.core.neighbors.index import Index
+from nearkin.core.neighbors.pack import Pack
+from nearkin.core.neighbors.result import Neighbors, keep_neighbors, rank
+from nearkin.core.neighbors.scan import CandidateBuffer, scan, survivors
+from nearkin.core.neighbors.search import first_capacity
+from nearkin.core.neighbors.sketch import sketch
+from nearkin.core.neighbors.steps import BYTES
+from nearkin.core.predict.voting import (
+    Predictions,
+    VoteConfig,
+    Weighting,
+    as_predictions,
+    count_votes,
+)
+
+MAX_QUERIES = 8
+
+
+def search_and_vote(
+    index: Index, queries: Floats, k: int, vote_config: VoteConfig, weighting: Weighting
+) -> Predictions | None:
+    """Return the outcome, or None if this takes a full search."""
+    if len(index.segments) > 1 or len(queries) > MAX_QUERIES:
+        return None
+    prefilter = choose_prefilter(index, len(queries))
+    (pack,) = index.kept_packs(prefilter.step)
+    if pack is None:
+        return None
+    placed = place(index.frame, queries, index.frame.padded_width)
+    votes, nearest, n_pairs, n_candidates = _vote(
+        *(prefilter, pack, index.metric, index.points()[0], index.targets, index.n_classes),
+        *(queries, placed, sketch(index.frame.pivots, placed), index.slack(queries)),
+        *(k, first_capacity(prefilter, k), vote_config, weighting == "distance"),
+    )
+    if not len(votes):
+        return None
+    record_search(index, prefilter, len(queries), n_pairs, n_candidates - k * len(queries), 0)
+    return as_predictions(vote_config, votes, nearest)
+
+
+@kernel
+def _vote(
+    prefilter: Prefilter,
+    pack: Pack,
+    metric: Metric,
+    points: Floats,
+    targets: Floats,
+    n_classes: int,
+    queries: Floats,
+    placed: Singles,
+    sketches: Singles,
+    slack: Floats,
+    k: int,
+    capacity: int,
+    vote_config: VoteConfig,
+    by_distance: bool,
+) -> tuple[Floats, Floats, int, int]:
+    n, zero, one, no = len(queries), any_int(0), any_int(1), any_bool(False)
+    terms, codes = start_terms(prefilter, placed, slack, np.full(n, np.inf), pack.error, one)
+    found = np.empty((1, n, capacity)), np.empty((1, n, capacity), np.int32)
+    buffer = CandidateBuffer(
+        terms, np.full((1, n, k), np.inf), found[0], found[1], np.zeros((1, n), np.int64)
+    )
+    operands = codes if prefilter.step == BYTES else placed
+    n_pairs = scan(prefilter, pack, zero, placed, sketches, operands, buffer, zero)
+    offsets, positions = survivors(buffer)
+    distances = np.empty(len(positions))
+    rerank(metric, points, zero, queries, offsets, positions, distances)
+    bounds = rank(offsets, distances, positions, k)
+    proven = check_limits(prefilter, terms, bounds)
+    for i in range(n):
+        if not proven[i] or bounds[i] == np.inf:
+            return np.empty((0, 0)), np.empty((0, 0)), n_pairs, len(positions)
+    kept, values, counts = keep_neighbors(
+        offsets, distances, positions, bounds, proven, targets, n_classes, k
+    )
+    neighbors = Neighbors(kept[:-1], kept[1:], distances, positions, values, counts)
+    counted = count_votes(neighbors, vote_config, counts[:0], values, k, by_distance, no)
+    return counted[0], counted[1], n_pairs, len(positions)

@@ -1,0 +1,22 @@
+"""The warnings that a reply carries."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from nearkin.core.arrays import Ints
+
+MAX_LISTED_ROWS = 20
+
+
+@dataclass(frozen=True)
+class ApiWarning:
+    """A warning with a stable `code`. Where `rows` is capped, the message gives the count."""
+
+    code: str
+    message: str
+    rows: tuple[int, ...] | None = None
+
+
+def about_rows(code: str, message: str, rows: Sequence[int] | Ints) -> ApiWarning:
+    """Return a warning that lists the first few of `rows`."""
+    return ApiWarning(code, message, tuple(int(row) for row in rows[:MAX_LISTED_ROWS]))

@@ -1,0 +1,1 @@
+"""Datasets: uploading, changing, describing and exporting them."""

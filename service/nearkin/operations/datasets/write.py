@@ -1,0 +1,200 @@
+"""Creating, replacing, appending to and deleting datasets and their rows."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from nearkin.core.arrays import Ints
+from nearkin.core.ingest import Cells, Roles, cells_from_arrays, cells_from_records, conform, infer
+from nearkin.core.table import edits
+from nearkin.core.table.block import Block
+from nearkin.core.table.schema import Schema
+from nearkin.core.table.table import Table
+from nearkin.core.warnings import ApiWarning
+from nearkin.errors import ConflictError, InvalidInputError, NotFoundError, listing
+from nearkin.formats.parquet_stream import ParquetStream
+from nearkin.operations.context import Context, check_version, find
+from nearkin.operations.datasets import stream as streams
+from nearkin.operations.datasets.describe import describe
+from nearkin.operations.datasets.edit import add_block, check_size, remove_rows
+from nearkin.operations.datasets.upload import Upload, reading, streaming
+from nearkin.operations.models.registry import models_on, refuse_breaking
+from nearkin.schemas.base import Reply
+from nearkin.schemas.datasets import AppendRequest, CreateRequest, DeleteRowsQuery, RoleOptions
+from nearkin.store.records import Dataset
+from nearkin.store.write import Write
+
+
+@dataclass(frozen=True)
+class Preconditions:
+    """The conditions of a write: an `If-Match` header, and whether it may break stored models."""
+
+    if_match: str | None = None
+    force: bool = False
+
+
+def create_dataset(context: Context, request: CreateRequest) -> Reply:
+    if request.name in context.catalog.state.datasets:  # Another server may have deleted it.
+        _refuse_taken(context.catalog.refresh().datasets.get(request.name))
+    roles = _roles(request, "y" if request.X is not None else None)
+    table, warnings = _build(context, _cells(context, request, roles.target or "y"), roles)
+    with _writing(context, request.name, Preconditions()) as write:
+        _refuse_taken(write.state.datasets.get(request.name))
+        dataset = write.create(request.name, table, warnings)
+    return describe(context, dataset)
+
+
+def put_dataset(
+    context: Context, name: str, upload: Upload, options: RoleOptions, preconditions: Preconditions
+) -> tuple[Reply, bool]:
+    """Create or replace a dataset from a file. Also returns whether it is new."""
+    roles = _roles(options, None)
+    with streaming(context, upload, 0) as stream:
+        if stream is None:
+            with reading(context, upload) as read:
+                table, warnings = _build(context, read(), roles)
+        with _writing(context, name, preconditions) as write:
+            is_new = name not in write.state.datasets
+            if stream is None:
+                dataset = write.create(name, table, warnings)
+            else:
+                dataset = streams.create(context, write, name, stream, roles)
+    return describe(context, dataset), is_new
+
+
+def delete_dataset(context: Context, name: str, preconditions: Preconditions) -> None:
+    with _writing(context, name, preconditions) as write:
+        find(write.state.datasets, name, "dataset")
+        write.delete(name)
+
+
+def append_rows(
+    context: Context, name: str, rows: AppendRequest | Upload, preconditions: Preconditions
+) -> Reply:
+    known = find(context.catalog.refresh().datasets, name, "dataset")
+    check_version(preconditions.if_match, name, known.version)
+    if isinstance(rows, Upload):
+        with streaming(context, rows, known.table.n_rows) as stream:
+            if stream is not None:
+                return _append_stream(context, name, stream, preconditions)
+    # Ahead of the write, so that other writers and readers of files do not wait for each other.
+    block, warnings = _typed(context, rows, known.table.schema)
+    with _writing(context, name, preconditions, edits_rows=True) as write:
+        dataset = find(write.state.datasets, name, "dataset")
+        if fits := dataset.table.schema == known.table.schema:
+            dataset = add_block(context, write, dataset, block, dataset.table)
+    if not fits:  # The dataset was replaced meanwhile.
+        return append_rows(context, name, rows, preconditions)
+    return describe(context, dataset, warnings)
+
+
+def _typed(
+    context: Context, rows: AppendRequest | Upload, schema: Schema
+) -> tuple[Block, list[ApiWarning]]:
+    if isinstance(rows, AppendRequest):
+        block, warnings = conform(_cells(context, rows, schema), schema)
+    else:
+        with reading(context, rows) as read:
+            block, warnings = conform(read(), schema)
+    edits.check_sizes(schema, block)
+    return block, warnings
+
+
+def _append_stream(
+    context: Context, name: str, stream: ParquetStream, preconditions: Preconditions
+) -> Reply:
+    with _writing(context, name, preconditions, edits_rows=True) as write:
+        old = find(write.state.datasets, name, "dataset")
+        dataset, warnings = streams.append(context, write, old, stream)
+    return describe(context, dataset, warnings)
+
+
+def delete_rows(
+    context: Context, name: str, which: DeleteRowsQuery, preconditions: Preconditions
+) -> Reply:
+    if not which.row and not which.id:
+        raise InvalidInputError("No rows are named; send `row` or `id`, once for each row.")
+    with _writing(context, name, preconditions, edits_rows=True) as write:
+        old = find(write.state.datasets, name, "dataset")
+        rows = np.union1d(_by_number(old, which.row), _by_id(old, which.id))
+        dataset = remove_rows(write, old, rows)
+    return describe(context, dataset)
+
+
+@contextmanager
+def _writing(
+    context: Context, name: str, preconditions: Preconditions, *, edits_rows: bool = False
+) -> Iterator[Write]:
+    """Shards are opened only if needed, so a dataset can be dropped while its cluster is down."""
+    with context.write_on(name) if edits_rows else context.catalog.write() as write:
+        old = write.state.datasets.get(name)
+        check_version(preconditions.if_match, name, old.version if old else None)
+        guarded = old if not preconditions.force and models_on(write.state, name) else None
+        if guarded is not None:
+            guarded.table.open(context.work)
+        yield write
+        if guarded is not None:
+            refuse_breaking(context, write.state, guarded)
+
+
+def _refuse_taken(dataset: Dataset | None) -> None:
+    if dataset is not None:
+        raise ConflictError(
+            f"A dataset {dataset.name!r} exists already; choose another name, delete it, or "
+            f"replace it with PUT /datasets/{dataset.name}."
+        )
+
+
+def _roles(options: RoleOptions, default_target: str | None) -> Roles:
+    lists = map(tuple, (options.ignore, options.number, options.category, options.text))
+    target = default_target if options.target is None else options.target
+    return Roles(target, options.task, options.id, *lists)
+
+
+def _cells(context: Context, request: AppendRequest, into: Schema | str) -> Cells:
+    """`into` is the schema of the dataset, or the name of a new one's target."""
+    rows = request.rows or request.X or []
+    width = len(rows[0]) if rows else 0
+    check_size(context, len(rows), width)
+    context.cache.require(24 * len(rows) * width, "Reading the rows")
+    if request.X is None or request.y is None:
+        return cells_from_records(request.rows or [])
+    if isinstance(into, str):
+        return cells_from_arrays(request.X, request.y, None, into)
+    names = [column.name for column in into.columns if column.type != "target"]
+    if width != len(names):
+        names = list(into.feature_names)
+    return cells_from_arrays(request.X, request.y, names, into.target.name)
+
+
+def _build(context: Context, cells: Cells, roles: Roles) -> tuple[Table, tuple[ApiWarning, ...]]:
+    schema, block, warnings = infer(cells, roles)
+    del cells
+    check_size(context, len(block), max(schema.width, len(schema.columns) - 1))
+    return edits.new_table(schema, block, context.catalog.layout), tuple(warnings)
+
+
+def _by_number(dataset: Dataset, numbers: list[int]) -> Ints:
+    return _named_rows(dataset, None, pa.array(numbers, pa.int64()), "numbered")
+
+
+def _by_id(dataset: Dataset, ids: list[str]) -> Ints:
+    column = dataset.table.schema.id
+    if ids and column is None:
+        raise InvalidInputError(f"{dataset.name!r} has no id column; delete by `row` instead.")
+    keys = pa.array(ids, pa.large_string())
+    return _named_rows(dataset, column.name if column else None, keys, "with the id")
+
+
+def _named_rows(dataset: Dataset, column: str | None, keys: pa.Array, how: str) -> Ints:
+    if not len(keys := keys.unique()):
+        return np.zeros(0, np.int64)
+    rows = edits.find_rows(dataset.table, column, keys)
+    if unknown := keys.filter(rows < 0).to_pylist():
+        raise NotFoundError(
+            f"{dataset.name!r} has no row {how} {listing(unknown)}, so nothing was deleted."
+        )
+    return rows

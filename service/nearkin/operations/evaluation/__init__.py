@@ -1,0 +1,1 @@
+"""Figures, curves, thresholds, tuning and comparisons, all computed on test rows."""

@@ -1,0 +1,128 @@
+"""`/compare`: whether one model is better than another on the same rows."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from nearkin.core.evaluation import comparison
+from nearkin.core.evaluation.comparison import Difference
+from nearkin.core.warnings import ApiWarning
+from nearkin.errors import ConflictError, InvalidInputError, quote
+from nearkin.operations.context import Context
+from nearkin.operations.evaluation import warnings as undefined
+from nearkin.operations.evaluation.eval_set import ClassificationSet, RegressionSet, warnings_of
+from nearkin.operations.evaluation.inputs import brings_output, score_model
+from nearkin.operations.evaluation.report import show_interval
+from nearkin.operations.evaluation.user_predictions import read_outputs
+from nearkin.operations.models.spec import resolve_model
+from nearkin.operations.validation.cross_predict import plan_validation
+from nearkin.schemas.base import Reply
+from nearkin.schemas.compare import CompareRequest, Contender
+
+_UNKNOWN = Difference(math.nan, math.nan)
+
+
+def compare(context: Context, request: CompareRequest) -> Reply:
+    """Test whether two models differ, on the same test rows."""
+    sides = _with_one_positive_label(request)
+    if brings_output(request, request.a, request.b):
+        a, b = read_outputs(request, [(side, side) for side in sides])
+    else:
+        a, b = _score_models(context, request, sides)
+    if isinstance(a, ClassificationSet) and isinstance(b, ClassificationSet):
+        differences, warnings = _compare_labels(a, b, request.confidence)
+    else:
+        assert isinstance(a, RegressionSet) and isinstance(b, RegressionSet)
+        differences, warnings = _compare_numbers(a, b, request.confidence)
+    return {
+        "n": len(a.actual),
+        "positive_label": a.positive_label if isinstance(a, ClassificationSet) else None,
+        "differences": {name: _show(difference) for name, difference in differences.items()},
+        "spec": {"a": a.spec, "b": b.spec} if a.spec else None,
+        "warnings": list(dict.fromkeys([*warnings_of(a), *warnings_of(b), *warnings])),
+    }
+
+
+def _with_one_positive_label(request: CompareRequest) -> list[Contender]:
+    sides = [request.a, request.b]
+    labels = [part.positive_label for part in (request, *sides) if part.positive_label is not None]
+    if len({(type(label), label) for label in labels}) > 1:
+        raise InvalidInputError(
+            f"`positive_label` came as {' and '.join(map(quote, labels))}, but both models are "
+            "judged on one class; give it once, beside `a` and `b`."
+        )
+    update = {"positive_label": labels[0]} if labels else {}
+    return [side.model_copy(update=update) for side in sides]
+
+
+def _score_models(
+    context: Context, request: CompareRequest, sides: list[Contender]
+) -> list[ClassificationSet | RegressionSet]:
+    models = [resolve_model(context, side, request.validation) for side in sides]
+    first, second = (model.dataset for model in models)
+    if first.name == second.name and first.version != second.version:
+        raise ConflictError(f"{quote(first.name)} changed during the request; send it again.")
+    a, b = trials = [plan_validation(context, model, request.validation) for model in models]
+    same_rows = np.array_equal(a.rows, b.rows) and np.array_equal(a.actual, b.actual)
+    if not same_rows or repr(a.classes) != repr(b.classes):
+        raise InvalidInputError(
+            f"{quote(first.name)} and {quote(second.name)} give different test rows or classes, "
+            "but a comparison pairs them; use one dataset, or test both on a third."
+        )
+    return [
+        score_model(replace(context, work=context.work.part(i, 2)), models[i], trials[i], sides[i])
+        for i in range(2)
+    ]
+
+
+def _compare_labels(
+    a: ClassificationSet, b: ClassificationSet, confidence: float
+) -> tuple[dict[str, Difference], list[ApiWarning]]:
+    auc, warnings = _compare_auc(a, b, confidence)
+    if any(side.why_undecided() for side in (a, b)):
+        reason = "scores outside [0, 1] decide nothing; give `a` and `b` each a `threshold`"
+        warnings += undefined.because(reason, ["accuracy"])
+        return {"roc_auc": auc, "accuracy": _UNKNOWN}, warnings
+    a_correct, b_correct = (side.decisions() == side.actual for side in (a, b))
+    accuracy = comparison.compare_accuracy(a_correct, b_correct, confidence)
+    return {"roc_auc": auc, "accuracy": accuracy}, warnings
+
+
+def _compare_auc(
+    a: ClassificationSet, b: ClassificationSet, confidence: float
+) -> tuple[Difference, list[ApiWarning]]:
+    positive = a.rule.positive
+    if not (a.has_scores and b.has_scores):
+        return _UNKNOWN, undefined.because("`y_pred` has no scores", ["roc_auc"])
+    if positive is None:
+        return _UNKNOWN, [undefined.no_positive_label(a.classes, "`roc_auc` is")]
+    scores = a.scores_of(positive), b.scores_of(positive)
+    auc = comparison.compare_auc(*scores, a.actual == positive, confidence)
+    if math.isnan(auc.a):
+        return auc, undefined.because("the test rows are all positive or all negative", ["roc_auc"])
+    if math.isnan(auc.interval[0]):
+        names = ["roc_auc.interval", "roc_auc.p_value"]
+        reason = "only one test row is positive or negative"
+        return auc, undefined.because(reason, names, "undefined_interval")
+    names = ["roc_auc.p_value"] if math.isnan(auc.p_value) else []
+    return auc, undefined.because("the difference is the same on every row", names)
+
+
+def _compare_numbers(
+    a: RegressionSet, b: RegressionSet, confidence: float
+) -> tuple[dict[str, Difference], list[ApiWarning]]:
+    differences = comparison.compare_errors(a.actual, a.predicted, b.predicted, confidence)
+    gaps = {name: difference.a - difference.b for name, difference in differences.items()}
+    intervals = {name: show_interval(found.interval) for name, found in differences.items()}
+    return differences, undefined.in_errors(a.actual, gaps, intervals)
+
+
+def _show(difference: Difference) -> Reply:
+    return {
+        "a": difference.a,
+        "b": difference.b,
+        "difference": difference.a - difference.b,
+        "interval": show_interval(difference.interval),
+        "p_value": difference.p_value,
+    }

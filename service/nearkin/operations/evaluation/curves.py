@@ -1,0 +1,89 @@
+"""`/curves`: a classifier at every threshold."""
+
+from dataclasses import replace
+
+from nearkin.core.evaluation.curves import calibrate, partial_auc, trace
+from nearkin.core.evaluation.ranking import Ranking
+from nearkin.core.table.schema import Label
+from nearkin.core.warnings import ApiWarning
+from nearkin.errors import listing
+from nearkin.operations.context import Context
+from nearkin.operations.evaluation import warnings as undefined
+from nearkin.operations.evaluation.eval_set import ClassificationSet, ranking_of, warnings_of
+from nearkin.operations.evaluation.inputs import score_classes
+from nearkin.operations.evaluation.report import area_intervals, show_interval
+from nearkin.schemas.base import Reply
+from nearkin.schemas.curves import CurvesRequest
+
+_VALUES_A_POINT = 9
+
+
+def curves(context: Context, request: CurvesRequest) -> Reply:
+    """Trace the ROC, precision-recall and calibration curves over every threshold."""
+    eval_set = score_classes(context, request, request, "Curves need")
+    positive = eval_set.rule.positive
+    labels = range(len(eval_set.classes)) if positive is None else [positive]
+    work = replace(context.work, start=context.work.stop)
+    rankings = work.map(lambda label: ranking_of(context, eval_set, label), labels)
+    n_values = _VALUES_A_POINT * sum(min(len(r.tp), request.max_points) for r in rankings)
+    context.check_reply_size(n_values, "lower `max_points` or set `positive_label`")
+    pairs = list(zip(labels, rankings, strict=True))
+    with context.cache.reserve(8 * n_values, "Tracing the curves"):
+        traced = work.map(lambda pair: _curve(context, request, eval_set, *pair), pairs)
+    by_label = {eval_set.classes[label]: ranking for label, ranking in pairs}
+    return {
+        "n": len(eval_set.actual),
+        "curves": traced,
+        "spec": eval_set.spec,
+        "warnings": [*warnings_of(eval_set), *_nulls(eval_set, by_label)],
+    }
+
+
+def _curve(
+    context: Context,
+    request: CurvesRequest,
+    eval_set: ClassificationSet,
+    label: int,
+    ranking: Ranking,
+) -> Reply:
+    curve = trace(ranking, request.max_points)
+    intervals = area_intervals(context, eval_set, label, request.confidence)
+    roc = {
+        "fpr": curve.fpr,
+        "tpr": curve.tpr,
+        "auc": curve.auc,
+        "auc_interval": show_interval(intervals["roc_auc"]),
+    }
+    if request.max_fpr is not None:
+        roc["partial_auc"] = partial_auc(ranking, request.max_fpr)
+    return {
+        "label": eval_set.classes[label],
+        "thresholds": curve.thresholds,
+        "counts": {
+            "tp": curve.tp,
+            "fp": curve.fp,
+            "tn": ranking.n_negative - curve.fp,
+            "fn": ranking.n_positive - curve.tp,
+        },
+        "roc": roc,
+        "pr": {
+            "precision": curve.precision,
+            "recall": curve.tpr,
+            "average_precision": curve.average_precision,
+            "average_precision_interval": show_interval(intervals["average_precision"]),
+            "chance": ranking.n_positive / len(eval_set.actual),
+        },
+        "calibration": vars(calibrate(ranking)) if eval_set.are_probabilities else None,
+    }
+
+
+def _nulls(eval_set: ClassificationSet, rankings: dict[Label, Ranking]) -> list[ApiWarning]:
+    warnings = undefined.in_area_intervals(rankings)
+    if absent := listing(label for label, ranking in rankings.items() if not ranking.n_positive):
+        names = ("tpr", "recall", "auc", "average_precision")
+        warnings += undefined.because(f"no test row has the class, for {absent}", names)
+    if only := listing(label for label, ranking in rankings.items() if not ranking.n_negative):
+        warnings += undefined.because(f"every test row is {only}", ("fpr", "auc"))
+    if not eval_set.are_probabilities:
+        warnings += undefined.because("`y_score` leaves [0, 1]", ("calibration",))
+    return warnings

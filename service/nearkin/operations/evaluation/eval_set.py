@@ -1,0 +1,118 @@
+"""Test rows with a model's output, which is what every evaluation route starts from."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from nearkin.core.arrays import Floats, Ints
+from nearkin.core.evaluation.ranking import Ranking, rank
+from nearkin.core.predict.decisions import Rule, decide
+from nearkin.core.table.schema import Label
+from nearkin.core.warnings import ApiWarning
+from nearkin.errors import InvalidInputError, listing
+from nearkin.operations.context import Context
+from nearkin.schemas.base import Reply
+
+_VALUES_A_CHUNK = 2**18
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class EvalSet:
+    """What the two tasks share. `rows` is None where rows are numbered by their place."""
+
+    rows: Ints | None = None
+    ids: pa.Array | None = None
+    independent: bool = True
+    spec: Reply | None = None
+    warnings: tuple[ApiWarning, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class RegressionSet(EvalSet):
+    actual: Floats
+    predicted: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class ClassificationSet(EvalSet):
+    """Classes are indices. `output` is a score for each class (n, n_classes), the score of the
+    positive class alone (n,), or, as integers, the predicted classes (n,).
+    """
+
+    classes: tuple[Label, ...]
+    actual: Ints
+    output: Floats | Ints
+    rule: Rule
+    nearest: Floats | None = None
+    are_probabilities: bool = True
+
+    @property
+    def has_scores(self) -> bool:
+        return self.output.dtype.kind == "f"
+
+    @property
+    def positive_label(self) -> Label | None:
+        return None if self.rule.positive is None else self.classes[self.rule.positive]
+
+    def scores_of(self, label: int) -> Floats:
+        return np.asarray(self.output if self.output.ndim == 1 else self.output[:, label], float)
+
+    def score_table(self) -> Floats:
+        """Return (n, n_classes), reading one score a row as (1 − s, s)."""
+        scores = np.asarray(self.output, np.float64)
+        if scores.ndim == 2:
+            return scores
+        if len(self.classes) != 2:
+            raise InvalidInputError(
+                f"One score a row decides between two classes, but the classes are "
+                f"{listing(self.classes)}; send two in `classes` and `y_true`, or a score for each."
+            )
+        return np.stack([1 - scores, scores] if self.rule.positive else [scores, 1 - scores], 1)
+
+    def why_undecided(self) -> str | None:
+        """Return why `rule` cannot decide from this output, or None if it can."""
+        if not self.has_scores or self.are_probabilities or self.rule.threshold is not None:
+            return None
+        if self.rule.costs is not None:
+            return "`costs` weighs probabilities, but `y_score` leaves [0, 1]; use `threshold`."
+        if self.output.ndim == 1:
+            return "`y_score` leaves [0, 1], so it holds no probabilities; set `threshold`."
+        return None
+
+    def decisions(self) -> Ints:
+        """Return each row's predicted class."""
+        if not self.has_scores:
+            return np.asarray(self.output, np.int64)
+        if reason := self.why_undecided():
+            raise InvalidInputError(reason)
+        table = self.score_table()
+        predicted = np.empty(len(table), np.int64)
+        step = max(1, _VALUES_A_CHUNK // table.shape[1])
+        for start in range(0, len(table), step):
+            rows = slice(start, start + step)
+            nearest = None if self.nearest is None else self.nearest[rows]
+            predicted[rows] = decide(self.rule, table[rows], nearest)
+        return predicted
+
+
+def ranking_of(context: Context, eval_set: ClassificationSet, label: int) -> Ranking:
+    """Return the counts at every threshold for one class against the rest."""
+    return context.cache.get(
+        eval_set.output,
+        ("ranking", label),
+        lambda: rank(eval_set.scores_of(label), eval_set.actual == label),
+    )
+
+
+def warnings_of(eval_set: EvalSet) -> list[ApiWarning]:
+    """Return the warnings that hold for any interval or test on these rows."""
+    if eval_set.independent:
+        return list(eval_set.warnings)
+    approximate = ApiWarning(
+        "approximate_intervals",
+        "Under leave-one-out and k-fold the test rows also train each other's models, so "
+        "intervals, bounds and p-values are approximate and tend to be too sure; a hold-out set "
+        "gives independent rows.",
+    )
+    return [*eval_set.warnings, approximate]

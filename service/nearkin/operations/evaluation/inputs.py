@@ -1,0 +1,99 @@
+"""Telling whether a request asks about a k-NN model or brings another model's output."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel
+
+from nearkin.errors import InvalidInputError
+from nearkin.operations.context import Context
+from nearkin.operations.evaluation.eval_set import ClassificationSet, RegressionSet
+from nearkin.operations.evaluation.user_predictions import read_outputs
+from nearkin.operations.models.spec import Model, resolve_model, resolve_rule
+from nearkin.operations.validation.cross_predict import (
+    ValidationPlan,
+    cross_predict,
+    plan_validation,
+)
+from nearkin.schemas.model import ModelFields, PositiveLabelField
+from nearkin.schemas.outputs import OutputFields, SourceFields, TruthFields
+
+MODEL_FIELDS = (*ModelFields.model_fields, "validation")
+OUTPUT_FIELDS = (*TruthFields.model_fields, *OutputFields.model_fields)
+
+
+def given(request: BaseModel, names: Iterable[str]) -> list[str]:
+    """Return those of `names` that the request set to something other than null."""
+    return [n for n in names if n in request.model_fields_set and getattr(request, n) is not None]
+
+
+def brings_output(*parts: BaseModel) -> bool:
+    """Return whether a request brings a model's output, having checked that it takes one side."""
+    for_model = [name for part in parts for name in given(part, MODEL_FIELDS)]
+    for_output = [name for part in parts for name in given(part, OUTPUT_FIELDS)]
+    if for_model and for_output:
+        raise InvalidInputError(
+            f"`{for_model[0]}` is for a k-NN model on a dataset and `{for_output[0]}` is for "
+            "another model's output; send only one kind."
+        )
+    if not for_model and not for_output:
+        raise InvalidInputError(
+            "Nothing came to be judged; send `dataset`, or `y_true` with `y_score` or `y_pred`."
+        )
+    return bool(for_output)
+
+
+def score_model(
+    context: Context, model: Model, plan: ValidationPlan, decision: PositiveLabelField
+) -> ClassificationSet | RegressionSet:
+    """Run a k-NN model on the test rows, or find its output in the cache."""
+    rule = resolve_rule(decision, plan.classes)
+    predictions, warnings = cross_predict(context, model, plan)
+    shared: dict[str, Any] = {
+        "rows": plan.rows,
+        "ids": plan.ids,
+        "independent": plan.independent,
+        "spec": model.spec(),
+        "warnings": tuple(dict.fromkeys((*plan.warnings, *warnings))),
+    }
+    if plan.classes is None:
+        return RegressionSet(np.asarray(plan.actual, np.float64), predictions.values, **shared)
+    actual = np.asarray(plan.actual, np.int64)
+    return ClassificationSet(
+        plan.classes, actual, predictions.values, rule, predictions.nearest, **shared
+    )
+
+
+def score_source(
+    context: Context, source: SourceFields, decision: PositiveLabelField
+) -> ClassificationSet | RegressionSet:
+    """Return the test rows and the output that a request is about."""
+    if brings_output(source):
+        return read_outputs(source, [(source, decision)])[0]
+    model = resolve_model(context, source, source.validation)
+    return score_model(context, model, plan_validation(context, model, source.validation), decision)
+
+
+def score_classes(
+    context: Context, source: SourceFields, decision: PositiveLabelField, purpose: str
+) -> ClassificationSet:
+    """Like `score_source`, for what needs scores. `purpose` starts the error's sentence."""
+    if brings_output(source):
+        eval_set = read_outputs(source, [(source, decision)])[0]
+    else:
+        model = resolve_model(context, source, source.validation)
+        need_classes(model, purpose)
+        plan = plan_validation(context, model, source.validation)
+        eval_set = score_model(context, model, plan, decision)
+    if isinstance(eval_set, RegressionSet) or not eval_set.has_scores:
+        raise InvalidInputError(f"{purpose} scores, but `y_pred` came; send `y_score` instead.")
+    return eval_set
+
+
+def need_classes(model: Model, purpose: str) -> None:
+    if model.dataset.table.schema.task == "regression":
+        raise InvalidInputError(
+            f"{purpose} classes, but the task of {model.dataset.name!r} is regression; use "
+            "/evaluate, or upload the dataset with `task=classification`."
+        )

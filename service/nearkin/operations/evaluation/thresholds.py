@@ -1,0 +1,110 @@
+"""`/thresholds`: the threshold that serves a goal."""
+
+import math
+from dataclasses import replace
+
+from nearkin.core.evaluation import thresholds as picking
+from nearkin.core.evaluation.ranking import Ranking
+from nearkin.core.predict.decisions import Rule
+from nearkin.core.warnings import ApiWarning
+from nearkin.errors import InvalidInputError, listing, quote
+from nearkin.operations.context import Context
+from nearkin.operations.evaluation.eval_set import ClassificationSet, ranking_of
+from nearkin.operations.evaluation.inputs import score_classes
+from nearkin.operations.evaluation.report import report_labels
+from nearkin.schemas.base import Reply
+from nearkin.schemas.thresholds import GoalObject, LeastCost, RequiredRate, ThresholdsRequest
+
+_REQUIREMENTS = {
+    "min_recall": (picking.with_min_recall, "a recall of at least"),
+    "min_precision": (picking.with_min_precision, "a precision of at least"),
+    "max_fpr": (picking.with_max_fpr, "a false-positive rate of at most"),
+}
+
+
+def thresholds(context: Context, request: ThresholdsRequest) -> Reply:
+    """Find the threshold that serves a goal, such as a required recall, and evaluate it."""
+    eval_set = score_classes(context, request, request, "A threshold needs")
+    positive, goal = eval_set.rule.positive, request.goal
+    if positive is None:
+        raise InvalidInputError(
+            "A threshold needs to know the positive class; set `positive_label` to one of "
+            f"{listing(eval_set.classes)}."
+        )
+    ranking = ranking_of(context, eval_set, positive)
+    if not (ranking.n_positive and ranking.n_negative):
+        raise InvalidInputError(
+            f"{'Every' if ranking.n_positive else 'No'} test row has the positive class "
+            f"{quote(eval_set.positive_label)}, but a threshold is picked on rows of both kinds; "
+            "test on more rows."
+        )
+    point, bound = _pick(ranking, goal)
+    eval_set = replace(eval_set, rule=Rule(positive, float(ranking.thresholds[point])))
+    reply = report_labels(context, eval_set, eval_set.decisions(), request.confidence)
+    if isinstance(goal, LeastCost):
+        mistakes = reply["confusion"]
+        reply["metrics"]["risk"] = (goal.fp * mistakes["fp"] + goal.fn * mistakes["fn"]) / reply[
+            "n"
+        ]
+    reply["warnings"] += _cautions(eval_set, ranking, point, goal)
+    return reply | {"bound": bound}
+
+
+def _pick(ranking: Ranking, goal: GoalObject) -> tuple[int, float | None]:
+    """Return the point, and the bound on the goal's rate if it has a confidence."""
+    if isinstance(goal, LeastCost):
+        return picking.least_cost(ranking, goal.fp, goal.fn), None
+    if not isinstance(goal, RequiredRate):
+        return (picking.best_f1 if goal.type == "f1" else picking.best_youden)(ranking), None
+    search, wording = _REQUIREMENTS[goal.type]
+    pick = search(ranking, goal.value, goal.confidence)
+    if pick.point is None:
+        sure = "" if goal.confidence is None else f" with confidence {goal.confidence:g}"
+        raise InvalidInputError(
+            f"No threshold gives {wording} {goal.value:g}{sure}, and the best within reach is "
+            f"{_attainable(pick.reached, goal):g}; ask for that, or {_remedy(ranking, goal)}."
+        )
+    return pick.point, None if goal.confidence is None else pick.reached
+
+
+def _attainable(rate: float, goal: RequiredRate) -> float:
+    """Round a rate in the direction that keeps it within reach."""
+    rounded = round(rate, 6)
+    if goal.type == "max_fpr":
+        return rounded if rounded >= rate else rounded + 1e-6
+    return rounded if rounded <= rate else rounded - 1e-6
+
+
+def _remedy(ranking: Ranking, goal: RequiredRate) -> str:
+    if goal.confidence is None:
+        return "use a better model"
+    is_recall = goal.type == "min_recall"
+    share = goal.value if is_recall else 1 - goal.value
+    if goal.type == "min_precision" or not 0 < share < 1:
+        return "leave the goal's `confidence` out"
+    kind, n_rows = (
+        ("positive", ranking.n_positive) if is_recall else ("negative", ranking.n_negative)
+    )
+    needed = math.ceil(math.log(1 - goal.confidence) / math.log(share))
+    return f"test on at least {needed:,} {kind} rows instead of {n_rows:,}"
+
+
+def _cautions(
+    eval_set: ClassificationSet, ranking: Ranking, point: int, goal: GoalObject
+) -> list[ApiWarning]:
+    warnings = []
+    finer = "a larger k gives finer scores" if eval_set.spec else "finer scores may do better"
+    if point == len(ranking.tp) - 1:
+        message = f"The goal is served only by calling everyone positive; {finer}."
+        warnings.append(ApiWarning("everyone_positive", message))
+    elif point == 0:
+        message = f"The goal is served best by calling nobody positive; {finer}."
+        warnings.append(ApiWarning("nobody_positive", message))
+    if not isinstance(goal, RequiredRate) or goal.confidence is None:
+        remedy = "give the goal a `confidence`, or " if isinstance(goal, RequiredRate) else ""
+        message = (
+            "The threshold was picked on the rows that measure it, so new rows may do worse; "
+            f"{remedy}check it on other rows."
+        )
+        warnings.append(ApiWarning("optimistic_threshold", message))
+    return warnings

@@ -1,0 +1,196 @@
+"""`/tune`: the best k, metric, scaling and weighting, from one search a metric and scaling."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+
+from nearkin.core.arrays import Floats, Ints
+from nearkin.core.evaluation import objectives
+from nearkin.core.evaluation.objectives import Kept, Objective
+from nearkin.core.evaluation.selection import Selection, select, working_bytes
+from nearkin.core.predict.decisions import Rule
+from nearkin.core.predict.voting import NeighborVotes
+from nearkin.core.warnings import ApiWarning
+from nearkin.errors import InvalidInputError, listing
+from nearkin.operations.context import Context
+from nearkin.operations.evaluation import warnings as undefined
+from nearkin.operations.evaluation.inputs import given
+from nearkin.operations.models.spec import Model, resolve_model, resolve_rule
+from nearkin.operations.validation.cross_predict import ValidationPlan, plan_validation, sweep
+from nearkin.schemas.base import Reply
+from nearkin.schemas.metrics import MetricObject, NamedMinkowski, show_metric
+from nearkin.schemas.model import DecisionFields, Scaling, Weighting
+from nearkin.schemas.tune import TuneRequest
+
+MAX_CELLS = 10_000
+DEFAULT_KS = (1, 3, 5, 7, 9, 11, 15, 21, 31, 41, 51, 75, 101)
+
+
+@dataclass(frozen=True)
+class _Axes:
+    k: Sequence[int]
+    metric: Sequence[MetricObject]
+    scaling: Sequence[Scaling]
+    weighting: Sequence[Weighting]
+
+    @property
+    def shape(self) -> tuple[int, int, int, int]:
+        return len(self.k), len(self.metric), len(self.scaling), len(self.weighting)
+
+
+def tune(context: Context, request: TuneRequest) -> Reply:
+    """Try every combination of k, metric, scaling and weighting, and return the best model."""
+    model = resolve_model(context, request, request.validation)
+    plan = plan_validation(context, model, request.validation)
+    rule = resolve_rule(request, plan.classes)
+    name = _objective_name(request, plan, rule)
+    axes = _axes(request, model, plan)
+    selection, warnings = _try_all(context, model, plan, axes, name, rule)
+    if selection.best is None:
+        raise InvalidInputError(
+            f"`{name}` is undefined in every cell, so none is best; choose another `objective` "
+            "(/evaluate says why it is undefined)."
+        )
+    cells = list(product(axes.k, axes.metric, axes.scaling, axes.weighting))
+    k, metric, scaling, weighting = cells[selection.best]
+    best = model.vary(k=k, metric=metric, scaling=scaling, weighting=weighting)
+    search = selection.best // len(axes.weighting) % len(warnings)
+    decision = request.model_dump(include=set(given(request, DecisionFields.model_fields)))
+    return {
+        "objective": name,
+        "n": len(plan.actual),
+        "best": best.complete_fields() | decision,
+        "score": float(selection.scores[selection.best]),
+        "corrected_score": selection.corrected_score,
+        "results": _results(context, axes, selection.scores),
+        "spec": best.spec(),
+        "warnings": [
+            *dict.fromkeys((*plan.warnings, *warnings[search])),
+            *_at_edge(k, axes.k, plan.max_k),
+            *_nulls(name, selection),
+        ],
+    }
+
+
+def _objective_name(request: TuneRequest, plan: ValidationPlan, rule: Rule) -> str:
+    name = request.objective or ("rmse" if plan.classes is None else "accuracy")
+    if (name in objectives.ERRORS) != (plan.classes is None):
+        allowed = objectives.ERRORS if plan.classes is None else objectives.OVERALL
+        raise InvalidInputError(
+            f"`objective` is {name!r}, which is no figure of {plan.task}; "
+            f"use one such as {listing(allowed)}."
+        )
+    if name in (*objectives.BINARY, *objectives.AREAS) and rule.positive is None:
+        raise InvalidInputError(
+            f"The objective {name!r} needs to know the positive class; set `positive_label` to "
+            f"one of {listing(plan.classes or ())}."
+        )
+    if name == "risk" and rule.costs is None:
+        raise InvalidInputError("The objective 'risk' is the mean cost of a row; send `costs`.")
+    return name
+
+
+def _axes(request: TuneRequest, model: Model, plan: ValidationPlan) -> _Axes:
+    """Fill in the grid: each list is as given, else the request's field, else a good range."""
+    fields, grid = model.fields, request.grid
+    fixed = given(request, ("k", "metric", "scaling", "weighting"))
+    assert fields.metric is not None
+    metrics: list[MetricObject] = [fields.metric]
+    if "metric" not in fixed and fields.metric.type == "euclidean":
+        metrics.append(NamedMinkowski(type="manhattan", weights=None))
+    metrics = grid.metric or metrics
+    columns = model.dataset.table.schema.by_name
+    has_numbers = any(columns[name].type == "number" for name in fields.features or ())
+    can_scale = has_numbers and any(metric.type != "gower" for metric in metrics)
+    scalings: list[Scaling] = ["none", "standard", "minmax"] if can_scale else ["none"]
+    axes = _Axes(
+        grid.k or ([fields.k] if "k" in fixed else [k for k in DEFAULT_KS if k <= plan.max_k]),
+        metrics,
+        grid.scaling or ([fields.scaling] if "scaling" in fixed else scalings),
+        grid.weighting or ([fields.weighting] if "weighting" in fixed else ["uniform", "distance"]),
+    )
+    if (largest := max(axes.k, default=1)) > plan.max_k:
+        raise InvalidInputError(
+            f"k goes up to {largest} but only {plan.max_k} rows can be neighbors; "
+            f"use k <= {plan.max_k}."
+        )
+    if (n_cells := math.prod(axes.shape)) > MAX_CELLS:
+        raise InvalidInputError(
+            f"The grid has {n_cells:,} cells and the limit is {MAX_CELLS:,}; use shorter lists."
+        )
+    return axes
+
+
+def _try_all(
+    context: Context, model: Model, plan: ValidationPlan, axes: _Axes, name: str, rule: Rule
+) -> tuple[Selection, list[list[ApiWarning]]]:
+    """Score every cell. Also returns the warnings of each search, by metric and then scaling."""
+    n_rows, n_classes, n_cells = len(plan.actual), len(plan.classes or ()), math.prod(axes.shape)
+    objective = objectives.make_objective(name, plan.actual, n_classes, rule)
+    searches = {
+        (m, s): model.vary(k=max(axes.k), metric=metric, scaling=scaling)
+        for (m, metric), (s, scaling) in product(enumerate(axes.metric), enumerate(axes.scaling))
+    }
+    n_bytes = working_bytes(objective, n_cells, n_rows, context.work.threads)
+    with context.cache.reserve(n_bytes, f"A grid of {n_cells:,} cells on {n_rows:,} test rows"):
+        kept = np.empty((*axes.shape, n_rows), objective.dtype)
+        warnings = []
+        for step, ((m, s), searched) in enumerate(searches.items()):
+            part = replace(context, work=context.work.part(step, len(searches) + 1))
+            warnings.append(_search(part, searched, plan, axes, objective, kept[:, m, s]))
+        work = context.work.part(len(searches), len(searches) + 1)
+        lower = name in objectives.LOWER_IS_BETTER
+        return select(objective, kept.reshape(n_cells, n_rows), plan.actual, lower, work), warnings
+
+
+def _search(
+    context: Context,
+    model: Model,
+    plan: ValidationPlan,
+    axes: _Axes,
+    objective: Objective,
+    kept: Kept,
+) -> list[ApiWarning]:
+    """Fill `kept`, which is (ks, weightings, test rows), from one search."""
+
+    def visit(rows: Ints, votes: NeighborVotes) -> None:
+        for (i, k), (j, weighting) in product(enumerate(axes.k), enumerate(axes.weighting)):
+            context.work.check()
+            predictions = votes.vote(k, weighting)
+            kept[i, j, rows] = objective.keep(rows, predictions.values, predictions.nearest)
+
+    return sweep(context, model, plan, visit)
+
+
+def _results(context: Context, axes: _Axes, scores: Floats) -> list[Reply]:
+    context.check_reply_size(5 * len(scores), "use a smaller grid")
+    shown = [show_metric(metric, bulk=False) for metric in axes.metric]
+    cells = product(axes.k, shown, axes.scaling, axes.weighting)
+    return [
+        {"k": k, "metric": metric, "scaling": scaling, "weighting": weighting, "score": score}
+        for (k, metric, scaling, weighting), score in zip(cells, scores.tolist(), strict=True)
+    ]
+
+
+def _at_edge(k: int, ks: Sequence[int], max_k: int) -> list[ApiWarning]:
+    if min(ks) < k == max(ks) < max_k:
+        edge, beyond = "largest", "larger"
+    elif 1 < min(ks) == k < max(ks):
+        edge, beyond = "smallest", "smaller"
+    else:
+        return []
+    message = f"The best k, {k}, is the {edge} in the grid; try {beyond} ones in `grid.k`."
+    return [ApiWarning("best_k_at_edge", message)]
+
+
+def _nulls(name: str, selection: Selection) -> list[ApiWarning]:
+    warnings = []
+    if n_null := int(np.isnan(selection.scores).sum()):
+        reason = f"`{name}` is undefined in {n_null} cells; /evaluate on one of them says why"
+        warnings += undefined.because(reason, ["results[].score"])
+    if math.isnan(selection.corrected_score):
+        warnings += undefined.because("the test rows are too few to resample", ["corrected_score"])
+    return warnings

@@ -1,0 +1,1 @@
+"""Stored models served through the Open Inference Protocol (KServe V2)."""

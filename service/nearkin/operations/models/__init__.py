@@ -1,0 +1,1 @@
+"""Models: resolving the fields of a request, fitting, and storing a model under a name."""

@@ -1,0 +1,1 @@
+"""Predictions and distances for rows that a caller sends."""

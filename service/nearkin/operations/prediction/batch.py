@@ -1,0 +1,40 @@
+"""A stored model's predictions for a file of rows, and predictions as a table."""
+
+import numpy as np
+import pyarrow as pa
+
+from nearkin.core.ingest import conform_queries
+from nearkin.core.table.levels import level_of
+from nearkin.operations.context import Context
+from nearkin.operations.datasets.upload import Upload, reading
+from nearkin.operations.prediction.predict import Plan, answer
+from nearkin.schemas.base import Reply
+
+
+def predict_file(
+    context: Context, plan: Plan, upload: Upload, *, as_json: bool
+) -> tuple[Reply, pa.Array | None]:
+    """Return the reply for a file's rows, and their ids if it has the dataset's id column."""
+    schema = plan.model.dataset.table.schema
+    with reading(context, upload) as read:
+        queries, warnings = conform_queries(read(), schema, plan.model.features)
+    with context.cache.reserve(queries.nbytes, "The rows to predict"):
+        reply = answer(context, plan, queries, as_json=as_json)
+    reply["warnings"] = [*warnings, *reply["warnings"]]
+    return reply, queries.others.get(schema.id.name) if schema.id else None
+
+
+def as_table(reply: Reply, ids: pa.Array | None) -> pa.Table:
+    """Return a row for each prediction: `id`, `prediction`, and what else was asked for."""
+    columns = {} if ids is None else {"id": ids}
+    columns["prediction"] = reply["predictions"]
+    if reply["probabilities"] is not None:
+        names = [f"probability_{level_of(label)}" for label in reply["classes"]]
+        columns |= zip(names, np.ascontiguousarray(reply["probabilities"].T), strict=True)
+    if "intervals" in reply:
+        ends = (pa.array(end, from_pandas=True) for end in reply["intervals"].T)
+        columns |= zip(("low", "high"), ends, strict=True)
+    for field, name in ("sets", "set"), ("neighbors", "neighbors"):
+        if field in reply:
+            columns[name] = reply[field]
+    return pa.table(columns)

@@ -1,0 +1,88 @@
+"""`coverage` in `/predict`: conformal label sets and intervals."""
+
+import hashlib
+
+import numpy as np
+import orjson
+import pyarrow as pa
+
+from nearkin.core.arrays import Bools
+from nearkin.core.evaluation import conformal
+from nearkin.core.evaluation.conformal import NonconformityScores
+from nearkin.core.predict.voting import Predictions
+from nearkin.core.table.schema import Label
+from nearkin.core.warnings import ApiWarning, about_rows
+from nearkin.errors import InvalidInputError
+from nearkin.operations.context import Context
+from nearkin.operations.models.spec import Model
+from nearkin.operations.validation.cross_predict import cross_predict, plan_validation
+from nearkin.schemas.base import Reply
+from nearkin.schemas.validation import LEAVE_ONE_OUT, Holdout, ValidationObject
+
+# Leaving out every row costs the square of the rows, and this many already pin the coverage to
+# within about a point.
+MAX_LEAVE_ONE_OUT_ROWS = 100_000
+HELD_OUT_ROWS = 10_000
+
+
+def cover(
+    context: Context, model: Model, predictions: Predictions, coverage: float
+) -> tuple[Reply, list[ApiWarning]]:
+    """Return `sets` or `intervals` that hold a new row's target with probability `coverage`."""
+    scores = _nonconformity_scores(context, model)
+    limit = scores.limit(coverage)
+    classes = model.dataset.table.classes
+    warnings = []
+    if (needed := conformal.rows_needed(coverage)) > len(scores.values):
+        result = "every interval is null" if classes is None else "every set holds all classes"
+        message = (
+            f"A coverage of {coverage:g} needs {needed:,} rows to calibrate on and there are "
+            f"{len(scores.values):,}, so {result}; lower `coverage` or add rows."
+        )
+        warnings.append(ApiWarning("coverage_out_of_reach", message))
+    if classes is not None:
+        members = conformal.label_sets(predictions.values, limit)
+        context.check_reply_size(int(members.sum()), "send fewer rows or lower `coverage`")
+        return {"sets": _listed(members, tuple(classes))}, warnings
+    intervals = conformal.number_intervals(predictions.values, limit)
+    unbounded = np.flatnonzero(np.isnan(intervals).any(axis=1))
+    if len(unbounded) and not warnings:
+        message = f"{len(unbounded)} intervals have an end too large for a float, which is null."
+        warnings.append(about_rows("undefined_interval", message, unbounded))
+    return {"intervals": intervals}, warnings
+
+
+def _nonconformity_scores(context: Context, model: Model) -> NonconformityScores:
+    """Return how the model fares on rows it did not train on, once for each dataset version."""
+    table = model.dataset.table
+    fields = model.complete_fields() | {"min_version": None}
+    key = ("misfits", hashlib.sha256(orjson.dumps(fields, option=orjson.OPT_SORT_KEYS)).digest())
+    return context.kept(table, key, lambda: _calibrate(context, model))
+
+
+def _calibrate(context: Context, model: Model) -> NonconformityScores:
+    n_rows = model.dataset.table.n_rows
+    if model.fields.k >= n_rows:
+        raise InvalidInputError(
+            f"`coverage` predicts each row from the others, so k must be below the {n_rows} rows, "
+            f"but it is {model.fields.k}; lower k or add rows."
+        )
+    validation: ValidationObject = LEAVE_ONE_OUT
+    if n_rows > MAX_LEAVE_ONE_OUT_ROWS:
+        fraction = HELD_OUT_ROWS / n_rows
+        validation = Holdout(type="holdout", test_fraction=fraction, stratify=False)
+    plan = plan_validation(context, model, validation)
+    predictions, _ = cross_predict(context, model, plan)
+    if plan.classes is None:
+        return conformal.number_nonconformity(
+            predictions.values, np.asarray(plan.actual, np.float64)
+        )
+    return conformal.label_nonconformity(predictions.values, np.asarray(plan.actual, np.int64))
+
+
+def _listed(members: Bools, classes: tuple[Label, ...]) -> list[list[Label]]:
+    """Return each row's labels, in the order of `classes`."""
+    offsets = np.concatenate([[0], np.cumsum(members.sum(axis=1))])
+    labels = pa.array(classes).take(np.nonzero(members)[1])
+    sets: list[list[Label]] = pa.LargeListArray.from_arrays(offsets, labels).to_pylist()
+    return sets

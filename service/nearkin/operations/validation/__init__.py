@@ -1,0 +1,1 @@
+"""Validation: splitting rows into training and test rows, and predicting the test rows."""

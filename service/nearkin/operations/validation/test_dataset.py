@@ -1,0 +1,104 @@
+"""Another dataset as test rows, matched to the training rows by column name."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from nearkin.core.arrays import Floats, Ints
+from nearkin.core.ingest import Cells, RawColumn, conform_queries, to_arrow
+from nearkin.core.ingest.names import match_names
+from nearkin.core.table.block import Block
+from nearkin.core.table.levels import level_of
+from nearkin.core.table.schema import Column, Label, Schema
+from nearkin.core.warnings import ApiWarning
+from nearkin.errors import InvalidInputError, listing, quote
+from nearkin.operations.models.spec import Model
+from nearkin.store.records import Dataset
+
+
+def match_features(model: Model, tested: Dataset) -> Callable[[Block], Block]:
+    """Return a function from rows of `tested` to queries for `model`."""
+    schema, own = model.dataset.table.schema, tested.table.schema
+    if own.spans == schema.spans and all(
+        _kind(own.by_name.get(name)) == _kind(schema.by_name[name]) for name in model.features
+    ):
+        return lambda block: block
+    names = match_names(model.features, own.by_name)
+    if absent := [name for name in model.features if name not in names]:
+        raise InvalidInputError(
+            f"The test dataset {tested.name!r} lacks the features {listing(absent)}; add them, or "
+            "leave them out of `features`."
+        )
+    return lambda block: _conform(to_arrow(own, block), names, schema, tested.name)
+
+
+def _kind(column: Column | None) -> tuple[str, int] | None:
+    return (column.type, column.width) if column else None
+
+
+def _conform(cells: pa.Table, names: dict[str, str], schema: Schema, dataset: str) -> Block:
+    columns = [RawColumn(name, cells[own]) for name, own in names.items()]
+    # An ignored column of a CSV file was kept as it was spelled, and may spell numbers.
+    spelled = [
+        replace(raw, origin="spelled") if raw.values.type == pa.large_string() else raw
+        for raw in columns
+    ]
+    pairs = zip(columns, spelled, strict=True)
+    chosen = tuple(b if a.name in schema.spans else a for a, b in pairs)
+    try:
+        return conform_queries(Cells(chosen), schema, list(names))[0]
+    except InvalidInputError as error:
+        raise InvalidInputError(f"In the test dataset {dataset!r}: {error}") from None
+
+
+def match_targets(
+    training: Dataset, tested: Dataset, targets: Floats
+) -> tuple[tuple[Label, ...] | None, Ints | Floats, tuple[ApiWarning, ...]]:
+    """Return the classes of both datasets, the test rows' `targets` among them, and warnings."""
+    known, table = training.table.classes, tested.table
+    name, own_name = training.table.schema.target.name, table.schema.target.name
+    warnings = []
+    if training is tested:
+        message = "The test rows are the training rows, so each is its own nearest neighbor."
+        warnings.append(ApiWarning("tested_on_training_rows", message))
+    if not match_names([own_name], [name]):
+        message = f"The target is {quote(name)} in training and {quote(own_name)} in the test rows."
+        warnings.append(ApiWarning("target_renamed", message))
+    if known is None and table.classes is None:
+        return None, targets, tuple(warnings)
+    values, codes = _distinct_targets(table.classes, targets)
+    labels = [_as_target(value, known, training, tested) for value in values]
+    if known is None:
+        return None, np.array(labels, np.float64)[codes], tuple(warnings)
+    classes = tuple(sorted({*known, *labels}))
+    if unseen := sorted(set(labels) - set(known)):
+        message = f"No training row has the label {listing(unseen)}, so it is never predicted."
+        warnings.append(ApiWarning("unseen_label", message))
+    place = {label: i for i, label in enumerate(classes)}
+    return classes, np.array([place[label] for label in labels])[codes], tuple(warnings)
+
+
+def _distinct_targets(
+    classes: tuple[Label, ...] | None, targets: Floats
+) -> tuple[list[Label | float], Ints]:
+    if classes is not None:
+        return list(classes), targets.astype(np.int64)
+    numbers, codes = np.unique(targets, return_inverse=True)
+    return [int(x) if x.is_integer() else x for x in numbers.tolist()], codes
+
+
+def _as_target(
+    value: Label | float, known: tuple[Label, ...] | None, training: Dataset, tested: Dataset
+) -> Label:
+    """Each file's types were inferred alone, so "1" among strings may have been read as 1."""
+    if type(value) in ((int, float) if known is None else (type(known[0]),)):
+        return value  # type: ignore[return-value]
+    if known is not None and (spelled := level_of(value)) in known:
+        return str(spelled)
+    expected = "numbers" if known is None else f"labels such as {quote(known[0])}"
+    raise InvalidInputError(
+        f"The target of {tested.name!r} has {quote(value)}, but that of {training.name!r} has "
+        f"{expected}; give both the same kind of target."
+    )

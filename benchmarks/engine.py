@@ -14,15 +14,14 @@ from nearkin.core.cache import Cache
 from nearkin.core.neighbors.bounds import make_prefilter
 from nearkin.core.neighbors.frame import stretch
 from nearkin.core.neighbors.result import Neighbors
-from nearkin.core.neighbors.search import search
 from nearkin.core.predict.voting import NeighborVotes
 from nearkin.core.table.block import Block
 from nearkin.core.table.edits import new_table
 from nearkin.core.table.schema import Column, Schema
 from nearkin.core.work import Work
 from nearkin.operations.context import Context
+from nearkin.operations.models.fit import fit
 from nearkin.operations.models.spec import resolve_model
-from nearkin.operations.prediction.predict import fit_whole
 from nearkin.schemas.model import ModelFields
 from nearkin.settings import Settings
 from nearkin.store.catalog import Catalog
@@ -41,7 +40,7 @@ def context_with(**datasets: Floats) -> Context:
         table = new_table(schema, Block(rows, {"y": pa.array(labels(rows))}))
         with context.catalog.write() as write:
             write.create(name, table, ())
-    return context
+    return replace(context, snapshot=context.catalog.state)
 
 
 def searcher(
@@ -52,13 +51,14 @@ def searcher(
     It also counts the votes, ties included, and lists the neighbors' rows. `step` forces a filter.
     """
     model = resolve_model(context, ModelFields.model_validate({"dataset": "train", **fields}))
-    table, index = model.dataset.table, fit_whole(context, model).index
+    table = model.dataset.table
+    index = fit(context, table, model.metric_spec).index
     if step is not None:
         prefilter = make_prefilter(
             step, index.metric, index.frame, *stretch(index.frame, index.metric)
         )
         index = replace(index, prefilters=(prefilter,))
-    vote_config = model.vote_config(table, table.classes)
+    vote_config = model.vote_config(table, table.task)
 
     def run(queries: Floats) -> Floats:
         distances = np.empty((len(queries), k))
@@ -68,7 +68,7 @@ def searcher(
                 NeighborVotes(neighbors, vote_config).count(k, "uniform", True)[1].distances
             )
 
-        search(index, queries, k, context.work, visit)
+        index.search(queries, k, context.work, visit)
         return distances
 
     return run

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Request, Response
 from nearkin.api.files import file_content, receive_file
 from nearkin.api.replies import json_response
 from nearkin.api.runner import runner_of
-from nearkin.operations.datasets.columns import name_columns
+from nearkin.operations.datasets.upload import name_columns
 from nearkin.schemas.columns import ColumnsResponse
 from nearkin.schemas.datasets import FileQuery
 

@@ -13,7 +13,7 @@ from nearkin.api.jobs import AS_JOB, start_job
 from nearkin.api.replies import Answer, as_response
 from nearkin.api.runner import runner_of
 from nearkin.operations.context import Context, HandOff, Lane
-from nearkin.operations.models.registry import with_model
+from nearkin.operations.models.snapshot import take_snapshot
 from nearkin.schemas.base import Reply
 
 M = TypeVar("M", bound=BaseModel)
@@ -82,7 +82,7 @@ def add_computing_route(
         body = await read_json_body(request, runner_of(request).settings)
 
         def task(context: Context) -> Reply:
-            return operation(context, with_model(context, parse_json(body, schema)))
+            return operation(*take_snapshot(context, parse_json(body, schema)))
 
         return await compute(request, task, is_short=often_tiny and is_short(body))
 

@@ -117,7 +117,9 @@ async def describe_dataset(
 ) -> Response:
     """Describe a dataset: its columns, classes and warnings."""
     return await runner_of(request).read(
-        lambda context: versioned(describe.describe(context, context.dataset(name, min_version)))
+        lambda context: versioned(
+            describe.describe(context, context.latest_dataset(name, min_version))
+        )
     )
 
 
@@ -132,7 +134,7 @@ async def read_rows(
     """Return a page of rows, or the table as a file."""
 
     def read(context: Context) -> Response:
-        dataset = context.dataset(name, query.min_version)
+        dataset = context.latest_dataset(name, query.min_version)
         headers = {"ETag": f'"{dataset.version}"'}
         if query.format == "json":
             return json_response(rows.page_rows(context, dataset.table, query), 200, headers)

@@ -17,10 +17,10 @@ from nearkin.errors import NotAcceptableError, quote
 from nearkin.formats import MEDIA_TYPES, write_file
 from nearkin.operations.context import Context
 from nearkin.operations.datasets.upload import Upload
-from nearkin.operations.models import registry as stored_models
-from nearkin.operations.models.registry import with_model
+from nearkin.operations.models import registry
+from nearkin.operations.models.snapshot import take_snapshot
 from nearkin.operations.prediction.batch import as_table, predict_file
-from nearkin.operations.prediction.predict import plan_prediction, predict
+from nearkin.operations.prediction.predict import predict, prepare
 from nearkin.schemas import stored_models as schemas
 from nearkin.schemas.base import Reply
 from nearkin.schemas.predict import Predictor, PredictRequest, PredictResponse
@@ -45,7 +45,7 @@ _ROWS |= file_content(f"{','.join(FLOWER)}\n5,3.3,1.5,0.3\n6.4,3,5.5,2\n")
 @router.get("/models", response_model=schemas.ModelList)
 async def list_models(request: Request) -> Response:
     """List the stored models."""
-    return json_response(await runner_of(request).read(stored_models.list_models))
+    return json_response(await runner_of(request).read(registry.list_models))
 
 
 @router.put(
@@ -61,7 +61,7 @@ async def store_model(request: Request, name: ModelName, if_match: IfMatch = Non
 
     def store(context: Context) -> Response:
         fields = parse_json(body, schemas.ModelRequest)
-        reply, is_new = stored_models.put_model(context, name, fields, if_match)
+        reply, is_new = registry.put_model(context, name, fields, if_match)
         return versioned(reply, 201 if is_new else 200)
 
     return await runner.write(store)
@@ -72,12 +72,8 @@ async def describe_model(
     request: Request, name: ModelName, min_version: MinVersion = None
 ) -> Response:
     """Return a model's fields, and how they resolve on its dataset now."""
-
-    def describe(context: Context) -> Response:
-        stored = stored_models.find_model(context, name, min_version)
-        return versioned(stored_models.describe_model(context, stored, min_version))
-
-    return await runner_of(request).read(describe)
+    reply = await runner_of(request).read(lambda c: registry.describe_model(c, name, min_version))
+    return versioned(reply)
 
 
 @router.post(
@@ -98,13 +94,14 @@ async def predict_with_model(
 
         def from_json(context: Context) -> Answer:
             given = parse_json(body, PredictRequest, array_as="rows").model_copy(update=options)
-            return _render(predict(context, with_model(context, given)), None, media_type)
+            return _render(predict(*take_snapshot(context, given)), None, media_type)
 
         return await compute(request, from_json, is_short=is_short(body) and media_type is None)
 
     def from_file(context: Context, upload: Callable[[], Upload]) -> Answer:
-        plan = plan_prediction(context, with_model(context, Predictor.model_validate(options)))
-        reply, ids = predict_file(context, plan, upload(), as_json=media_type is None)
+        context, fields = take_snapshot(context, Predictor.model_validate(options))
+        prepared = prepare(context, fields)
+        reply, ids = predict_file(context, prepared, upload(), as_json=media_type is None)
         return _render(reply, ids, media_type)
 
     upload = await receive_file(request, query)
@@ -114,7 +111,7 @@ async def predict_with_model(
 @router.delete("/models/{name}", status_code=204)
 async def delete_model(request: Request, name: ModelName, if_match: IfMatch = None) -> Response:
     """Delete a model. Its dataset stays."""
-    await runner_of(request).write(lambda c: stored_models.delete_model(c, name, if_match))
+    await runner_of(request).write(lambda c: registry.delete_model(c, name, if_match))
     return Response(status_code=204)
 
 

@@ -15,7 +15,7 @@ from nearkin.api.runner import runner_of
 from nearkin.charts import render
 from nearkin.errors import NotFoundError, listing, quote
 from nearkin.operations.context import Context
-from nearkin.operations.models.registry import with_model
+from nearkin.operations.models.snapshot import take_snapshot
 from nearkin.operations.plots.curves import plot_calibration, plot_pr, plot_roc
 from nearkin.operations.plots.level_sets import plot_level_sets
 from nearkin.operations.plots.outcomes import plot_confusion, plot_predicted
@@ -55,7 +55,7 @@ def _add_plot(
         body = await read_json_body(request, runner_of(request).settings)
 
         def task(context: Context) -> Response:
-            plot = draw(context, with_model(context, parse_json(body, schema)))
+            plot = draw(*take_snapshot(context, parse_json(body, schema)))
             context.work.check()
             return _respond(plot, format)
 

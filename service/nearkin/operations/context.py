@@ -1,8 +1,8 @@
-"""What an operation gets besides its request."""
+"""What an operation gets besides its request: settings, stored data, memory and threads."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, TypeVar
 
 from nearkin.core.cache import Cache
@@ -24,15 +24,13 @@ from nearkin.store.write import Write
 
 T = TypeVar("T")
 
-# Up to this, a search costs less than handing it to a thread and back.
+# A search this short costs less than handing it to a thread and back.
 TINY_SECONDS = 5e-4
 _QUICK_SECONDS = 0.1
+_MAX_ATTEMPTS = 8
 
-# How often a request starts, when writes overtake the loading of its shards.
-_ATTEMPTS = 8
-
-# Where a request runs. Short work starts in the first two, and moves on if it proves long or has
-# to wait for shards.
+# Where a request runs: on the event loop, or in one of several thread pools. A small request
+# starts in one of the first two, and is moved if it turns out to be slow or to need shards.
 Lane = Literal["event loop", "quick", "shards", "write", "long", "job"]
 
 
@@ -45,7 +43,10 @@ class HandOff(Exception):
 
 @dataclass(frozen=True)
 class Context:
-    """`cores` are those of a cluster, where that does the work."""
+    """`snapshot` holds the datasets and models that the request names, all as of one moment.
+
+    `cores` is set when a cluster does the work, and counts the threads that it can use.
+    """
 
     settings: Settings
     catalog: Catalog
@@ -53,10 +54,7 @@ class Context:
     work: Work
     lane: Lane = "long"
     cores: int | None = None
-
-    @property
-    def on_event_loop(self) -> bool:
-        return self.lane == "event loop"
+    snapshot: State = field(default_factory=State)
 
     def check_reply_size(self, n_values: int, remedy: str) -> None:
         """Refuse, before the work is done, a reply of too many numbers and labels."""
@@ -67,7 +65,7 @@ class Context:
             )
 
     def expect(self, seconds: float) -> None:
-        """Announce about how long this stretch of the work would take on one core."""
+        """Move to a lane that suits a step of about `seconds` on one core, or refuse the step."""
         if seconds <= TINY_SECONDS:
             return
         self.leave_event_loop()
@@ -76,7 +74,7 @@ class Context:
         self.check_duration(seconds)
 
     def check_duration(self, seconds: float) -> None:
-        """Refuse work that, with the rest of its request, would take too long."""
+        """Refuse a step if, at this pace, the whole request would take too long."""
         cores = self.cores or self.work.threads
         whole = seconds / cores / (self.work.stop - self.work.start or 1)
         if self.lane == "job":
@@ -90,11 +88,11 @@ class Context:
             )
 
     def leave_event_loop(self) -> None:
-        if self.on_event_loop:
+        if self.lane == "event loop":
             raise HandOff("quick")
 
-    def kept(self, owner: object, key: Hashable, build: Callable[[], T]) -> T:
-        """Like `Cache.get`. The event loop neither builds a value nor waits for one."""
+    def cached(self, owner: object, key: Hashable, build: Callable[[], T]) -> T:
+        """Like `Cache.get`, but leaves the event loop before it builds a value or waits for one."""
         value: T | None = self.cache.peek(owner, key)
         if value is not None:
             return value
@@ -102,28 +100,28 @@ class Context:
         return self.cache.get(owner, key, build)
 
     def at(self, table: Table) -> "Context":
-        """Return the context for work on `table`, in a lane that may wait if it has shards."""
+        """Return the context for work on `table`. Shards need a lane that is allowed to wait."""
         if table.executor is None:
             return self
         if self.lane in ("event loop", "quick"):
             raise HandOff("shards")
-        # A cluster that is down has no threads, and its own error to give.
+        # A cluster that is down has no threads. It reports that itself, when it is called.
         n_shards = len(table.segments)
         return replace(self, cores=min(table.executor.threads or n_shards, n_shards))
 
     def require_for_each_row(self, table: Table, n_bytes: int, purpose: str) -> None:
-        """Make room for targets, positions and the like, of rows that are not held here."""
+        """Make room for per-row arrays of a sharded table. A local table's size includes them."""
         if table.executor:
             self.cache.require(n_bytes * table.n_rows, f"{purpose} {table.n_rows:,} rows")
 
     @property
     def piece_bytes(self) -> int:
-        """How much of a table to hold at a time while passing through it."""
+        """How much of a table to hold at a time while reading through it."""
         return min(2**25, self.cache.budget // 16)
 
     def retry_on_stale(self, task: Callable[["Context"], T]) -> T:
-        """Run a task that changes nothing, again if a write took a shard that it had to load."""
-        for _ in range(_ATTEMPTS - 1):
+        """Run a read-only task. Retry if a concurrent write replaced one of its shards."""
+        for _ in range(_MAX_ATTEMPTS - 1):
             before = self.catalog.state
             try:
                 return task(self)
@@ -132,21 +130,30 @@ class Context:
                     raise
         return task(self)
 
-    def state(self, min_version: int | None) -> State:
-        """Return a state that has the write `min_version`, if the store has."""
-        if self.catalog.state.clock >= (min_version or 0):
-            return self.catalog.state
-        self.leave_event_loop()
-        return self.catalog.refresh()
+    def look_up(self, read: Callable[[State], T]) -> T:
+        """Return `read` of this server's catalog.
 
-    def dataset(self, name: str, min_version: int | None = None) -> Dataset:
-        """Return the latest version of a dataset, with its shards open."""
-        return self.retry_on_stale(lambda _: self._opened(self._latest(name, min_version)))
+        If a name or a version is not there, another server may just have written it. Then the
+        catalog is refreshed from the store, and read once more.
+        """
+        try:
+            return read(self.catalog.state)
+        except (NotFoundError, VersionMismatchError):
+            self.leave_event_loop()
+        return read(self.catalog.refresh())
+
+    def dataset(self, name: str) -> Dataset:
+        """Return a dataset of the snapshot, with its shards loaded."""
+        return self._opened(self.snapshot.datasets[name])
+
+    def latest_dataset(self, name: str, min_version: int | None) -> Dataset:
+        """Like `dataset`, for a request that names nothing else and so needs no snapshot."""
+        return self._opened(self.look_up(lambda state: find_dataset(state, name, min_version)))
 
     @contextmanager
     def write_on(self, name: str) -> Iterator[Write]:
-        """Yield a write in which the dataset `name`, if there is one, has its shards open."""
-        # Ahead of the write too, so that other writers need not wait while shards load.
+        """Yield a write in which the dataset `name`, if there is one, has its shards loaded."""
+        # Load them before taking the write lock too, so that other writers need not wait for that.
         if (known := self.catalog.state.datasets.get(name)) is not None:
             with suppress(StaleShardError):
                 self._opened(known)
@@ -159,19 +166,6 @@ class Context:
         dataset.table.open(self.at(dataset.table).work)
         return dataset
 
-    def _latest(self, name: str, min_version: int | None) -> Dataset:
-        """The store is asked only if what this server has falls short."""
-        dataset = self.catalog.state.datasets.get(name)
-        if dataset is None or dataset.version < (min_version or 0):
-            self.leave_event_loop()
-            dataset = find(self.catalog.refresh().datasets, name, "dataset")
-        if dataset.version < (min_version or 0):
-            raise VersionMismatchError(
-                f"`min_version` is {min_version} but {name!r} is at version {dataset.version}; "
-                "use a version that a write has returned."
-            )
-        return dataset
-
 
 def find(named: Mapping[str, T], name: str, kind: str) -> T:
     if name not in named:
@@ -180,6 +174,16 @@ def find(named: Mapping[str, T], name: str, kind: str) -> T:
             f"There is no {kind} {quote(name)}; {known}, and PUT /{kind}s/{{name}} makes one."
         )
     return named[name]
+
+
+def find_dataset(state: State, name: str, min_version: int | None = None) -> Dataset:
+    dataset = find(state.datasets, name, "dataset")
+    if dataset.version < (min_version or 0):
+        raise VersionMismatchError(
+            f"`min_version` is {min_version} but {name!r} is at version {dataset.version}; "
+            "use a version that a write has returned."
+        )
+    return dataset
 
 
 def check_version(if_match: str | None, name: str, version: int | None) -> None:

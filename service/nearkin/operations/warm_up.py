@@ -5,17 +5,16 @@ import numpy as np
 from nearkin.core import evaluation
 from nearkin.core.arrays import Ints
 from nearkin.core.cache import Cache
-from nearkin.core.neighbors.index import Index
+from nearkin.core.neighbors.local import LocalIndex
 from nearkin.core.neighbors.merge import compact, merge
 from nearkin.core.neighbors.result import Neighbors
-from nearkin.core.neighbors.search import search
 from nearkin.core.neighbors.sketch import choose_pivots, sketch
 from nearkin.core.neighbors.steps import BYTES
 from nearkin.core.work import Work
 from nearkin.operations.context import Context
 from nearkin.operations.datasets.write import create_dataset
-from nearkin.operations.models.spec import resolve_model
-from nearkin.operations.prediction.predict import fit_whole, predict
+from nearkin.operations.models.snapshot import take_snapshot
+from nearkin.operations.prediction.predict import predict, prepare
 from nearkin.schemas.datasets import CreateRequest
 from nearkin.schemas.predict import PredictRequest
 from nearkin.settings import Settings
@@ -31,13 +30,14 @@ def warm_up() -> None:
     rows = (np.arange(24.0).reshape(8, 3) ** 2).tolist()
     create_dataset(context, CreateRequest.model_validate({"name": "w", "X": rows, "y": [0, 1] * 4}))
     request = PredictRequest.model_validate({"dataset": "w", "metric": "cosine", "rows": rows})
-    for _ in range(2):  # The second finds the rows packed, and goes the express way.
+    context, request = take_snapshot(context, request)
+    for _ in range(2):  # The first call packs the rows, so that the second takes the fused path.
         predict(context, request)
-    index = fit_whole(context, resolve_model(context, request)).index
-    assert isinstance(index, Index)
+    index = prepare(context, request).fitted.index
+    assert isinstance(index, LocalIndex)
     index.packs(BYTES, index.points(), context.work)
     sketch(choose_pivots(placed := np.eye(32, dtype=np.float32), 10_000), placed)
-    search(index, index.points()[0], 1, context.work, _merge_with_itself)
+    index.search(index.points()[0], 1, context.work, _merge_with_itself)
     evaluation.compile_kernels()
 
 

@@ -135,12 +135,12 @@ Metric = Annotated[
 ]
 
 
-def show_metric(metric: MetricObject, *, bulk: bool) -> str | dict[str, object]:
+def show_metric(metric: MetricObject, *, in_full: bool) -> str | dict[str, object]:
     """Return a metric as a request would give it, with or without its matrix and long weights."""
     fields = {name: value for name, value in metric if value is not None}
     if len(fields) == 1:
         return metric.type
-    if not bulk:
+    if not in_full:
         fields.pop("A", None)
         if len(fields.get("weights", ())) > 100:
             del fields["weights"]

@@ -6,9 +6,7 @@ from pydantic import TypeAdapter
 
 from nearkin.core.cache import Cache
 from nearkin.core.features.encoding import fit_encoding
-from nearkin.core.features.metric import fit_metric
 from nearkin.core.neighbors.index import build_index
-from nearkin.core.neighbors.search import search
 from nearkin.core.predict.voting import NeighborVotes, VoteConfig
 from nearkin.core.table.block import Block
 from nearkin.core.table.edits import new_table
@@ -88,7 +86,7 @@ def index_of(table, metric, scaling="none", cache=None):
         TypeAdapter(Metric).validate_python(metric), scaling, table.schema, names
     )
     encoding = fit_encoding(table, names, cache)
-    return build_index(table, encoding, fit_metric(metric_spec, encoding, table, cache), cache)
+    return build_index(table, encoding, metric_spec, cache)
 
 
 def ask(index, queries, k, work=None, ties="share", weighting="uniform"):
@@ -108,5 +106,5 @@ def ask(index, queries, k, work=None, ties="share", weighting="uniform"):
         ):
             whole[rows] = part
 
-    search(index, queries, k, work or Work(), visit)
+    index.search(queries, k, work or Work(), visit)
     return found

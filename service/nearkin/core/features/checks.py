@@ -54,10 +54,10 @@ def check_model(encoding: Encoding, metric_spec: MetricSpec) -> list[ApiWarning]
 
 def _dominant_column(encoding: Encoding, metric_spec: MetricSpec) -> list[ApiWarning]:
     deviations = encoding.from_numbers(encoding.summary.deviation, 0)
-    for name, levels in encoding.levels.items():
-        shares = np.array([*levels.values(), 0]) / encoding.n_rows
+    for name, encoder in encoding.categories.items():
+        shares = np.array([*encoder.counts.values(), 0]) / encoding.n_rows
         deviations[encoding.spans[name]] = np.sqrt(shares * (1 - shares))
-    for name in encoding.idf:
+    for name in encoding.schema.text_names & encoding.spans.keys():
         deviations[encoding.spans[name].start] = 1  # At unit length, the most that text can vary.
     if metric_spec.weights is not None:
         weights = encoding.per_coordinate(metric_spec.weights / metric_spec.weights.max())
@@ -96,7 +96,7 @@ class QueryCheck:
         by_row, by_coordinate = np.zeros(len(block), np.int64), np.zeros(encoding.width, np.int64)
         numbers = block.numbers if block.numbers.flags.carray else block.numbers.copy()
         found = _number_faults(numbers, *encoding.numeric, self._limits, by_row, by_coordinate)
-        for name in encoding.levels:
+        for name in encoding.categories:
             last = encoding.spans[name].stop - 1
             unseen: Bools = points[:, last] > 0
             if unseen.any():

@@ -1,26 +1,21 @@
-"""Features as float64 coordinates. Nothing is scaled here: a metric subtracts first."""
+"""The encoders of all features, side by side. They turn a row into a point.
+
+Points are not scaled here. A metric subtracts two points first and then scales, which is more
+accurate.
+"""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from nearkin.core.arrays import Floats, Ints
+from nearkin.core.arrays import Bools, Floats, Ints
 from nearkin.core.cache import Cache
-from nearkin.core.features.text import (
-    TEXT_WIDTH,
-    Trigrams,
-    count_trigrams,
-    smoothed_idf,
-    write_text,
-)
+from nearkin.core.features.encoders import CategoryEncoder, ColumnEncoder, fit_encoders
 from nearkin.core.jit import kernel
 from nearkin.core.table.block import Block
-from nearkin.core.table.levels import Level, level_of
 from nearkin.core.table.schema import Column, Schema
 from nearkin.core.table.segment import Segment
 from nearkin.core.table.summary import Summary
@@ -29,29 +24,28 @@ from nearkin.core.table.table import Table
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
-    """Where each of `columns` lies among the coordinates, and what was fitted for it.
-
-    A category takes one coordinate for each of its `levels`, and a last one for unseen levels.
-    `summary` is that of the training table, and so follows `schema.spans`.
-    """
+    """`n_rows` and `summary` describe the training rows. `summary` follows `Block.numbers`."""
 
     schema: Schema
     columns: tuple[Column, ...]
     n_rows: int
     summary: Summary
-    levels: Mapping[str, Mapping[Level, int]]
-    idf: Mapping[str, Floats]
+    encoders: tuple[ColumnEncoder, ...]
 
     @cached_property
-    def names(self) -> bytes:
+    def key(self) -> bytes:
         """Equal for encodings of the same columns."""
         return digest(ascii([column.name for column in self.columns]).encode())
 
     @cached_property
+    def layout(self) -> bytes:
+        """Equal for encodings whose coordinates stand for the same things."""
+        return digest(self.key, ascii([encoder.layout for encoder in self.encoders]).encode())
+
+    @cached_property
     def widths(self) -> list[int]:
-        fitted = {name: len(levels) + 1 for name, levels in self.levels.items()}
-        fitted |= dict.fromkeys(self.idf, TEXT_WIDTH)
-        return [fitted.get(column.name, column.width) for column in self.columns]
+        """The number of coordinates of each column."""
+        return [width for encoder in self.encoders for width in encoder.widths]
 
     @cached_property
     def width(self) -> int:
@@ -59,6 +53,7 @@ class Encoding:
 
     @cached_property
     def spans(self) -> dict[str, slice]:
+        """The coordinates of each column."""
         stops = np.cumsum(self.widths).tolist()
         return {
             column.name: slice(stop - width, stop)
@@ -66,8 +61,12 @@ class Encoding:
         }
 
     @cached_property
+    def categories(self) -> dict[str, CategoryEncoder]:
+        return {e.name: e for e in self.encoders if isinstance(e, CategoryEncoder)}
+
+    @cached_property
     def numeric(self) -> tuple[Ints, Ints]:
-        """The numbers' places in `Block.numbers`, and their places among the coordinates."""
+        """The indices of the numbers in `Block.numbers`, and their indices in a point."""
         names = [column.name for column in self.columns if column.name in self.schema.spans]
         source, place = (
             np.array([i for name in names for i in range(s[name].start, s[name].stop)], np.int64)
@@ -77,24 +76,37 @@ class Encoding:
 
     @cached_property
     def is_plain(self) -> bool:
-        """Whether `Block.numbers` has just these coordinates, in this order."""
-        return self.width == self.schema.width and np.array_equal(
-            self.numeric[0], np.arange(self.width)
+        """Whether a complete row of `Block.numbers` is already a point."""
+        return tuple(self.spans) == self.schema.numeric_names
+
+    def fingerprint(self, has_missing: Bools) -> bytes:
+        """Equal for encodings that give the same points to rows with these missing numbers."""
+        return digest(self.layout, *(encoder.fingerprint(has_missing) for encoder in self.encoders))
+
+    def transform(self, block: Block, cache: Cache) -> Floats:
+        """Return the (n_rows, width) points of `block`. They may be its own numbers, uncopied."""
+        if self.is_plain and block.numbers.flags.carray and not _has_nan(block.numbers):
+            return block.numbers
+        n_bytes = 8 * len(block) * (self.width + len(self.numeric[0]))
+        with cache.reserve(n_bytes, "Encoding the rows"):
+            points, stop = np.zeros((len(block), self.width)), 0
+            for encoder in self.encoders:
+                start, stop = stop, stop + sum(encoder.widths)
+                encoder.transform(block, points[:, start:stop], cache)
+        return points
+
+    def copies(self, segment: Segment) -> bool:
+        """Return whether the points of stored rows take memory of their own."""
+        return not self.is_plain or bool(segment.has_missing.any())
+
+    def points_of(self, segment: Segment, cache: Cache) -> Floats:
+        """Return the points of stored rows. They are cached until their fingerprint changes."""
+        if not self.copies(segment):
+            return segment.block.numbers
+        fingerprint = self.fingerprint(segment.has_missing)
+        return cache.get(
+            segment, self.key, lambda: self.transform(segment.block, cache), fingerprint
         )
-
-    @cached_property
-    def layout(self) -> bytes:
-        """Equal for encodings whose coordinates mean the same."""
-        meaning = [(c.name, list(self.levels.get(c.name, ()))) for c in self.columns]
-        return digest(ascii(meaning).encode())
-
-    def fingerprint(self, summary: Summary, n_rows: int) -> bytes | None:
-        """Return what the points of `n_rows` rows depend on, or None if they are their numbers."""
-        source = self.numeric[0]
-        gaps = source[summary.count[source] < n_rows]
-        if self.is_plain and not len(gaps):
-            return None
-        return digest(self.layout, self.summary.mean[gaps], *self.idf.values())
 
     def per_coordinate(self, values: Sequence[float] | Floats) -> Floats:
         """Repeat one value for each column over its coordinates."""
@@ -107,6 +119,12 @@ class Encoding:
         return out
 
 
+def fit_encoding(table: Table, features: Sequence[str], cache: Cache) -> Encoding:
+    columns = tuple(table.schema.by_name[name] for name in features)
+    encoders = tuple(fit_encoders(table, columns, cache))
+    return Encoding(table.schema, columns, table.n_rows, table.summary, encoders)
+
+
 def digest(*parts: bytes | Floats) -> bytes:
     hasher = hashlib.blake2b(digest_size=16)
     for part in parts:
@@ -114,69 +132,8 @@ def digest(*parts: bytes | Floats) -> bytes:
     return hasher.digest()
 
 
-def fit_encoding(table: Table, features: Sequence[str], cache: Cache) -> Encoding:
-    columns = tuple(table.schema.by_name[name] for name in features)
-    levels, idf = {}, {}
-    for column in columns:
-        if column.type == "category":
-            counts = table.levels(column.name)
-            order = sorted(counts, key=lambda level: (level is None, level))
-            levels[column.name] = {level: counts[level] for level in order}
-        elif column.type == "text":
-            parts = table.map(_rows_with_trigram, column.name, cache)
-            idf[column.name] = smoothed_idf(np.sum(parts, axis=0), table.n_rows)
-    return Encoding(table.schema, columns, table.n_rows, table.summary, levels, idf)
-
-
-def encode(encoding: Encoding, block: Block, cache: Cache) -> Floats:
-    """Return the (n_rows, width) points of `block`, which may be its own numbers, uncopied."""
-    if encoding.is_plain and block.numbers.flags.carray and not _has_gaps(block.numbers):
-        return block.numbers
-    source, place = encoding.numeric
-    with cache.reserve(8 * len(block) * (encoding.width + len(source)), "Encoding the rows"):
-        numbers = block.numbers.take(source, axis=1)
-        np.copyto(numbers, encoding.summary.mean[source], where=np.isnan(numbers))
-        if len(source) == encoding.width:
-            return numbers
-        points = np.zeros((len(block), encoding.width))
-        points[:, place] = numbers
-    for name, levels in encoding.levels.items():
-        places = encoding.spans[name].start + level_codes(levels, block.others[name])
-        points[np.arange(len(block)), places] = 1
-    for name, idf in encoding.idf.items():
-        write_text(_trigrams(block, name, cache), idf, points[:, encoding.spans[name]])
-    return points
-
-
-def points_of(
-    encoding: Encoding, segment: Segment, fingerprint: bytes | None, cache: Cache
-) -> Floats:
-    """Return the points of training rows, which are kept while their `fingerprint` holds."""
-    if fingerprint is None:
-        return segment.block.numbers
-    return cache.get(
-        segment, encoding.names, lambda: encode(encoding, segment.block, cache), fingerprint
-    )
-
-
-def level_codes(levels: Mapping[Level, int], cells: pa.Array) -> Ints:
-    """Return each cell's index among `levels`, or their number if it is none of them."""
-    index = {level: i for i, level in enumerate(levels)}
-    coded = pc.dictionary_encode(cells, null_encoding="encode")
-    codes = [index.get(level_of(value), len(index)) for value in coded.dictionary.to_pylist()]
-    return np.asarray(np.array(codes, np.int64)[coded.indices.to_numpy()])
-
-
-def _trigrams(block: Block, name: str, cache: Cache) -> Trigrams:
-    return cache.get(block, ("trigrams", name), lambda: count_trigrams(block.others[name]))
-
-
-def _rows_with_trigram(segment: Segment, name: str, cache: Cache) -> Ints:
-    return _trigrams(segment.block, name, cache).rows_with
-
-
 @kernel
-def _has_gaps(numbers: Floats) -> bool:
+def _has_nan(numbers: Floats) -> bool:
     found = False
     for number in numbers.flat:
         found |= number != number

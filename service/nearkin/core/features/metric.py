@@ -1,14 +1,14 @@
 """A metric, fitted to the coordinates of an encoding."""
 
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from nearkin.core.arrays import Floats
 from nearkin.core.cache import Cache
-from nearkin.core.features.encoding import Encoding, digest, points_of
+from nearkin.core.features.encoding import Encoding, digest
 from nearkin.core.table.segment import Segment
 from nearkin.core.table.table import Table
 
@@ -23,19 +23,20 @@ _COLLINEAR = 1e-12
 
 @dataclass(frozen=True, eq=False)
 class MetricSpec:
-    """A metric as it was asked for. `weights` has one entry for each column."""
+    """A metric over `features`, before it is fitted. `weights` has one entry for each feature."""
 
+    features: tuple[str, ...]
     family: Literal["minkowski", "gower", "cosine", "mahalanobis"]
     scaling: Scaling = "none"
     p: float = 2.0
     weights: Floats | None = None
     matrix: Floats | None = None
 
-    @property
-    def key(self) -> tuple[object, ...]:
-        """Equal for equal recipes."""
-        bulk = self.weights if self.matrix is None else self.matrix
-        return self.family, self.scaling, self.p, bulk is not None and digest(bulk)
+    @cached_property
+    def key(self) -> bytes:
+        """The cache key of this metric once it is fitted to a table, here or on a worker."""
+        arrays = [array for array in (self.weights, self.matrix) if array is not None]
+        return digest(ascii((self.features, self.family, self.scaling, self.p)).encode(), *arrays)
 
 
 class Metric(NamedTuple):
@@ -114,8 +115,9 @@ def _minkowski(plain: Metric, encoding: Encoding, column_weights: Floats, p: flo
 
 def _gower(plain: Metric, encoding: Encoding, column_weights: Floats) -> Metric:
     ranges = encoding.from_numbers(encoding.summary.high - encoding.summary.low, 1)
+    categories = encoding.categories
     varies = [
-        len(encoding.levels[name]) > 1 if name in encoding.levels else ranges[span.start] > 0
+        len(categories[name].counts) > 1 if name in categories else ranges[span.start] > 0
         for name, span in encoding.spans.items()
     ]
     column_weights = column_weights * varies
@@ -147,9 +149,7 @@ def _moments(
     segment: Segment, encoding: Encoding, center: Floats, spread: Floats, cache: Cache
 ) -> tuple[Floats, Floats]:
     """Return the sums of products of the standardized points, and their plain sums."""
-    points = points_of(
-        encoding, segment, encoding.fingerprint(segment.summary, len(segment)), cache
-    )
+    points = encoding.points_of(segment, cache)
     products, sums = np.zeros((encoding.width, encoding.width)), np.zeros(encoding.width)
     for start in range(0, len(points), 4096):
         standard = (points[start : start + 4096] - center) / spread

@@ -16,16 +16,22 @@ _STRETCH_CELLS = 1 << 20
 _MIN_STRETCH_ROWS = 4096
 
 
-def assemble(schema: Schema, n_rows: int, cells: Mapping[str, pa.ChunkedArray]) -> Block:
-    """Return the block of `cells`. Number and vector columns that it lacks are NaN."""
-    numbers = np.empty((n_rows, schema.width))
+def assemble(
+    schema: Schema, n_rows: int, cells: Mapping[str, pa.ChunkedArray], numbers: Floats | None = None
+) -> Block:
+    """Return the block of `cells`.
+
+    Number and vector columns that `cells` lacks come from `numbers`, and else are missing.
+    """
+    spans = [(name, span) for name in cells if (span := schema.spans.get(name))]
+    if numbers is None:
+        shape, is_complete = (n_rows, schema.width), len(spans) == len(schema.spans)
+        numbers = np.empty(shape) if is_complete else np.full(shape, np.nan)
     step = max(_MIN_STRETCH_ROWS, _STRETCH_CELLS // max(schema.width, 1))
     for start in range(0, n_rows, step):
         rows = numbers[start : start + step]
-        for name, span in schema.spans.items():
-            if name not in cells:
-                rows[:, span] = np.nan
-            elif schema.by_name[name].type == "vector":
+        for name, span in spans:
+            if schema.by_name[name].type == "vector":
                 _fill_vectors(rows[:, span], cells[name].slice(start, step))
             else:
                 rows[:, span.start] = cells[name].slice(start, step).to_numpy(zero_copy_only=False)

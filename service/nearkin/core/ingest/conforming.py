@@ -1,9 +1,10 @@
 """Cells to rows under the schema of an existing dataset."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 
+from nearkin.core.arrays import Floats
 from nearkin.core.ingest import levels, numeric, spelling
 from nearkin.core.ingest.assembly import assemble
 from nearkin.core.ingest.cells import STRING, Cells, RawColumn, first_present, one_array
@@ -38,27 +39,34 @@ def conform(cells: Cells, schema: Schema) -> tuple[Block, list[ApiWarning]]:
 def conform_queries(
     cells: Cells, schema: Schema, features: Sequence[str]
 ) -> tuple[Block, list[ApiWarning]]:
-    """Type `features` for every row to predict, and pass the id column through if it is there.
-
-    Categories and ids that do not fit their column's dtype come as strings. Ids may repeat or be
-    missing.
-    """
+    """Read the `features` of a file's rows as queries, with the id column if it is there."""
     raws = _matched(cells, schema, features)
-    warnings = list(cells.warnings)
-    typed = {}
-    for name in features:
+    names = [*features, *([schema.id.name] if schema.id and schema.id.name in raws else [])]
+    block, warnings = read_queries(schema, {name: raws[name] for name in names}, len(cells))
+    return block, [*cells.warnings, *warnings]
+
+
+def read_queries(
+    schema: Schema, raws: Mapping[str, RawColumn], n_rows: int, numbers: Floats | None = None
+) -> tuple[Block, list[ApiWarning]]:
+    """Type the cells of queries, whether they came in a file, as JSON or as tensors.
+
+    Cells that already came as numbers need no typing, and can be passed as `numbers`, laid out like
+    `Block.numbers`. Categories and ids that do not fit their column's dtype become strings. Ids
+    may repeat or be missing.
+    """
+    typed, warnings = {}, list[ApiWarning]()
+    for name, raw in raws.items():
         column = schema.by_name[name]
-        if column.type == "category":
-            _refuse_nested(raws[name])
-            typed[name] = levels.read_leniently(raws[name], column.dtype)
+        if column.type == "id" and raw.origin == "spelled" and column.dtype == STRING:
+            typed[name] = one_array(spelling.trimmed(raw.values).cast(STRING))
+        elif column.type in ("category", "id"):
+            if column.type == "category":
+                _refuse_nested(raw)
+            typed[name] = levels.read_leniently(raw, column.dtype)
         else:
-            typed[name] = _read(raws[name], column, warnings)
-    if schema.id and (raw := raws.get(schema.id.name)) is not None:
-        if raw.origin == "spelled" and schema.id.dtype == STRING:
-            typed[schema.id.name] = one_array(spelling.trimmed(raw.values).cast(STRING))
-        else:
-            typed[schema.id.name] = levels.read_leniently(raw, schema.id.dtype)
-    return assemble(schema, len(cells), typed), warnings
+            typed[name] = _read(raw, column, warnings)
+    return assemble(schema, n_rows, typed, numbers), warnings
 
 
 def _matched(cells: Cells, schema: Schema, required: Sequence[str]) -> dict[str, RawColumn]:

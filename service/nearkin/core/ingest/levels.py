@@ -94,6 +94,8 @@ def read_leniently(raw: RawColumn, dtype: pa.DataType) -> pa.Array:
 
     Cells that do fit are then written as `dtype` writes them, so that they still match their level.
     """
+    if raw.origin == "typed" and raw.values.type == STRING:
+        return one_array(raw.values)
     with suppress(InvalidInputError):
         return read_as(raw, dtype)
     text = read_strings(raw)

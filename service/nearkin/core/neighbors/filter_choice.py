@@ -1,9 +1,13 @@
 """Which filter a search starts with. This changes how long it takes, and never an answer."""
 
+from typing import TYPE_CHECKING
+
 from nearkin.core.neighbors.bounds import Prefilter
 from nearkin.core.neighbors.cpu import BYTE_PRODUCT, LANES
-from nearkin.core.neighbors.index import Index
 from nearkin.core.neighbors.steps import BYTES
+
+if TYPE_CHECKING:
+    from nearkin.core.neighbors.local import LocalIndex
 
 # A batch reuses each panel and is bound by arithmetic. Fewer queries than this wait on memory.
 BATCH = 4
@@ -11,7 +15,7 @@ BATCH = 4
 _PARDON = 2e-5
 
 
-def choose_prefilter(index: Index, n_queries: int) -> Prefilter:
+def choose_prefilter(index: "LocalIndex", n_queries: int) -> Prefilter:
     merit = index.frame.merit
     for prefilter in index.prefilters[:-1]:
         key = (prefilter.step, n_queries >= BATCH)
@@ -21,12 +25,17 @@ def choose_prefilter(index: Index, n_queries: int) -> Prefilter:
     return index.prefilters[-1]
 
 
-def is_untried(index: Index, prefilter: Prefilter) -> bool:
+def is_untried(index: "LocalIndex", prefilter: Prefilter) -> bool:
     return prefilter is not index.prefilters[-1] and (prefilter.step, True) not in index.frame.merit
 
 
 def record_search(
-    index: Index, prefilter: Prefilter, n_queries: int, n_pairs: int, n_extra: int, n_failed: int
+    index: "LocalIndex",
+    prefilter: Prefilter,
+    n_queries: int,
+    n_pairs: int,
+    n_extra: int,
+    n_failed: int,
 ) -> None:
     """Note the share of the next tier's time that `prefilter` has just saved, or lost.
 

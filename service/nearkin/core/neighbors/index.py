@@ -1,178 +1,34 @@
-"""A table prepared for searching under one metric."""
+"""The interface of a nearest-neighbor index, whether its rows are in this process or in shards."""
 
-from dataclasses import dataclass, field
-from functools import cached_property
-
-import numpy as np
+from typing import Protocol
 
 from nearkin.core.arrays import Floats
 from nearkin.core.cache import Cache
-from nearkin.core.features.encoding import Encoding, digest, points_of
-from nearkin.core.features.metric import (
-    COSINE,
-    EPSILON,
-    MINKOWSKI,
-    QUADRATIC,
-    Metric,
-    product_error,
-)
-from nearkin.core.neighbors.bounds import Prefilter, make_prefilter
-from nearkin.core.neighbors.cpu import BYTE_PRODUCT
-from nearkin.core.neighbors.frame import Frame, centred, fit_frame, stretch
-from nearkin.core.neighbors.pack import Pack, pack_bytes, pack_floats
-from nearkin.core.neighbors.steps import ABS, BYTES, DIFFER, DOT, MAX, POWER, SQUARE
-from nearkin.core.table.segment import Segment
+from nearkin.core.features.encoding import Encoding
+from nearkin.core.features.metric import MetricSpec, fit_metric
+from nearkin.core.neighbors.local import build_local_index, check_room
+from nearkin.core.neighbors.search import Visit
+from nearkin.core.neighbors.sharded import ShardedIndex
 from nearkin.core.table.table import Table
 from nearkin.core.work import Work
 
-# log₂ of how far the scaling may drift, through appends, before the rows are packed anew.
-_MAX_DRIFT = 0.01
-_FRAMES_KEPT = 4
-# With fewer columns or cells, bytes save less than their extra candidates cost. With more columns
-# their sums could leave 32 bits.
-_BYTE_WIDTHS, _LEAST_BYTE_CELLS = range(12, 16_385), 2**17
 
-
-@dataclass
-class Habits:
-    """What recent searches were like, which affects speed only."""
-
-    scanned_share: float = 1.0
-
-
-@dataclass(frozen=True, eq=False)
-class Index:
-    """Holds nothing large of its own: points and packs are in the cache, under their segments.
-
-    `prefilters` are the filters to try, from the cheapest to the most precise. One that `is_shard`
-    reports distances that overflow, since other shards may have nearer rows.
-    """
-
-    cache: Cache
-    encoding: Encoding
-    metric: Metric
-    frame: Frame
-    prefilters: tuple[Prefilter, ...]
-    segments: tuple[Segment, ...]
-    starts: list[int]
-    targets: Floats
-    n_classes: int
-    habits: Habits = field(default_factory=Habits)
-    is_shard: bool = False
-
+class Index(Protocol):
     @property
-    def n_rows(self) -> int:
-        return self.starts[-1]
+    def nbytes(self) -> int:
+        """Its own memory. The rows and their prepared forms are counted elsewhere."""
 
-    @cached_property
-    def _fingerprints(self) -> list[bytes | None]:
-        return [
-            self.encoding.fingerprint(segment.summary, len(segment)) for segment in self.segments
-        ]
+    def search(self, queries: Floats, k: int, work: Work, visit: Visit) -> None:
+        """Call `visit(indices of some queries, their neighbors)` until all queries are covered.
 
-    def points(self) -> list[Floats]:
-        """Return each segment's points."""
-        return [
-            points_of(self.encoding, segment, fingerprint, self.cache)
-            for segment, fingerprint in zip(self.segments, self._fingerprints, strict=True)
-        ]
-
-    def packs(self, step: int, points: list[Floats], work: Work) -> list[Pack]:
-        """Return each segment's pack for a tier."""
-        packs = self.kept_packs(step)
-        if all(packs):
-            return packs
-        return work.aside().map(
-            lambda i: self._pack(step == BYTES, i, points[i]), range(len(packs))
-        )
-
-    def kept_packs(self, step: int) -> list[Pack]:
-        """Like `packs`, with None for each that would have to be built."""
-        return [
-            self.cache.peek((segment, self.frame), step == BYTES, fingerprint)
-            for segment, fingerprint in zip(self.segments, self._fingerprints, strict=True)
-        ]
-
-    def _pack(self, as_bytes: bool, i: int, points: Floats) -> Pack:
-        def build() -> Pack:
-            if as_bytes:
-                return pack_bytes(self.frame, self._pack(False, i, points))
-            return pack_floats(self.frame, points)
-
-        return self.cache.get(
-            (self.segments[i], self.frame), as_bytes, build, self._fingerprints[i]
-        )
-
-    def slack(self, queries: Floats) -> Floats:
-        """Return how much nearer than in the frame a row can be to each query, by rounding."""
-        if self.metric.kind == COSINE:
-            return np.full(len(queries), (self.encoding.width + 8) * EPSILON)
-        if self.metric.kind != QUADRATIC:
-            return np.zeros(len(queries))
-        # The frame multiplies each point by the matrix, and the metric their difference.
-        with np.errstate(all="ignore"):
-            sizes = np.abs(centred(self.metric, queries)).sum(axis=1) + self._extent
-            slack = sizes * self._quadratic_error
-        return np.where(sizes * np.abs(self.metric.matrix).max() < 1e300, slack, np.inf)
-
-    @cached_property
-    def _extent(self) -> float:
-        summary = self.encoding.summary
-        corners = np.array([self.encoding.from_numbers(c, 0) for c in (summary.low, summary.high)])
-        return float(np.abs(centred(self.metric, corners)).max(axis=0).sum())
-
-    @cached_property
-    def _quadratic_error(self) -> float:
-        return self.metric.noise + 3 * product_error(self.metric)
+        The calls come from several threads, in no fixed order. `k` is at most the number of rows.
+        """
 
 
-def check_room(table: Table, encoding: Encoding, cache: Cache) -> None:
-    """Refuse a table whose points and packs would not fit the memory budget."""
-    encoded = sum(
-        len(s) for s in table.local if encoding.fingerprint(s.summary, len(s)) is not None
-    )
-    needed = encoding.width * (5 * table.n_rows + 8 * encoded)
-    cache.require(needed, f"Preparing {table.n_rows:,} rows of {encoding.width:,} coordinates")
-
-
-def build_index(table: Table, encoding: Encoding, metric: Metric, cache: Cache) -> Index:
-    """`encoding` and `metric` were fitted to `table`, or to a larger one that includes it."""
-    points = [
-        points_of(encoding, s, encoding.fingerprint(s.summary, len(s)), cache) for s in table.local
-    ]
-    frame = _find_frame(table, encoding, metric, points, cache)
-    steps = _steps(metric, frame.width, table.n_rows)
-    prefilters = tuple(
-        make_prefilter(step, metric, frame, *stretch(frame, metric)) for step in steps
-    )
-    rows = (table.local, table.starts, table.targets, len(table.classes or ()))
-    return Index(cache, encoding, metric, frame, prefilters, *rows)
-
-
-def _find_frame(
-    table: Table, encoding: Encoding, metric: Metric, points: list[Floats], cache: Cache
-) -> Frame:
-    """Return a recent frame that still suits the metric, so that its packs serve, or a new one."""
-    projection = (metric.center, metric.spread, metric.factor, metric.matrix)
-    key = (encoding.names, metric.kind)
-    fingerprint = digest(encoding.layout, *(() if metric.kind == MINKOWSKI else projection))
-    kept = [cache.peek(table.lineage, (key, i), fingerprint) for i in range(_FRAMES_KEPT)]
-    recent: list[Frame] = [frame for frame in kept if frame]
-    for frame in recent:
-        least, greatest = stretch(frame, metric)
-        if greatest - least <= _MAX_DRIFT and table.n_rows <= 4 * frame.n_rows:
-            return frame
-    stride = -(-table.n_rows // min(max(2**20 // encoding.width, 16), 2048))
-    frame = fit_frame(metric, np.concatenate([part[::stride] for part in points]), table.n_rows)
-    for i, newer in enumerate([frame, *recent][:_FRAMES_KEPT]):
-        cache.put(table.lineage, (key, i), newer, fingerprint)
-    return frame
-
-
-def _steps(metric: Metric, width: int, n_rows: int) -> list[int]:
-    if metric.p != 2:
-        # High powers of small differences vanish in float32, and by then the largest decides.
-        by_largest = metric.p > (24 if width > 4 else 4)
-        return [{0.0: DIFFER, 1.0: ABS}.get(metric.p, MAX if by_largest else POWER)]
-    pays = BYTE_PRODUCT != "plain" and width in _BYTE_WIDTHS and width * n_rows >= _LEAST_BYTE_CELLS
-    return [BYTES] * pays + [DOT] * (width > 4) + [SQUARE]
+def build_index(table: Table, encoding: Encoding, metric_spec: MetricSpec, cache: Cache) -> Index:
+    """Fit the metric to `table`, and prepare the table for searching where its rows are."""
+    if table.executor:
+        return ShardedIndex(table, encoding, metric_spec, cache)
+    check_room(table, encoding, cache)
+    metric = fit_metric(metric_spec, encoding, table, cache)
+    return build_local_index(table, encoding, metric, table.task, cache)

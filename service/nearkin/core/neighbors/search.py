@@ -7,6 +7,7 @@ neighbor. The few queries for which it was not go round again, more carefully.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,7 +16,6 @@ from nearkin.core.neighbors.bounds import Prefilter, check_limits, start_terms
 from nearkin.core.neighbors.exact import overflow, rerank
 from nearkin.core.neighbors.filter_choice import BATCH, choose_prefilter, is_untried, record_search
 from nearkin.core.neighbors.frame import place
-from nearkin.core.neighbors.index import Index
 from nearkin.core.neighbors.pack import Pack
 from nearkin.core.neighbors.result import Neighbors, keep_neighbors, rank
 from nearkin.core.neighbors.scan import new_buffer, scan, survivors
@@ -23,6 +23,9 @@ from nearkin.core.neighbors.schedule import Schedule, schedule
 from nearkin.core.neighbors.sketch import sketch
 from nearkin.core.neighbors.steps import BYTES, POWER
 from nearkin.core.work import Work
+
+if TYPE_CHECKING:
+    from nearkin.core.neighbors.local import LocalIndex
 
 Visit = Callable[[Ints, Neighbors], None]
 
@@ -38,11 +41,8 @@ _SHARED_CELLS = 2**22
 _TRIAL_QUERIES = 12
 
 
-def search(index: Index, queries: Floats, k: int, work: Work, visit: Visit) -> None:
-    """Call `visit(indices of some queries, their neighbors)` until every query has had its turn.
-
-    The calls come from several threads and in no fixed order. `k` is at most `index.n_rows`.
-    """
+def search(index: "LocalIndex", queries: Floats, k: int, work: Work, visit: Visit) -> None:
+    """See `Index.search`."""
     prefilter, points = choose_prefilter(index, len(queries)), index.points()
     packs = {prefilter.step == BYTES: index.packs(prefilter.step, points, work)}
     if len(queries) < BATCH * work.threads:
@@ -72,7 +72,7 @@ def first_capacity(prefilter: Prefilter, k: int) -> int:
     return 4 * k + 1024 if prefilter.step == BYTES else 2 * k + 256
 
 
-def _chunk_size(index: Index, prefilter: Prefilter, capacity: int) -> int:
+def _chunk_size(index: "LocalIndex", prefilter: Prefilter, capacity: int) -> int:
     width = index.frame.width
     # With few columns the tree leaves few rows to scan.
     products = min(index.n_rows, 2**width * 64) * width * (20 if prefilter.step == POWER else 1)
@@ -88,7 +88,7 @@ class _Search:
     It holds on to the points and to the packs, of bytes or not, which the cache may let go.
     """
 
-    index: Index
+    index: "LocalIndex"
     points: list[Floats]
     packs: dict[bool, list[Pack]]
     queries: Floats

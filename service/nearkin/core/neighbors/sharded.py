@@ -7,13 +7,13 @@ import numpy as np
 from nearkin.core.arrays import Floats
 from nearkin.core.cache import Cache
 from nearkin.core.features.encoding import Encoding
-from nearkin.core.features.metric import Metric, MetricSpec
+from nearkin.core.features.metric import MetricSpec, fit_metric
 from nearkin.core.neighbors.cost import search_seconds
 from nearkin.core.neighbors.exact import overflow
 from nearkin.core.neighbors.merge import merge
 from nearkin.core.neighbors.result import LISTED_TIES, Neighbors
 from nearkin.core.neighbors.search import Visit
-from nearkin.core.neighbors.shard_search import Fit, search_shard, tag_of
+from nearkin.core.neighbors.shard_search import Fit, search_shard
 from nearkin.core.table.shard import Shard
 from nearkin.core.table.table import Table
 from nearkin.core.work import Work
@@ -26,24 +26,22 @@ _ROUNDS_AT_ONCE = 2
 
 
 class ShardedIndex:
-    """The counterpart of an `Index`. It holds no rows."""
+    """An `Index` of rows that workers hold."""
 
-    def __init__(
-        self,
-        table: Table,
-        encoding: Encoding,
-        metric_spec: MetricSpec,
-        metric: Metric,
-        cache: Cache,
-    ) -> None:
+    def __init__(self, table: Table, encoding: Encoding, spec: MetricSpec, cache: Cache) -> None:
+        self.metric, self._metric_spec = fit_metric(spec, encoding, table, cache), spec
         self._shards, self._starts, self._cache = table.shards, table.starts, cache
-        self._fit, self._recipe = Fit(encoding, metric, table.classes), metric_spec
-        self._tag = tag_of(self._fit, metric_spec)
+        self._fit = Fit(encoding, self.metric, table.task)
+        self._fingerprint = self._fit.fingerprint()
         self._is_sent = False
 
+    @property
+    def nbytes(self) -> int:
+        return self.metric.matrix.nbytes + 256 * self._fit.encoding.width
+
     def search(self, queries: Floats, k: int, work: Work, visit: Visit) -> None:
-        """Like `search`. Queries are visited only once every shard has answered for them."""
-        n_classes = len(self._fit.classes or ())
+        """Queries are visited only once every shard has answered for them."""
+        n_classes = len(self._fit.task.classes)
         per_query = _ENTRY_BYTES * max(k, LISTED_TIES) * (len(self._shards) + 2)
         size = self._round_size(k, per_query)
 
@@ -64,7 +62,7 @@ class ShardedIndex:
         found: dict[Shard, Neighbors] = {}
         waiting, fit = self._shards, None if self._is_sent else self._fit
         while waiting:
-            arguments = (self._tag, fit, queries, k, self._cache)
+            arguments = (self._metric_spec.key, self._fingerprint, fit, queries, k, self._cache)
             parts = waiting[0].executor.run(search_shard, [(s, arguments) for s in waiting], work)
             found |= {shard: part for shard, part in zip(waiting, parts, strict=True) if part}
             waiting, fit = [shard for shard in waiting if shard not in found], self._fit
@@ -73,7 +71,7 @@ class ShardedIndex:
 
     def _round_size(self, k: int, bytes_a_query: int) -> int:
         width, largest = self._fit.encoding.width, max(map(len, self._shards))
-        seconds = search_seconds(1000, largest, width, self._recipe, k) / 1000
+        seconds = search_seconds(1000, largest, width, self._metric_spec, k) / 1000
         room = min(_ROUND_RESULT_BYTES, self._cache.budget // 16)
         sizes = (_ROUND_QUERY_BYTES // (8 * width), room // bytes_a_query, _CALL_SECONDS // seconds)
         return max(1, int(min(sizes)))

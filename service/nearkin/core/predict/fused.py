@@ -14,6 +14,7 @@ from nearkin.core.neighbors.exact import rerank
 from nearkin.core.neighbors.filter_choice import choose_prefilter, record_search
 from nearkin.core.neighbors.frame import place
 from nearkin.core.neighbors.index import Index
+from nearkin.core.neighbors.local import LocalIndex
 from nearkin.core.neighbors.pack import Pack
 from nearkin.core.neighbors.result import Neighbors, keep_neighbors, rank
 from nearkin.core.neighbors.scan import CandidateBuffer, scan, survivors
@@ -35,7 +36,7 @@ def search_and_vote(
     index: Index, queries: Floats, k: int, vote_config: VoteConfig, weighting: Weighting
 ) -> Predictions | None:
     """Return the outcome, or None if this takes a full search."""
-    if len(index.segments) > 1 or len(queries) > MAX_QUERIES:
+    if not isinstance(index, LocalIndex) or len(index.segments) > 1 or len(queries) > MAX_QUERIES:
         return None
     prefilter = choose_prefilter(index, len(queries))
     (pack,) = index.kept_packs(prefilter.step)

@@ -28,6 +28,11 @@ class Predictions:
     def nbytes(self) -> int:
         return self.values.nbytes * (1 if self.nearest is None else 2)
 
+    def fill(self, rows: Ints, part: "Predictions") -> None:
+        self.values[rows] = part.values
+        if self.nearest is not None:
+            self.nearest[rows] = part.nearest
+
 
 class Voters(NamedTuple):
     """Each query's k listed neighbors with their share of the vote, and the share of the rest."""

@@ -7,11 +7,26 @@ from typing import Literal
 import pyarrow as pa
 
 Label = str | int | bool
-TaskName = Literal["classification", "regression"]
+TaskName = Literal["classification", "regression", "none"]
 ColumnType = Literal["number", "vector", "category", "text", "ignore", "id", "target"]
 
 FEATURE_TYPES = ("number", "vector", "category", "text")
 NUMERIC_TYPES = ("number", "vector")
+
+
+@dataclass(frozen=True)
+class Task:
+    """What is predicted. For classification, `classes` holds the sorted labels.
+
+    In arrays, a row's target is its number, or the index of its label in `classes`.
+    """
+
+    name: TaskName
+    classes: tuple[Label, ...] = ()
+
+    @property
+    def is_classification(self) -> bool:
+        return self.name == "classification"
 
 
 @dataclass(frozen=True)
@@ -31,7 +46,7 @@ class Column:
 
 @dataclass(frozen=True)
 class Schema:
-    """The columns in upload order, with exactly one target and at most one id."""
+    """The columns in upload order, with at most one id. All tasks but "none" have a target."""
 
     columns: tuple[Column, ...]
     task: TaskName
@@ -69,6 +84,10 @@ class Schema:
                 spans[column.name] = slice(start, start + column.width)
                 start += column.width
         return spans
+
+    @cached_property
+    def numeric_names(self) -> tuple[str, ...]:
+        return tuple(self.spans)
 
     @cached_property
     def width(self) -> int:

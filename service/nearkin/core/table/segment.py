@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearkin.core.arrays import Floats, Hashes, Ints
+from nearkin.core.arrays import Bools, Floats, Hashes, Ints
 from nearkin.core.table.block import Block, join_blocks
 from nearkin.core.table.hashes import hash_cells, hash_numbers
 from nearkin.core.table.levels import Level, count_levels
-from nearkin.core.table.schema import Label, Schema
+from nearkin.core.table.schema import Label, Schema, Task
 from nearkin.core.table.summary import Summary, summarize
 
 # Row numbers, hashes and coded targets, here and joined in the table.
@@ -49,6 +49,11 @@ class Segment:
         return summarize(self.block.numbers)
 
     @cached_property
+    def has_missing(self) -> Bools:
+        """Whether each column of `block.numbers` has a missing cell."""
+        return self.summary.count < len(self)
+
+    @cached_property
     def labels(self) -> tuple[list[Label], Ints]:
         """The distinct labels of a class target, and each row's index among them."""
         coded = pc.dictionary_encode(self.block.others[self.schema.target.name])
@@ -62,13 +67,13 @@ class Segment:
     @cached_property
     def target_summary(self) -> Summary:
         """For regression only."""
-        return summarize(self.targets(None).reshape(-1, 1))
+        return summarize(self.targets(Task("regression")).reshape(-1, 1))
 
-    def targets(self, classes: Sequence[Label] | None, at: Ints | slice = _ALL) -> Floats:
-        """Return each row's target: a number, or an index into `classes`."""
-        if classes is None:
+    def targets(self, task: Task, at: Ints | slice = _ALL) -> Floats:
+        """Return each row's target: a number, or an index into `task.classes`."""
+        if not task.is_classification:
             return np.array(self.block.others[self.schema.target.name].to_numpy()[at], np.float64)
-        index, (labels, codes) = {label: i for i, label in enumerate(classes)}, self.labels
+        index, (labels, codes) = {label: i for i, label in enumerate(task.classes)}, self.labels
         return np.array([index[label] for label in labels], np.float64)[codes[at]]
 
     def column(self, name: str) -> pa.Array:

@@ -11,9 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from nearkin.core.arrays import Floats, Ints
-from nearkin.core.table.block import Block
 from nearkin.core.table.levels import Level
-from nearkin.core.table.schema import Label, Schema
+from nearkin.core.table.schema import Schema, Task
 from nearkin.core.table.segment import Segment, join_segments
 from nearkin.core.table.shard import Arguments, Profile, Shard, ShardExecutor, profile_of
 from nearkin.core.table.summary import Summary, merge_summaries
@@ -50,7 +49,6 @@ class Table:
     segments: tuple[Part, ...]
     next_row: int
     lineage: object = field(default_factory=Lineage)
-    _kept: dict[str, Any] = field(default_factory=dict, init=False)
 
     @cached_property
     def executor(self) -> ShardExecutor | None:
@@ -121,17 +119,17 @@ class Table:
         return merge_summaries([s for part in self._profiles if (s := part.target_summary)])
 
     @cached_property
-    def classes(self) -> tuple[Label, ...] | None:
-        """The sorted labels, or None for regression."""
-        if self.schema.task == "regression":
-            return None
-        return tuple(sorted({label for part in self._profiles for label in part.label_counts}))
+    def task(self) -> Task:
+        if self.schema.task != "classification":
+            return Task(self.schema.task)
+        labels = {label for part in self._profiles for label in part.label_counts}
+        return Task(self.schema.task, tuple(sorted(labels)))
 
     @cached_property
     def class_counts(self) -> Ints:
         """The number of rows in each class. For classification only."""
         counts = _added([part.label_counts for part in self._profiles])
-        return np.array([counts[label] for label in self.classes or ()], np.int64)
+        return np.array([counts[label] for label in self.task.classes], np.int64)
 
     def levels(self, name: str) -> Counter[Level]:
         return _added([part.levels(name) for part in self._profiles])
@@ -142,19 +140,12 @@ class Table:
     @property
     def rows(self) -> Ints:
         """The row number at each position."""
-        return cast(Ints, self._joined("rows", attrgetter("rows")))
+        return np.concatenate(self.map(attrgetter("rows")))
 
     @property
     def targets(self) -> Floats:
-        """The target at each position: a number, or an index into `classes`."""
-        return cast(Floats, self._joined("targets", Segment.targets, self.classes))
-
-    def _joined(self, name: str, function: Callable[..., Ints | Floats], *arguments: Any) -> Any:
-        if (values := self._kept.get(name)) is None:
-            values = np.concatenate(self.map(function, *arguments))
-            if self.executor is None:
-                self._kept[name] = values
-        return values
+        """The target at each position: a number, or an index into `task.classes`."""
+        return np.concatenate(self.map(Segment.targets, self.task))
 
     def column(self, name: str) -> pa.ChunkedArray:
         """Return the cells of any column but a vector."""
@@ -162,7 +153,7 @@ class Table:
 
     def row_metadata(self, positions: Ints) -> RowMetadata:
         """Return all but the features at one or more ascending `positions`."""
-        rows, targets, ids = zip(*self.map_at(positions, _row_metadata, self.classes), strict=True)
+        rows, targets, ids = zip(*self.map_at(positions, _row_metadata, self.task), strict=True)
         joined = pa.concat_arrays(ids) if self.schema.id else None
         return RowMetadata(np.concatenate(rows), np.concatenate(targets), joined)
 
@@ -181,16 +172,19 @@ class Table:
         """Return a copy of the rows at one or more ascending `positions`."""
         return join_segments(self.map_at(positions, Segment.take))
 
-    def blocks(self, positions: Ints, n_fetched: int) -> Iterator[tuple[Ints, Block]]:
-        """Yield ascending `positions` with their rows: by segment, or `n_fetched` from shards."""
+    def pieces(self, positions: Ints, n_fetched: int) -> Iterator[tuple[Ints, Segment]]:
+        """Yield the ascending `positions` piece by piece, each piece with its rows.
+
+        A piece is the part of one local segment, or `n_fetched` rows fetched from shards.
+        """
         if self.executor:
             for own in np.split(positions, range(n_fetched, len(positions), n_fetched)):
-                yield own, self.fetch(own).block
+                yield own, self.fetch(own)
             return
         groups = np.split(positions, np.searchsorted(positions, self.starts[1:-1]))
         for segment, own in zip(self.local, groups, strict=True):
             if len(own):
-                yield own, (segment if len(own) == len(segment) else self.fetch(own)).block
+                yield own, segment if len(own) == len(segment) else self.fetch(own)
 
 
 def _added(parts: Sequence[dict[R, int]]) -> Counter[R]:
@@ -200,9 +194,7 @@ def _added(parts: Sequence[dict[R, int]]) -> Counter[R]:
     return counts
 
 
-def _row_metadata(
-    segment: Segment, positions: Ints, classes: Sequence[Label] | None
-) -> RowMetadata:
+def _row_metadata(segment: Segment, positions: Ints, task: Task) -> RowMetadata:
     key = segment.schema.id
     ids = segment.column(key.name).take(positions) if key else None
-    return RowMetadata(segment.rows[positions], segment.targets(classes, positions), ids)
+    return RowMetadata(segment.rows[positions], segment.targets(task, positions), ids)

@@ -2,7 +2,6 @@
 
 import heapq
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from nearkin.core.table.schema import Column
 from nearkin.core.table.summary import Summary
@@ -15,16 +14,6 @@ from nearkin.schemas.base import Reply
 from nearkin.store.records import Dataset
 
 MAX_LEVELS_SHOWN = 50
-
-
-@dataclass(frozen=True, eq=False)
-class _Survey:
-    columns: list[Reply]
-    warnings: list[ApiWarning]
-
-    @property
-    def nbytes(self) -> int:
-        return sum(600 + 300 * len(column.get("levels", ())) for column in self.columns)
 
 
 def list_datasets(context: Context) -> Reply:
@@ -44,21 +33,21 @@ def _entry(dataset: Dataset) -> Reply:
 def describe(context: Context, dataset: Dataset, warnings: Iterable[ApiWarning] = ()) -> Reply:
     """Return the description, with `warnings` about the latest write among its warnings."""
     table, schema = dataset.table, dataset.table.schema
-    survey = context.cache.get(table, "survey", lambda: _survey(table))
+    columns, doubts = context.cache.get(table, "columns", lambda: _describe_columns(table))
     repeats = duplicate_warnings(context, table)
     return _entry(dataset) | {
         "target": schema.target.name,
         "id": schema.id and schema.id.name,
-        "classes": table.classes,
-        "class_counts": table.classes and table.class_counts,
-        "columns": survey.columns,
-        "warnings": list(dict.fromkeys((*warnings, *dataset.warnings, *repeats, *survey.warnings))),
+        "classes": table.task.classes or None,
+        "class_counts": table.class_counts if table.task.is_classification else None,
+        "columns": columns,
+        "warnings": list(dict.fromkeys((*warnings, *dataset.warnings, *repeats, *doubts))),
     }
 
 
-def _survey(table: Table) -> _Survey:
+def _describe_columns(table: Table) -> tuple[list[Reply], list[ApiWarning]]:
     columns = [
-        {"name": column.name, "type": column.type} | _facts(table, column)
+        {"name": column.name, "type": column.type} | _statistics(table, column)
         for column in table.schema.columns
     ]
     warnings = []
@@ -71,27 +60,29 @@ def _survey(table: Table) -> _Survey:
     if constant:
         message = f"There is one value only in {listing(constant)}, which cannot tell rows apart."
         warnings.append(ApiWarning("constant_column", message))
-    if table.classes is not None and len(table.classes) == 1:
-        message = f"Every row has the label {listing(table.classes)}, so nothing else is predicted."
+    if len(table.task.classes) == 1:
+        message = (
+            f"Every row has the label {listing(table.task.classes)}, so nothing else is predicted."
+        )
         warnings.append(ApiWarning("one_class", message))
-    return _Survey(columns, warnings)
+    return columns, warnings
 
 
-def _facts(table: Table, column: Column) -> Reply:
+def _statistics(table: Table, column: Column) -> Reply:
     if column.type == "number":
         return _numbers(table.summary, table.schema.spans[column.name].start, table.n_rows)
     if column.type == "vector":
         present = table.summary.count[table.schema.spans[column.name]].max()
         return {"missing": table.n_rows - int(present), "width": column.width}
-    if column.type == "target" and table.classes is None:
+    if column.type == "target" and not table.task.is_classification:
         return _numbers(table.target_summary, 0, table.n_rows)
-    facts: Reply = {"missing": table.missing(column.name)}
+    figures: Reply = {"missing": table.missing(column.name)}
     if column.type == "category":
         counts = table.levels(column.name)
         common = heapq.nsmallest(MAX_LEVELS_SHOWN, counts, lambda v: (-counts[v], v is None, v))
-        facts["n_levels"] = len(counts)
-        facts["levels"] = [{"level": level, "count": counts[level]} for level in common]
-    return facts
+        figures["n_levels"] = len(counts)
+        figures["levels"] = [{"level": level, "count": counts[level]} for level in common]
+    return figures
 
 
 def _numbers(summary: Summary, j: int, n_rows: int) -> Reply:

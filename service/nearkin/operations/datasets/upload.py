@@ -15,6 +15,7 @@ from nearkin.formats.parquet_stream import ParquetStream
 from nearkin.formats.reading import check_start, reading_as
 from nearkin.formats.spool import new_spool
 from nearkin.operations.context import Context
+from nearkin.schemas.base import Reply
 from nearkin.schemas.datasets import FileQuery
 
 # A file may expand to all the free memory, however small it is.
@@ -57,6 +58,11 @@ def reading(context: Context, upload: Upload) -> Iterator[Callable[[], Cells]]:
             yield lambda: read_file(upload.content, _options(upload), limits)
         finally:
             pa.default_memory_pool().release_unused()
+
+
+def name_columns(context: Context, upload: Upload) -> Reply:
+    with reading(context, upload) as read:
+        return {"columns": list(read().names), "warnings": []}
 
 
 @contextmanager

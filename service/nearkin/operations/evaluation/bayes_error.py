@@ -30,7 +30,7 @@ def bayes_error(context: Context, request: BayesErrorRequest) -> Reply:
     model = resolve_model(context, request.model_copy(update=_PLAIN_VOTE), LEAVE_ONE_OUT)
     need_classes(model, "The Bayes error needs")
     plan = plan_validation(context, model, LEAVE_ONE_OUT)
-    n_rows, n_classes = len(plan.actual), len(plan.classes or ())
+    n_rows, n_classes = len(plan.actual), len(plan.task.classes)
     if n_classes < 2:
         raise InvalidInputError(
             f"{quote(model.dataset.name)} has one class, and the Bayes error needs two; add rows."

@@ -8,7 +8,7 @@ import numpy as np
 from nearkin.core.evaluation import comparison
 from nearkin.core.evaluation.comparison import Difference
 from nearkin.core.warnings import ApiWarning
-from nearkin.errors import ConflictError, InvalidInputError, quote
+from nearkin.errors import InvalidInputError, quote
 from nearkin.operations.context import Context
 from nearkin.operations.evaluation import warnings as undefined
 from nearkin.operations.evaluation.eval_set import ClassificationSet, RegressionSet, warnings_of
@@ -61,17 +61,15 @@ def _score_models(
 ) -> list[ClassificationSet | RegressionSet]:
     models = [resolve_model(context, side, request.validation) for side in sides]
     first, second = (model.dataset for model in models)
-    if first.name == second.name and first.version != second.version:
-        raise ConflictError(f"{quote(first.name)} changed during the request; send it again.")
-    a, b = trials = [plan_validation(context, model, request.validation) for model in models]
+    a, b = plans = [plan_validation(context, model, request.validation) for model in models]
     same_rows = np.array_equal(a.rows, b.rows) and np.array_equal(a.actual, b.actual)
-    if not same_rows or repr(a.classes) != repr(b.classes):
+    if not same_rows or repr(a.task) != repr(b.task):
         raise InvalidInputError(
             f"{quote(first.name)} and {quote(second.name)} give different test rows or classes, "
             "but a comparison pairs them; use one dataset, or test both on a third."
         )
     return [
-        score_model(replace(context, work=context.work.part(i, 2)), models[i], trials[i], sides[i])
+        score_model(replace(context, work=context.work.part(i, 2)), models[i], plans[i], sides[i])
         for i in range(2)
     ]
 

@@ -48,7 +48,7 @@ def score_model(
     context: Context, model: Model, plan: ValidationPlan, decision: PositiveLabelField
 ) -> ClassificationSet | RegressionSet:
     """Run a k-NN model on the test rows, or find its output in the cache."""
-    rule = resolve_rule(decision, plan.classes)
+    rule = resolve_rule(decision, plan.task)
     predictions, warnings = cross_predict(context, model, plan)
     shared: dict[str, Any] = {
         "rows": plan.rows,
@@ -57,11 +57,11 @@ def score_model(
         "spec": model.spec(),
         "warnings": tuple(dict.fromkeys((*plan.warnings, *warnings))),
     }
-    if plan.classes is None:
+    if not plan.task.is_classification:
         return RegressionSet(np.asarray(plan.actual, np.float64), predictions.values, **shared)
     actual = np.asarray(plan.actual, np.int64)
     return ClassificationSet(
-        plan.classes, actual, predictions.values, rule, predictions.nearest, **shared
+        plan.task.classes, actual, predictions.values, rule, predictions.nearest, **shared
     )
 
 
@@ -92,7 +92,7 @@ def score_classes(
 
 
 def need_classes(model: Model, purpose: str) -> None:
-    if model.dataset.table.schema.task == "regression":
+    if not model.dataset.table.task.is_classification:
         raise InvalidInputError(
             f"{purpose} classes, but the task of {model.dataset.name!r} is regression; use "
             "/evaluate, or upload the dataset with `task=classification`."

@@ -19,7 +19,11 @@ from nearkin.operations.context import Context
 from nearkin.operations.evaluation import warnings as undefined
 from nearkin.operations.evaluation.inputs import given
 from nearkin.operations.models.spec import Model, resolve_model, resolve_rule
-from nearkin.operations.validation.cross_predict import ValidationPlan, plan_validation, sweep
+from nearkin.operations.validation.cross_predict import (
+    ValidationPlan,
+    plan_validation,
+    search_test_rows,
+)
 from nearkin.schemas.base import Reply
 from nearkin.schemas.metrics import MetricObject, NamedMinkowski, show_metric
 from nearkin.schemas.model import DecisionFields, Scaling, Weighting
@@ -45,7 +49,7 @@ def tune(context: Context, request: TuneRequest) -> Reply:
     """Try every combination of k, metric, scaling and weighting, and return the best model."""
     model = resolve_model(context, request, request.validation)
     plan = plan_validation(context, model, request.validation)
-    rule = resolve_rule(request, plan.classes)
+    rule = resolve_rule(request, plan.task)
     name = _objective_name(request, plan, rule)
     axes = _axes(request, model, plan)
     selection, warnings = _try_all(context, model, plan, axes, name, rule)
@@ -76,17 +80,17 @@ def tune(context: Context, request: TuneRequest) -> Reply:
 
 
 def _objective_name(request: TuneRequest, plan: ValidationPlan, rule: Rule) -> str:
-    name = request.objective or ("rmse" if plan.classes is None else "accuracy")
-    if (name in objectives.ERRORS) != (plan.classes is None):
-        allowed = objectives.ERRORS if plan.classes is None else objectives.OVERALL
+    name = request.objective or ("accuracy" if plan.task.is_classification else "rmse")
+    if (name in objectives.ERRORS) == plan.task.is_classification:
+        allowed = objectives.OVERALL if plan.task.is_classification else objectives.ERRORS
         raise InvalidInputError(
-            f"`objective` is {name!r}, which is no figure of {plan.task}; "
+            f"`objective` is {name!r}, which is no figure of {plan.task.name}; "
             f"use one such as {listing(allowed)}."
         )
     if name in (*objectives.BINARY, *objectives.AREAS) and rule.positive is None:
         raise InvalidInputError(
             f"The objective {name!r} needs to know the positive class; set `positive_label` to "
-            f"one of {listing(plan.classes or ())}."
+            f"one of {listing(plan.task.classes)}."
         )
     if name == "risk" and rule.costs is None:
         raise InvalidInputError("The objective 'risk' is the mean cost of a row; send `costs`.")
@@ -128,7 +132,7 @@ def _try_all(
     context: Context, model: Model, plan: ValidationPlan, axes: _Axes, name: str, rule: Rule
 ) -> tuple[Selection, list[list[ApiWarning]]]:
     """Score every cell. Also returns the warnings of each search, by metric and then scaling."""
-    n_rows, n_classes, n_cells = len(plan.actual), len(plan.classes or ()), math.prod(axes.shape)
+    n_rows, n_classes, n_cells = len(plan.actual), len(plan.task.classes), math.prod(axes.shape)
     objective = objectives.make_objective(name, plan.actual, n_classes, rule)
     searches = {
         (m, s): model.vary(k=max(axes.k), metric=metric, scaling=scaling)
@@ -162,12 +166,12 @@ def _search(
             predictions = votes.vote(k, weighting)
             kept[i, j, rows] = objective.keep(rows, predictions.values, predictions.nearest)
 
-    return sweep(context, model, plan, visit)
+    return search_test_rows(context, model, plan, visit)
 
 
 def _results(context: Context, axes: _Axes, scores: Floats) -> list[Reply]:
     context.check_reply_size(5 * len(scores), "use a smaller grid")
-    shown = [show_metric(metric, bulk=False) for metric in axes.metric]
+    shown = [show_metric(metric, in_full=False) for metric in axes.metric]
     cells = product(axes.k, shown, axes.scaling, axes.weighting)
     return [
         {"k": k, "metric": metric, "scaling": scaling, "weighting": weighting, "score": score}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.core.arrays import Floats, Ints
-from nearkin.core.table.schema import Label
+from nearkin.core.table.schema import Label, Task
 from nearkin.core.warnings import ApiWarning, about_rows
 from nearkin.errors import InvalidInputError, listing, quote
 from nearkin.operations.evaluation.eval_set import ClassificationSet, RegressionSet
@@ -40,7 +40,7 @@ def read_outputs(
     regresses, warnings = _infer_task(truth, predictions, has_scores, positive_label)
     if regresses:
         for _, decision in sides:
-            resolve_rule(decision, None)
+            resolve_rule(decision, Task("regression"))
         actual = np.array(y_true, np.float64)
         return [
             RegressionSet(actual, np.array(y_pred, np.float64), warnings=warnings)
@@ -137,7 +137,7 @@ def _scored_labels(
     warnings: tuple[ApiWarning, ...],
 ) -> ClassificationSet:
     classes = tuple(sorted(order))
-    rule = resolve_rule(decision, classes)
+    rule = resolve_rule(decision, Task("classification", classes))
     values: Floats | Ints
     if output.y_pred is not None:
         if rule.threshold is not None:

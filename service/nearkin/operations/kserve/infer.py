@@ -7,17 +7,17 @@ import orjson
 from nearkin.core.table.schema import NUMERIC_TYPES
 from nearkin.core.table.table import Table
 from nearkin.errors import InvalidInputError, NotFoundError, TooLargeError, quote
-from nearkin.operations.context import Context
+from nearkin.operations.context import Context, find
 from nearkin.operations.kserve.codec import split_binary, tensor_bytes
 from nearkin.operations.kserve.inputs import lay_out, read_inputs
 from nearkin.operations.models.fit import check_k
-from nearkin.operations.models.registry import fields_of, find_model
+from nearkin.operations.models.snapshot import snapshot_of
 from nearkin.operations.models.spec import Model, resolve_model, resolve_rule
-from nearkin.operations.prediction.predict import Plan, answer, plan_prediction
+from nearkin.operations.prediction.predict import answer, prepare
 from nearkin.schemas.base import Reply
 from nearkin.schemas.inference import InferRequest
 from nearkin.schemas.predict import Predictor
-from nearkin.store.records import StoredModel
+from nearkin.store.records import State, StoredModel
 
 LATEST = "latest"
 
@@ -26,25 +26,28 @@ _LABEL_TYPES = {str: "BYTES", int: "INT64", bool: "BOOL"}
 _OBJECT_BYTES = 80
 
 
-def _find_version(context: Context, name: str, version: str) -> StoredModel:
-    is_number = version.isdecimal() and len(version) < 20
-    stored = find_model(context, name, int(version) if is_number else None)
-    if version not in (LATEST, str(stored.version)):
-        raise NotFoundError(
-            f"The model {name!r} has no version {quote(version)}; only its latest is kept, so use "
-            f"{stored.version}, `{LATEST}` or no version."
-        )
-    return stored
+def _resolve(context: Context, name: str, version: str) -> tuple[Context, Predictor, StoredModel]:
+    """Like `take_snapshot`, for a model that is named with a version."""
+
+    def read(state: State) -> tuple[Context, Predictor, StoredModel]:
+        stored = find(state.models, name, "model")
+        if version not in (LATEST, str(stored.version)):
+            raise NotFoundError(
+                f"The model {name!r} has no version {quote(version)}; only its latest is kept, so "
+                f"use {stored.version}, `{LATEST}` or no version."
+            )
+        return *snapshot_of(context, state, Predictor(model=name)), stored
+
+    return context.look_up(read)
 
 
 def model_metadata(context: Context, name: str, version: str) -> Reply:
     """Return a model's inputs and outputs, or raise the reason that it cannot predict."""
-    stored = _find_version(context, name, version)
-    fields = fields_of(context, stored)
+    context, fields, stored = _resolve(context, name, version)
     model = resolve_model(context, fields)
     table = model.dataset.table
     check_k(fields.k, table.n_rows)
-    resolve_rule(fields, table.classes)
+    resolve_rule(fields, table.task)
     inputs = [
         {
             "name": column.name,
@@ -64,7 +67,7 @@ def model_metadata(context: Context, name: str, version: str) -> Reply:
 
 
 def _outputs(table: Table, n_rows: int) -> dict[str, Reply]:
-    classes = table.classes
+    classes = table.task.classes
     kinds = {"predictions": (_LABEL_TYPES[type(classes[0])] if classes else "FP64", [n_rows])}
     if classes:
         kinds["probabilities"] = ("FP64", [n_rows, len(classes)])
@@ -72,7 +75,7 @@ def _outputs(table: Table, n_rows: int) -> dict[str, Reply]:
 
 
 def _parameters(model: Model) -> Reply:
-    classes = model.dataset.table.classes
+    classes = model.dataset.table.task.classes
     listed = {"classes": orjson.dumps(classes).decode()} if classes else {}
     return {"dataset_version": model.dataset.version, **listed}
 
@@ -87,16 +90,18 @@ def infer(
     may_be_binary: bool,
 ) -> tuple[Reply, list[bytes]]:
     """Return the reply, whose `warnings` are yet to be placed, and its binary outputs."""
-    stored = _find_version(context, name, version)
+    context, fields, stored = _resolve(context, name, version)
     parts = split_binary(request.inputs, binary)
-    plan = _plan(context, stored, request)
-    table, n_rows = plan.model.dataset.table, request.inputs[0].shape[0]
-    layout = lay_out(request.inputs, table.schema, plan.model.features)
+    if request.outputs and all(output.name == "predictions" for output in request.outputs):
+        fields = fields.model_copy(update={"include": []})
+    prepared = prepare(context, fields)
+    table, n_rows = prepared.model.dataset.table, request.inputs[0].shape[0]
+    layout = lay_out(request.inputs, table.schema, prepared.model.features)
     outputs = _outputs(table, n_rows)
     as_binary = {n: may_be_binary and b for n, b in _wanted(request, outputs).items()}
     with context.cache.reserve(_working_bytes(context, request, table), "Reading the inputs"):
         queries = read_inputs(request.inputs, parts, table.schema, layout)
-        predicted = answer(context, plan, queries, as_json=not all(as_binary.values()))
+        predicted = answer(context, prepared, queries, as_json=not all(as_binary.values()))
     blobs = []
     for output, is_binary in as_binary.items():
         tensor, values = outputs[output], predicted[output]
@@ -109,19 +114,11 @@ def infer(
         "model_name": name,
         "model_version": str(stored.version),
         **({} if request.id is None else {"id": request.id}),
-        "parameters": _parameters(plan.model),
+        "parameters": _parameters(prepared.model),
         "outputs": [outputs[output] for output in as_binary],
         "warnings": predicted["warnings"],
     }
     return reply, blobs
-
-
-def _plan(context: Context, stored: StoredModel, request: InferRequest) -> Plan:
-    fields = fields_of(context, stored)
-    given = {name: getattr(fields, name) for name in fields.model_fields_set}
-    if request.outputs and all(output.name == "predictions" for output in request.outputs):
-        given["include"] = []
-    return plan_prediction(context, Predictor().model_copy(update=given))
 
 
 def _wanted(request: InferRequest, outputs: dict[str, Reply]) -> dict[str, bool]:

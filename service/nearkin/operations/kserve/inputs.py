@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 import numpy as np
-import pyarrow as pa
 
 from nearkin.core.arrays import Floats
+from nearkin.core.ingest.conforming import read_queries
+from nearkin.core.ingest.json_queries import raw_levels
 from nearkin.core.table.block import Block
-from nearkin.core.table.levels import level_of
 from nearkin.core.table.schema import NUMERIC_TYPES, Column, Schema
 from nearkin.errors import InvalidInputError, listing, quote
 from nearkin.operations.kserve.codec import Values, read_tensor
@@ -68,7 +68,7 @@ def read_inputs(
     layout: Layout,
 ) -> Block:
     values = {i: read_tensor(tensors[i], parts[i]) for i in sorted({i for _, i, _ in layout})}
-    numbers, others = np.full((tensors[0].shape[0], schema.width), np.nan), {}
+    numbers, raws = np.full((tensors[0].shape[0], schema.width), np.nan), {}
     for column, place, span in layout:
         cells, datatype = values[place][:, span], tensors[place].datatype
         is_numeric = column.type in NUMERIC_TYPES
@@ -81,9 +81,9 @@ def read_inputs(
             numbers[:, schema.spans[column.name]] = _numbers(cells, column)
         else:
             # Binary data has no null, so NaN and the empty string stand for it.
-            levels = [None if c != c or c == "" else level_of(c) for c in cells[:, 0].tolist()]
-            others[column.name] = pa.array(levels, pa.large_string())
-    return Block(numbers, others)
+            levels = (None if c != c or c == "" else c for c in cells[:, 0].tolist())
+            raws[column.name] = raw_levels(column.name, levels)
+    return read_queries(schema, raws, len(numbers), numbers)[0]
 
 
 def _numbers(cells: Values, column: Column) -> Floats:

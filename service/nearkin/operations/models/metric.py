@@ -17,10 +17,10 @@ _WEIGHT_RANGE = 1e-100, 1e100
 
 
 def resolve_metric(
-    metric: MetricObject, scaling: Scaling, schema: Schema, features: Sequence[str]
+    metric: MetricObject, scaling: Scaling, schema: Schema, features: tuple[str, ...]
 ) -> MetricSpec:
     if isinstance(metric, Cosine):
-        return MetricSpec("cosine", scaling)
+        return MetricSpec(features, "cosine", scaling)
     if isinstance(metric, Mahalanobis):
         _allow_only(NUMERIC_TYPES, "mahalanobis", schema, features)
         width = sum(schema.by_name[name].width for name in features)
@@ -30,14 +30,17 @@ def resolve_metric(
                 f"coordinates; send a {width} by {width} matrix."
             )
         return MetricSpec(
-            "mahalanobis", scaling, matrix=None if metric.A is None else np.array(metric.A)
+            features,
+            "mahalanobis",
+            scaling,
+            matrix=None if metric.A is None else np.array(metric.A),
         )
     weights = None if metric.weights is None else _weights(metric.weights, features)
     if isinstance(metric, Gower):
         _allow_only(("number", "category"), "gower", schema, features)
-        return MetricSpec("gower", weights=weights)
+        return MetricSpec(features, "gower", weights=weights)
     p = float(metric.p) if isinstance(metric, Minkowski) else _EXPONENTS[metric.type]
-    return MetricSpec("minkowski", scaling, p, weights)
+    return MetricSpec(features, "minkowski", scaling, p, weights)
 
 
 def _allow_only(types: Sequence[str], metric: str, schema: Schema, features: Sequence[str]) -> None:

@@ -1,6 +1,5 @@
 """A request's model fields, resolved against one version of a dataset."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 from nearkin.core.features.metric import MetricSpec
 from nearkin.core.predict.decisions import Rule, class_index, make_rule
 from nearkin.core.predict.voting import VoteConfig
-from nearkin.core.table.schema import FEATURE_TYPES, Label, Schema
+from nearkin.core.table.schema import FEATURE_TYPES, Schema, Task
 from nearkin.core.table.table import Table
 from nearkin.errors import InvalidInputError, listing, quote
 from nearkin.operations.context import Context
@@ -17,26 +16,36 @@ from nearkin.operations.models.metric import resolve_metric
 from nearkin.schemas.base import Reply
 from nearkin.schemas.metrics import Cosine, NamedMinkowski, show_metric
 from nearkin.schemas.model import MODEL_FIELDS, ModelFields, PositiveLabelField
-from nearkin.schemas.validation import KFold, OtherDataset, SplitColumn, ValidationObject
+from nearkin.schemas.validation import KFold, SplitColumn, ValidationObject
 from nearkin.store.records import Dataset
 
 MAX_ECHOED_FEATURES = 100
 
 _EUCLIDEAN, _COSINE = NamedMinkowski(type="euclidean", weights=None), Cosine(type="cosine")
-_NONE = np.zeros(0)
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """`fields` has its `metric` and `features` filled in."""
+    """A model before it is fitted. In `fields`, the defaults are filled in."""
 
     fields: ModelFields
     dataset: Dataset
-    features: tuple[str, ...]
     metric_spec: MetricSpec
 
+    @property
+    def features(self) -> tuple[str, ...]:
+        return self.metric_spec.features
+
+    @property
+    def key(self) -> tuple[bytes, str]:
+        """Equal for models that make the same predictions from the same table."""
+        fields = self.fields
+        voting = fields.k, fields.weighting, fields.class_weights, fields.ties, fields.vote_ties
+        return self.metric_spec.key, repr(voting)
+
     def spec(self) -> Reply:
-        spec = self._shown(bulk=False)
+        """Return the `spec` of a reply, which leaves out long lists."""
+        spec = self._shown(in_full=False)
         if len(self.features) > MAX_ECHOED_FEATURES:
             del spec["features"]
         spec["dataset_version"] = self.dataset.version
@@ -44,15 +53,15 @@ class Model:
 
     def complete_fields(self) -> Reply:
         """Return fields that give this very model when they are sent again."""
-        return self._shown(bulk=True)
+        return self._shown(in_full=True)
 
-    def _shown(self, *, bulk: bool) -> Reply:
+    def _shown(self, *, in_full: bool) -> Reply:
         fields, weights = self.fields, self.fields.class_weights
         assert fields.metric is not None
         return {
             "dataset": self.dataset.name,
             "k": fields.k,
-            "metric": show_metric(fields.metric, bulk=bulk),
+            "metric": show_metric(fields.metric, in_full=in_full),
             "scaling": fields.scaling,
             "features": fields.features,
             "weighting": fields.weighting,
@@ -65,12 +74,9 @@ class Model:
         """Return a model of the same rows and features, with other valid fields."""
         return bind_model(self.fields.model_copy(update=changes), self.dataset)
 
-    def vote_config(self, training: Table, classes: Sequence[Label] | None) -> VoteConfig:
-        """Return how `training`, the dataset's rows or some of them, votes among `classes`."""
-        fields, own = self.fields, training.classes
-        rules = (fields.ties == "share", fields.vote_ties == "nearest")
-        if own is None or classes is None:
-            return VoteConfig(np.zeros(0, np.int64), _NONE, 0, rules[0], False)
+    def vote_config(self, training: Table, task: Task) -> VoteConfig:
+        """Return how the `training` rows vote. They may lack some of the task's classes."""
+        fields, own, classes = self.fields, training.task.classes, task.classes
         columns, weights = np.arange(len(own)), np.ones(len(own))
         if len(own) < len(classes):
             place = {label: i for i, label in enumerate(classes)}
@@ -80,7 +86,8 @@ class Model:
         elif isinstance(fields.class_weights, list):
             given = {entry.label: entry.weight for entry in fields.class_weights}
             weights = np.array([given.get(label, 1.0) for label in own])
-        return VoteConfig(columns, weights, len(classes), *rules)
+        tracks_nearest = task.is_classification and fields.vote_ties == "nearest"
+        return VoteConfig(columns, weights, len(classes), fields.ties == "share", tracks_nearest)
 
 
 def resolve_model(
@@ -88,11 +95,7 @@ def resolve_model(
 ) -> Model:
     if fields.dataset is None:
         raise InvalidInputError("No `dataset` came; name the training rows, or a stored `model`.")
-    wanted = fields.min_version
-    if wanted and isinstance(validation, OtherDataset):
-        tested = context.state(wanted).datasets.get(validation.name)
-        wanted = None if tested and tested.version >= wanted else wanted
-    return bind_model(fields, context.dataset(fields.dataset, wanted), validation)
+    return bind_model(fields, context.dataset(fields.dataset), validation)
 
 
 def bind_model(
@@ -104,13 +107,11 @@ def bind_model(
     metric = fields.metric
     if metric is None:
         metric = _COSINE if not schema.text_names.isdisjoint(features) else _EUCLIDEAN
-    _check_class_weights(fields, dataset.table.classes)
+    _check_class_weights(fields, dataset.table.task)
     own = {name: getattr(fields, name) for name in MODEL_FIELDS}
     own |= {"metric": metric, "features": list(features)}
     resolved = ModelFields.model_construct(**own)
-    return Model(
-        resolved, dataset, features, resolve_metric(metric, fields.scaling, schema, features)
-    )
+    return Model(resolved, dataset, resolve_metric(metric, fields.scaling, schema, features))
 
 
 def _split_column(schema: Schema, validation: ValidationObject | None) -> str | None:
@@ -153,21 +154,21 @@ def _features(schema: Schema, asked: list[str] | None, split: str | None) -> tup
     return tuple(asked)
 
 
-def _check_class_weights(fields: ModelFields, classes: Sequence[Label] | None) -> None:
-    if fields.class_weights is not None and classes is None:
+def _check_class_weights(fields: ModelFields, task: Task) -> None:
+    if fields.class_weights is not None and not task.is_classification:
         raise InvalidInputError(_only_for_classes("class_weights"))
-    if classes is not None and isinstance(fields.class_weights, list):
-        named = [class_index(classes, e.label, "class_weights") for e in fields.class_weights]
+    if isinstance(fields.class_weights, list):
+        named = [class_index(task.classes, e.label, "class_weights") for e in fields.class_weights]
         if len(set(named)) < len(named):
             raise InvalidInputError("`class_weights` has a label twice; give each class once.")
 
 
-def resolve_rule(fields: PositiveLabelField, classes: Sequence[Label] | None) -> Rule:
-    """Check the decision fields that a request has. `classes` is None for regression."""
+def resolve_rule(fields: PositiveLabelField, task: Task) -> Rule:
+    """Check the decision fields of a request, and return them as a rule."""
     threshold, costs = getattr(fields, "threshold", None), getattr(fields, "costs", None)
-    if classes is not None:
+    if task.is_classification:
         strict, table = getattr(fields, "strict", False), costs and (costs.classes, costs.matrix)
-        return make_rule(classes, fields.positive_label, threshold, strict, table)
+        return make_rule(task.classes, fields.positive_label, threshold, strict, table)
     given = {"positive_label": fields.positive_label, "threshold": threshold, "costs": costs}
     for name, value in given.items():
         if value is not None:

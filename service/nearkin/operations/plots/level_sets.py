@@ -81,7 +81,7 @@ def plot_level_sets(context: Context, request: LevelSetsRequest) -> Plot:
         elif ruler.counts:
             contours += _cross(series, center, 2 * half, ruler)
             notes.append("Under p = 0, one column differs on the lines, and both elsewhere")
-    names = [metric_name(show_metric(metric, bulk=False)) for metric in metrics]
+    names = [metric_name(show_metric(metric, in_full=False)) for metric in metrics]
     plane = charts.Plane(("x0", "x1"), x, y)
     return Plot(charts.level_sets(plane, contours, names, center, rows, notes), {}, [])
 

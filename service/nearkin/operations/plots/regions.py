@@ -5,7 +5,7 @@ import numpy as np
 from nearkin.charts import plane as charts
 from nearkin.charts.style import MAX_SERIES, plain
 from nearkin.core.arrays import Floats
-from nearkin.core.features.queries import read_queries
+from nearkin.core.ingest.json_queries import queries_from_json
 from nearkin.core.table.table import Table
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, listing, quote
@@ -20,15 +20,15 @@ from nearkin.operations.plots.plot import (
     source_line,
     thinned,
 )
-from nearkin.operations.prediction.predict import Plan, answer, plan_prediction
+from nearkin.operations.prediction.predict import Prepared, answer, prepare
 from nearkin.schemas.plots import RegionsRequest
 from nearkin.schemas.predict import Predictor
 
 
 def plot_regions(context: Context, request: RegionsRequest) -> Plot:
     """Fit on two number features, and draw the predictions over their plane with the rows."""
-    plan = _plan(context, request)
-    table, names = plan.model.dataset.table, plan.model.features
+    prepared = _prepare(context, request)
+    table, names = prepared.model.dataset.table, prepared.model.features
     context.require_for_each_row(table, 80, "Drawing")
     targets = table.targets
     points = np.column_stack([table.column(name).to_numpy() for name in names])
@@ -36,22 +36,22 @@ def plot_regions(context: Context, request: RegionsRequest) -> Plot:
     if not len(complete):
         raise InvalidInputError(f"No row has both of {listing(names)}; choose other `features`.")
     plane = charts.Plane(names, padded(points[complete, 0]), padded(points[complete, 1]))
-    queries = read_queries(_centers(plane, request.resolution), plan.fitted.encoding)
-    reply = answer(context, plan, queries, as_json=False)
+    queries = queries_from_json(_centers(plane, request.resolution), table.schema, names)
+    reply = answer(context, prepared, queries, as_json=False)
     picked, left_out = sample(len(complete), request.max_rows)
     if n_missing := table.n_rows - len(complete):
         left_out.append(thinned(f"{n_missing:,} rows with a missing value are not shown."))
     rows = np.column_stack([points, targets])[complete[picked]]
     notes = [source_line(reply["spec"], table.n_rows, "training rows")]
     shape = (request.resolution, request.resolution)
-    if table.classes is None:
+    if not table.task.is_classification:
         ends = float(targets.min()), float(targets.max())
         notes = [f"Colour is {plain(table.schema.target.name)}", *notes, *messages(left_out)]
         chart = charts.number_regions(plane, reply["predictions"].reshape(shape), rows, ends, notes)
     else:
         labels, series, merged = _series(table)
         left_out += merged
-        place = dict(zip(table.classes, series.tolist(), strict=True))
+        place = dict(zip(table.task.classes, series.tolist(), strict=True))
         grid = np.array([place[label] for label in reply["predictions"]]).reshape(shape)
         rows[:, 2] = series[rows[:, 2].astype(np.int64)]
         chart = charts.class_regions(plane, grid, rows, labels, [*notes, *messages(left_out)])
@@ -60,12 +60,12 @@ def plot_regions(context: Context, request: RegionsRequest) -> Plot:
     return Plot(chart, {"spec": reply["spec"]}, [*warnings, *left_out])
 
 
-def _plan(context: Context, request: RegionsRequest) -> Plan:
+def _prepare(context: Context, request: RegionsRequest) -> Prepared:
     # The metric's weights or matrix are for the two features, which are not known yet.
     dataset = resolve_model(context, request.model_copy(update={"metric": None})).dataset
     fields = {name: value for name, value in request if name in Predictor.model_fields}
     fields |= {"features": _two_features(dataset.table, request.features), "include": []}
-    return plan_prediction(context, Predictor.model_construct(**fields))
+    return prepare(context, Predictor.model_construct(**fields))
 
 
 def _two_features(table: Table, asked: list[str] | None) -> list[str]:
@@ -90,8 +90,7 @@ def _centers(plane: charts.Plane, side: int) -> list[list[float]]:
 
 def _series(table: Table) -> tuple[list[object], Floats, list[ApiWarning]]:
     """Return the legend's entries and each class's place among them. Rare classes share one."""
-    assert table.classes is not None
     kept, merged = commonest(table.class_counts, MAX_SERIES)
-    series = np.full(len(table.classes), float(len(kept)))
+    series = np.full(len(table.task.classes), float(len(kept)))
     series[kept] = range(len(kept))
-    return [*(table.classes[i] for i in kept), *["(the others)"] * len(merged)], series, merged
+    return [*(table.task.classes[i] for i in kept), *["(the others)"] * len(merged)], series, merged

@@ -7,19 +7,19 @@ from nearkin.core.ingest import conform_queries
 from nearkin.core.table.levels import level_of
 from nearkin.operations.context import Context
 from nearkin.operations.datasets.upload import Upload, reading
-from nearkin.operations.prediction.predict import Plan, answer
+from nearkin.operations.prediction.predict import Prepared, answer
 from nearkin.schemas.base import Reply
 
 
 def predict_file(
-    context: Context, plan: Plan, upload: Upload, *, as_json: bool
+    context: Context, prepared: Prepared, upload: Upload, *, as_json: bool
 ) -> tuple[Reply, pa.Array | None]:
     """Return the reply for a file's rows, and their ids if it has the dataset's id column."""
-    schema = plan.model.dataset.table.schema
+    schema = prepared.model.dataset.table.schema
     with reading(context, upload) as read:
-        queries, warnings = conform_queries(read(), schema, plan.model.features)
+        queries, warnings = conform_queries(read(), schema, prepared.model.features)
     with context.cache.reserve(queries.nbytes, "The rows to predict"):
-        reply = answer(context, plan, queries, as_json=as_json)
+        reply = answer(context, prepared, queries, as_json=as_json)
     reply["warnings"] = [*warnings, *reply["warnings"]]
     return reply, queries.others.get(schema.id.name) if schema.id else None
 

@@ -1,9 +1,6 @@
 """`coverage` in `/predict`: conformal label sets and intervals."""
 
-import hashlib
-
 import numpy as np
-import orjson
 import pyarrow as pa
 
 from nearkin.core.arrays import Bools
@@ -19,8 +16,8 @@ from nearkin.operations.validation.cross_predict import cross_predict, plan_vali
 from nearkin.schemas.base import Reply
 from nearkin.schemas.validation import LEAVE_ONE_OUT, Holdout, ValidationObject
 
-# Leaving out every row costs the square of the rows, and this many already pin the coverage to
-# within about a point.
+# Leave-one-out can cost the square of the rows. Above this many, a holdout is used instead, which
+# is large enough to get the coverage right to about one percentage point.
 MAX_LEAVE_ONE_OUT_ROWS = 100_000
 HELD_OUT_ROWS = 10_000
 
@@ -29,21 +26,24 @@ def cover(
     context: Context, model: Model, predictions: Predictions, coverage: float
 ) -> tuple[Reply, list[ApiWarning]]:
     """Return `sets` or `intervals` that hold a new row's target with probability `coverage`."""
-    scores = _nonconformity_scores(context, model)
+    table = model.dataset.table
+    scores = context.cached(table, ("conformal", model.key), lambda: _calibrate(context, model))
     limit = scores.limit(coverage)
-    classes = model.dataset.table.classes
+    task = table.task
     warnings = []
     if (needed := conformal.rows_needed(coverage)) > len(scores.values):
-        result = "every interval is null" if classes is None else "every set holds all classes"
+        result = (
+            "every set holds all classes" if task.is_classification else "every interval is null"
+        )
         message = (
             f"A coverage of {coverage:g} needs {needed:,} rows to calibrate on and there are "
             f"{len(scores.values):,}, so {result}; lower `coverage` or add rows."
         )
         warnings.append(ApiWarning("coverage_out_of_reach", message))
-    if classes is not None:
+    if task.is_classification:
         members = conformal.label_sets(predictions.values, limit)
         context.check_reply_size(int(members.sum()), "send fewer rows or lower `coverage`")
-        return {"sets": _listed(members, tuple(classes))}, warnings
+        return {"sets": _listed(members, task.classes)}, warnings
     intervals = conformal.number_intervals(predictions.values, limit)
     unbounded = np.flatnonzero(np.isnan(intervals).any(axis=1))
     if len(unbounded) and not warnings:
@@ -52,15 +52,8 @@ def cover(
     return {"intervals": intervals}, warnings
 
 
-def _nonconformity_scores(context: Context, model: Model) -> NonconformityScores:
-    """Return how the model fares on rows it did not train on, once for each dataset version."""
-    table = model.dataset.table
-    fields = model.complete_fields() | {"min_version": None}
-    key = ("misfits", hashlib.sha256(orjson.dumps(fields, option=orjson.OPT_SORT_KEYS)).digest())
-    return context.kept(table, key, lambda: _calibrate(context, model))
-
-
 def _calibrate(context: Context, model: Model) -> NonconformityScores:
+    """Measure how wrong the model is on rows that it did not train on."""
     n_rows = model.dataset.table.n_rows
     if model.fields.k >= n_rows:
         raise InvalidInputError(
@@ -73,7 +66,7 @@ def _calibrate(context: Context, model: Model) -> NonconformityScores:
         validation = Holdout(type="holdout", test_fraction=fraction, stratify=False)
     plan = plan_validation(context, model, validation)
     predictions, _ = cross_predict(context, model, plan)
-    if plan.classes is None:
+    if not plan.task.is_classification:
         return conformal.number_nonconformity(
             predictions.values, np.asarray(plan.actual, np.float64)
         )

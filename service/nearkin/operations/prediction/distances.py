@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from nearkin.core.features.checks import FAR, QueryCheck, check_model, query_warnings
-from nearkin.core.features.encoding import encode, fit_encoding
+from nearkin.core.features.encoding import fit_encoding
 from nearkin.core.features.metric import fit_metric
-from nearkin.core.features.queries import read_columns
+from nearkin.core.ingest.json_queries import queries_from_json
 from nearkin.core.neighbors.cost import prepare_seconds, rerank_seconds
 from nearkin.core.neighbors.exact import overflow, rerank
 from nearkin.core.table.edits import new_table
@@ -29,15 +29,15 @@ def distances(context: Context, request: DistancesRequest) -> Reply:
     context.check_reply_size(len(request.X) * len(others), "send fewer rows")
     schema = _schema(others, context.settings.max_width)
     metric_spec = resolve_metric(request.metric, request.scaling, schema, schema.feature_names)
-    table = new_table(schema, read_columns(others, schema, schema.columns, field))
-    block = read_columns(request.X, schema, schema.columns, "X")
+    table = new_table(schema, queries_from_json(others, schema, schema.feature_names, field))
+    block = queries_from_json(request.X, schema, schema.feature_names, "X")
     encoding = fit_encoding(table, schema.feature_names, context.cache)
     check_width(encoding, context.settings.max_width)
     fitting = prepare_seconds(table.n_rows, encoding.width, metric_spec)
     context.expect(fitting + rerank_seconds(len(block) * table.n_rows, encoding.width, metric_spec))
-    parts = [encode(encoding, segment.block, context.cache) for segment in table.local]
+    parts = [encoding.points_of(segment, context.cache) for segment in table.local]
     metric, points = fit_metric(metric_spec, encoding, table, context.cache), np.concatenate(parts)
-    queries, out = encode(encoding, block, context.cache), np.empty((len(block), len(points)))
+    queries, out = encoding.transform(block, context.cache), np.empty((len(block), len(points)))
     size = max(1, _CHUNK_PRODUCTS // points.size)
 
     def measure(start: int) -> None:
@@ -70,4 +70,4 @@ def _schema(rows: list[list[Any]], max_width: int) -> Schema:
             columns.append(Column(f"x{j}", "category", pa.large_string()))
         else:
             columns.append(Column(f"x{j}", "number", pa.float64()))
-    return Schema(tuple(columns), "regression")
+    return Schema(tuple(columns), "none")

@@ -1,4 +1,8 @@
-"""`/predict`: the class or the number that a row's neighbors vote for."""
+"""`/predict`: the class or the number that a row's neighbors vote for.
+
+A request goes through five steps: resolve and fit in `prepare`, then search, vote and reply in
+`answer`.
+"""
 
 from dataclasses import dataclass
 
@@ -7,18 +11,16 @@ import orjson
 
 from nearkin.core.arrays import Floats, Ints
 from nearkin.core.features.checks import query_warnings
-from nearkin.core.features.encoding import encode
-from nearkin.core.features.queries import read_queries
+from nearkin.core.ingest.json_queries import queries_from_json
 from nearkin.core.neighbors.cost import search_seconds
-from nearkin.core.neighbors.index import Index
 from nearkin.core.neighbors.result import Neighbors
+from nearkin.core.predict import fused
 from nearkin.core.predict.decisions import Rule, decide
-from nearkin.core.predict.fused import search_and_vote
 from nearkin.core.predict.voting import NeighborVotes, Predictions, VoteConfig, Voters
 from nearkin.core.table.block import Block
 from nearkin.core.table.table import Table
 from nearkin.operations.context import TINY_SECONDS, Context
-from nearkin.operations.models.fit import Fitted, check_k, empty_predictions, fill, fit
+from nearkin.operations.models.fit import Fitted, check_k, empty_predictions, fit
 from nearkin.operations.models.spec import Model, resolve_model, resolve_rule
 from nearkin.operations.prediction.conformal import cover
 from nearkin.schemas.base import Reply
@@ -26,103 +28,104 @@ from nearkin.schemas.predict import Predictor, PredictRequest
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
-    """All that a prediction needs but the rows, which a caller mostly sends alike each time."""
+class Prepared:
+    """Everything that a prediction needs except the rows to predict."""
 
     model: Model
     fitted: Fitted
     rule: Rule
     vote_config: VoteConfig
     spec: Reply
-    lists_probabilities: bool
-    lists_neighbors: bool
+    include: list[str]
     coverage: float | None
     nbytes: int
 
 
 def predict(context: Context, request: PredictRequest) -> Reply:
     """Predict each row's class and probabilities, or its number, from its nearest neighbors."""
-    plan = plan_prediction(context, request)
-    return answer(context, plan, read_queries(request.rows, plan.fitted.encoding))
+    prepared = prepare(context, request)
+    model = prepared.model
+    queries = queries_from_json(request.rows, model.dataset.table.schema, model.features)
+    return answer(context, prepared, queries)
 
 
-def plan_prediction(context: Context, request: Predictor) -> Plan:
-    """Return the plan for these fields, which is kept until the next write to the catalog."""
-    state, key = context.catalog.state, orjson.dumps(vars(request) | {"rows": None}, default=vars)
-    plan: Plan | None = context.cache.peek(state, key)
-    if plan is None:
+def prepare(context: Context, request: Predictor) -> Prepared:
+    """Resolve the request's fields and fit the model.
+
+    Callers mostly send the same fields again with other rows, and resolving them would take as
+    long as a small search. So the result is cached until the next write.
+    """
+    sent = orjson.dumps(vars(request) | {"rows": None}, default=vars)
+    owner, key = context.catalog.state, (context.snapshot.clock, sent)
+    prepared: Prepared | None = context.cache.peek(owner, key)
+    if prepared is None:
         model = resolve_model(context, request)
-        table, fitted = model.dataset.table, fit_whole(context, model)
-        rule, vote_config = (
-            resolve_rule(request, table.classes),
-            model.vote_config(table, table.classes),
+        table = model.dataset.table
+        check_k(model.fields.k, table.n_rows)
+        fitted = fit(context, table, model.metric_spec)
+        rule, votes = resolve_rule(request, table.task), model.vote_config(table, table.task)
+        include, size = list[str](request.include), 8 * len(sent) + fitted.nbytes
+        prepared = Prepared(
+            model, fitted, rule, votes, model.spec(), include, request.coverage, size
         )
-        listed = ("probabilities" in request.include, "neighbors" in request.include)
-        size = 8 * len(key) + fitted.nbytes
-        plan = Plan(model, fitted, rule, vote_config, model.spec(), *listed, request.coverage, size)
-        context.cache.put(state, key, plan)
-    return plan
+        context.cache.put(owner, key, prepared)
+    return prepared
 
 
-def fit_whole(context: Context, model: Model) -> Fitted:
-    check_k(model.fields.k, model.dataset.table.n_rows)
-    return fit(context, model.dataset.table, model.features, model.metric_spec)
-
-
-def answer(context: Context, plan: Plan, queries: Block, *, as_json: bool = True) -> Reply:
-    """Return the reply for `queries`. One that is not `as_json` is not held to the reply limit."""
-    table, fitted = plan.model.dataset.table, plan.fitted
-    classes, warnings = table.classes, list(fitted.warnings)
-    per_row = (1 + len(classes or ()) * plan.lists_probabilities) * as_json
-    per_row += 5 * plan.model.fields.k * plan.lists_neighbors
+def answer(context: Context, prepared: Prepared, queries: Block, *, as_json: bool = True) -> Reply:
+    """Search, vote and build the reply. The limit on a reply's size holds only `as_json`."""
+    model, fitted, include = prepared.model, prepared.fitted, prepared.include
+    table, warnings = model.dataset.table, list(fitted.warnings)
+    classes = table.task.classes
+    per_row = (1 + len(classes) * ("probabilities" in include)) * as_json
+    per_row += 5 * model.fields.k * ("neighbors" in include)
     context.check_reply_size(per_row * len(queries), "send fewer rows, or `include` less")
-    points = encode(fitted.encoding, queries, context.cache)
-    predictions, voters = _poll(context, plan, points)
+
+    points = fitted.encoding.transform(queries, context.cache)
+    predictions, voters = _search_and_vote(context, prepared, points)
     if faults := fitted.query_check.faults(queries, points):
         warnings += query_warnings(faults.by_row, [faults.by_column])
-    reply: Reply = {"predictions": predictions.values, "classes": classes, "probabilities": None}
-    if classes is not None:
-        winners = decide(plan.rule, predictions.values, predictions.nearest).tolist()
-        reply["predictions"] = list(map(classes.__getitem__, winners))
-        reply["probabilities"] = predictions.values if plan.lists_probabilities else None
+
+    reply: Reply = {"predictions": predictions.values, "classes": None, "probabilities": None}
+    if table.task.is_classification:
+        winners = decide(prepared.rule, predictions.values, predictions.nearest).tolist()
+        reply["predictions"], reply["classes"] = [classes[i] for i in winners], classes
+        reply["probabilities"] = predictions.values if "probabilities" in include else None
     if voters is not None:
         reply |= {"neighbors": _neighbors(table, voters), "unlisted_weight": voters.unlisted}
-    if plan.coverage is not None:
-        covered, more = cover(context, plan.model, predictions, plan.coverage)
+    if prepared.coverage is not None:
+        covered, more = cover(context, model, predictions, prepared.coverage)
         reply, warnings = reply | covered, warnings + more
-    return reply | {"spec": plan.spec, "warnings": warnings}
+    return reply | {"spec": prepared.spec, "warnings": warnings}
 
 
-def _poll(context: Context, plan: Plan, points: Floats) -> tuple[Predictions, Voters | None]:
-    model, index, n_rows = plan.model, plan.fitted.index, len(points)
+def _search_and_vote(
+    context: Context, prepared: Prepared, points: Floats
+) -> tuple[Predictions, Voters | None]:
+    model, index, config = prepared.model, prepared.fitted.index, prepared.vote_config
     k, weighting, table = model.fields.k, model.fields.weighting, model.dataset.table
+    n_rows, list_voters = len(points), "neighbors" in prepared.include
     seconds = search_seconds(n_rows, table.n_rows, points.shape[1], model.metric_spec, k)
     context.at(table).expect(seconds)
-    if (
-        seconds <= TINY_SECONDS
-        and isinstance(index, Index)
-        and not plan.lists_neighbors
-        and (predictions := search_and_vote(index, points, k, plan.vote_config, weighting))
-    ):
+    may_fuse = seconds <= TINY_SECONDS and not list_voters
+    if may_fuse and (predictions := fused.search_and_vote(index, points, k, config, weighting)):
         return predictions, None
-    # A full search may have to pack the rows, or meet ties that are most of the table.
+    # A full search may be slow: it may have to pack the rows, or meet a huge number of ties.
     context.leave_event_loop()
-    whole, voters = empty_predictions(context, model, n_rows, table.classes), None
-    if plan.lists_neighbors:
+    whole, voters = empty_predictions(context, model, n_rows, table.task), None
+    if list_voters:
         shape = (n_rows, k)
         voters = Voters(
             np.empty(shape, np.int64), np.empty(shape), np.empty(shape), np.empty(n_rows)
         )
 
-    def visit(rows: Ints, neighbors: Neighbors) -> None:
-        part, listed = NeighborVotes(neighbors, plan.vote_config).count(
-            k, weighting, plan.lists_neighbors
-        )
-        fill(whole, rows, part)
+    def vote(rows: Ints, neighbors: Neighbors) -> None:
+        part, listed = NeighborVotes(neighbors, config).count(k, weighting, list_voters)
+        whole.fill(rows, part)
         for every, own in zip(voters or (), listed, strict=False):
             every[rows] = own
 
-    plan.fitted.search(points, k, context.work, visit)
+    index.search(points, k, context.work, vote)
     return whole, voters
 
 
@@ -130,8 +133,8 @@ def _neighbors(table: Table, voters: Voters) -> list[list[Reply]]:
     positions, back = np.unique(voters.positions.ravel(), return_inverse=True)
     found, k = table.row_metadata(positions), voters.positions.shape[1]
     targets = found.targets[back]
-    if table.classes is not None:
-        targets = np.array(table.classes, object)[targets.astype(np.int64)]
+    if table.task.is_classification:
+        targets = np.array(table.task.classes, object)[targets.astype(np.int64)]
     columns = {"row": found.rows[back].tolist()}
     if found.ids is not None:
         columns["id"] = found.ids.take(back).to_pylist()

@@ -1,6 +1,8 @@
-"""The test positions of a validation that splits the dataset itself."""
+"""Splitters, which divide a table's rows into training rows and test rows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -12,27 +14,79 @@ from nearkin.core.table.levels import Level, level_of
 from nearkin.core.table.table import Table
 from nearkin.errors import InvalidInputError, listing, quote
 from nearkin.operations.context import Context
-from nearkin.schemas.validation import Holdout, KFold, SplitColumn
+from nearkin.schemas.validation import (
+    Holdout,
+    KFold,
+    LeaveOneOut,
+    OtherDataset,
+    SplitColumn,
+    ValidationObject,
+)
 
 
-@dataclass(frozen=True, eq=False)
+class Split(NamedTuple):
+    """Ascending row positions. `train` is None if every row is a training row."""
+
+    train: Ints | None
+    test: Ints
+
+
+class Splitter(Protocol):
+    """Yields `n_splits` splits. No row is tested twice, and some may not be tested at all.
+
+    `tested` has the ascending positions of all test rows. `min_train` is the fewest training rows
+    that any test row has.
+    """
+
+    n_splits: int
+    tested: Ints
+    min_train: int
+
+    def __iter__(self) -> Iterator[Split]: ...
+
+
+@dataclass
+class _TrainOnAll:
+    """One split, for a separate test dataset or for leave-one-out.
+
+    Leave-one-out searches all rows, and drops each test row from its own neighbors afterwards.
+    """
+
+    tested: Ints
+    min_train: int
+    n_splits: int = 1
+
+    def __iter__(self) -> Iterator[Split]:
+        yield Split(None, self.tested)
+
+
 class _Folds:
-    folds: list[Ints]
+    """Tests each fold against all rows outside it."""
 
-    @property
-    def nbytes(self) -> int:
-        return sum(fold.nbytes for fold in self.folds)
+    def __init__(self, n_rows: int, folds: list[Ints]) -> None:
+        self._n_rows, self._folds, self.n_splits = n_rows, folds, len(folds)
+        self.tested, self.min_train = np.sort(np.concatenate(folds)), n_rows - max(map(len, folds))
+
+    def __iter__(self) -> Iterator[Split]:
+        return (Split(np.delete(np.arange(self._n_rows), fold), fold) for fold in self._folds)
 
 
-def plan_folds(context: Context, table: Table, split: Holdout | KFold | SplitColumn) -> list[Ints]:
-    """Return one fold, or several that cover the table, each of ascending positions."""
-    return context.cache.get(table, repr(split), lambda: _Folds(_folds(table, split))).folds
+def make_splitter(
+    context: Context, table: Table, tested: Table, validation: ValidationObject
+) -> Splitter:
+    """`tested` is the table of the test rows, which is `table` itself unless one is named."""
+    if isinstance(validation, LeaveOneOut | OtherDataset):
+        min_train = table.n_rows - isinstance(validation, LeaveOneOut)
+        return _TrainOnAll(np.arange(tested.n_rows), min_train)
+    return context.cache.get(
+        table, repr(validation), lambda: _Folds(table.n_rows, _folds(table, validation))
+    )
 
 
 def _folds(table: Table, split: Holdout | KFold | SplitColumn) -> list[Ints]:
     if isinstance(split, SplitColumn):
         return [_marked(table, split)]
-    labels = None if table.classes is None else table.targets.astype(np.int64)
+    labels = table.targets.astype(np.int64) if table.task.is_classification else None
     if isinstance(split, Holdout):
         return splits.holdout(table.n_rows, labels, split.test_fraction, split.seed, split.stratify)
     groups = None if split.group is None else _coded(table, split.group)[1]

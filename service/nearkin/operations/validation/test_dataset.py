@@ -11,7 +11,7 @@ from nearkin.core.ingest import Cells, RawColumn, conform_queries, to_arrow
 from nearkin.core.ingest.names import match_names
 from nearkin.core.table.block import Block
 from nearkin.core.table.levels import level_of
-from nearkin.core.table.schema import Column, Label, Schema
+from nearkin.core.table.schema import Column, Label, Schema, Task
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, listing, quote
 from nearkin.operations.models.spec import Model
@@ -55,9 +55,9 @@ def _conform(cells: pa.Table, names: dict[str, str], schema: Schema, dataset: st
 
 def match_targets(
     training: Dataset, tested: Dataset, targets: Floats
-) -> tuple[tuple[Label, ...] | None, Ints | Floats, tuple[ApiWarning, ...]]:
-    """Return the classes of both datasets, the test rows' `targets` among them, and warnings."""
-    known, table = training.table.classes, tested.table
+) -> tuple[Task, Floats, list[ApiWarning]]:
+    """Return the task with the classes of both datasets, and the test `targets` coded for it."""
+    task, table = training.table.task, tested.table
     name, own_name = training.table.schema.target.name, table.schema.target.name
     warnings = []
     if training is tested:
@@ -66,38 +66,35 @@ def match_targets(
     if not match_names([own_name], [name]):
         message = f"The target is {quote(name)} in training and {quote(own_name)} in the test rows."
         warnings.append(ApiWarning("target_renamed", message))
-    if known is None and table.classes is None:
-        return None, targets, tuple(warnings)
-    values, codes = _distinct_targets(table.classes, targets)
-    labels = [_as_target(value, known, training, tested) for value in values]
-    if known is None:
-        return None, np.array(labels, np.float64)[codes], tuple(warnings)
-    classes = tuple(sorted({*known, *labels}))
-    if unseen := sorted(set(labels) - set(known)):
+    if not task.is_classification and not table.task.is_classification:
+        return task, targets, warnings
+    values, codes = _distinct_targets(table.task, targets)
+    labels = [_as_target(value, training, tested) for value in values]
+    if not task.is_classification:
+        return task, np.array(labels, np.float64)[codes], warnings
+    if unseen := sorted(set(labels) - set(task.classes)):
         message = f"No training row has the label {listing(unseen)}, so it is never predicted."
         warnings.append(ApiWarning("unseen_label", message))
-    place = {label: i for i, label in enumerate(classes)}
-    return classes, np.array([place[label] for label in labels])[codes], tuple(warnings)
+    task = replace(task, classes=tuple(sorted({*task.classes, *labels})))
+    place = {label: i for i, label in enumerate(task.classes)}
+    return task, np.array([place[label] for label in labels], np.float64)[codes], warnings
 
 
-def _distinct_targets(
-    classes: tuple[Label, ...] | None, targets: Floats
-) -> tuple[list[Label | float], Ints]:
-    if classes is not None:
-        return list(classes), targets.astype(np.int64)
+def _distinct_targets(task: Task, targets: Floats) -> tuple[list[Label | float], Ints]:
+    if task.is_classification:
+        return list(task.classes), targets.astype(np.int64)
     numbers, codes = np.unique(targets, return_inverse=True)
     return [int(x) if x.is_integer() else x for x in numbers.tolist()], codes
 
 
-def _as_target(
-    value: Label | float, known: tuple[Label, ...] | None, training: Dataset, tested: Dataset
-) -> Label:
+def _as_target(value: Label | float, training: Dataset, tested: Dataset) -> Label:
     """Each file's types were inferred alone, so "1" among strings may have been read as 1."""
-    if type(value) in ((int, float) if known is None else (type(known[0]),)):
+    known = training.table.task.classes
+    if type(value) in ((type(known[0]),) if known else (int, float)):
         return value  # type: ignore[return-value]
-    if known is not None and (spelled := level_of(value)) in known:
+    if (spelled := level_of(value)) in known:
         return str(spelled)
-    expected = "numbers" if known is None else f"labels such as {quote(known[0])}"
+    expected = f"labels such as {quote(known[0])}" if known else "numbers"
     raise InvalidInputError(
         f"The target of {tested.name!r} has {quote(value)}, but that of {training.name!r} has "
         f"{expected}; give both the same kind of target."

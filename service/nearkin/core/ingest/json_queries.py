@@ -1,6 +1,6 @@
-"""Queries given as JSON rows, checked strictly against the features."""
+"""Queries sent as JSON rows. Each value must have the JSON type that its column takes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from operator import itemgetter
 from typing import Any
@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from nearkin.core.features.encoding import Encoding
+from nearkin.core.ingest.cells import RawColumn
+from nearkin.core.ingest.conforming import read_queries
 from nearkin.core.table.block import Block
 from nearkin.core.table.levels import level_of
 from nearkin.core.table.schema import Column, Schema
@@ -23,25 +24,20 @@ _ALLOWED: dict[str, tuple[set[type], str]] = {
 }
 
 
-def read_queries(rows: Sequence[Any], encoding: Encoding, field: str = "rows") -> Block:
-    """Read rows that are objects by column name, or arrays in the order of the features."""
+def queries_from_json(
+    rows: Sequence[Any], schema: Schema, names: tuple[str, ...], field: str = "rows"
+) -> Block:
+    """Read rows that are objects by column name, or arrays in the order of `names`."""
     if (
-        encoding.is_plain
-        and all(type(row) is list and len(row) == encoding.width for row in rows)
-        and len(encoding.columns) in (1, encoding.width)
+        names == schema.numeric_names
+        and all(type(row) is list and len(row) == schema.width for row in rows)
+        and len(names) in (1, schema.width)
         and set(map(type, chain.from_iterable(rows))) <= _NUMBERS
     ):
         return Block(np.array(rows, np.float64), {})
-    return read_columns(rows, encoding.schema, encoding.columns, field)
-
-
-def read_columns(
-    rows: Sequence[Any], schema: Schema, columns: Sequence[Column], field: str
-) -> Block:
-    names = [column.name for column in columns]
     ordered = [_in_order(row, names, schema, f"{field}[{i}]") for i, row in enumerate(rows)]
-    numbers, others = np.full((len(rows), schema.width), np.nan), {}
-    for j, column in enumerate(columns):
+    numbers, raws = np.full((len(rows), schema.width), np.nan), {}
+    for j, column in enumerate(map(schema.by_name.__getitem__, names)):
         cells = list(map(itemgetter(j), ordered))
         if column.type == "vector":
             numbers[:, schema.spans[column.name]] = _vectors(cells, column, field)
@@ -53,11 +49,16 @@ def read_columns(
         if column.type == "number":
             numbers[:, schema.spans[column.name].start] = np.array(cells, np.float64)
         else:
-            others[column.name] = pa.array(list(map(level_of, cells)), pa.large_string())
-    return Block(numbers, others)
+            raws[column.name] = raw_levels(column.name, cells)
+    return read_queries(schema, raws, len(rows), numbers)[0]
 
 
-def _in_order(row: object, names: list[str], schema: Schema, place: str) -> list[object]:
+def raw_levels(name: str, cells: Iterable[object]) -> RawColumn:
+    """Return Python values of any mix of types as a column of strings."""
+    return RawColumn(name, pa.array(list(map(level_of, cells)), pa.large_string()))
+
+
+def _in_order(row: object, names: Sequence[str], schema: Schema, place: str) -> list[object]:
     if isinstance(row, dict):
         if not row.keys() <= schema.by_name.keys():
             unknown = listing(name for name in row if name not in schema.by_name)

@@ -1,5 +1,8 @@
 """The `nearkin` command."""
 
+from importlib.metadata import version
+from typing import Annotated
+
 import typer
 
 from nearkin.cli import datasets, evaluate, models, predict, tune
@@ -16,8 +19,19 @@ app.command()(models.models)
 app.command()(predict.predict)
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"nearkin {version('nearkin')}")
+        raise typer.Exit
+
+
 @app.callback()
-def _nearkin() -> None:
+def _nearkin(
+    _: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, help="Print the version and exit."),
+    ] = False,
+) -> None:
     """Exact k-nearest-neighbor prediction and evaluation."""
 
 

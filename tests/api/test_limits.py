@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from benchmarks.service import memory
-from tests.api.test_datasets import as_file
+from tests.files import as_file
 
 JSON = {"content-type": "application/json"}
 

@@ -10,7 +10,7 @@ import pytest
 import sqlalchemy as sa
 
 from nearkin import create_app
-from nearkin.operations.datasets import write as writes
+from nearkin.operations.datasets import write
 from nearkin.store.engines import Lock
 from tests.servers import until
 
@@ -82,14 +82,14 @@ def test_a_write_never_goes_by_what_its_server_last_saw(make_client, store_url):
 
 def test_an_append_is_typed_anew_if_its_dataset_was_replaced_meanwhile(client, monkeypatch):
     client.upload("d", "x,y\n1,a\n", target="y")
-    typed = writes._typed
+    typed = write._typed
 
     def replace_first(*arguments):
-        monkeypatch.setattr(writes, "_typed", typed)
+        monkeypatch.setattr(write, "_typed", typed)
         client.upload("d", "x,y\nred,a\n", target="y")
         return typed(*arguments)
 
-    monkeypatch.setattr(writes, "_typed", replace_first)
+    monkeypatch.setattr(write, "_typed", replace_first)
     client.post("/datasets/d/rows", content="x,y\n2,b\n").raise_for_status()
     assert [row["values"]["x"] for row in client.get("/datasets/d/rows").json()["rows"]] == [
         "red",

@@ -25,7 +25,7 @@ def test_appended_rows_take_the_types_of_the_dataset(make):
     assert append(make).equals(to_arrow(SCHEMA, BLOCK))
 
 
-def test_text_is_not_typed_afresh():
+def test_text_is_not_typed_again():
     [row] = append(spelled, c="1", t="true", y="2", n="007").to_pylist()
     assert (row["c"], row["t"], row["y"], row["n"]) == ("1", "true", "2", 7)
 

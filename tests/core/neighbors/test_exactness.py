@@ -51,7 +51,7 @@ def test_every_metric_agrees_with_brute_force(kind, n_rows, width):
     table = table_of(rows, y)
     for turn, metric in enumerate(metrics(width)):
         if metric == "cosine" and kind in ("offset", "two offsets"):
-            continue  # Its ties there depend on rounding; `test_every_l2_tier…` covers its filter.
+            continue  # Its ties there depend on rounding. `test_every_l2_filter…` covers it.
         scaling = (
             ("none", "standard", "minmax")[(turn + len(kind)) % 3] if metric != "cosine" else "none"
         )
@@ -75,13 +75,13 @@ def test_the_fitted_covariance_and_scaled_cosine_agree_with_brute_force(kind):
     assert_brute_force(index_of(table, "cosine", "minmax"), rows, y, queries, 5, "cosine", "minmax")
 
 
-def with_tier(index, step):
+def with_filter(index, step):
     prefilter = make_prefilter(step, index.metric, index.frame, *stretch(index.frame, index.metric))
     index.frame.merit.clear()
     return replace(index, prefilters=(prefilter, index.prefilters[-1]))
 
 
-def settle_everything(index, queries, k):
+def measure_every_row(index, queries, k):
     """Return the exact distances of all rows, to the bit, and what they imply with no filter."""
     distances = np.empty((len(queries), index.n_rows))
     offsets = np.arange(len(queries) + 1) * index.n_rows
@@ -101,26 +101,26 @@ def filtered(index, queries, k):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(("n_rows", "width"), [(5000, 5), (3000, 37), (300, 3000)])
-def test_every_l2_tier_keeps_all_that_settling_every_row_finds(kind, n_rows, width):
+def test_every_l2_filter_keeps_all_that_measuring_every_row_finds(kind, n_rows, width):
     rows, y, queries = draw(kind, n_rows, width, 13)
     table = table_of(rows, y)
     singular = {"type": "mahalanobis", "A": np.outer(*[np.arange(5) + 0.1] * 2).tolist()}
     for metric in ["euclidean", "cosine", *(["mahalanobis", singular] if width == 5 else [])]:
         index = index_of(table, metric)
-        expected = settle_everything(index, queries, 10)
+        expected = measure_every_row(index, queries, 10)
         for step in (steps.BYTES, steps.DOT, steps.SQUARE):
             for own in (slice(None), slice(-1, None)):
-                found = filtered(with_tier(index, step), queries[own], 10)
+                found = filtered(with_filter(index, step), queries[own], 10)
                 np.testing.assert_array_equal(found, expected[own])
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_the_other_filters_keep_all_that_settling_every_row_finds(kind):
+def test_the_other_filters_keep_all_that_measuring_every_row_finds(kind):
     rows, y, queries = draw(kind, 200, 1500, 9)
     table = table_of(rows, y)
     for p in (0, 0.3, 1, 7, "inf"):
         index = index_of(table, {"type": "minkowski", "p": p})
-        expected = settle_everything(index, queries, 3)
+        expected = measure_every_row(index, queries, 3)
         np.testing.assert_array_equal(filtered(index, queries, 3), expected)
 
 
@@ -194,9 +194,9 @@ def test_an_append_reuses_the_packs_although_every_deviation_moves():
     assert packs[0] is packs[1]
 
 
-def test_a_tier_that_stops_filtering_gives_way():
+def test_a_filter_that_stops_rejecting_rows_is_replaced():
     rows, y, queries = draw("two offsets", 20_000, 40, 200)
-    index = with_tier(index_of(table_of(rows, y), "euclidean"), steps.BYTES)
+    index = with_filter(index_of(table_of(rows, y), "euclidean"), steps.BYTES)
     ask(index, queries[:13], 5)
     assert search.choose_prefilter(index, 200).step == steps.SQUARE
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from nearkin.core.neighbors import cpu as target
+from nearkin.core.neighbors import cpu
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="forces x86 targets")
 
@@ -18,9 +18,9 @@ AVX512 = f"{AVX2},+avx512f,+avx512bw,+avx512dq,+avx512vl"
 # Emits the tiles alone, for the forced x86 target or with NEON's shapes for aarch64. Nothing runs.
 ASSEMBLY = """
 import re, sys, llvmlite.binding as llvm, numba, numpy as np
-from nearkin.core.neighbors import cpu as target
+from nearkin.core.neighbors import cpu
 if sys.argv[1] == "aarch64":
-    target.TILE = target.BYTE_TILE = 6
+    cpu.TILE = cpu.BYTE_TILE = 6
 from nearkin.core.neighbors.tile import reach_box, sweep_panels
 bare = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
@@ -39,28 +39,28 @@ else:
 """
 
 
-def run_for(cpu, features, *arguments):
-    forced = os.environ | {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features}
+def run_for(cpu_name, features, *arguments):
+    forced = os.environ | {"NUMBA_CPU_NAME": cpu_name, "NUMBA_CPU_FEATURES": features}
     ended = subprocess.run([sys.executable, *arguments], env=forced, capture_output=True, text=True)
     assert ended.returncode == 0, ended.stdout[-4000:] + ended.stderr[-4000:]
     return ended.stdout
 
 
 @pytest.mark.parametrize(
-    ("cpu", "features", "lanes"), [("haswell", AVX2, 8), ("x86-64", "+sse2", 4)]
+    ("cpu_name", "features", "lanes"), [("haswell", AVX2, 8), ("x86-64", "+sse2", 4)]
 )
-def test_narrower_vectors_give_the_answers_of_brute_force(cpu, features, lanes):
-    if lanes > target.LANES:
+def test_narrower_vectors_give_the_answers_of_brute_force(cpu_name, features, lanes):
+    if lanes > cpu.LANES:
         pytest.skip("this CPU lacks AVX2")
     probe = "from nearkin.core.neighbors.cpu import LANES; print(LANES)"
-    assert int(run_for(cpu, features, "-c", probe)) == lanes
+    assert int(run_for(cpu_name, features, "-c", probe)) == lanes
     tests = Path(__file__).with_name("test_exactness.py")
-    chosen = "every_l2_tier or (every_metric and 400) or every_row or most_of_the_table"
-    assert " passed" in run_for(cpu, features, "-m", "pytest", "-qx", tests, "-k", chosen)
+    chosen = "every_l2_filter or (every_metric and 400) or every_row or most_of_the_table"
+    assert " passed" in run_for(cpu_name, features, "-m", "pytest", "-qx", tests, "-k", chosen)
 
 
 @pytest.mark.parametrize(
-    ("architecture", "cpu", "features", "instructions"),
+    ("architecture", "cpu_name", "features", "instructions"),
     [
         ("x86", "haswell", AVX2, ["vfnmadd231ps", "vpmaddubsw", "ymm"]),
         ("x86", "cascadelake", f"{AVX512},+avx512vnni", ["vpdpbusd", "zmm"]),
@@ -68,6 +68,6 @@ def test_narrower_vectors_give_the_answers_of_brute_force(cpu, features, lanes):
         ("aarch64", "x86-64", "+sse2", ["fmls", "fabd", ".4s"]),
     ],
 )
-def test_the_tiles_compile_to_vector_code(architecture, cpu, features, instructions):
-    assembly = run_for(cpu, features, "-c", ASSEMBLY, architecture)
+def test_the_tiles_compile_to_vector_code(architecture, cpu_name, features, instructions):
+    assembly = run_for(cpu_name, features, "-c", ASSEMBLY, architecture)
     assert [name for name in instructions if name not in assembly] == []

@@ -9,7 +9,7 @@ import pytest
 import tritonclient.http as triton
 from tritonclient.utils import InferenceServerException
 
-PAGE = Path(__file__).parents[2] / "docs" / "inference-protocol.md"
+PAGE = Path(__file__).parents[3] / "docs" / "inference-protocol.md"
 ROWS = np.array([[5, 3.25, 1.5, 0.25], [6, 2.75, 5, 1.5], [7, 3, 6, 2]], np.float32)
 
 

@@ -1,8 +1,8 @@
 import pytest
 
 from nearkin import create_app
-from tests.backends.twins import SHARD_ROWS, Twins
 from tests.checked_client import CheckedClient
+from tests.cluster.server_pair import SHARD_ROWS, ServerPair
 from tests.dask_cluster import DaskCluster
 
 
@@ -19,8 +19,8 @@ def cluster(tmp_path_factory, _no_user_settings):
 
 
 @pytest.fixture(scope="module")
-def twins(cluster, tmp_path_factory):
+def pair(cluster, tmp_path_factory):
     store = f"sqlite:///{tmp_path_factory.mktemp('sharded')}/store.db"
     sharded = create_app(store=store, cluster=cluster.address, shard_rows=SHARD_ROWS)
     with CheckedClient(sharded) as first, CheckedClient(create_app()) as second:
-        yield Twins(first, second)
+        yield ServerPair(first, second)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from nearkin.operations.evaluation import inputs as sources
+from nearkin.operations.evaluation import inputs
 
 CANCER = {"dataset": "breast_cancer", "k": 9, "scaling": "standard", "positive_label": "malignant"}
 
@@ -13,8 +13,8 @@ def codes(reply):
 
 
 def test_a_row_is_left_out_by_its_number_and_not_by_its_distance(client):
-    client.ask("/datasets", name="twins", X=[[0], [0], [5]], y=["a", "b", "b"])
-    rows = client.ask("/evaluate", dataset="twins", k=1, include=["rows"])["rows"]
+    client.ask("/datasets", name="duplicates", X=[[0], [0], [5]], y=["a", "b", "b"])
+    rows = client.ask("/evaluate", dataset="duplicates", k=1, include=["rows"])["rows"]
     assert [(row["row"], row["predicted"]) for row in rows[:2]] == [(0, "b"), (1, "a")]
 
 
@@ -57,14 +57,14 @@ def test_deciding_by_costs_lowers_the_risk(samples):
 
 
 def test_three_routes_on_one_model_share_one_search(samples, monkeypatch):
-    outcomes, cross_predict = [], sources.cross_predict
+    outcomes, cross_predict = [], inputs.cross_predict
 
     def watched(*arguments):
         outcome, warnings = cross_predict(*arguments)
         outcomes.append(outcome.values)
         return outcome, warnings
 
-    monkeypatch.setattr(sources, "cross_predict", watched)
+    monkeypatch.setattr(inputs, "cross_predict", watched)
     samples.ask("/evaluate", **CANCER, threshold=0.2)
     samples.ask("/curves", **CANCER)
     samples.ask("/thresholds", **CANCER, goal="f1")

@@ -10,7 +10,7 @@ import pytest
 
 from nearkin.settings import Settings
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 needs_curl = pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")

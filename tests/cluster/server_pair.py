@@ -25,7 +25,7 @@ def assert_alike(found, expected, place="reply"):
 
 
 @dataclass
-class Twins:
+class ServerPair:
     sharded: object
     single: object
 

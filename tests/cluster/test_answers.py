@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.backends.twins import MIXED, mixed_rows
+from tests.cluster.server_pair import MIXED, mixed_rows
 
 NUMBERS = ["a", "b", "n", "v"]
 METRICS = {
@@ -31,91 +31,91 @@ QUERIES = [*mixed_rows(12, 9), mixed_rows(1, 8)[0] | {"c": "unseen", "b": 1e9, "
 
 
 @pytest.fixture(scope="module", autouse=True)
-def _datasets(twins):
+def _datasets(pair):
     for name, n_rows, seed in ("mixed", 400, 0), ("others", 200, 1), ("few", 40, 2):
-        twins.ask("/datasets", name=name, rows=mixed_rows(n_rows, seed), **MIXED)
+        pair.ask("/datasets", name=name, rows=mixed_rows(n_rows, seed), **MIXED)
     # Four distinct points, so that each has more tied rows than are listed, in every shard.
     random = np.random.default_rng(0)
     X = random.choice(2, (700, 2), p=[0.9, 0.1]).tolist()
-    twins.ask("/datasets", name="ties", X=X, y=random.choice(list("abc"), 700).tolist())
-    twins.ask("/datasets", name="amounts", X=X, y=random.normal(size=700).tolist())
+    pair.ask("/datasets", name="ties", X=X, y=random.choice(list("abc"), 700).tolist())
+    pair.ask("/datasets", name="amounts", X=X, y=random.normal(size=700).tolist())
 
 
-def test_only_datasets_larger_than_a_shard_leave_the_server(twins, cluster):
-    counts = [twins.n_shards(name) for name in ("mixed", "others", "few", "ties", "amounts")]
+def test_only_datasets_larger_than_a_shard_leave_the_server(pair, cluster):
+    counts = [pair.n_shards(name) for name in ("mixed", "others", "few", "ties", "amounts")]
     assert counts == [5, 3, 0, 8, 8]
     assert len({worker for own in cluster.shards().values() for worker in own}) == 2
-    runner = twins.sharded.app.state.runner
+    runner = pair.sharded.app.state.runner
     assert runner.cache.dataset_bytes == runner.catalog.state.datasets["few"].table.nbytes
 
 
 @pytest.mark.parametrize("scaling", ["none", "standard", "minmax"])
 @pytest.mark.parametrize("metric", METRICS)
-def test_every_metric_and_scaling(twins, metric, scaling):
+def test_every_metric_and_scaling(pair, metric, scaling):
     model = {"dataset": "mixed", "k": 7, "scaling": scaling, **METRICS[metric]}
-    twins.ask("/predict", rows=QUERIES, include=["probabilities", "neighbors"], **model)
-    twins.ask("/evaluate", weighting="distance", include=["rows"], **model)
+    pair.ask("/predict", rows=QUERIES, include=["probabilities", "neighbors"], **model)
+    pair.ask("/evaluate", weighting="distance", include=["rows"], **model)
 
 
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("validation", VALIDATIONS)
-def test_every_validation_under_every_metric(twins, validation, metric):
+def test_every_validation_under_every_metric(pair, validation, metric):
     model = {"dataset": "mixed", "scaling": "standard", "class_weights": "balanced"}
     model |= {"validation": VALIDATIONS[validation], **METRICS[metric]}
-    twins.ask("/evaluate", positive_label="yes", include=["rows"], **model)
+    pair.ask("/evaluate", positive_label="yes", include=["rows"], **model)
 
 
 @pytest.mark.parametrize("dataset", ["ties", "amounts"])
 @pytest.mark.parametrize("ties", ["share", "first"])
 @pytest.mark.parametrize("k", [1, 5, 100, 650])
-def test_ties_across_shards(twins, dataset, ties, k):
+def test_ties_across_shards(pair, dataset, ties, k):
     model = {"dataset": dataset, "k": k, "ties": ties, "metric": "manhattan"}
     rows = [[0, 0], [1, 1], [0.5, 0.5]]
-    reply = twins.ask("/predict", rows=rows, include=["probabilities", "neighbors"], **model)
+    reply = pair.ask("/predict", rows=rows, include=["probabilities", "neighbors"], **model)
     assert (reply["unlisted_weight"][2] > 0) == (ties == "share")
-    twins.ask("/evaluate", include=["rows"], **model)
+    pair.ask("/evaluate", include=["rows"], **model)
 
 
-def test_uniform_scores_are_the_same_to_the_bit(twins):
+def test_uniform_scores_are_the_same_to_the_bit(pair):
     body = {"dataset": "ties", "k": 9, "positive_label": "a", "validation": VALIDATIONS["kfold"]}
-    assert twins.ask("/curves", **body)["curves"] == twins.single.ask("/curves", **body)["curves"]
+    assert pair.ask("/curves", **body)["curves"] == pair.single.ask("/curves", **body)["curves"]
 
 
 @pytest.mark.parametrize("validation", VALIDATIONS)
-def test_curves_thresholds_tuning_and_comparing(twins, validation):
+def test_curves_thresholds_tuning_and_comparing(pair, validation):
     model = {"dataset": "mixed", "features": ["a", "b", "c"], "positive_label": "yes"}
     judged = {"validation": VALIDATIONS[validation]}
-    twins.ask("/curves", **model, **judged)
-    twins.ask("/thresholds", goal={"type": "youden"}, **model, **judged)
-    twins.ask("/tune", grid={"k": [1, 9, 95], "scaling": ["minmax"]}, **model, **judged)
-    twins.ask("/compare", a=model, b=model | {"k": 1}, **judged)
+    pair.ask("/curves", **model, **judged)
+    pair.ask("/thresholds", goal={"type": "youden"}, **model, **judged)
+    pair.ask("/tune", grid={"k": [1, 9, 95], "scaling": ["minmax"]}, **model, **judged)
+    pair.ask("/compare", a=model, b=model | {"k": 1}, **judged)
 
 
-def test_the_other_routes(twins):
-    twins.ask("/bayes-error", dataset="mixed", features=NUMBERS)
-    twins.ask("/predict", dataset="mixed", rows=QUERIES, coverage=0.8, vote_ties="nearest")
-    twins.ask("/predict", dataset="amounts", rows=[[0, 1]], coverage=0.8)
-    twins.ask("/evaluate", dataset="few", validation={"type": "dataset", "name": "mixed"})
+def test_the_other_routes(pair):
+    pair.ask("/bayes-error", dataset="mixed", features=NUMBERS)
+    pair.ask("/predict", dataset="mixed", rows=QUERIES, coverage=0.8, vote_ties="nearest")
+    pair.ask("/predict", dataset="amounts", rows=[[0, 1]], coverage=0.8)
+    pair.ask("/evaluate", dataset="few", validation={"type": "dataset", "name": "mixed"})
     for tail in "", "/rows?offset=70&limit=200", "/rows?format=csv", "/rows?format=csv&limit=0":
-        twins.send("GET", f"/datasets/mixed{tail}")
-    assert "duplicate_rows" in str(twins.send("GET", "/datasets/ties")["warnings"])
-    twins.send("PUT", "/models/m", json={"dataset": "mixed", "features": ["a", "b"]})
-    twins.send("POST", "/models/m/predict", content="a,b\n0,500\n", headers={"accept": "text/csv"})
-    assert twins.sharded.get("/v2/models/m").json()["outputs"][1]["shape"] == [-1, 3]
+        pair.send("GET", f"/datasets/mixed{tail}")
+    assert "duplicate_rows" in str(pair.send("GET", "/datasets/ties")["warnings"])
+    pair.send("PUT", "/models/m", json={"dataset": "mixed", "features": ["a", "b"]})
+    pair.send("POST", "/models/m/predict", content="a,b\n0,500\n", headers={"accept": "text/csv"})
+    assert pair.sharded.get("/v2/models/m").json()["outputs"][1]["shape"] == [-1, 3]
 
 
-def test_regions_are_drawn_alike(twins):
+def test_regions_are_drawn_alike(pair):
     body = {"dataset": "ties", "resolution": 20}
     charts = [
         client.post("/plots/regions?format=vega-lite", json=body).raise_for_status().json()
-        for client in (twins.sharded, twins.single)
+        for client in (pair.sharded, pair.single)
     ]
     assert charts[0] == charts[1]
 
 
-def test_a_distance_overflows_only_if_it_does_for_the_whole_table(twins):
+def test_a_distance_overflows_only_if_it_does_for_the_whole_table(pair):
     X = [[1e300 * (i >= 100), i] for i in range(300)]
-    twins.ask("/datasets", name="far", X=X, y=["a", "b", "c"] * 100)
+    pair.ask("/datasets", name="far", X=X, y=["a", "b", "c"] * 100)
     model = {"dataset": "far", "metric": {"type": "manhattan", "weights": [1e100, 1]}}
-    assert twins.ask("/predict", k=1, rows=[[0, 4]], **model)["predictions"] == ["b"]
-    assert "float64" in twins.ask("/predict", 422, k=101, rows=[[0, 4]], **model)["detail"]
+    assert pair.ask("/predict", k=1, rows=[[0, 4]], **model)["predictions"] == ["b"]
+    assert "float64" in pair.ask("/predict", 422, k=101, rows=[[0, 4]], **model)["detail"]

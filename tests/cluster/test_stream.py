@@ -11,7 +11,7 @@ import pytest
 
 from benchmarks.data import draw
 from benchmarks.service import as_file
-from tests.backends.twins import MIXED, Twins, assert_alike, mixed_rows
+from tests.cluster.server_pair import MIXED, ServerPair, assert_alike, mixed_rows
 from tests.servers import until
 
 N_ROWS = 20_000
@@ -85,13 +85,13 @@ def test_a_dataset_of_three_times_the_budget_is_served(make_client, client, clus
     path = "/datasets/d?target=y&format=parquet"
     assert make_client(memory_budget=budget).put(path, content=content).status_code == 413
     settings = {"cluster": cluster.address, "shard_rows": 10_000, "memory_budget": budget}
-    twins = Twins(make_client(store=store_url, **settings), client)
-    for each in twins.sharded, client:
+    pair = ServerPair(make_client(store=store_url, **settings), client)
+    for each in pair.sharded, client:
         each.put(path, content=content).raise_for_status()
     model = {"dataset": "d", "scaling": "standard"}
-    twins.ask("/predict", rows=queries.tolist(), include=["neighbors"], **model)
-    twins.ask("/curves", validation={"type": "holdout", "test_fraction": 0.02}, **model)
-    twins.sharded.delete("/datasets/d/rows?row=7&row=59000").raise_for_status()
+    pair.ask("/predict", rows=queries.tolist(), include=["neighbors"], **model)
+    pair.ask("/curves", validation={"type": "holdout", "test_fraction": 0.02}, **model)
+    pair.sharded.delete("/datasets/d/rows?row=7&row=59000").raise_for_status()
 
 
 def test_the_task_is_inferred_from_all_over_the_file(small):

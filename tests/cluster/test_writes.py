@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nearkin.store import chunks
-from tests.backends.twins import MIXED, Twins, assert_alike, mixed_rows
+from tests.cluster.server_pair import MIXED, ServerPair, assert_alike, mixed_rows
 from tests.servers import until
 
 MODEL = {"dataset": "d", "k": 3, "scaling": "standard", "features": ["a", "v", "c"]}
@@ -31,24 +31,24 @@ def test_any_history_of_writes_gives_the_rows_of_one_process(
 ):
     monkeypatch.setattr(chunks, "_MAX_CHUNK_ROWS", 7)
     random, single = np.random.default_rng(0), make_client()
-    pairs = [Twins(make_sharded(store_url, refresh_seconds=600), single) for _ in "12"]
+    pairs = [ServerPair(make_sharded(store_url, refresh_seconds=600), single) for _ in "12"]
     pairs[0].ask("/datasets", name="d", rows=mixed_rows(12, 0), **MIXED)
     n_shards = []
     for turn in range(30):
-        twins = pairs[turn % 4 == 3]
+        pair = pairs[turn % 4 == 3]
         held = [row["row"] for row in single.get("/datasets/d/rows?limit=999").json()["rows"]]
         if turn % 3 < 2:
             rows = mixed_rows(random.choice([1, 3, 45]), turn, first_key=random.integers(150))
-            twins.ask("/datasets/d/rows", rows=rows[::-1])
+            pair.ask("/datasets/d/rows", rows=rows[::-1])
         else:
             count = len(held) - 8 if turn == 14 else random.integers(1, 6)
             gone = random.choice(held, count, replace=False).tolist()
-            twins.send("DELETE", "/datasets/d/rows", params={"row": gone})
-        n_shards.append(twins.n_shards("d"))
-        assert max(map(len, table_of(twins.sharded).segments)) <= 20
+            pair.send("DELETE", "/datasets/d/rows", params={"row": gone})
+        n_shards.append(pair.n_shards("d"))
+        assert max(map(len, table_of(pair.sharded).segments)) <= 20
     assert (n_shards[14], min(max(n_shards[:14]), max(n_shards[15:])) > 3) == (0, True)
-    for twins in pairs:
-        twins.sharded.app.state.runner.catalog.refresh()
+    for pair in pairs:
+        pair.sharded.app.state.runner.catalog.refresh()
     written, replica, restarted = map(
         everything, (pairs[0].sharded, pairs[1].sharded, make_sharded(store_url))
     )
@@ -132,13 +132,13 @@ def test_a_server_that_lags_moves_on_when_its_shards_are_no_longer_stored(
 
 
 def test_a_refused_write_changes_no_shard(make_sharded, make_client, sqlite_url):
-    twins = Twins(make_sharded(sqlite_url), make_client())
-    twins.ask("/datasets", name="d", rows=mixed_rows(60, 0), **MIXED)
-    twins.send("PUT", "/models/m", json=MODEL | {"positive_label": "maybe"})
-    rows = twins.send("GET", "/datasets/d/rows")["rows"]
+    pair = ServerPair(make_sharded(sqlite_url), make_client())
+    pair.ask("/datasets", name="d", rows=mixed_rows(60, 0), **MIXED)
+    pair.send("PUT", "/models/m", json=MODEL | {"positive_label": "maybe"})
+    rows = pair.send("GET", "/datasets/d/rows")["rows"]
     rare = [row["row"] for row in rows if row["values"]["y"] == "maybe"]
-    twins.send("DELETE", "/datasets/d/rows", 409, params={"row": [0, *rare]})
-    twins.send("DELETE", "/datasets/d/rows", 404, params={"row": [0, 60], "id": "k1"})
-    twins.send("DELETE", "/datasets/d/rows", 422, params={"row": list(range(60))})
-    twins.send("DELETE", "/datasets/d", 409)
-    assert_alike(everything(make_sharded(sqlite_url)), everything(twins.single))
+    pair.send("DELETE", "/datasets/d/rows", 409, params={"row": [0, *rare]})
+    pair.send("DELETE", "/datasets/d/rows", 404, params={"row": [0, 60], "id": "k1"})
+    pair.send("DELETE", "/datasets/d/rows", 422, params={"row": list(range(60))})
+    pair.send("DELETE", "/datasets/d", 409)
+    assert_alike(everything(make_sharded(sqlite_url)), everything(pair.single))

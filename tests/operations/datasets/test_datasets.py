@@ -1,16 +1,15 @@
 """Creating, changing, reading and deleting datasets."""
 
 import io
-import json
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from openpyxl import Workbook
 
 from nearkin.core.table import edits
 from nearkin.formats import MEDIA_TYPES
+from tests.files import as_file
 
 CSV = "key,x,colour,y\nk0,1,red,a\nk1,2,blue,b\nk2,,red,a\n"
 
@@ -144,6 +143,13 @@ def test_many_appends_leave_few_segments(client):
     assert client.get("/datasets/d/rows?offset=999").json()["rows"] == []
 
 
+def answers(client):
+    reply = client.ask(
+        "/evaluate", dataset="d", scaling="standard", weighting="distance", include=["rows"]
+    )
+    return reply["rows"]
+
+
 def a_table():
     random = np.random.default_rng(0)
     x = [None, *random.normal(size=59).round(6).tolist()]
@@ -151,36 +157,6 @@ def a_table():
     return pa.table(
         {"x": x, "n": random.integers(5, size=60), "colour": colour, "y": ["a", "b"] * 30}
     )
-
-
-def as_file(table, format):
-    file, rows = io.BytesIO(), table.to_pylist()
-    if format == "parquet":
-        pq.write_table(table, file)
-    elif format == "arrow":
-        with pa.ipc.new_file(file, table.schema) as writer:
-            writer.write_table(table)
-    elif format == "xlsx":
-        book = Workbook()
-        for cells in [table.column_names, *(list(row.values()) for row in rows)]:
-            book.active.append(cells)
-        book.save(file)
-    elif format == "csv":
-        lines = [
-            table.column_names,
-            *(["" if v is None else str(v) for v in r.values()] for r in rows),
-        ]
-        return "\n".join(map(",".join, lines)).encode()
-    else:
-        return (json.dumps(rows) if format == "json" else "\n".join(map(json.dumps, rows))).encode()
-    return file.getvalue()
-
-
-def answers(client):
-    reply = client.ask(
-        "/evaluate", dataset="d", scaling="standard", weighting="distance", include=["rows"]
-    )
-    return reply["rows"]
 
 
 @pytest.mark.parametrize("format", MEDIA_TYPES)
@@ -256,3 +232,10 @@ def test_what_json_cannot_hold_is_not_stored(client, cell):
     body = f'{{"name": "d", "X": [[{cell}]], "y": [1]}}'
     headers = {"content-type": "application/json"}
     assert client.post("/datasets", content=body, headers=headers).status_code == 422
+
+
+def test_columns_names_a_files_columns_and_stores_nothing(client):
+    named = client.post("/columns?skip=1", content='title\na;"b;c"\n1;2\n').json()
+    assert named["columns"] == ["a", "b;c"]
+    assert client.get("/datasets").json()["datasets"] == []
+    assert client.post("/columns?format=parquet", content="a,b\n").status_code == 422

@@ -12,10 +12,3 @@ def test_the_page_needs_no_key_and_may_load_only_its_own_files(make_client):
 def test_only_the_explorers_own_files_are_served(client):
     for name in ("absent.js", "..%2Fapp.py", "%00"):
         assert client.get(f"/explorer/{name}").status_code == 404
-
-
-def test_columns_names_a_files_columns_and_stores_nothing(client):
-    named = client.post("/columns?skip=1", content='title\na;"b;c"\n1;2\n').json()
-    assert named["columns"] == ["a", "b;c"]
-    assert client.get("/datasets").json()["datasets"] == []
-    assert client.post("/columns?format=parquet", content="a,b\n").status_code == 422

@@ -17,7 +17,7 @@ import psutil
 import pytest
 
 from nearkin.errors import ShardUnavailableError
-from tests.backends.twins import assert_alike
+from tests.cluster.server_pair import assert_alike
 from tests.dask_cluster import DaskCluster
 from tests.servers import until
 

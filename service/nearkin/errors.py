@@ -69,7 +69,7 @@ class ShardUnavailableError(ServiceError):
 
 
 class StaleShardError(ShardUnavailableError):
-    """A later write has changed the shard's rows in the store."""
+    """A later write changed the shard's rows in the store, so the shard cannot be loaded."""
 
 
 class NotReadyError(ServiceError):
@@ -87,6 +87,6 @@ def quote(value: object, limit: int = 60) -> str:
 
 
 def listing(values: Iterable[object], limit: int = 20) -> str:
-    """Return the first `limit` values, quoted and joined, with a sign that more follow."""
+    """Return the first `limit` values, quoted and joined, with an ellipsis if more follow."""
     shown = [quote(value) for value in islice(values, limit + 1)]
     return ", ".join(shown[:limit]) + (", …" if len(shown) > limit else "")

@@ -35,7 +35,7 @@ def _slot(owner: object, key: Hashable) -> Slot:
 
 
 def size_of(value: object) -> int:
-    """Estimate a value's bytes: its `nbytes` if it has that, or else the sum over its parts."""
+    """Estimate a value's size in bytes: its `nbytes`, or else the sum over its fields or items."""
     if hasattr(value, "nbytes"):
         return int(value.nbytes)
     parts = getattr(value, "__dict__", value)
@@ -46,11 +46,11 @@ def size_of(value: object) -> int:
 
 
 class Cache:
-    """Values computed from an immutable object, which is called their owner.
+    """A least-recently-used cache of values that were computed from an immutable `owner`.
 
-    A value is dropped when its owner is garbage-collected, or when its memory is needed. So a value
-    must not refer to its owner. If the owner is a tuple, the value is dropped with any member.
-    A value stored with another `fingerprint` than the one asked for is stale, and is built again.
+    A value is dropped when its memory is needed or when its owner is garbage-collected, so it must
+    not refer to its owner. If the owner is a tuple, losing any member drops the value.
+    A value that was stored with a different `fingerprint` is stale, and is built again.
     """
 
     def __init__(self, budget: int, remedy: str = REMEDY) -> None:
@@ -69,7 +69,7 @@ class Cache:
         return max(0, self.budget - self.dataset_bytes - self._reserved)
 
     def peek(self, owner: object, key: Hashable, fingerprint: object = None) -> Any:
-        """Return the value kept under `key` for `owner`, or None."""
+        """Return the cached value, or None."""
         slot = _slot(owner, key)
         with self._lock:
             entry = self._entries.get(slot)
@@ -81,7 +81,7 @@ class Cache:
     def get(
         self, owner: object, key: Hashable, build: Callable[[], T], fingerprint: object = None
     ) -> T:
-        """Return the kept value, or build it once however many threads ask."""
+        """Return the cached value, or build it. Concurrent callers share one build."""
         value: T | None = self.peek(owner, key, fingerprint)
         if value is not None:
             return value
@@ -99,7 +99,7 @@ class Cache:
             self._building.pop(slot, None)
 
     def put(self, owner: object, key: Hashable, value: object, fingerprint: object = None) -> None:
-        """Keep `value` if it can fit."""
+        """Store `value`, unless it is too large for the budget."""
         slot, size = _slot(owner, key), size_of(value) + _ENTRY_OVERHEAD
         owners = owner if isinstance(owner, tuple) else (owner,)
         with self._lock:
@@ -133,7 +133,7 @@ class Cache:
                 self._reserved -= n_bytes
 
     def shrink(self) -> None:
-        """Drop the least recently used values until the budget holds."""
+        """Drop the least recently used values until the rest fit the budget."""
         with self._lock:
             while self._entries and (
                 self.cached_bytes > self.room or len(self._entries) > _MAX_ENTRIES

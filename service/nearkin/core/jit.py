@@ -45,7 +45,7 @@ def helper(function: F) -> F:
 
 
 def reduction(function: F) -> F:
-    """Like `helper`, for a sum that may be vectorized. Its order depends only on its length."""
+    """Like `helper`, for a sum that may be vectorized. Equal lengths are added in equal order."""
     return cast(F, numba.njit(fastmath={"reassoc"}, **_HELPER_OPTIONS)(function))
 
 
@@ -82,7 +82,7 @@ _LOCATORS = ",".join(f"{__name__}.{locator.__name__}" for locator in _ByCode.__s
 
 
 def code_fingerprint(path: Path, root: Path = _SOURCE_ROOT) -> str:
-    """Hash the code of a module and of all that it imports from under `root`, directly or not.
+    """Hash the code of a module and of every module under `root` that it imports, even indirectly.
 
     Comments, docstrings and formatting do not count.
     """
@@ -114,5 +114,5 @@ def _possible_files(node: ast.Import | ast.ImportFrom, path: Path, root: Path) -
         root = path.parents[node.level - 1] if node.level else root
         names = [f"{node.module or ''}.{name}" for name in ("", *names)]
     for name in names:
-        place = root.joinpath(*name.split("."))
-        yield from (place.with_suffix(".py"), place / "__init__.py")
+        stem = root.joinpath(*name.split("."))
+        yield from (stem.with_suffix(".py"), stem / "__init__.py")

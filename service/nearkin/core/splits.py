@@ -1,4 +1,4 @@
-"""Which rows are tested. The random splits are scikit-learn's, so that a notebook gets the same."""
+"""Train/test splits. They come from scikit-learn, so a notebook can reproduce them by seed."""
 
 import math
 
@@ -11,7 +11,7 @@ from nearkin.errors import InvalidInputError
 def holdout(
     n_rows: int, labels: Ints | None, fraction: float, seed: int, stratify: bool | None
 ) -> list[Ints]:
-    """Return the one fold of ascending test positions. `labels` is None for regression."""
+    """Return a list of one fold: the ascending test positions. `labels` is None for regression."""
     from sklearn.model_selection import train_test_split
 
     n_test = math.ceil(fraction * n_rows)
@@ -20,7 +20,7 @@ def holdout(
             f"A `test_fraction` of {fraction:g} tests all {n_rows} rows and leaves none for "
             "training; use a smaller one."
         )
-    obstacle = _obstacle(labels, 2)
+    obstacle = _stratify_obstacle(labels, 2)
     if labels is not None and not obstacle and labels.max() >= min(n_test, n_rows - n_test):
         obstacle = f"one part has fewer rows than the {labels.max() + 1} classes"
     strata = labels if _stratified(stratify, obstacle) else None
@@ -46,7 +46,7 @@ def kfold(
         raise InvalidInputError(
             f"`folds` is {folds} but there are only {n_units} {units}; use no more folds than that."
         )
-    stratified = _stratified(stratify, _obstacle(labels, folds))
+    stratified = _stratified(stratify, _stratify_obstacle(labels, folds))
     if groups is None:
         kind = selection.StratifiedKFold if stratified else selection.KFold
     else:
@@ -55,7 +55,8 @@ def kfold(
     return [np.sort(test) for _, test in splits if len(test)]
 
 
-def _obstacle(labels: Ints | None, least: int) -> str | None:
+def _stratify_obstacle(labels: Ints | None, least: int) -> str | None:
+    """Return why the rows cannot be stratified with `least` rows per class, or None."""
     if labels is None:
         return "the target is a number, with no classes"
     smallest = np.bincount(labels).min()

@@ -10,7 +10,7 @@ MAX_LISTED_ROWS = 20
 
 @dataclass(frozen=True)
 class ApiWarning:
-    """A warning with a stable `code`. Where `rows` is capped, the message gives the count."""
+    """A warning with a stable `code`. `rows` may be cut short; the message has the full count."""
 
     code: str
     message: str

@@ -14,7 +14,7 @@ R = TypeVar("R")
 
 @dataclass
 class CancelToken:
-    """What a request shares with whoever waits for it."""
+    """Lets another thread cancel a request and read its progress, which runs from 0 to 1."""
 
     cancelled: bool = False
     progress: float = 0.0
@@ -22,7 +22,10 @@ class CancelToken:
 
 @dataclass(frozen=True)
 class Work:
-    """A stretch of a request, from progress `start` to `stop`. The default runs on one thread."""
+    """The threads and cancel token for one stage of a request. The default runs on one thread.
+
+    As the stage runs, the request's progress moves from `start` to `stop`.
+    """
 
     pool: Executor | None = None
     threads: int = 1
@@ -31,24 +34,22 @@ class Work:
     stop: float = 1.0
 
     def check(self) -> None:
-        """Raise `CancelledError` if nobody wants the result any more."""
         if self.token.cancelled:
             raise CancelledError("The request was cancelled.")
 
     def part(self, index: int, count: int, length: int = 1) -> "Work":
-        """Return `length` of `count` equal stretches of this one, from the `index`-th on."""
+        """Split this stage into `count` equal parts, and return `length` of them from `index`."""
         step = (self.stop - self.start) / count
         start = self.start + index * step
         return replace(self, start=start, stop=start + length * step)
 
-    def aside(self) -> "Work":
-        """Return a stretch for preparations, which report no progress."""
+    def without_progress(self) -> "Work":
         return replace(self, stop=self.start)
 
     def map(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
         """Return `function` of each item, in order, computed on up to `threads` threads.
 
-        The calling thread takes items too, so a request moves on even when others hold the pool.
+        The calling thread takes items too, so a request advances even while the pool is busy.
         """
         results: dict[int, R] = {}
         waiting = iter(range(len(items)))

@@ -42,7 +42,7 @@ def select(
     rows that the resample left out. The mean of those scores is what picking is worth on new rows.
     """
     sign = -1.0 if lower_is_better else 1.0
-    scores = np.array(work.aside().map(objective.score, list(kept)))
+    scores = np.array(work.without_progress().map(objective.score, list(kept)))
     if np.isnan(scores).all():
         return Selection(scores, None, math.nan)
     merits = sign * scores

@@ -1,1 +1,1 @@
-"""From typed rows to points, and the metric between points, all fitted on training rows."""
+"""Encoders that turn rows into points, and the distance metric. Both are fitted to a table."""

@@ -13,14 +13,14 @@ from nearkin.core.table.block import Block
 from nearkin.core.warnings import ApiWarning, about_rows
 from nearkin.errors import listing, quote
 
-# How far past the training range a query is suspect, in ranges. Kilograms sent for grams are
-# at about 0.75, and a normal sample of 100 leaves a half only beyond 5 σ.
+# A query is flagged if it lies outside the training range by more than this share of the range.
+# Kilograms sent for grams land at about 0.75. For 100 normal samples, 0.5 means about 5 σ.
 _FAR = 0.5
 _DOMINANT_SHARE = 0.9
 
 IMPUTED, UNSEEN, FAR = 1, 2, 4
 
-_QUERY_FAULTS = {
+_QUERY_WARNINGS = {
     IMPUTED: ("imputed", "lack a number in {}, which took the training mean"),
     UNSEEN: (
         "unseen_category",
@@ -58,7 +58,7 @@ def _dominant_column(encoding: Encoding, metric_spec: MetricSpec) -> list[ApiWar
         shares = np.array([*encoder.counts.values(), 0]) / encoding.n_rows
         deviations[encoding.spans[name]] = np.sqrt(shares * (1 - shares))
     for name in encoding.schema.text_names & encoding.spans.keys():
-        deviations[encoding.spans[name].start] = 1  # At unit length, the most that text can vary.
+        deviations[encoding.spans[name].start] = 1  # Unit vectors have a variance of at most 1.
     if metric_spec.weights is not None:
         weights = encoding.per_coordinate(metric_spec.weights / metric_spec.weights.max())
         deviations *= np.where(weights > 0, weights ** (1 / metric_spec.p), 0)
@@ -75,15 +75,15 @@ def _dominant_column(encoding: Encoding, metric_spec: MetricSpec) -> list[ApiWar
     return [ApiWarning("dominant_column", message)]
 
 
-class Faults(NamedTuple):
-    """What is wrong with each query, and in each column, as bits."""
+class QueryProblems(NamedTuple):
+    """The bit flags IMPUTED, UNSEEN and FAR, combined for each query and for each column."""
 
     by_row: Ints
     by_column: dict[str, int]
 
 
 class QueryCheck:
-    """Finds the faults of queries against one encoding."""
+    """Finds missing numbers, unseen categories and out-of-range numbers in queries."""
 
     def __init__(self, encoding: Encoding) -> None:
         self._encoding = encoding
@@ -91,11 +91,11 @@ class QueryCheck:
         margin = np.where(summary.high > summary.low, _FAR * (summary.high - summary.low), np.inf)
         self._limits = np.array([summary.low - margin, summary.high + margin])
 
-    def faults(self, block: Block, points: Floats) -> Faults | None:
+    def faults(self, block: Block, points: Floats) -> QueryProblems | None:
         encoding = self._encoding
         by_row, by_coordinate = np.zeros(len(block), np.int64), np.zeros(encoding.width, np.int64)
         numbers = block.numbers if block.numbers.flags.carray else block.numbers.copy()
-        found = _number_faults(numbers, *encoding.numeric, self._limits, by_row, by_coordinate)
+        found = _flag_numbers(numbers, *encoding.numeric, self._limits, by_row, by_coordinate)
         for name in encoding.categories:
             last = encoding.spans[name].stop - 1
             unseen: Bools = points[:, last] > 0
@@ -107,15 +107,15 @@ class QueryCheck:
             return None
         spans = encoding.spans
         bits = np.bitwise_or.reduceat(by_coordinate, [span.start for span in spans.values()])
-        return Faults(by_row, dict(zip(spans, bits.tolist(), strict=True)))
+        return QueryProblems(by_row, dict(zip(spans, bits.tolist(), strict=True)))
 
 
 def query_warnings(
     by_row: Ints, by_column: Sequence[dict[str, int]], rows: Ints | None = None
 ) -> list[ApiWarning]:
-    """Word the faults of some queries. `rows` numbers them, if not from 0."""
+    """Turn `QueryProblems` into warnings. `rows` gives the queries' numbers: 0, 1, … by default."""
     warnings = []
-    for bit, (code, what) in _QUERY_FAULTS.items():
+    for bit, (code, what) in _QUERY_WARNINGS.items():
         hit = np.flatnonzero(by_row & bit)
         if len(hit):
             names = {name: None for part in by_column for name in part if part[name] & bit}
@@ -125,16 +125,21 @@ def query_warnings(
 
 
 @kernel
-def _number_faults(
-    numbers: Floats, source: Ints, place: Ints, limits: Floats, by_row: Ints, by_coordinate: Ints
+def _flag_numbers(
+    numbers: Floats,
+    in_block: Ints,
+    in_point: Ints,
+    limits: Floats,
+    by_row: Ints,
+    by_coordinate: Ints,
 ) -> bool:
     found = False
     for i in range(len(numbers)):
-        for j in range(len(source)):
-            x = numbers[i, source[j]]
-            if not limits[0, source[j]] <= x <= limits[1, source[j]]:
-                fault = FAR if x == x else IMPUTED
-                by_row[i] |= fault
-                by_coordinate[place[j]] |= fault
+        for j in range(len(in_block)):
+            x = numbers[i, in_block[j]]
+            if not limits[0, in_block[j]] <= x <= limits[1, in_block[j]]:
+                flag = FAR if x == x else IMPUTED
+                by_row[i] |= flag
+                by_coordinate[in_point[j]] |= flag
                 found = True
     return found

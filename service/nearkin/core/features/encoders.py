@@ -4,19 +4,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 import pyarrow.compute as pc
 
 from nearkin.core.arrays import Bools, Floats, Ints
 from nearkin.core.cache import Cache
-from nearkin.core.features import text
 from nearkin.core.table.block import Block
 from nearkin.core.table.levels import Level, level_of
 from nearkin.core.table.schema import NUMERIC_TYPES, Column
 from nearkin.core.table.segment import Segment
 from nearkin.core.table.table import Table
+
+TEXT_WIDTH = 1024
 
 
 class ColumnEncoder(Protocol):
@@ -26,10 +27,10 @@ class ColumnEncoder(Protocol):
 
     @property
     def layout(self) -> object:
-        """What its coordinates stand for, beyond the column's name."""
+        """What the coordinates mean beyond the column's name, such as a category's levels."""
 
     def fingerprint(self, has_missing: Bools) -> bytes:
-        """Return the fitted values that the coordinates of some rows depend on.
+        """Return the fitted values that affect the coordinates of a given set of rows.
 
         `has_missing` says in which columns of `Block.numbers` those rows lack a value.
         """
@@ -98,7 +99,7 @@ class CategoryEncoder:
 
 @dataclass(frozen=True, eq=False)
 class TextEncoder:
-    """TF-IDF of hashed character trigrams, at unit length."""
+    """TF-IDF of hashed character trigrams, with smoothed IDF, sublinear TF and unit length."""
 
     name: str
     idf: Floats
@@ -107,21 +108,46 @@ class TextEncoder:
     @classmethod
     def fit(cls, table: Table, name: str, cache: Cache) -> Self:
         rows_with = np.sum(table.map(_rows_with_trigram, name, cache), axis=0)
-        return cls(name, text.smoothed_idf(rows_with, table.n_rows))
+        return cls(name, np.log((1 + table.n_rows) / (1 + rows_with)) + 1)
 
     @property
     def widths(self) -> list[int]:
-        return [text.TEXT_WIDTH]
+        return [TEXT_WIDTH]
 
     def fingerprint(self, has_missing: Bools) -> bytes:
         return self.idf.tobytes()
 
     def transform(self, block: Block, out: Floats, cache: Cache) -> None:
-        text.write_text(_trigrams(block, self.name, cache), self.idf, out)
+        counts = _trigrams(block, self.name, cache).counts
+        rows = np.repeat(np.arange(len(out)), np.diff(counts.indptr))
+        weights = (1 + np.log(counts.data)) * self.idf[counts.indices]
+        lengths = np.sqrt(np.bincount(rows, weights**2, minlength=len(out)))
+        out[rows, counts.indices] = weights / lengths[rows]
 
 
-def _trigrams(block: Block, name: str, cache: Cache) -> text.Trigrams:
-    return cache.get(block, ("trigrams", name), lambda: text.count_trigrams(block.others[name]))
+@dataclass(frozen=True, eq=False)
+class _Trigrams:
+    """Sparse (n_rows, TEXT_WIDTH) `counts`, and the number of rows that contain each trigram."""
+
+    counts: Any
+    rows_with: Ints
+
+
+def _trigrams(block: Block, name: str, cache: Cache) -> _Trigrams:
+    def count() -> _Trigrams:
+        from sklearn.feature_extraction.text import HashingVectorizer
+
+        hasher = HashingVectorizer(
+            analyzer="char_wb",
+            ngram_range=(3, 3),
+            n_features=TEXT_WIDTH,
+            alternate_sign=False,
+            norm=None,
+        )
+        counts = hasher.transform(block.others[name].fill_null("").to_pylist())
+        return _Trigrams(counts, np.bincount(counts.indices, minlength=TEXT_WIDTH))
+
+    return cache.get(block, ("trigrams", name), count)
 
 
 def _rows_with_trigram(segment: Segment, name: str, cache: Cache) -> Ints:

@@ -24,7 +24,7 @@ from nearkin.core.table.table import Table
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
-    """`n_rows` and `summary` describe the training rows. `summary` follows `Block.numbers`."""
+    """`n_rows` and `summary` describe the training rows. `summary` is in `Block.numbers` order."""
 
     schema: Schema
     columns: tuple[Column, ...]
@@ -34,12 +34,12 @@ class Encoding:
 
     @cached_property
     def key(self) -> bytes:
-        """Equal for encodings of the same columns."""
+        """A hash of the column names."""
         return digest(ascii([column.name for column in self.columns]).encode())
 
     @cached_property
     def layout(self) -> bytes:
-        """Equal for encodings whose coordinates stand for the same things."""
+        """A hash of what each coordinate means: the column names and the categories' levels."""
         return digest(self.key, ascii([encoder.layout for encoder in self.encoders]).encode())
 
     @cached_property
@@ -66,25 +66,25 @@ class Encoding:
 
     @cached_property
     def numeric(self) -> tuple[Ints, Ints]:
-        """The indices of the numbers in `Block.numbers`, and their indices in a point."""
+        """For each numeric coordinate, its index in `Block.numbers` and its index in a point."""
         names = [column.name for column in self.columns if column.name in self.schema.spans]
-        source, place = (
+        in_block, in_point = (
             np.array([i for name in names for i in range(s[name].start, s[name].stop)], np.int64)
             for s in (self.schema.spans, self.spans)
         )
-        return source, place
+        return in_block, in_point
 
     @cached_property
     def is_plain(self) -> bool:
-        """Whether a complete row of `Block.numbers` is already a point."""
+        """Whether a row of `Block.numbers` with no missing value is already a point."""
         return tuple(self.spans) == self.schema.numeric_names
 
     def fingerprint(self, has_missing: Bools) -> bytes:
-        """Equal for encodings that give the same points to rows with these missing numbers."""
+        """Hash all that decides the points of rows that lack values where `has_missing` is true."""
         return digest(self.layout, *(encoder.fingerprint(has_missing) for encoder in self.encoders))
 
     def transform(self, block: Block, cache: Cache) -> Floats:
-        """Return the (n_rows, width) points of `block`. They may be its own numbers, uncopied."""
+        """Return the (n_rows, width) points of `block`. The result may be `block.numbers`."""
         if self.is_plain and block.numbers.flags.carray and not _has_nan(block.numbers):
             return block.numbers
         n_bytes = 8 * len(block) * (self.width + len(self.numeric[0]))
@@ -96,7 +96,7 @@ class Encoding:
         return points
 
     def copies(self, segment: Segment) -> bool:
-        """Return whether the points of stored rows take memory of their own."""
+        """Return whether encoding `segment` needs a new array."""
         return not self.is_plain or bool(segment.has_missing.any())
 
     def points_of(self, segment: Segment, cache: Cache) -> Floats:
@@ -109,11 +109,11 @@ class Encoding:
         )
 
     def per_coordinate(self, values: Sequence[float] | Floats) -> Floats:
-        """Repeat one value for each column over its coordinates."""
+        """Repeat each column's value for every coordinate of that column."""
         return np.repeat(np.asarray(values, np.float64), self.widths)
 
     def from_numbers(self, values: Floats | Ints, elsewhere: float) -> Floats:
-        """Rearrange values that follow `Block.numbers` to follow the coordinates."""
+        """Reorder `values` from `Block.numbers` order to point order, with `elsewhere` in gaps."""
         out = np.full(self.width, elsewhere, np.float64)
         out[self.numeric[1]] = values[self.numeric[0]]
         return out

@@ -40,13 +40,13 @@ class MetricSpec:
 
 
 class Metric(NamedTuple):
-    """What kernels need for a distance. With t = (x − z) / spread × factor:
+    """A fitted metric, in the form that kernels take. With t = (x − z) / spread × factor:
 
     MINKOWSKI  (Σ weights·|t|ᵖ)^(1/p). For p = 1, 2 and infinity the weights are in `factor`.
     QUADRATIC  ‖matrix · t‖, or 0 if that is at most noise·‖t‖.
     COSINE     1 − cos between (x − center) / spread and the same for z.
 
-    A coordinate that does not count has an infinite `spread`.
+    An ignored coordinate has an infinite `spread`.
     """
 
     kind: int
@@ -60,7 +60,7 @@ class Metric(NamedTuple):
 
 
 def fit_metric(metric_spec: MetricSpec, encoding: Encoding, table: Table, cache: Cache) -> Metric:
-    """Fit `metric_spec`. The training rows themselves are read only for a covariance."""
+    """Fit `metric_spec` to the summaries. Only a covariance matrix needs the rows themselves."""
     center, spread = _fit_scaling(encoding, metric_spec.scaling)
     ones = np.ones(encoding.width)
     plain = Metric(MINKOWSKI, 2.0, center, spread, ones, ones, np.zeros((1, 1)), 0.0)
@@ -80,7 +80,7 @@ def fit_metric(metric_spec: MetricSpec, encoding: Encoding, table: Table, cache:
 
 
 def _deviation(encoding: Encoding) -> Floats:
-    """The population σ of each number, once missing cells hold the mean."""
+    """Return each number's population standard deviation after mean imputation."""
     return encoding.summary.deviation * np.sqrt(encoding.summary.count / encoding.n_rows)
 
 
@@ -97,8 +97,8 @@ def _fit_scaling(encoding: Encoding, scaling: Scaling) -> tuple[Floats, Floats]:
     return center, spread
 
 
-def _once_a_category(encoding: Encoding) -> Floats:
-    """A differing category differs in two coordinates, so each counts a half."""
+def _one_hot_weights(encoding: Encoding) -> Floats:
+    """Two different levels differ in two one-hot coordinates, so each coordinate weighs 0.5."""
     return encoding.per_coordinate([0.5 if c.type == "category" else 1 for c in encoding.columns])
 
 
@@ -107,7 +107,7 @@ def _minkowski(plain: Metric, encoding: Encoding, column_weights: Floats, p: flo
     spread = np.where(weights > 0, plain.spread, np.inf)
     metric = plain._replace(p=float(p), spread=spread)
     if p == 0:
-        return metric._replace(weights=weights * _once_a_category(encoding) * (spread < np.inf))
+        return metric._replace(weights=weights * _one_hot_weights(encoding) * (spread < np.inf))
     if p in (1, 2, np.inf):
         return metric._replace(factor=np.where(weights > 0, weights, 1) ** (1 / p))
     return metric._replace(weights=weights)
@@ -125,7 +125,7 @@ def _gower(plain: Metric, encoding: Encoding, column_weights: Floats) -> Metric:
     return plain._replace(
         p=1.0,
         spread=np.where(shares > 0, ranges, np.inf),
-        factor=np.where(shares > 0, shares * _once_a_category(encoding), 1),
+        factor=np.where(shares > 0, shares * _one_hot_weights(encoding), 1),
     )
 
 
@@ -134,7 +134,7 @@ def _given_matrix(plain: Metric, matrix: Floats) -> Metric:
     factor = np.where(root > 0, root, 1)
     unit = matrix / factor[:, None] / factor
     values, vectors = np.linalg.eigh((unit + unit.T) / 2)
-    # Rounding the entries of the matrix moves an eigenvalue by about this much.
+    # Rounding the matrix's entries can move an eigenvalue this far, so smaller ones count as 0.
     floor = 2 * len(values) * EPSILON * max(values[-1], 1)
     kept = values > floor
     return plain._replace(
@@ -148,7 +148,7 @@ def _given_matrix(plain: Metric, matrix: Floats) -> Metric:
 def _moments(
     segment: Segment, encoding: Encoding, center: Floats, spread: Floats, cache: Cache
 ) -> tuple[Floats, Floats]:
-    """Return the sums of products of the standardized points, and their plain sums."""
+    """Return ZᵀZ and the column sums of Z, where Z holds the segment's standardized points."""
     points = encoding.points_of(segment, cache)
     products, sums = np.zeros((encoding.width, encoding.width)), np.zeros(encoding.width)
     for start in range(0, len(points), 4096):

@@ -86,7 +86,7 @@ class LocalIndex:
         packs = self.kept_packs(step)
         if all(packs):
             return packs
-        return work.aside().map(
+        return work.without_progress().map(
             lambda i: self._pack(step == BYTES, i, points[i]), range(len(packs))
         )
 

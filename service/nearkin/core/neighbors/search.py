@@ -55,7 +55,7 @@ def search(index: "LocalIndex", queries: Floats, k: int, work: Work, visit: Visi
         )
         return
     tree = max(packs[prefilter.step == BYTES], key=lambda pack: len(pack.panels)).tree
-    plan = schedule(index.frame, tree, queries, work.aside())
+    plan = schedule(index.frame, tree, queries, work.without_progress())
     run = _Search(index, points, packs, queries, plan, k, Work(token=work.token), visit).run
     groups = np.arange(len(plan.cuts) - 1)
     while is_untried(index, prefilter) and len(groups) > 8 * _TRIAL_QUERIES:

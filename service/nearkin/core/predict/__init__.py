@@ -1,1 +1,1 @@
-"""From the neighbors of a query to its prediction: votes first, then a decision."""
+"""Predictions from neighbors: votes give probabilities, and a decision rule picks the class."""

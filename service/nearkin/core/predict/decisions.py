@@ -1,4 +1,4 @@
-"""From the probabilities of classes to one class."""
+"""Decision rules, which pick one class from the class probabilities."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,12 +12,15 @@ from nearkin.errors import InvalidInputError, listing, quote
 
 VOTE_TOLERANCE = 1e-10
 
-_NOWHERE = np.zeros((0, 0))
+_NO_DISTANCES = np.zeros((0, 0))
 
 
 @dataclass(frozen=True, eq=False)
 class Rule:
-    """A way to decide, with classes as indices. `costs` is indexed [actual, predicted]."""
+    """Picks the least expected cost, else applies `threshold`, else the most probable class.
+
+    `positive` is a class index, and `costs` is indexed [actual, predicted].
+    """
 
     positive: int | None = None
     threshold: float | None = None
@@ -26,7 +29,7 @@ class Rule:
 
 
 def class_index(classes: Sequence[Label], label: Label, field: str) -> int:
-    """Return where `label` stands in `classes`; `true` is not 1, and "1" is neither."""
+    """Return the index of `label`. Types must match, so true, 1 and "1" are different labels."""
     if type(label) is type(classes[0]) and label in classes:
         return classes.index(label)
     raise InvalidInputError(
@@ -35,7 +38,7 @@ def class_index(classes: Sequence[Label], label: Label, field: str) -> int:
 
 
 def positive_index(classes: Sequence[Label], label: Label | None) -> int | None:
-    """Return the positive class: `label`, or else 1 or true for 0/1, −1/1 and booleans."""
+    """Return the index of `label`. Without one, 1 or true is positive in 0/1, −1/1 or booleans."""
     if label is not None:
         return class_index(classes, label, "positive_label")
     return 1 if list(classes) in ([0, 1], [-1, 1]) else None
@@ -48,7 +51,7 @@ def make_rule(
     strict: bool = False,
     costs: tuple[Sequence[Label], Sequence[Sequence[float]]] | None = None,
 ) -> Rule:
-    """Check decision fields against `classes`. `costs` is (its classes, its matrix)."""
+    """Validate a request's decision fields. `costs` is (class order, cost matrix)."""
     positive = positive_index(classes, positive_label)
     if threshold is not None and costs is not None:
         raise InvalidInputError("Both `threshold` and `costs` came, and each decides; send one.")
@@ -70,8 +73,8 @@ def make_rule(
 def decide(rule: Rule, probabilities: Floats, nearest: Floats | None = None) -> Ints:
     """Return a class for each row of `probabilities`, which is (n_rows, n_classes).
 
-    Of tied classes the first wins. With `nearest`, the distance to each class's nearest voter, the
-    one with the nearest voter wins before that.
+    `nearest` has the same shape, and holds the distance to each class's nearest voting neighbor.
+    If it is given, a tie goes to the class with the nearest one. Any tie left goes to the first.
     """
     if rule.costs is not None:
         # einsum rather than BLAS, whose rounding depends on the size of the batch.
@@ -88,14 +91,16 @@ def decide(rule: Rule, probabilities: Floats, nearest: Floats | None = None) -> 
 
 
 def _best(scores: Floats, size: Floats, nearest: Floats | None) -> Ints:
-    """Return each row's class of highest merit, with ties judged relative to `size`."""
+    """Return each row's highest-scoring class. The tolerance for ties is relative to `size`."""
     return _first_best(
-        _plain(scores), _plain(size), _NOWHERE if nearest is None else _plain(nearest)
+        _kernel_array(scores),
+        _kernel_array(size),
+        _NO_DISTANCES if nearest is None else _kernel_array(nearest),
     )
 
 
-def _plain(array: Floats) -> Floats:
-    """Any other kind of array would have the kernel compiled again."""
+def _kernel_array(array: Floats) -> Floats:
+    """Return a writable C-order array, because numba would compile again for any other kind."""
     return array if array.flags.carray else np.array(array, order="C")
 
 

@@ -1,7 +1,7 @@
-"""A few queries against one segment, from points to votes in a single compiled call.
+"""The fast path for a few queries against one segment: search and vote in one compiled call.
 
-It takes the steps of a search's first attempt, and so gives the same bits. It exists because
-calling those steps one by one from Python costs several times as much as a small search does.
+It runs the same steps as the first attempt in `neighbors.search`, so the results are identical.
+Calling those steps one by one from Python costs several times as much as a small search does.
 """
 
 import numpy as np
@@ -35,7 +35,7 @@ MAX_QUERIES = 8
 def search_and_vote(
     index: Index, queries: Floats, k: int, vote_config: VoteConfig, weighting: Weighting
 ) -> Predictions | None:
-    """Return the outcome, or None if this takes a full search."""
+    """Return the predictions, or None if the fast path does not apply or cannot prove them."""
     if not isinstance(index, LocalIndex) or len(index.segments) > 1 or len(queries) > MAX_QUERIES:
         return None
     prefilter = choose_prefilter(index, len(queries))

@@ -1,4 +1,4 @@
-"""From neighbors to probabilities or a predicted number."""
+"""Voting, which turns a query's neighbors into class probabilities or a predicted number."""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -18,15 +18,11 @@ _NO_ROWS = np.zeros(0, np.int64)
 class Predictions:
     """`values` is (n, n_classes) probabilities, or n predicted numbers.
 
-    `nearest` is the distance to each class's nearest voter, if tied votes are settled by it.
+    `nearest` is the distance to each class's nearest voting neighbor, if it breaks tied votes.
     """
 
     values: Floats
     nearest: Floats | None = None
-
-    @property
-    def nbytes(self) -> int:
-        return self.values.nbytes * (1 if self.nearest is None else 2)
 
     def fill(self, rows: Ints, part: "Predictions") -> None:
         self.values[rows] = part.values
@@ -35,7 +31,7 @@ class Predictions:
 
 
 class Voters(NamedTuple):
-    """Each query's k listed neighbors with their share of the vote, and the share of the rest."""
+    """Each query's k listed neighbors with their vote shares. Other tied rows get `unlisted`."""
 
     positions: Ints
     distances: Floats
@@ -46,8 +42,10 @@ class Voters(NamedTuple):
 class VoteConfig(NamedTuple):
     """How votes are counted.
 
-    `columns` is each training class's place among the `n_columns` classes of the outcome, and
-    `class_weights` its weight. For regression both are empty and `n_columns` is 0.
+    `columns` maps each training class to one of the `n_columns` probability columns, and
+    `class_weights` gives its weight. For regression both are empty and `n_columns` is 0.
+    With `shares_ties`, rows tied at the k-th distance share the remaining votes equally.
+    Otherwise the earliest of them vote. `tracks_nearest` fills `Predictions.nearest`.
     """
 
     columns: Ints
@@ -61,8 +59,8 @@ class VoteConfig(NamedTuple):
 class NeighborVotes:
     """The neighbors of some queries, ready to vote at any k up to the one searched.
 
-    For leave-one-out, `left_out` is each query's own position and `own_targets` its target, and
-    the search was for one more neighbor.
+    For leave-one-out, the search must have found k + 1 neighbors. `left_out` is then each query's
+    own position, and `own_targets` is its target.
     """
 
     neighbors: Neighbors
@@ -90,10 +88,10 @@ def as_predictions(vote_config: VoteConfig, votes: Floats, nearest: Floats) -> P
 
 
 class _TieSplit(NamedTuple):
-    """Which of one query's entries vote. Those from `tied` up to `stop` are at the k-th distance.
+    """Which of a query's entries vote. Entries from `tied` up to `stop` tie at the k-th distance.
 
-    A nearer row has `full` votes and a tied one `part`, both whole numbers, unless it comes after
-    position `last`. Entry `own` holds the row that is left out, or is −1.
+    A nearer row gets `full` votes. A tied row gets `part` votes, or none if its position is above
+    `last`. Both are integers. Entry `own` holds the left-out row, and is −1 if there is none.
     """
 
     own: int
@@ -152,7 +150,7 @@ def _count_each(
             weight, value = float(split.full if e < split.tied else split.part), neighbors.values[e]
             closest = distance if closest < 0 else closest
             if by_distance and distance > closest:
-                weight *= closest / distance  # 1/d in proportion, and 0 beside a row at 0.
+                weight *= closest / distance  # Proportional to 1/d; 0 if another row is at d = 0.
             if vote_config.n_columns:
                 weight *= vote_config.class_weights[int(value)]
                 column = vote_config.columns[int(value)]
@@ -177,7 +175,7 @@ def _count_each(
 
 @inline
 def _own_entry(neighbors: Neighbors, i: int, position: int, target: float, by_class: bool) -> int:
-    """Return the entry that lists or tallies query i's own row, which is at distance 0."""
+    """Return the entry that lists or counts query i's own row, which is at distance 0."""
     tally = -1
     for e in range(neighbors.starts[i], neighbors.stops[i]):
         if neighbors.positions[e] == position:
@@ -212,7 +210,7 @@ def _split_ties(neighbors: Neighbors, i: int, own: int, k: int, shares_ties: boo
 
 @helper
 def _nth_earliest(neighbors: Neighbors, start: int, stop: int, own: int, n: int) -> int:
-    """Return the n-th smallest position among some entries, which may be at unequal distances."""
+    """Return the n-th smallest position in entries `start` to `stop`, skipping entry `own`."""
     positions = neighbors.positions
     if neighbors.distances[start] == neighbors.distances[stop - 1]:
         return int(positions[start + n - 1 + (start <= own < start + n)])

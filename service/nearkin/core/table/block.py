@@ -11,7 +11,7 @@ from nearkin.core.arrays import Floats, Ints
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Rows under one `Schema`.
+    """Rows whose columns follow a `Schema`.
 
     `numbers` is C-contiguous, (n_rows, schema.width), with NaN for a missing cell and never an
     infinity. `others` holds every other column as one `pa.Array` of its `dtype`, with null for a

@@ -18,20 +18,20 @@ from nearkin.errors import InvalidInputError, quote
 
 # Large enough for one tree to prune well, small enough to copy when one of its rows is deleted.
 SEGMENT_BYTES = 256 * 2**20
-# Leaves room for the difference of any two numbers.
+# The limit on input numbers. It keeps the difference of any two of them finite.
 LARGEST_NUMBER = 1e300
 
 
 @dataclass(frozen=True)
 class Layout:
-    """How large a segment may be, and how to get at the rows of one that is to change."""
+    """The size limits of a segment, and a `load` function that gets the rows of one to edit."""
 
     max_rows: int = sys.maxsize
     max_bytes: int = SEGMENT_BYTES
     load: Callable[[Part], Segment] = lambda part: cast(Segment, part)
 
     def most_rows(self, schema: Schema) -> int:
-        """Return a number of rows that no segment of this layout has more than."""
+        """Return an upper bound on the number of rows in a segment."""
         return min(self.max_rows, self.max_bytes // least_row_bytes(schema) + 1)
 
 
@@ -71,7 +71,7 @@ def delete_rows(table: Table, rows: Ints, layout: Layout = LOCAL) -> Table:
 
 
 def holders(table: Table, rows: Ints) -> Iterator[tuple[int, Ints]]:
-    """Yield the index of each segment with some of the ascending numbers `rows`, and which."""
+    """Yield (segment index, indices into `rows`) for the ascending row numbers `rows`."""
     cuts = np.searchsorted(rows, [*(part.first for part in table.segments), table.next_row])
     for i in np.flatnonzero(np.diff(cuts)).tolist():
         yield i, np.arange(cuts[i], cuts[i + 1])
@@ -80,7 +80,8 @@ def holders(table: Table, rows: Ints) -> Iterator[tuple[int, Ints]]:
 def find_rows(table: Table, name: str | None, keys: pa.Array) -> Ints:
     """Return the number of the row that has each of the distinct `keys`, or −1.
 
-    The keys are cells of the column `name`, compared in their own type, or else row numbers.
+    The keys are values of the column `name`, or row numbers if `name` is None. The column is cast
+    to the type of the keys.
     """
     rows = np.full(len(keys), -1)
     for which, numbers in table.map(_find, name, keys):
@@ -99,10 +100,10 @@ def _find(segment: Segment, name: str | None, keys: pa.Array) -> tuple[Ints, Int
 def check_sizes(schema: Schema, block: Block, first_row: int = 0) -> None:
     cells = block.numbers.ravel()
     if max(np.fmax.reduce(cells, initial=0), -np.fmin.reduce(cells, initial=0)) > LARGEST_NUMBER:
-        row, place = np.argwhere(np.abs(block.numbers) > LARGEST_NUMBER)[0]
-        name = next(name for name, span in schema.spans.items() if place < span.stop)
+        row, j = np.argwhere(np.abs(block.numbers) > LARGEST_NUMBER)[0]
+        name = next(name for name, span in schema.spans.items() if j < span.stop)
         raise InvalidInputError(
-            f"Column {quote(name)} has {block.numbers[row, place]:g} in row {first_row + row}, but "
+            f"Column {quote(name)} has {block.numbers[row, j]:g} in row {first_row + row}, but "
             f"numbers go up to {LARGEST_NUMBER:g} in size; use larger units, or leave a missing "
             "cell empty."
         )
@@ -116,12 +117,12 @@ def _cut(schema: Schema, block: Block, first_row: int, layout: Layout) -> tuple[
     whole = Segment(schema, rows, block)
     if (count := min(count, len(block))) <= 1:
         return (whole,)
-    # Copies, since a view would keep every row alive for as long as any of them is.
+    # Each part is a copy, because a view would keep the whole block in memory.
     return tuple(whole.take(part) for part in np.array_split(np.arange(len(block)), count))
 
 
 def _compact(segments: list[Part], layout: Layout) -> tuple[Part, ...]:
-    """Join the last segments while they are of like size, which leaves O(log n) small ones."""
+    """Join the last segments while their sizes are similar, so only O(log n) small ones remain."""
     first, n_rows, n_bytes = len(segments) - 1, len(segments[-1]), segments[-1].nbytes
     while first and len(earlier := segments[first - 1]) <= 2 * n_rows:
         n_rows, n_bytes = n_rows + len(earlier), n_bytes + earlier.nbytes

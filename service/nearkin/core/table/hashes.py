@@ -1,4 +1,4 @@
-"""64-bit hashes of rows, for finding repeats."""
+"""64-bit hashes of rows, for finding duplicates."""
 
 from hashlib import blake2b
 
@@ -19,9 +19,8 @@ def hash_numbers(numbers: Floats) -> Hashes:
         for j in range(numbers.shape[1]):
             x = numbers[i, j] + 0.0
             bits = np.float64(x if x == x else np.inf).view(np.uint64)
-            bits = (bits ^ (bits >> np.uint64(32))) + np.uint64(j + 1) * np.uint64(
-                0x9E3779B97F4A7C15
-            )
+            column_salt = np.uint64(j + 1) * np.uint64(0x9E3779B97F4A7C15)
+            bits = (bits ^ (bits >> np.uint64(32))) + column_salt
             bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
             bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
             total += bits ^ (bits >> np.uint64(31))
@@ -32,9 +31,8 @@ def hash_numbers(numbers: Floats) -> Hashes:
 def hash_cells(cells: pa.Array) -> Hashes:
     """Return a hash of each cell, the same in every process."""
     if pa.types.is_floating(cells.type):
-        return hash_numbers(
-            np.array(cells.to_numpy(zero_copy_only=False), np.float64).reshape(-1, 1)
-        )
+        numbers = np.array(cells.to_numpy(zero_copy_only=False), np.float64)
+        return hash_numbers(numbers.reshape(-1, 1))
     coded = pc.dictionary_encode(cells, null_encoding="encode")
     values = coded.dictionary.to_pylist()
     distinct = b"".join([blake2b(repr(value).encode(), digest_size=8).digest() for value in values])

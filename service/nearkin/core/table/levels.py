@@ -1,4 +1,4 @@
-"""The levels of a category. They are compared as text, so that 1, 1.0 and "1" are one level."""
+"""A category's levels (distinct values). They compare as text, so 1, 1.0 and "1" are one level."""
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,7 +15,7 @@ def level_of(value: object) -> Level:
 
 
 def count_levels(cells: pa.Array) -> dict[Level, int]:
-    """Return how often each level occurs. Missing is the level None."""
+    """Return how often each level occurs. Missing cells count as the level None."""
     tally = pc.value_counts(cells)
     counts: dict[Level, int] = {}
     for value, count in zip(tally.field(0).to_pylist(), tally.field(1).to_pylist(), strict=True):

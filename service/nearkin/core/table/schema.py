@@ -1,4 +1,4 @@
-"""The columns of a dataset and the part that each plays."""
+"""The columns of a dataset, with their types and roles."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -31,10 +31,10 @@ class Task:
 
 @dataclass(frozen=True)
 class Column:
-    """One column. `dtype` is the Arrow type in which its cells are kept or shown.
+    """One column. `dtype` is the Arrow type in which its cells are stored or returned.
 
-    A number is always kept as float64, and its `dtype` (int64 or float64) only says how to show
-    whole values. A vector has `width` coordinates. A class target is a string, int64 or boolean,
+    Numbers are always stored as float64, so their `dtype` (int64 or float64) only affects how whole
+    values are returned. A vector has `width` coordinates. A class target is string, int64 or bool,
     and a regression target is float64.
     """
 

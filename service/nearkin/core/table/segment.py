@@ -1,4 +1,4 @@
-"""An immutable run of a dataset's rows, which keeps what has been learnt about them."""
+"""An immutable run of a dataset's rows, which caches its own statistics."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -15,14 +15,14 @@ from nearkin.core.table.levels import Level, count_levels
 from nearkin.core.table.schema import Label, Schema, Task
 from nearkin.core.table.summary import Summary, summarize
 
-# Row numbers, hashes and coded targets, here and joined in the table.
+# Bytes per row for row numbers, hashes and encoded targets, including the table's joined copies.
 _BOOKKEEPING_BYTES = 40
 _ALL = slice(None)
 
 
 @dataclass(frozen=True, eq=False)
 class Segment:
-    """One or more rows. `rows` holds their numbers, ascending."""
+    """One or more rows. `rows` holds their row numbers in ascending order."""
 
     schema: Schema
     rows: Ints
@@ -83,7 +83,7 @@ class Segment:
         return pa.array(self.block.numbers[:, span.start], from_pandas=True)
 
     def missing(self, name: str) -> int:
-        """Return the missing cells in a column that is no number or vector."""
+        """Count the missing cells of a column in `block.others`."""
         return int(self.block.others[name].null_count)
 
     @cached_property
@@ -104,7 +104,7 @@ class Segment:
         return Segment(self.schema, self.rows[positions], self.block.take(positions))
 
     def between(self, first: int, last: int) -> "Segment":
-        """Return a copy of the rows numbered from `first` to `last`, which may be none."""
+        """Return a copy of the rows numbered from `first` to `last` inclusive. It may be empty."""
         return self.take(np.arange(*np.searchsorted(self.rows, [first, last + 1])))
 
 

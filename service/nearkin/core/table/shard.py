@@ -1,4 +1,4 @@
-"""A segment that another process holds, and what is known about it here."""
+"""Shards. A shard is a handle to a segment that a worker process holds."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ Arguments = tuple[Any, ...]
 
 
 class ShardExecutor(Protocol):
-    """Where shards live."""
+    """Runs functions on the workers that hold the shards."""
 
     @property
     def threads(self) -> int:
@@ -29,13 +29,13 @@ class ShardExecutor(Protocol):
     ) -> list[R]:
         """Return `function(the shard's segment, *arguments)` for every call, or raise.
 
-        A `Cache` among the arguments stands for the one beside the segment.
+        The worker replaces any `Cache` among the arguments with its own.
         """
 
 
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """A segment's mergeable figures, under the names that the segment has for them."""
+    """The statistics of a segment, without its rows. They have the same names as in `Segment`."""
 
     nbytes: int
     summary: Summary
@@ -64,7 +64,7 @@ def profile_of(segment: Segment) -> Profile:
 
 
 class Stored(NamedTuple):
-    """The rows of a dataset in the store, as the version `written_version` wrote them."""
+    """A shard's source: a dataset's rows in the store, as written by `written_version`."""
 
     dataset: str
     created: int
@@ -72,7 +72,7 @@ class Stored(NamedTuple):
 
 
 class Subset(NamedTuple):
-    """The rows of another shard whose bits are set."""
+    """A shard's source: the rows of `parent` that are set in the bit mask `bits`."""
 
     parent: "Shard"
     bits: bytes
@@ -80,10 +80,10 @@ class Subset(NamedTuple):
 
 @dataclass(eq=False)
 class Shard:
-    """`count` rows, numbered within `first` and `last`.
+    """`count` rows whose row numbers lie between `first` and `last`, inclusive.
 
-    `profile` is there once it `is_open`, which means that the host has had its rows, or from the
-    start if this process wrote them.
+    `is_open` means that a worker has loaded the rows. Opening the shard sets `profile`. If this
+    process wrote the rows, `profile` is set from the start.
     """
 
     executor: ShardExecutor
@@ -107,7 +107,7 @@ class Shard:
         return self.known.nbytes
 
     def take(self, positions: Ints) -> "Shard":
-        """Return a shard, yet to be opened, of the rows at ascending `positions`."""
+        """Return a shard of the rows at ascending `positions`. A new shard is not open yet."""
         if len(positions) == self.count:
             return self
         kept = np.zeros(self.count, np.bool_)

@@ -1,4 +1,4 @@
-"""Statistics of number columns that merge, so that an append reads only its own rows."""
+"""Statistics of number columns. They can be merged, so an append reads only the new rows."""
 
 import math
 from collections.abc import Sequence
@@ -12,9 +12,9 @@ from nearkin.core.jit import kernel
 
 @dataclass(frozen=True, eq=False)
 class Summary:
-    """For each coordinate, over the cells that are not missing. With none, every figure is 0.
+    """Statistics of each coordinate, ignoring missing cells. They are 0 if all cells are missing.
 
-    The mean is kept as its `rise` above `low`, which stays accurate at a large offset.
+    The mean is stored as its `rise` above `low`, which stays accurate for values far from zero.
     """
 
     count: Ints
@@ -29,7 +29,7 @@ class Summary:
 
 
 def summarize(numbers: Floats) -> Summary:
-    # In parts that stay in the processor's cache through the three passes.
+    # Each part is small enough to stay in the CPU cache during the kernel's three passes.
     size = max(256, 2**16 // max(numbers.shape[1], 1))
     parts = (numbers[start : start + size] for start in range(0, len(numbers), size))
     return merge_summaries([Summary(*_moments(part)) for part in parts])
@@ -46,7 +46,7 @@ def merge_summaries(parts: Sequence[Summary]) -> Summary:
     low = np.where(count > 0, lows.min(axis=0, where=counts > 0, initial=np.inf), 0)
     high = np.where(count > 0, highs.max(axis=0, where=counts > 0, initial=-np.inf), 0)
     shares = counts / np.maximum(count, 1)
-    # In units of the range, squares neither overflow nor vanish.
+    # Dividing by the range keeps the squares from overflowing or underflowing.
     unit = np.where(high > low, high - low, 1)
     rises = np.where(counts > 0, lows - low + rises, 0) / unit
     rise = (shares * rises).sum(axis=0)

@@ -1,4 +1,4 @@
-"""One immutable version of a dataset's rows, here or in shards."""
+"""One immutable version of a dataset's rows, held in this process or by workers."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -23,7 +23,7 @@ Part = Segment | Shard
 
 
 class Lineage:
-    """Shared by the versions of a table that differ by appended and deleted rows."""
+    """An identity that a table keeps through edits, so that its versions can share cached data."""
 
 
 class RowMetadata(NamedTuple):
@@ -36,13 +36,13 @@ class RowMetadata(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """One or more segments in row order: all held here or, but during an edit, all shards.
+    """One or more segments in row order. Except during an edit, all are local or all are shards.
 
-    A row's *number* is for users and never changes. Its *position*, from 0 to `n_rows` − 1, is
-    for this version only. Both run in the same order.
+    A row's *number* is what users see, and it never changes. Its *position* runs from 0 to
+    `n_rows` − 1, and is valid for this version only. Both put the rows in the same order.
 
-    A table of shards must be opened before more than its size is asked for. Its figures then come
-    from here, while whatever has a value for each row is fetched anew from the host.
+    A sharded table knows only its length until `open` is called. After that its statistics are
+    available locally, but per-row values are fetched from the workers on every access.
     """
 
     schema: Schema
@@ -65,18 +65,18 @@ class Table:
         return [part for part in self.segments if isinstance(part, Shard)]
 
     def open(self, work: Work) -> None:
-        """Wait until the host has had every shard, and has said what they hold."""
+        """Wait until the workers have loaded every shard and returned its statistics."""
         if self.executor and (closed := [shard for shard in self.shards if not shard.is_open]):
             profiles = self.executor.run(profile_of, [(shard, ()) for shard in closed], work)
             for shard, profile in zip(closed, profiles, strict=True):
                 shard.profile, shard.is_open = profile, True
 
     def map(self, function: Callable[..., R], *arguments: Any) -> list[R]:
-        """Return `function(segment, *arguments)` for each segment, computed where that is."""
+        """Return `function(segment, *arguments)` for each segment, run where it is held."""
         return self._run(function, [(part, arguments) for part in self.segments])
 
     def map_at(self, positions: Ints, function: Callable[..., R], *arguments: Any) -> list[R]:
-        """Like `map`, for the segments with some of the ascending `positions`, which come first."""
+        """Like `map`, but call `function(segment, its share of the ascending positions, ...)`."""
         return self._run(function, [(p, (own, *arguments)) for p, own in self.locate(positions)])
 
     def _run(self, function: Callable[..., R], calls: Sequence[tuple[Any, Arguments]]) -> list[R]:
@@ -86,7 +86,7 @@ class Table:
 
     @cached_property
     def starts(self) -> list[int]:
-        """The position at which each segment starts, and then `n_rows`."""
+        """The first position of each segment, followed by `n_rows`."""
         return [0, *np.cumsum([len(segment) for segment in self.segments]).tolist()]
 
     @property
@@ -102,7 +102,7 @@ class Table:
         return 0 if self.executor else self.nbytes
 
     def rows_within(self, n_bytes: int) -> int:
-        """Return about how many rows take `n_bytes`, and at least one."""
+        """Return about how many rows fit in `n_bytes`, and at least one."""
         return max(1, n_bytes * self.n_rows // self.nbytes)
 
     @property
@@ -128,11 +128,11 @@ class Table:
     @cached_property
     def class_counts(self) -> Ints:
         """The number of rows in each class. For classification only."""
-        counts = _added([part.label_counts for part in self._profiles])
+        counts = _sum_counts([part.label_counts for part in self._profiles])
         return np.array([counts[label] for label in self.task.classes], np.int64)
 
     def levels(self, name: str) -> Counter[Level]:
-        return _added([part.levels(name) for part in self._profiles])
+        return _sum_counts([part.levels(name) for part in self._profiles])
 
     def missing(self, name: str) -> int:
         return sum(part.missing(name) for part in self._profiles)
@@ -152,19 +152,19 @@ class Table:
         return pa.chunked_array(self.map(Segment.column, name))
 
     def row_metadata(self, positions: Ints) -> RowMetadata:
-        """Return all but the features at one or more ascending `positions`."""
+        """Return the metadata of the rows at one or more ascending `positions`."""
         rows, targets, ids = zip(*self.map_at(positions, _row_metadata, self.task), strict=True)
         joined = pa.concat_arrays(ids) if self.schema.id else None
         return RowMetadata(np.concatenate(rows), np.concatenate(targets), joined)
 
     def locate(self, positions: Ints) -> Iterator[tuple[Part, Ints]]:
-        """Yield each segment that holds some of the ascending `positions`, and where."""
+        """Split ascending `positions` by segment, and yield (segment, positions within it)."""
         cuts = np.searchsorted(positions, self.starts)
         for i in np.flatnonzero(np.diff(cuts)).tolist():
             yield self.segments[i], positions[cuts[i] : cuts[i + 1]] - self.starts[i]
 
     def take(self, positions: Ints) -> "Table":
-        """Return a table of the rows at one or more ascending `positions`, held where these are."""
+        """Return a table of the rows at one or more ascending `positions`. Shards stay remote."""
         segments = tuple(segment.take(own) for segment, own in self.locate(positions))
         return Table(self.schema, segments, self.next_row)
 
@@ -187,7 +187,7 @@ class Table:
                 yield own, segment if len(own) == len(segment) else self.fetch(own)
 
 
-def _added(parts: Sequence[dict[R, int]]) -> Counter[R]:
+def _sum_counts(parts: Sequence[dict[R, int]]) -> Counter[R]:
     counts: Counter[R] = Counter()
     for part in parts:
         counts.update(part)

@@ -48,10 +48,10 @@ class Settings(BaseSettings):
         description="The URL of a SQLite file or a PostgreSQL database, or `memory`.",
         repr=False,
     )
-    workers: int = Field(1, ge=1, description="The processes of `nearkin serve`.")
+    workers: int = Field(1, ge=1, description="The number of processes for `nearkin serve`.")
     cluster: str | None = Field(None, description="The address of a Dask scheduler, for shards.")
     shard_rows: int = Field(
-        1_000_000, ge=1, description="The most rows in a shard, or in a dataset that has none."
+        1_000_000, ge=1, description="The most rows in a shard. Larger datasets are sharded."
     )
     cluster_wait_seconds: float = Field(
         10, gt=0, description="How long a request waits for a cluster without workers."
@@ -83,9 +83,9 @@ class Settings(BaseSettings):
         50_000_000, ge=1, description="The most numbers and labels in a JSON reply."
     )
     max_request_seconds: float = Field(
-        120, gt=0, description="The most estimated work in a request that is not a job."
+        120, gt=0, description="The longest estimated time of a request that is not a job."
     )
-    max_job_seconds: float = Field(86_400, gt=0, description="The most estimated work in a job.")
+    max_job_seconds: float = Field(86_400, gt=0, description="The time limit for a job's estimate.")
     max_queue: int = Field(
         64, ge=0, description="The requests of one kind that may wait before the next gets 503."
     )

@@ -8,8 +8,7 @@ from nearkin.api.files import file_content, receive_file
 from nearkin.api.replies import json_response
 from nearkin.api.runner import runner_of
 from nearkin.operations.datasets.upload import name_columns
-from nearkin.schemas.columns import ColumnsResponse
-from nearkin.schemas.datasets import FileQuery
+from nearkin.schemas.datasets import ColumnsResponse, FileQuery
 
 router = APIRouter(tags=["Datasets"])
 

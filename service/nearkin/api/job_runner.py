@@ -13,7 +13,7 @@ from nearkin.api.problems import describe
 from nearkin.api.replies import Answer, as_response, json_response, to_json
 from nearkin.core.work import CancelToken
 from nearkin.errors import NotFoundError, ServiceError, StoreUnavailableError, quote
-from nearkin.store.jobs import UNFINISHED, JobBoard, JobRecord
+from nearkin.store.jobs import UNFINISHED, JobRecord, JobStore
 
 _AT_ONCE = 2
 
@@ -24,15 +24,15 @@ class _Job:
 
     token: CancelToken = field(default_factory=CancelToken)
     state: str = "queued"
-    outcome: bytes | None = None
+    reply: bytes | None = None
 
 
 def _flatten(response: Response) -> bytes:
     return to_json(dict(response.headers)) + b"\n" + response.body
 
 
-def reply_of(outcome: bytes) -> Response:
-    headers, _, body = outcome.partition(b"\n")
+def reply_of(reply: bytes) -> Response:
+    headers, _, body = reply.partition(b"\n")
     return Response(body, headers=orjson.loads(headers))
 
 
@@ -44,8 +44,8 @@ _LOST = _failure(StoreUnavailableError("The server that ran this job stopped; se
 
 
 class JobRunner:
-    def __init__(self, board: JobBoard) -> None:
-        self._board = board
+    def __init__(self, store: JobStore) -> None:
+        self._store = store
         self._pool = ThreadPoolExecutor(_AT_ONCE, "nearkin-job")
         self._own: dict[str, _Job] = {}
 
@@ -55,7 +55,7 @@ class JobRunner:
     def start(self, task: Callable[[CancelToken], Answer], holds: ExitStack) -> JobRecord:
         """Queue a job, which takes over the memory that its request `holds`."""
         job_id = secrets.token_hex(16)
-        self._board.add(job_id)
+        self._store.add(job_id)
         job = self._own[job_id] = _Job()
         held = holds.pop_all()
         self._pool.submit(self._run, job_id, job, task).add_done_callback(lambda _: held.close())
@@ -66,21 +66,21 @@ class JobRunner:
             return
         job.state = "running"
         try:
-            job.outcome, job.state = _flatten(as_response(task(job.token))), "done"
+            job.reply, job.state = _flatten(as_response(task(job.token))), "done"
         except Exception as error:
-            job.outcome, job.state = _LOST if job.token.cancelled else _failure(error), "failed"
+            job.reply, job.state = _LOST if job.token.cancelled else _failure(error), "failed"
         with suppress(ServiceError):  # The next `report` tries again.
             self._hand_in(job_id, job)
 
     def _hand_in(self, job_id: str, job: _Job) -> None:
-        self._board.finish(job_id, job.state, job.outcome)
+        self._store.finish(job_id, job.state, job.reply)
         self._own.pop(job_id, None)
 
     def report(self) -> None:
         """Tell the store how far the jobs are, and stop those cancelled on another server."""
         own = dict(self._own)
         going = {i: (j.state, j.token.progress) for i, j in own.items() if j.state in UNFINISHED}
-        for job_id in self._board.report(going) if going else ():
+        for job_id in self._store.report(going) if going else ():
             self._stop(job_id)
         for job_id in own.keys() - going.keys():
             self._hand_in(job_id, own[job_id])
@@ -90,21 +90,21 @@ class JobRunner:
             job.token.cancelled = True
 
     def get(self, job_id: str) -> JobRecord:
-        job, record = self._own.get(job_id), self._board.get(job_id)
+        job, record = self._own.get(job_id), self._store.get(job_id)
         if record is None:
             raise NotFoundError(f"There is no job {quote(job_id)}; it may have expired.")
         if record.state == "lost":
-            return replace(record, state="failed", outcome=_LOST)
+            return replace(record, state="failed", reply=_LOST)
         if job is not None and record.state in UNFINISHED:
             state = job.state
             return JobRecord(
-                job_id, state, 1.0 if state == "done" else job.token.progress, job.outcome
+                job_id, state, 1.0 if state == "done" else job.token.progress, job.reply
             )
         return record
 
     def cancel(self, job_id: str) -> JobRecord:
         if self.get(job_id).state in UNFINISHED:
-            self._board.finish(job_id, "cancelled")
+            self._store.finish(job_id, "cancelled")
             self._stop(job_id)
         return self.get(job_id)
 
@@ -114,4 +114,4 @@ class JobRunner:
         self._pool.shutdown()
         with suppress(ServiceError):
             for job_id, job in list(self._own.items()):
-                self._hand_in(job_id, job if job.outcome else _Job(state="failed", outcome=_LOST))
+                self._hand_in(job_id, job if job.reply else _Job(state="failed", reply=_LOST))

@@ -56,13 +56,12 @@ async def start_job(request: Request, task: Callable[[Context], Answer]) -> Resp
 
 def _shown(job: JobRecord) -> Reply:
     shown: Reply = {"id": job.id, "state": job.state, "progress": job.progress}
-    if job.state in ("done", "failed") and job.outcome:
-        reply = reply_of(job.outcome)
-        media_type = reply.headers["content-type"].partition(";")[0]
+    if job.state in ("done", "failed") and job.reply:
+        response = reply_of(job.reply)
+        media_type = response.headers["content-type"].partition(";")[0]
         as_file = {"media_type": media_type, "location": f"/jobs/{job.id}/result"}
-        content = (
-            orjson.Fragment(bytes(reply.body)) if media_type == "application/json" else as_file
-        )
+        is_json = media_type == "application/json"
+        content = orjson.Fragment(bytes(response.body)) if is_json else as_file
         shown["result" if job.state == "done" else "error"] = content
     return shown
 
@@ -79,9 +78,9 @@ async def fetch_job_result(request: Request, id: JobId) -> Response:
     """Return the body that the request would have got, had it not been a job."""
     runner = runner_of(request)
     job = await runner.read(lambda _: runner.jobs.get(id))
-    if job.state != "done" or job.outcome is None:
+    if job.state != "done" or job.reply is None:
         raise ConflictError(f"The job is {job.state}, so it has no result; see /jobs/{id}.")
-    return reply_of(job.outcome)
+    return reply_of(job.reply)
 
 
 @router.delete("/jobs/{id}", response_model=Job)

@@ -17,11 +17,10 @@ from nearkin.errors import NotFoundError, listing, quote
 from nearkin.operations.context import Context
 from nearkin.operations.models.snapshot import take_snapshot
 from nearkin.operations.plots.curves import plot_calibration, plot_pr, plot_roc
+from nearkin.operations.plots.evaluation import plot_confusion, plot_predicted, plot_tuning
 from nearkin.operations.plots.level_sets import plot_level_sets
-from nearkin.operations.plots.outcomes import plot_confusion, plot_predicted
 from nearkin.operations.plots.plot import Plot
 from nearkin.operations.plots.regions import plot_regions
-from nearkin.operations.plots.tuning import plot_tuning
 from nearkin.schemas.evaluate import EvaluateRequest
 from nearkin.schemas.plots import (
     CurvePlotRequest,
@@ -87,8 +86,10 @@ def _read_format(request: Request) -> PlotFormat:
 
 def _respond(plot: Plot, format: PlotFormat) -> Response:
     media_type, convert = _FORMATS[format]
-    facts = {"usermeta": plot.facts | {"warnings": plot.warnings}} if format == "vega-lite" else {}
-    content = convert(to_json(plot.chart | facts))
+    metadata = (
+        {"usermeta": plot.metadata | {"warnings": plot.warnings}} if format == "vega-lite" else {}
+    )
+    content = convert(to_json(plot.chart | metadata))
     return Response(content, 200, warnings_header(plot.warnings), media_type)
 
 

@@ -22,7 +22,7 @@ from nearkin.operations.warm_up import warm_up
 from nearkin.settings import Settings
 from nearkin.store.catalog import Catalog
 from nearkin.store.database import Database
-from nearkin.store.jobs import JobBoard
+from nearkin.store.jobs import JobStore
 from nearkin.store.records import Sharding
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ class Runner:
             Sharding(self._cluster, _shard_layout(settings)) if self._cluster else None,
         )
         self.jobs = JobRunner(
-            JobBoard(self._database, settings.max_jobs, settings.job_keep_seconds)
+            JobStore(self._database, settings.max_jobs, settings.job_keep_seconds)
         )
         self.unready: str | None = "The server is loading its data; try again shortly."
         self.loop_context = Context(settings, self.catalog, self.cache, Work(), "event loop")

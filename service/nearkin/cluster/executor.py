@@ -22,7 +22,7 @@ from nearkin.core.table.shard import Arguments, Shard, Subset
 from nearkin.core.table.table import Table
 from nearkin.core.work import Work
 from nearkin.errors import ServiceError, StaleShardError
-from nearkin.store.chunks import Extent
+from nearkin.store.chunks import shard_extent
 
 R = TypeVar("R")
 
@@ -113,8 +113,13 @@ class Cluster:
             inputs = _pack(worker.subset, source.bits), self._future(client, source.parent)
             future = client.submit(enter, *inputs, key=f"nearkin-subset-{secrets.token_hex(16)}")
         else:
-            extent = Extent(shard.first, shard.last, shard.count, source.written_version)
-            place = (worker.RELEASE, self._store, source.dataset, source.created, extent)
+            place = (
+                worker.RELEASE,
+                self._store,
+                source.dataset,
+                source.created,
+                shard_extent(shard),
+            )
             # The same key on every server of this store, so that they share one copy.
             key = f"nearkin-shard-{hashlib.sha256(repr(place).encode()).hexdigest()[:32]}"
             future = client.submit(enter, _pack(worker.load, *place), key=key)

@@ -1,1 +1,1 @@
-"""One module for each route: checks a request and runs the stages in order."""
+"""The work behind each route: checking the request and running the stages in order."""

@@ -24,18 +24,18 @@ from nearkin.store.write import Write
 
 T = TypeVar("T")
 
-# A search this short costs less than handing it to a thread and back.
+# A search this short takes less time than passing it to a thread and back.
 TINY_SECONDS = 5e-4
 _QUICK_SECONDS = 0.1
 _MAX_ATTEMPTS = 8
 
-# Where a request runs: on the event loop, or in one of several thread pools. A small request
-# starts in one of the first two, and is moved if it turns out to be slow or to need shards.
+# A lane is where a request runs: on the event loop, or in one of several thread pools. A small
+# request starts in one of the first two, and moves if it turns out to be slow or to need shards.
 Lane = Literal["event loop", "quick", "shards", "write", "long", "job"]
 
 
 class HandOff(Exception):
-    """The work does not suit its lane, and must start over in `lane`."""
+    """Raised when work does not suit its lane. The request then starts over in `lane`."""
 
     def __init__(self, lane: Lane) -> None:
         self.lane = lane
@@ -57,7 +57,7 @@ class Context:
     snapshot: State = field(default_factory=State)
 
     def check_reply_size(self, n_values: int, remedy: str) -> None:
-        """Refuse, before the work is done, a reply of too many numbers and labels."""
+        """Refuse a reply that would hold too many values. Call this before doing the work."""
         if n_values > self.settings.max_reply_values:
             raise TooLargeError(
                 f"The reply would hold {n_values:,} values and the limit is "
@@ -74,7 +74,7 @@ class Context:
         self.check_duration(seconds)
 
     def check_duration(self, seconds: float) -> None:
-        """Refuse a step if, at this pace, the whole request would take too long."""
+        """Refuse a step of `seconds` on one core if it implies that the request takes too long."""
         cores = self.cores or self.work.threads
         whole = seconds / cores / (self.work.stop - self.work.start or 1)
         if self.lane == "job":
@@ -110,13 +110,13 @@ class Context:
         return replace(self, cores=min(table.executor.threads or n_shards, n_shards))
 
     def require_for_each_row(self, table: Table, n_bytes: int, purpose: str) -> None:
-        """Make room for per-row arrays of a sharded table. A local table's size includes them."""
+        """Make room for per-row arrays of a sharded table. A local table already counts them."""
         if table.executor:
             self.cache.require(n_bytes * table.n_rows, f"{purpose} {table.n_rows:,} rows")
 
     @property
     def piece_bytes(self) -> int:
-        """How much of a table to hold at a time while reading through it."""
+        """The number of bytes of a table to hold at a time while reading through it."""
         return min(2**25, self.cache.budget // 16)
 
     def retry_on_stale(self, task: Callable[["Context"], T]) -> T:
@@ -131,10 +131,10 @@ class Context:
         return task(self)
 
     def look_up(self, read: Callable[[State], T]) -> T:
-        """Return `read` of this server's catalog.
+        """Call `read` on this server's catalog, and return its result.
 
-        If a name or a version is not there, another server may just have written it. Then the
-        catalog is refreshed from the store, and read once more.
+        If a name or a version is missing, another server may just have written it. The catalog is
+        then refreshed from the store and read once more.
         """
         try:
             return read(self.catalog.state)
@@ -152,7 +152,7 @@ class Context:
 
     @contextmanager
     def write_on(self, name: str) -> Iterator[Write]:
-        """Yield a write in which the dataset `name`, if there is one, has its shards loaded."""
+        """Start a write, and load the shards of the dataset `name` if it exists."""
         # Load them before taking the write lock too, so that other writers need not wait for that.
         if (known := self.catalog.state.datasets.get(name)) is not None:
             with suppress(StaleShardError):

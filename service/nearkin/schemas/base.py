@@ -41,7 +41,7 @@ Seed = Annotated[int, Field(ge=0, le=2**32 - 1, description="Seeds the random ch
 class WarningEntry(Response):
     code: str = Field(description="A stable name for the kind of warning.")
     message: str = Field(description="What was noticed and what to do about it.")
-    rows: list[int] | None = Field(None, description="The first rows concerned.")
+    rows: list[int] | None = Field(None, description="The first rows that it applies to.")
 
 
 Warnings = Annotated[list[WarningEntry], Field(description="What may make the result misleading.")]
@@ -53,10 +53,10 @@ class FieldError(Response):
 
 
 class Problem(Response):
-    """An error, as RFC 9457 lays it out."""
+    """An error, in the format of RFC 9457."""
 
     title: str = Field(description="The name of the HTTP status.")
     status: int = Field(description="The HTTP status.")
     code: str = Field(description="A stable name for the kind of error.")
-    detail: str = Field(description="What came, what is allowed and what to do.")
+    detail: str = Field(description="What was wrong and how to fix it.")
     errors: list[FieldError] | None = Field(None, description="At most 20 faulty fields.")

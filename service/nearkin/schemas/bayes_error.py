@@ -9,7 +9,7 @@ from nearkin.schemas.outputs import Confidence
 
 
 class BayesErrorRequest(ModelFields):
-    """The bounds rest on plain 1-NN, so `k`, `weighting` and `class_weights` play no part."""
+    """The bounds use plain 1-NN, so `k`, `weighting` and `class_weights` are ignored."""
 
     confidence: Confidence = 0.95
 
@@ -17,7 +17,7 @@ class BayesErrorRequest(ModelFields):
 class BayesErrorResponse(Response):
     n: int = Field(description="The number of rows.")
     nn_error: float = Field(
-        description="The leave-one-out 1-NN error. Tied neighbors each count for their share."
+        description="The leave-one-out 1-NN error. Tied neighbors share the vote equally."
     )
     lower: float = Field(description="Cover and Hart's asymptotic lower bound on the Bayes error.")
     upper: float = Field(description="Their upper bound, which is `nn_error`.")

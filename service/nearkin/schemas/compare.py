@@ -10,7 +10,7 @@ from nearkin.schemas.validation import ValidationField
 
 
 class Contender(OutputFields, DecisionFields, ModelFields):
-    """A k-NN model, or any model's output for the request's `y_true`, and how it decides."""
+    """One model to compare, with its decision rule: a k-NN model, or output for `y_true`."""
 
 
 class CompareRequest(PositiveLabelField, TruthFields, ValidationField):
@@ -24,16 +24,16 @@ class Difference(Response):
     b: float | None = Field(description="The second model's figure.")
     difference: float | None = Field(description="a − b.")
     interval: Interval | None = Field(description="An interval for the difference.")
-    p_value: float | None = Field(description="Two-sided, for there being no difference.")
+    p_value: float | None = Field(description="The two-sided p-value for no difference.")
 
 
 class Differences(Response):
     roc_auc: Difference | None = Field(None, description="By DeLong's paired test.")
     accuracy: Difference | None = Field(None, description="By McNemar's exact test.")
     mse: Difference | None = Field(None, description="Regression: by a seeded, paired bootstrap.")
-    rmse: Difference | None = Field(None, description="Regression: likewise.")
-    mae: Difference | None = Field(None, description="Regression: likewise.")
-    r2: Difference | None = Field(None, description="Regression: likewise.")
+    rmse: Difference | None = Field(None, description="Regression: tested like `mse`.")
+    mae: Difference | None = Field(None, description="Regression: tested like `mse`.")
+    r2: Difference | None = Field(None, description="Regression: tested like `mse`.")
 
 
 class Specs(Response):
@@ -44,6 +44,6 @@ class Specs(Response):
 class CompareResponse(Response):
     n: int = Field(description="The number of test rows.")
     positive_label: ShownLabel | None = Field(description="The positive class, if there is one.")
-    differences: Differences = Field(description="The figures of the task at hand.")
+    differences: Differences = Field(description="The differences, by figure.")
     spec: Specs | None = Field(description="Both k-NN models; null for other models' output.")
     warnings: Warnings

@@ -36,17 +36,17 @@ class Roc(Response):
 class PrecisionRecall(Response):
     precision: list[float | None] = Field(description="At each threshold; null at the first.")
     recall: list[float | None] = Field(description="At each threshold.")
-    average_precision: float | None = Field(description="The step sum under the curve.")
+    average_precision: float | None = Field(description="The step-wise area under the curve.")
     average_precision_interval: Interval | None = Field(description="A seeded bootstrap interval.")
     chance: float = Field(description="The share of positive rows: the precision of guessing.")
 
 
 class Calibration(Response):
-    """Ten equal bins of [0, 1]. Each holds its lower edge, and the last one holds 1 too."""
+    """Ten equal bins of [0, 1]. Each includes its lower edge, and the last also includes 1."""
 
     score: list[float | None] = Field(description="Each bin's mean score; null if it is empty.")
-    observed: list[float | None] = Field(description="Its share of positive rows.")
-    count: list[int] = Field(description="Its number of rows.")
+    observed: list[float | None] = Field(description="Each bin's share of positive rows.")
+    count: list[int] = Field(description="The number of rows in each bin.")
 
 
 class Curve(Response):

@@ -17,7 +17,7 @@ class Query(BaseModel):
 
 class VersionQuery(Query):
     min_version: int | None = Field(
-        None, ge=0, description="Answer from at least this version, which a write has returned."
+        None, ge=0, description="Use at least this version, as returned by an earlier write."
     )
 
 
@@ -25,9 +25,10 @@ class RoleOptions(BaseModel):
     target: str | None = Field(None, description="The column to predict.")
     task: Task | None = Field(
         None,
-        description="By default strings, booleans and integers of at most 20 values are classes.",
+        description="By default, strings, booleans and integers with at most 20 distinct values "
+        "are classes.",
     )
-    id: str | None = Field(None, description="A column of unique keys, which is no feature.")
+    id: str | None = Field(None, description="A column of unique keys, not used as a feature.")
     ignore: ColumnNames = Field([], description="Columns to store but not to use as features.")
     number: ColumnNames = Field([], description="Columns to read as numbers.")
     category: ColumnNames = Field([], description="Columns to read as categories.")
@@ -43,7 +44,9 @@ class FileQuery(Query):
     )
     decimal: str | None = Field(None, description="The decimal mark: `.` or `,`.")
     delimiter: str | None = Field(None, description="The separator of a CSV file.")
-    skip: int | None = Field(None, ge=0, lt=2**31, description="The lines above the header.")
+    skip: int | None = Field(
+        None, ge=0, lt=2**31, description="The lines to skip above the header."
+    )
     header: bool = Field(True, description="Whether the first row names the columns.")
     sheet: str | None = Field(None, description="The sheet of a workbook.")
 
@@ -66,9 +69,9 @@ class DeleteRowsQuery(ForceQuery):
 
 
 class RowsQuery(VersionQuery):
-    offset: int = Field(0, ge=0, description="How many rows to pass over.")
+    offset: int = Field(0, ge=0, description="How many rows to skip.")
     limit: int | None = Field(
-        None, ge=0, description="The most rows to return: 100 as JSON, and all in a file."
+        None, ge=0, description="The row limit. By default 100 for JSON, and all for a file."
     )
     format: Literal["json", "csv", "parquet", "arrow"] = Field(
         "json", description="A page as JSON, or a file."
@@ -101,22 +104,22 @@ class CreateRequest(AppendRequest, RoleOptions):
 
 class LevelCount(Response):
     level: str | None = Field(description="A level as text, or null for missing.")
-    count: int = Field(description="The rows that have it.")
+    count: int = Field(description="The number of rows with this level.")
 
 
 class ColumnDescription(Response):
     name: str = Field(description="Its name.")
     type: Literal["number", "vector", "category", "text", "ignore", "id", "target"] = Field(
-        description="The part that it plays."
+        description="The column's type, or its role if it is not a feature."
     )
-    missing: int = Field(description="The rows without a value.")
-    min: float | None = Field(None, description="Of numbers: the least.")
-    max: float | None = Field(None, description="Of numbers: the greatest.")
-    mean: float | None = Field(None, description="Of numbers: the mean.")
-    std: float | None = Field(None, description="Of numbers: the population σ.")
-    width: int | None = Field(None, description="Of a vector: its length.")
-    n_levels: int | None = Field(None, description="Of a category: how many levels it has.")
-    levels: list[LevelCount] | None = Field(None, description="Of a category: the 50 commonest.")
+    missing: int = Field(description="The number of rows without a value.")
+    min: float | None = Field(None, description="For numbers: the minimum.")
+    max: float | None = Field(None, description="For numbers: the maximum.")
+    mean: float | None = Field(None, description="For numbers: the mean.")
+    std: float | None = Field(None, description="For numbers: the population σ.")
+    width: int | None = Field(None, description="For a vector: its length.")
+    n_levels: int | None = Field(None, description="For a category: the number of levels.")
+    levels: list[LevelCount] | None = Field(None, description="For a category: the top 50 levels.")
 
 
 class DatasetEntry(Response):
@@ -127,7 +130,7 @@ class DatasetEntry(Response):
 
 
 class DatasetList(Response):
-    datasets: list[DatasetEntry] = Field(description="By name.")
+    datasets: list[DatasetEntry] = Field(description="The datasets, sorted by name.")
     warnings: Warnings
 
 
@@ -135,7 +138,7 @@ class Description(DatasetEntry):
     target: str = Field(description="The column to predict.")
     id: str | None = Field(description="The column of keys.")
     classes: list[Label] | None = Field(description="The sorted labels. Null for regression.")
-    class_counts: list[int] | None = Field(description="The rows in each of `classes`.")
+    class_counts: list[int] | None = Field(description="The row count of each of `classes`.")
     columns: list[ColumnDescription] = Field(description="In upload order.")
     warnings: Warnings
 
@@ -147,5 +150,10 @@ class StoredRow(Response):
 
 class RowsPage(Response):
     rows: list[StoredRow] = Field(description="In row order.")
-    total: int = Field(description="The rows in the dataset.")
+    total: int = Field(description="The number of rows in the dataset.")
+    warnings: Warnings
+
+
+class ColumnsResponse(Response):
+    columns: list[str] = Field(description="The file's column names, in order.")
     warnings: Warnings

@@ -20,7 +20,7 @@ class DistancesRequest(Request):
     scaling: Scaling = Field("none", description="How number columns are rescaled.")
     X: _Rows = Field(description="The rows to measure from.")
     Z: _Rows | None = Field(
-        None, description="The rows to measure to, on which anything is fitted. X by default."
+        None, description="The rows to measure to and to fit the metric on. X by default."
     )
 
 

@@ -18,7 +18,7 @@ SpecIfAny = Annotated[
 class EvaluateRequest(DecisionFields, SourceFields):
     confidence: Confidence = 0.95
     include: Annotated[list[Literal["rows"]], Field(fail_fast=True)] = Field(
-        [], description="`rows` adds each test row's truth and prediction."
+        [], description="`rows` adds each test row's actual and predicted value."
     )
 
 
@@ -28,7 +28,7 @@ class Confusion(Response):
     matrix: list[list[int]] | None = Field(
         description="Counts, in the order of `classes`; null if too large for a reply."
     )
-    normalized: list[list[float]] | None = Field(description="`matrix` over n.")
+    normalized: list[list[float]] | None = Field(description="`matrix` divided by n.")
     tp: int | None = Field(description="Positive rows predicted positive.")
     fp: int | None = Field(description="Negative rows predicted positive.")
     tn: int | None = Field(description="Negative rows predicted negative.")
@@ -36,7 +36,7 @@ class Confusion(Response):
 
 
 class Metrics(Response):
-    """The figures of the task at hand. Those from `tpr` on need a positive label."""
+    """The figures that apply to the task. `tpr` and those after it need a positive label."""
 
     accuracy: float | None = Field(None, description="The share of rows predicted correctly.")
     error_rate: float | None = Field(None, description="The empirical 0-1 risk.")
@@ -61,12 +61,12 @@ class Metrics(Response):
     f1: float | None = Field(None, description="2tp / (2tp + fp + fn).")
     roc_auc: float | None = Field(None, description="The area under the ROC curve.")
     average_precision: float | None = Field(
-        None, description="The step sum under the precision-recall curve."
+        None, description="The step-wise area under the precision-recall curve."
     )
 
 
 class Baseline(Metrics):
-    """The figures of one prediction for every row. What it leaves undefined is null."""
+    """The figures of a constant prediction. Those that are undefined for it are null."""
 
     prediction: str | float | bool = Field(description="The label or number predicted.")
 
@@ -82,10 +82,10 @@ class Baselines(Response):
 
 class ClassFigures(Response):
     label: ShownLabel = Field(description="The class.")
-    support: int = Field(description="The rows that have it.")
-    predicted: int = Field(description="The rows predicted as it.")
-    precision: float | None = Field(description="The share of the latter that have it.")
-    recall: float | None = Field(description="The share of the former that were found.")
+    support: int = Field(description="The number of rows in this class.")
+    predicted: int = Field(description="The number of rows predicted as this class.")
+    precision: float | None = Field(description="The correct share of its predictions.")
+    recall: float | None = Field(description="The share of its rows that were found.")
     f1: float | None = Field(description="The harmonic mean of precision and recall.")
     intervals: dict[str, Interval | None] = Field(description="For the three figures, by name.")
 
@@ -94,7 +94,7 @@ class ScoredRow(Response):
     row: int = Field(description="The row's number in its dataset, or its place in `y_true`.")
     id: str | float | bool | None = Field(None, description="Its key, if there is an id column.")
     actual: str | float | bool = Field(description="Its target.")
-    predicted: str | float | bool = Field(description="What the model made of it.")
+    predicted: str | float | bool = Field(description="The model's prediction.")
     probabilities: list[float] | None = Field(description="In the order of `classes`.")
 
 
@@ -103,8 +103,8 @@ class Report(Response):
     n: int = Field(description="The number of test rows.")
     classes: list[ShownLabel] | None = Field(description="The sorted labels.")
     positive_label: ShownLabel | None = Field(description="The positive class, if there is one.")
-    threshold: float | None = Field(description="The threshold that decided, if one did.")
-    strict: bool = Field(description="Whether a score had to be above it.")
+    threshold: float | None = Field(description="The decision threshold, if one was used.")
+    strict: bool = Field(description="Whether scores were compared with > instead of ≥.")
     confusion: Confusion | None = Field(description="Actual against predicted classes.")
     metrics: Metrics = Field(description="The figures. An undefined one is null.")
     intervals: dict[str, Interval | None] = Field(

@@ -29,7 +29,7 @@ class Parameters(Request, extra="ignore"):
 
 class InputParameters(Parameters):
     binary_data_size: int | None = Field(
-        None, ge=0, description="In place of `data`: its bytes in the binary part of the body."
+        None, ge=0, description="The tensor's size in bytes, if it is sent as binary data."
     )
 
 
@@ -49,7 +49,7 @@ class InputTensor(Request):
         min_length=1, max_length=2, fail_fast=True, description="[rows] or [rows, columns]."
     )
     datatype: Datatype = Field(description="`BYTES` is UTF-8 text.")
-    parameters: InputParameters = Field(InputParameters(), description="How the values come.")
+    parameters: InputParameters = Field(InputParameters(), description="How it is encoded.")
     data: list[Any] | None = Field(
         None, description="The values row by row, flat or nested. `null` is missing."
     )
@@ -61,7 +61,7 @@ class RequestedOutput(Request):
 
 
 class InferRequest(Request):
-    id: str | None = Field(None, max_length=1024, description="Is sent back.")
+    id: str | None = Field(None, max_length=1024, description="Echoed in the reply.")
     parameters: InferParameters = Field(InferParameters(), description="How to send the outputs.")
     inputs: list[InputTensor] = Field(
         min_length=1,
@@ -69,7 +69,7 @@ class InferRequest(Request):
         description="One tensor of [rows, features], or one tensor for each feature.",
     )
     outputs: list[RequestedOutput] | None = Field(
-        None, max_length=2, fail_fast=True, description="All that the model has by default."
+        None, max_length=2, fail_fast=True, description="The outputs to return. All by default."
     )
 
 
@@ -95,18 +95,18 @@ class ReplyParameters(Response):
 class InferResponse(Response):
     model_name: str = Field(description="The stored model.")
     model_version: str = Field(description="Its version.")
-    id: str | None = Field(None, description="The request's, if it had one.")
-    parameters: ReplyParameters = Field(description="What the outputs come from.")
+    id: str | None = Field(None, description="The request's id, if it had one.")
+    parameters: ReplyParameters = Field(description="The dataset version and the classes.")
     outputs: list[OutputTensor] = Field(description="In the order asked for.")
 
 
 class ModelMetadata(Response):
     name: str = Field(description="The stored model.")
-    versions: list[str] = Field(description="Its one version.")
+    versions: list[str] = Field(description="The current version. Older ones are not kept.")
     platform: str = Field(description="Always `nearkin`.")
     inputs: list[TensorMetadata] = Field(description="The features, in order.")
-    outputs: list[TensorMetadata] = Field(description="What can be asked for.")
-    parameters: ReplyParameters = Field(description="What the outputs come from.")
+    outputs: list[TensorMetadata] = Field(description="The outputs that can be requested.")
+    parameters: ReplyParameters = Field(description="The dataset version and the classes.")
 
 
 class ServerMetadata(Response):
@@ -128,6 +128,6 @@ class ModelReady(ServerReady):
 
 
 class InferenceError(Response):
-    """An error, as the Open Inference Protocol lays it out."""
+    """An error, in the format of the Open Inference Protocol."""
 
-    error: str = Field(description="What came, what is allowed and what to do.")
+    error: str = Field(description="What was wrong and how to fix it.")

@@ -71,7 +71,7 @@ def _positive_semi_definite(rows: list[list[float]]) -> list[list[float]]:
 
 class _Weighted(Request):
     weights: Annotated[list[float] | dict[str, float], WrapValidator(_weights)] | None = Field(
-        None, description="One for each feature, in order or by name. 1 by default; not all 0."
+        None, description="A weight for each feature, in order or by name. 1 by default; not all 0."
     )
 
 

@@ -31,9 +31,9 @@ ClassWeights = Annotated[
 class ModelFields(Request):
     """Which rows are a query's neighbors, and how they vote."""
 
-    dataset: Name | None = Field(None, description="The name of the training rows.")
+    dataset: Name | None = Field(None, description="The dataset of training rows.")
     model: Name | None = Field(
-        None, description="A stored model, whose fields stand in for those that are not sent."
+        None, description="A stored model, which supplies the fields that are not sent."
     )
     k: K = Field(5, description="How many neighbors vote.")
     metric: Metric | None = Field(
@@ -50,15 +50,16 @@ class ModelFields(Request):
         None, description="Multiplies votes: `balanced`, or a weight for some classes."
     )
     min_version: int | None = Field(
-        None, ge=0, description="Answer from at least this version of the dataset."
+        None, ge=0, description="Use at least this version of the dataset."
     )
     ties: Literal["share", "first"] = Field(
         "share",
-        description="Rows tied at the k-th distance share the votes left, or the earliest win.",
+        description="Rows tied at the k-th distance `share` the remaining votes, or the `first` "
+        "rows get them.",
     )
     vote_ties: Literal["first", "nearest"] = Field(
         "first",
-        description="Of tied classes the first wins, or the one with the nearest member.",
+        description="A tied vote goes to the `first` class, or to the one with the `nearest` row.",
     )
 
 
@@ -69,7 +70,7 @@ class Costs(Request):
     classes: Annotated[list[Label], Field(fail_fast=True)] = Field(
         description="Every class, in the order of `matrix`."
     )
-    matrix: Matrix = Field(description="The cost of each outcome, indexed [actual][predicted].")
+    matrix: Matrix = Field(description="The cost of each decision, indexed [actual][predicted].")
 
     @model_validator(mode="after")
     def _is_square(self) -> Self:
@@ -103,7 +104,7 @@ class Spec(Response):
     """The model fields as resolved. A matrix, and over 100 names or weights, are left out."""
 
     dataset: str = Field(description="The dataset.")
-    dataset_version: int = Field(description="The one version that this reply comes from.")
+    dataset_version: int = Field(description="The dataset version that this reply comes from.")
     k: int = Field(description="How many neighbors voted.")
     metric: str | dict[str, Any] = Field(description="The distance.")
     scaling: Scaling = Field(description="How number columns were rescaled.")

@@ -1,4 +1,4 @@
-"""The fields that bring any model's output to be judged."""
+"""The fields that send any model's output for evaluation."""
 
 import math
 from typing import Annotated, Any, Literal
@@ -47,7 +47,7 @@ Confidence = Annotated[
 
 
 class TruthFields(Request):
-    """What is true of the rows that another model was run on."""
+    """The true targets of the rows that another model was run on."""
 
     y_true: Targets | None = Field(
         None, description="Each row's true label or number. In place of `dataset`."
@@ -63,7 +63,7 @@ class TruthFields(Request):
 
 
 class OutputFields(Request):
-    """What another model made of each row."""
+    """Another model's scores or predictions."""
 
     y_score: Scores | None = Field(
         None,
@@ -76,4 +76,4 @@ class OutputFields(Request):
 
 
 class SourceFields(OutputFields, TruthFields, ValidationField, ModelFields):
-    """What to judge: a k-NN model under a validation, or any model's output."""
+    """What to evaluate: a k-NN model with a validation scheme, or any model's output."""

@@ -49,7 +49,7 @@ class LevelSetsRequest(Request):
     scaling: Scaling = Field("none", description="How the columns are rescaled. Needs rows.")
     X: _Pairs | None = Field(None, description="Rows to draw.")
     Z: _Pairs | None = Field(
-        None, description="More rows to draw, on which anything is fitted. X by default."
+        None, description="More rows to draw, and to fit the metric on. X by default."
     )
     center: _Pair | None = Field(
         None,

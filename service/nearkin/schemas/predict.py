@@ -7,7 +7,7 @@ from pydantic import Field, WithJsonSchema
 from nearkin.schemas.base import Label, Request, Response, Warnings
 from nearkin.schemas.model import DecisionFields, ModelFields, Spec
 
-# Checked against the dataset's columns, which gives better messages than a schema can.
+# Rows are checked against the dataset's columns, which gives better messages than a schema can.
 Row = Annotated[Any, WithJsonSchema({"type": ["object", "array"], "items": {}})]
 
 Extra = Literal["probabilities", "neighbors"]
@@ -22,7 +22,7 @@ class RowsField(Request):
 
 
 class PredictOptions(DecisionFields):
-    # A plain default would be deep-copied for every request, at a twentieth of a small one's time.
+    # pydantic would deep-copy a plain default each time, which takes 5% of a small request's time.
     include: Annotated[list[Extra], Field(fail_fast=True)] = Field(
         default_factory=_USUAL.copy,
         description="What to return besides the predictions.",
@@ -32,12 +32,12 @@ class PredictOptions(DecisionFields):
         None,
         gt=0,
         lt=1,
-        description="Add label sets or intervals that hold the truth for this share of rows.",
+        description="Add conformal label sets or intervals that cover this share of true targets.",
     )
 
 
 class Predictor(PredictOptions, ModelFields):
-    """Everything about a prediction but its rows."""
+    """All fields of a prediction request except its rows."""
 
 
 class PredictRequest(RowsField, Predictor):
@@ -62,7 +62,7 @@ class PredictResponse(Response):
         None, description="For each row its k neighbors, by distance and then row number."
     )
     unlisted_weight: list[float] | None = Field(
-        None, description="For each row the share of the vote of tied rows beyond those listed."
+        None, description="For each row, the share of the vote from tied neighbors not listed."
     )
     ids: list[str | int | None] | None = Field(
         None, description="A file's id column, if it has one."

@@ -23,7 +23,7 @@ class ScoreQuery(FileQuery, VersionQuery):
 
 
 class ModelEntry(Response):
-    """The name and version, and beside them the fields as they were stored."""
+    """A stored model's name and version, along with the fields that were stored."""
 
     name: str = Field(description="Its name.")
     version: int = Field(description="Rises with each write and never repeats. Also the `ETag`.")
@@ -31,12 +31,12 @@ class ModelEntry(Response):
 
 
 class ModelList(Response):
-    models: list[ModelEntry] = Field(description="By name.")
+    models: list[ModelEntry] = Field(description="The models, sorted by name.")
     warnings: Warnings
 
 
 class ModelDescription(ModelEntry):
-    task: str | None = Field(description="What it predicts. Null, like the rest, if it is broken.")
+    task: str | None = Field(description="Its task. Null, as are `classes` and `spec`, if broken.")
     classes: list[Any] | None = Field(description="The sorted labels. Null for regression.")
     spec: Spec | None = Field(description="Its fields as they resolve now.")
     warnings: Warnings

@@ -31,7 +31,11 @@ class LeastCost(Request):
 
 
 class RequiredRate(Request):
-    """The highest threshold with a recall, or the most recall with a precision or an fpr."""
+    """A required recall, precision or false-positive rate.
+
+    `min_recall` picks the highest threshold that meets it. The others pick the one with most
+    recall.
+    """
 
     type: Literal["min_recall", "min_precision", "max_fpr"] = Field(description="The kind of goal.")
     value: float = Field(ge=0, le=1, description="The rate required.")
@@ -62,7 +66,7 @@ class ThresholdsRequest(PositiveLabelField, SourceFields):
 class ThresholdsResponse(Report):
     """What `/evaluate` gives at the threshold picked."""
 
-    threshold: float = Field(description="Predict the positive class from this score on.")
+    threshold: float = Field(description="The lowest score that is predicted as positive.")
     bound: float | None = Field(
         description="With the goal's `confidence`: the bound on its rate that holds for new rows."
     )

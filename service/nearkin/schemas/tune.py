@@ -40,20 +40,20 @@ class Grid(Request):
     """The values to try. Each list defaults to the request's own field, if that is given."""
 
     k: Annotated[list[K], _AXIS] | None = Field(
-        None, description="Otherwise from 1 to 101, as far as the rows allow."
+        None, description="The fallback is a range from 1 to 101, as far as the rows allow."
     )
     metric: Annotated[list[Metric], _AXIS] | None = Field(
-        None, description="Otherwise `euclidean` and `manhattan`, or `cosine` with a text column."
+        None, description="The fallback is `euclidean` and `manhattan`, or `cosine` with text."
     )
     scaling: Annotated[list[Scaling], _AXIS] | None = Field(
-        None, description="Otherwise all three, if there is a number column."
+        None, description="The fallback is all three, if there is a number column."
     )
-    weighting: Annotated[list[Weighting], _AXIS] | None = Field(None, description="Otherwise both.")
+    weighting: Annotated[list[Weighting], _AXIS] | None = Field(None, description="Or else both.")
 
 
 class TuneRequest(DecisionFields, ValidationField, ModelFields):
     objective: ObjectiveName | None = Field(
-        None, description="The figure to make best: `accuracy` or `rmse` by default."
+        None, description="The figure to optimize: `accuracy` or `rmse` by default."
     )
     grid: Grid = Field(Grid(), description="The values to try, in every combination.")
 
@@ -67,14 +67,14 @@ class Cell(Response):
 
 
 class TuneResponse(Response):
-    objective: ObjectiveName = Field(description="The figure that was made best.")
+    objective: ObjectiveName = Field(description="The figure that was optimized.")
     n: int = Field(description="The number of test rows.")
     best: dict[str, Any] = Field(
-        description="The best cell's complete model fields, with any decision fields that were "
-        "given, ready for `/predict`. The earliest cell wins a tie."
+        description="The complete model fields of the best combination, with any decision fields "
+        "that were sent, ready for `/predict`. The earliest wins a tie."
     )
-    score: float = Field(description="Its score, which is optimistic for having been picked.")
+    score: float = Field(description="The best score. Picking the best makes it optimistic.")
     corrected_score: float | None = Field(description="The score to expect on new rows.")
-    results: list[Cell] = Field(description="Every cell, by k, metric, scaling, then weighting.")
-    spec: Spec = Field(description="The best cell's model.")
+    results: list[Cell] = Field(description="All results, by k, metric, scaling, then weighting.")
+    spec: Spec = Field(description="The best model.")
     warnings: Warnings

@@ -8,7 +8,7 @@ from nearkin.schemas.base import Label, Name, Request, Seed
 
 Stratify = Annotated[
     bool | None,
-    Field(description="Keep the classes' shares. By default, wherever the classes allow it."),
+    Field(description="Keep the class proportions. On by default if the classes allow it."),
 ]
 
 
@@ -28,14 +28,14 @@ class Holdout(Request):
 
 
 class KFold(Request):
-    """Each fold is tested in turn against a model fitted on the others, and the results pooled."""
+    """Each fold is tested against a model fitted on the others, and the results are pooled."""
 
     type: Literal["kfold"] = Field(description="The kind of validation.")
     folds: int = Field(5, ge=2, le=1000, description="The number of folds.")
     seed: Seed = 0
     stratify: Stratify = None
     group: str | None = Field(
-        None, description="A column whose equal values stay in one fold. It is no feature."
+        None, description="Rows with equal values in this column share a fold. Not a feature."
     )
 
 
@@ -50,7 +50,7 @@ class SplitColumn(Request):
     """Rows whose `column` equals `test` are tested against the others."""
 
     type: Literal["column"] = Field(description="The kind of validation.")
-    column: str = Field(description="The column that marks the test rows. It is no feature.")
+    column: str = Field(description="The column that marks the test rows. Not a feature.")
     test: Label = Field(description="Its value in the test rows.")
 
 

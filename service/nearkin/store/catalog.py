@@ -1,4 +1,4 @@
-"""The datasets and models that a server holds. Readers take no lock and see whole versions."""
+"""The datasets and models that a server holds. Readers get a whole version without a lock."""
 
 import threading
 import time
@@ -16,9 +16,9 @@ from nearkin.store.write import Write
 
 
 class Catalog:
-    """Without a database, nothing outlasts the process.
+    """The current `State`, kept in step with the database. Without one, it is in memory only.
 
-    `state` has every write that was acknowledged before the monotonic time `checked_at`.
+    `state` includes every write that was acknowledged before the monotonic time `checked_at`.
     """
 
     def __init__(
@@ -31,21 +31,21 @@ class Catalog:
         self.checked_at = time.monotonic()
         self._writer = threading.Lock()
         # Held while `state` is being replaced.
-        self._turn = threading.Lock()
+        self._state_lock = threading.Lock()
         self._is_writing = False
 
     def refresh(self) -> State:
-        """Take in what is stored, which other servers may have changed."""
+        """Load the changes that other servers have made to the store, and return the new state."""
         start = time.monotonic()
-        # A write under way began with the latest state, and keeps every other writer out.
+        # A running write already has the latest state, and it blocks every other writer.
         while self._database is not None and not self._is_writing:
-            if self._turn.acquire(timeout=0.01):
+            if self._state_lock.acquire(timeout=0.01):
                 try:
                     with self._database.transaction() as connection:
                         self._publish(persistence.read_state(connection, self.state, self.sharding))
                     break
                 finally:
-                    self._turn.release()
+                    self._state_lock.release()
             if time.monotonic() > start + BUSY_SECONDS:
                 raise StoreUnavailableError(
                     f"The store has been loading or silent for {BUSY_SECONDS} s; try again shortly."
@@ -55,12 +55,13 @@ class Catalog:
 
     @contextmanager
     def write(self) -> Iterator[Write]:
-        """Yield the only write under way on any server. It is durable and visible on leaving."""
+        """Yield a write, exclusive across all servers. On exit it is committed and visible."""
         transaction = self._database.transaction(Lock.CATALOG) if self._database else nullcontext()
         with self._writer, ExitStack() as until_published:
             with transaction as connection:
-                # Only now, so that `refresh` goes on during the wait for other servers' writes.
-                until_published.enter_context(self._turn)
+                # Lock the state only now, so that `refresh` can run while we wait for other
+                # servers.
+                until_published.enter_context(self._state_lock)
                 if connection is not None:
                     self._publish(persistence.read_state(connection, self.state, self.sharding))
                 write = Write(self.state, connection, self._cache, self.sharding)

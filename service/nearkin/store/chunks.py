@@ -1,8 +1,8 @@
 """A dataset as bytes: a JSON header, its Arrow types, and chunks of rows as Arrow streams.
 
 Chunk i holds the rows numbered from i × chunk_rows up to the next chunk, so a write replaces only
-the chunks that its rows fall in. The header lists the segments, so that a dataset comes back laid
-out as it was and sums over it round as they did.
+the chunks that its rows fall in. The header lists the segments, so a reloaded dataset has the same
+layout, and sums over it are rounded in the same way.
 """
 
 from bisect import bisect_left, bisect_right
@@ -19,6 +19,7 @@ from nearkin.core.arrays import Ints
 from nearkin.core.table.block import Block
 from nearkin.core.table.schema import Column, Schema
 from nearkin.core.table.segment import Segment, join_segments
+from nearkin.core.table.shard import Shard, Stored
 from nearkin.core.table.table import Table
 from nearkin.core.warnings import ApiWarning
 from nearkin.store.records import Dataset
@@ -27,12 +28,12 @@ from nearkin.store.records import Dataset
 _CHUNK_BYTES = 2**19
 _MAX_CHUNK_ROWS = 8192
 
-# Gives the chunks that hold the rows numbered from a first to a last.
+# Takes a first and a last row number, and returns the chunks that hold those rows.
 ReadChunks = Callable[[int, int], Iterable[bytes]]
 
 
 class Extent(NamedTuple):
-    """A segment: its first and last row number, its rows, and the version that wrote them."""
+    """A segment's first and last row number, its row count, and the version that wrote it."""
 
     first: int
     last: int
@@ -55,10 +56,13 @@ def choose_chunk_rows(table: Table) -> int:
 
 
 def extents_of(dataset: Dataset) -> list[Extent]:
-    pairs = zip(dataset.table.segments, dataset.written_version, strict=True)
-    return [
-        Extent(part.first, part.last, len(part), written_version) for part, written_version in pairs
-    ]
+    pairs = zip(dataset.table.segments, dataset.written_versions, strict=True)
+    return [Extent(part.first, part.last, len(part), version) for part, version in pairs]
+
+
+def shard_extent(shard: Shard) -> Extent:
+    assert isinstance(shard.source, Stored)
+    return Extent(shard.first, shard.last, shard.count, shard.source.written_version)
 
 
 def write_header(dataset: Dataset) -> tuple[bytes, bytes]:
@@ -91,16 +95,16 @@ def read_header(content: bytes, types: bytes, version: int) -> Header:
         header["chunk_rows"],
         [Extent(*entry) for entry in header["segments"]],
         warnings,
-        header.get("edited", version),  # It is optional, and any write may have been an edit.
+        header.get("edited", version),  # If absent, assume that the last write was an edit.
     )
 
 
 def write_chunks(
     dataset: Dataset, rows: Ints, read_chunks: ReadChunks
 ) -> Iterator[tuple[int, bytes | None]]:
-    """Yield each chunk that one of the numbers `rows` falls in, as None if it is now empty.
+    """Yield (index, bytes) for each chunk that holds one of `rows`, with None if it is now empty.
 
-    Where a chunk reaches into a shard, those rows are taken from the chunk as it was.
+    A shard's rows are not in memory, so they are copied from the chunk that is already stored.
     """
     schema, parts, size = dataset.table.schema, dataset.table.segments, dataset.chunk_rows
     for chunk in np.unique(rows // size).tolist():
@@ -152,7 +156,7 @@ def read_segment(schema: Schema, extent: Extent, read_chunks: ReadChunks) -> Seg
         own = slice(filled, filled + wanted.stop - wanted.start)
         rows[own], numbers[own] = found.rows[wanted], found.block.numbers[wanted]
         for name, part in parts.items():
-            # A copy, which lets the chunk go.
+            # Copy the slice, so that the chunk can be freed.
             part.append(pa.concat_arrays([found.block.others[name][wanted]]))
         filled = own.stop
     if filled != count:
@@ -164,7 +168,7 @@ def read_segment(schema: Schema, extent: Extent, read_chunks: ReadChunks) -> Seg
 def split_extent(
     schema: Schema, extent: Extent, max_rows: int, read_chunks: ReadChunks
 ) -> list[Extent]:
-    """Cut a segment that was written under a larger limit into equal ones, in the header only."""
+    """Split a segment of over `max_rows` rows into equal parts. The stored chunks do not change."""
     first, last, count, written_version = extent
     if count <= max_rows:
         return [extent]

@@ -1,4 +1,4 @@
-"""Transactions on a store's database, and its failures as errors of the service."""
+"""Transactions on the store's database. Database failures become service errors."""
 
 import threading
 import time
@@ -19,9 +19,9 @@ class Database:
     def __init__(self, url: str | sa.URL) -> None:
         self._engine = engines.make_engine(url)
         self.url, self.failed_at = self._engine.url, 0.0
-        # A database in memory is one connection.
-        self._turn = threading.Lock() if url == "memory" else nullcontext()
-        # Without the query, which may hold a password too.
+        # An in-memory database has a single connection, so its transactions need a lock.
+        self._connection_lock = threading.Lock() if url == "memory" else nullcontext()
+        # The name for messages omits the URL's query string, which may also hold a password.
         self._name = self.url.set(query={}).render_as_string(hide_password=True)
 
     @classmethod
@@ -36,7 +36,7 @@ class Database:
         return database
 
     def _prepare(self) -> None:
-        # A server that joins others need not wait for their writes.
+        # Lock only a new store, so that a starting server need not wait for others' writes.
         with self.transaction() as connection:
             is_new = not sa.inspect(connection).has_table(meta.name)
         with self.transaction(Lock.CATALOG if is_new else None) as connection:
@@ -58,7 +58,7 @@ class Database:
         It can write only with a `lock`, which keeps out every other writer of those tables.
         """
         try:
-            with self._turn, self._engine.connect() as connection:
+            with self._connection_lock, self._engine.connect() as connection:
                 engines.begin(connection, lock)
                 yield connection
                 connection.commit()

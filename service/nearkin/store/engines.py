@@ -13,7 +13,7 @@ from nearkin.errors import StoreUnavailableError
 # How long a write waits for another server's write.
 BUSY_SECONDS = 60
 
-# A database that has vanished from the network is given up within about 20 s. A URL may override.
+# Give up on an unreachable database within about 20 s. The store's URL can override these options.
 _LIBPQ_OPTIONS = {
     "application_name": "nearkin",
     "connect_timeout": "5",
@@ -22,7 +22,7 @@ _LIBPQ_OPTIONS = {
     "keepalives_count": "3",
     "tcp_user_timeout": "20000",
 }
-# So that a server which vanishes or freezes in the middle of a write gives its lock up.
+# These timeouts release the lock of a server that disappears or freezes during a write.
 _WRITE_SETTINGS = {
     "lock_timeout": f"{BUSY_SECONDS}s",
     "idle_in_transaction_session_timeout": "10min",
@@ -35,7 +35,7 @@ _DISK_FULL = "53100"
 
 
 class Lock(IntEnum):
-    """PostgreSQL's advisory locks, which every release must share. SQLite has one for all."""
+    """PostgreSQL advisory lock ids, which must never change. SQLite has one lock for all writes."""
 
     CATALOG = 0x6E6561726B696E00
     JOBS = 0x6E6561726B696E01
@@ -125,7 +125,7 @@ def read_blobs(connection: sa.Connection, query: sa.Select[bytes]) -> Iterator[b
 
 
 def keep_uncompressed(connection: sa.Connection, column: sa.Column[bytes]) -> None:
-    """PostgreSQL would spend most of a large write on compressing numbers."""
+    """Disable compression, on which PostgreSQL would spend most of a large write."""
     if connection.dialect.name == "postgresql":
         connection.exec_driver_sql(
             f"ALTER TABLE {column.table.name} ALTER COLUMN {column.name} SET STORAGE EXTERNAL"

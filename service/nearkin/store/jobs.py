@@ -18,23 +18,23 @@ from nearkin.store.tables import jobs
 
 UNFINISHED = ("queued", "running")
 # A job on another machine is lost once its server has been silent for this long.
-_SILENCE_SECONDS = 30
+_HEARTBEAT_TIMEOUT_SECONDS = 30
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 
 @dataclass(frozen=True)
 class JobRecord:
-    """`state` is `lost` if its server is gone. `outcome` is what `JobBoard.finish` was given."""
+    """`state` is `lost` if the job's server is gone. `reply` is a serialized result or error."""
 
     id: str
     state: str
     progress: float
-    outcome: bytes | None
+    reply: bytes | None
 
 
 @cache
 def _machine() -> str:
-    """Equal where process ids mean the same. Containers and machines can share a host name."""
+    """Identify this process-id namespace. A host name may be shared by containers or machines."""
     if not _BOOT_ID.exists():
         return socket.gethostname()
     return f"{_BOOT_ID.read_text().strip()} {Path('/proc/self/ns/pid').stat().st_ino}"
@@ -47,7 +47,7 @@ def _identity(process: psutil.Process) -> str:
 def _is_gone(owner: str, seen: float) -> bool:
     machine, pid, started = owner.rsplit(" ", 2)
     if machine != _machine():
-        return time.time() - seen > _SILENCE_SECONDS
+        return time.time() - seen > _HEARTBEAT_TIMEOUT_SECONDS
     try:
         process = psutil.Process(int(pid))
         is_another = abs(process.create_time() - float(started)) > 2
@@ -56,22 +56,23 @@ def _is_gone(owner: str, seen: float) -> bool:
         return True
 
 
-class JobBoard:
-    def __init__(self, database: Database, most: int, keep_seconds: float) -> None:
-        self._database, self._most, self._keep_seconds = database, most, keep_seconds
+class JobStore:
+    def __init__(self, database: Database, max_jobs: int, keep_seconds: float) -> None:
+        self._database, self._max_jobs, self._keep_seconds = database, max_jobs, keep_seconds
         self._owner = _identity(psutil.Process())
 
     def add(self, job_id: str) -> None:
-        """Add a queued job, and drop the expired ones and the oldest finished beyond the limit."""
+        """Add a queued job. Delete expired jobs, and the oldest finished ones beyond the limit."""
         with self._database.transaction(Lock.JOBS) as connection:
             query = sa.select(jobs.c.id, jobs.c.state, jobs.c.owner, jobs.c.seen)
             rows = connection.execute(query.order_by(jobs.c.seen)).all()
             ended = [r for r in rows if r.state not in UNFINISHED or self._is_lost(r)]
-            if len(rows) - len(ended) >= self._most:
+            if len(rows) - len(ended) >= self._max_jobs:
                 raise OverloadedError(
-                    f"{self._most} jobs are unfinished, which is the limit; wait, or cancel one."
+                    f"{self._max_jobs} jobs are unfinished, which is the limit; wait, or "
+                    "cancel one."
                 )
-            excess = len(rows) + 1 - self._most
+            excess = len(rows) + 1 - self._max_jobs
             gone = [r.id for i, r in enumerate(ended) if i < excess or self._has_expired(r.seen)]
             connection.execute(jobs.delete().where(jobs.c.id.in_(gone)))
             fields = {"state": "queued", "progress": 0, "owner": self._owner, "seen": time.time()}
@@ -95,7 +96,7 @@ class JobBoard:
         return JobRecord(job_id, state, row.progress, row.outcome)
 
     def report(self, own: Mapping[str, tuple[str, float]]) -> list[str]:
-        """Note the state and progress of this server's jobs, and return those since cancelled."""
+        """Save the state and progress of this server's jobs. Return the ids of cancelled ones."""
         with self._database.transaction(Lock.JOBS) as connection:
             return [
                 job_id
@@ -103,11 +104,11 @@ class JobBoard:
                 if not self._update(connection, job_id, state=state, progress=progress)
             ]
 
-    def finish(self, job_id: str, state: str, outcome: bytes | None = None) -> None:
+    def finish(self, job_id: str, state: str, reply: bytes | None = None) -> None:
         """End a job, unless it has ended already."""
         progress = {"progress": 1.0} if state == "done" else {}
         with self._database.transaction(Lock.JOBS) as connection:
-            self._update(connection, job_id, state=state, outcome=outcome, **progress)
+            self._update(connection, job_id, state=state, outcome=reply, **progress)
 
     @staticmethod
     def _update(connection: sa.Connection, job_id: str, **fields: object) -> bool:

@@ -34,15 +34,15 @@ def read_state(connection: sa.Connection, known: State, sharding: Sharding | Non
         return known
     found_datasets, found_models = {}, {}
     for name, version in connection.execute(sa.select(datasets.c.name, datasets.c.version)).all():
-        own = known.datasets.get(name)
-        found_datasets[name] = (
-            own if own and own.version == version else _dataset(connection, name, own, sharding)
-        )
+        dataset = known.datasets.get(name)
+        if dataset is None or dataset.version != version:
+            dataset = _dataset(connection, name, dataset, sharding)
+        found_datasets[name] = dataset
     for name, version in connection.execute(sa.select(models.c.name, models.c.version)).all():
         model = known.models.get(name)
-        found_models[name] = (
-            model if model and model.version == version else _model(connection, name)
-        )
+        if model is None or model.version != version:
+            model = _model(connection, name)
+        found_models[name] = model
     return State(clock, found_datasets, found_models)
 
 
@@ -79,15 +79,14 @@ def _dataset(
             if isinstance(own := known.get(extent), Shard if executor else Segment):
                 return own
             if executor:
-                return Shard(
-                    executor, Stored(name, row.created, extent.written_version), *extent[:3]
-                )
+                source = Stored(name, row.created, extent.written_version)
+                return Shard(executor, source, *extent[:3])
             return read_segment(schema, extent, read)
 
         table = Table(schema, tuple(map(part, extents)), header.next_row, lineage)
-    written_version = tuple(extent.written_version for extent in extents)
+    versions = tuple(extent.written_version for extent in extents)
     return Dataset(
-        name, row.version, row.created, table, written_version, size, header.warnings, header.edited
+        name, row.version, row.created, table, versions, size, header.warnings, header.edited
     )
 
 
@@ -103,7 +102,7 @@ def read_shard(connection: sa.Connection, name: str, created: int, extent: Exten
                 and extent.last <= own.last
                 for own in header.extents
             )
-            # Appends join small segments under a new version, and leave their rows as they were.
+            # An append may merge small segments under a new version without changing their rows.
             if is_listed or header.edited <= extent.written_version <= row.version:
                 read = _reader(connection, name, header.chunk_rows)
                 return read_segment(header.schema, extent, read)
@@ -132,7 +131,7 @@ def write_clock(connection: sa.Connection, clock: int) -> None:
 
 
 def write_dataset(connection: sa.Connection, dataset: Dataset, rows: Ints | None) -> None:
-    """Store a dataset in which only the numbers `rows` have changed, or all of it if None."""
+    """Store a dataset. `rows` has the row numbers that changed, or is None to store all rows."""
     name, (header, types) = dataset.name, write_header(dataset)
     fields = {"version": dataset.version, "created": dataset.created, "header": header}
     if rows is None:

@@ -22,16 +22,16 @@ class Sharding:
 class Dataset:
     """One version of a dataset.
 
-    `created` is the version at which it was last created or replaced, and `warnings` the warnings
-    from then. `written_version` is the version that wrote each segment. `chunk_rows` is how many
-    row numbers one stored chunk spans. Since the version `edited`, rows have only been added.
+    `created` is the version that last created or replaced it, and `warnings` come from that write.
+    `written_versions` has the version that wrote each segment. `chunk_rows` is how many row numbers
+    one stored chunk spans. Since version `edited`, rows have only been appended.
     """
 
     name: str
     version: int
     created: int
     table: Table
-    written_version: tuple[int, ...]
+    written_versions: tuple[int, ...]
     chunk_rows: int
     warnings: tuple[ApiWarning, ...]
     edited: int
@@ -48,7 +48,7 @@ class StoredModel:
 
 @dataclass(frozen=True, eq=False)
 class State:
-    """Everything in the store as of write number `clock`, which is where versions come from."""
+    """Everything in the store after `clock` writes. Versions are values of this counter."""
 
     clock: int = 0
     datasets: Mapping[str, Dataset] = field(default_factory=dict)

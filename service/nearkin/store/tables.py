@@ -35,7 +35,7 @@ models = sa.Table(
     sa.Column("version", sa.BigInteger, nullable=False),
     sa.Column("fields", sa.LargeBinary, nullable=False),
 )
-# `owner` names the process that runs a job, and `seen` is when it last reported.
+# `owner` is the process that runs a job, `seen` its last heartbeat, and `outcome` the job's reply.
 jobs = sa.Table(
     "nearkin_jobs",
     metadata,

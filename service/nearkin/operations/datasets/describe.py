@@ -2,18 +2,22 @@
 
 import heapq
 from collections.abc import Iterable
+from operator import attrgetter
+
+import numpy as np
 
 from nearkin.core.table.schema import Column
 from nearkin.core.table.summary import Summary
 from nearkin.core.table.table import Table
-from nearkin.core.warnings import ApiWarning
-from nearkin.errors import listing
+from nearkin.core.warnings import MAX_LISTED_ROWS, ApiWarning, about_rows
+from nearkin.errors import ShardUnavailableError, StoreUnavailableError, TooLargeError, listing
 from nearkin.operations.context import Context
-from nearkin.operations.datasets.duplicates import duplicate_warnings
 from nearkin.schemas.base import Reply
 from nearkin.store.records import Dataset
 
 MAX_LEVELS_SHOWN = 50
+# Larger sharded datasets are not checked, since every write would fetch and sort one hash per row.
+MAX_SHARDED_ROWS = 4_000_000
 
 
 def list_datasets(context: Context) -> Reply:
@@ -31,9 +35,9 @@ def _entry(dataset: Dataset) -> Reply:
 
 
 def describe(context: Context, dataset: Dataset, warnings: Iterable[ApiWarning] = ()) -> Reply:
-    """Return the description, with `warnings` about the latest write among its warnings."""
+    """Describe a dataset. `warnings` come from the latest write, and are listed first."""
     table, schema = dataset.table, dataset.table.schema
-    columns, doubts = context.cache.get(table, "columns", lambda: _describe_columns(table))
+    columns, column_warnings = context.cache.get(table, "columns", lambda: _describe_columns(table))
     repeats = duplicate_warnings(context, table)
     return _entry(dataset) | {
         "target": schema.target.name,
@@ -41,7 +45,7 @@ def describe(context: Context, dataset: Dataset, warnings: Iterable[ApiWarning] 
         "classes": table.task.classes or None,
         "class_counts": table.class_counts if table.task.is_classification else None,
         "columns": columns,
-        "warnings": list(dict.fromkeys((*warnings, *dataset.warnings, *repeats, *doubts))),
+        "warnings": list(dict.fromkeys((*warnings, *dataset.warnings, *repeats, *column_warnings))),
     }
 
 
@@ -94,3 +98,47 @@ def _numbers(summary: Summary, j: int, n_rows: int) -> Reply:
         "std": float(summary.deviation[j]),
     }
     return {"missing": n_rows - count} | (figures if count else dict.fromkeys(figures))
+
+
+def duplicate_warnings(context: Context, table: Table) -> list[ApiWarning]:
+    """Warn about duplicate rows. This runs after a write has committed, so it must not fail."""
+    if table.executor and table.n_rows > MAX_SHARDED_ROWS:
+        return _unchecked(f"the dataset has shards and over {MAX_SHARDED_ROWS:,} rows")
+
+    def find() -> list[ApiWarning]:
+        context.require_for_each_row(table, 32, "Comparing")
+        return _duplicates(table)
+
+    try:
+        return context.cache.get(table, "duplicates", find)
+    except TooLargeError:
+        return _unchecked("their hashes do not fit the memory budget")
+    except (ShardUnavailableError, StoreUnavailableError):
+        return _unchecked("a shard is missing")
+
+
+def _unchecked(reason: str) -> list[ApiWarning]:
+    return [
+        ApiWarning("duplicates_unchecked", f"Repeated rows were not looked for, since {reason}.")
+    ]
+
+
+def _duplicates(table: Table) -> list[ApiWarning]:
+    hashes = np.concatenate(table.map(attrgetter("hashes")))
+    ordered = np.sort(hashes)
+    count = int(np.count_nonzero(ordered[1:] == ordered[:-1]))
+    if not count:
+        return []
+    # The duplicates to list are usually near the start, so try the first rows before sorting all.
+    for stop in (min(2**14, len(hashes)), len(hashes)):
+        repeats = np.delete(np.arange(stop), np.unique(hashes[:stop], return_index=True)[1])
+        if len(repeats) >= min(count, MAX_LISTED_ROWS):
+            break
+    message = (
+        f"{count:,} {'rows repeat' if count > 1 else 'row repeats'} an earlier row's features and "
+        "target; each is then its own neighbor under validation, which flatters the model if they "
+        "are copies."
+    )
+    return [
+        about_rows("duplicate_rows", message, table.row_metadata(repeats[:MAX_LISTED_ROWS]).rows)
+    ]

@@ -29,7 +29,7 @@ def check_size(context: Context, n_rows: int, width: int) -> None:
 def add_block(
     context: Context, write: Write, dataset: Dataset, block: Block, before: Table | None
 ) -> Dataset:
-    """Append rows. One whose id is in the table from `before` the write replaces that row."""
+    """Append rows. A row replaces the one with its id in `before`, the table before this write."""
     key = dataset.table.schema.id
     if key is not None and before is not None:
         known = edits.find_rows(before, key.name, block.others[key.name])
@@ -53,7 +53,7 @@ def _replace(write: Write, dataset: Dataset, rows: Ints, block: Block) -> Datase
 
 
 def remove_rows(write: Write, dataset: Dataset, rows: Ints) -> Dataset:
-    """Delete the rows with the distinct, ascending numbers `rows`."""
+    """Delete rows by their row numbers, which must be distinct and ascending."""
 
     def edit(table: Table, own: Ints, layout: edits.Layout) -> Table:
         return edits.delete_rows(table, rows[own], layout)
@@ -64,7 +64,7 @@ def remove_rows(write: Write, dataset: Dataset, rows: Ints) -> Dataset:
 def _edit(
     write: Write, dataset: Dataset, rows: Ints, edit: Callable[[Table, Ints, edits.Layout], Table]
 ) -> Dataset:
-    """Apply `edit` to the indices into `rows`: all at once, or those in each shard in turn."""
+    """Call `edit` with indices into `rows`: once for a local table, or once for each shard."""
     table = dataset.table
     steps = (
         [own for _, own in edits.holders(table, rows)] if table.executor else [np.arange(len(rows))]

@@ -35,7 +35,8 @@ def export_rows(
 ) -> Iterator[bytes]:
     start, stop = _range(table, query.offset, table.n_rows if query.limit is None else query.limit)
     size = table.rows_within(context.piece_bytes)
-    # Before the reply starts, so that a missing shard can still be an error.
+    # Read the shards before the reply starts, while a missing one can still be reported as an
+    # error.
     schema = _widest(table)
 
     def pieces() -> Iterator[pa.Table]:
@@ -48,7 +49,7 @@ def export_rows(
 
 
 def _widest(table: Table) -> Schema:
-    """Return the schema with float64 for each column that some segment needs that for."""
+    """Return the schema, with a column widened to float64 if any segment's values need that."""
     choices = zip(table.schema.columns, *table.map(_widened), strict=True)
     columns = (next((c for c in found if c != own), own) for own, *found in choices)
     return Schema(tuple(columns), table.schema.task)

@@ -23,8 +23,8 @@ def _bundled(name: str, target: str, **options: bool) -> Columns:
 
 
 def _two_gaussians() -> Columns:
-    """Unit normals whose means are 2 apart, so the Bayes error is Φ(−1) = 0.1587."""
-    # RandomState, because its stream never changes between numpy releases.
+    """Draw two unit normals whose means are 2 apart, so the Bayes error is Φ(−1) = 0.1587."""
+    # RandomState gives the same numbers in every numpy release.
     random = np.random.RandomState(0)
     y = random.randint(2, size=2000)
     x0, x1 = random.standard_normal((2, len(y))) + (2 * y - 1) / np.sqrt(2)
@@ -41,7 +41,7 @@ _SAMPLES: dict[str, Callable[[], Columns]] = {
 
 
 def add_samples(context: Context) -> None:
-    """Create each sample whose name is free."""
+    """Create the sample datasets, except those whose names are already in use."""
     with context.catalog.write() as write:
         for name in (name for name in _SAMPLES if name not in write.state.datasets):
             columns = _SAMPLES[name]()

@@ -1,4 +1,4 @@
-"""Writing a file that is too large to hold, piece by piece and within one write."""
+"""Storing a file that does not fit in memory, piece by piece within one write."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -22,41 +22,37 @@ from nearkin.operations.datasets.edit import add_block, check_size
 from nearkin.store.records import Dataset
 from nearkin.store.write import Write
 
-# Warnings that depend on every row, or on their order, which a sample cannot give.
+# These warnings depend on every row or on the order of rows, so a sample cannot give them.
 _NOT_FROM_A_SAMPLE = {"missing_target", "total_row"}
 
 
-def create(
+def create_from_stream(
     context: Context, write: Write, name: str, stream: ParquetStream, roles: Roles
 ) -> Dataset:
     """Create or replace a dataset, with the types that a sample of its rows suggests."""
     schema, warnings = _infer(stream, roles)
     check_size(context, 0, max(schema.width, len(schema.columns) - 1))
-    typing, write.streams = _Typing(context, stream, schema), True
-    blocks = typing.blocks()
+    converter = _PieceConverter(context, stream, schema)
+    write.begin_stream()
+    blocks = converter.blocks()
     dataset = write.create(name, edits.new_table(schema, next(blocks), context.catalog.layout), ())
     for block in blocks:
         dataset = add_block(context, write, dataset, block, None)
         del block
-    found = {warning.code: warning for warning in typing.warnings()}
+    found = {warning.code: warning for warning in converter.warnings()}
     warnings = [*found.values(), *(warning for warning in warnings if warning.code not in found)]
-    return _settle(write, replace(dataset, warnings=tuple(warnings)))
+    return write.end_stream(replace(dataset, warnings=tuple(warnings)))
 
 
-def append(
+def append_stream(
     context: Context, write: Write, old: Dataset, stream: ParquetStream
 ) -> tuple[Dataset, list[ApiWarning]]:
-    dataset, typing, write.streams = old, _Typing(context, stream, old.table.schema), True
-    for block in typing.blocks():
+    dataset, converter = old, _PieceConverter(context, stream, old.table.schema)
+    write.begin_stream()
+    for block in converter.blocks():
         dataset = add_block(context, write, dataset, block, old.table)
         del block
-    return _settle(write, dataset), typing.warnings()
-
-
-def _settle(write: Write, dataset: Dataset) -> Dataset:
-    """Rows may have been left out or replaced, so that too few remain for shards."""
-    write.streams = False
-    return write.change(dataset, dataset.table, np.zeros(0, np.int64))
+    return write.end_stream(dataset), converter.warnings()
 
 
 def _infer(stream: ParquetStream, roles: Roles) -> tuple[Schema, list[ApiWarning]]:
@@ -71,42 +67,44 @@ def _infer(stream: ParquetStream, roles: Roles) -> tuple[Schema, list[ApiWarning
     return schema, [ApiWarning("types_from_sample", message), *warnings]
 
 
-class _Typing:
-    """Types the pieces of a file, and checks what must hold across them."""
+class _PieceConverter:
+    """Converts the pieces of a file to the schema's types, and runs the checks that span pieces."""
 
     def __init__(self, context: Context, stream: ParquetStream, schema: Schema) -> None:
         self._cache, self._stream, self._schema = context.cache, stream, schema
         self._warnings: dict[str, ApiWarning] = {}
-        self._n_typed = 0
+        self._n_converted = 0
         self._left_out: list[int] = []
 
     def blocks(self) -> Iterator[Block]:
-        """Yield one or more blocks. After the last it raises if an id has come twice."""
+        """Yield at least one block. After the last one, raise if an id occurred twice."""
         ids, key = [], self._schema.id
-        refusal = None
-        with ExitStack() as holds:
+        no_target = None
+        with ExitStack() as reservations:
             for start, cells in self._stream.pieces():
                 try:
                     block, warnings = conform(cells, self._schema)
                 except NoTargetError as error:
-                    refusal = error
+                    no_target = error
                     self._left_out += range(start, start + len(cells))[:MAX_LISTED_ROWS]
                     continue
                 del cells
-                edits.check_sizes(self._schema, block, self._n_typed)
-                self._note(start, len(block), warnings)
+                edits.check_sizes(self._schema, block, self._n_converted)
+                self._record(start, len(block), warnings)
                 if key is not None:
                     ids.append(block.others[key.name])
-                    holds.enter_context(self._cache.reserve(3 * ids[-1].nbytes, "Checking the ids"))
+                    reservations.enter_context(
+                        self._cache.reserve(3 * ids[-1].nbytes, "Checking the ids")
+                    )
                 yield block
                 del block
-            if refusal and not self._n_typed:
-                raise refusal
+            if no_target and not self._n_converted:
+                raise no_target
             if key is not None:
                 _refuse_repeats(key.name, pa.chunked_array(ids))
 
-    def _note(self, start: int, n_typed: int, warnings: list[ApiWarning]) -> None:
-        self._n_typed += n_typed
+    def _record(self, start: int, n_converted: int, warnings: list[ApiWarning]) -> None:
+        self._n_converted += n_converted
         for warning in warnings:
             if warning.code == "missing_target":
                 self._left_out += (start + row for row in warning.rows or ())
@@ -114,10 +112,10 @@ class _Typing:
                 self._warnings.setdefault(warning.code, warning)
 
     def warnings(self) -> list[ApiWarning]:
-        """Return the first warning of each kind, once every block has been taken."""
+        """Return the first warning of each kind. Call this after `blocks` is exhausted."""
         warnings, n_rows = list(self._warnings.values()), self._stream.n_rows
         if rows := self._left_out:
-            name, count = self._schema.target.name, n_rows - self._n_typed
+            name, count = self._schema.target.name, n_rows - self._n_converted
             warnings.append(missing_target(name, count, n_rows, row_at(rows[0]), np.array(rows)))
         return warnings
 

@@ -18,17 +18,20 @@ from nearkin.operations.context import Context
 from nearkin.schemas.base import Reply
 from nearkin.schemas.datasets import FileQuery
 
-# A file may expand to all the free memory, however small it is.
-_one_at_a_time = threading.Lock()
-# Streams take turns in the store anyway, and so need room for one only.
-_one_stream = threading.Lock()
-# A piece as it was read, as it was typed, and cut into shards.
+# Files are read one at a time, because even a small one may expand to fill the free memory.
+_read_lock = threading.Lock()
+# The store runs one write at a time anyway, so memory is reserved for one stream only.
+_stream_lock = threading.Lock()
+# A stream holds three copies of a piece: as read, as converted, and as split into shards.
 _PIECES_HELD = 3
 
 
 @dataclass(frozen=True, eq=False)
 class Upload:
-    """With a `file`, `content` maps that file, and is not yet counted in the memory budget."""
+    """An uploaded file.
+
+    If `file` is set, `content` is a memory map of it and is not yet counted in the memory budget.
+    """
 
     content: bytearray | memoryview
     media_type: str | None
@@ -49,9 +52,9 @@ def _limits(context: Context) -> ReadLimits:
 
 @contextmanager
 def reading(context: Context, upload: Upload) -> Iterator[Callable[[], Cells]]:
-    """Yield a function that reads the file. The memory for typing it is held until the exit."""
+    """Yield a function that reads the file. The memory to convert it is reserved until exit."""
     cache, mapped = context.cache, len(upload.content) if upload.file else 0
-    with _one_at_a_time, cache.reserve(mapped, "The file, which is not streamed like Parquet,"):
+    with _read_lock, cache.reserve(mapped, "The file, which is not streamed like Parquet,"):
         limits = _limits(context)
         cache.require(min(cache.room, 6 * len(upload.content)), "Reading the file")
         try:
@@ -67,7 +70,11 @@ def name_columns(context: Context, upload: Upload) -> Reply:
 
 @contextmanager
 def streaming(context: Context, upload: Upload, n_stored: int) -> Iterator[ParquetStream | None]:
-    """Yield a large Parquet file in pieces if it takes `n_stored` rows past a shard, else None."""
+    """Yield the upload as a stream of pieces, or None if it should be read whole.
+
+    Only a Parquet file on disk is streamed. It must be larger than one piece, and its rows plus the
+    `n_stored` existing rows must exceed one shard.
+    """
     options, layout, data = _options(upload), context.catalog.layout, memoryview(upload.content)
     if upload.file is None or options.format != "parquet":
         yield None
@@ -75,13 +82,13 @@ def streaming(context: Context, upload: Upload, n_stored: int) -> Iterator[Parqu
     check_start(data, options)
     with reading_as("parquet"):
         file = ParquetColumns(upload.file, data, _limits(context), layout.max_bytes)
-    # The stated bytes count each cell as read and as typed.
+    # `file.n_bytes` counts each cell twice: as read and as converted.
     piece_rows = max(1, int(1.8 * layout.max_bytes * file.n_rows / max(file.n_bytes, 1)))
     if file.n_rows <= piece_rows or n_stored + file.n_rows <= layout.max_rows:
         yield None
         return
     piece_rows -= piece_rows % min(piece_rows, layout.max_rows)
-    with _one_stream, new_spool() as spool:
+    with _stream_lock, new_spool() as spool:
         limits = _limits(context)
         with context.cache.reserve(_PIECES_HELD * layout.max_bytes, "Streaming the file"):
             try:

@@ -15,11 +15,10 @@ from nearkin.core.table.schema import Schema
 from nearkin.core.table.table import Table
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import ConflictError, InvalidInputError, NotFoundError, listing
-from nearkin.formats.parquet_stream import ParquetStream
 from nearkin.operations.context import Context, check_version, find
-from nearkin.operations.datasets import stream as streams
 from nearkin.operations.datasets.describe import describe
 from nearkin.operations.datasets.edit import add_block, check_size, remove_rows
+from nearkin.operations.datasets.stream import append_stream, create_from_stream
 from nearkin.operations.datasets.upload import Upload, reading, streaming
 from nearkin.operations.models.registry import models_on, refuse_breaking
 from nearkin.schemas.base import Reply
@@ -61,7 +60,7 @@ def put_dataset(
             if stream is None:
                 dataset = write.create(name, table, warnings)
             else:
-                dataset = streams.create(context, write, name, stream, roles)
+                dataset = create_from_stream(context, write, name, stream, roles)
     return describe(context, dataset), is_new
 
 
@@ -79,8 +78,11 @@ def append_rows(
     if isinstance(rows, Upload):
         with streaming(context, rows, known.table.n_rows) as stream:
             if stream is not None:
-                return _append_stream(context, name, stream, preconditions)
-    # Ahead of the write, so that other writers and readers of files do not wait for each other.
+                with _writing(context, name, preconditions, edits_rows=True) as write:
+                    old = find(write.state.datasets, name, "dataset")
+                    dataset, warnings = append_stream(context, write, old, stream)
+                return describe(context, dataset, warnings)
+    # Parse before taking the write lock, so that writes and file reads do not wait for each other.
     block, warnings = _typed(context, rows, known.table.schema)
     with _writing(context, name, preconditions, edits_rows=True) as write:
         dataset = find(write.state.datasets, name, "dataset")
@@ -103,15 +105,6 @@ def _typed(
     return block, warnings
 
 
-def _append_stream(
-    context: Context, name: str, stream: ParquetStream, preconditions: Preconditions
-) -> Reply:
-    with _writing(context, name, preconditions, edits_rows=True) as write:
-        old = find(write.state.datasets, name, "dataset")
-        dataset, warnings = streams.append(context, write, old, stream)
-    return describe(context, dataset, warnings)
-
-
 def delete_rows(
     context: Context, name: str, which: DeleteRowsQuery, preconditions: Preconditions
 ) -> Reply:
@@ -119,7 +112,8 @@ def delete_rows(
         raise InvalidInputError("No rows are named; send `row` or `id`, once for each row.")
     with _writing(context, name, preconditions, edits_rows=True) as write:
         old = find(write.state.datasets, name, "dataset")
-        rows = np.union1d(_by_number(old, which.row), _by_id(old, which.id))
+        by_number = _named_rows(old, None, pa.array(which.row, pa.int64()), "numbered")
+        rows = np.union1d(by_number, _by_id(old, which.id))
         dataset = remove_rows(write, old, rows)
     return describe(context, dataset)
 
@@ -128,7 +122,10 @@ def delete_rows(
 def _writing(
     context: Context, name: str, preconditions: Preconditions, *, edits_rows: bool = False
 ) -> Iterator[Write]:
-    """Shards are opened only if needed, so a dataset can be dropped while its cluster is down."""
+    """Start a write that checks `preconditions`.
+
+    Shards are loaded only if needed, so a dataset can be deleted while its cluster is down.
+    """
     with context.write_on(name) if edits_rows else context.catalog.write() as write:
         old = write.state.datasets.get(name)
         check_version(preconditions.if_match, name, old.version if old else None)
@@ -155,7 +152,7 @@ def _roles(options: RoleOptions, default_target: str | None) -> Roles:
 
 
 def _cells(context: Context, request: AppendRequest, into: Schema | str) -> Cells:
-    """`into` is the schema of the dataset, or the name of a new one's target."""
+    """Read JSON rows. `into` is an existing dataset's schema, or a new dataset's target name."""
     rows = request.rows or request.X or []
     width = len(rows[0]) if rows else 0
     check_size(context, len(rows), width)
@@ -175,10 +172,6 @@ def _build(context: Context, cells: Cells, roles: Roles) -> tuple[Table, tuple[A
     del cells
     check_size(context, len(block), max(schema.width, len(schema.columns) - 1))
     return edits.new_table(schema, block, context.catalog.layout), tuple(warnings)
-
-
-def _by_number(dataset: Dataset, numbers: list[int]) -> Ints:
-    return _named_rows(dataset, None, pa.array(numbers, pa.int64()), "numbered")
 
 
 def _by_id(dataset: Dataset, ids: list[str]) -> Ints:

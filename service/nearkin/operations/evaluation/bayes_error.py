@@ -36,7 +36,8 @@ def bayes_error(context: Context, request: BayesErrorRequest) -> Reply:
             f"{quote(model.dataset.name)} has one class, and the Bayes error needs two; add rows."
         )
     predictions, found = cross_predict(context, model, plan)
-    # The bounds are about one neighbor. A majority of many tied ones would err less than that.
+    # The bounds assume a single neighbor, so a row counts as the expected error of a random tied
+    # neighbor. A majority vote of the tied neighbors would make fewer errors than that.
     errors = float(np.sum(1 - predictions.values[np.arange(n_rows), plan.actual.astype(np.int64)]))
     low, high = wilson(errors, n_rows, request.confidence).tolist()
     warnings = [*dict.fromkeys((*plan.warnings, *found)), _ASYMPTOTIC]

@@ -10,11 +10,15 @@ from nearkin.core.evaluation.comparison import Difference
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, quote
 from nearkin.operations.context import Context
-from nearkin.operations.evaluation import warnings as undefined
 from nearkin.operations.evaluation.eval_set import ClassificationSet, RegressionSet, warnings_of
-from nearkin.operations.evaluation.inputs import brings_output, score_model
-from nearkin.operations.evaluation.report import show_interval
+from nearkin.operations.evaluation.evaluate import show_interval
+from nearkin.operations.evaluation.inputs import score_model, sends_predictions
 from nearkin.operations.evaluation.user_predictions import read_outputs
+from nearkin.operations.evaluation.warnings import (
+    no_positive_label,
+    null_warning,
+    regression_warnings,
+)
 from nearkin.operations.models.spec import resolve_model
 from nearkin.operations.validation.cross_predict import plan_validation
 from nearkin.schemas.base import Reply
@@ -26,7 +30,7 @@ _UNKNOWN = Difference(math.nan, math.nan)
 def compare(context: Context, request: CompareRequest) -> Reply:
     """Test whether two models differ, on the same test rows."""
     sides = _with_one_positive_label(request)
-    if brings_output(request, request.a, request.b):
+    if sends_predictions(request, request.a, request.b):
         a, b = read_outputs(request, [(side, side) for side in sides])
     else:
         a, b = _score_models(context, request, sides)
@@ -80,7 +84,7 @@ def _compare_labels(
     auc, warnings = _compare_auc(a, b, confidence)
     if any(side.why_undecided() for side in (a, b)):
         reason = "scores outside [0, 1] decide nothing; give `a` and `b` each a `threshold`"
-        warnings += undefined.because(reason, ["accuracy"])
+        warnings += null_warning(reason, ["accuracy"])
         return {"roc_auc": auc, "accuracy": _UNKNOWN}, warnings
     a_correct, b_correct = (side.decisions() == side.actual for side in (a, b))
     accuracy = comparison.compare_accuracy(a_correct, b_correct, confidence)
@@ -92,19 +96,19 @@ def _compare_auc(
 ) -> tuple[Difference, list[ApiWarning]]:
     positive = a.rule.positive
     if not (a.has_scores and b.has_scores):
-        return _UNKNOWN, undefined.because("`y_pred` has no scores", ["roc_auc"])
+        return _UNKNOWN, null_warning("`y_pred` has no scores", ["roc_auc"])
     if positive is None:
-        return _UNKNOWN, [undefined.no_positive_label(a.classes, "`roc_auc` is")]
+        return _UNKNOWN, [no_positive_label(a.classes, "`roc_auc` is")]
     scores = a.scores_of(positive), b.scores_of(positive)
     auc = comparison.compare_auc(*scores, a.actual == positive, confidence)
     if math.isnan(auc.a):
-        return auc, undefined.because("the test rows are all positive or all negative", ["roc_auc"])
+        return auc, null_warning("the test rows are all positive or all negative", ["roc_auc"])
     if math.isnan(auc.interval[0]):
         names = ["roc_auc.interval", "roc_auc.p_value"]
         reason = "only one test row is positive or negative"
-        return auc, undefined.because(reason, names, "undefined_interval")
+        return auc, null_warning(reason, names, "undefined_interval")
     names = ["roc_auc.p_value"] if math.isnan(auc.p_value) else []
-    return auc, undefined.because("the difference is the same on every row", names)
+    return auc, null_warning("the difference is the same on every row", names)
 
 
 def _compare_numbers(
@@ -113,7 +117,7 @@ def _compare_numbers(
     differences = comparison.compare_errors(a.actual, a.predicted, b.predicted, confidence)
     gaps = {name: difference.a - difference.b for name, difference in differences.items()}
     intervals = {name: show_interval(found.interval) for name, found in differences.items()}
-    return differences, undefined.in_errors(a.actual, gaps, intervals)
+    return differences, regression_warnings(a.actual, gaps, intervals)
 
 
 def _show(difference: Difference) -> Reply:

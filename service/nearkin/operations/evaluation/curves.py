@@ -1,4 +1,4 @@
-"""`/curves`: a classifier at every threshold."""
+"""`/curves`: a classifier's performance at every threshold."""
 
 from dataclasses import replace
 
@@ -8,24 +8,27 @@ from nearkin.core.table.schema import Label
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import listing
 from nearkin.operations.context import Context
-from nearkin.operations.evaluation import warnings as undefined
 from nearkin.operations.evaluation.eval_set import ClassificationSet, ranking_of, warnings_of
+from nearkin.operations.evaluation.evaluate import area_intervals, show_interval
 from nearkin.operations.evaluation.inputs import score_classes
-from nearkin.operations.evaluation.report import area_intervals, show_interval
+from nearkin.operations.evaluation.warnings import (
+    area_interval_warnings,
+    null_warning,
+)
 from nearkin.schemas.base import Reply
 from nearkin.schemas.curves import CurvesRequest
 
-_VALUES_A_POINT = 9
+_VALUES_PER_POINT = 9
 
 
 def curves(context: Context, request: CurvesRequest) -> Reply:
     """Trace the ROC, precision-recall and calibration curves over every threshold."""
-    eval_set = score_classes(context, request, request, "Curves need")
+    eval_set = score_classes(context, request, "Curves need")
     positive = eval_set.rule.positive
     labels = range(len(eval_set.classes)) if positive is None else [positive]
     work = replace(context.work, start=context.work.stop)
     rankings = work.map(lambda label: ranking_of(context, eval_set, label), labels)
-    n_values = _VALUES_A_POINT * sum(min(len(r.tp), request.max_points) for r in rankings)
+    n_values = _VALUES_PER_POINT * sum(min(len(r.tp), request.max_points) for r in rankings)
     context.check_reply_size(n_values, "lower `max_points` or set `positive_label`")
     pairs = list(zip(labels, rankings, strict=True))
     with context.cache.reserve(8 * n_values, "Tracing the curves"):
@@ -35,7 +38,7 @@ def curves(context: Context, request: CurvesRequest) -> Reply:
         "n": len(eval_set.actual),
         "curves": traced,
         "spec": eval_set.spec,
-        "warnings": [*warnings_of(eval_set), *_nulls(eval_set, by_label)],
+        "warnings": [*warnings_of(eval_set), *_null_warnings(eval_set, by_label)],
     }
 
 
@@ -77,13 +80,13 @@ def _curve(
     }
 
 
-def _nulls(eval_set: ClassificationSet, rankings: dict[Label, Ranking]) -> list[ApiWarning]:
-    warnings = undefined.in_area_intervals(rankings)
+def _null_warnings(eval_set: ClassificationSet, rankings: dict[Label, Ranking]) -> list[ApiWarning]:
+    warnings = area_interval_warnings(rankings)
     if absent := listing(label for label, ranking in rankings.items() if not ranking.n_positive):
         names = ("tpr", "recall", "auc", "average_precision")
-        warnings += undefined.because(f"no test row has the class, for {absent}", names)
+        warnings += null_warning(f"no test row has the class, for {absent}", names)
     if only := listing(label for label, ranking in rankings.items() if not ranking.n_negative):
-        warnings += undefined.because(f"every test row is {only}", ("fpr", "auc"))
+        warnings += null_warning(f"every test row is {only}", ("fpr", "auc"))
     if not eval_set.are_probabilities:
-        warnings += undefined.because("`y_score` leaves [0, 1]", ("calibration",))
+        warnings += null_warning("`y_score` leaves [0, 1]", ("calibration",))
     return warnings

@@ -14,12 +14,12 @@ from nearkin.errors import InvalidInputError, listing
 from nearkin.operations.context import Context
 from nearkin.schemas.base import Reply
 
-_VALUES_A_CHUNK = 2**18
+_VALUES_PER_CHUNK = 2**18
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class EvalSet:
-    """What the two tasks share. `rows` is None where rows are numbered by their place."""
+    """The fields common to both tasks. If `rows` is None, rows are numbered from 0."""
 
     rows: Ints | None = None
     ids: pa.Array | None = None
@@ -36,8 +36,10 @@ class RegressionSet(EvalSet):
 
 @dataclass(frozen=True, eq=False)
 class ClassificationSet(EvalSet):
-    """Classes are indices. `output` is a score for each class (n, n_classes), the score of the
-    positive class alone (n,), or, as integers, the predicted classes (n,).
+    """Test rows of a classifier. Classes are given as indices into `classes`.
+
+    `output` is a score for each class (n, n_classes), the score of the positive class (n,), or the
+    predicted classes as integers (n,).
     """
 
     classes: tuple[Label, ...]
@@ -59,7 +61,7 @@ class ClassificationSet(EvalSet):
         return np.asarray(self.output if self.output.ndim == 1 else self.output[:, label], float)
 
     def score_table(self) -> Floats:
-        """Return (n, n_classes), reading one score a row as (1 − s, s)."""
+        """Return the scores as (n, n_classes). A single score s becomes (1 − s, s)."""
         scores = np.asarray(self.output, np.float64)
         if scores.ndim == 2:
             return scores
@@ -88,7 +90,7 @@ class ClassificationSet(EvalSet):
             raise InvalidInputError(reason)
         table = self.score_table()
         predicted = np.empty(len(table), np.int64)
-        step = max(1, _VALUES_A_CHUNK // table.shape[1])
+        step = max(1, _VALUES_PER_CHUNK // table.shape[1])
         for start in range(0, len(table), step):
             rows = slice(start, start + step)
             nearest = None if self.nearest is None else self.nearest[rows]

@@ -1,37 +1,52 @@
-"""`/evaluate`: how good a model is, and how sure that is."""
+"""`/evaluate`: a model's figures on its test rows, with confidence intervals and baselines."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Mapping
 from itertools import repeat
 
 import numpy as np
 
-from nearkin.core.arrays import Ints
+from nearkin.core.arrays import Floats, Ints
+from nearkin.core.evaluation import areas, classification, regression
+from nearkin.core.evaluation.classification import Tally
+from nearkin.core.evaluation.objectives import AREAS, BINARY
+from nearkin.core.warnings import ApiWarning
 from nearkin.operations.context import Context
-from nearkin.operations.evaluation.eval_set import ClassificationSet, EvalSet, RegressionSet
+from nearkin.operations.evaluation.eval_set import (
+    ClassificationSet,
+    EvalSet,
+    RegressionSet,
+    ranking_of,
+    warnings_of,
+)
 from nearkin.operations.evaluation.inputs import score_source
-from nearkin.operations.evaluation.report import report_labels, report_numbers
+from nearkin.operations.evaluation.warnings import (
+    area_interval_warnings,
+    classification_warnings,
+    regression_warnings,
+)
 from nearkin.schemas.base import Reply
 from nearkin.schemas.evaluate import EvaluateRequest
 
-_BYTES_A_LISTED_ROW = 500
+_BYTES_PER_LISTED_ROW = 500
 
 
 def evaluate(context: Context, request: EvaluateRequest) -> Reply:
     """Measure a k-NN model on rows it did not train on, or any model's output, with intervals."""
-    eval_set = score_source(context, request, request)
+    eval_set = score_source(context, request)
     n_rows = len(eval_set.actual)
     if "rows" in request.include:
         width = 0 if isinstance(eval_set, RegressionSet) else len(eval_set.classes)
         context.check_reply_size(n_rows * (4 + width), "leave `rows` out of `include`")
-        context.cache.require(n_rows * (_BYTES_A_LISTED_ROW + 16 * width), "Listing the rows")
+        context.cache.require(n_rows * (_BYTES_PER_LISTED_ROW + 16 * width), "Listing the rows")
     if isinstance(eval_set, RegressionSet):
-        reply = report_numbers(context, eval_set, request.confidence)
+        reply = regression_report(context, eval_set, request.confidence)
         if "rows" in request.include:
             columns = eval_set.actual.tolist(), eval_set.predicted.tolist(), repeat(None)
             reply["rows"] = _rows(eval_set, n_rows, *columns)
         return reply
     predicted = eval_set.decisions()
-    reply = report_labels(context, eval_set, predicted, request.confidence)
+    reply = classification_report(context, eval_set, predicted, request.confidence)
     if "rows" in request.include:
         reply["rows"] = _label_rows(eval_set, predicted)
     return reply
@@ -54,3 +69,170 @@ def _rows(eval_set: EvalSet, n_rows: int, *columns: Iterable[object]) -> list[Re
         fields["id"] = eval_set.ids.to_pylist()
     fields |= zip(("actual", "predicted", "probabilities"), columns, strict=True)
     return [dict(zip(fields, row, strict=True)) for row in zip(*fields.values(), strict=False)]
+
+
+def show_interval(interval: Floats | tuple[float, float]) -> list[float] | None:
+    """Return [low, high], or None if an end is undefined."""
+    low, high = map(float, interval)
+    return [low, high] if math.isfinite(low) and math.isfinite(high) else None
+
+
+def area_intervals(
+    context: Context, eval_set: ClassificationSet, label: int, confidence: float
+) -> dict[str, Floats]:
+    """Return the intervals of ROC AUC and average precision, for one class against the rest."""
+
+    def build() -> dict[str, Floats]:
+        ranking = ranking_of(context, eval_set, label)
+        return {
+            "roc_auc": areas.auc_interval(ranking, confidence),
+            "average_precision": areas.average_precision_interval(ranking, confidence),
+        }
+
+    return context.cache.get(eval_set.output, ("area intervals", label, confidence), build)
+
+
+def regression_report(context: Context, eval_set: RegressionSet, confidence: float) -> Reply:
+    """Return the reply of `/evaluate` for regression."""
+    actual, predicted = eval_set.actual, eval_set.predicted
+    metrics = regression.error_figures(actual, predicted)
+    intervals = context.cache.get(
+        predicted,
+        ("error intervals", confidence),
+        lambda: regression.error_intervals(actual, predicted, confidence),
+    )
+    shown = {name: show_interval(interval) for name, interval in intervals.items()}
+    mean = regression.mean_of(actual)
+    baseline = regression.error_figures(actual, np.full(len(actual), mean))
+    return {
+        "task": "regression",
+        "n": len(actual),
+        **dict.fromkeys(("classes", "positive_label", "threshold")),
+        "strict": False,
+        "confusion": None,
+        "metrics": metrics,
+        "intervals": shown,
+        "per_class": None,
+        "baselines": {"mean": {"prediction": mean, **baseline}},
+        "spec": eval_set.spec,
+        "warnings": [*warnings_of(eval_set), *regression_warnings(actual, metrics, shown)],
+    }
+
+
+def classification_report(
+    context: Context, eval_set: ClassificationSet, predicted: Ints, confidence: float
+) -> Reply:
+    """Return the reply of `/evaluate` for classification."""
+    rule = eval_set.rule
+    counts = classification.tally(eval_set.actual, predicted, len(eval_set.classes))
+    metrics = _decision_figures(counts, rule.positive) | _score_figures(context, eval_set)
+    if rule.costs is not None:
+        metrics["risk"] = float(rule.costs[eval_set.actual, predicted].mean())
+    intervals = classification.rate_intervals(counts, rule.positive, confidence)
+    warnings = [*warnings_of(eval_set), *classification_warnings(eval_set, counts, metrics)]
+    if rule.positive is not None and eval_set.has_scores:
+        intervals |= area_intervals(context, eval_set, rule.positive, confidence)
+        ranking = ranking_of(context, eval_set, rule.positive)
+        warnings += area_interval_warnings({eval_set.classes[rule.positive]: ranking})
+    confusion, too_large = _confusion(context, eval_set, predicted, counts)
+    return {
+        "task": "classification",
+        "n": len(predicted),
+        "classes": eval_set.classes,
+        "positive_label": eval_set.positive_label,
+        "threshold": rule.threshold,
+        "strict": rule.strict,
+        "confusion": confusion,
+        "metrics": metrics,
+        "intervals": dict.fromkeys((*BINARY, *AREAS)) | _shown(intervals),
+        "per_class": _per_class(context, eval_set, counts, confidence),
+        "baselines": _baselines(eval_set, counts.support),
+        "spec": eval_set.spec,
+        "warnings": warnings + too_large,
+    }
+
+
+def _shown(intervals: Mapping[str, Floats]) -> Reply:
+    return {name: show_interval(interval) for name, interval in intervals.items()}
+
+
+def _decision_figures(counts: Tally, positive: int | None) -> dict[str, float]:
+    figures = classification.overall_figures(counts)
+    if positive is not None:
+        figures |= classification.binary_figures(counts, positive)
+    return {name: float(figures.get(name, math.nan)) for name in (*figures, *BINARY)}
+
+
+def _score_figures(context: Context, eval_set: ClassificationSet) -> dict[str, float]:
+    figures = dict.fromkeys(("brier", *AREAS), math.nan)
+    positive = eval_set.rule.positive
+
+    def brier() -> float:
+        losses = classification.brier_losses(eval_set.score_table(), eval_set.actual, positive)
+        return float(losses.mean())
+
+    if eval_set.are_probabilities:
+        figures["brier"] = context.cache.get(eval_set.output, ("brier", positive), brier)
+    if positive is not None and eval_set.has_scores:
+        ranking = ranking_of(context, eval_set, positive)
+        figures |= {"roc_auc": ranking.auc, "average_precision": ranking.average_precision}
+    return figures
+
+
+def _confusion(
+    context: Context, eval_set: ClassificationSet, predicted: Ints, counts: Tally
+) -> tuple[Reply, list[ApiWarning]]:
+    n_classes, positive = len(eval_set.classes), eval_set.rule.positive
+    confusion: Reply = {"rows": "actual", "columns": "predicted"}
+    confusion |= dict.fromkeys(("matrix", "normalized", "tp", "fp", "tn", "fn"))
+    if positive is not None:
+        confusion |= zip(("tp", "fp", "tn", "fn"), map(int, counts.cells(positive)), strict=True)
+    n_values = 2 * n_classes**2
+    # Each value takes 8 bytes in its array and about as many as text.
+    if n_values > context.settings.max_reply_values or 16 * n_values > context.cache.room:
+        message = (
+            f"A confusion matrix of {n_classes:,} classes is too large for a reply, so `matrix` "
+            "and `normalized` are null; `per_class` has each class's figures."
+        )
+        return confusion, [ApiWarning("confusion_omitted", message)]
+    with context.cache.reserve(8 * n_values, "The confusion matrix"):
+        matrix = classification.confusion_matrix(eval_set.actual, predicted, n_classes)
+        return confusion | {"matrix": matrix, "normalized": matrix / len(predicted)}, []
+
+
+def _per_class(
+    context: Context, eval_set: ClassificationSet, counts: Tally, confidence: float
+) -> list[Reply]:
+    context.check_reply_size(13 * len(eval_set.classes), "use fewer classes")
+    figures = classification.class_figures(counts)
+    intervals = classification.class_intervals(counts, confidence)
+    return [
+        {
+            "label": label,
+            "support": int(counts.support[place]),
+            "predicted": int(counts.predicted[place]),
+            **{name: float(values[place]) for name, values in figures.items()},
+            "intervals": {name: show_interval(ends[place]) for name, ends in intervals.items()},
+        }
+        for place, label in enumerate(eval_set.classes)
+    ]
+
+
+def _baselines(eval_set: ClassificationSet, support: Floats) -> Reply:
+    rule = eval_set.rule
+
+    def always(label: int) -> Reply:
+        figures = _decision_figures(classification.constant_tally(support, label), rule.positive)
+        if rule.costs is not None:
+            figures["risk"] = float(np.sum(support * rule.costs[:, label]) / support.sum())
+        return {"prediction": eval_set.classes[label], **figures}
+
+    baselines = {"majority": always(int(support.argmax()))} | dict.fromkeys(
+        ("always_positive", "always_negative")
+    )
+    if rule.positive is not None:
+        baselines["always_positive"] = always(rule.positive)
+        if len(support) > 1:
+            others = np.where(np.arange(len(support)) == rule.positive, -1, support)
+            baselines["always_negative"] = always(int(others.argmax()))
+    return baselines

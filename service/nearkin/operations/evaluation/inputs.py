@@ -1,4 +1,4 @@
-"""Telling whether a request asks about a k-NN model or brings another model's output."""
+"""Building an `EvalSet` from a request, which names a k-NN model or sends predictions."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -16,9 +16,13 @@ from nearkin.operations.validation.cross_predict import (
     cross_predict,
     plan_validation,
 )
+from nearkin.schemas.curves import CurvesRequest
+from nearkin.schemas.evaluate import EvaluateRequest
 from nearkin.schemas.model import ModelFields, PositiveLabelField
-from nearkin.schemas.outputs import OutputFields, SourceFields, TruthFields
+from nearkin.schemas.outputs import OutputFields, TruthFields
+from nearkin.schemas.thresholds import ThresholdsRequest
 
+_Request = EvaluateRequest | CurvesRequest | ThresholdsRequest
 MODEL_FIELDS = (*ModelFields.model_fields, "validation")
 OUTPUT_FIELDS = (*TruthFields.model_fields, *OutputFields.model_fields)
 
@@ -28,8 +32,8 @@ def given(request: BaseModel, names: Iterable[str]) -> list[str]:
     return [n for n in names if n in request.model_fields_set and getattr(request, n) is not None]
 
 
-def brings_output(*parts: BaseModel) -> bool:
-    """Return whether a request brings a model's output, having checked that it takes one side."""
+def sends_predictions(*parts: BaseModel) -> bool:
+    """Return whether a request sends predictions. It must send those or name a model, not both."""
     for_model = [name for part in parts for name in given(part, MODEL_FIELDS)]
     for_output = [name for part in parts for name in given(part, OUTPUT_FIELDS)]
     if for_model and for_output:
@@ -66,26 +70,20 @@ def score_model(
 
 
 def score_source(
-    context: Context, source: SourceFields, decision: PositiveLabelField
+    context: Context, request: _Request, purpose: str = ""
 ) -> ClassificationSet | RegressionSet:
-    """Return the test rows and the output that a request is about."""
-    if brings_output(source):
-        return read_outputs(source, [(source, decision)])[0]
-    model = resolve_model(context, source, source.validation)
-    return score_model(context, model, plan_validation(context, model, source.validation), decision)
-
-
-def score_classes(
-    context: Context, source: SourceFields, decision: PositiveLabelField, purpose: str
-) -> ClassificationSet:
-    """Like `score_source`, for what needs scores. `purpose` starts the error's sentence."""
-    if brings_output(source):
-        eval_set = read_outputs(source, [(source, decision)])[0]
-    else:
-        model = resolve_model(context, source, source.validation)
+    """Return a request's test rows and output. With a `purpose`, refuse a regression dataset."""
+    if sends_predictions(request):
+        return read_outputs(request, [(request, request)])[0]
+    model = resolve_model(context, request, request.validation)
+    if purpose:
         need_classes(model, purpose)
-        plan = plan_validation(context, model, source.validation)
-        eval_set = score_model(context, model, plan, decision)
+    return score_model(context, model, plan_validation(context, model, request.validation), request)
+
+
+def score_classes(context: Context, request: _Request, purpose: str) -> ClassificationSet:
+    """Like `score_source`, for routes that need class scores. `purpose` starts an error message."""
+    eval_set = score_source(context, request, purpose)
     if isinstance(eval_set, RegressionSet) or not eval_set.has_scores:
         raise InvalidInputError(f"{purpose} scores, but `y_pred` came; send `y_score` instead.")
     return eval_set

@@ -1,30 +1,37 @@
-"""`/thresholds`: the threshold that serves a goal."""
+"""`/thresholds`: choosing a decision threshold for a goal."""
 
 import math
 from dataclasses import replace
 
-from nearkin.core.evaluation import thresholds as picking
 from nearkin.core.evaluation.ranking import Ranking
+from nearkin.core.evaluation.thresholds import (
+    best_f1,
+    best_youden,
+    least_cost,
+    with_max_fpr,
+    with_min_precision,
+    with_min_recall,
+)
 from nearkin.core.predict.decisions import Rule
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, listing, quote
 from nearkin.operations.context import Context
 from nearkin.operations.evaluation.eval_set import ClassificationSet, ranking_of
+from nearkin.operations.evaluation.evaluate import classification_report
 from nearkin.operations.evaluation.inputs import score_classes
-from nearkin.operations.evaluation.report import report_labels
 from nearkin.schemas.base import Reply
 from nearkin.schemas.thresholds import GoalObject, LeastCost, RequiredRate, ThresholdsRequest
 
 _REQUIREMENTS = {
-    "min_recall": (picking.with_min_recall, "a recall of at least"),
-    "min_precision": (picking.with_min_precision, "a precision of at least"),
-    "max_fpr": (picking.with_max_fpr, "a false-positive rate of at most"),
+    "min_recall": (with_min_recall, "a recall of at least"),
+    "min_precision": (with_min_precision, "a precision of at least"),
+    "max_fpr": (with_max_fpr, "a false-positive rate of at most"),
 }
 
 
 def thresholds(context: Context, request: ThresholdsRequest) -> Reply:
     """Find the threshold that serves a goal, such as a required recall, and evaluate it."""
-    eval_set = score_classes(context, request, request, "A threshold needs")
+    eval_set = score_classes(context, request, "A threshold needs")
     positive, goal = eval_set.rule.positive, request.goal
     if positive is None:
         raise InvalidInputError(
@@ -40,22 +47,20 @@ def thresholds(context: Context, request: ThresholdsRequest) -> Reply:
         )
     point, bound = _pick(ranking, goal)
     eval_set = replace(eval_set, rule=Rule(positive, float(ranking.thresholds[point])))
-    reply = report_labels(context, eval_set, eval_set.decisions(), request.confidence)
+    reply = classification_report(context, eval_set, eval_set.decisions(), request.confidence)
     if isinstance(goal, LeastCost):
-        mistakes = reply["confusion"]
-        reply["metrics"]["risk"] = (goal.fp * mistakes["fp"] + goal.fn * mistakes["fn"]) / reply[
-            "n"
-        ]
-    reply["warnings"] += _cautions(eval_set, ranking, point, goal)
+        cost = goal.fp * reply["confusion"]["fp"] + goal.fn * reply["confusion"]["fn"]
+        reply["metrics"]["risk"] = cost / reply["n"]
+    reply["warnings"] += _threshold_warnings(eval_set, ranking, point, goal)
     return reply | {"bound": bound}
 
 
 def _pick(ranking: Ranking, goal: GoalObject) -> tuple[int, float | None]:
-    """Return the point, and the bound on the goal's rate if it has a confidence."""
+    """Return the index of the chosen threshold, and the rate's confidence bound if requested."""
     if isinstance(goal, LeastCost):
-        return picking.least_cost(ranking, goal.fp, goal.fn), None
+        return least_cost(ranking, goal.fp, goal.fn), None
     if not isinstance(goal, RequiredRate):
-        return (picking.best_f1 if goal.type == "f1" else picking.best_youden)(ranking), None
+        return (best_f1 if goal.type == "f1" else best_youden)(ranking), None
     search, wording = _REQUIREMENTS[goal.type]
     pick = search(ranking, goal.value, goal.confidence)
     if pick.point is None:
@@ -68,7 +73,7 @@ def _pick(ranking: Ranking, goal: GoalObject) -> tuple[int, float | None]:
 
 
 def _attainable(rate: float, goal: RequiredRate) -> float:
-    """Round a rate in the direction that keeps it within reach."""
+    """Round a rate to six decimals, in the direction that keeps it attainable."""
     rounded = round(rate, 6)
     if goal.type == "max_fpr":
         return rounded if rounded >= rate else rounded + 1e-6
@@ -89,7 +94,7 @@ def _remedy(ranking: Ranking, goal: RequiredRate) -> str:
     return f"test on at least {needed:,} {kind} rows instead of {n_rows:,}"
 
 
-def _cautions(
+def _threshold_warnings(
     eval_set: ClassificationSet, ranking: Ranking, point: int, goal: GoalObject
 ) -> list[ApiWarning]:
     warnings = []

@@ -1,4 +1,4 @@
-"""`/tune`: the best k, metric, scaling and weighting, from one search a metric and scaling."""
+"""`/tune`: a grid search that needs one neighbor search for each metric and scaling."""
 
 import math
 from collections.abc import Sequence
@@ -16,8 +16,10 @@ from nearkin.core.predict.voting import NeighborVotes
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, listing
 from nearkin.operations.context import Context
-from nearkin.operations.evaluation import warnings as undefined
 from nearkin.operations.evaluation.inputs import given
+from nearkin.operations.evaluation.warnings import (
+    null_warning,
+)
 from nearkin.operations.models.spec import Model, resolve_model, resolve_rule
 from nearkin.operations.validation.cross_predict import (
     ValidationPlan,
@@ -52,7 +54,7 @@ def tune(context: Context, request: TuneRequest) -> Reply:
     rule = resolve_rule(request, plan.task)
     name = _objective_name(request, plan, rule)
     axes = _axes(request, model, plan)
-    selection, warnings = _try_all(context, model, plan, axes, name, rule)
+    selection, warnings = _score_grid(context, model, plan, axes, name, rule)
     if selection.best is None:
         raise InvalidInputError(
             f"`{name}` is undefined in every cell, so none is best; choose another `objective` "
@@ -73,8 +75,8 @@ def tune(context: Context, request: TuneRequest) -> Reply:
         "spec": best.spec(),
         "warnings": [
             *dict.fromkeys((*plan.warnings, *warnings[search])),
-            *_at_edge(k, axes.k, plan.max_k),
-            *_nulls(name, selection),
+            *_edge_warnings(k, axes.k, plan.max_k),
+            *_null_warnings(name, selection),
         ],
     }
 
@@ -98,7 +100,7 @@ def _objective_name(request: TuneRequest, plan: ValidationPlan, rule: Rule) -> s
 
 
 def _axes(request: TuneRequest, model: Model, plan: ValidationPlan) -> _Axes:
-    """Fill in the grid: each list is as given, else the request's field, else a good range."""
+    """Return the grid. Each axis comes from `grid`, or the request's own field, or a default."""
     fields, grid = model.fields, request.grid
     fixed = given(request, ("k", "metric", "scaling", "weighting"))
     assert fields.metric is not None
@@ -128,10 +130,10 @@ def _axes(request: TuneRequest, model: Model, plan: ValidationPlan) -> _Axes:
     return axes
 
 
-def _try_all(
+def _score_grid(
     context: Context, model: Model, plan: ValidationPlan, axes: _Axes, name: str, rule: Rule
 ) -> tuple[Selection, list[list[ApiWarning]]]:
-    """Score every cell. Also returns the warnings of each search, by metric and then scaling."""
+    """Score every combination. Also return each search's warnings, by metric and then scaling."""
     n_rows, n_classes, n_cells = len(plan.actual), len(plan.task.classes), math.prod(axes.shape)
     objective = objectives.make_objective(name, plan.actual, n_classes, rule)
     searches = {
@@ -158,7 +160,7 @@ def _search(
     objective: Objective,
     kept: Kept,
 ) -> list[ApiWarning]:
-    """Fill `kept`, which is (ks, weightings, test rows), from one search."""
+    """Search once, and fill `kept` (ks, weightings, test rows) with what the objective needs."""
 
     def visit(rows: Ints, votes: NeighborVotes) -> None:
         for (i, k), (j, weighting) in product(enumerate(axes.k), enumerate(axes.weighting)):
@@ -179,7 +181,7 @@ def _results(context: Context, axes: _Axes, scores: Floats) -> list[Reply]:
     ]
 
 
-def _at_edge(k: int, ks: Sequence[int], max_k: int) -> list[ApiWarning]:
+def _edge_warnings(k: int, ks: Sequence[int], max_k: int) -> list[ApiWarning]:
     if min(ks) < k == max(ks) < max_k:
         edge, beyond = "largest", "larger"
     elif 1 < min(ks) == k < max(ks):
@@ -190,11 +192,11 @@ def _at_edge(k: int, ks: Sequence[int], max_k: int) -> list[ApiWarning]:
     return [ApiWarning("best_k_at_edge", message)]
 
 
-def _nulls(name: str, selection: Selection) -> list[ApiWarning]:
+def _null_warnings(name: str, selection: Selection) -> list[ApiWarning]:
     warnings = []
     if n_null := int(np.isnan(selection.scores).sum()):
         reason = f"`{name}` is undefined in {n_null} cells; /evaluate on one of them says why"
-        warnings += undefined.because(reason, ["results[].score"])
+        warnings += null_warning(reason, ["results[].score"])
     if math.isnan(selection.corrected_score):
-        warnings += undefined.because("the test rows are too few to resample", ["corrected_score"])
+        warnings += null_warning("the test rows are too few to resample", ["corrected_score"])
     return warnings

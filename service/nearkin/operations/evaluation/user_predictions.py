@@ -1,4 +1,4 @@
-"""Reading another model's output from a request."""
+"""Reading the predictions or scores that a user sends in place of a k-NN model."""
 
 from collections.abc import Sequence
 from itertools import chain
@@ -24,7 +24,7 @@ _KIND_NAMES = {str: "strings", bool: "booleans", int: "numbers"}
 def read_outputs(
     truth: TruthFields, sides: Sequence[tuple[OutputFields, PositiveLabelField]]
 ) -> list[ClassificationSet] | list[RegressionSet]:
-    """Return each model's output and decision fields, all under one task and set of classes."""
+    """Return an `EvalSet` for each model's output. They share one task and one set of classes."""
     y_true = truth.y_true
     if y_true is None:
         raise InvalidInputError("A model's output came without `y_true`; send the true targets.")
@@ -93,7 +93,7 @@ def _infer_task(
 
 
 def _classes(given: list[Label] | None, seen: set[Any], positive_label: Label | None) -> list[Any]:
-    """Return the classes in the order of a row of scores."""
+    """Return the classes in the order of the columns of `y_score`."""
     kind = _kind(next(iter(seen)))
     if kind is int:
         seen = set(map(_whole, seen))

@@ -16,7 +16,9 @@ from nearkin.operations.evaluation.eval_set import ClassificationSet
 _OF_SCORES = ("brier", "roc_auc", "average_precision")
 
 
-def because(reason: str, names: Iterable[str], code: str = "undefined_metric") -> list[ApiWarning]:
+def null_warning(
+    reason: str, names: Iterable[str], code: str = "undefined_metric"
+) -> list[ApiWarning]:
     """Return a warning that `names` are null for `reason`, unless there are no names."""
     shown = [f"`{name}`" for name in names]
     if not shown:
@@ -35,7 +37,7 @@ def no_positive_label(classes: Iterable[Label], figures: str) -> ApiWarning:
     )
 
 
-def in_labels(
+def classification_warnings(
     eval_set: ClassificationSet, counts: Tally, metrics: Mapping[str, float]
 ) -> list[ApiWarning]:
     """Explain the nulls among the figures of a classifier."""
@@ -60,12 +62,12 @@ def in_labels(
     unexplained = {name for name, value in metrics.items() if math.isnan(value)}
     for applies, reason, names in causes:
         if applies:
-            warnings += because(reason, [name for name in names if name in unexplained])
+            warnings += null_warning(reason, [name for name in names if name in unexplained])
             unexplained.difference_update(names)
-    return warnings + _in_classes(eval_set.classes, counts)
+    return warnings + _per_class_warnings(eval_set.classes, counts)
 
 
-def _in_classes(classes: tuple[Label, ...], counts: Tally) -> list[ApiWarning]:
+def _per_class_warnings(classes: tuple[Label, ...], counts: Tally) -> list[ApiWarning]:
     warnings = []
     for name, rows, reason in (
         ("recall", counts.support, "no test row has"),
@@ -77,8 +79,8 @@ def _in_classes(classes: tuple[Label, ...], counts: Tally) -> list[ApiWarning]:
     return warnings
 
 
-def in_area_intervals(rankings: Mapping[Label, Ranking]) -> list[ApiWarning]:
-    """Explain where an area is defined and its interval is null or has no width."""
+def area_interval_warnings(rankings: Mapping[Label, Ranking]) -> list[ApiWarning]:
+    """Warn where ROC AUC is defined but its interval is null or has zero width."""
     few, flat = [], []
     for label, ranking in rankings.items():
         if 1 in (ranking.n_positive, ranking.n_negative) and ranking.n_positive:
@@ -96,7 +98,7 @@ def in_area_intervals(rankings: Mapping[Label, Ranking]) -> list[ApiWarning]:
     ]
 
 
-def in_errors(
+def regression_warnings(
     actual: Floats, metrics: Mapping[str, float], intervals: Mapping[str, object]
 ) -> list[ApiWarning]:
     """Explain the nulls among the figures of a regression."""
@@ -104,10 +106,10 @@ def in_errors(
     constant = ["r2"] if actual.min() == actual.max() else []
     unsure = [f"intervals.{name}" for name in metrics if not (name in null or intervals[name])]
     return [
-        *because("all test rows have the same target", constant),
-        *because(
+        *null_warning("all test rows have the same target", constant),
+        *null_warning(
             "the errors are too large for a float; use larger units",
             [name for name in null if name not in constant],
         ),
-        *because("the test rows are too few to resample", unsure, "undefined_interval"),
+        *null_warning("the test rows are too few to resample", unsure, "undefined_interval"),
     ]

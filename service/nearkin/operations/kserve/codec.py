@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from nearkin.errors import InvalidInputError, quote
 from nearkin.schemas.inference import InputTensor
 
-# Numbers, or objects: strings, integers or booleans with None for missing.
+# An array of numbers, or an object array of strings, integers or booleans with None for missing.
 Values = NDArray[Any]
 
 _DTYPES = {
@@ -33,9 +33,9 @@ _LENGTH = struct.Struct("<I")
 
 
 def split_binary(tensors: Sequence[InputTensor], binary: memoryview) -> list[memoryview | None]:
-    """Return each tensor's part of `binary`, or None if it is JSON.
+    """Return each tensor's part of `binary`, or None for a tensor that was sent as JSON.
 
-    Afterwards each shape is known to be backed by values that really came.
+    This also checks each declared shape against the data, so the shapes can be trusted afterwards.
     """
     declared = sum(tensor.parameters.binary_data_size or 0 for tensor in tensors)
     if declared != len(binary):
@@ -82,7 +82,7 @@ def _check_binary_size(tensor: InputTensor, size: int) -> None:
 
 
 def read_tensor(tensor: InputTensor, part: memoryview | None) -> Values:
-    """Return a tensor that `split_binary` has passed, as (rows, columns)."""
+    """Return a tensor's values as (rows, columns). `split_binary` must have checked it."""
     if part is None:
         values = _from_json(tensor)
     elif tensor.datatype == "BYTES":

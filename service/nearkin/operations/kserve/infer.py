@@ -1,4 +1,4 @@
-"""Stored models as the Open Inference Protocol sees them."""
+"""Metadata and inference for stored models, in the Open Inference Protocol's format."""
 
 import math
 
@@ -9,7 +9,7 @@ from nearkin.core.table.table import Table
 from nearkin.errors import InvalidInputError, NotFoundError, TooLargeError, quote
 from nearkin.operations.context import Context, find
 from nearkin.operations.kserve.codec import split_binary, tensor_bytes
-from nearkin.operations.kserve.inputs import lay_out, read_inputs
+from nearkin.operations.kserve.inputs import match_inputs, read_inputs
 from nearkin.operations.models.fit import check_k
 from nearkin.operations.models.snapshot import snapshot_of
 from nearkin.operations.models.spec import Model, resolve_model, resolve_rule
@@ -22,7 +22,7 @@ from nearkin.store.records import State, StoredModel
 LATEST = "latest"
 
 _LABEL_TYPES = {str: "BYTES", int: "INT64", bool: "BOOL"}
-# What a cell takes while it is a Python object.
+# The memory that one cell takes as a Python object.
 _OBJECT_BYTES = 80
 
 
@@ -89,14 +89,14 @@ def infer(
     *,
     may_be_binary: bool,
 ) -> tuple[Reply, list[bytes]]:
-    """Return the reply, whose `warnings` are yet to be placed, and its binary outputs."""
+    """Return the reply and its binary outputs. The caller moves `warnings` into `parameters`."""
     context, fields, stored = _resolve(context, name, version)
     parts = split_binary(request.inputs, binary)
     if request.outputs and all(output.name == "predictions" for output in request.outputs):
         fields = fields.model_copy(update={"include": []})
     prepared = prepare(context, fields)
     table, n_rows = prepared.model.dataset.table, request.inputs[0].shape[0]
-    layout = lay_out(request.inputs, table.schema, prepared.model.features)
+    layout = match_inputs(request.inputs, table.schema, prepared.model.features)
     outputs = _outputs(table, n_rows)
     as_binary = {n: may_be_binary and b for n, b in _wanted(request, outputs).items()}
     with context.cache.reserve(_working_bytes(context, request, table), "Reading the inputs"):

@@ -1,4 +1,4 @@
-"""Input tensors as a model's queries."""
+"""Converting input tensors to queries."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -15,11 +15,11 @@ from nearkin.errors import InvalidInputError, listing, quote
 from nearkin.operations.kserve.codec import Values, read_tensor
 from nearkin.schemas.inference import InputTensor
 
-# For each feature, the place of its tensor among the inputs, and its columns in that.
+# For each feature: its column, the index of its input tensor, and its slice of that tensor.
 Layout = list[tuple[Column, int, slice]]
 
 
-def lay_out(tensors: Sequence[InputTensor], schema: Schema, features: Sequence[str]) -> Layout:
+def match_inputs(tensors: Sequence[InputTensor], schema: Schema, features: Sequence[str]) -> Layout:
     """Match the inputs to the features, by their names and shapes alone."""
     columns, first = [schema.by_name[name] for name in features], tensors[0]
     ends = list(accumulate(column.width for column in columns))

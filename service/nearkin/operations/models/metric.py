@@ -1,4 +1,4 @@
-"""A metric as it was sent, checked against the features."""
+"""Checking a request's metric against the features, and converting it to a `MetricSpec`."""
 
 import math
 from collections.abc import Sequence

@@ -38,7 +38,7 @@ class Model:
 
     @property
     def key(self) -> tuple[bytes, str]:
-        """Equal for models that make the same predictions from the same table."""
+        """A cache key, equal for models that make the same predictions from the same table."""
         fields = self.fields
         voting = fields.k, fields.weighting, fields.class_weights, fields.ties, fields.vote_ties
         return self.metric_spec.key, repr(voting)
@@ -52,7 +52,7 @@ class Model:
         return spec
 
     def complete_fields(self) -> Reply:
-        """Return fields that give this very model when they are sent again."""
+        """Return the fields that reproduce this model exactly when they are sent in a request."""
         return self._shown(in_full=True)
 
     def _shown(self, *, in_full: bool) -> Reply:
@@ -71,7 +71,7 @@ class Model:
         }
 
     def vary(self, **changes: Any) -> "Model":
-        """Return a model of the same rows and features, with other valid fields."""
+        """Return a copy with some fields changed. The new values must already be validated."""
         return bind_model(self.fields.model_copy(update=changes), self.dataset)
 
     def vote_config(self, training: Table, task: Task) -> VoteConfig:

@@ -1,1 +1,1 @@
-"""`/plots/{kind}`: the figures behind each chart, cut down to what a picture can hold."""
+"""`/plots/{kind}`: computing each chart's data, and reducing it to what a picture can show."""

@@ -12,8 +12,8 @@ from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError
 from nearkin.operations.context import Context
 from nearkin.operations.evaluation.eval_set import ClassificationSet, ranking_of, warnings_of
+from nearkin.operations.evaluation.evaluate import area_intervals, show_interval
 from nearkin.operations.evaluation.inputs import score_classes
-from nearkin.operations.evaluation.report import area_intervals, show_interval
 from nearkin.operations.plots.plot import Plot, commonest, messages, source_line, thinned
 from nearkin.schemas.plots import CurvePlotRequest
 
@@ -24,7 +24,7 @@ _Draw = Callable[[Sequence[charts.Traced], charts.Point | None, Sequence[str]], 
 
 def plot_roc(context: Context, request: CurvePlotRequest) -> Plot:
     """Draw the ROC curve with its area, the chance diagonal and the point of `threshold`."""
-    eval_set = score_classes(context, request, request, "Curves need")
+    eval_set = score_classes(context, request, "Curves need")
     notes = []
     if request.max_fpr is not None and eval_set.rule.positive is not None:
         area = partial_auc(ranking_of(context, eval_set, eval_set.rule.positive), request.max_fpr)
@@ -34,13 +34,13 @@ def plot_roc(context: Context, request: CurvePlotRequest) -> Plot:
 
 def plot_pr(context: Context, request: CurvePlotRequest) -> Plot:
     """Draw precision against recall as steps, with the chance line and the point of `threshold`."""
-    eval_set = score_classes(context, request, request, "Curves need")
+    eval_set = score_classes(context, request, "Curves need")
     return _plot(context, request, eval_set, charts.pr, [])
 
 
 def plot_calibration(context: Context, request: CurvePlotRequest) -> Plot:
     """Draw how often a class is true against its score, in ten bins."""
-    eval_set = score_classes(context, request, request, "Calibration needs")
+    eval_set = score_classes(context, request, "Calibration needs")
     if not eval_set.are_probabilities:
         raise InvalidInputError(
             "`y_score` leaves [0, 1], so it has no calibration; send probabilities."

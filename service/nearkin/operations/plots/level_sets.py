@@ -15,17 +15,18 @@ from nearkin.schemas.metrics import Mahalanobis, MetricObject, NamedMinkowski, s
 from nearkin.schemas.plots import LevelSetsRequest
 
 _ANGLES = np.radians(np.arange(361))
-# Rounded, so that the directions along the axes are exact: a small p has its spikes there.
+# Rounding makes the directions along the axes exact. A small p has its spikes there.
 _CIRCLE = np.round(np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)]), 14)
 _UNIT_SQUARE = [[0.0, 0.0], [1.0, 1.0]]
 _EUCLIDEAN = NamedMinkowski(type="euclidean", weights=None)
-# In multiples of where a contour crosses the axes: past the first it counts as open.
+# Both are multiples of the distance at which a contour crosses the axes. A contour that reaches
+# beyond _OPEN counts as unbounded, and it is cut off at _CUT.
 _OPEN, _CUT = 20, 1000
 
 
 @dataclass(frozen=True)
-class _Ruler:
-    """Measures steps under one metric, as `/distances` does when it is fitted on `rows`."""
+class _PlaneMetric:
+    """Measures offsets under one metric, as `/distances` does when it is fitted on `rows`."""
 
     context: Context
     request: LevelSetsRequest
@@ -44,12 +45,12 @@ class _Ruler:
 
     @property
     def unit(self) -> Floats:
-        """Steps along the two axes that are not lost to rounding when added to a row."""
+        """An offset for each axis, large enough not to be rounded away when added to a row."""
         spread = np.ptp(self.rows, axis=0)
         return np.where(spread > 0, spread, np.maximum(np.abs(self.rows[0]), 1))
 
     @property
-    def counts(self) -> bool:
+    def is_hamming(self) -> bool:
         return self.metric.type == "hamming" or getattr(self.metric, "p", None) == 0
 
 
@@ -57,16 +58,18 @@ def plot_level_sets(context: Context, request: LevelSetsRequest) -> Plot:
     """Draw the points at given distances from a center, under one metric or several."""
     metrics, fitted = request.metrics or [request.metric or _EUCLIDEAN], request.Z or request.X
     _check(request, metrics, has_rows=fitted is not None)
-    rulers = [_Ruler(context, request, metric, fitted or _UNIT_SQUARE) for metric in metrics]
+    measures = [
+        _PlaneMetric(context, request, metric, fitted or _UNIT_SQUARE) for metric in metrics
+    ]
     rows = np.array([*(request.X or ()), *(request.Z or ())]).reshape(-1, 2)
     has_cosine = any(metric.type == "cosine" for metric in metrics)
     usual = np.mean(fitted, axis=0) if fitted else np.full(2, float(has_cosine))
     center = np.array(request.center or usual)
-    levels = request.levels or _usual_levels(rulers, has_rows=fitted is not None)
+    levels = request.levels or _default_levels(measures, has_rows=fitted is not None)
     contours, half = [], np.abs(rows - center).max(axis=0, initial=0)
-    for series, ruler in enumerate(rulers):
-        if ruler.metric.type != "cosine" and not ruler.counts:
-            ball, extent = _unit_ball(ruler)
+    for series, measure in enumerate(measures):
+        if measure.metric.type != "cosine" and not measure.is_hamming:
+            ball, extent = _unit_ball(measure)
             contours += [charts.Contour(series, level, center + level * ball) for level in levels]
             half = np.maximum(half, max(levels) * extent)
     half = np.maximum(half, 1.5 * np.abs(center) * has_cosine)
@@ -75,11 +78,11 @@ def plot_level_sets(context: Context, request: LevelSetsRequest) -> Plot:
     notes = [f"Distance from ({center[0]:.4g}, {center[1]:.4g})"]
     if contours or has_cosine:
         notes[0] += f": {', '.join(f'{level:.3g}' for level in levels)}"
-    for series, ruler in enumerate(rulers):
-        if ruler.metric.type == "cosine":
+    for series, measure in enumerate(measures):
+        if measure.metric.type == "cosine":
             contours += _rays(series, center, levels, 3 * float(np.hypot(*half)))
-        elif ruler.counts:
-            contours += _cross(series, center, 2 * half, ruler)
+        elif measure.is_hamming:
+            contours += _cross(series, center, 2 * half, measure)
             notes.append("Under p = 0, one column differs on the lines, and both elsewhere")
     names = [metric_name(show_metric(metric, in_full=False)) for metric in metrics]
     plane = charts.Plane(("x0", "x1"), x, y)
@@ -97,35 +100,35 @@ def _check(request: LevelSetsRequest, metrics: list[MetricObject], *, has_rows: 
         )
 
 
-def _usual_levels(rulers: list[_Ruler], *, has_rows: bool) -> list[float]:
-    first = rulers[0]
-    if len(rulers) == 1 and first.metric.type == "cosine":
+def _default_levels(measures: list[_PlaneMetric], *, has_rows: bool) -> list[float]:
+    first = measures[0]
+    if len(measures) == 1 and first.metric.type == "cosine":
         return [0.02, 0.1, 0.5, 1]
     top = 1.0
-    if has_rows and first.metric.type != "cosine" and not first.counts:
+    if has_rows and first.metric.type != "cosine" and not first.is_hamming:
         top = float(f"{first(np.diag(first.unit)).max() / 2:.1g}") or 1
-    return [top] if len(rulers) > 1 else [top * share for share in (0.25, 0.5, 0.75, 1)]
+    return [top] if len(measures) > 1 else [top * share for share in (0.25, 0.5, 0.75, 1)]
 
 
-def _unit_ball(ruler: _Ruler) -> tuple[Floats, Floats]:
-    """Return the points at distance 1 from the origin, and how far to look along each axis.
+def _unit_ball(measure: _PlaneMetric) -> tuple[Floats, Floats]:
+    """Return the points at distance 1 from the origin, and the range to show on each axis.
 
-    These metrics grow in proportion along any ray, so one distance a direction is enough. A zero
-    weight or a singular matrix leaves the contour open, and it is cut off far out of view.
+    These distances grow linearly along any ray, so one measurement per direction is enough. A zero
+    weight or a singular matrix makes the contour unbounded, and it is cut off far out of view.
     """
-    unit = ruler.unit
-    along = ruler(np.diag(unit))
+    unit = measure.unit
+    along = measure(np.diag(unit))
     if not along.any():
         raise InvalidInputError(
-            f"Every distance is 0 under this {ruler.metric.type} metric, so it has no level sets; "
-            "use rows that differ, or a matrix that is not all 0."
+            f"Every distance is 0 under this {measure.metric.type} metric, so it has no level "
+            "sets; use rows that differ, or a matrix that is not all 0."
         )
     along = np.maximum(np.where(along > 0, along, along.max()), 1e-150)
-    # Stretched so that a contour far wider than high is still sampled evenly.
-    # From a row other than the origin, too short a step would be lost to rounding.
-    shape = np.maximum(along.min() / along, 1e-6 if any(ruler.rows[0]) else 0)
+    # Stretch the directions, so that a long and thin contour is still sampled evenly. The lower
+    # limit keeps an offset from being rounded away when it is added to a row other than the origin.
+    shape = np.maximum(along.min() / along, 1e-6 if any(measure.rows[0]) else 0)
     directions = _CIRCLE * unit * shape
-    ball = directions / np.maximum(ruler(directions), along.min() / _CUT)[:, None]
+    ball = directions / np.maximum(measure(directions), along.min() / _CUT)[:, None]
     extent, crossing = np.abs(ball).max(axis=0), unit / along
     return ball, np.where(extent > _OPEN * crossing, 2 * crossing, extent)
 
@@ -145,10 +148,12 @@ def _rays(series: int, center: Floats, levels: list[float], length: float) -> li
     return contours
 
 
-def _cross(series: int, center: Floats, half: Floats, ruler: _Ruler) -> list[charts.Contour]:
+def _cross(
+    series: int, center: Floats, half: Floats, measure: _PlaneMetric
+) -> list[charts.Contour]:
     """Return the two lines on which only one column differs from the center."""
     shares = np.linspace(-1, 1, 41)[:, None]
-    levels = ruler(np.diag(ruler.unit)).tolist()
+    levels = measure(np.diag(measure.unit)).tolist()
     return [
         charts.Contour(series, level, center + shares * arm)
         for level, arm in zip(levels, np.diag(half), strict=True)

@@ -1,4 +1,4 @@
-"""A chart with its warnings, and the ways in which every kind is thinned and described."""
+"""The result of a plot, and the helpers that all plots use to limit and caption their data."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -14,10 +14,10 @@ from nearkin.schemas.base import Reply
 
 @dataclass(frozen=True)
 class Plot:
-    """`facts` are fields of the matching route's reply, such as `spec`."""
+    """`metadata` holds fields from the reply of the matching JSON route, such as `spec`."""
 
     chart: Spec
-    facts: Reply
+    metadata: Reply
     warnings: Sequence[ApiWarning]
 
 
@@ -55,7 +55,7 @@ def padded(values: Floats | Sequence[float]) -> tuple[float, float]:
 
 
 def metric_name(metric: str | Reply) -> str:
-    """Put a metric, as a reply shows it, in a few words."""
+    """Return a short name for a metric, given in the form that replies use."""
     if isinstance(metric, str):
         return metric
     p = metric.get("p")

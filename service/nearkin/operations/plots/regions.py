@@ -1,4 +1,4 @@
-"""The plot of what a model of two features predicts all over their plane."""
+"""The plot of decision regions: a model's predictions over the plane of two features."""
 
 import numpy as np
 
@@ -89,7 +89,7 @@ def _centers(plane: charts.Plane, side: int) -> list[list[float]]:
 
 
 def _series(table: Table) -> tuple[list[object], Floats, list[ApiWarning]]:
-    """Return the legend's entries and each class's place among them. Rare classes share one."""
+    """Return the legend's entries and each class's index in them. Rare classes share an entry."""
     kept, merged = commonest(table.class_counts, MAX_SERIES)
     series = np.full(len(table.task.classes), float(len(kept)))
     series[kept] = range(len(kept))

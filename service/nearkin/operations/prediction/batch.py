@@ -1,4 +1,4 @@
-"""A stored model's predictions for a file of rows, and predictions as a table."""
+"""Predicting the rows of an uploaded file, and converting predictions to a table."""
 
 import numpy as np
 import pyarrow as pa

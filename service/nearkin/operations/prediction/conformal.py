@@ -16,7 +16,7 @@ from nearkin.operations.validation.cross_predict import cross_predict, plan_vali
 from nearkin.schemas.base import Reply
 from nearkin.schemas.validation import LEAVE_ONE_OUT, Holdout, ValidationObject
 
-# Leave-one-out can cost the square of the rows. Above this many, a holdout is used instead, which
+# Leave-one-out can take quadratic time, so larger datasets are calibrated on a holdout. The holdout
 # is large enough to get the coverage right to about one percentage point.
 MAX_LEAVE_ONE_OUT_ROWS = 100_000
 HELD_OUT_ROWS = 10_000

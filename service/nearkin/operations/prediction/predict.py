@@ -73,7 +73,7 @@ def prepare(context: Context, request: Predictor) -> Prepared:
 
 
 def answer(context: Context, prepared: Prepared, queries: Block, *, as_json: bool = True) -> Reply:
-    """Search, vote and build the reply. The limit on a reply's size holds only `as_json`."""
+    """Search, vote and build the reply. Unless `as_json`, only neighbors count toward its limit."""
     model, fitted, include = prepared.model, prepared.fitted, prepared.include
     table, warnings = model.dataset.table, list(fitted.warnings)
     classes = table.task.classes

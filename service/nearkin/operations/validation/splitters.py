@@ -74,7 +74,7 @@ class _Folds:
 def make_splitter(
     context: Context, table: Table, tested: Table, validation: ValidationObject
 ) -> Splitter:
-    """`tested` is the table of the test rows, which is `table` itself unless one is named."""
+    """Return the splitter. `tested` is the separate test dataset's table, or else `table`."""
     if isinstance(validation, LeaveOneOut | OtherDataset):
         min_train = table.n_rows - isinstance(validation, LeaveOneOut)
         return _TrainOnAll(np.arange(tested.n_rows), min_train)

@@ -40,7 +40,7 @@ def _kind(column: Column | None) -> tuple[str, int] | None:
 
 def _conform(cells: pa.Table, names: dict[str, str], schema: Schema, dataset: str) -> Block:
     columns = [RawColumn(name, cells[own]) for name, own in names.items()]
-    # An ignored column of a CSV file was kept as it was spelled, and may spell numbers.
+    # An ignored column of a CSV file was stored as text, but it may hold numbers.
     spelled = [
         replace(raw, origin="spelled") if raw.values.type == pa.large_string() else raw
         for raw in columns
@@ -88,7 +88,10 @@ def _distinct_targets(task: Task, targets: Floats) -> tuple[list[Label | float],
 
 
 def _as_target(value: Label | float, training: Dataset, tested: Dataset) -> Label:
-    """Each file's types were inferred alone, so "1" among strings may have been read as 1."""
+    """Convert a test target to the type of the training targets.
+
+    Each file's types were inferred separately, so the label "1" may have been read as the number 1.
+    """
     known = training.table.task.classes
     if type(value) in ((type(known[0]),) if known else (int, float)):
         return value  # type: ignore[return-value]

@@ -1,4 +1,4 @@
-"""Everything after the neighbors have voted. In these modules an undefined figure is NaN."""
+"""Scores, curves and intervals for predictions. An undefined value is NaN in these modules."""
 
 import numpy as np
 

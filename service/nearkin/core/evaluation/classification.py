@@ -1,4 +1,4 @@
-"""Figures that judge predicted classes and their probabilities."""
+"""Scores for predicted classes and their probabilities."""
 
 from dataclasses import dataclass
 
@@ -10,9 +10,9 @@ from nearkin.core.evaluation.rates import defined_mean, ratio, wilson
 
 @dataclass(frozen=True, eq=False)
 class Tally:
-    """For each class, the rows that have it, that are predicted as it, and both.
+    """For each class, the number of actual rows, predicted rows and correctly predicted rows.
 
-    Classes run along the last axis. Any axes before it, such as resamples, carry over to figures.
+    Classes run along the last axis. Leading axes, such as resamples, are kept in the scores.
     """
 
     support: Floats
@@ -32,7 +32,7 @@ def tally(actual: Ints, predicted: Ints, n_classes: int) -> Tally:
 
 
 def constant_tally(support: Floats, label: int) -> Tally:
-    """Return the tally of predicting `label` for every row."""
+    """Return the counts that result from predicting `label` for every row."""
     chosen = np.arange(len(support)) == label
     return Tally(support, chosen * support.sum(), chosen * support)
 
@@ -44,7 +44,7 @@ def confusion_matrix(actual: Ints, predicted: Ints, n_classes: int) -> Ints:
 
 
 def class_figures(counts: Tally) -> dict[str, Floats]:
-    """Return each class's figures against the rest."""
+    """Return each class's one-vs-rest precision, recall and F1."""
     return {
         "precision": ratio(counts.hits, counts.predicted),
         "recall": ratio(counts.hits, counts.support),
@@ -53,7 +53,7 @@ def class_figures(counts: Tally) -> dict[str, Floats]:
 
 
 def overall_figures(counts: Tally) -> dict[str, Floats]:
-    """Return the figures that need no positive class. Means skip undefined classes."""
+    """Return the scores that need no positive class. Macro averages skip undefined classes."""
     n, correct = counts.support.sum(-1), counts.hits.sum(-1)
     by_class = class_figures(counts)
     covariance = correct * n - np.sum(counts.support * counts.predicted, -1)
@@ -82,15 +82,15 @@ def _binary_rates(counts: Tally, positive: int) -> dict[str, tuple[Floats, Float
 
 
 def binary_figures(counts: Tally, positive: int) -> dict[str, Floats]:
-    """Return the figures of the positive class against the rest."""
+    """Return the scores of the positive class against the rest."""
     tp, fp, _, fn = counts.cells(positive)
     rates = {name: ratio(*rate) for name, rate in _binary_rates(counts, positive).items()}
     return rates | {"f1": ratio(2 * tp, 2 * tp + fp + fn)}
 
 
 def class_intervals(counts: Tally, confidence: float) -> dict[str, Floats]:
-    """Return an interval for each class's figures, as (n_classes, 2)."""
-    # F1 is 2J/(1 + J), and J = tp/(tp + fp + fn) is a plain share.
+    """Return an (n_classes, 2) array of intervals for each of `class_figures`."""
+    # F1 is 2J/(1 + J), where J = tp/(tp + fp + fn) is a proportion and so has a Wilson interval.
     overlap = wilson(counts.hits, counts.support + counts.predicted - counts.hits, confidence)
     return {
         "precision": wilson(counts.hits, counts.predicted, confidence),
@@ -100,17 +100,17 @@ def class_intervals(counts: Tally, confidence: float) -> dict[str, Floats]:
 
 
 def rate_intervals(counts: Tally, positive: int | None, confidence: float) -> dict[str, Floats]:
-    """Return an interval for each rate of one tally."""
+    """Return a confidence interval for each rate. `counts` must have no leading axes."""
     n, correct = counts.support.sum(), counts.hits.sum()
     by_class = class_intervals(counts, confidence)
     present = counts.support > 0
     recalls = counts.hits[present] / counts.support[present]
-    # The recalls are independent, so the distances to their Wilson limits add in squares.
-    reach = np.sqrt(np.sum((by_class["recall"][present] - recalls[:, None]) ** 2, axis=0))
+    # The recalls are independent, so their distances to the Wilson limits add in quadrature.
+    half_width = np.sqrt(np.sum((by_class["recall"][present] - recalls[:, None]) ** 2, axis=0))
     intervals = {
         "accuracy": wilson(correct, n, confidence),
         "error_rate": wilson(n - correct, n, confidence),
-        "balanced_accuracy": np.clip(recalls.mean() + reach * [-1, 1] / len(recalls), 0, 1),
+        "balanced_accuracy": np.clip(recalls.mean() + half_width * [-1, 1] / len(recalls), 0, 1),
     }
     if positive is not None:
         for name, (hits, trials) in _binary_rates(counts, positive).items():

@@ -1,4 +1,4 @@
-"""Whether two models differ, judged on the same rows."""
+"""Paired tests of whether two models differ on the same rows."""
 
 import math
 from dataclasses import dataclass
@@ -9,14 +9,14 @@ from scipy.special import betainc, ndtr
 from nearkin.core.arrays import Bools, Floats
 from nearkin.core.evaluation.areas import placements
 from nearkin.core.evaluation.ranking import Ranking, rank
-from nearkin.core.evaluation.rates import normal_reach
+from nearkin.core.evaluation.rates import critical_z
 from nearkin.core.evaluation.regression import error_figures, resampled_errors
 from nearkin.core.evaluation.resampling import deal, draws, percentile_interval
 
 
 @dataclass(frozen=True)
 class Difference:
-    """One figure of two models, an interval for a − b, and a two-sided p-value for a = b."""
+    """One score of two models, an interval for a − b, and a two-sided p-value for a = b."""
 
     a: float
     b: float
@@ -25,18 +25,20 @@ class Difference:
 
 
 def compare_auc(a: Floats, b: Floats, is_positive: Bools, confidence: float) -> Difference:
-    """Run DeLong's paired test on two models' scores. It needs two rows of each kind."""
+    """Run DeLong's paired test on two models' scores. It needs two positives and two negatives."""
     first, second = rank(a, is_positive), rank(b, is_positive)
     if min(first.n_positive, first.n_negative) < 2:
         return Difference(first.auc, second.auc)
     gaps = _row_placements(first, a, is_positive) - _row_placements(second, b, is_positive)
     kinds = (gaps[is_positive], gaps[~is_positive])
     error = math.sqrt(sum(float(np.var(kind, ddof=1)) / len(kind) for kind in kinds))
-    gap, reach = first.auc - second.auc, normal_reach(confidence) * error
+    gap, half_width = first.auc - second.auc, critical_z(confidence) * error
     p_value = 1.0 if gap == 0 else math.nan
     if error > 1e-15:
         p_value = float(2 * ndtr(-abs(gap) / error))
-    return Difference(first.auc, second.auc, _within_one(gap - reach, gap + reach), p_value)
+    return Difference(
+        first.auc, second.auc, _within_one(gap - half_width, gap + half_width), p_value
+    )
 
 
 def _row_placements(ranking: Ranking, scores: Floats, is_positive: Bools) -> Floats:
@@ -53,8 +55,8 @@ def compare_accuracy(a_correct: Bools, b_correct: Bools, confidence: float) -> D
     p_value = 1.0 if fewer == more else min(1.0, 2 * float(betainc(more, fewer + 1, 0.5)))
     gap, center = (only_a - only_b) / n, (only_a - only_b) / (n + 2)
     discordant = (only_a + only_b + 2) / (n + 2)
-    reach = normal_reach(confidence) * math.sqrt((discordant - center**2) / (n + 2))
-    interval = _within_one(min(center - reach, gap), max(center + reach, gap))
+    half_width = critical_z(confidence) * math.sqrt((discordant - center**2) / (n + 2))
+    interval = _within_one(min(center - half_width, gap), max(center + half_width, gap))
     return Difference(float(a_correct.mean()), float(b_correct.mean()), interval, p_value)
 
 
@@ -65,7 +67,7 @@ def _within_one(low: float, high: float) -> tuple[float, float]:
 def compare_errors(
     actual: Floats, a: Floats, b: Floats, confidence: float
 ) -> dict[str, Difference]:
-    """Run a seeded, paired bootstrap on each regression figure. It needs two rows."""
+    """Run a seeded, paired bootstrap on each regression score. It needs two rows."""
     exact = [error_figures(actual, predicted) for predicted in (a, b)]
     # The better model goes first, so that swapping the two only flips the signs.
     blocks = deal(actual, [a, b] if exact[0]["rmse"] <= exact[1]["rmse"] else [b, a])

@@ -1,4 +1,4 @@
-"""Label sets and intervals that hold the truth with a stated probability."""
+"""Conformal prediction: label sets and intervals that cover the truth with a stated probability."""
 
 import math
 from dataclasses import dataclass
@@ -8,44 +8,40 @@ import numpy as np
 from nearkin.core.arrays import Bools, Floats, Ints
 from nearkin.core.predict.decisions import VOTE_TOLERANCE
 
-# Keeps 0.7 × 10 from rounding up to the eighth row.
+# Keeps rounding error from pushing a whole rank, such as 0.7 × 10, up to the next one.
 _ROUNDING = 1 - 1e-12
 
 
 @dataclass(frozen=True, eq=False)
 class NonconformityScores:
-    """How badly each out-of-sample prediction fitted its truth, ascending."""
+    """How wrong each out-of-sample prediction was, in ascending order."""
 
     values: Floats
 
-    @property
-    def nbytes(self) -> int:
-        return self.values.nbytes
-
     def limit(self, coverage: float) -> float:
-        """Return the misfit that a new row stays within, or infinity if the rows are too few."""
-        place = math.ceil((len(self.values) + 1) * coverage * _ROUNDING)
-        return float(self.values[place - 1]) if place <= len(self.values) else math.inf
+        """Return the conformal quantile for `coverage`, or infinity if there are too few rows."""
+        rank = math.ceil((len(self.values) + 1) * coverage * _ROUNDING)
+        return float(self.values[rank - 1]) if rank <= len(self.values) else math.inf
 
 
 def rows_needed(coverage: float) -> int:
-    """Return the fewest misfits that give a finite limit."""
+    """Return the fewest calibration rows that give a finite limit."""
     return math.ceil(coverage * _ROUNDING / (1 - coverage * _ROUNDING))
 
 
 def label_nonconformity(probabilities: Floats, actual: Ints) -> NonconformityScores:
-    """A misfit is minus the probability that the true class got."""
+    """Score each row by the negated probability of its true class."""
     return NonconformityScores(np.sort(-probabilities[np.arange(len(actual)), actual]))
 
 
 def number_nonconformity(predicted: Floats, actual: Floats) -> NonconformityScores:
-    """A misfit is the absolute error."""
+    """Score each row by its absolute error."""
     with np.errstate(over="ignore"):
         return NonconformityScores(np.sort(np.abs(predicted - actual)))
 
 
 def label_sets(probabilities: Floats, limit: float) -> Bools:
-    """Return which classes each row's set holds. The most probable ones are always in it."""
+    """Return a mask of the classes in each row's set. The most probable are always included."""
     least = np.minimum(-limit, probabilities.max(axis=1, keepdims=True))
     return np.asarray(probabilities >= least * (1 - VOTE_TOLERANCE))
 

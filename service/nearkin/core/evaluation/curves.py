@@ -14,7 +14,7 @@ CALIBRATION_BINS = 10
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """Points that align with `thresholds`, and the areas under all points, thinned or not."""
+    """A curve's point at each of `thresholds`. The areas use all points, even after thinning."""
 
     thresholds: Floats
     tp: Ints
@@ -28,7 +28,7 @@ class Curve:
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """Each bin's mean score, share of positives and rows. The first two are NaN if it is empty."""
+    """Each bin's mean score, share of positives and row count. An empty bin has NaN, NaN and 0."""
 
     score: Floats
     observed: Floats
@@ -39,7 +39,7 @@ def trace(ranking: Ranking, max_points: int | None = None) -> Curve:
     """Return the ROC and precision-recall points. Thinning keeps both ends."""
     thresholds, tp, fp = ranking.thresholds, ranking.tp, ranking.fp
     if max_points is not None and len(thresholds) > max_points:
-        # Even steps along the ROC curve, so that a rare class gets half of the points.
+        # Space the points evenly along the ROC curve, so that a rare class gets half of them.
         path = tp / max(ranking.n_positive, 1) + fp / max(ranking.n_negative, 1)
         kept = np.unique(np.searchsorted(path, np.linspace(0, path[-1], max_points)))
         thresholds, tp, fp = thresholds[kept], tp[kept], fp[kept]
@@ -62,7 +62,7 @@ def partial_auc(ranking: Ranking, max_fpr: float) -> float:
 
 
 def calibrate(ranking: Ranking) -> Calibration:
-    """Bin scores in [0, 1]. A bin holds its lower edge, and the last one holds 1 too."""
+    """Bin scores in [0, 1]. A bin includes its lower edge, and the last bin also includes 1."""
     scores = ranking.thresholds[1:]
     rows = np.diff(ranking.tp + ranking.fp)
     edges = np.arange(1, CALIBRATION_BINS) / CALIBRATION_BINS

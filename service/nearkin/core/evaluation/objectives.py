@@ -1,7 +1,7 @@
-"""The figures that tuning can aim for.
+"""The scores that tuning can optimize.
 
-An objective keeps one number for each row of a candidate model, however many classes there are,
-and scores those numbers both as they are and under resampling.
+An objective reduces a candidate model's predictions to one number per test row, however many
+classes there are. From those numbers it computes both the score and its bootstrap resamples.
 """
 
 from dataclasses import dataclass
@@ -31,24 +31,24 @@ Kept = NDArray[Any]
 class Objective(Protocol):
     @property
     def dtype(self) -> np.dtype[Any]:
-        """The type of what `keep` returns."""
+        """The dtype in which the results of `keep` are stored."""
 
     @property
     def width(self) -> int:
         """The number of classes or steps that `resample` counts rows in."""
 
     def keep(self, rows: Ints, values: Floats, nearest: Floats | None) -> Kept:
-        """Return what to keep of the votes for some test rows."""
+        """Reduce the predictions for the test rows `rows` to one number each."""
 
     def score(self, kept: Kept) -> float:
-        """Return the figure over all test rows."""
+        """Return the score over all test rows."""
 
-    def resample(self, kept: Kept, blocks: Blocks, times: Floats) -> Floats:
-        """Return the figure, up to a constant, for each row of `times`: (n_resamples, n_blocks)."""
+    def resample(self, kept: Kept, blocks: Blocks, draw_counts: Floats) -> Floats:
+        """Return each resample's score, up to a constant. `draw_counts` is as from `draws`."""
 
 
 def make_objective(name: str, actual: Floats | Ints, n_classes: int, rule: Rule) -> Objective:
-    """Return the objective called `name`, whose needs (a positive class, costs) `rule` meets."""
+    """Return the objective called `name`. `rule` must have the positive class or costs it needs."""
     if name in ERRORS:
         return _Error(name, np.asarray(actual, np.float64))
     labels = np.asarray(actual, np.int64)
@@ -84,8 +84,10 @@ class _RowMean:
     def score(self, kept: Kept) -> float:
         return float(kept.mean())
 
-    def resample(self, kept: Kept, blocks: Blocks, times: Floats) -> Floats:
-        return ratio(weighted_sums(times, blocks.sums(kept)), weighted_sums(times, blocks.sums()))
+    def resample(self, kept: Kept, blocks: Blocks, draw_counts: Floats) -> Floats:
+        return ratio(
+            weighted_sums(draw_counts, blocks.sums(kept)), weighted_sums(draw_counts, blocks.sums())
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,11 +111,11 @@ class _Tallied:
     def score(self, kept: Kept) -> float:
         return float(self._figure(classification.tally(*self._labels(kept))))
 
-    def resample(self, kept: Kept, blocks: Blocks, times: Floats) -> Floats:
+    def resample(self, kept: Kept, blocks: Blocks, draw_counts: Floats) -> Floats:
         actual, predicted, n_classes = self._labels(kept)
         parts = ((actual, None), (predicted, None), (actual, actual == predicted))
         # Products of counts are exact, so BLAS gives the same bits however it splits the work.
-        totals = (times @ blocks.tally(labels, n_classes, mask) for labels, mask in parts)
+        totals = (draw_counts @ blocks.tally(labels, n_classes, mask) for labels, mask in parts)
         return self._figure(classification.Tally(*totals))
 
     def _labels(self, kept: Kept) -> tuple[Ints, Ints, int]:
@@ -143,7 +145,7 @@ class _Area:
         ranking = rank(kept, self.actual == self.positive)
         return ranking.auc if self.name == "roc_auc" else ranking.average_precision
 
-    def resample(self, kept: Kept, blocks: Blocks, times: Floats) -> Floats:
+    def resample(self, kept: Kept, blocks: Blocks, draw_counts: Floats) -> Floats:
         is_positive = self.actual == self.positive
         ranking = rank(kept, is_positive)
         points = np.union1d(
@@ -154,7 +156,7 @@ class _Area:
         steps = np.searchsorted(-edges, -kept)
         figure = areas.auc_of_steps if self.name == "roc_auc" else areas.average_precision_of_steps
         kinds = (is_positive, ~is_positive)
-        return figure(*(times @ blocks.tally(steps, len(edges), kind) for kind in kinds))
+        return figure(*(draw_counts @ blocks.tally(steps, len(edges), kind) for kind in kinds))
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,5 +172,5 @@ class _Error:
     def score(self, kept: Kept) -> float:
         return regression.error_figures(self.actual, kept)[self.name]
 
-    def resample(self, kept: Kept, blocks: Blocks, times: Floats) -> Floats:
-        return regression.resampled_errors(self.actual, kept, blocks, times)[self.name]
+    def resample(self, kept: Kept, blocks: Blocks, draw_counts: Floats) -> Floats:
+        return regression.resampled_errors(self.actual, kept, blocks, draw_counts)[self.name]

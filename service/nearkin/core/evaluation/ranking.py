@@ -1,4 +1,4 @@
-"""The counts at every threshold, which stand behind each curve and area."""
+"""The true and false positive counts at every threshold. All curves and areas come from them."""
 
 import math
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ class Ranking:
     """How many positive (`tp`) and negative (`fp`) rows score at least each threshold.
 
     `thresholds` starts with the next float above the highest score, followed by every distinct
-    score, descending. `auc` needs rows of both kinds, and `average_precision` a positive row.
+    score, descending. `auc` needs a positive and a negative row, `average_precision` a positive.
     """
 
     thresholds: Floats
@@ -31,15 +31,11 @@ class Ranking:
     def n_negative(self) -> int:
         return int(self.fp[-1])
 
-    @property
-    def nbytes(self) -> int:
-        return 3 * self.thresholds.nbytes
-
 
 def rank(scores: Floats, is_positive: Bools) -> Ranking:
-    """Count rows at every threshold. There is at least one score, and all are finite."""
+    """Count rows at every threshold. `scores` must be finite and not empty."""
     n = len(scores)
-    # Sorting each kind's values is vectorised, and several times faster than an argsort of all.
+    # Sorting positives and negatives separately is several times faster than one argsort.
     ordered = np.empty(n + 2)
     # A strided or read-only array would make numba compile the kernel again.
     scores, is_positive = np.require(scores, None, ["C", "W"]), np.array(is_positive)
@@ -78,8 +74,8 @@ def _merge(
 ) -> tuple[int, int, float]:
     """Walk down two ascending arrays that each start with −inf, filling in the counts.
 
-    Returns the number of points, twice the pairs that a positive wins (a tie is half a win), and
-    the sum over the positives of the precision at their score.
+    Return the number of points, twice the number of pairs where the positive scores higher (a tie
+    counts as a half), and the sum over the positives of the precision at their score.
     """
     n_positive, n_negative = len(positives) - 1, len(negatives) - 1
     i, j, point, last = n_positive, n_negative, 0, np.inf

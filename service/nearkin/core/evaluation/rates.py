@@ -1,4 +1,4 @@
-"""Shares of rows, and how far they can be trusted."""
+"""Proportions and their confidence intervals."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,20 +17,20 @@ def defined_mean(values: Floats, axis: int = -1) -> Floats:
     return ratio(np.nansum(values, axis), np.sum(~np.isnan(values), axis))
 
 
-def normal_reach(confidence: float) -> float:
-    """Return how many standard errors a two-sided normal interval reaches each way."""
+def critical_z(confidence: float) -> float:
+    """Return the z value of a two-sided normal interval, such as 1.96 for 0.95."""
     return float(-ndtri((1 - confidence) / 2))
 
 
 def wilson(hits: ArrayLike, trials: ArrayLike, confidence: float) -> Floats:
     """Return Wilson's score interval, as (..., 2). It is NaN without trials."""
-    z = normal_reach(confidence)
-    share, slack = ratio(hits, trials), ratio(z * z, trials)
-    center = share + slack / 2
-    reach = np.sqrt(slack * share * (1 - share) + slack * slack / 4)
-    # At a share of 0 or 1 an end is the share itself, which rounding could otherwise miss.
-    low = np.where(share == 0, 0, np.clip((center - reach) / (1 + slack), 0, share))
-    high = np.where(share == 1, 1, np.clip((center + reach) / (1 + slack), share, 1))
+    z = critical_z(confidence)
+    share, shift = ratio(hits, trials), ratio(z * z, trials)
+    center = share + shift / 2
+    half_width = np.sqrt(shift * share * (1 - share) + shift * shift / 4)
+    # At a share of 0 or 1, one end must equal the share exactly, whatever the rounding.
+    low = np.where(share == 0, 0, np.clip((center - half_width) / (1 + shift), 0, share))
+    high = np.where(share == 1, 1, np.clip((center + half_width) / (1 + shift), share, 1))
     return np.stack([low, high], axis=-1)
 
 

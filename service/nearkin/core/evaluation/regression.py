@@ -1,4 +1,4 @@
-"""Figures that judge predicted numbers."""
+"""Scores for predicted numbers."""
 
 import math
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from nearkin.core.evaluation.resampling import (
 
 @dataclass(frozen=True, eq=False)
 class _Terms:
-    """What each row adds to the figures, in units that keep squares from overflowing."""
+    """Each row's error and target deviation, divided by 2^exponent so squares cannot overflow."""
 
     errors: Floats
     error_exponent: int
@@ -30,7 +30,7 @@ class _Terms:
         return ones, np.abs(self.errors), self.errors**2, self.deviations, self.deviations**2
 
     def figures(self, totals: list[Floats]) -> dict[str, Floats]:
-        """Return the figures from totals of `columns`. One too large for a float is NaN."""
+        """Return the scores from the sums of `columns`. A score that overflows is NaN."""
         n, absolute, squared, drift, spread = totals
         variation = spread - ratio(drift * drift, n)
         unexplained = ratio(squared, np.where(variation > 1e-12 * spread, variation, 0))
@@ -46,7 +46,7 @@ class _Terms:
 
 
 def _in_units(values: Floats) -> tuple[Floats, int]:
-    """Return `values` over a power of two that brings them within ±1, and its exponent."""
+    """Return `values` divided by a power of two that brings them within ±1, and its exponent."""
     exponent = math.frexp(float(np.abs(values).max()))[1]
     return np.ldexp(values, -exponent), exponent
 
@@ -54,7 +54,7 @@ def _in_units(values: Floats) -> tuple[Floats, int]:
 def _terms(actual: Floats, predicted: Floats) -> _Terms:
     errors, error_exponent = _in_units(predicted / 2 - actual / 2)
     targets, target_exponent = _in_units(actual)
-    targets -= targets.min()  # Makes a constant target exactly 0, which its mean need not.
+    targets -= targets.min()  # This makes a constant target exactly 0. The mean alone might not.
     return _Terms(errors, error_exponent + 1, targets - targets.mean(), target_exponent)
 
 
@@ -72,11 +72,13 @@ def error_figures(actual: Floats, predicted: Floats) -> dict[str, float]:
 
 
 def resampled_errors(
-    actual: Floats, predicted: Floats, blocks: Blocks, times: Floats
+    actual: Floats, predicted: Floats, blocks: Blocks, draw_counts: Floats
 ) -> dict[str, Floats]:
-    """Return `error_figures` for each resample; `times` is (n_resamples, n_blocks)."""
+    """Return `error_figures` for each resample. `draw_counts` is (n_resamples, n_blocks)."""
     terms = _terms(actual, predicted)
-    return terms.figures([weighted_sums(times, blocks.sums(column)) for column in terms.columns()])
+    return terms.figures(
+        [weighted_sums(draw_counts, blocks.sums(column)) for column in terms.columns()]
+    )
 
 
 def error_intervals(actual: Floats, predicted: Floats, confidence: float) -> dict[str, Floats]:

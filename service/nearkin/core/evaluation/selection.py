@@ -1,4 +1,4 @@
-"""Picking the best of many candidates, and undoing the optimism of having picked it."""
+"""Picking the best of many candidate models, and correcting its score for selection bias."""
 
 import math
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ _TIE_TOLERANCE = 1e-12
 
 @dataclass(frozen=True, eq=False)
 class Selection:
-    """Each candidate's score, and the earliest of the best; None if no score is defined."""
+    """Each candidate's score. `best` is the first with the top score, or None if all are NaN."""
 
     scores: Floats
     best: int | None
@@ -26,49 +26,50 @@ class Selection:
 
 
 def working_bytes(objective: Objective, n_candidates: int, n_rows: int, threads: int) -> int:
-    """Return about the most memory that `select` needs, with what is kept of the candidates."""
+    """Estimate the peak memory of `select`, including its `kept` argument."""
     resamples = 2 * N_RESAMPLES * 8
-    a_candidate = n_rows * objective.dtype.itemsize + 4 * resamples
-    a_thread = 64 * n_rows + 8 * objective.width * resamples
-    return n_candidates * a_candidate + threads * a_thread
+    per_candidate = n_rows * objective.dtype.itemsize + 4 * resamples
+    per_thread = 64 * n_rows + 8 * objective.width * resamples
+    return n_candidates * per_candidate + threads * per_thread
 
 
 def select(
     objective: Objective, kept: Kept, actual: Floats | Ints, lower_is_better: bool, work: Work
 ) -> Selection:
-    """Score candidates from what `objective` kept of each, which is (n_candidates, n_rows).
+    """Pick the best candidate. `kept` is (n_candidates, n_rows), from `objective.keep`.
 
-    The correction is a bootstrap: each resample picks its own winner, which is then scored on the
-    rows that the resample left out. The mean of those scores is what picking is worth on new rows.
+    The correction is a bootstrap. Each resample picks its own winner, which is scored on the
+    out-of-bag rows. The mean of those scores estimates how the picked model does on new rows.
     """
     sign = -1.0 if lower_is_better else 1.0
     scores = np.array(work.without_progress().map(objective.score, list(kept)))
     if np.isnan(scores).all():
         return Selection(scores, None, math.nan)
-    merits = sign * scores
-    best = int(_earliest_best(merits))
+    utility = sign * scores
+    best = int(_earliest_best(utility))
 
     blocks = deal(actual, kept, MAX_BLOCKS)
     drawn = draws(blocks.count, N_RESAMPLES)
-    times = np.concatenate([drawn, drawn == 0])
-    resampled = work.map(lambda one: objective.resample(one, blocks, times), list(kept))
-    # In units of the largest score, so that means of huge errors do not overflow.
+    draw_counts = np.concatenate([drawn, drawn == 0])
+    resampled = work.map(lambda one: objective.resample(one, blocks, draw_counts), list(kept))
+    # Dividing by the largest score keeps the means of huge errors from overflowing.
     unit = float(np.nanmax(np.abs(scores))) or 1.0
     inside, outside = (
-        _centered(part, merits / unit) for part in np.split(sign * np.array(resampled) / unit, 2, 1)
+        _centered(part, utility / unit)
+        for part in np.split(sign * np.array(resampled) / unit, 2, 1)
     )
-    earned = outside[_earliest_best(inside), np.arange(N_RESAMPLES)]
-    corrected = np.clip(defined_mean(earned) * unit, np.nanmin(merits), merits[best])
+    out_of_bag = outside[_earliest_best(inside), np.arange(N_RESAMPLES)]
+    corrected = np.clip(defined_mean(out_of_bag) * unit, np.nanmin(utility), utility[best])
     return Selection(scores, best, float(sign * corrected))
 
 
-def _earliest_best(merits: Floats) -> Ints:
-    """Return the first candidate, along axis 0, within rounding of the highest merit."""
-    merits = np.where(np.isnan(merits), -np.inf, merits)
-    top = merits.max(axis=0)
-    return np.asarray(np.argmax(merits >= top - _TIE_TOLERANCE * np.abs(top), axis=0))
+def _earliest_best(utility: Floats) -> Ints:
+    """Return the first candidate, along axis 0, whose utility is within rounding of the highest."""
+    utility = np.where(np.isnan(utility), -np.inf, utility)
+    top = utility.max(axis=0)
+    return np.asarray(np.argmax(utility >= top - _TIE_TOLERANCE * np.abs(top), axis=0))
 
 
 def _centered(resampled: Floats, exact: Floats) -> Floats:
-    """Give each candidate's resamples its exact merit as their mean, so only picking counts."""
+    """Shift each candidate's resamples to the mean `exact`, so that only selection adds bias."""
     return np.asarray(resampled + (exact - defined_mean(resampled))[:, None])

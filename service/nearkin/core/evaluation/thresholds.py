@@ -1,7 +1,7 @@
-"""Picking the threshold that serves a goal.
+"""Picking the decision threshold that best meets a goal.
 
-Each function returns a point of a ranking that has rows of both kinds. Of points that serve
-equally well, the one with the highest threshold wins.
+Each function takes a ranking with both positives and negatives, and returns a point: an index into
+its thresholds. If several points are equally good, the one with the highest threshold wins.
 """
 
 from bisect import bisect_left
@@ -19,8 +19,8 @@ _COST_TOLERANCE = 1e-12
 
 
 @dataclass(frozen=True)
-class Pick:
-    """A point, and the rate there or its bound. Without a point, `reached` is the best in reach."""
+class ThresholdChoice:
+    """A point, and its rate or that rate's bound. If no point qualifies, the best rate possible."""
 
     point: int | None
     reached: float
@@ -40,11 +40,11 @@ def least_cost(ranking: Ranking, fp_cost: float, fn_cost: float) -> int:
     return int(np.argmax(cost <= cost.min() * (1 + _COST_TOLERANCE)))
 
 
-def with_min_recall(ranking: Ranking, value: float, confidence: float | None) -> Pick:
+def with_min_recall(ranking: Ranking, value: float, confidence: float | None) -> ThresholdChoice:
     """Return the highest threshold whose recall, or its lower bound, is at least `value`.
 
-    The search costs no confidence. Recall only grows as the threshold falls, so a bad threshold
-    passes only if the lowest bad one does, and that is a single test.
+    No correction for multiple tests is needed. Recall only grows as the threshold falls, so a bad
+    threshold passes only if the lowest bad one does, and that is a single test.
     """
 
     def recall(point: int) -> float:
@@ -53,13 +53,17 @@ def with_min_recall(ranking: Ranking, value: float, confidence: float | None) ->
         return float(exact_lower_bound(ranking.tp[point], ranking.n_positive, 1 - confidence))
 
     point = _first(ranking, lambda point: recall(point) >= value)
-    return Pick(None, recall(-1)) if point == len(ranking.tp) else Pick(point, recall(point))
+    return (
+        ThresholdChoice(None, recall(-1))
+        if point == len(ranking.tp)
+        else ThresholdChoice(point, recall(point))
+    )
 
 
-def with_max_fpr(ranking: Ranking, value: float, confidence: float | None) -> Pick:
-    """Return the point of most recall whose fpr, or its upper bound, is at most `value`.
+def with_max_fpr(ranking: Ranking, value: float, confidence: float | None) -> ThresholdChoice:
+    """Return the point of highest recall whose fpr, or its upper bound, is at most `value`.
 
-    The search costs no confidence, for the same reason as in `with_min_recall`.
+    No correction for multiple tests is needed, for the same reason as in `with_min_recall`.
     """
 
     def fpr(point: int) -> float:
@@ -70,16 +74,16 @@ def with_max_fpr(ranking: Ranking, value: float, confidence: float | None) -> Pi
 
     last = _first(ranking, lambda point: fpr(point) > value) - 1
     if last < 0:
-        return Pick(None, fpr(0))
+        return ThresholdChoice(None, fpr(0))
     point = int(np.searchsorted(ranking.tp, ranking.tp[last]))
-    return Pick(point, fpr(point))
+    return ThresholdChoice(point, fpr(point))
 
 
-def with_min_precision(ranking: Ranking, value: float, confidence: float | None) -> Pick:
-    """Return the point of most recall whose precision, or its lower bound, is at least `value`.
+def with_min_precision(ranking: Ranking, value: float, confidence: float | None) -> ThresholdChoice:
+    """Return the point of highest recall whose precision, or its lower bound, is at least `value`.
 
-    Precision goes up and down, so with `confidence` the risk is split evenly over a few
-    candidates, which are chosen without looking at the labels.
+    Precision is not monotonic. So with `confidence`, a Bonferroni correction is applied over a few
+    candidate points, which are chosen without looking at the labels.
     """
     flagged = ranking.tp + ranking.fp
     precision: Floats
@@ -92,20 +96,20 @@ def with_min_precision(ranking: Ranking, value: float, confidence: float | None)
         precision = exact_lower_bound(ranking.tp[points], flagged[points], risk)
     meets = precision >= value
     if not meets.any():
-        return Pick(None, float(precision.max()))
+        return ThresholdChoice(None, float(precision.max()))
     best = np.argmax(np.where(meets, ranking.tp[points], -1))
-    return Pick(int(points[best]), float(precision[best]))
+    return ThresholdChoice(int(points[best]), float(precision[best]))
 
 
 def _first(ranking: Ranking, holds: Callable[[int], bool]) -> int:
-    """Return the first point from which on `holds` is true, or the number of points."""
+    """Return the first point where the monotonic `holds` is true, or else the number of points."""
     return bisect_left(range(len(ranking.tp)), True, key=holds)
 
 
 def _candidates(flagged: Ints) -> Ints:
-    """Return every point that flags a row, or some whose numbers of flagged rows grow evenly."""
+    """Return all points that flag a row. If they are too many, space some geometrically."""
     if len(flagged) - 1 <= MAX_PRECISION_CANDIDATES:
         return np.arange(1, len(flagged))
-    # Fewer than ten rows prove next to nothing.
+    # Fewer than ten rows cannot give a useful bound.
     sizes = np.geomspace(10, flagged[-1], MAX_PRECISION_CANDIDATES).round()
     return np.unique(np.searchsorted(flagged, sizes))

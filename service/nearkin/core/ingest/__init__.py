@@ -1,4 +1,4 @@
-"""Untyped cells to typed rows, and back."""
+"""Turning uploaded cells into typed rows, and typed rows back into Arrow tables."""
 
 from nearkin.core.ingest.cells import Cells, RawColumn, Roles
 from nearkin.core.ingest.conforming import conform, conform_queries

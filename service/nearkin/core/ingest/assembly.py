@@ -1,4 +1,4 @@
-"""Typed columns to one block."""
+"""Assembling typed columns into one `Block`."""
 
 from collections.abc import Mapping
 
@@ -11,23 +11,23 @@ from nearkin.core.ingest.cells import one_array
 from nearkin.core.table.block import Block
 from nearkin.core.table.schema import Schema
 
-# Rows are filled a stretch at a time, so that no column is ever copied whole.
-_STRETCH_CELLS = 1 << 20
-_MIN_STRETCH_ROWS = 4096
+# Rows are filled in slices, so that no column is ever copied whole.
+_SLICE_CELLS = 1 << 20
+_MIN_SLICE_ROWS = 4096
 
 
 def assemble(
     schema: Schema, n_rows: int, cells: Mapping[str, pa.ChunkedArray], numbers: Floats | None = None
 ) -> Block:
-    """Return the block of `cells`.
+    """Return a block with the columns in `cells`.
 
-    Number and vector columns that `cells` lacks come from `numbers`, and else are missing.
+    A number or vector column that is not in `cells` comes from `numbers`, or else is all missing.
     """
     spans = [(name, span) for name in cells if (span := schema.spans.get(name))]
     if numbers is None:
         shape, is_complete = (n_rows, schema.width), len(spans) == len(schema.spans)
         numbers = np.empty(shape) if is_complete else np.full(shape, np.nan)
-    step = max(_MIN_STRETCH_ROWS, _STRETCH_CELLS // max(schema.width, 1))
+    step = max(_MIN_SLICE_ROWS, _SLICE_CELLS // max(schema.width, 1))
     for start in range(0, n_rows, step):
         rows = numbers[start : start + step]
         for name, span in spans:

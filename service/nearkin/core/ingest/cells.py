@@ -26,10 +26,10 @@ def row_at(position: int) -> str:
 class RawColumn:
     """One column's cells, as an Arrow array or chunked array.
 
-    `origin` says what a string means. In a "typed" column it is a string. In a "spelled" one, as
-    from CSV, it may spell a number, a boolean or a missing cell. "mixed" and "nested" columns hold
-    the text of values that fit no one Arrow type, and `odd_row` is the first to show it.
-    `locate` names a row's place in the upload, such as "line 7".
+    `origin` says how to interpret strings. In a "typed" column, a string is just a string. In a
+    "spelled" column, as from CSV, it may stand for a number, a boolean or a missing cell. "mixed"
+    and "nested" columns hold values that fit no single Arrow type, as text. `odd_row` is the first
+    row that does not fit. `locate` describes where a row is in the upload, such as "line 7".
     """
 
     name: str
@@ -67,11 +67,11 @@ class RawColumn:
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """Columns of one length with distinct names, and the warnings from reading them.
+    """Columns of equal length with distinct names, and the warnings from reading them.
 
-    A reader that turned text into numbers early, to save memory, gives `reread`: it returns the
-    table with the named columns as they were spelled. `advice` names the options to check when the
-    columns are not the expected ones.
+    A reader may parse numbers early to save memory. It then supplies `reread`, which returns the
+    table with the named columns as their original text. `advice` names the options to check when
+    the columns are not the expected ones.
     """
 
     columns: tuple[RawColumn, ...]
@@ -90,14 +90,14 @@ class Cells:
         return InvalidInputError(f"{reason}, and {self.advice}." if self.advice else f"{reason}.")
 
     def with_spelling(self, names: Collection[str]) -> "Cells":
-        """Return the table with no column of `names` turned into numbers early."""
+        """Return the table with the columns `names` as text, if they were parsed early."""
         early = any(raw.name in names and raw.origin == "typed" for raw in self.columns)
         return self.reread(names) if self.reread and early else self
 
 
 @dataclass(frozen=True)
 class Roles:
-    """What the user said about the columns. The rest is inferred."""
+    """The column roles and types that the user gave. The rest are inferred."""
 
     target: str | None = None
     task: TaskName | None = None

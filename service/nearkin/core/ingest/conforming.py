@@ -1,4 +1,4 @@
-"""Cells to rows under the schema of an existing dataset."""
+"""Typing cells to match the schema of an existing dataset."""
 
 from collections.abc import Mapping, Sequence
 
@@ -19,7 +19,7 @@ from nearkin.errors import InvalidInputError, listing, quote
 
 
 def conform(cells: Cells, schema: Schema) -> tuple[Block, list[ApiWarning]]:
-    """Type rows to append. Those without a target are left out; absent ignored columns are null."""
+    """Type rows to append. Rows without a target are dropped. Absent ignored columns are null."""
     required = [column.name for column in schema.columns if column.type != "ignore"]
     raws = _matched(cells, schema, required)
     raw_target = raws.pop(schema.target.name)
@@ -70,7 +70,7 @@ def read_queries(
 
 
 def _matched(cells: Cells, schema: Schema, required: Sequence[str]) -> dict[str, RawColumn]:
-    """Return the columns of `cells` under the dataset's names for them."""
+    """Return the columns of `cells`, keyed by the dataset's column names that they match."""
     if not len(cells):
         raise cells.refuse("The table has no rows; send at least one")
     matches = match_names(cells.names, schema.by_name)

@@ -1,4 +1,4 @@
-"""Typed rows back to an Arrow table."""
+"""Converting typed rows back to an Arrow table."""
 
 from dataclasses import replace
 
@@ -12,10 +12,10 @@ from nearkin.core.table.schema import Column, Schema
 
 
 def to_arrow(schema: Schema, block: Block) -> pa.Table:
-    """Return the rows exactly, in upload order of columns, with null for a missing cell.
+    """Return the rows without loss, with columns in upload order and null for a missing cell.
 
-    An int64 number column comes as float64 if `block` holds a fraction in it. For one Arrow
-    schema over several blocks, `widen` the schema by each of them first.
+    An int64 number column becomes float64 if `block` has a fraction in it. To get the same Arrow
+    schema for several blocks, first `widen` the schema with each of them.
     """
     arrays = {}
     for column in schema.columns:

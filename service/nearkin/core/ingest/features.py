@@ -1,4 +1,4 @@
-"""The type of each column that is neither target nor id."""
+"""Choosing the type of each column other than the target and the id."""
 
 from dataclasses import dataclass, field, replace
 
@@ -18,15 +18,15 @@ _OVERRIDE = ", or list the column under `category` or `ignore`"
 
 
 @dataclass(frozen=True)
-class Typed:
-    """A column with its cells. Those of a number or vector may still be of any number type."""
+class TypedColumn:
+    """A column and its cells. A number or vector column may still have any numeric Arrow type."""
 
     column: Column
     values: pa.ChunkedArray
     warnings: list[ApiWarning] = field(default_factory=list)
 
 
-def set_feature(raw: RawColumn, kind: ColumnType) -> Typed:
+def feature_as(raw: RawColumn, kind: ColumnType) -> TypedColumn:
     """Type a column as the user asked: number, category, text or ignore."""
     if kind == "number":
         if vectors.holds_vectors(raw):
@@ -36,11 +36,11 @@ def set_feature(raw: RawColumn, kind: ColumnType) -> Typed:
         return _number(raw, numeric.read_numbers(raw, ", or take the column out of `number`"))
     read = {"category": levels.read_category, "text": levels.read_text, "ignore": read_ignored}
     values = read[kind](raw)
-    return Typed(Column(raw.name, kind, values.type), values)
+    return TypedColumn(Column(raw.name, kind, values.type), values)
 
 
-def infer_feature(raw: RawColumn) -> Typed:
-    """Type a column from its cells."""
+def infer_feature(raw: RawColumn) -> TypedColumn:
+    """Infer a column's type from its cells."""
     dtype = raw.values.type
     if raw.unnamed:
         return _ignored(raw, "has no name in the header", "`number` or `category`")
@@ -63,48 +63,48 @@ def infer_feature(raw: RawColumn) -> Typed:
     if pa.types.is_temporal(dtype):
         return _ignored(raw, "holds dates or times", "`category`")
     if pa.types.is_boolean(dtype):
-        return set_feature(raw, "category")
+        return feature_as(raw, "category")
     if raw.origin == "nested" or not is_string(dtype):
         return _ignored(raw, "holds neither numbers nor strings", "`category`")
     return _from_strings(raw)
 
 
-def _from_strings(raw: RawColumn) -> Typed:
+def _from_strings(raw: RawColumn) -> TypedColumn:
     values = levels.read_category(raw)
     if values.type != STRING:
-        return Typed(Column(raw.name, "category", values.type), values)
+        return TypedColumn(Column(raw.name, "category", values.type), values)
     distinct = values.unique().drop_null()
     if spelling.date_share(values) > numeric.MOSTLY:
         return _ignored(raw, "holds dates", "`category`")
     warnings = hints.numbers_as_strings(raw, values)
     if len(distinct) <= MAX_FREE_LEVELS or 2 * len(distinct) <= count_present(values):
         warnings += hints.similar_levels(raw.name, distinct)
-        return Typed(Column(raw.name, "category", STRING), values, warnings)
+        return TypedColumn(Column(raw.name, "category", STRING), values, warnings)
     if pc.mean(pc.count_substring_regex(values, f"[^{spelling.SPACES}]+")).as_py() > MIN_TEXT_WORDS:
         message = (
             f"Column {quote(raw.name)} was read as free text; "
             "list it under `ignore` or `category` if it is not."
         )
-        return replace(set_feature(raw, "text"), warnings=[ApiWarning("text_inferred", message)])
+        return replace(feature_as(raw, "text"), warnings=[ApiWarning("text_inferred", message)])
     reason = f"has {len(distinct):,} distinct strings in {count_present(values):,} cells"
     typed = _ignored(raw, reason, "`category` or `text`")
     return replace(typed, warnings=typed.warnings + warnings)
 
 
-def _number(raw: RawColumn, numbers: pa.ChunkedArray) -> Typed:
+def _number(raw: RawColumn, numbers: pa.ChunkedArray) -> TypedColumn:
     whole = count_present(numbers) > 0 and numeric.are_exact_integers(numbers)
     column = Column(raw.name, "number", pa.int64() if whole else pa.float64())
-    return Typed(column, numbers, numeric.rounding_warnings(raw, numbers))
+    return TypedColumn(column, numbers, numeric.rounding_warnings(raw, numbers))
 
 
-def _vector(raw: RawColumn) -> Typed:
+def _vector(raw: RawColumn) -> TypedColumn:
     lists, width = vectors.read_vectors(raw)
-    return Typed(Column(raw.name, "vector", pa.float64(), width), lists)
+    return TypedColumn(Column(raw.name, "vector", pa.float64(), width), lists)
 
 
-def _ignored(raw: RawColumn, reason: str, options: str) -> Typed:
+def _ignored(raw: RawColumn, reason: str, options: str) -> TypedColumn:
     message = (
         f"Column {quote(raw.name)} {reason}, so it is kept but is no feature; "
         f"list it under {options} to use it."
     )
-    return replace(set_feature(raw, "ignore"), warnings=[ApiWarning("ignore_inferred", message)])
+    return replace(feature_as(raw, "ignore"), warnings=[ApiWarning("ignore_inferred", message)])

@@ -1,4 +1,4 @@
-"""Warnings about cells that were read as written, but may not be meant so."""
+"""Warnings about cells that were read as written, but that may be a mistake."""
 
 import re
 
@@ -19,7 +19,7 @@ _TOTAL = re.compile(r"(grand )?(totals?|sum|average|mean):?", re.IGNORECASE)
 
 
 def id_like(name: str, integers: pa.ChunkedArray) -> list[ApiWarning]:
-    """Warn about integers that never repeat and either count the rows or are named like a key."""
+    """Warn about unique integers that look like a row counter or are named like a key."""
     n_rows = len(integers)
     head = integers.slice(0, 256)
     if integers.null_count or n_rows < 3 or pc.count_distinct(head).as_py() < len(head):
@@ -36,7 +36,7 @@ def id_like(name: str, integers: pa.ChunkedArray) -> list[ApiWarning]:
 
 
 def date_like(name: str) -> list[ApiWarning]:
-    """Warn about numbers that are named like dates, as a spreadsheet's day counts are."""
+    """Warn about a number column named like a date. Spreadsheets store dates as day counts."""
     if not _DATE_NAME.search(name):
         return []
     message = (
@@ -92,7 +92,7 @@ def doubtful_labels(name: str, labels: pa.Array) -> list[ApiWarning]:
 
 
 def total_row(raw: RawColumn) -> list[ApiWarning]:
-    """Warn if the first column ends in a word such as "Total" that it has nowhere else."""
+    """Warn if a word such as "Total" appears in the last row of the first column, and no other."""
     last = len(raw.values) - 1
     if raw.origin != "spelled" or not is_string(raw.values.type):
         return []

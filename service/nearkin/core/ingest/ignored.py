@@ -1,4 +1,4 @@
-"""Cells that are only kept: exact, and in a type that JSON and CSV can show."""
+"""Ignored columns. They are stored without loss, in a type that JSON and CSV can represent."""
 
 import json
 from contextlib import suppress
@@ -28,7 +28,7 @@ def read_ignored(raw: RawColumn) -> pa.Array:
 
 
 def read_ignored_as(raw: RawColumn, dtype: pa.DataType) -> pa.Array:
-    """Return the cells in the type that the dataset keeps them in, if that changes none."""
+    """Convert the cells to the dataset's `dtype`. Raise an error if that would change any."""
     if raw.is_empty:
         return pa.nulls(len(raw.values), dtype)
     if dtype == STRING:
@@ -45,7 +45,7 @@ def read_ignored_as(raw: RawColumn, dtype: pa.DataType) -> pa.Array:
 
 
 def as_text(values: pa.ChunkedArray) -> pa.Array:
-    """Return any cells as strings: nested ones as JSON, and bytes that are no text in hex."""
+    """Return any cells as strings. Nested values become JSON, and non-UTF-8 bytes become hex."""
     if not pa.types.is_nested(values.type):
         with suppress(*_FAILURES):
             return one_array(values.cast(STRING))

@@ -1,9 +1,9 @@
-"""Cells to the schema and rows of a new dataset."""
+"""Inferring the schema of a new dataset from its cells."""
 
 from nearkin.core.ingest import hints
 from nearkin.core.ingest.assembly import assemble
 from nearkin.core.ingest.cells import STRING, Cells, RawColumn, Roles
-from nearkin.core.ingest.features import Typed, infer_feature, set_feature
+from nearkin.core.ingest.features import TypedColumn, feature_as, infer_feature
 from nearkin.core.ingest.levels import read_ids
 from nearkin.core.ingest.names import match_names
 from nearkin.core.ingest.targets import infer_target, labelled_rows
@@ -12,13 +12,13 @@ from nearkin.core.table.schema import Column, ColumnType, Schema, TaskName
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, listing, quote
 
-MAX_NOTICES_A_CODE = 20
+MAX_WARNINGS_PER_CODE = 20
 
 
 def infer(cells: Cells, roles: Roles) -> tuple[Schema, Block, list[ApiWarning]]:
-    """Type every column, and return at least one row with at least one feature.
+    """Type every column. The result has at least one row and one feature.
 
-    Rows without a target are left out first, so they have no say in the types.
+    Rows without a target are dropped first, so they do not affect the types.
     """
     if not len(cells):
         raise cells.refuse("The table has no rows; send at least one")
@@ -36,7 +36,7 @@ def infer(cells: Cells, roles: Roles) -> tuple[Schema, Block, list[ApiWarning]]:
     typed = []
     for raw in cells.columns:
         if raw is raw_target:
-            typed.append(Typed(Column(name, "target", labels.type), labels))
+            typed.append(TypedColumn(Column(name, "target", labels.type), labels))
         else:
             typed.append(_type(raw if rows is None else raw.take(rows), kinds.get(raw.name)))
     schema = Schema(tuple(each.column for each in typed), target.task)
@@ -48,15 +48,15 @@ def infer(cells: Cells, roles: Roles) -> tuple[Schema, Block, list[ApiWarning]]:
     return schema, block, _capped(warnings)
 
 
-def _type(raw: RawColumn, kind: ColumnType | None) -> Typed:
+def _type(raw: RawColumn, kind: ColumnType | None) -> TypedColumn:
     if kind == "id":
         ids = read_ids(raw)
-        return Typed(Column(raw.name, "id", ids.type), ids)
-    return infer_feature(raw) if kind is None else set_feature(raw, kind)
+        return TypedColumn(Column(raw.name, "id", ids.type), ids)
+    return infer_feature(raw) if kind is None else feature_as(raw, kind)
 
 
 def _resolve(cells: Cells, roles: Roles) -> tuple[str, dict[str, ColumnType], TaskName | None]:
-    """Return the target's name, the type that each named column is to have, and the task.
+    """Return the target's name, the type that the user gave each named column, and the task.
 
     The target may also be listed under `number`, or under `category`, which means classification.
     """
@@ -104,7 +104,7 @@ def _capped(warnings: list[ApiWarning]) -> list[ApiWarning]:
         by_code.setdefault(warning.code, []).append(warning)
     kept = []
     for code, group in by_code.items():
-        kept += group[:MAX_NOTICES_A_CODE]
-        if (more := len(group) - MAX_NOTICES_A_CODE) > 0:
+        kept += group[:MAX_WARNINGS_PER_CODE]
+        if (more := len(group) - MAX_WARNINGS_PER_CODE) > 0:
             kept.append(ApiWarning(code, f"The same holds for {more:,} more columns."))
     return kept

@@ -78,16 +78,11 @@ def _in_order(row: object, names: Sequence[str], schema: Schema, place: str) -> 
             f"`{place}` is {quote(row)}, but a row is an object or an array; for one row, send "
             "an array that holds it."
         )
+    is_one_vector = len(names) == 1 and schema.by_name[names[0]].type == "vector"
+    if is_one_vector and (len(row) != 1 or type(row[0]) in (int, float)):
+        return [row]  # The row is the vector itself.
     if len(row) == len(names):
-        if (
-            len(row) == 1
-            and schema.by_name[names[0]].type == "vector"
-            and type(row[0]) in (int, float)
-        ):
-            return [row]
         return row
-    if len(names) == 1 and schema.by_name[names[0]].type == "vector":
-        return [row]
     raise InvalidInputError(
         f"`{place}` has {len(row)} values but there are {len(names)} features; give one for each "
         f"of {listing(names)}."

@@ -1,4 +1,4 @@
-"""Cells to categories, text and ids."""
+"""Reading cells as categories, text and ids."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -36,7 +36,7 @@ _KINDS = {
 
 
 def read_strings(raw: RawColumn) -> pa.Array:
-    """Return the cells as strings; spelled ones are tidied and may spell a missing cell."""
+    """Return the cells as strings. Spelled cells are trimmed, normalized and checked for "NA"."""
     if raw.origin == "spelled":
         return one_array(spelling.composed(spelling.present(raw.values)).cast(STRING))
     values = raw.values
@@ -46,7 +46,7 @@ def read_strings(raw: RawColumn) -> pa.Array:
 
 
 def read_text(raw: RawColumn) -> pa.Array:
-    """Return the cells as strings, with their spaces."""
+    """Like `read_strings`, but keep surrounding spaces."""
     if raw.origin != "spelled":
         return read_strings(raw)
     text = blank_out(raw.values, pc.is_null(spelling.present(raw.values)))
@@ -92,7 +92,7 @@ def read_as(raw: RawColumn, dtype: pa.DataType) -> pa.Array:
 def read_leniently(raw: RawColumn, dtype: pa.DataType) -> pa.Array:
     """Return the cells as `dtype` if all fit it, else as strings.
 
-    Cells that do fit are then written as `dtype` writes them, so that they still match their level.
+    In that case, cells that fit are formatted as `dtype` values, so they still match their level.
     """
     if raw.origin == "typed" and raw.values.type == STRING:
         return one_array(raw.values)
@@ -116,10 +116,8 @@ def read_ids(raw: RawColumn, dtype: pa.DataType | None = None) -> pa.Array:
         raise raw.refuse(raw.odd_row, "but ids must be all integers or all strings")
     if raw.origin == "spelled" and dtype in (None, STRING):
         ids = one_array(spelling.trimmed(raw.values).cast(STRING))
-        if (
-            integers := None if dtype else spelling.parse_integers(spelling.present(ids))
-        ) is not None:
-            ids = integers
+        integers = None if dtype else spelling.parse_integers(spelling.present(ids))
+        ids = ids if integers is None else integers
     elif dtype is not None:
         ids = read_as(raw, dtype)
     else:

@@ -1,4 +1,4 @@
-"""Column names: which are allowed, and which mean the same column."""
+"""Validating column names, and matching the names that a user gives to a dataset's."""
 
 import unicodedata
 from collections import Counter, defaultdict
@@ -17,10 +17,10 @@ def check_names(names: Sequence[str], advice: str = "give each column its own na
 
 
 def match_names(given: Iterable[str], known: Iterable[str]) -> dict[str, str]:
-    """Map each of `given` to the name in `known` that it means, leaving out those that mean none.
+    """Map each name in `given` to the name in `known` that it matches. Leave out the others.
 
-    An exact match wins. Otherwise letter case, spacing and Unicode form do not count, as long as
-    only one known name fits.
+    An exact match wins. Otherwise letter case, spacing and Unicode form are ignored, provided that
+    only one known name then matches.
     """
     exact = set(known)
     alike = defaultdict(list)

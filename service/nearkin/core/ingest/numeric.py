@@ -1,4 +1,4 @@
-"""Cells to numbers."""
+"""Reading cells as numbers."""
 
 import numpy as np
 import pyarrow as pa
@@ -23,9 +23,9 @@ _OTHER_MARK = {".": ",", ",": "."}
 
 
 def read_numbers(raw: RawColumn, advice: str = "") -> pa.ChunkedArray:
-    """Return a column that has to hold numbers as finite integers or floats, null where missing.
+    """Return the cells as finite integers or floats, with null where missing.
 
-    `advice` ends the error for a cell that is no number.
+    A cell that is not a number raises an error, whose message ends with `advice`.
     """
     if raw.is_empty:
         return pa.nulls(len(raw.values), pa.float64())
@@ -45,7 +45,7 @@ def read_numbers(raw: RawColumn, advice: str = "") -> pa.ChunkedArray:
 def find_numbers(raw: RawColumn, advice: str) -> pa.ChunkedArray | None:
     """Return the column as `read_numbers` does if it holds numbers, or None if it does not.
 
-    A column that is nearly numbers is refused, because either reading could be wrong.
+    A column where nearly all cells are numbers is refused, because either reading could be wrong.
     """
     if is_number(raw.values.type):
         return read_numbers(raw)
@@ -107,7 +107,7 @@ def as_floats(numbers: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def rounding_warnings(raw: RawColumn, numbers: pa.ChunkedArray) -> list[ApiWarning]:
-    """Warn if the column holds integers that float64 cannot."""
+    """Warn if the column holds integers that float64 cannot represent exactly."""
     if pa.types.is_floating(raw.values.type) or largest(numbers) < MAX_EXACT:
         return []
     floats = as_floats(numbers).to_numpy(zero_copy_only=False)
@@ -126,7 +126,7 @@ def rounding_warnings(raw: RawColumn, numbers: pa.ChunkedArray) -> list[ApiWarni
 
 
 def _plain(numbers: pa.ChunkedArray) -> pa.ChunkedArray:
-    if pa.types.is_decimal(numbers.type):  # By way of text, which rounds correctly.
+    if pa.types.is_decimal(numbers.type):  # Casting through text rounds correctly.
         return numbers.cast(STRING).cast(pa.float64())
     return numbers.cast(pa.float32()) if pa.types.is_float16(numbers.type) else numbers
 
@@ -140,7 +140,7 @@ def _finite(raw: RawColumn, numbers: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _refuse_other_mark(raw: RawColumn, other: pa.ChunkedArray, advice: str) -> None:
-    """Refuse a column that is numbers, wholly or nearly, only under the other decimal mark."""
+    """Refuse a column that is all or nearly all numbers only with the other decimal mark."""
     mark = _OTHER_MARK[raw.decimal]
     suspects = pc.and_(other, pc.match_substring(raw.values, mark))
     if not pc.any(suspects).as_py():

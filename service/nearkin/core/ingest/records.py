@@ -1,4 +1,4 @@
-"""Parsed JSON values to cells."""
+"""Turning parsed JSON values into `Cells`."""
 
 import json
 import math

@@ -1,4 +1,4 @@
-"""How missing cells, numbers, booleans and dates are spelled in text."""
+"""Recognizing missing cells, numbers, booleans and dates in text."""
 
 import unicodedata
 from contextlib import suppress
@@ -12,7 +12,7 @@ MISSING = ("na", "n/a", "#n/a", "nan", "null", "?")
 UNSIGNED = r"(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 
 _NUMBER = rf"^[+-]?({UNSIGNED}|(?i:inf|infinity))$"
-# Plain ranges, since a Unicode class such as \pL takes milliseconds to compile on every call.
+# These are explicit ranges, because a Unicode class such as \pL takes milliseconds on every call.
 SPACES = r"\s\x{a0}\x{2000}-\x{200b}\x{202f}\x{3000}"
 _CURRENCY = "[$¢£¥₠-₿]"
 _UNIT = rf"%|{_CURRENCY}|\)|-|[{SPACES}][a-zA-Zµ°/]{{1,8}}|[mk]?g|[mck]?m|°[CF]?"
@@ -60,7 +60,7 @@ def composed(text: pa.ChunkedArray) -> pa.ChunkedArray:
 def parse_numbers(
     text: pa.ChunkedArray, decimal: str
 ) -> tuple[pa.ChunkedArray, pa.ChunkedArray | None]:
-    """Return float64 cells, null where missing or no number, and a mask of the latter if any."""
+    """Return float64 cells (null unless a number), and a mask of invalid cells or None if none."""
     if decimal == ".":
         with suppress(pa.ArrowInvalid):
             text.slice(0, _PROBE_ROWS).cast(pa.float64())  # A long cast is slow to fail.
@@ -74,7 +74,7 @@ def parse_numbers(
 
 
 def parse_integers(text: pa.ChunkedArray) -> pa.ChunkedArray | None:
-    """Return int64 cells if each is written as int64 itself would write it, else None."""
+    """Return int64 cells if all are canonical integers (no "+", no leading zero), else None."""
     if not all_match(text, r"^(0|-?[1-9]\d{0,18})$"):
         return None
     try:
@@ -99,7 +99,7 @@ def zero_padded(text: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def all_match(text: pa.ChunkedArray, pattern: str) -> bool:
-    """Return whether there are cells and each of them, nulls aside, matches."""
+    """Return whether every non-null cell matches `pattern`, and there is at least one."""
     if pc.all(pc.match_substring_regex(text.slice(0, _PROBE_ROWS), pattern)).as_py() is False:
         return False
     return bool(pc.all(pc.match_substring_regex(text, pattern)).as_py())

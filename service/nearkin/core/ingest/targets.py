@@ -1,6 +1,6 @@
-"""Cells to labels or regression targets."""
+"""Reading the target column as class labels or regression targets."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -68,7 +68,7 @@ def infer_target(raw: RawColumn, task: TaskName | None, as_numbers: bool = False
 
 
 def conform_target(raw: RawColumn, dtype: pa.DataType, task: TaskName) -> Target:
-    """Type the target as an existing dataset has it."""
+    """Read the target with an existing dataset's `dtype` and `task`."""
     _refuse_unfit(raw)
     if task == "regression":
         return _regression(raw, numeric.read_numbers(raw))
@@ -140,16 +140,13 @@ def _from_numbers(raw: RawColumn, numbers: pa.ChunkedArray, task: TaskName | Non
         f"{target.task}; set `task` to {'regression' if classify else 'classification'} "
         "if that is wrong."
     )
-    return Target(
-        target.values, target.task, [ApiWarning("task_inferred", message), *target.warnings]
-    )
+    return replace(target, warnings=[ApiWarning("task_inferred", message), *target.warnings])
 
 
 def _regression(raw: RawColumn, numbers: pa.ChunkedArray) -> Target:
     values = one_array(numeric.as_floats(numbers))
-    if (
-        row := first_true(pc.greater(pc.abs(values), pa.scalar(MAX_TARGET, values.type)))
-    ) is not None:
+    too_large = pc.greater(pc.abs(values), pa.scalar(MAX_TARGET, values.type))
+    if (row := first_true(too_large)) is not None:
         raise raw.refuse(row, "but a regression target may be at most 1e150 in size; rescale it")
     return Target(values, "regression", numeric.rounding_warnings(raw, numbers))
 

@@ -1,4 +1,4 @@
-"""Cells to vectors: lists of numbers of one length."""
+"""Reading cells as vectors, which are lists of numbers of equal length."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,13 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin.core.ingest import spelling
-from nearkin.core.ingest.cells import (
-    RawColumn,
-    first_present,
-    first_true,
-    is_list,
-    is_number,
-)
+from nearkin.core.ingest.cells import RawColumn, first_present, first_true, is_list, is_number
 from nearkin.core.ingest.numeric import MOSTLY, read_numbers
 
 _STARTS_AS_VECTOR = r"^\s*\[\s*([-+.\d][-+.\deE]*|null|nan|NaN)(\s*,|\s*\]|\s+[-+.\d])"
@@ -22,7 +16,7 @@ _SAMPLE_ROWS = 200
 
 
 def holds_vectors(raw: RawColumn) -> bool:
-    """Return whether the cells are lists of numbers, or nearly all spell such lists."""
+    """Return whether the cells are lists of numbers, or nearly all are text such as "[1, 2]"."""
     dtype = raw.values.type
     if is_list(dtype):
         return is_number(dtype.value_type) and bool(
@@ -39,8 +33,8 @@ def holds_vectors(raw: RawColumn) -> bool:
 def read_vectors(raw: RawColumn, width: int | None = None) -> tuple[pa.ChunkedArray, int]:
     """Return the cells as lists of finite numbers, and their length.
 
-    Without `width` the most common length is required of all. Null stands for a missing vector
-    or coordinate.
+    Without `width`, every vector must have the most common length. Null stands for a missing
+    vector or coordinate.
     """
     advice = "" if width else ", or list the column under `ignore`"
     if raw.is_empty:
@@ -61,7 +55,7 @@ def read_vectors(raw: RawColumn, width: int | None = None) -> tuple[pa.ChunkedAr
 
 
 def _chunks(raw: RawColumn) -> Iterator[RawColumn]:
-    """Yield the column in parts, so that split text never takes much memory at once."""
+    """Yield the column in chunks, which limits the memory that splitting the text takes."""
 
     def locate(start: int, row: int) -> str:
         return raw.locate(start + row)

@@ -1,4 +1,4 @@
-"""Rough costs of a search, in seconds on one ordinary core, to decide where and whether it runs."""
+"""Rough times for a search, in seconds on one core. They decide where and whether it runs."""
 
 from nearkin.core.features.metric import MetricSpec
 
@@ -16,7 +16,7 @@ def rerank_seconds(n_pairs: float, width: int, metric_spec: MetricSpec) -> float
 def search_seconds(
     n_queries: int, n_rows: int, width: int, metric_spec: MetricSpec, k: int
 ) -> float:
-    """With few columns the tree leaves few rows to scan, and a lone query waits on memory."""
+    """With few columns the tree prunes most rows. Reading a cell has a cost even for one query."""
     scanned = min(n_rows, (k + 64) * 2 ** min(width, 40))
     per_cell = 4e-10 if _is_slow_power(metric_spec) else 2e-11 if metric_spec.p == 2 else 6e-11
     scanning = scanned * width * (n_queries * per_cell + 2e-10)
@@ -24,6 +24,6 @@ def search_seconds(
 
 
 def prepare_seconds(n_rows: int, width: int, metric_spec: MetricSpec) -> float:
-    """Copying, fitting and packing the training rows."""
+    """Estimate the time to copy, fit and pack the training rows."""
     matrix = 1e-10 * width**2 * (n_rows + 10 * width) if metric_spec.family == "mahalanobis" else 0
     return n_rows * (3e-7 + 3e-8 * width) + matrix

@@ -8,14 +8,15 @@ _IS_X86 = _TRIPLE.startswith("x86")
 
 # float32 values in one register.
 LANES = 16 if "avx512bw" in _FEATURES else 8 if "avx2" in _FEATURES else 4
-# Rows in one panel, and queries in one tile: their sums take three quarters of the registers.
+# A panel is PANEL rows that are scanned together. A tile is TILE queries against one panel.
+# They are sized so that a tile's running sums fill three quarters of the vector registers.
 PANEL = 64 if LANES == 16 else 16
 TILE = 3 if _IS_X86 and LANES == 4 else 6
 # Boxes and queries are padded to a multiple of this many coordinates.
 BOX_LANES = 8
 
-# How bytes are multiplied: "vnni" in one instruction; "pairs" through 16-bit sums, which leaves
-# room for 7-bit codes only; "plain" in whatever way the compiler finds, which is no gain.
+# How bytes are multiplied. "vnni" takes one instruction. "pairs" goes through 16-bit sums, which
+# only have room for 7-bit codes. "plain" leaves it to the compiler, and is no faster than float32.
 BYTE_PRODUCT = (
     "plain"
     if LANES == 4
@@ -24,5 +25,5 @@ BYTE_PRODUCT = (
     else "pairs"
 )
 BYTE_TILE = 4 if BYTE_PRODUCT == "pairs" else TILE
-# Codes run from −BYTE_REACH to BYTE_REACH.
-BYTE_REACH = 63 if BYTE_PRODUCT == "pairs" else 127
+# Quantized coordinates, called codes, run from −MAX_CODE to MAX_CODE.
+MAX_CODE = 63 if BYTE_PRODUCT == "pairs" else 127

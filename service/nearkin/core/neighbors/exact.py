@@ -1,4 +1,4 @@
-"""Distances in float64, from direct differences. These are the answers."""
+"""The distances that are reported. They are computed in float64 from coordinate differences."""
 
 import math
 
@@ -10,7 +10,7 @@ from nearkin.core.jit import helper, inline, kernel, reduction
 from nearkin.core.neighbors.tile import prefetch
 from nearkin.errors import InvalidInputError
 
-# Candidates whose rows are fetched ahead, and how many of their coordinates.
+# How many candidates ahead to prefetch a row, and how many of its coordinates.
 _AHEAD, _PREFETCHED = 6, 128
 
 
@@ -23,7 +23,7 @@ def overflow() -> InvalidInputError:
 
 @inline
 def chord_error(width: int) -> float:
-    """Return a bound on the rounding error in the gap between two computed unit vectors."""
+    """Bound the rounding error of the chord, which is the distance between two unit vectors."""
     return (width / 2 + 4) * EPSILON
 
 
@@ -79,7 +79,7 @@ def _minkowski(t: Floats, weights: Floats, p: float) -> float:
         return 0.0
     for j in range(len(t)):
         total += weights[j] * (abs(t[j]) / largest) ** p
-    # In two factors, since a small p can take the root alone out of range.
+    # For a small p the root alone can overflow or underflow. Then it is applied in two halves.
     half: float = total ** (0.5 / p)
     root: float = total ** (1 / p) if 1e-100 < half < 1e100 else 0.0
     return largest * root if root else largest * half * half
@@ -87,7 +87,7 @@ def _minkowski(t: Floats, weights: Floats, p: float) -> float:
 
 @helper
 def _direction(x: Floats, center: Floats, spread: Floats, out: Floats) -> bool:
-    """Write the unit vector of `x`, once scaled, and return whether it has one."""
+    """Scale `x` and write its unit vector to `out`. Return False for a zero vector."""
     for j in range(len(x)):
         out[j] = (x[j] - center[j]) / spread[j]
     length = _length(out)
@@ -106,7 +106,7 @@ def _direction(x: Floats, center: Floats, spread: Floats, out: Floats) -> bool:
 
 @inline
 def _cosine(metric: Metric, x: Floats, unit: Floats, has_unit: bool, t: Floats) -> float:
-    """1 − cos is half the squared chord, and the chord keeps its digits at a small angle."""
+    """Compute 1 − cos as half the squared chord, which stays accurate at small angles."""
     if _direction(x, metric.center, metric.spread, t) != has_unit:
         return 1.0
     for j in range(len(t)):
@@ -114,7 +114,7 @@ def _cosine(metric: Metric, x: Floats, unit: Floats, has_unit: bool, t: Floats) 
     squares = _dot(t, t)
     if squares <= chord_error(len(t)) ** 2:
         return 0.0
-    # Vectors at a right angle come out at exactly 1, as a zero vector does.
+    # Orthogonal vectors get exactly 1, so that they tie with zero vectors.
     return 1.0 if abs(squares - 2) <= 8 * EPSILON else 2.0 if squares > 4 else squares / 2
 
 
@@ -137,7 +137,7 @@ def _difference(metric: Metric, x: Floats, q: Floats, t: Floats, image: Floats) 
 
 
 @helper
-def _settle(
+def _rerank(
     metric: Metric,
     points: Floats,
     start: int,
@@ -179,16 +179,16 @@ def rerank(
 ) -> None:
     """Write the distance from query i to each of `positions[offsets[i]:offsets[i + 1]]`.
 
-    `points` are the rows from position `start` on, and other positions are passed over. A distance
-    beyond the range of float64 is infinite.
+    `points` holds the rows from position `start` on. Positions outside it are skipped. A distance
+    that overflows float64 is written as infinity.
     """
     scratch = np.empty((2, points.shape[1]))
-    _settle(metric, points, start, queries, offsets, positions, distances, scratch)
+    _rerank(metric, points, start, queries, offsets, positions, distances, scratch)
 
 
 @kernel
 def directions(points: Floats, center: Floats, spread: Floats) -> Floats:
-    """Return the very unit vectors that the cosine distance uses, or zeros where there is none."""
+    """Return exactly the unit vectors that the cosine distance uses. Zero vectors stay zero."""
     out = np.empty_like(points)
     for i in range(len(points)):
         _direction(points[i], center, spread, out[i])

@@ -1,4 +1,4 @@
-"""Which filter a search starts with. This changes how long it takes, and never an answer."""
+"""Choosing a prefilter from how well each did in recent searches. This affects only speed."""
 
 from typing import TYPE_CHECKING
 
@@ -9,19 +9,20 @@ from nearkin.core.neighbors.steps import BYTES
 if TYPE_CHECKING:
     from nearkin.core.neighbors.local import LocalIndex
 
-# A batch reuses each panel and is bound by arithmetic. Fewer queries than this wait on memory.
+# With this many queries, a scan is limited by arithmetic. With fewer, it is limited by memory.
 BATCH = 4
-# What a tier that has been given up earns for each query, until it is tried again.
-_PARDON = 2e-5
+# A disabled prefilter regains this much score per query, so that it is retried later.
+_RECOVERY = 2e-5
 
 
 def choose_prefilter(index: "LocalIndex", n_queries: int) -> Prefilter:
+    """Return the cheapest prefilter whose score is not negative, or else the most precise one."""
     merit = index.frame.merit
     for prefilter in index.prefilters[:-1]:
         key = (prefilter.step, n_queries >= BATCH)
         if merit.get(key, 0) >= 0:
             return prefilter
-        merit[key] += _PARDON * n_queries
+        merit[key] += _RECOVERY * n_queries
     return index.prefilters[-1]
 
 
@@ -37,23 +38,23 @@ def record_search(
     n_extra: int,
     n_failed: int,
 ) -> None:
-    """Note the share of the next tier's time that `prefilter` has just saved, or lost.
+    """Update the prefilter's score: the share of time that it saves over the next prefilter.
 
-    It summed `n_pairs` pairs, passed `n_extra` rows beyond k, and left `n_failed` queries unproven.
+    It compared `n_pairs` query-row pairs, kept `n_extra` candidates beyond k per query, and left
+    `n_failed` queries unproven.
     """
-    index.habits.scanned_share += (
-        n_pairs / (n_queries * index.n_rows) - index.habits.scanned_share
-    ) / 4
+    stats = index.habits
+    stats.scanned_share += (n_pairs / (n_queries * index.n_rows) - stats.scanned_share) / 4
     if prefilter is index.prefilters[-1]:
         return
     is_batch, width = n_queries >= BATCH, index.frame.width
-    # Rough cycles for one pair in float32, and for settling one row.
-    scan, settle = width / (2 * LANES if is_batch else 2), 200 + 2 * index.encoding.width
+    # Rough CPU cycles to scan one pair in float32, and to rerank one row.
+    scan, rerank = width / (2 * LANES if is_batch else 2), 200 + 2 * index.encoding.width
     if prefilter.step == BYTES:
         saving = 0.7 if BYTE_PRODUCT == "vnni" or not is_batch else 0.35
     else:
         saving = 0.5 if is_batch else 0.2
-    outcome = saving - n_extra * settle / max(n_pairs * scan, 1) - 2 * n_failed / n_queries
-    key, trust = (prefilter.step, is_batch), min(1.0, n_queries / 12)
+    score = saving - n_extra * rerank / max(n_pairs * scan, 1) - 2 * n_failed / n_queries
+    key, weight = (prefilter.step, is_batch), min(1.0, n_queries / 12)
     previous = index.frame.merit.get(key, saving)
-    index.frame.merit[key] = previous + trust * (max(outcome, -1) - previous)
+    index.frame.merit[key] = previous + weight * (max(score, -1) - previous)

@@ -1,8 +1,8 @@
-"""The float32 coordinates in which rows are filtered.
+"""The frame: the float32 coordinate system in which prefilters work.
 
-A frame maps points so that the metric becomes a plain Minkowski distance: it projects them (to unit
-vectors for cosine, through the matrix for Mahalanobis), centres and scales them, and clamps them.
-Clamping only brings points closer, so a filter stays safe however wild an outlier is.
+In the frame, the metric is a plain Minkowski distance. A point is first projected: to a unit vector
+for cosine, or through the matrix for Mahalanobis. It is then centered, scaled and clamped.
+Clamping only brings points closer, so even an extreme outlier cannot make a prefilter drop a row.
 """
 
 from dataclasses import dataclass, field
@@ -13,22 +13,22 @@ import numpy as np
 from nearkin.core.arrays import Floats, Singles
 from nearkin.core.features.metric import COSINE, MINKOWSKI, QUADRATIC, Metric
 from nearkin.core.jit import kernel
-from nearkin.core.neighbors.cpu import BOX_LANES, BYTE_REACH
+from nearkin.core.neighbors.cpu import BOX_LANES, MAX_CODE
 from nearkin.core.neighbors.exact import directions
 from nearkin.core.neighbors.sketch import Pivots, choose_pivots
 from nearkin.core.neighbors.steps import TINY
 
-# Typical coordinates are near 1. Sums of squares of clamped ones stay within float32.
+# Typical coordinates are near 1. Clamping at this size keeps sums of squares within float32.
 _CLAMP = 2.0**40
 _PROJECTED_AT_ONCE = 2**18
 
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """A point y, once projected, is at (y − origin)·scale.
+    """A projected point y has the coordinates z = (y − origin)·scale.
 
-    As bytes it is that, less `grid_origin`, in whole units of `grid_step`. In `merit` searches
-    note how well each tier has been filtering, which affects speed only.
+    Its 8-bit codes are round((z − grid_origin) / grid_step). `filter_scores` is maintained by
+    `filter_choice`, and is keyed by (prefilter's step, whether the queries were a batch).
     """
 
     metric: Metric
@@ -54,7 +54,7 @@ class Frame:
 
 
 def fit_frame(metric: Metric, sample: Floats, n_rows: int) -> Frame:
-    """Return a frame centred on the bulk of `sample`, some of the `n_rows` training points."""
+    """Return a frame centered on the median of `sample`, drawn from `n_rows` training points."""
     with np.errstate(all="ignore"):
         projected = np.nan_to_num(_project(metric, sample), posinf=0, neginf=0)
         few = projected[:: -(-len(sample) // 255)]
@@ -63,24 +63,24 @@ def fit_frame(metric: Metric, sample: Floats, n_rows: int) -> Frame:
         sizes = sizes[np.isfinite(sizes)]
         typical = np.median(sizes) if len(sizes) else np.nan_to_num(gains.max(), neginf=0)
         scale = np.where(gains - typical < -1000, 0, np.exp2(np.minimum(gains - typical, 1000)))
-    placed = np.empty(projected.shape, np.float32)
-    _place(projected, origin, scale, placed)
-    return Frame(metric, origin, scale, *_fit_grid(placed), choose_pivots(placed, n_rows), n_rows)
+    coords = np.empty(projected.shape, np.float32)
+    _to_frame(projected, origin, scale, coords)
+    return Frame(metric, origin, scale, *_fit_grid(coords), choose_pivots(coords, n_rows), n_rows)
 
 
-def _fit_grid(placed: Singles) -> tuple[Singles, float]:
-    """Cover each column but for its outliers, with one step for all."""
-    ordered, tail = np.sort(placed, axis=0), len(placed) // 100
+def _fit_grid(coords: Singles) -> tuple[Singles, float]:
+    """Return the origin and step of a byte grid that covers every column, except for outliers."""
+    ordered, tail = np.sort(coords, axis=0), len(coords) // 100
     margin = (ordered[-1 - tail] - ordered[tail]).max() / 2
     low = np.maximum(ordered[0], ordered[tail] - margin)
     high = np.minimum(ordered[-1], ordered[-1 - tail] + margin)
-    return (low + high) / 2, float((high - low).max() or 1) / (2 * BYTE_REACH)
+    return (low + high) / 2, float((high - low).max() or 1) / (2 * MAX_CODE)
 
 
 def stretch(frame: Frame, metric: Metric) -> tuple[float, float]:
-    """Return log₂ of the least and the greatest factor from `metric`'s lengths to the frame's.
+    """Return log₂ of the smallest and largest ratio of a frame length to a length under `metric`.
 
-    They differ when appended rows have moved the scaling since the frame was fitted.
+    The two differ if appended rows have changed the scaling since the frame was fitted.
     """
     gains = _log_gains(metric)
     counts = np.isfinite(gains) | (frame.scale > 0)
@@ -89,32 +89,32 @@ def stretch(frame: Frame, metric: Metric) -> tuple[float, float]:
     return (float(ratios.min()), float(ratios.max())) if counts.any() else (0.0, 0.0)
 
 
-def place(frame: Frame, points: Floats, width: int) -> Singles:
+def to_frame(frame: Frame, points: Floats, width: int) -> Singles:
     """Return `points` in the frame, padded with zeros to `width` coordinates."""
-    placed = np.empty((len(points), width), np.float32)
+    coords = np.empty((len(points), width), np.float32)
     if frame.metric.kind == MINKOWSKI:
-        _place(points, frame.origin, frame.scale, placed)
-        return placed
+        _to_frame(points, frame.origin, frame.scale, coords)
+        return coords
     size = max(16, _PROJECTED_AT_ONCE // points.shape[1])
     for start in range(0, len(points), size):
         part = slice(start, start + size)
-        _place(_project(frame.metric, points[part]), frame.origin, frame.scale, placed[part])
-    return placed
+        _to_frame(_project(frame.metric, points[part]), frame.origin, frame.scale, coords[part])
+    return coords
 
 
-def centred(metric: Metric, points: Floats) -> Floats:
-    """Return what a quadratic metric's matrix is applied to."""
+def centered(metric: Metric, points: Floats) -> Floats:
+    """Return `points` centered and scaled, ready to multiply by a quadratic metric's matrix."""
     with np.errstate(all="ignore"):
         return (points - metric.center) / metric.spread * metric.factor
 
 
 def _project(metric: Metric, points: Floats) -> Floats:
     if metric.kind == COSINE:
-        # A zero vector stays at the origin: nearer to the others than it is, which is safe.
+        # A zero vector stays at the origin. That understates its distances, which is safe.
         return directions(points, metric.center, metric.spread)
     if metric.kind == QUADRATIC:
         with np.errstate(all="ignore"):
-            return centred(metric, points) @ metric.matrix.T
+            return centered(metric, points) @ metric.matrix.T
     return points
 
 
@@ -128,7 +128,7 @@ def _log_gains(metric: Metric) -> Floats:
 
 
 @kernel
-def _place(points: Floats, origin: Floats, scale: Floats, out: Singles) -> None:
+def _to_frame(points: Floats, origin: Floats, scale: Floats, out: Singles) -> None:
     width = points.shape[1]
     for i in range(len(points)):
         for j in range(width):

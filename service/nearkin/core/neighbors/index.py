@@ -16,7 +16,7 @@ from nearkin.core.work import Work
 class Index(Protocol):
     @property
     def nbytes(self) -> int:
-        """Its own memory. The rows and their prepared forms are counted elsewhere."""
+        """The index's own memory. Its rows, points and packs are counted separately."""
 
     def search(self, queries: Floats, k: int, work: Work, visit: Visit) -> None:
         """Call `visit(indices of some queries, their neighbors)` until all queries are covered.

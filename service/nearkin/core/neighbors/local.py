@@ -18,7 +18,7 @@ from nearkin.core.features.metric import (
 )
 from nearkin.core.neighbors.bounds import Prefilter, make_prefilter
 from nearkin.core.neighbors.cpu import BYTE_PRODUCT
-from nearkin.core.neighbors.frame import Frame, centred, fit_frame, stretch
+from nearkin.core.neighbors.frame import Frame, centered, fit_frame, stretch
 from nearkin.core.neighbors.pack import Pack, pack_bytes, pack_floats
 from nearkin.core.neighbors.search import Visit, search
 from nearkin.core.neighbors.steps import ABS, BYTES, DIFFER, DOT, MAX, POWER, SQUARE
@@ -27,27 +27,27 @@ from nearkin.core.table.segment import Segment
 from nearkin.core.table.table import Table
 from nearkin.core.work import Work
 
-# log₂ of how far the scaling may drift, through appends, before the rows are packed anew.
+# Rows are repacked once appends have changed the columns' relative scaling by this much, in log₂.
 _MAX_DRIFT = 0.01
 _FRAMES_KEPT = 4
-# With fewer columns or cells, bytes save less than their extra candidates cost. With more columns
-# their sums could leave 32 bits.
+# The BYTES prefilter is used only at these sizes. On smaller tables, its extra candidates cost more
+# than it saves. On wider ones, its sums could overflow 32 bits.
 _BYTE_WIDTHS, _LEAST_BYTE_CELLS = range(12, 16_385), 2**17
 
 
 @dataclass
-class Habits:
-    """What recent searches were like, which affects speed only."""
+class FilterStats:
+    """A moving average of the share of rows that searches had to scan. It affects only speed."""
 
     scanned_share: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
 class LocalIndex:
-    """Holds nothing large of its own: points and packs are in the cache, under their segments.
+    """A small object: the large arrays (points and packs) live in the cache, owned by segments.
 
-    `prefilters` are the filters to try, from the cheapest to the most precise. One that `is_shard`
-    reports distances that overflow, since other shards may have nearer rows.
+    `prefilters` runs from the cheapest to the most precise. If `is_shard`, an overflowing distance
+    is returned as infinity and is not an error, because other shards may have nearer rows.
     """
 
     cache: Cache
@@ -59,7 +59,7 @@ class LocalIndex:
     starts: list[int]
     targets: Floats
     n_classes: int
-    habits: Habits = field(default_factory=Habits)
+    habits: FilterStats = field(default_factory=FilterStats)
     is_shard: bool = False
 
     @property
@@ -78,19 +78,18 @@ class LocalIndex:
         return [self.encoding.fingerprint(segment.has_missing) for segment in self.segments]
 
     def points(self) -> list[Floats]:
-        """Return each segment's points."""
         return [self.encoding.points_of(segment, self.cache) for segment in self.segments]
 
     def packs(self, step: int, points: list[Floats], work: Work) -> list[Pack]:
-        """Return each segment's pack for a tier."""
-        packs = self.kept_packs(step)
+        """Return each segment's pack for the prefilter `step`, building any that are not cached."""
+        packs = self.cached_packs(step)
         if all(packs):
             return packs
         return work.without_progress().map(
             lambda i: self._pack(step == BYTES, i, points[i]), range(len(packs))
         )
 
-    def kept_packs(self, step: int) -> list[Pack]:
+    def cached_packs(self, step: int) -> list[Pack]:
         """Like `packs`, with None for each that would have to be built."""
         return [
             self.cache.peek((segment, self.frame), step == BYTES, fingerprint)
@@ -107,23 +106,23 @@ class LocalIndex:
             (self.segments[i], self.frame), as_bytes, build, self._fingerprints[i]
         )
 
-    def slack(self, queries: Floats) -> Floats:
-        """Return how much nearer than in the frame a row can be to each query, by rounding."""
+    def projection_error(self, queries: Floats) -> Floats:
+        """Bound, for each query, how much rounding in the projection can lengthen a distance."""
         if self.metric.kind == COSINE:
             return np.full(len(queries), (self.encoding.width + 8) * EPSILON)
         if self.metric.kind != QUADRATIC:
             return np.zeros(len(queries))
-        # The frame multiplies each point by the matrix, and the metric their difference.
+        # The frame multiplies each point by the matrix, but the metric multiplies their difference.
         with np.errstate(all="ignore"):
-            sizes = np.abs(centred(self.metric, queries)).sum(axis=1) + self._extent
-            slack = sizes * self._quadratic_error
-        return np.where(sizes * np.abs(self.metric.matrix).max() < 1e300, slack, np.inf)
+            sizes = np.abs(centered(self.metric, queries)).sum(axis=1) + self._extent
+            projection_error = sizes * self._quadratic_error
+        return np.where(sizes * np.abs(self.metric.matrix).max() < 1e300, projection_error, np.inf)
 
     @cached_property
     def _extent(self) -> float:
         summary = self.encoding.summary
         corners = np.array([self.encoding.from_numbers(c, 0) for c in (summary.low, summary.high)])
-        return float(np.abs(centred(self.metric, corners)).max(axis=0).sum())
+        return float(np.abs(centered(self.metric, corners)).max(axis=0).sum())
 
     @cached_property
     def _quadratic_error(self) -> float:
@@ -155,7 +154,7 @@ def build_local_index(
 def _find_frame(
     table: Table, encoding: Encoding, metric: Metric, points: list[Floats], cache: Cache
 ) -> Frame:
-    """Return a recent frame that still suits the metric, so that its packs serve, or a new one."""
+    """Reuse a recent frame that still fits the metric, and so its packs, or else fit a new one."""
     projection = (metric.center, metric.spread, metric.factor, metric.matrix)
     key = (encoding.key, metric.kind)
     fingerprint = digest(encoding.layout, *(() if metric.kind == MINKOWSKI else projection))
@@ -174,7 +173,7 @@ def _find_frame(
 
 def _steps(metric: Metric, width: int, n_rows: int) -> list[int]:
     if metric.p != 2:
-        # High powers of small differences vanish in float32, and by then the largest decides.
+        # High powers of small differences underflow in float32, and MAX is then close to the norm.
         by_largest = metric.p > (24 if width > 4 else 4)
         return [{0.0: DIFFER, 1.0: ABS}.get(metric.p, MAX if by_largest else POWER)]
     pays = BYTE_PRODUCT != "plain" and width in _BYTE_WIDTHS and width * n_rows >= _LEAST_BYTE_CELLS

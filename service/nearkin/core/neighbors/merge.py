@@ -1,4 +1,4 @@
-"""Joining the neighbors found among some rows with those found among later ones."""
+"""Merging the neighbors that were found in separate shards."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from nearkin.core.neighbors.result import LISTED_TIES, TALLY, TIE_TOLERANCE, Nei
 
 
 def compact(neighbors: Neighbors) -> Neighbors:
-    """Return the same neighbors, in arrays that hold nothing else."""
+    """Return the same neighbors, without the unused entries between queries."""
     lengths = neighbors.stops - neighbors.starts
     stops = np.cumsum(lengths)
     entries = np.repeat(neighbors.stops - stops, lengths) + np.arange(stops[-1])
@@ -18,7 +18,7 @@ def compact(neighbors: Neighbors) -> Neighbors:
 
 
 def join_queries(parts: Sequence[tuple[Ints, Neighbors]], n_queries: int) -> Neighbors:
-    """Return the neighbors of all queries, from those of some queries at a time."""
+    """Combine (query indices, their neighbors) pairs into the neighbors of all queries."""
     starts, stops, base = np.empty(n_queries, np.int64), np.empty(n_queries, np.int64), 0
     for queries, part in parts:
         starts[queries], stops[queries] = base + part.starts, base + part.stops
@@ -28,10 +28,10 @@ def join_queries(parts: Sequence[tuple[Ints, Neighbors]], n_queries: int) -> Nei
 
 
 def merge(early: Neighbors, late: Neighbors, late_start: int, n_classes: int, k: int) -> Neighbors:
-    """Return what a search of both sets of rows would have. `late` counts from `late_start`.
+    """Return the neighbors among both sets of rows. Positions in `late` count from `late_start`.
 
-    Each side holds its own k nearest with their ties, or all its rows. Its k-th distance is no less
-    than that of both together, so no row within the tolerance of the latter is absent.
+    Each side holds its own k nearest with their ties, or all its rows. A side's k-th distance is at
+    least the combined k-th distance, so no row that ties with the combined one can be missing.
     """
     offsets, *arrays = _merge(early, late, late_start, n_classes, k)
     return Neighbors._make([offsets[:-1], offsets[1:], *arrays])
@@ -69,7 +69,7 @@ def _merge(
             through += count
             if distance != previous:
                 group, previous = end, distance
-            # A side's tallies follow that many listed rows, so they always come this way.
+            # This matches `keep_neighbors`. A side's own tallies always take this branch too.
             if end - group >= max(k, LISTED_TIES):
                 slot = int(value) if n_classes else 0
                 if slots[slot] >= group:

@@ -1,4 +1,4 @@
-"""A segment's rows laid out for the tiles: [panel][coordinate][row], in the order of a tree."""
+"""A pack: a segment's rows in tree order, laid out as [panel][coordinate][row] for vector loads."""
 
 import math
 from typing import NamedTuple
@@ -7,18 +7,18 @@ import numpy as np
 
 from nearkin.core.arrays import Floats, Ints32, Singles
 from nearkin.core.jit import helper, inline, kernel
-from nearkin.core.neighbors.cpu import BYTE_REACH, PANEL
-from nearkin.core.neighbors.frame import Frame, place
+from nearkin.core.neighbors.cpu import MAX_CODE, PANEL
+from nearkin.core.neighbors.frame import Frame, to_frame
 from nearkin.core.neighbors.sketch import sketch
 from nearkin.core.neighbors.tile import prefetch
 from nearkin.core.neighbors.tree import AFTER, FIRST, STOP, Tree, grow_tree
 
 
 class Pack(NamedTuple):
-    """`norms` holds half of each row's squared length. The last row fills the last panel.
+    """`norms` holds half of each row's squared length. Copies of the last row pad the last panel.
 
-    In a pack of bytes, each 32-bit cell of `panels` holds four unsigned codes, `norms` holds
-    integers, and `error` is the farthest that rounding has moved a row.
+    In a pack of bytes, each 32-bit cell of `panels` holds four unsigned codes, and `norms` holds
+    integers. `error` is then the largest distance by which quantizing moved a row.
     """
 
     panels: Singles
@@ -26,16 +26,12 @@ class Pack(NamedTuple):
     tree: Tree
     error: float
 
-    @property
-    def nbytes(self) -> int:
-        return sum(array.nbytes for array in (self.panels, self.norms, *self.tree))
-
 
 def pack_floats(frame: Frame, points: Floats) -> Pack:
-    placed = place(frame, points, frame.width)
-    tree = grow_tree(sketch(frame.pivots, placed), frame.width)
+    coords = to_frame(frame, points, frame.width)
+    tree = grow_tree(sketch(frame.pivots, coords), frame.width)
     pack = _empty(-(-len(points) // PANEL), frame.width, tree)
-    _fill_floats(placed, pack)
+    _fill_floats(coords, pack)
     return pack
 
 
@@ -51,7 +47,7 @@ def _empty(n_panels: int, width: int, tree: Tree) -> Pack:
 
 
 def _aligned(*shape: int) -> Singles:
-    """Return zeros that start on a cache line."""
+    """Return an array of zeros that starts on a cache line."""
     size = math.prod(shape)
     cells = np.zeros(size + 16, np.float32)
     start = -cells.ctypes.data % 64 // 4
@@ -61,13 +57,13 @@ def _aligned(*shape: int) -> Singles:
 @inline
 def on_grid(z: float, origin: float, per_step: float) -> float:
     """Return a coordinate in steps of the byte grid, clamped to it but not yet rounded."""
-    return min(max((np.float64(z) - origin) * per_step, -BYTE_REACH), BYTE_REACH)
+    return min(max((np.float64(z) - origin) * per_step, -MAX_CODE), MAX_CODE)
 
 
 @kernel
-def _fill_floats(placed: Singles, pack: Pack) -> None:
+def _fill_floats(coords: Singles, pack: Pack) -> None:
     order, nodes, _, boxes = pack.tree
-    width = placed.shape[1]
+    width = coords.shape[1]
     rows, squares = np.empty((PANEL, width), np.float32), np.empty(PANEL)
     for node in range(len(nodes) - 1, -1, -1):
         low, high = boxes[node, 0], boxes[node, 1]
@@ -78,7 +74,7 @@ def _fill_floats(placed: Singles, pack: Pack) -> None:
                 _widen(low, high, boxes[child], width)
             continue
         for panel in range(nodes[node, FIRST], nodes[node, STOP]):
-            _gather(placed, order, panel * PANEL, rows)
+            _gather(coords, order, panel * PANEL, rows)
             _widen(low, high, rows, width)
             _transpose(rows, pack.panels[panel], squares)
             for lane in range(PANEL):
@@ -86,12 +82,12 @@ def _fill_floats(placed: Singles, pack: Pack) -> None:
 
 
 @helper
-def _gather(placed: Singles, order: Ints32, start: int, rows: Singles) -> None:
-    width, last = placed.shape[1], len(order) - 1
+def _gather(coords: Singles, order: Ints32, start: int, rows: Singles) -> None:
+    width, last = coords.shape[1], len(order) - 1
     for lane in range(PANEL):
         for j in range(0, min(width, 128), 16):
-            prefetch(placed, np.int64(order[min(start + lane + 8, last)]) * width + j)
-        row, out = placed[order[min(start + lane, last)]], rows[lane]
+            prefetch(coords, np.int64(order[min(start + lane + 8, last)]) * width + j)
+        row, out = coords[order[min(start + lane, last)]], rows[lane]
         for j in range(width):
             out[j] = row[j]
 
@@ -107,7 +103,7 @@ def _widen(low: Singles, high: Singles, rows: Singles, width: int) -> None:
 
 @helper
 def _transpose(rows: Singles, cells: Singles, squares: Floats) -> None:
-    """Sixteen columns at a time, so that each cache line is used whole on both sides."""
+    """Transpose 16 columns at a time, so that reads and writes both use whole cache lines."""
     for lane in range(PANEL):
         squares[lane] = 0
     for start in range(0, len(cells), 16):
@@ -135,7 +131,7 @@ def _fill_bytes(
                 code = np.rint(exact)
                 squares[lane] += code * code
                 errors[lane] += (exact - code) ** 2
-                out[lane] |= np.int32(code + (BYTE_REACH + 1)) << shift
+                out[lane] |= np.int32(code + (MAX_CODE + 1)) << shift
         for lane in range(PANEL):
             norms[panel, lane] = np.int32(squares[lane] / 2)
             worst = max(worst, errors[lane])

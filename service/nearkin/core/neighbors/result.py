@@ -1,4 +1,4 @@
-"""The neighbors of some queries, with every tie, in memory that does not grow with the ties."""
+"""Search results. They include every tied row, but their size does not grow with the ties."""
 
 from typing import NamedTuple
 
@@ -8,20 +8,20 @@ from nearkin.core.arrays import Bools, Floats, Ints
 from nearkin.core.jit import helper, inline, kernel
 
 TIE_TOLERANCE = 1e-10
-# The position of an entry that stands for many rows.
+# The position of a tally: an entry that counts many tied rows without listing them.
 TALLY = 2**62
-# Rows at one distance that are listed before the rest is tallied, unless k is more.
+# At most this many rows at one distance are listed, or k if that is more. The rest are tallied.
 LISTED_TIES = 64
 
 _RUN = 16
 
 
 class Neighbors(NamedTuple):
-    """Query i has the entries from `starts[i]` up to `stops[i]`, by distance and then position.
+    """Query i owns the entries from `starts[i]` up to `stops[i]`, sorted by distance and position.
 
-    They cover every row within the k-th distance × (1 + TIE_TOLERANCE). At each distance the first
-    k rows or more are listed, each with its target as its value and a count of 1. The rest is in
-    entries at position TALLY: one for each class, or for regression one with the targets' sum.
+    They cover every row within the k-th distance × (1 + TIE_TOLERANCE). A listed row's entry has
+    its target as the value and a count of 1. At each distance, at least the first k rows are
+    listed. The rest go into tallies: one per class, or for regression one with the targets' sum.
     """
 
     starts: Ints
@@ -37,7 +37,7 @@ class Neighbors(NamedTuple):
 
 @kernel
 def rank(offsets: Ints, distances: Floats, positions: Ints, k: int) -> Floats:
-    """Sort each query's k or more candidates, and return the distance that its ties lie within."""
+    """Sort each query's candidates in place. Return its k-th distance × (1 + TIE_TOLERANCE)."""
     bounds = np.empty(len(offsets) - 1)
     spare_distances, spare_positions = np.empty_like(distances), np.empty_like(positions)
     for i in range(len(bounds)):
@@ -58,7 +58,7 @@ def _precedes(distance: float, position: int, other_distance: float, other_posit
 def _sort(
     distances: Floats, positions: Ints, spare_distances: Floats, spare_positions: Ints
 ) -> None:
-    """A merge sort, which is quick on the many short lists and never slow on a long one."""
+    """Merge sort over insertion-sorted runs. It is fast on short lists, and O(n log n) on long."""
     n = len(distances)
     for i in range(1, n):
         distance, position, j = distances[i], positions[i], i
@@ -96,9 +96,9 @@ def keep_neighbors(
     n_classes: int,
     k: int,
 ) -> tuple[Ints, Floats, Ints]:
-    """Cut the `wanted` queries' ranked candidates down to entries, in place.
+    """Turn the sorted candidates of the `wanted` queries into `Neighbors` entries, in place.
 
-    Returns the entries' offsets, values and counts. `n_classes` is 0 for regression.
+    Return the entries' offsets, values and counts. `n_classes` is 0 for regression.
     """
     kept = np.zeros_like(offsets)
     values, counts = np.empty_like(distances), np.ones_like(positions)

@@ -1,4 +1,4 @@
-"""The filter: walk a pack with a chunk of queries, and keep the rows that may be neighbors."""
+"""The prefilter's scan: walk a pack's tree with a chunk of queries, and collect candidates."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from nearkin.core.neighbors.bounds import LIMIT, OFFSET, Prefilter, guess_limit
 from nearkin.core.neighbors.cpu import PANEL, TILE
 from nearkin.core.neighbors.pack import Pack
 from nearkin.core.neighbors.tile import HEIGHTS, lowest_bit, reach_box, sweep_panels
-from nearkin.core.neighbors.tree import AFTER, DEPTH, FIRST, MAX_DEPTH, STOP, home_of
+from nearkin.core.neighbors.tree import AFTER, DEPTH, FIRST, MAX_DEPTH, STOP, leaf_of
 
 # Testing a box costs about as much as scanning this many rows.
 _BOX_COST = 24
@@ -18,10 +18,10 @@ _SHORT_HEAP = 24
 
 
 class CandidateBuffer(NamedTuple):
-    """What each query has found so far. Every row with a value up to its LIMIT is among them.
+    """Each query's candidates so far. They include every scanned row with a value up to its LIMIT.
 
-    The first axis of each array is the part of the scan, and the second the query. `heap` is a
-    max-heap of the k smallest values. `values` and `positions` list `counts` candidates.
+    Each array is indexed [part of the scan, query, ...]. `heap` is a max-heap of the k smallest
+    values. The first `counts` items of `values` and `positions` are the candidates.
     """
 
     terms: Floats
@@ -31,12 +31,12 @@ class CandidateBuffer(NamedTuple):
     counts: Ints
 
 
-class _Lanes(NamedTuple):
-    """The arguments of one `scan` that the loops below it share."""
+class _ScanState(NamedTuple):
+    """Shared by the loops of one `scan`. A query's cutoff is its LIMIT, converted to a raw sum."""
 
     start: int
     queries: Singles
-    gates: Singles
+    cutoffs: Singles
     ids: Ints
     sums: Singles
     masks: Ints
@@ -58,31 +58,35 @@ def scan(
     prefilter: Prefilter,
     pack: Pack,
     start: int,
-    placed: Singles,
+    coords: Singles,
     sketches: Singles,
     queries: Singles,
     buffer: CandidateBuffer,
     part: int,
 ) -> int:
-    """Scan one of equal parts of `pack`, whose first row is at position `start`.
+    """Scan one part of `pack`, and return the number of query-row pairs compared.
 
-    `queries` is `placed` in the form that the tier multiplies. Returns how many pairs were summed.
+    The pack's first row is at position `start`. `coords` holds the queries in the frame. `queries`
+    is the same array, or for BYTES their codes. `buffer` decides the number of equal parts.
     """
-    n_queries = len(placed)
-    gates, active = np.empty(n_queries, np.float32), np.empty((MAX_DEPTH, n_queries + 1), np.int64)
+    n_queries = len(coords)
+    cutoffs, active = (
+        np.empty(n_queries, np.float32),
+        np.empty((MAX_DEPTH, n_queries + 1), np.int64),
+    )
     for i in range(n_queries):
-        gates[i] = _gate(prefilter, buffer.terms[part, i])
-        active[0, i], active[-1, i] = i, home_of(pack.tree, sketches[i])
+        cutoffs[i] = _cutoff(prefilter, buffer.terms[part, i])
+        active[0, i], active[-1, i] = i, leaf_of(pack.tree, sketches[i])
     active[0, -1] = n_queries
     sums, masks = np.empty((TILE, PANEL), np.float32), np.empty(TILE, np.int64)
-    lanes = _Lanes(start, queries, gates, np.empty(TILE, np.int64), sums, masks)
+    state = _ScanState(start, queries, cutoffs, np.empty(TILE, np.int64), sums, masks)
     return _walk(
-        prefilter, pack, placed, buffer, part, lanes, active, np.zeros((MAX_DEPTH, 2), np.int64)
+        prefilter, pack, coords, buffer, part, state, active, np.zeros((MAX_DEPTH, 2), np.int64)
     )
 
 
 @inline
-def _gate(prefilter: Prefilter, terms: Floats) -> float:
+def _cutoff(prefilter: Prefilter, terms: Floats) -> float:
     return float((terms[LIMIT] - terms[OFFSET]) / prefilter.gain)
 
 
@@ -90,72 +94,72 @@ def _gate(prefilter: Prefilter, terms: Floats) -> float:
 def _walk(
     prefilter: Prefilter,
     pack: Pack,
-    placed: Singles,
+    coords: Singles,
     buffer: CandidateBuffer,
     part: int,
-    lanes: _Lanes,
+    state: _ScanState,
     active: Ints,
-    record: Ints,
+    box_stats: Ints,
 ) -> int:
-    """Visit each leaf with the queries that its box, and those above it, do not rule out.
+    """Scan each leaf with the queries that no bounding box on the way to it has ruled out.
 
-    `active[depth]` lists the queries that reach that depth, and ends with their number. The last
-    row of `active` has each query's own leaf, which comes first, for a low limit from the start.
+    `active[depth]` lists the queries that reach that depth, and its last item is their number.
+    `active[-1]` holds each query's own leaf. That leaf is scanned first, to lower the limit early.
     """
-    nodes, n_queries, n_parts = pack.tree.nodes, len(placed), len(buffer.counts)
+    nodes, n_queries, n_parts = pack.tree.nodes, len(coords), len(buffer.counts)
     first, stop = len(pack.panels) * part // n_parts, len(pack.panels) * (part + 1) // n_parts
-    homes, at_home, coming, pairs = active[-1], any_int(0), any_int(0), 0
-    while coming < len(nodes):
-        node, count = homes[at_home] if at_home < n_queries else coming, 0
+    own_leaves, n_started, next_node, pairs = active[-1], any_int(0), any_int(0), 0
+    while next_node < len(nodes):
+        node, count = own_leaves[n_started] if n_started < n_queries else next_node, 0
         low, high = max(first, nodes[node, FIRST]), min(stop, nodes[node, STOP])
-        if at_home < n_queries:
-            while at_home + count < n_queries and homes[at_home + count] == node:
+        if n_started < n_queries:
+            while n_started + count < n_queries and own_leaves[n_started + count] == node:
                 count += 1
-            who = active[0, at_home : at_home + count]
-            at_home += count
+            ids = active[0, n_started : n_started + count]
+            n_started += count
         else:
             depth = nodes[node, DEPTH]
             if low < high:
-                count = _reach(
-                    prefilter, pack, node, placed, buffer.terms[part], active, record[depth]
+                count = _prune(
+                    prefilter, pack, node, coords, buffer.terms[part], active, box_stats[depth]
                 )
-            who = active[depth + 1, :count]
-            coming = node + 1 if count else nodes[node, AFTER]
+            ids = active[depth + 1, :count]
+            next_node = node + 1 if count else nodes[node, AFTER]
         if count and low < high and nodes[node, AFTER] == node + 1:
-            _scan_leaf(prefilter, pack, low, high, who, buffer, part, lanes)
+            _scan_leaf(prefilter, pack, low, high, ids, buffer, part, state)
             pairs += count * (high - low) * PANEL
     return pairs
 
 
 @inline
-def _reach(
+def _prune(
     prefilter: Prefilter,
     pack: Pack,
     node: int,
-    placed: Singles,
+    coords: Singles,
     terms: Floats,
     active: Ints,
-    record: Ints,
+    box_stats: Ints,
 ) -> int:
-    """List the queries that go on into `node`. `record` is the cost and the gain of box tests."""
-    nodes, box, homes = pack.tree.nodes, pack.tree.boxes[node], active[-1]
+    """List the queries that enter `node`. `box_stats` sums the cost and saving of box tests."""
+    nodes, box, own_leaves = pack.tree.nodes, pack.tree.boxes[node], active[-1]
     above, below = active[nodes[node, DEPTH]], active[nodes[node, DEPTH] + 1]
     done = node if nodes[node, AFTER] == node + 1 else -1
-    # Where tests have not paid at this depth, a few go on, in case they start to.
-    tests = record[0] < record[1] + 1000 * _BOX_COST or node % 31 == 0
+    # If box tests have cost more than they saved at this depth, run only a few, to notice a change.
+    tests = box_stats[0] < box_stats[1] + 1000 * _BOX_COST or node % 31 == 0
     p, count, ruled_out = np.float32(prefilter.power), 0, 0
     for a in range(above[-1]):
         i = above[a]
         far = (
             tests
-            and reach_box(prefilter.step, box, placed[i], prefilter.weights, p) > terms[i, LIMIT]
+            and reach_box(prefilter.step, box, coords[i], prefilter.weights, p) > terms[i, LIMIT]
         )
         below[count] = i
-        count += (not far) & (homes[i] != done)
+        count += (not far) & (own_leaves[i] != done)
         ruled_out += far
     if tests:
-        record[0] += above[-1] * _BOX_COST
-        record[1] += ruled_out * (nodes[node, STOP] - nodes[node, FIRST]) * PANEL
+        box_stats[0] += above[-1] * _BOX_COST
+        box_stats[1] += ruled_out * (nodes[node, STOP] - nodes[node, FIRST]) * PANEL
     below[-1] = count
     return count
 
@@ -166,26 +170,26 @@ def _scan_leaf(
     pack: Pack,
     first: int,
     stop: int,
-    who: Ints,
+    ids: Ints,
     buffer: CandidateBuffer,
     part: int,
-    lanes: _Lanes,
+    state: _ScanState,
 ) -> None:
     done, p = any_int(0), np.float32(prefilter.power)
-    while done < len(who):
-        height = HEIGHTS[prefilter.step] if len(who) - done > 2 else 1
-        used = min(height, len(who) - done)
+    while done < len(ids):
+        height = HEIGHTS[prefilter.step] if len(ids) - done > 2 else 1
+        used = min(height, len(ids) - done)
         for t in range(height):
-            lanes.ids[t] = who[done + min(t, used - 1)]
+            state.ids[t] = ids[done + min(t, used - 1)]
         panel = first
         while panel < stop:
             panel = sweep_panels(
-                *(prefilter.step, height, pack.panels, pack.norms, panel, stop, lanes.queries),
-                *(lanes.ids, lanes.gates, prefilter.weights, p, lanes.sums, lanes.masks),
+                *(prefilter.step, height, pack.panels, pack.norms, panel, stop, state.queries),
+                *(state.ids, state.cutoffs, prefilter.weights, p, state.sums, state.masks),
             )
             for t in range(used if panel < stop else 0):
-                if lanes.masks[t]:
-                    _collect(prefilter, pack.tree.order, panel, t, buffer, part, lanes)
+                if state.masks[t]:
+                    _collect(prefilter, pack.tree.order, panel, t, buffer, part, state)
             panel += 1
         done += used
 
@@ -198,17 +202,17 @@ def _collect(
     t: int,
     buffer: CandidateBuffer,
     part: int,
-    lanes: _Lanes,
+    state: _ScanState,
 ) -> None:
-    """Take in the rows of `panel` that passed the gate of the tile's query `t`."""
-    i, mask, sums = lanes.ids[t], lanes.masks[t], lanes.sums[t]
+    """Add the rows of `panel` that passed the cutoff of the tile's query `t` to its candidates."""
+    i, mask, sums = state.ids[t], state.masks[t], state.sums[t]
     terms, heap, count = buffer.terms[part, i], buffer.heap[part, i], buffer.counts[part, i]
     values, positions = buffer.values[part, i], buffer.positions[part, i]
     if heap[0] == np.inf and 2 * len(heap) <= PANEL <= len(order) - panel * PANEL:
         _lower_limit(prefilter, terms, prefilter.gain * _above_kth(sums, len(heap)) + terms[OFFSET])
-        mask, gate = 0, np.float32(_gate(prefilter, terms))
+        mask, cutoff = 0, np.float32(_cutoff(prefilter, terms))
         for lane in range(PANEL):
-            mask |= np.int64(sums[lane] <= gate) << lane
+            mask |= np.int64(sums[lane] <= cutoff) << lane
     while mask:
         lane = lowest_bit(mask)
         mask &= mask - 1
@@ -217,11 +221,11 @@ def _collect(
             continue
         if count == len(values):
             count = _make_room(terms, heap, values, positions)
-        values[count], positions[count] = value, lanes.start + order[panel * PANEL + lane]
+        values[count], positions[count] = value, state.start + order[panel * PANEL + lane]
         count += 1
-        _offer(heap, value)
+        _heap_push(heap, value)
     _lower_limit(prefilter, terms, heap[0])
-    buffer.counts[part, i], lanes.gates[i] = count, _gate(prefilter, terms)
+    buffer.counts[part, i], state.cutoffs[i] = count, _cutoff(prefilter, terms)
 
 
 @inline
@@ -232,7 +236,7 @@ def _lower_limit(prefilter: Prefilter, terms: Floats, kth: float) -> None:
 
 @inline
 def _above_kth(sums: Singles, k: int) -> float:
-    """Return a number that k of a panel's sums do not exceed, and not many more: by bisection."""
+    """Return an upper bound on the k-th smallest of a panel's sums, tightened by bisection."""
     low = high = sums[0]
     for lane in range(PANEL):
         low = sums[lane] if sums[lane] < low else low
@@ -246,10 +250,10 @@ def _above_kth(sums: Singles, k: int) -> float:
 
 
 @inline
-def _offer(heap: Floats, value: float) -> None:
+def _heap_push(heap: Floats, value: float) -> None:
     """Let `value` replace the top of the heap, if it is smaller."""
     if len(heap) <= _SHORT_HEAP:
-        # A descending array is a heap too, and takes a value in without a branch.
+        # A descending array is also a max-heap, and a value can be inserted without branching.
         for j in range(len(heap) - 1):
             kept = value if value < heap[j] else heap[j]
             heap[j] = kept if kept > heap[j + 1] else heap[j + 1]
@@ -267,7 +271,7 @@ def _offer(heap: Floats, value: float) -> None:
 
 @helper
 def _make_room(terms: Floats, heap: Floats, values: Floats, positions: Ints32) -> int:
-    """Drop what the limit has passed. If that is too little, keep k rows and lower the limit."""
+    """Drop candidates above the limit. If that frees too little, keep k and lower the limit."""
     k, top, count, below_top = len(heap), heap[0], 0, 0
     for c in range(len(values)):
         values[count], positions[count] = values[c], positions[c]
@@ -290,10 +294,8 @@ def _make_room(terms: Floats, heap: Floats, values: Floats, positions: Ints32) -
 def survivors(buffer: CandidateBuffer) -> tuple[Ints, Ints]:
     """Return the candidates that are left: query i has `positions[offsets[i]:offsets[i + 1]]`."""
     n_parts, n_queries = buffer.counts.shape
-    offsets, positions = (
-        np.zeros(n_queries + 1, np.int64),
-        np.empty(buffer.counts.sum() + 1, np.int64),
-    )
+    offsets = np.zeros(n_queries + 1, np.int64)
+    positions = np.empty(buffer.counts.sum() + 1, np.int64)
     count = 0
     for i in range(n_queries):
         for part in range(n_parts):

@@ -1,4 +1,4 @@
-"""The order in which queries are searched: like ones together, and equal ones once."""
+"""Ordering queries, so that nearby ones are searched together and duplicates only once."""
 
 from typing import NamedTuple
 
@@ -6,24 +6,24 @@ import numpy as np
 
 from nearkin.core.arrays import Floats, Hashes, Ints, Singles
 from nearkin.core.jit import kernel
-from nearkin.core.neighbors.frame import Frame, place
+from nearkin.core.neighbors.frame import Frame, to_frame
 from nearkin.core.neighbors.sketch import sketch
-from nearkin.core.neighbors.tree import Tree, home_of
+from nearkin.core.neighbors.tree import Tree, leaf_of
 from nearkin.core.table.hashes import hash_numbers
 from nearkin.core.work import Work
 
 
 class Schedule(NamedTuple):
-    """The queries `order[cuts[i]:cuts[i + 1]]` are equal."""
+    """Group i is the identical queries `order[cuts[i]:cuts[i + 1]]`."""
 
     order: Ints
     cuts: Ints
 
-    def leaders(self, groups: Ints) -> Ints:
+    def first_queries(self, groups: Ints) -> Ints:
         return self.order[self.cuts[groups]]
 
     def members(self, groups: Ints) -> tuple[Ints, Ints]:
-        """Return the queries in `groups`, and for each the index of its group among these."""
+        """Return the queries in `groups`, and for each query its group's index in `groups`."""
         sizes = self.cuts[groups + 1] - self.cuts[groups]
         group = np.repeat(np.arange(len(groups)), sizes)
         shift = self.cuts[groups] - (np.cumsum(sizes) - sizes)
@@ -35,9 +35,8 @@ def schedule(frame: Frame, tree: Tree, queries: Floats, work: Work) -> Schedule:
 
     def keys(start: int) -> Hashes:
         part = queries[start : start + size]
-        return _keys(
-            tree, sketch(frame.pivots, place(frame, part, frame.width)), hash_numbers(part)
-        )
+        sketches = sketch(frame.pivots, to_frame(frame, part, frame.width))
+        return _keys(tree, sketches, hash_numbers(part))
 
     joined = np.concatenate(work.map(keys, range(0, len(queries), size)))
     order = np.argsort(joined)
@@ -47,7 +46,7 @@ def schedule(frame: Frame, tree: Tree, queries: Floats, work: Work) -> Schedule:
 @kernel
 def _keys(tree: Tree, sketches: Singles, hashes: Hashes) -> Hashes:
     for i in range(len(sketches)):
-        leaf = np.uint64(home_of(tree, sketches[i]))
+        leaf = np.uint64(leaf_of(tree, sketches[i]))
         hashes[i] = leaf << np.uint64(40) | hashes[i] >> np.uint64(24)
     return hashes
 

@@ -1,8 +1,8 @@
-"""Finding the neighbors of queries.
+"""The search of a local index: prefilter, rerank and verify.
 
-A filter keeps the rows whose value is near the k-th smallest, and those are settled exactly. The
-k-th exact distance then shows whether the filter's limit was high enough to have kept every
-neighbor. The few queries for which it was not go round again, more carefully.
+The prefilter keeps the rows whose value is close to the k-th smallest. Those are reranked by exact
+distance. The exact k-th distance then shows whether the prefilter's limit was high enough to keep
+every neighbor. The few queries that fail this check are searched again with safer settings.
 """
 
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from nearkin.core.arrays import Bools, Floats, Ints
 from nearkin.core.neighbors.bounds import Prefilter, check_limits, start_terms
 from nearkin.core.neighbors.exact import overflow, rerank
 from nearkin.core.neighbors.filter_choice import BATCH, choose_prefilter, is_untried, record_search
-from nearkin.core.neighbors.frame import place
+from nearkin.core.neighbors.frame import to_frame
 from nearkin.core.neighbors.pack import Pack
 from nearkin.core.neighbors.result import Neighbors, keep_neighbors, rank
 from nearkin.core.neighbors.scan import new_buffer, scan, survivors
@@ -29,14 +29,14 @@ if TYPE_CHECKING:
 
 Visit = Callable[[Ints, Neighbors], None]
 
-# Candidates that a chunk has room for, which bounds its memory at some 50 bytes each.
+# The most candidates in one chunk of queries. Each takes about 50 bytes.
 _CHUNK_CANDIDATES = 2**20
-# Coordinate pairs in a chunk: about a second at most, so that a search can be cancelled.
+# The most coordinate pairs in a chunk. That takes about a second, so cancelling stays prompt.
 _CHUNK_PRODUCTS = 2**35
-# Coordinates of a chunk's queries, which should stay in the L2 cache beside a leaf.
+# The most query coordinates in a chunk, so that they fit in the L2 cache together with a leaf.
 _CHUNK_CELLS = 2**17
 _MAX_CHUNK = 2048
-# From this many cells in the table, a lone query is worth sharing among threads.
+# If the table has this many cells, even a single query is split among threads.
 _SHARED_CELLS = 2**22
 _TRIAL_QUERIES = 12
 
@@ -46,13 +46,12 @@ def search(index: "LocalIndex", queries: Floats, k: int, work: Work, visit: Visi
     prefilter, points = choose_prefilter(index, len(queries)), index.points()
     packs = {prefilter.step == BYTES: index.packs(prefilter.step, points, work)}
     if len(queries) < BATCH * work.threads:
-        # Only the thread with the query's own leaf could prune, so a tree that does is left to one.
+        # Only the thread with the query's own leaf can prune. So split only if little is pruned.
         share = index.habits.scanned_share
         is_shared = share > 0.7 and index.n_rows * index.frame.width >= _SHARED_CELLS
         parts = work if is_shared else Work(token=work.token)
-        _Search(index, points, packs, queries, None, k, parts, visit).run(
-            prefilter, np.arange(len(queries))
-        )
+        whole = _Search(index, points, packs, queries, None, k, parts, visit)
+        whole.run(prefilter, np.arange(len(queries)))
         return
     tree = max(packs[prefilter.step == BYTES], key=lambda pack: len(pack.panels)).tree
     plan = schedule(index.frame, tree, queries, work.without_progress())
@@ -63,8 +62,8 @@ def search(index: "LocalIndex", queries: Floats, k: int, work: Work, visit: Visi
         run(prefilter, groups[trial])
         groups, prefilter = np.delete(groups, trial), choose_prefilter(index, len(groups))
     size = _chunk_size(index, prefilter, first_capacity(prefilter, k))
-    rounds = -(-len(groups) // (size * work.threads))
-    chunks = np.array_split(groups, min(rounds * work.threads, len(groups)))
+    n_passes = -(-len(groups) // (size * work.threads))
+    chunks = np.array_split(groups, min(n_passes * work.threads, len(groups)))
     work.map(lambda chunk: run(choose_prefilter(index, len(chunk)), chunk), chunks)
 
 
@@ -74,7 +73,7 @@ def first_capacity(prefilter: Prefilter, k: int) -> int:
 
 def _chunk_size(index: "LocalIndex", prefilter: Prefilter, capacity: int) -> int:
     width = index.frame.width
-    # With few columns the tree leaves few rows to scan.
+    # With few columns the tree prunes most rows.
     products = min(index.n_rows, 2**width * 64) * width * (20 if prefilter.step == POWER else 1)
     cells = _CHUNK_CELLS * (4 if prefilter.step == BYTES else 1)
     room = min(_MAX_CHUNK, max(cells // width, 48), max(_CHUNK_PRODUCTS // products, 24))
@@ -83,9 +82,10 @@ def _chunk_size(index: "LocalIndex", prefilter: Prefilter, capacity: int) -> int
 
 @dataclass(frozen=True)
 class _Search:
-    """`plan` groups equal queries; without one, each query is its own group.
+    """One search. `plan` groups identical queries. Without it, each query is its own group.
 
-    It holds on to the points and to the packs, of bytes or not, which the cache may let go.
+    It keeps references to the points and packs, because the cache may evict them meanwhile.
+    `packs` is keyed by whether they hold bytes.
     """
 
     index: "LocalIndex"
@@ -99,16 +99,15 @@ class _Search:
 
     def run(self, prefilter: Prefilter, groups: Ints) -> None:
         bounds = np.full(len(groups), np.inf)
-        proven = self._attempt(
-            prefilter, groups, bounds, first_capacity(prefilter, self.k), judged=True
-        )
+        capacity = first_capacity(prefilter, self.k)
+        proven = self._attempt(prefilter, groups, bounds, capacity, is_first=True)
         if proven.all():
             return
         precise = self.index.prefilters[-1]
         # The last attempt keeps every row that the known bound allows, so it cannot fail.
         for prefilter, capacity in (
             (precise, 8 * self.k + 4096),
-            (precise._replace(leeway=np.inf), self.index.n_rows + 1),
+            (precise._replace(margin=np.inf), self.index.n_rows + 1),
         ):
             groups, bounds = groups[~proven], bounds[~proven]
             proven = np.zeros(len(groups), np.bool_)
@@ -125,11 +124,11 @@ class _Search:
         groups: Ints,
         bounds: Floats,
         capacity: int,
-        judged: bool = False,
+        is_first: bool = False,
     ) -> Bools:
-        """Visit the groups whose neighbors are proven, and return which. Tightens `bounds`."""
+        """Visit the groups whose neighbors are proven, and return their mask. Lower `bounds`."""
         index, k = self.index, self.k
-        queries = self.queries[self.plan.leaders(groups) if self.plan else groups]
+        queries = self.queries[self.plan.first_queries(groups) if self.plan else groups]
         terms, offsets, positions, n_pairs = self._filter(prefilter, queries, bounds, capacity)
         distances = np.empty(len(positions))
         for points, start in zip(self.points, index.starts, strict=False):
@@ -137,7 +136,7 @@ class _Search:
         np.minimum(bounds, rank(offsets, distances, positions, k), out=bounds)
         proven = check_limits(prefilter, terms, bounds)
         found = proven.nonzero()[0]
-        if judged:
+        if is_first:
             n_extra, n_failed = len(positions) - k * len(groups), len(groups) - len(found)
             record_search(index, prefilter, len(groups), n_pairs, n_extra, n_failed)
         if not len(found):
@@ -157,22 +156,24 @@ class _Search:
     def _filter(
         self, prefilter: Prefilter, queries: Floats, bounds: Floats, capacity: int
     ) -> tuple[Floats, Ints, Ints, int]:
-        """Return the queries' final terms, their candidates, and the number of pairs summed."""
+        """Return the final terms, the candidates' offsets and positions, and the pairs compared."""
         index, n_parts = self.index, self.work.threads
         if (packs := self.packs.get(prefilter.step == BYTES)) is None:
             packs = self.packs[prefilter.step == BYTES] = index.packs(
                 prefilter.step, self.points, self.work
             )
-        placed = place(index.frame, queries, index.frame.padded_width)
+        coords = to_frame(index.frame, queries, index.frame.padded_width)
         error = max(pack.error for pack in packs)
-        terms, codes = start_terms(prefilter, placed, index.slack(queries), bounds, error, n_parts)
+        terms, codes = start_terms(
+            prefilter, coords, index.projection_error(queries), bounds, error, n_parts
+        )
         buffer = new_buffer(terms, self.k, min(capacity, index.n_rows + 1))
-        sketches = sketch(index.frame.pivots, placed)
-        operands = codes if prefilter.step == BYTES else placed
+        sketches = sketch(index.frame.pivots, coords)
+        operands = codes if prefilter.step == BYTES else coords
 
         def scan_part(part: int) -> int:
             return sum(
-                scan(prefilter, pack, start, placed, sketches, operands, buffer, part)
+                scan(prefilter, pack, start, coords, sketches, operands, buffer, part)
                 for pack, start in zip(packs, index.starts, strict=False)
             )
 

@@ -1,28 +1,49 @@
-"""Searching a table of shards: rounds of queries go to all, and their neighbors are merged."""
+"""The index of a sharded table. Each batch of queries goes to every shard, and results are merged.
+
+The server fits the metric to the whole table. Workers run `search_shard` with that metric.
+"""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.core.arrays import Floats
+from nearkin.core.arrays import Floats, Ints
 from nearkin.core.cache import Cache
-from nearkin.core.features.encoding import Encoding
-from nearkin.core.features.metric import MetricSpec, fit_metric
+from nearkin.core.features.encoding import Encoding, digest
+from nearkin.core.features.metric import Metric, MetricSpec, fit_metric
 from nearkin.core.neighbors.cost import search_seconds
 from nearkin.core.neighbors.exact import overflow
-from nearkin.core.neighbors.merge import merge
+from nearkin.core.neighbors.local import LocalIndex, build_local_index, check_room
+from nearkin.core.neighbors.merge import compact, join_queries, merge
 from nearkin.core.neighbors.result import LISTED_TIES, Neighbors
 from nearkin.core.neighbors.search import Visit
-from nearkin.core.neighbors.shard_search import Fit, search_shard
+from nearkin.core.table.schema import Task
+from nearkin.core.table.segment import Segment
 from nearkin.core.table.shard import Shard
 from nearkin.core.table.table import Table
 from nearkin.core.work import Work
 
-# A round sends its queries once for each shard, and a call under way cannot be cancelled.
-_ROUND_QUERY_BYTES, _CALL_SECONDS = 2**22, 4
-_ROUND_RESULT_BYTES, _ENTRY_BYTES = 2**28, 32
-# The next round keeps the host busy while this one is gathered and merged.
-_ROUNDS_AT_ONCE = 2
+# Batches are small, because every shard gets a copy and a running call cannot be cancelled.
+_BATCH_QUERY_BYTES, _CALL_SECONDS = 2**22, 4
+_BATCH_RESULT_BYTES, _ENTRY_BYTES = 2**28, 32
+# The next batch keeps the workers busy while this one is gathered and merged.
+_BATCHES_AT_ONCE = 2
+
+
+class Fit(NamedTuple):
+    """What the server fitted to the whole table. A worker receives it once for each shard."""
+
+    encoding: Encoding
+    metric: Metric
+    task: Task
+
+    def fingerprint(self) -> bytes:
+        """Return a hash of the fitted values, which is the same on every server."""
+        encoding = self.encoding
+        arrays = map(np.asarray, (*self.metric, *vars(encoding.summary).values()))
+        fitted = encoding.fingerprint(np.ones(encoding.schema.width, np.bool_))
+        return digest(fitted, ascii(self.task).encode(), *arrays)
 
 
 class ShardedIndex:
@@ -43,22 +64,22 @@ class ShardedIndex:
         """Queries are visited only once every shard has answered for them."""
         n_classes = len(self._fit.task.classes)
         per_query = _ENTRY_BYTES * max(k, LISTED_TIES) * (len(self._shards) + 2)
-        size = self._round_size(k, per_query)
+        size = self._batch_size(k, per_query)
 
-        def run_round(start: int) -> None:
+        def run_batch(start: int) -> None:
             own = queries[start : start + size]
             with self._cache.reserve(per_query * len(own), "Merging the shards' neighbors"):
-                found, *later = self._ask(own, k, work)
+                found, *later = self._search_shards(own, k, work)
                 for part, part_start in zip(later, self._starts[1:-1], strict=True):
                     found = merge(found, part, part_start, n_classes, k)
             if found.distances.max() == np.inf:
                 raise overflow()
             visit(np.arange(start, start + len(own)), found)
 
-        replace(work, threads=_ROUNDS_AT_ONCE).map(run_round, range(0, len(queries), size))
+        replace(work, threads=_BATCHES_AT_ONCE).map(run_batch, range(0, len(queries), size))
 
-    def _ask(self, queries: Floats, k: int, work: Work) -> list[Neighbors]:
-        """A fit can take megabytes, so after the first round only a shard that lacks it gets it."""
+    def _search_shards(self, queries: Floats, k: int, work: Work) -> list[Neighbors]:
+        """Search every shard. A fit can take megabytes, so it is resent only where it is needed."""
         found: dict[Shard, Neighbors] = {}
         waiting, fit = self._shards, None if self._is_sent else self._fit
         while waiting:
@@ -69,9 +90,45 @@ class ShardedIndex:
         self._is_sent = True
         return [found[shard] for shard in self._shards]
 
-    def _round_size(self, k: int, bytes_a_query: int) -> int:
+    def _batch_size(self, k: int, bytes_per_query: int) -> int:
         width, largest = self._fit.encoding.width, max(map(len, self._shards))
         seconds = search_seconds(1000, largest, width, self._metric_spec, k) / 1000
-        room = min(_ROUND_RESULT_BYTES, self._cache.budget // 16)
-        sizes = (_ROUND_QUERY_BYTES // (8 * width), room // bytes_a_query, _CALL_SECONDS // seconds)
+        room = min(_BATCH_RESULT_BYTES, self._cache.budget // 16)
+        sizes = (
+            _BATCH_QUERY_BYTES // (8 * width),
+            room // bytes_per_query,
+            _CALL_SECONDS // seconds,
+        )
         return max(1, int(min(sizes)))
+
+
+def search_shard(
+    segment: Segment,
+    key: bytes,
+    fingerprint: bytes,
+    fit: Fit | None,
+    queries: Floats,
+    k: int,
+    cache: Cache,
+) -> Neighbors | None:
+    """Return the neighbors within the shard, or None if the caller must send the `fit`."""
+    index: LocalIndex | None = cache.peek(segment, key, fingerprint)
+    if index is None:
+        if fit is None:
+            return None
+        index = cache.get(segment, key, lambda: _index_shard(segment, fit, cache), fingerprint)
+    index, queries = replace(index, segments=(segment,)), np.require(queries, None, ["C", "W"])
+    parts: list[tuple[Ints, Neighbors]] = []
+
+    def visit(rows: Ints, neighbors: Neighbors) -> None:
+        parts.append((rows, compact(neighbors)))
+
+    index.search(queries, min(k, len(segment)), Work(), visit)
+    return join_queries(parts, len(queries))
+
+
+def _index_shard(segment: Segment, fit: Fit, cache: Cache) -> LocalIndex:
+    table = Table(segment.schema, (segment,), segment.last + 1, lineage=segment)
+    check_room(table, fit.encoding, cache)
+    # The segment owns this value in the cache, so the value must not refer to the segment.
+    return replace(build_local_index(table, *fit, cache), segments=(), is_shard=True)

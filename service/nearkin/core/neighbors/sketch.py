@@ -1,8 +1,8 @@
-"""The few coordinates by which rows are put in a tree. They affect speed and never an answer.
+"""Sketches: the few coordinates that the tree splits on. They affect only speed.
 
-With many columns, a split on any one of them cuts through most clusters, and leaves that mix
-clusters have boxes too wide to rule anything out. So each row is first drawn almost all the way to
-its nearest pivot: a tree over such sketches parts the pivots before it parts any pivot's rows.
+With many columns, a split on any one column cuts through most clusters. Leaves then mix clusters,
+and their boxes are too wide to prune. So some rows are picked as pivots, and a row's sketch is its
+nearest pivot plus a tiny multiple of the row. The tree then separates the clusters first.
 """
 
 from typing import NamedTuple
@@ -12,11 +12,11 @@ import numpy as np
 from nearkin.core.arrays import Ints, Singles
 from nearkin.core.jit import kernel
 
-# Up to this width a plain k-d tree prunes as well. All four were chosen on `make bench`.
+# Up to _PLAIN_WIDTH columns a plain k-d tree prunes equally well. `make bench` chose these four.
 _PLAIN_WIDTH = 16
 _SKETCH_WIDTH = 32
 _MAX_PIVOTS, _ROWS_PER_PIVOT = 256, 128
-_PULL = np.float32(2**-10)
+_ROW_WEIGHT = np.float32(2**-10)
 
 
 class Pivots(NamedTuple):
@@ -42,20 +42,20 @@ def choose_pivots(sample: Singles, n_rows: int) -> Pivots | None:
     return Pivots(columns, points, halves[chosen].astype(np.float32))
 
 
-def sketch(pivots: Pivots | None, placed: Singles) -> Singles:
+def sketch(pivots: Pivots | None, coords: Singles) -> Singles:
     if pivots is None:
-        return placed
-    sketches = placed.take(pivots.columns, axis=1)
+        return coords
+    sketches = coords.take(pivots.columns, axis=1)
     for start in range(0, len(sketches), 256):
         part = sketches[start : start + 256]
-        merits = part @ pivots.points
-        merits -= pivots.halves
-        _pull(part, pivots.points, merits.argmax(axis=1))
+        closeness = part @ pivots.points
+        closeness -= pivots.halves
+        _move_to_pivots(part, pivots.points, closeness.argmax(axis=1))
     return sketches
 
 
 @kernel
-def _pull(rows: Singles, points: Singles, nearest: Ints) -> None:
+def _move_to_pivots(rows: Singles, points: Singles, nearest: Ints) -> None:
     for i in range(len(rows)):
         for j in range(rows.shape[1]):
-            rows[i, j] = points[j, nearest[i]] + _PULL * rows[i, j]
+            rows[i, j] = points[j, nearest[i]] + _ROW_WEIGHT * rows[i, j]

@@ -1,4 +1,4 @@
-"""LLVM vector code for adding one coordinate to a running sum, under each kind of filter."""
+"""The kinds of prefilter. Each has a step: vector code that adds a coordinate to a running sum."""
 
 from typing import Any
 
@@ -8,13 +8,14 @@ from numba.core import cgutils
 
 from nearkin.core.neighbors.cpu import BYTE_PRODUCT, LANES
 
-# DOT     ‖x‖²/2 − x·q, which is the cheapest form of L2 and loses digits far from the origin
+# With δ = x − q, the steps compute:
+# DOT     ‖x‖²/2 − x·q, which is the cheapest form of L2 but loses digits far from the origin
 # SQUARE  Σ δ²             ABS    Σ |δ|             MAX    max |δ|
 # DIFFER  Σ w·[δ ≠ 0]      POWER  Σ |δ|ᵖ, roughly   BYTES  DOT over 8-bit codes
 DOT, SQUARE, ABS, MAX, DIFFER, POWER, BYTES = range(7)
 
 ROUNDOFF = 2.0**-24
-# Coordinates smaller than this are stored as 0, which keeps slow subnormal numbers away.
+# Coordinates smaller than this are stored as 0, because subnormal arithmetic is slow.
 TINY = 2.0**-60
 
 # Cubics for log₂(m) on [1, 2] and 2ᶠ on [0, 1], with bounds on their absolute and relative error.
@@ -28,7 +29,7 @@ F32, I8, I16, I32, I64 = ir.FloatType(), *(ir.IntType(bits) for bits in (8, 16, 
 
 
 class Vectors:
-    """Emits operations on vectors of `lanes` 32-bit values. `p` is the exponent of POWER."""
+    """Emits LLVM code for vectors of `lanes` 32-bit values. `p` is the exponent of POWER."""
 
     def __init__(self, builder: ir.IRBuilder, lanes: int, p: Value) -> None:
         self.builder = builder
@@ -80,7 +81,7 @@ class Vectors:
         return self.builder.fcmp_ordered("<", a, b)
 
     def add_coordinate(self, step: int, total: Value, x: Value, q: Value, weight: Value) -> Value:
-        """Return `total` with the term of coordinate `x` against `q`."""
+        """Return `total` updated with one coordinate of the rows `x` and the query `q`."""
         b = self.builder
         if step == DOT:
             return self.math("fmuladd", b.fneg(x), q, total)
@@ -93,18 +94,14 @@ class Vectors:
         if step == MAX:
             return self.greatest(total, size)
         if step == POWER:
-            # Below p = 1 a rounding error would be magnified, so take it off beforehand.
-            error = self.math(
-                "fmuladd",
-                self.math("fabs", q),
-                self.constant(4 * ROUNDOFF),
-                self.constant(4 * TINY),
-            )
+            # For p < 1 the power would magnify a rounding error, so subtract that error first.
+            relative, absolute = self.constant(4 * ROUNDOFF), self.constant(4 * TINY)
+            error = self.math("fmuladd", self.math("fabs", q), relative, absolute)
             size = self._power(self.greatest(b.fsub(size, error), self.constant(0.0)))
         return b.fadd(total, size)
 
     def _power(self, size: Value) -> Value:
-        """Return 2^(p·log₂ size), with that exponent held within LEAST_ and GREATEST_POWER."""
+        """Approximate 2^(p·log₂ size). The exponent is clamped to LEAST_POWER … GREATEST_POWER."""
         b = self.builder
         bits = b.bitcast(size, self.ints)
         exponent = b.sitofp(b.lshr(bits, self.constant(23)), self.floats)

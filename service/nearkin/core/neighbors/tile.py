@@ -1,4 +1,4 @@
-"""The innermost loops, which hold the sums of a few queries against a panel in registers."""
+"""The innermost loops, as numba intrinsics. They keep a tile's running sums in registers."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -25,23 +25,23 @@ from nearkin.core.neighbors.steps import (
 )
 
 _REGISTERS = PANEL // LANES
-# Queries in a tile, by step. POWER has enough arithmetic to be busy with one.
+# The number of queries in a tile, for each step. One query gives POWER enough work.
 HEIGHTS = tuple(BYTE_TILE if s == BYTES else 1 if s == POWER else TILE for s in range(BYTES + 1))
 
 
-def _unpack(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> list[Value]:
+def _unpack(context: Any, builder: ir.IRBuilder, kinds: Any, values: Any) -> list[Value]:
     return [
         context.make_array(kind)(context, builder, value)
         if isinstance(kind, types.Array)
         else value
-        for kind, value in zip(signature.args, values, strict=True)
+        for kind, value in zip(kinds, values, strict=True)
     ]
 
 
 def _switch(
     builder: ir.IRBuilder, key: Value, cases: Iterable[int], kind: Any, emit: Callable[[int], Value]
 ) -> Value:
-    """Emit each case's own code, and return the value of the one that `key` picks."""
+    """Emit a switch on `key` with the code `emit(case)` in each branch, and return its value."""
     result = cgutils.alloca_once(builder, kind)
     done, nowhere = builder.append_basic_block(), builder.append_basic_block()
     switch = builder.switch(key, nowhere)
@@ -63,14 +63,14 @@ class _Sweep:
         self, builder: ir.IRBuilder, step: int, height: int, arguments: list[Value]
     ) -> None:
         self.builder, self.step = builder, step
-        self.panels, self.norms, self.first, self.stop, queries, ids, gates = arguments[:7]
+        self.panels, self.norms, self.first, self.stop, queries, ids, cutoffs = arguments[:7]
         self.weights, p, self.sums, self.masks = arguments[7:]
         self.v = v = Vectors(builder, LANES, p)
         self.width = builder.extract_value(self.panels.shape, 1)
         stride = builder.extract_value(queries.shape, 1)
         ids = [builder.load(v.address(ids.data, i), typ=I64) for i in range(height)]
         self.queries = [v.address(queries.data, builder.mul(i, stride)) for i in ids]
-        self.gates = [v.address(gates.data, i) for i in ids]
+        self.cutoffs = [v.address(cutoffs.data, i) for i in ids]
         self.kind = v.ints if step == BYTES else v.floats
         self.totals = [
             [cgutils.alloca_once(builder, self.kind) for _ in range(_REGISTERS)] for _ in ids
@@ -119,51 +119,47 @@ class _Sweep:
     def _as_floats(self, total: Value) -> Value:
         return self.builder.sitofp(total, self.v.floats) if self.step == BYTES else total
 
-    def _passes(self, total: Value, gate: Value) -> Value:
-        return self.builder.fcmp_ordered("<=", self._as_floats(total), self.v.broadcast(gate, 0))
+    def _passes(self, total: Value, cutoff: Value) -> Value:
+        return self.builder.fcmp_ordered("<=", self._as_floats(total), self.v.broadcast(cutoff, 0))
 
     def _any_passes(self) -> Value:
         b, passes = self.builder, None
-        for totals, gate in zip(self.totals, self.gates, strict=True):
+        for totals, cutoff in zip(self.totals, self.cutoffs, strict=True):
             least = b.load(totals[0])
             for total in totals[1:]:
                 least = self.v.least(least, b.load(total))
-            own = self._passes(least, gate)
+            own = self._passes(least, cutoff)
             passes = own if passes is None else b.or_(passes, own)
         bits = ir.IntType(LANES)
         return b.icmp_unsigned("!=", b.bitcast(passes, bits), bits(0))
 
     def _report(self) -> None:
         b, v = self.builder, self.v
-        for i, (totals, gate) in enumerate(zip(self.totals, self.gates, strict=True)):
+        for i, (totals, cutoff) in enumerate(zip(self.totals, self.cutoffs, strict=True)):
             mask = I64(0)
             for r, total in enumerate(map(b.load, totals)):
                 v.store(self._as_floats(total), self.sums.data, i * PANEL + r * LANES)
-                bits = b.zext(b.bitcast(self._passes(total, gate), ir.IntType(LANES)), I64)
+                bits = b.zext(b.bitcast(self._passes(total, cutoff), ir.IntType(LANES)), I64)
                 mask = b.or_(mask, b.shl(bits, I64(r * LANES)))
             b.store(mask, v.address(self.masks.data, i))
 
 
 def _sweep_panels(_: Any, *kinds: Any) -> Any:
-    """sweep_panels(step, height, panels, norms, first, stop, queries, ids, gates, weights, p,
+    """sweep_panels(step, height, panels, norms, first, stop, queries, ids, cutoffs, weights, p,
     sums, masks)
 
-    Sum `height` queries, named by `ids`, against each panel from `first` on. Return the first
-    panel in which a sum is at most its query's gate, or `stop`. For that panel `sums` gets all
-    (height, PANEL) sums, and `masks` a bit for each that passed. `height` is 1 or HEIGHTS[step].
+    Compare the `height` queries in `ids` with each panel from `first` on. Return the first panel
+    where some sum is at most its query's cutoff, or `stop`. For that panel, `sums` receives all
+    (height, PANEL) sums and `masks` a bit per row that passed. `height` is 1 or HEIGHTS[step].
     """
 
-    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Value:
-        step, height, *arguments = _unpack(context, builder, signature, values[0])
+    def generate(builder: ir.IRBuilder, step: Value, height: Value, *arguments: Value) -> Value:
+        def emit(case: int) -> Value:
+            return _Sweep(builder, *divmod(case, 8), list(arguments)).emit()
+
         cases = {s * 8 + h for s, tall in enumerate(HEIGHTS) for h in (1, tall)}
         key = builder.add(builder.mul(step, I64(8)), height)
-        return _switch(
-            builder,
-            key,
-            sorted(cases),
-            I64,
-            lambda c: _Sweep(builder, *divmod(c, 8), arguments).emit(),
-        )
+        return _switch(builder, key, sorted(cases), I64, emit)
 
     return _signature(types.int64, kinds, generate)
 
@@ -171,11 +167,11 @@ def _sweep_panels(_: Any, *kinds: Any) -> Any:
 def _reach_box(_: Any, *kinds: Any) -> Any:
     """reach_box(step, box, query, weights, p)
 
-    Return the sum between `query` and the nearest point of `box`, which is (2, padded width).
+    Return the step's sum from `query` to the nearest point of `box`, which is (2, padded width).
     """
 
-    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Value:
-        step, box, query, weights, p = _unpack(context, builder, signature, values[0])
+    def generate(builder: ir.IRBuilder, *arguments: Value) -> Value:
+        step, box, query, weights, p = arguments
         v = Vectors(builder, BOX_LANES, p)
         width = builder.extract_value(box.shape, 1)
 
@@ -205,13 +201,12 @@ def _fold(v: Vectors, vector: Value, combine: Callable[[Value, Value], Value]) -
 
 
 def _signature(result: Any, kinds: Any, generate: Any) -> Any:
-    """Return what `intrinsic` expects of a function whose arguments arrive as one tuple."""
+    """Wrap `generate(builder, *arguments)` as `intrinsic` expects of a variadic function."""
     kinds = [types.unliteral(kind) for kind in kinds]
 
     def spread(context: Any, builder: ir.IRBuilder, _: Any, values: Any) -> Value:
-        return generate(
-            context, builder, result(*kinds), [cgutils.unpack_tuple(builder, values[0])]
-        )
+        arguments = cgutils.unpack_tuple(builder, values[0])
+        return generate(builder, *_unpack(context, builder, kinds, arguments))
 
     return result(types.StarArgTuple.from_types(kinds)), spread
 
@@ -220,7 +215,7 @@ def _prefetch(_: Any, array: Any, index: Any) -> Any:
     """prefetch(array, index): start loading the element at a flat `index`, which may be invalid."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
-        array, index = _unpack(context, builder, signature, values)
+        array, index = _unpack(context, builder, signature.args, values)
         pointer = builder.bitcast(builder.gep(array.data, [index]), I8.as_pointer())
         Vectors(builder, 1, None).call(
             "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(3), I32(1)

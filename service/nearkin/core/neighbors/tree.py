@@ -1,4 +1,4 @@
-"""A k-d tree over panels, whose boxes let a search pass over rows that cannot be near."""
+"""A k-d tree over panels. Its bounding boxes let a search skip rows that cannot be near."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from nearkin.core.arrays import Ints32, Singles
 from nearkin.core.jit import helper, inline, kernel
 from nearkin.core.neighbors.cpu import BOX_LANES, PANEL
 
-# The fields of a node: its panels, the first node after its subtree, and how it is split.
+# A node's fields: its range of panels, the first node after its subtree, its depth, its split axis.
 FIRST, STOP, AFTER, DEPTH, AXIS = range(5)
 MAX_DEPTH = 40
 
@@ -16,9 +16,10 @@ _SAMPLED = 48
 
 
 class Tree(NamedTuple):
-    """Nodes are in preorder, so a left child follows its parent and a leaf is `AFTER` itself + 1.
+    """Nodes are in preorder. So a left child follows its parent, and a leaf has AFTER = node + 1.
 
-    `order` is the row in each lane of each panel. `boxes` is (n_nodes, 2, padded width).
+    `order` lists the rows panel by panel. `cuts` holds each node's split value. `boxes` is
+    (n_nodes, 2, padded width), with the low corner first.
     """
 
     order: Ints32
@@ -28,9 +29,9 @@ class Tree(NamedTuple):
 
 
 def grow_tree(sketches: Singles, width: int) -> Tree:
-    """Order rows of `width` coordinates by their sketches. The boxes are left to be filled in."""
+    """Build a tree from the sketches of rows that are `width` wide. `pack` fills in the boxes."""
     n_rows = len(sketches)
-    # Few columns prune well, and want small leaves. Others want leaves that stay in the L2 cache.
+    # With few columns pruning works well, so leaves are small. Otherwise they must fit in L2 cache.
     leaf_rows = 64 if width <= 4 else 128 if width <= 8 else min(256, 65_536 // width)
     leaf_panels = max(1, leaf_rows // PANEL)
     n_leaves = -(-n_rows // (leaf_panels * PANEL))
@@ -45,8 +46,8 @@ def grow_tree(sketches: Singles, width: int) -> Tree:
 
 
 @inline
-def home_of(tree: Tree, query: Singles) -> int:
-    """Return the leaf whose cell holds the sketch `query`."""
+def leaf_of(tree: Tree, query: Singles) -> int:
+    """Return the leaf that the sketch `query` falls in."""
     node = 0
     while tree.nodes[node, AFTER] > node + 1:
         right = tree.nodes[node + 1, AFTER]
@@ -104,7 +105,7 @@ def _widest(sketches: Singles, rows: Ints32, moments: Singles) -> int:
 
 @helper
 def _select(keys: Singles, rows: Ints32, rank: int) -> None:
-    """Reorder both so that `keys[rank]` has no greater key before it and no smaller one after."""
+    """Quickselect: reorder both arrays so that `keys[rank]` is where sorting would put it."""
     low, high, draw = 0, len(keys), 1
     while high - low > 1:
         draw = draw * 48_271 % 2_147_483_647

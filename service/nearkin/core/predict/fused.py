@@ -12,7 +12,7 @@ from nearkin.core.jit import any_bool, any_int, kernel
 from nearkin.core.neighbors.bounds import Prefilter, check_limits, start_terms
 from nearkin.core.neighbors.exact import rerank
 from nearkin.core.neighbors.filter_choice import choose_prefilter, record_search
-from nearkin.core.neighbors.frame import place
+from nearkin.core.neighbors.frame import to_frame
 from nearkin.core.neighbors.index import Index
 from nearkin.core.neighbors.local import LocalIndex
 from nearkin.core.neighbors.pack import Pack
@@ -39,13 +39,13 @@ def search_and_vote(
     if not isinstance(index, LocalIndex) or len(index.segments) > 1 or len(queries) > MAX_QUERIES:
         return None
     prefilter = choose_prefilter(index, len(queries))
-    (pack,) = index.kept_packs(prefilter.step)
+    (pack,) = index.cached_packs(prefilter.step)
     if pack is None:
         return None
-    placed = place(index.frame, queries, index.frame.padded_width)
+    coords = to_frame(index.frame, queries, index.frame.padded_width)
     votes, nearest, n_pairs, n_candidates = _vote(
         *(prefilter, pack, index.metric, index.points()[0], index.targets, index.n_classes),
-        *(queries, placed, sketch(index.frame.pivots, placed), index.slack(queries)),
+        *(queries, coords, sketch(index.frame.pivots, coords), index.projection_error(queries)),
         *(k, first_capacity(prefilter, k), vote_config, weighting == "distance"),
     )
     if not len(votes):
@@ -63,22 +63,24 @@ def _vote(
     targets: Floats,
     n_classes: int,
     queries: Floats,
-    placed: Singles,
+    coords: Singles,
     sketches: Singles,
-    slack: Floats,
+    projection_error: Floats,
     k: int,
     capacity: int,
     vote_config: VoteConfig,
     by_distance: bool,
 ) -> tuple[Floats, Floats, int, int]:
     n, zero, one, no = len(queries), any_int(0), any_int(1), any_bool(False)
-    terms, codes = start_terms(prefilter, placed, slack, np.full(n, np.inf), pack.error, one)
+    terms, codes = start_terms(
+        prefilter, coords, projection_error, np.full(n, np.inf), pack.error, one
+    )
     found = np.empty((1, n, capacity)), np.empty((1, n, capacity), np.int32)
     buffer = CandidateBuffer(
         terms, np.full((1, n, k), np.inf), found[0], found[1], np.zeros((1, n), np.int64)
     )
-    operands = codes if prefilter.step == BYTES else placed
-    n_pairs = scan(prefilter, pack, zero, placed, sketches, operands, buffer, zero)
+    operands = codes if prefilter.step == BYTES else coords
+    n_pairs = scan(prefilter, pack, zero, coords, sketches, operands, buffer, zero)
     offsets, positions = survivors(buffer)
     distances = np.empty(len(positions))
     rerank(metric, points, zero, queries, offsets, positions, distances)

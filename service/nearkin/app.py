@@ -12,7 +12,6 @@ from fastapi_offline import FastAPIOffline
 from threadpoolctl import threadpool_limits
 
 from nearkin.api import (
-    columns,
     datasets,
     evaluation,
     explorer,
@@ -61,7 +60,6 @@ def create_app(settings: Settings | None = None, **overrides: Any) -> FastAPI:
     for module in (
         prediction,
         datasets,
-        columns,
         evaluation,
         plots,
         models,

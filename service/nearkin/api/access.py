@@ -1,4 +1,4 @@
-"""Who may ask: bearer keys, and keeping other sites in the user's browser out."""
+"""Access control: bearer keys, and protection against requests from other sites' pages."""
 
 import hmac
 import ipaddress
@@ -29,7 +29,7 @@ def is_loopback(host: str) -> bool:
 def check_access(
     settings: Settings, method: str, path: str, headers: Mapping[bytes, bytes]
 ) -> None:
-    """Raise if the request may not go on. `headers` has lower-case names."""
+    """Raise if the request is not allowed. `headers` has lower-case names."""
     host = headers.get(b"host", b"").decode("latin-1").lower()
     if b"origin" in headers and headers.get(b"sec-fetch-site") != b"same-origin":
         origin = headers[b"origin"].decode("latin-1")
@@ -51,7 +51,7 @@ def check_access(
 
 @lru_cache(64)
 def _is_own_name(host: str, allowed: tuple[str, ...]) -> bool:
-    """A site can point its own domain at this machine, but not an address or a name with no dot."""
+    """Guard against DNS rebinding, which needs a domain: addresses and dotless names are safe."""
     name = re.sub(r":\d*$", "", host)
     is_address = re.fullmatch(r"[\d.]+|\[[\da-f:.]+\]", name) is not None
     is_listed = "*" in allowed or name in map(str.lower, allowed)

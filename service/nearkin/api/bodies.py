@@ -21,13 +21,13 @@ from nearkin.settings import Settings
 
 M = TypeVar("M", bound=BaseModel)
 
-# A body this short is not worth a place in the memory budget.
+# Bodies up to this size are not counted in the memory budget.
 _UNCOUNTED = 2**18
 _OBJECT_BYTES = {b",": 56, b"[": 160, b"{": 400}
 
 
 def header(request: Request, name: bytes) -> str:
-    """Return a header, or nothing, from the table that the gate has already made."""
+    """Return a header's value, or "". The middleware has already put the headers in a dict."""
     value: bytes = request.scope["nearkin.headers"].get(name, b"")
     return value.decode("latin-1")
 
@@ -41,31 +41,31 @@ def is_json(request: Request) -> bool:
     return media_type == "application/json" or media_type.endswith("+json")
 
 
-def holds_of(request: Request) -> ExitStack:
-    """Return the memory that is reserved for a request, which the gate frees at its end."""
-    holds: ExitStack = request.scope.setdefault("nearkin.holds", ExitStack())
-    return holds
+def resources_of(request: Request) -> ExitStack:
+    """Return the request's memory reservations and files. The middleware releases them."""
+    resources: ExitStack = request.scope.setdefault("nearkin.resources", ExitStack())
+    return resources
 
 
-def hold(request: Request, n_bytes: int, purpose: str) -> None:
-    holds_of(request).enter_context(runner_of(request).cache.reserve(n_bytes, purpose))
+def reserve_memory(request: Request, n_bytes: int, purpose: str) -> None:
+    resources_of(request).enter_context(runner_of(request).cache.reserve(n_bytes, purpose))
 
 
 async def read_body(request: Request, limit: int, remedy: str) -> bytearray:
     """Return the body, refusing it as soon as it is known to pass `limit` or the memory budget."""
     declared, body, held = header(request, b"content-length"), bytearray(), _UNCOUNTED
-    expected, goes_on = int(declared) if declared.isdecimal() else 0, True
+    expected, has_more = int(declared) if declared.isdecimal() else 0, True
     while (size := max(expected, len(body))) <= limit:
         if size > held:
-            hold(request, size + _UNCOUNTED - held, "The body")
+            reserve_memory(request, size + _UNCOUNTED - held, "The body")
             held = size + _UNCOUNTED
-        if not goes_on:
+        if not has_more:
             return body
         message = await request.receive()
         if message["type"] == "http.disconnect":
             raise CancelledError("The client went away.")
         body += message.get("body", b"")
-        goes_on = message.get("more_body", False)
+        has_more = message.get("more_body", False)
     raise too_long(limit, remedy)
 
 
@@ -73,11 +73,11 @@ def too_long(limit: int, remedy: str) -> TooLargeError:
     return TooLargeError(f"The body is longer than the limit of {limit:,} bytes; {remedy}.")
 
 
-def hold_for_parsing(request: Request, body: bytearray) -> None:
+def reserve_for_parsing(request: Request, body: bytearray) -> None:
     """Reserve what JSON takes as Python objects, which can be fifty times its own size."""
     if len(body) > _UNCOUNTED:
         size = len(body) + sum(cost * body.count(sign) for sign, cost in _OBJECT_BYTES.items())
-        hold(request, size, "Parsing the JSON body")
+        reserve_memory(request, size, "Parsing the JSON body")
 
 
 async def read_json_body(request: Request, settings: Settings) -> bytearray:
@@ -88,14 +88,14 @@ async def read_json_body(request: Request, settings: Settings) -> bytearray:
         )
     remedy = "send it in parts or as a file, or raise NEARKIN_MAX_JSON_BYTES"
     body = await read_body(request, settings.max_json_bytes, remedy)
-    hold_for_parsing(request, body)
+    reserve_for_parsing(request, body)
     return body
 
 
 def parse_json(body: bytearray, schema: type[M], array_as: str | None = None) -> M:
     """Parse and validate. A bare array is taken as the field `array_as`, if that is given."""
     try:
-        # Cells to be stored, such as ids, keep the digits that orjson would round past 64 bits.
+        # orjson rounds integers over 64 bits, which would corrupt stored cells such as ids.
         is_stored = issubclass(schema, AppendRequest)
         fields = from_json(body, allow_inf_nan=False) if is_stored else orjson.loads(body)
     except ValueError as error:

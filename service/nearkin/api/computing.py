@@ -49,10 +49,10 @@ def add_json_route(
 async def compute(
     request: Request, task: Callable[[Context], Answer], *, is_short: bool
 ) -> Response:
-    """Run `task` as a job if the request prefers that, and else answer with what it returns.
+    """Run `task` and return its reply, or start it as a job if the request asks for that.
 
-    Work that `is_short`, as far as can be told, is first tried on the event loop, since a hand-off
-    to a thread costs more than a small search. It raises `HandOff` if it needs a longer lane.
+    If `is_short`, the task is first tried on the event loop, because passing it to a thread costs
+    more than a small search. It raises `HandOff` if it needs a thread after all.
     """
     runner = runner_of(request)
     if "respond-async" in header(request, b"prefer"):
@@ -63,7 +63,7 @@ async def compute(
             return as_response(task(runner.loop_context))
         except HandOff as hand_off:
             lane = hand_off.lane
-    return await runner.run_short(lane, lambda c: as_response(c.retry_on_stale(task)), request)
+    return await runner.run(lane, lambda c: as_response(c.retry_on_stale(task)), request)
 
 
 def add_computing_route(
@@ -101,5 +101,5 @@ def add_computing_route(
 
 
 def is_short(body: bytearray) -> bool:
-    """Whether parsing a body is sure to be quick. Checking a matrix that fits is, too."""
+    """Return whether a body is small enough to parse quickly, even if it holds a matrix."""
     return len(body) <= _TINY_BODY

@@ -7,19 +7,20 @@ from fastapi.responses import StreamingResponse
 
 from nearkin.api.bodies import is_json, parse_json, read_json_body
 from nearkin.api.computing import add_json_route
-from nearkin.api.files import file_content, receive_rows
+from nearkin.api.files import file_content, receive_file, receive_rows
 from nearkin.api.replies import json_response
 from nearkin.api.runner import runner_of
 from nearkin.formats import MEDIA_TYPES
 from nearkin.operations.context import Context
-from nearkin.operations.datasets import describe
-from nearkin.operations.datasets import export as rows
-from nearkin.operations.datasets import write as writes
+from nearkin.operations.datasets import describe, export, write
+from nearkin.operations.datasets.upload import name_columns
 from nearkin.operations.datasets.write import Preconditions
 from nearkin.schemas import datasets as schemas
 from nearkin.schemas.base import NAME_PATTERN, Reply
 
 router = APIRouter(tags=["Datasets"])
+_APPLE = "grams,colour,kind\n150,red,apple\n"
+_FILE_BODY = {"requestBody": {"required": True, "content": file_content(_APPLE)}}
 
 
 def name_in_path(example: str) -> Any:
@@ -53,7 +54,7 @@ async def _create(request: Request) -> Response:
     body = await read_json_body(request, runner.settings)
 
     def create(context: Context) -> Response:
-        reply = writes.create_dataset(context, parse_json(body, schemas.CreateRequest))
+        reply = write.create_dataset(context, parse_json(body, schemas.CreateRequest))
         response = versioned(reply, 201)
         response.headers["Location"] = f"/datasets/{reply['name']}"
         return response
@@ -106,7 +107,7 @@ async def upload_dataset(
     preconditions = Preconditions(if_match, query.force)
     upload = await receive_rows(request, query)
     reply, is_new = await runner_of(request).write(
-        lambda context: writes.put_dataset(context, name, upload(), query, preconditions)
+        lambda context: write.put_dataset(context, name, upload(), query, preconditions)
     )
     return versioned(reply, 201 if is_new else 200)
 
@@ -137,9 +138,9 @@ async def read_rows(
         dataset = context.latest_dataset(name, query.min_version)
         headers = {"ETag": f'"{dataset.version}"'}
         if query.format == "json":
-            return json_response(rows.page_rows(context, dataset.table, query), 200, headers)
+            return json_response(export.page_rows(context, dataset.table, query), 200, headers)
         headers["Content-Disposition"] = f'attachment; filename="{name}.{query.format}"'
-        pieces = rows.export_rows(context, dataset.table, query, query.format)
+        pieces = export.export_rows(context, dataset.table, query, query.format)
         return StreamingResponse(pieces, 200, headers, MEDIA_TYPES[query.format])
 
     return await runner_of(request).read(read)
@@ -174,12 +175,12 @@ async def append_rows(
 
         def append(context: Context) -> Reply:
             given = parse_json(body, schemas.AppendRequest, array_as="rows")
-            return writes.append_rows(context, name, given, preconditions)
+            return write.append_rows(context, name, given, preconditions)
 
         return versioned(await runner.write(append))
     upload = await receive_rows(request, query)
     reply = await runner.write(
-        lambda context: writes.append_rows(context, name, upload(), preconditions)
+        lambda context: write.append_rows(context, name, upload(), preconditions)
     )
     return versioned(reply)
 
@@ -194,7 +195,7 @@ async def delete_rows(
     """Delete rows by number or by id. If any is unknown, none is deleted."""
     preconditions = Preconditions(if_match, query.force)
     reply = await runner_of(request).write(
-        lambda c: writes.delete_rows(c, name, query, preconditions)
+        lambda c: write.delete_rows(c, name, query, preconditions)
     )
     return versioned(reply)
 
@@ -209,6 +210,16 @@ async def delete_dataset(
     """Delete a dataset."""
     preconditions = Preconditions(if_match, query.force)
     await runner_of(request).write(
-        lambda context: writes.delete_dataset(context, name, preconditions)
+        lambda context: write.delete_dataset(context, name, preconditions)
     )
     return Response(status_code=204)
+
+
+@router.post("/columns", response_model=schemas.ColumnsResponse, openapi_extra=_FILE_BODY)
+async def list_columns(request: Request, query: Annotated[schemas.FileQuery, Query()]) -> Response:
+    """Name the columns of a file as an upload would read them, and store nothing."""
+    upload = await receive_file(request, query)
+    reply = await runner_of(request).run(
+        "long", lambda context: name_columns(context, upload()), request
+    )
+    return json_response(reply)

@@ -1,4 +1,4 @@
-"""Routes that judge a model."""
+"""Routes that evaluate, tune and compare models."""
 
 from fastapi import APIRouter
 

@@ -11,7 +11,14 @@ from python_multipart import create_form_parser
 from python_multipart.exceptions import FormParserError
 from starlette.requests import ClientDisconnect
 
-from nearkin.api.bodies import header, hold, holds_of, media_type_of, read_body, too_long
+from nearkin.api.bodies import (
+    header,
+    media_type_of,
+    read_body,
+    reserve_memory,
+    resources_of,
+    too_long,
+)
 from nearkin.api.runner import runner_of
 from nearkin.errors import CancelledError, InvalidInputError, quote
 from nearkin.formats.spool import new_spool, spooling
@@ -34,7 +41,7 @@ def file_content(example: str) -> dict[str, Any]:
 
 
 async def receive_file(request: Request, options: FileQuery) -> Callable[[], Upload]:
-    """Take in the body, and return a function that unwraps the file, to be called on a thread."""
+    """Read the body. Return a function that extracts the file, to be called on a thread."""
     body = await read_body(request, runner_of(request).settings.max_upload_bytes, _REMEDY)
     upload = Upload(body, media_type_of(request), None, options)
     return cache(lambda: _unwrap(request, upload))
@@ -48,7 +55,7 @@ async def receive_rows(request: Request, options: FileQuery) -> Callable[[], Upl
         return await receive_file(request, options)
     if declared.isdecimal() and int(declared) > limit:
         raise too_long(limit, _REMEDY)
-    spool, size = holds_of(request).enter_context(new_spool()), 0
+    spool, size = resources_of(request).enter_context(new_spool()), 0
     try:
         async for part in request.stream():
             if (size := size + len(part)) > limit:
@@ -80,7 +87,7 @@ def _unwrap(request: Request, body: Upload) -> Upload:
     file_name = (part.file_name or b"").decode(errors="replace")
     if part.in_memory:
         return Upload(part.file_object.getbuffer(), part.content_type, file_name, body.options)
-    holds_of(request).callback(part.close)
+    resources_of(request).callback(part.close)
     return _on_disk(part.file_object, part.content_type, file_name, body.options)
 
 
@@ -88,13 +95,13 @@ def _only_part(request: Request, body: Upload) -> Any:
     parts: list[Any] = []
     content, file = body.content, body.file
     if file is not None and b"filename" not in bytes(content[:4096]):
-        hold(request, 2 * len(content), "A form field that is no file")
+        reserve_memory(request, 2 * len(content), "A form field that is no file")
     try:
         headers = {"Content-Type": request.headers["content-type"].encode("latin-1")}
         config: Any = {"MAX_MEMORY_FILE_SIZE": 1 if file else len(content)}
         parser = create_form_parser(headers, parts.append, parts.append, config)
         for start in range(0, len(content), _STEP):
-            # From the file itself, since what is read through a map stays in memory.
+            # Read from the file, because pages that are read through the map stay in memory.
             step = _read_at(file, start) if file else content[start : start + _STEP]
             with spooling():
                 parser.write(bytes(step))

@@ -1,4 +1,4 @@
-"""Probes."""
+"""Routes for health probes and Prometheus metrics."""
 
 from typing import Literal
 
@@ -9,7 +9,6 @@ from pydantic import BaseModel, Field
 
 from nearkin.api.replies import json_response
 from nearkin.api.runner import runner_of
-from nearkin.errors import NotReadyError
 
 router = APIRouter(tags=["Operations"])
 
@@ -20,21 +19,18 @@ class Health(BaseModel):
 
 @router.get("/health/live", response_model=Health)
 async def live() -> Response:
-    """Answer as long as the process does."""
+    """Answer 200 while the process is running."""
     return json_response({"status": "ok"})
 
 
 @router.get("/health/ready", response_model=Health)
 async def ready(request: Request) -> Response:
     """Answer 200 once the stored data is loaded and the kernels are compiled."""
-    if reason := runner_of(request).unready:
-        raise NotReadyError(reason)
+    runner_of(request).require_ready()
     return json_response({"status": "ok"})
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
 async def metrics(request: Request) -> Response:
     """Give this process's metrics in the Prometheus format."""
-    return Response(
-        generate_latest(runner_of(request).prometheus.registry), media_type=CONTENT_TYPE_LATEST
-    )
+    return Response(generate_latest(runner_of(request).prometheus), media_type=CONTENT_TYPE_LATEST)

@@ -11,16 +11,9 @@ from nearkin.api.datasets import FLOWER, name_in_path
 from nearkin.api.jobs import AS_JOB
 from nearkin.api.replies import json_response, to_json
 from nearkin.api.runner import runner_of
-from nearkin.errors import (
-    InvalidInputError,
-    NotReadyError,
-    TooLargeError,
-    UnsupportedMediaError,
-    quote,
-)
+from nearkin.errors import InvalidInputError, TooLargeError, UnsupportedMediaError, quote
 from nearkin.operations.context import Context
-from nearkin.operations.kserve import infer as inference
-from nearkin.operations.kserve.infer import LATEST
+from nearkin.operations.kserve.infer import LATEST, describe_model, run_inference
 from nearkin.schemas import inference as schemas
 from nearkin.schemas.base import Reply
 
@@ -81,14 +74,14 @@ async def server_metadata(request: Request) -> Response:
 
 @router.get("/health/live", response_model=schemas.ServerLive)
 async def server_live() -> Response:
-    """Answer as long as the process does."""
+    """Answer 200 while the process is running."""
     return json_response({"live": True})
 
 
 @router.get("/health/ready", response_model=schemas.ServerReady)
 async def server_ready(request: Request) -> Response:
     """Answer 200 once the stored data is loaded and the kernels are compiled."""
-    _require_ready(request)
+    runner_of(request).require_ready()
     return json_response({"ready": True})
 
 
@@ -119,7 +112,7 @@ async def model_version_metadata(request: Request, name: ModelName, version: Ver
 @router.get("/models/{name}/versions/{version}/ready", response_model=schemas.ModelReady)
 async def model_version_ready(request: Request, name: ModelName, version: Version) -> Response:
     """Answer 200 if a stored model is at this version and can predict."""
-    _require_ready(request)
+    runner_of(request).require_ready()
     await _metadata(request, name, version)
     return json_response({"name": name, "ready": True})
 
@@ -132,7 +125,7 @@ async def infer_with_version(request: Request, name: ModelName, version: Version
         raise UnsupportedMediaError(f"`Content-Encoding` is {quote(coding)}; use gzip or deflate.")
     body = await read_body(request, runner_of(request).settings.max_json_bytes, _REMEDY)
     json_length = header(request, _JSON_LENGTH.lower().encode())
-    # A job keeps no headers, and binary outputs cannot be read without theirs.
+    # A job's outputs are always JSON, so that they can be embedded in the job's status.
     may_be_binary = "respond-async" not in header(request, b"prefer")
 
     def task(context: Context) -> Response:
@@ -140,19 +133,14 @@ async def infer_with_version(request: Request, name: ModelName, version: Version
         end = _json_end(json_length, len(whole))
         fields, binary = parse_json(whole[:end], schemas.InferRequest), memoryview(whole)[end:]
         return _render(
-            *inference.infer(context, name, version, fields, binary, may_be_binary=may_be_binary)
+            *run_inference(context, name, version, fields, binary, may_be_binary=may_be_binary)
         )
 
     return await compute(request, task, is_short=is_short(body) and coding == "identity")
 
 
-def _require_ready(request: Request) -> None:
-    if reason := runner_of(request).unready:
-        raise NotReadyError(reason)
-
-
 async def _metadata(request: Request, name: str, version: str) -> Reply:
-    return await runner_of(request).read(lambda c: inference.model_metadata(c, name, version))
+    return await runner_of(request).read(lambda c: describe_model(c, name, version))
 
 
 def _inflated(context: Context, body: bytearray, coding: str) -> bytearray:

@@ -15,29 +15,29 @@ from nearkin.core.work import CancelToken
 from nearkin.errors import NotFoundError, ServiceError, StoreUnavailableError, quote
 from nearkin.store.jobs import UNFINISHED, JobRecord, JobStore
 
-_AT_ONCE = 2
+_JOB_THREADS = 2
 
 
 @dataclass
 class _Job:
-    """`outcome` is a reply, as `_flatten` writes it."""
+    """A job of this server. `reply` is its result or error, as `_serialize` writes it."""
 
     token: CancelToken = field(default_factory=CancelToken)
     state: str = "queued"
     reply: bytes | None = None
 
 
-def _flatten(response: Response) -> bytes:
+def _serialize(response: Response) -> bytes:
     return to_json(dict(response.headers)) + b"\n" + response.body
 
 
-def reply_of(reply: bytes) -> Response:
+def deserialize_reply(reply: bytes) -> Response:
     headers, _, body = reply.partition(b"\n")
     return Response(body, headers=orjson.loads(headers))
 
 
 def _failure(error: Exception) -> bytes:
-    return _flatten(json_response(describe(error)))
+    return _serialize(json_response(describe(error)))
 
 
 _LOST = _failure(StoreUnavailableError("The server that ran this job stopped; send it again."))
@@ -46,18 +46,18 @@ _LOST = _failure(StoreUnavailableError("The server that ran this job stopped; se
 class JobRunner:
     def __init__(self, store: JobStore) -> None:
         self._store = store
-        self._pool = ThreadPoolExecutor(_AT_ONCE, "nearkin-job")
+        self._pool = ThreadPoolExecutor(_JOB_THREADS, "nearkin-job")
         self._own: dict[str, _Job] = {}
 
     def __len__(self) -> int:
         return len(self._own)
 
-    def start(self, task: Callable[[CancelToken], Answer], holds: ExitStack) -> JobRecord:
-        """Queue a job, which takes over the memory that its request `holds`."""
+    def start(self, task: Callable[[CancelToken], Answer], resources: ExitStack) -> JobRecord:
+        """Queue a job. It takes over the request's `resources`, and releases them when it ends."""
         job_id = secrets.token_hex(16)
         self._store.add(job_id)
         job = self._own[job_id] = _Job()
-        held = holds.pop_all()
+        held = resources.pop_all()
         self._pool.submit(self._run, job_id, job, task).add_done_callback(lambda _: held.close())
         return JobRecord(job_id, "queued", 0.0, None)
 
@@ -66,24 +66,26 @@ class JobRunner:
             return
         job.state = "running"
         try:
-            job.reply, job.state = _flatten(as_response(task(job.token))), "done"
+            job.reply, job.state = _serialize(as_response(task(job.token))), "done"
         except Exception as error:
             job.reply, job.state = _LOST if job.token.cancelled else _failure(error), "failed"
         with suppress(ServiceError):  # The next `report` tries again.
-            self._hand_in(job_id, job)
+            self._save_reply(job_id, job)
 
-    def _hand_in(self, job_id: str, job: _Job) -> None:
+    def _save_reply(self, job_id: str, job: _Job) -> None:
         self._store.finish(job_id, job.state, job.reply)
         self._own.pop(job_id, None)
 
     def report(self) -> None:
-        """Tell the store how far the jobs are, and stop those cancelled on another server."""
+        """Save the jobs' progress, and stop any job that was cancelled on another server."""
         own = dict(self._own)
-        going = {i: (j.state, j.token.progress) for i, j in own.items() if j.state in UNFINISHED}
-        for job_id in self._store.report(going) if going else ():
+        unfinished = {
+            i: (j.state, j.token.progress) for i, j in own.items() if j.state in UNFINISHED
+        }
+        for job_id in self._store.report(unfinished) if unfinished else ():
             self._stop(job_id)
-        for job_id in own.keys() - going.keys():
-            self._hand_in(job_id, own[job_id])
+        for job_id in own.keys() - unfinished.keys():
+            self._save_reply(job_id, own[job_id])
 
     def _stop(self, job_id: str) -> None:
         if job := self._own.pop(job_id, None):
@@ -114,4 +116,4 @@ class JobRunner:
         self._pool.shutdown()
         with suppress(ServiceError):
             for job_id, job in list(self._own.items()):
-                self._hand_in(job_id, job if job.reply else _Job(state="failed", reply=_LOST))
+                self._save_reply(job_id, job if job.reply else _Job(state="failed", reply=_LOST))

@@ -7,8 +7,8 @@ import orjson
 from fastapi import APIRouter, Path, Request, Response
 from pydantic import BaseModel, Field
 
-from nearkin.api.bodies import holds_of
-from nearkin.api.job_runner import reply_of
+from nearkin.api.bodies import resources_of
+from nearkin.api.job_runner import deserialize_reply
 from nearkin.api.replies import Answer, json_response
 from nearkin.api.runner import runner_of
 from nearkin.errors import ConflictError
@@ -20,9 +20,9 @@ router = APIRouter(tags=["Jobs"])
 
 
 class Job(BaseModel):
-    id: str = Field(description="Its name under /jobs.")
+    id: str = Field(description="The id to use in /jobs/{id}.")
     state: Literal["queued", "running", "done", "failed", "cancelled"] = Field(
-        description="How far it is."
+        description="The job's state."
     )
     progress: float = Field(description="The share of the work that is done, from 0 to 1.")
     result: dict[str, Any] | None = Field(
@@ -46,9 +46,9 @@ AS_JOB: dict[str, Any] = {
 
 
 async def start_job(request: Request, task: Callable[[Context], Answer]) -> Response:
-    runner, holds = runner_of(request), holds_of(request)
+    runner, resources = runner_of(request), resources_of(request)
     job = await runner.read(
-        lambda _: runner.jobs.start(lambda token: runner.perform(task, "job", token), holds)
+        lambda _: runner.jobs.start(lambda token: runner.run_task(task, "job", token), resources)
     )
     headers = {"Location": f"/jobs/{job.id}", "Preference-Applied": "respond-async"}
     return json_response(_shown(job), 202, headers)
@@ -57,7 +57,7 @@ async def start_job(request: Request, task: Callable[[Context], Answer]) -> Resp
 def _shown(job: JobRecord) -> Reply:
     shown: Reply = {"id": job.id, "state": job.state, "progress": job.progress}
     if job.state in ("done", "failed") and job.reply:
-        response = reply_of(job.reply)
+        response = deserialize_reply(job.reply)
         media_type = response.headers["content-type"].partition(";")[0]
         as_file = {"media_type": media_type, "location": f"/jobs/{job.id}/result"}
         is_json = media_type == "application/json"
@@ -80,11 +80,11 @@ async def fetch_job_result(request: Request, id: JobId) -> Response:
     job = await runner.read(lambda _: runner.jobs.get(id))
     if job.state != "done" or job.reply is None:
         raise ConflictError(f"The job is {job.state}, so it has no result; see /jobs/{id}.")
-    return reply_of(job.reply)
+    return deserialize_reply(job.reply)
 
 
 @router.delete("/jobs/{id}", response_model=Job)
 async def cancel_job(request: Request, id: JobId) -> Response:
-    """Cancel a job. One that has ended stays as it is."""
+    """Cancel a job. A job that has already ended is not changed."""
     runner = runner_of(request)
     return await runner.read(lambda _: json_response(_shown(runner.jobs.cancel(id))))

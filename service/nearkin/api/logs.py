@@ -32,5 +32,5 @@ def log_as_json() -> None:
     logging.captureWarnings(True)
     for name in ("nearkin", "uvicorn.error"):
         logging.getLogger(name).setLevel(logging.INFO)
-    # It quotes the bytes of a body that it cannot parse.
+    # This library logs the bytes of a body that it cannot parse.
     logging.getLogger("python_multipart").setLevel(logging.CRITICAL)

@@ -1,4 +1,4 @@
-"""What every request passes through: an id, the access check, errors, metrics and the log."""
+"""The middleware for every request: its id, the access check, errors, metrics and the log."""
 
 import itertools
 import re
@@ -15,13 +15,14 @@ from nearkin.api.computing import Handler
 from nearkin.api.logs import request_id, write_line
 from nearkin.api.problems import problem_response
 from nearkin.api.runner import Runner
+from nearkin.schemas.base import Reply
 
 _SENT_ID = re.compile(rb"[\w.-]{1,64}")
 _METHODS = frozenset(HTTPMethod.__members__)
 
 
 class RequestMiddleware:
-    """`shortcuts` are handlers by method and path, called without the router's own overhead."""
+    """`shortcuts` maps a method and path to a handler that is called directly, to save routing."""
 
     def __init__(
         self, app: ASGIApp, runner: Runner, shortcuts: Mapping[tuple[str, str], Handler]
@@ -32,12 +33,8 @@ class RequestMiddleware:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        start, runner, headers, status = (
-            time.perf_counter(),
-            self._runner,
-            dict(scope["headers"]),
-            0,
-        )
+        start, status = time.perf_counter(), 0
+        runner, headers = self._runner, dict(scope["headers"])
         own_id = headers.get(b"x-request-id")
         if not (own_id and _SENT_ID.fullmatch(own_id)):
             own_id = b"%s-%d" % (self._prefix, next(self._numbers))
@@ -46,25 +43,25 @@ class RequestMiddleware:
         method, path = scope["method"], scope["path"].removeprefix(scope.get("root_path", ""))
         shortcut = self._shortcuts.get((method, path))
 
-        async def send_marked(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             nonlocal status
             if not status:
                 status = message["status"]
-                marks = (b"x-request-id", own_id), (b"x-content-type-options", b"nosniff")
-                message["headers"] = [*message.get("headers", ()), *marks]
+                extra = (b"x-request-id", own_id), (b"x-content-type-options", b"nosniff")
+                message["headers"] = [*message.get("headers", ()), *extra]
             await send(message)
 
         try:
             check_access(runner.settings, method, path, headers)
             app = await shortcut(Request(scope, receive)) if shortcut else self._app
-            await app(scope, receive, send_marked)
+            await app(scope, receive, send_with_headers)
         except Exception as error:
             if status:
                 raise
-            await problem_response(error, path)(scope, receive, send_marked)
+            await problem_response(error, path)(scope, receive, send_with_headers)
         finally:
-            if holds := scope.get("nearkin.holds"):
-                holds.close()
+            if resources := scope.get("nearkin.resources"):
+                resources.close()
             route = path if shortcut else getattr(scope.get("route"), "path", "other")
             self._record(method, route, status, time.perf_counter() - start)
         return None
@@ -73,7 +70,6 @@ class RequestMiddleware:
         method = method if method in _METHODS else "other"
         self._runner.prometheus.count(method, route, status, seconds)
         if self._runner.settings.access_log:
-            fields = {"request_id": request_id.get(), "method": method, "route": route}
-            write_line(
-                "info", "request", fields | {"status": status, "ms": round(seconds * 1e3, 2)}
-            )
+            fields: Reply = {"request_id": request_id.get(), "method": method, "route": route}
+            fields |= {"status": status, "ms": round(seconds * 1e3, 2)}
+            write_line("info", "request", fields)

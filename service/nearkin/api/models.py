@@ -1,6 +1,5 @@
 """Routes for stored models."""
 
-from collections.abc import Callable
 from typing import Annotated, Any
 
 import pyarrow as pa
@@ -16,7 +15,6 @@ from nearkin.api.runner import runner_of
 from nearkin.errors import NotAcceptableError, quote
 from nearkin.formats import MEDIA_TYPES, write_file
 from nearkin.operations.context import Context
-from nearkin.operations.datasets.upload import Upload
 from nearkin.operations.models import registry
 from nearkin.operations.models.snapshot import take_snapshot
 from nearkin.operations.prediction.batch import as_table, predict_file
@@ -98,14 +96,15 @@ async def predict_with_model(
 
         return await compute(request, from_json, is_short=is_short(body) and media_type is None)
 
-    def from_file(context: Context, upload: Callable[[], Upload]) -> Answer:
+    upload = await receive_file(request, query)
+
+    def from_file(context: Context) -> Answer:
         context, fields = take_snapshot(context, Predictor.model_validate(options))
         prepared = prepare(context, fields)
         reply, ids = predict_file(context, prepared, upload(), as_json=media_type is None)
         return _render(reply, ids, media_type)
 
-    upload = await receive_file(request, query)
-    return await compute(request, lambda context: from_file(context, upload), is_short=False)
+    return await compute(request, from_file, is_short=False)
 
 
 @router.delete("/models/{name}", status_code=204)
@@ -116,12 +115,12 @@ async def delete_model(request: Request, name: ModelName, if_match: IfMatch = No
 
 
 def _choose_reply(request: Request) -> str | None:
-    """Return the file type that `Accept` likes best, or None for JSON."""
-    accept, liked = request.headers.get("accept") or "*/*", []
+    """Return the file type that the `Accept` header prefers, or None for JSON."""
+    accept, ranked = request.headers.get("accept") or "*/*", []
     for entry in accept.lower().replace(" ", "").split(","):
         media_type, _, weight = entry.partition(";q=")
-        liked.append((weight.rstrip("0").rstrip(".") if weight else "1", media_type.split(";")[0]))
-    for _, media_type in sorted(liked, key=lambda entry: entry[0], reverse=True):
+        ranked.append((weight.rstrip("0").rstrip(".") if weight else "1", media_type.split(";")[0]))
+    for _, media_type in sorted(ranked, key=lambda entry: entry[0], reverse=True):
         if media_type in ("application/json", "application/*", "*/*"):
             return None
         if media_type in _FILES:

@@ -1,4 +1,4 @@
-"""Routes that predict and measure."""
+"""Routes for predictions and distances."""
 
 from fastapi import APIRouter
 

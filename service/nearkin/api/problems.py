@@ -42,7 +42,7 @@ _log = logging.getLogger("nearkin")
 
 
 def describe(error: Exception) -> Reply:
-    """Return the problem that an exception stands for."""
+    """Convert an exception to the body of an error reply."""
     if isinstance(error, errors.ServiceError):
         status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
         return _problem(status, error.code, str(error))
@@ -106,7 +106,7 @@ def problem_response(error: Exception, path: str) -> Response:
 
 
 def leave_errors_to_the_middleware(app: FastAPI) -> None:
-    """Have FastAPI raise the errors that it would answer itself, echoing the input."""
+    """Make FastAPI raise its errors to the middleware. Its own replies would echo the input."""
 
     async def pass_on(_: Request, error: Exception) -> Response:
         raise error

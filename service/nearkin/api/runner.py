@@ -1,4 +1,4 @@
-"""The state of one app, and the lanes of threads that keep its event loop free."""
+"""The state of one app, and the thread pools (lanes) that keep its event loop free."""
 
 import asyncio
 import logging
@@ -15,7 +15,7 @@ from nearkin.api.prometheus import PrometheusMetrics
 from nearkin.core.cache import REMEDY, Cache
 from nearkin.core.table.edits import SEGMENT_BYTES, Layout
 from nearkin.core.work import CancelToken, Work
-from nearkin.errors import OverloadedError, ServiceError, ShardUnavailableError
+from nearkin.errors import NotReadyError, OverloadedError, ServiceError, ShardUnavailableError
 from nearkin.operations.context import Context, HandOff, Lane
 from nearkin.operations.datasets.samples import add_samples
 from nearkin.operations.warm_up import warm_up
@@ -30,16 +30,16 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# Each kind of work has its own threads and queue, so that a flood of one starves no other.
+# Each kind of work has its own threads and queue, so that overloading one does not block the rest.
 _LANE_THREADS: dict[Lane, int] = {"quick": 8, "shards": 8, "write": 2, "long": 4}
-_CLUSTER_SECONDS, _TEND_SECONDS = 0.5, 2
+_CLUSTER_CHECK_SECONDS, _PRELOAD_SECONDS = 0.5, 2
 _SHARDED_REMEDY = "use less data, lower NEARKIN_SHARD_ROWS or raise NEARKIN_MEMORY_BUDGET"
 
 _log = logging.getLogger("nearkin")
 
 
 class Runner:
-    """`unready` says why the app is not ready, if it is not."""
+    """Owns the store, cache, threads and jobs. `unready` says why the app is not ready yet."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -64,6 +64,10 @@ class Runner:
         self._is_loaded = False
         self.prometheus = PrometheusMetrics(self.cache, self.catalog, self._admitted, self.jobs)
 
+    def require_ready(self) -> None:
+        if self.unready:
+            raise NotReadyError(self.unready)
+
     def context(self, lane: Lane, token: CancelToken | None = None) -> Context:
         """Return a context for work on a thread, once the stored data is loaded."""
         work = Work(self._kernels, self.settings.threads, token or CancelToken())
@@ -77,62 +81,56 @@ class Runner:
         work.check()
         return context
 
-    def perform(self, task: Callable[[Context], T], lane: Lane, token: CancelToken) -> T:
+    def run_task(self, task: Callable[[Context], T], lane: Lane, token: CancelToken) -> T:
         try:
             return task(self.context(lane, token))
         except ServiceError as error:
-            # It ends up in a cycle, where its frames would hold shards until the next collection.
+            # Drop the traceback. It would keep shards alive until the next garbage collection.
             error.__context__ = None
             raise error.with_traceback(None) from None
 
     async def read(self, task: Callable[[Context], T]) -> T:
-        return await self.run_short("quick", lambda context: context.retry_on_stale(task))
+        return await self.run("quick", lambda context: context.retry_on_stale(task))
 
     async def write(self, task: Callable[[Context], T]) -> T:
         return await self.run("write", task)
 
-    async def run_short(
-        self, lane: Lane, task: Callable[[Context], T], sender: Request | None = None
-    ) -> T:
-        """Like `run`, for a task that may have to start over in another lane."""
-        try:
-            return await self.run(lane, task, sender)
-        except HandOff as hand_off:
-            lane = hand_off.lane
-        return await self.run(lane, task, sender)
-
     async def run(
-        self, lane: Lane, task: Callable[[Context], T], sender: Request | None = None
+        self, lane: Lane, task: Callable[[Context], T], request: Request | None = None
     ) -> T:
-        """Run `task` in a lane. It is cancelled if its `sender`, whose body was read, goes away."""
+        """Run `task` in a lane, and again in another lane if it raises `HandOff`.
+
+        If `request` is given, its body must have been read, and a disconnect cancels the task.
+        """
         if self._admitted[lane] >= _LANE_THREADS[lane] + self.settings.max_queue:
             raise OverloadedError(
                 f"{self._admitted[lane]} requests of this kind are under way or waiting, which is "
                 "the limit; try again shortly."
             )
         token = CancelToken()
-        watcher = sender and asyncio.create_task(_cancel_on_disconnect(sender, token))
+        on_disconnect = request and asyncio.create_task(_cancel_on_disconnect(request, token))
         self._admitted[lane] += 1
         try:
-            future = self._lanes[lane].submit(self.perform, task, lane, token)
+            future = self._lanes[lane].submit(self.run_task, task, lane, token)
             return await asyncio.wrap_future(future)
+        except HandOff as hand_off:
+            next_lane = hand_off.lane
         finally:
             self._admitted[lane] -= 1
-            if watcher:
-                watcher.cancel()
+            if on_disconnect:
+                on_disconnect.cancel()
                 token.cancelled = True
+        return await self.run(next_lane, task, request)
 
     def start(self) -> None:
         pause = self.settings.refresh_seconds
-        chores = {self._follow_store: pause, self.jobs.report: pause}
+        periodic = {self._follow_store: pause, self.jobs.report: pause}
         if self._cluster:
             self._cluster.connection.start()
-            chores |= {
-                self._cluster.connection.check: _CLUSTER_SECONDS,
-                self._tend_shards: _TEND_SECONDS,
-            }
-        for chore in chores.items():
-            threading.Thread(target=self._repeat, args=chore, daemon=True).start()
+            periodic[self._cluster.connection.check] = _CLUSTER_CHECK_SECONDS
+            periodic[self._tend_shards] = _PRELOAD_SECONDS
+        for task, seconds in periodic.items():
+            threading.Thread(target=self._repeat, args=(task, seconds), daemon=True).start()
 
     def close(self) -> None:
         self._stopping.set()
@@ -145,7 +143,7 @@ class Runner:
 
     def _tend_shards(self) -> None:
         assert self._cluster is not None
-        self._cluster.tend([dataset.table for dataset in self.catalog.state.datasets.values()])
+        self._cluster.preload([dataset.table for dataset in self.catalog.state.datasets.values()])
 
     def _follow_store(self) -> None:
         if self.unready:
@@ -156,11 +154,11 @@ class Runner:
             _log.info("ready")
         self.catalog.refresh()
 
-    def _repeat(self, chore: Callable[[], None], pause: float) -> None:
+    def _repeat(self, task: Callable[[], None], pause: float) -> None:
         failure = None
         while not self._stopping.is_set():
             try:
-                chore()
+                task()
                 failure = None
             except Exception as error:
                 if str(error) != failure and not self._stopping.is_set():

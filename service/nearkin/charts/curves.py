@@ -25,7 +25,7 @@ class Traced:
 
 @dataclass(frozen=True)
 class Point:
-    """The rates of one way to decide, which `rule` puts in words."""
+    """An operating point. `rule` describes its decision rule in words."""
 
     rule: str
     fpr: float
@@ -34,7 +34,7 @@ class Point:
 
 
 def roc(traced: Sequence[Traced], point: Point | None, notes: Sequence[str]) -> Spec:
-    """The dataset `point` holds the chosen point, and the explorer moves it."""
+    """Chart ROC curves. The explorer updates the dataset `point` as the threshold moves."""
     rows = [
         row
         for i, own in enumerate(traced)
@@ -57,7 +57,7 @@ def roc(traced: Sequence[Traced], point: Point | None, notes: Sequence[str]) -> 
 
 
 def pr(traced: Sequence[Traced], point: Point | None, notes: Sequence[str]) -> Spec:
-    """Each precision holds back to the recall before it, so the area is the average precision."""
+    """Chart precision-recall curves as steps, so that the area is the average precision."""
     rows, chance = [], []
     for i, own in enumerate(traced):
         precision = own.curve.precision.tolist()

@@ -11,9 +11,9 @@ from nearkin.core.arrays import Floats, Ints
 def confusion(
     labels: Mapping[int, object], matrix: Ints, support: Ints, notes: Sequence[str]
 ) -> Spec:
-    """`labels` has the classes that `matrix` and `support` cover, by their place in `classes`.
+    """Chart a confusion matrix. `labels` maps the index of each class shown to its label.
 
-    The dataset `cells` holds the counts, and the explorer changes them.
+    The explorer updates the counts in the dataset `cells` as the threshold moves.
     """
     cells = [
         {"actual": a, "predicted": p, "count": int(matrix[i, j]), "support": int(support[i])}
@@ -72,7 +72,7 @@ def predicted(
 
 @dataclass(frozen=True)
 class Sweep:
-    """A metric's scores at each k. The first of `lines` is its best, which `name` describes."""
+    """One metric's scores at each k. `lines[0]` is its best setting, which `name` describes."""
 
     name: str
     lines: Sequence[Sequence[float]]

@@ -14,7 +14,7 @@ _SHADES = 24
 
 @dataclass(frozen=True)
 class Plane:
-    """Two axes' names and ends."""
+    """The names and ranges of the two axes."""
 
     names: Sequence[str]
     x: tuple[float, float]
@@ -32,7 +32,7 @@ class Plane:
 
 @dataclass(frozen=True)
 class Contour:
-    """The points, (n, 2), at one distance under the metric that is number `series`."""
+    """The points, (n, 2), at distance `level` under the metric with the index `series`."""
 
     series: int
     level: float
@@ -42,7 +42,7 @@ class Contour:
 def class_regions(
     plane: Plane, grid: Floats, rows: Floats, labels: Sequence[object], notes: Sequence[str]
 ) -> Spec:
-    """`grid` is indexed [y, x] and `rows` has (x, y, class). A class is a place in `labels`."""
+    """`grid` is indexed [y, x] and `rows` has (x, y, class). A class is an index into `labels`."""
     colours = [*style.COLOURS, style.FAINT]
     tints = by_series(len(labels), [_tint(colour) for colour in colours], legend=False)
     dots = {"type": "point", "filled": True, "stroke": "white", "strokeWidth": 0.4, "opacity": 0.9}
@@ -156,7 +156,7 @@ def level_sets(
 
 
 def _captions(plane: Plane, contours: Sequence[Contour]) -> list[Spec]:
-    """Return, for each contour, its level somewhere in view: up and to the right, and staggered."""
+    """Place each contour's label in view, toward the upper right, at alternating angles."""
     low, high = np.array([plane.x, plane.y]).T
     captions = []
     for i, own in enumerate(contours):

@@ -12,36 +12,36 @@ from pathlib import Path
 from nearkin.errors import NotReadyError
 
 
-class _Painter:
-    """Sends one order at a time to `painter.py`, and starts it again if it has ended."""
+class _Renderer:
+    """Sends one request at a time to the child process, and restarts it if it has exited."""
 
     def __init__(self) -> None:
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self.process: subprocess.Popen[bytes] | None = None
 
-    def make(self, kind: str, spec: bytes = b"") -> bytes:
-        with self._turn:
+    def render(self, kind: str, spec: bytes = b"") -> bytes:
+        with self._lock:
             if self.process is None or self.process.poll() is not None:
                 self.stop()
                 self.process = subprocess.Popen(
-                    [sys.executable, "-P", Path(__file__).with_name("painter.py")],
+                    [sys.executable, "-P", Path(__file__).with_name("render_process.py")],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
-                    start_new_session=True,  # Ctrl-C is for the server, whose end ends this too.
+                    start_new_session=True,  # Ignore Ctrl-C. It exits when the server does.
                 )
-            orders, answers = self.process.stdin, self.process.stdout
-            assert orders is not None and answers is not None
+            requests, replies = self.process.stdin, self.process.stdout
+            assert requests is not None and replies is not None
             try:
-                pickle.dump((kind, spec.decode()), orders)
-                orders.flush()
-                made: bytes = pickle.load(answers)
+                pickle.dump((kind, spec.decode()), requests)
+                requests.flush()
+                content: bytes = pickle.load(replies)
             except (OSError, EOFError, pickle.UnpicklingError):
                 self.stop()
                 raise NotReadyError(
                     "The process that draws plots ended, and the server's log may say why; try "
                     "again, or use `format=vega-lite`."
                 ) from None
-            return made
+            return content
 
     def stop(self) -> None:
         if self.process is not None:
@@ -49,20 +49,20 @@ class _Painter:
                 self.process.kill()
 
 
-painter = _Painter()
+painter = _Renderer()
 atexit.register(painter.stop)
 
 
 def to_svg(spec: bytes) -> bytes:
-    """Draw a spec, given as JSON, which may load nothing from anywhere."""
-    return painter.make("svg", spec)
+    """Render a JSON spec as SVG. The spec is not allowed to load any URL."""
+    return painter.render("svg", spec)
 
 
 def to_png(spec: bytes) -> bytes:
-    return painter.make("png", spec)
+    return painter.render("png", spec)
 
 
 @cache
 def script_bundle() -> bytes:
     """Return Vega, Vega-Lite and Vega-Embed as one script for a page."""
-    return painter.make("script")
+    return painter.render("script")

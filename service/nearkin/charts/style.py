@@ -1,7 +1,7 @@
-"""What the charts share: colours, the frame, and the one way in for users' text.
+"""What the charts share: colours, layout, and a safe way to include users' text.
 
-Vega-Lite pastes titles, field names and scale domains into expressions. So rows carry numbers
-under fixed field names, and users' text travels only as the value of the parameter `text`.
+Vega-Lite pastes titles, field names and scale domains into expressions. To prevent injection, rows
+carry numbers under fixed field names, and users' text is only the value of the parameter `text`.
 """
 
 import math
@@ -12,7 +12,7 @@ Spec = dict[str, Any]
 
 SIDE = 340
 INK, GREY, FAINT = "#1b2430", "#5b6673", "#aab2bd"
-# Okabe and Ito's colours and three of Tol's. A dash or a shape always says the same as the colour.
+# Okabe and Ito's colours and three of Tol's. Series also differ in dash or shape, not colour alone.
 COLOURS = (
     *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00"),
     *("#56b4e9", "#332288", "#882255", "#999933", "#000000"),
@@ -69,7 +69,7 @@ def plain(value: object, limit: int = 28) -> str:
 
 
 def figure(value: float) -> str:
-    """Return a figure as it is written in a title or a legend."""
+    """Format a number for a title or a legend."""
     if not math.isfinite(value):
         return "undefined"
     return f"{value:.3f}" if value == 0 or 0.01 <= abs(value) < 10 else f"{value:.4g}"
@@ -82,7 +82,7 @@ def chart(
     datasets: Mapping[str, Sequence[Spec]],
     **text: object,
 ) -> Spec:
-    """Return a whole chart. `title` is fixed; `notes` and `text` have been through `plain`."""
+    """Return a chart. `title` must be constant, and `notes` and `text` escaped with `plain`."""
     return {
         "$schema": "https://vega.github.io/schema/vega-lite/v6.json",
         "description": title,
@@ -146,7 +146,7 @@ def line_rows(series: int, xs: Sequence[float], ys: Sequence[float]) -> list[Spe
 
 
 def guide(dataset: str, x: Spec, y: Spec) -> Spec:
-    """Return the dashed line of chance, or of perfection."""
+    """Return a dashed reference line, such as chance or perfect prediction."""
     mark = {"type": "line", "color": FAINT, "strokeDash": [4, 4], "strokeWidth": 1.5}
     return layer(dataset, mark, x=x, y=y)
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from nearkin.cli import datasets, evaluate, models, predict, tune
+from nearkin.cli import datasets, evaluate, models, predict
 from nearkin.cli.serve import serve
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -13,7 +13,7 @@ app.command()(serve)
 app.command()(datasets.upload)
 app.command()(datasets.datasets)
 app.command()(evaluate.evaluate)
-app.command()(tune.tune)
+app.command()(evaluate.tune)
 app.command()(models.save)
 app.command()(models.models)
 app.command()(predict.predict)

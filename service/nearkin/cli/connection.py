@@ -1,4 +1,4 @@
-"""Reaching the server, and turning failures into exit codes."""
+"""Connecting to the server, and turning failures into exit codes."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -9,7 +9,7 @@ from nearkin.cli.connection import connected
 from nearkin.cli.options import Fields, given
 from nearkin.cli.terminal import progress_bar, say, show_reply, show_table, shown
 
-_MOST_CLASSES = 20
+_MAX_CLASSES = 20
 
 Columns = list[str] | None
 
@@ -20,7 +20,7 @@ def upload(
     target: Annotated[str | None, Option(help="The column to predict.")] = None,
     task: Annotated[str | None, Option(help="classification or regression.")] = None,
     id: Annotated[str | None, Option(help="A column of unique keys.")] = None,
-    ignore: Annotated[Columns, Option(help="A column that is no feature; repeat it.")] = None,
+    ignore: Annotated[Columns, Option(help="A column not to use; repeat it.")] = None,
     number: Annotated[Columns, Option(help="A column of numbers; repeat it.")] = None,
     category: Annotated[Columns, Option(help="A column of categories; repeat it.")] = None,
     text: Annotated[Columns, Option(help="A column of free text; repeat it.")] = None,
@@ -72,8 +72,8 @@ def _show_dataset(reply: Fields) -> None:
     show_table(["column", "type", "missing", "values"], rows)
     if classes := reply["classes"]:
         counts = sorted(zip(classes, reply["class_counts"], strict=True), key=lambda pair: -pair[1])
-        show_table(["class", "rows"], counts[:_MOST_CLASSES])
-        if len(counts) > _MOST_CLASSES:
+        show_table(["class", "rows"], counts[:_MAX_CLASSES])
+        if len(counts) > _MAX_CLASSES:
             say(f"--json lists all {len(counts):,} classes.")
 
 

@@ -1,17 +1,25 @@
-"""`nearkin evaluate`."""
+"""`nearkin evaluate` and `nearkin tune`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from nearkin.cli import options
 from nearkin.cli.connection import connected
 from nearkin.cli.models import summary
-from nearkin.cli.options import Fields, in_a_folder, json_or_text, request_fields, validation
+from nearkin.cli.options import (
+    Fields,
+    check_folder,
+    given,
+    json_or_text,
+    request_fields,
+    validation,
+)
 from nearkin.cli.terminal import note, progress_bar, say, show_reply, show_table, shown
 
 _WIDEST_MATRIX = 12
+_MAX_RESULTS = 10
 
 
 def evaluate(
@@ -30,7 +38,8 @@ def evaluate(
     group: options.Group = None,
     seed: options.Seed = None,
     report: Annotated[
-        Path | None, Option(dir_okay=False, callback=in_a_folder, help="Also write an HTML report.")
+        Path | None,
+        Option(dir_okay=False, callback=check_folder, help="Also write an HTML report."),
     ] = None,
     settings: options.Settings = None,
     url: options.Url = None,
@@ -45,7 +54,7 @@ def evaluate(
         fields = request_fields(client, settings, **flags)
         with progress_bar("Evaluating") as progress:
             reply = client.evaluate(progress=progress, **fields)
-        show_reply(reply, as_json, _show)
+        show_reply(reply, as_json, _show_evaluation)
         if report:
             from nearkin.cli.report import write_report
 
@@ -53,7 +62,7 @@ def evaluate(
             note(f"Wrote the report to {report}.")
 
 
-def _show(reply: Fields) -> None:
+def _show_evaluation(reply: Fields) -> None:
     say(f"{summary(reply['spec'])}, on {reply['n']:,} test rows")
     if reply["positive_label"] is not None:
         say(f"The positive class is {shown(reply['positive_label'])}.")
@@ -77,3 +86,60 @@ def _show(reply: Fields) -> None:
 
 def _span(interval: list[float] | None) -> str:
     return " to ".join(map(shown, interval or ()))
+
+
+def _axis(what: str, *names: str) -> Any:
+    return Option(*names, help=f"{what} to try; repeat it.", rich_help_panel="Grid")
+
+
+def tune(
+    dataset: options.Dataset = None,
+    model: options.Model = None,
+    k: Annotated[list[int] | None, _axis("A number of neighbors", "-k", "--k")] = None,
+    metric: Annotated[list[str] | None, _axis("A distance")] = None,
+    scaling: Annotated[list[str] | None, _axis("A scaling")] = None,
+    weighting: Annotated[list[str] | None, _axis("A weighting")] = None,
+    objective: Annotated[
+        str | None, Option(help="The figure to make best.", show_default="accuracy or rmse")
+    ] = None,
+    features: options.Features = None,
+    positive_label: options.Positive = None,
+    threshold: options.Threshold = None,
+    folds: options.Folds = None,
+    holdout: options.Holdout = None,
+    test: options.Test = None,
+    group: options.Group = None,
+    seed: options.Seed = None,
+    save: Annotated[str | None, Option(help="Store the best model under this name.")] = None,
+    settings: options.Settings = None,
+    url: options.Url = None,
+    as_json: options.Json = False,
+) -> None:
+    """Find the best k, metric, scaling and weighting."""
+    metrics = metric and [json_or_text(text) for text in metric]
+    flags: Fields = {"dataset": dataset, "model": model, "features": features}
+    flags |= {"objective": objective, "positive_label": positive_label, "threshold": threshold}
+    flags["grid"] = given(k=k, metric=metrics, scaling=scaling, weighting=weighting)
+    flags["validation"] = validation(folds, holdout, test, group, seed)
+    with connected(url) as client:
+        fields = request_fields(client, settings, **flags)
+        with progress_bar("Tuning") as progress:
+            reply = client.tune(progress=progress, **fields)
+        show_reply(reply, as_json, _show_tuning)
+        if save is not None:
+            client.save_model(save, **reply["best"])
+            note(f"Stored the best model as {save}.")
+
+
+def _show_tuning(reply: Fields) -> None:
+    axes, objective = ["k", "metric", "scaling", "weighting"], reply["objective"]
+    cells = [cell for cell in reply["results"] if cell["score"] is not None]
+    # Sort by the gap to the best score, which works whether higher or lower is better.
+    cells.sort(key=lambda cell: abs(cell["score"] - reply["score"]))
+    rows = [[cell[name] for name in (*axes, "score")] for cell in cells[:_MAX_RESULTS]]
+    say(f"The best {len(rows)} of {len(reply['results']):,} cells, on {reply['n']:,} test rows")
+    show_table([*axes, objective], rows)
+    say(f"Best: {summary(reply['spec'])}")
+    say(
+        f"{objective} {shown(reply['score'])}; expect {shown(reply['corrected_score'])} on new rows"
+    )

@@ -107,8 +107,8 @@ def request_fields(client: "Client", settings: list[str] | None, **flags: Any) -
     return fields
 
 
-def in_a_folder(path: Path | None) -> Path | None:
-    """Refuse an output that has no folder, before the work is done."""
+def check_folder(path: Path | None) -> Path | None:
+    """Refuse an output path whose folder does not exist, before any work is done."""
     if path is not None and not path.parent.is_dir():
         raise typer.BadParameter(f"There is no folder {str(path.parent)!r}.")
     return path

@@ -10,16 +10,16 @@ from typer import Argument, BadParameter, Option
 
 from nearkin.cli import options
 from nearkin.cli.connection import connected
-from nearkin.cli.options import Fields, given, in_a_folder
+from nearkin.cli.options import Fields, check_folder, given
 from nearkin.cli.terminal import note, progress_bar, say, show_reply, show_table
 
-_MOST_ROWS, _MOST_COLUMNS = 30, 8
+_MAX_ROWS, _MAX_COLUMNS = 30, 8
 
 
 def _output(path: Path | None) -> Path | None:
     if path is not None and path.suffix.lower() not in (".csv", ".parquet", ".arrow"):
         raise BadParameter("The name must end in .csv, .parquet or .arrow.")
-    return in_a_folder(path)
+    return check_folder(path)
 
 
 def predict(
@@ -88,7 +88,7 @@ def _show(reply: Fields) -> None:
         sys.stdout.buffer.flush()
         return
     columns, n_rows = _columns(reply), len(reply["predictions"])
-    rows = zip(*islice(columns.values(), _MOST_COLUMNS), strict=True)
-    show_table(list(columns)[:_MOST_COLUMNS], islice(rows, _MOST_ROWS))
-    if n_rows > _MOST_ROWS or len(columns) > _MOST_COLUMNS:
+    rows = zip(*islice(columns.values(), _MAX_COLUMNS), strict=True)
+    show_table(list(columns)[:_MAX_COLUMNS], islice(rows, _MAX_ROWS))
+    if n_rows > _MAX_ROWS or len(columns) > _MAX_COLUMNS:
         say(f"--output writes all {n_rows:,} rows and {len(columns):,} columns.")

@@ -1,4 +1,4 @@
-"""An evaluation as one HTML file that needs nothing else."""
+"""An evaluation as one self-contained HTML file."""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
@@ -82,7 +82,7 @@ def _plot_kinds(fields: Reply, evaluation: Reply) -> list[str]:
         return ["predicted"]
     if fields.get("y_pred") is not None:
         return ["confusion"]
-    # Scores that are no probabilities have no Brier score, and no calibration.
+    # Scores that are not probabilities have no Brier score and no calibration curve.
     calibration = [] if evaluation["metrics"]["brier"] is None else ["calibration"]
     return ["confusion", "roc", "pr", *calibration]
 

@@ -3,16 +3,18 @@
 import logging
 import os
 import sys
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from nearkin.cli.options import given
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
 
     from nearkin.settings import Settings
 
-# Parsing a large body holds the interpreter, and must not look like a process that hangs.
+# Parsing a large body holds the GIL, and uvicorn must not mistake that for a hung process.
 _HANG_SECONDS = 300
 
 
@@ -39,9 +41,8 @@ def serve(
     from nearkin.errors import ServiceError
     from nearkin.settings import Settings
 
-    flags: dict[str, Any] = {"host": host, "port": port, "samples": samples or None, "store": store}
-    flags |= {"workers": workers, "cluster": cluster}
-    flags = {name: value for name, value in flags.items() if value is not None}
+    flags = given(host=host, port=port, samples=samples or None, store=store)
+    flags |= given(workers=workers, cluster=cluster)
     try:
         settings = Settings(**flags)
         app = _app(settings)
@@ -59,7 +60,7 @@ def serve(
             settings.host,
         )
     if forks := settings.workers > 1:
-        app.state.runner.close()  # It has shown that the settings and the store are usable.
+        app.state.runner.close()  # This app was only built to check the settings and the store.
         flags["memory_budget"] = max(settings.memory_budget // settings.workers, 1)
         os.environ.update({f"NEARKIN_{name.upper()}": str(value) for name, value in flags.items()})
     uvicorn.run(
@@ -83,6 +84,6 @@ def _app(settings: "Settings | None" = None) -> "FastAPI":
     from nearkin.app import create_app
 
     log_as_json()
-    # A thread that has finished a kernel waits this long for the interpreter, 5 ms by default.
+    # A thread that has finished a kernel waits this long for the GIL. The default is 5 ms.
     sys.setswitchinterval(0.001)
     return create_app(settings)

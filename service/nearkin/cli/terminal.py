@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,7 +12,7 @@ from rich.progress import Progress
 from rich.table import Table
 from rich.text import Text
 
-# Into a pipe or a file, no line is wrapped.
+# The width for output to a pipe or a file, large enough that no line wraps.
 _UNWRAPPED = 10_000
 
 
@@ -50,11 +50,6 @@ def show_table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> No
     _console().print(table)
 
 
-def show_warnings(reply: Mapping[str, Any]) -> None:
-    for warning in reply.get("warnings", ()):
-        note(f"Warning: {warning['message']}", "yellow")
-
-
 def show_reply(
     reply: dict[str, Any], as_json: bool, show: Callable[[dict[str, Any]], None]
 ) -> None:
@@ -62,7 +57,8 @@ def show_reply(
         print(json.dumps(reply))
     else:
         show(reply)
-    show_warnings(reply)
+    for warning in reply.get("warnings", ()):
+        note(f"Warning: {warning['message']}", "yellow")
 
 
 @contextmanager

@@ -21,18 +21,18 @@ from nearkin.client.values import (
 
 _DEFAULT_URL = "http://127.0.0.1:8000"
 # The fields that a stored model's route takes beside a file.
-_BESIDE_A_FILE = {"model", "include", "coverage"}
+_FILE_OPTIONS = {"model", "include", "coverage"}
 
 
 class Client:
-    """A connection to a server, which threads may share.
+    """A connection to a server. It is safe to share between threads.
 
-    Keywords are the route's fields or options, and replies are its JSON as dicts. `progress` is
-    called with the share that is done, and makes a computation run as a job.
+    Keyword arguments are the route's fields or options, and replies are its JSON as dicts.
+    `progress` is called with the fraction done, and makes a computation run as a job.
 
-    `url` and `key` default to NEARKIN_URL and NEARKIN_API_KEY. `timeout` is the seconds to wait
-    for a reply, and does not limit a job. `retries` bounds how often `Retry-After` is followed.
-    `http` is an httpx client to send with, which keeps its own timeout and base URL and stays open.
+    `url` and `key` default to NEARKIN_URL and NEARKIN_API_KEY. `timeout` is the seconds to wait for
+    a reply, and does not limit a job. `retries` limits how often `Retry-After` is followed. `http`
+    is an httpx client to use, which keeps its own timeout and base URL and is left open.
     """
 
     def __init__(
@@ -146,13 +146,13 @@ class Client:
     def predict(self, rows: Any, *, progress: Progress | None = None, **fields: Any) -> Reply:
         """Predict rows from a `dataset` or a stored `model`. A file needs a stored model.
 
-        For an array or a frame, `predictions`, `probabilities` and `intervals` are of its kind.
+        For an array or a frame, `predictions`, `probabilities` and `intervals` use its library.
         """
         is_file, model = is_path(rows) or isinstance(rows, bytes), fields.get("model")
         if is_file and model is None:
             raise RequestError("Only a stored model predicts a file; save one and name it `model`.")
         # A query string cannot hold an empty list.
-        fits_query = fields.keys() <= _BESIDE_A_FILE and plain(fields.get("include")) != []
+        fits_query = fields.keys() <= _FILE_OPTIONS and plain(fields.get("include")) != []
         if model is not None and (is_file or (is_frame(rows) and fits_query)):
             path = f"/models/{segment(model)}/predict"
             with file_body(rows, fields | {"model": None}) as body:
@@ -165,9 +165,9 @@ class Client:
     def distances(
         self, X: Any, Z: Any = None, *, progress: Progress | None = None, **fields: Any
     ) -> Reply:
-        """Measure from each row of `X` to each of `Z`, or `X`. `distances` is of the kind of `X`.
+        """Return the distance from each row of `X` to each row of `Z`, which defaults to `X`.
 
-        Columns are matched by their place.
+        Columns are matched by position. `distances` is a list, an array or a frame, like `X`.
         """
         reply = self._compute("/distances", progress, fields | {"X": X, "Z": Z})
         others, matrix = X if Z is None else Z, reply["distances"]
@@ -175,7 +175,7 @@ class Client:
         return reply | {"distances": matrix_like(X, matrix, names)}
 
     def evaluate(self, *, progress: Progress | None = None, **fields: Any) -> Reply:
-        """Judge a k-NN model, or any model's `y_score` or `y_pred` against `y_true`."""
+        """Evaluate a k-NN model, or any model's `y_score` or `y_pred` against `y_true`."""
         return self._compute("/evaluate", progress, fields)
 
     def curves(self, *, progress: Progress | None = None, **fields: Any) -> Reply:
@@ -195,7 +195,7 @@ class Client:
         return self._compute("/compare", progress, fields)
 
     def bayes_error(self, *, progress: Progress | None = None, **fields: Any) -> Reply:
-        """Bound the least error that any classifier could reach."""
+        """Estimate bounds on the lowest error that any classifier could reach."""
         return self._compute("/bayes-error", progress, fields)
 
     def plot(

@@ -5,10 +5,10 @@ from typing import Any
 
 
 class NearkinError(Exception):
-    """The root of the client's errors.
+    """The base class of the client's errors.
 
     `code` is a stable name for the cause. `status` is the HTTP status, or None if no reply came.
-    `errors` holds a `{loc, msg}` for each faulty field.
+    `errors` holds a `{loc, msg}` for each invalid field.
     """
 
     def __init__(
@@ -23,15 +23,15 @@ class NearkinError(Exception):
 
 
 class RequestError(NearkinError):
-    """The request is at fault: the server refused it with a 4xx, or it could not be written."""
+    """The server refused the request with a 4xx status, or the client could not encode it."""
 
 
 class ServerError(NearkinError):
-    """The server failed or is overloaded, or what answered is not this service."""
+    """The server failed or is overloaded, or the reply did not come from nearkin."""
 
 
 class UnreachableError(NearkinError):
-    """No reply came. A write may have happened all the same."""
+    """No reply came. A write may still have been applied."""
 
 
 def from_problem(problem: Mapping[str, Any]) -> NearkinError:

@@ -1,4 +1,4 @@
-"""Paths, frames, arrays and lists as the files that routes take."""
+"""Converting paths, frames, arrays and lists to the files that routes accept."""
 
 import io
 import os
@@ -19,7 +19,7 @@ def is_path(rows: object) -> bool:
     return isinstance(rows, str | os.PathLike)
 
 
-class _WatchedFile(io.FileIO):
+class _ProgressFile(io.FileIO):
     def __init__(self, path: Path, progress: Progress | None) -> None:
         super().__init__(path)
         self._size, self._progress = path.stat().st_size, progress
@@ -40,7 +40,9 @@ def file_body(
     if is_path(rows):
         path = Path(rows)
         # A pipe has no length, and cannot be read again for a retry.
-        with _WatchedFile(path, progress) if path.is_file() else io.BytesIO(path.read_bytes()) as f:
+        with (
+            _ProgressFile(path, progress) if path.is_file() else io.BytesIO(path.read_bytes()) as f
+        ):
             # The server tells the format from the name.
             yield {"params": params, "files": {"file": (path.name, f, "application/octet-stream")}}
     elif isinstance(rows, bytes):

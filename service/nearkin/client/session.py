@@ -24,7 +24,7 @@ Progress = Callable[[float], object]
 
 _LONGEST_RETRY_WAIT = 60
 _FIRST_POLL, _SLOWEST_POLL = 0.01, 0.5
-# The server gives these before it starts on a request, so even a write can be sent again.
+# The server returns these codes before it starts any work, so even a write can be retried.
 _NOT_STARTED = ("overloaded", "not_ready")
 
 

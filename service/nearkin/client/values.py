@@ -1,4 +1,4 @@
-"""Arrays and frames to JSON, and replies back to the kind of rows that came."""
+"""Converting arrays and frames to JSON, and replies back to the caller's array or frame type."""
 
 import json
 import math
@@ -68,7 +68,7 @@ def plain(value: Any, is_cell: bool = False) -> Any:
 
 def json_body(fields: object) -> dict[str, Any]:
     """Return the keywords for httpx that send `fields`."""
-    try:  # Not by orjson, which would send infinity as null, that is, as missing.
+    try:  # orjson would send infinity as null, which means missing.
         content = json.dumps(plain(fields), allow_nan=False, separators=(",", ":"))
     except ValueError:
         raise RequestError(
@@ -83,7 +83,7 @@ def query(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def predictions_like(rows: Any, reply: Reply) -> Reply:
-    """Return `reply` with its arrays of the kind of `rows`."""
+    """Convert the arrays in `reply` to the library that `rows` comes from."""
     library = library_of(rows)
     if library is None:
         return reply
@@ -103,7 +103,7 @@ def predictions_like(rows: Any, reply: Reply) -> Reply:
 
 
 def matrix_like(rows: Any, matrix: list[list[float | None]], names: Iterable[Any]) -> Any:
-    """Return numbers, a row for each of `rows`, in its kind. `names` head a frame's columns."""
+    """Convert `matrix` to the library of `rows`. `names` are the column names for a frame."""
     library = library_of(rows)
     if library is None:
         return matrix

@@ -1,1 +1,1 @@
-"""A Dask cluster as the host of shards."""
+"""Holding and searching shards on a Dask cluster."""

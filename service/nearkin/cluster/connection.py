@@ -1,4 +1,4 @@
-"""The connection to a Dask scheduler, which is made again whenever it is lost."""
+"""The connection to a Dask scheduler, which reconnects whenever it is lost."""
 
 import asyncio
 import threading
@@ -17,20 +17,20 @@ from nearkin.errors import ShardUnavailableError
 _CONNECT_SECONDS = 5
 # A scheduler that is merely busy answers late, and should not fail the requests under way.
 _REPLY_SECONDS = 20
-_LOOK_SECONDS = 0.1
+_POLL_SECONDS = 0.1
 
 
 class Connection:
-    """`check` must be called every so often. `workers` has the threads of each that runs."""
+    """Call `check` periodically. `workers` maps each running worker to its number of threads."""
 
-    def __init__(self, address: str, patience: float) -> None:
+    def __init__(self, address: str, wait_seconds: float) -> None:
         self.workers: dict[str, int] = {}
-        self._address, self._patience = address, patience
+        self._address, self._wait_seconds = address, wait_seconds
         self._client: Any = None
         self._is_stopped = False
         # A client that fails to connect would leave a loop of its own running.
         self._loop = IOLoop(make_current=False)
-        # Why nothing can run, and since when.
+        # Why the cluster is unusable, and since when.
         self._fault: tuple[str, float] | None = ("has not answered yet", time.monotonic())
 
     def start(self) -> None:
@@ -69,39 +69,39 @@ class Connection:
             f"The cluster {self._address} {reason}, so a shard is missing; check it and retry."
         )
 
-    def _go_on(self, work: Work) -> None:
+    def _raise_if_aborted(self, work: Work) -> None:
         work.check()
         if self._is_stopped:
             raise self.failure("was left, as this server stops")
-        if (fault := self._fault) and time.monotonic() > fault[1] + self._patience:
+        if (fault := self._fault) and time.monotonic() > fault[1] + self._wait_seconds:
             raise self.failure(fault[0])
 
     def client(self, work: Work) -> Any:
         """Return the client, once it is connected."""
         while (client := self._client) is None or client.status != "running":
-            self._go_on(work)
-            time.sleep(_LOOK_SECONDS)
-        self._go_on(work)
+            self._raise_if_aborted(work)
+            time.sleep(_POLL_SECONDS)
+        self._raise_if_aborted(work)
         return client
 
-    def finish(self, client: Any, start: Callable[[], Awaitable[Any]], work: Work) -> Any:
-        """Return what a coroutine of `client` does. Dask itself would wait for workers for good."""
+    def wait_for(self, client: Any, start: Callable[[], Awaitable[Any]], work: Work) -> Any:
+        """Wait for a coroutine of `client`. Unlike Dask, give up if the cluster stays unusable."""
 
         async def run() -> Any:
             return await start()
 
-        outcome = asyncio.run_coroutine_threadsafe(run(), client.loop.asyncio_loop)
+        future = asyncio.run_coroutine_threadsafe(run(), client.loop.asyncio_loop)
         try:
-            while not wait([outcome], _LOOK_SECONDS).done:
-                self._go_on(work)
+            while not wait([future], _POLL_SECONDS).done:
+                self._raise_if_aborted(work)
                 if client.status != "running":
                     raise self.failure("was lost")
-            return outcome.result()
+            return future.result()
         finally:
-            outcome.cancel()
+            future.cancel()
 
     def stop(self) -> None:
-        """Let go of every shard, and end whatever waits."""
+        """Release every shard, and fail the calls that are waiting."""
         self._is_stopped = True
         self._close()
         self._loop.add_callback(self._loop.stop)

@@ -5,5 +5,5 @@ from typing import Any
 
 
 def enter(call: bytes, *inputs: Any) -> Any:
-    """Apply a pickled function. As bytes, users' values are never taken for Dask's own keys."""
+    """Call a pickled function. Pickling keeps Dask from mistaking users' values for task keys."""
     return pickle.loads(call)(*inputs)

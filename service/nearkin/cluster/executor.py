@@ -1,4 +1,4 @@
-"""Shards as the results of Dask tasks, which Dask makes again when their worker dies."""
+"""Shards as the results of Dask tasks, which Dask recomputes when their worker dies."""
 
 import hashlib
 import io
@@ -27,20 +27,20 @@ from nearkin.store.chunks import shard_extent
 R = TypeVar("R")
 
 
-class _Packer(pickle.Pickler):
-    dispatch_table = {Cache: lambda _: (worker.own_cache, ())}  # noqa: RUF012
+class _Pickler(pickle.Pickler):
+    dispatch_table = {Cache: lambda _: (worker.worker_cache, ())}  # noqa: RUF012
 
 
-def _pack(function: Callable[..., Any], *arguments: Any) -> bytes:
-    _Packer(content := io.BytesIO(), 5).dump(partial(function, *arguments))
+def _pickle_call(function: Callable[..., Any], *arguments: Any) -> bytes:
+    _Pickler(content := io.BytesIO(), 5).dump(partial(function, *arguments))
     return content.getvalue()
 
 
 class Cluster:
-    """A `ShardExecutor`. Workers hold a shard for as long as some server's `Shard` lives."""
+    """A `ShardExecutor` on Dask. Workers keep a shard while any server still refers to it."""
 
-    def __init__(self, address: str, store: sa.URL, patience: float) -> None:
-        self.connection, self._store = Connection(address, patience), store
+    def __init__(self, address: str, store: sa.URL, wait_seconds: float) -> None:
+        self.connection, self._store = Connection(address, wait_seconds), store
         self._futures: WeakKeyDictionary[Shard, Any] = WeakKeyDictionary()
         self._lock, self._balancer = threading.Lock(), Balancer(self.connection)
 
@@ -53,20 +53,21 @@ class Cluster:
     ) -> list[R]:
         client, futures = self.connection.client(work), []
         distinct = {id(arguments): arguments for _, arguments in calls}
-        packed = {key: _pack(worker.apply, function, own) for key, own in distinct.items()}
-        # Dask learns how long a task takes under the words of its key. As tuples these are each a
-        # group of one; Dask would place a large group without regard to where its shards are.
+        packed = {key: _pickle_call(worker.apply, function, own) for key, own in distinct.items()}
+        # Dask estimates a task's duration from the prefix of its key. A tuple key puts each task in
+        # its own group, because Dask would schedule a large group without regard to where its
+        # shards are.
         name = f"nearkin-{getattr(function, '__name__', 'read').replace('_', '')}"
         keys = [(f"{name}-{secrets.token_hex(16)}", i) for i in range(len(calls))]
         try:
-            shards = self._hold(client, [shard for shard, _ in calls], work)
-            orders = [packed[id(arguments)] for _, arguments in calls]
-            futures = client.map(enter, orders, shards, key=keys)
+            shards = self._load(client, [shard for shard, _ in calls], work)
+            pickled_calls = [packed[id(arguments)] for _, arguments in calls]
+            futures = client.map(enter, pickled_calls, shards, key=keys)
             gather = partial(client.gather, futures, asynchronous=True)
-            results = list(map(pickle.loads, self.connection.finish(client, gather, work)))
+            results = list(map(pickle.loads, self.connection.wait_for(client, gather, work)))
         except MemoryError:
             raise
-        except Exception as error:  # A task's own, or Dask's about a lost worker or scheduler.
+        except Exception as error:  # From a task, or from Dask about a lost worker or scheduler.
             raise self._explain(error) from None
         finally:
             for future in futures:
@@ -77,7 +78,7 @@ class Cluster:
         return results
 
     def _explain(self, error: Exception) -> ServiceError:
-        """Return a new error. Dask keeps its own, whose traceback would keep shards alive."""
+        """Return a new error. Dask keeps the original, whose traceback would keep shards alive."""
         error.__traceback__ = None
         if isinstance(error, ServiceError):
             return type(error)(*error.args)
@@ -85,24 +86,24 @@ class Cluster:
         cause = repr(error) if isinstance(error, ImportError) else type(error).__name__
         return self.connection.failure(f"failed with {cause}")
 
-    def tend(self, tables: Sequence[Table]) -> None:
-        """Have the workers hold every shard, evenly, ahead of a request or a store's outage."""
+    def preload(self, tables: Sequence[Table]) -> None:
+        """Load and balance all shards now, ahead of any request or outage of the store."""
         shards, work = [shard for table in tables for shard in table.shards], Work()
         if not self.connection.workers:
             return
         client = self.connection.client(work)
-        futures = self._hold(client, shards, work)
-        with suppress(StaleShardError):  # The next version will do.
+        futures = self._load(client, shards, work)
+        with suppress(StaleShardError):  # A newer version will be loaded on the next call.
             for table in tables:
                 table.open(work)
             sizes = {future: shard.nbytes for future, shard in zip(futures, shards, strict=True)}
             self._balancer.step(client, sizes)
 
-    def _hold(self, client: Any, shards: Sequence[Shard], work: Work) -> list[Any]:
+    def _load(self, client: Any, shards: Sequence[Shard], work: Work) -> list[Any]:
         with self._lock:
             futures = [self._future(client, shard) for shard in shards]
         if failed := [future for future in futures if future.status == "error"]:
-            self.connection.finish(client, partial(client.retry, failed, asynchronous=True), work)
+            self.connection.wait_for(client, partial(client.retry, failed, asynchronous=True), work)
         return futures
 
     def _future(self, client: Any, shard: Shard) -> Any:
@@ -110,7 +111,7 @@ class Cluster:
         if future is not None and future.client is client and not future.cancelled():
             return future
         if isinstance(source, Subset):
-            inputs = _pack(worker.subset, source.bits), self._future(client, source.parent)
+            inputs = _pickle_call(worker.subset, source.bits), self._future(client, source.parent)
             future = client.submit(enter, *inputs, key=f"nearkin-subset-{secrets.token_hex(16)}")
         else:
             place = (
@@ -122,6 +123,6 @@ class Cluster:
             )
             # The same key on every server of this store, so that they share one copy.
             key = f"nearkin-shard-{hashlib.sha256(repr(place).encode()).hexdigest()[:32]}"
-            future = client.submit(enter, _pack(worker.load, *place), key=key)
+            future = client.submit(enter, _pickle_call(worker.load, *place), key=key)
         self._futures[shard] = future
         return future

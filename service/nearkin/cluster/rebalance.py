@@ -1,7 +1,7 @@
-"""Evening out the shards, which Dask leaves wherever they happened to load.
+"""Balancing shards across workers, since Dask leaves them wherever they were loaded.
 
-A shard moves by a task that needs it on another worker. Dask's memory manager then drops the spare
-copy from the worker that holds more.
+To move a shard, we submit a task that needs it on another worker. Dask's memory manager then drops
+the extra copy from the worker that holds more data.
 """
 
 import secrets
@@ -13,9 +13,9 @@ from typing import Any
 from nearkin.cluster.connection import Connection
 from nearkin.core.work import Work
 
-# In sizes of the shard to be moved. At 1 the two workers would only change places.
-_LEAST_GAP = 1.5
-# Dask drops the new copy instead while the old one is in use.
+# The smallest load gap worth a move, in shard sizes. At 1 the two workers would only swap loads.
+_MIN_GAP = 1.5
+# Retry a move after this long. It fails if the old copy is in use, as Dask then drops the new one.
 _RETRY_SECONDS = 60
 
 
@@ -27,7 +27,7 @@ class Balancer:
         self._tried: dict[tuple[str, str], float] = {}
 
     def step(self, client: Any, sizes: Mapping[Any, int]) -> None:
-        """Start one move if that helps and none is under way. `sizes` is by shard's future."""
+        """Start a move if it helps and none is running. `sizes` maps shards' futures to bytes."""
         workers, now = self._connection.workers, time.monotonic()
         if self._moving and self._moving[0].status == "pending" and self._moving[1] in workers:
             return
@@ -36,7 +36,7 @@ class Balancer:
             return
         futures = {future.key: future for future in sizes}
         ask = partial(client.scheduler.who_has, keys=list(futures))
-        holders = self._connection.finish(client, ask, Work())
+        holders = self._connection.wait_for(client, ask, Work())
         self._tried = {move: at for move, at in self._tried.items() if now < at + _RETRY_SECONDS}
         by_key = {key: sizes[future] for key, future in futures.items()}
         if move := choose_move(by_key, holders, workers, self._tried):
@@ -51,7 +51,7 @@ def choose_move(
     workers: Collection[str],
     tried: Collection[tuple[str, str]],
 ) -> tuple[str, str] | None:
-    """Return a shard of the fullest worker, with the emptiest worker: a pair not yet `tried`."""
+    """Return (a shard of the fullest worker, the emptiest worker), skipping pairs in `tried`."""
     if any(len(holders.get(key, ())) != 1 for key in sizes):
         return None
     held: dict[str, list[str]] = {worker: [] for worker in sorted(workers)}
@@ -60,6 +60,6 @@ def choose_move(
             held[worker].append(key)
     loads = {worker: sum(sizes[key] for key in keys) for worker, keys in held.items()}
     source, target = max(loads, key=loads.__getitem__), min(loads, key=loads.__getitem__)
-    if not held[source] or loads[source] - loads[target] < _LEAST_GAP * sizes[held[source][0]]:
+    if not held[source] or loads[source] - loads[target] < _MIN_GAP * sizes[held[source][0]]:
         return None
     return next(((key, target) for key in held[source] if (key, target) not in tried), None)

@@ -23,11 +23,11 @@ from nearkin.store.persistence import read_shard
 
 RELEASE = version("nearkin")
 
-_setting_up = threading.Lock()
+_setup_lock = threading.Lock()
 
 
 @dataclass(frozen=True, eq=False)
-class Resident:
+class LoadedShard:
     """A shard's rows, as the result of a task, which Dask may spill or send to another worker."""
 
     segment: Segment
@@ -35,18 +35,18 @@ class Resident:
     def __sizeof__(self) -> int:
         return self.segment.nbytes
 
-    def __reduce__(self) -> tuple[Callable[[bytes], "Resident"], tuple[bytes]]:
-        # In one piece, since Dask's own buffers can come back unaligned, which kernels do not take.
+    def __reduce__(self) -> tuple[Callable[[bytes], "LoadedShard"], tuple[bytes]]:
+        # Pickle it whole: Dask's own buffers can come back unaligned, and kernels need alignment.
         own = self.segment
         return _restore, (pickle.dumps((own.schema, own.rows, own.block), 5),)
 
 
-def _restore(content: bytes) -> Resident:
-    return Resident(Segment(*pickle.loads(content)))
+def _restore(content: bytes) -> LoadedShard:
+    return LoadedShard(Segment(*pickle.loads(content)))
 
 
-def own_cache() -> Cache:
-    with _setting_up:
+def worker_cache() -> Cache:
+    with _setup_lock:
         return _set_up()
 
 
@@ -64,21 +64,21 @@ def _database(url: sa.URL) -> Database:
     return Database(url)
 
 
-def load(release: str, url: sa.URL, name: str, created: int, extent: Extent) -> Resident:
+def load(release: str, url: sa.URL, name: str, created: int, extent: Extent) -> LoadedShard:
     if release != RELEASE:
         raise ShardUnavailableError(
             f"A worker runs nearkin {RELEASE} and this server {release}; install the same on both."
         )
     with _database(url).transaction() as connection:
-        return Resident(read_shard(connection, name, created, extent))
+        return LoadedShard(read_shard(connection, name, created, extent))
 
 
-def subset(bits: bytes, parent: Resident) -> Resident:
-    return Resident(take_subset(parent.segment, bits))
+def subset(bits: bytes, parent: LoadedShard) -> LoadedShard:
+    return LoadedShard(take_subset(parent.segment, bits))
 
 
-def apply(function: Callable[..., Any], arguments: Arguments, shard: Resident) -> bytes:
-    """Return the pickled result. A refusal is a result too, since Dask logs what is raised."""
+def apply(function: Callable[..., Any], arguments: Arguments, shard: LoadedShard) -> bytes:
+    """Return the pickled result. A service error is returned too, since Dask logs raised errors."""
     try:
         return pickle.dumps(function(shard.segment, *arguments), 5)
     except ServiceError as error:

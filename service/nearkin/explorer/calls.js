@@ -1,6 +1,6 @@
 // The curl and Python calls of a stored model, as text that runs whatever a row holds.
 
-/** JSON in which what a terminal would act on, or an editor hide, is escaped. */
+/** JSON with control characters and invisible characters escaped. */
 const json = (value) =>
   JSON.stringify(value).replace(
     /[\u007f-\u00a0\u200b-\u200f\u2028-\u202e\u2066-\u2069\ufeff]/g,

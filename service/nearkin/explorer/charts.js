@@ -1,6 +1,6 @@
 // Drawing the Vega-Lite specs that /plots gives.
 
-// `ast` has expressions interpreted, since the page's policy forbids making code from text.
+// `ast` makes Vega interpret expressions, since the page's security policy forbids eval.
 const OPTIONS = { renderer: "svg", actions: false, ast: true, defaultStyle: false, tooltip: false };
 
 const drawn = new Map();

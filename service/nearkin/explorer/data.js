@@ -108,7 +108,7 @@ $("upload").onsubmit = (event) => {
   upload();
 };
 
-// A file may land anywhere on the page, where the browser would else leave to show it.
+// Accept a drop anywhere on the page. Otherwise the browser would navigate to the file.
 document.ondragover = (event) => {
   if (!event.dataTransfer.types.includes("Files")) return;
   event.preventDefault();

@@ -8,7 +8,7 @@ export function el(tag, properties = {}, ...children) {
   return node;
 }
 
-/** A table that scrolls by itself. Each row is an array of cells, and the first heads it. */
+/** A table that scrolls by itself. Each row is an array of cells, the first being its header. */
 export function table(caption, head, rows) {
   const line = ([first, ...rest]) =>
     el("tr", {}, el("th", { scope: "row" }, first), ...rest.map((cell) => el("td", {}, cell)));
@@ -26,7 +26,7 @@ export function setOptions(select, pairs, chosen) {
   if (chosen !== undefined) select.value = chosen;
 }
 
-/** A stretch of the range from 0 to 1, with a text beside it. */
+/** A bar that shows an interval within 0 to 1, with a label beside it. */
 export function bar(low, high, text) {
   const fill = el("i");
   Object.assign(fill.style, { marginLeft: `${100 * low}%`, width: `${100 * (high - low)}%` });

@@ -1,4 +1,4 @@
-// Starts the steps. Their order is the order in which they hear of a change.
+// Starts the steps. They receive change events in this order.
 
 import { askForKey, usesKey } from "./api.js";
 import { listDatasets } from "./data.js";

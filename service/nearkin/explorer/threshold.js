@@ -10,7 +10,7 @@ import { announce, state } from "./state.js";
 export const MAX_POINTS = 20_000;
 
 const alert = $("evaluation").querySelector(".error");
-// The model on show: { fields, curve, isWhole, shown: the threshold of the figures, signal }.
+// The model being shown: { fields, curve, isWhole, shown: the threshold of the figures, signal }.
 let current = null;
 
 /** Make the threshold move the charts of `fields`, until `signal` aborts. */
@@ -32,7 +32,7 @@ function move(threshold) {
   const { thresholds, counts, roc, pr } = current.curve;
   const at = Math.max(0, thresholds.findLastIndex((own) => own >= threshold));
   showPoints(threshold, roc.fpr[at], roc.tpr[at], pr.precision[at]);
-  // A thinned curve may lack this threshold's counts, and no curve has those among other classes.
+  // A thinned curve may lack this threshold's counts, and no curve has the counts between other classes.
   if (current.isWhole && state.dataset.classes.length === 2) {
     const [tp, fp, tn, fn] = ["tp", "fp", "tn", "fn"].map((name) => counts[name][at]);
     const isFirst = state.dataset.classes[0] === state.positive;

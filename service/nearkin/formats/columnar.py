@@ -1,4 +1,4 @@
-"""What Parquet and Arrow files share: encoded columns, which are measured and then decoded."""
+"""Decoding the columns of Parquet and Arrow files, after checking that they fit in memory."""
 
 import pyarrow as pa
 import pyarrow.compute as pc

@@ -60,7 +60,7 @@ def read_csv(data: memoryview, options: FileOptions, limits: ReadLimits) -> Cell
 def _read(rows: _Rows, spelled: Collection[str]) -> Cells:
     """Read the rows, leaving the columns named in `spelled` as text."""
     if len(rows.body) >= EARLY_NUMBERS_BYTES and (early := _fractions(rows, spelled)):
-        # Text tells what is wrong with a cell, and an empty row from a row of NA.
+        # Fall back to text, which can explain a bad cell and tell an empty row from a row of NA.
         with suppress(pa.ArrowInvalid):
             cells, n_parsed = _parse(rows, early)
             if len(cells) == n_parsed:
@@ -86,18 +86,18 @@ def _parse(rows: _Rows, early: set[int]) -> tuple[Cells, int]:
     """Return the cells, and the number of rows before empty ones were dropped."""
     layout = rows.layout
     _check_size(rows, len(early))
-    misfits = _Misfits(layout.delimiter)
+    handler = _RaggedRowHandler(layout.delimiter)
     try:
-        columns = [_empty_as_null(values) for values in _split(rows, early, misfits).columns]
+        columns = [_empty_as_null(values) for values in _split(rows, early, handler).columns]
     except pa.ArrowInvalid as error:
-        if misfits.ragged is not None:
-            raise _ragged_error(rows, misfits.ragged) from None
+        if handler.ragged is not None:
+            raise _ragged_error(rows, handler.ragged) from None
         if "straddl" in str(error):
             raise TooLargeError(
                 "A row of the file is over 4 MB long; send it as Parquet."
             ) from None
         raise
-    locate = partial(_locate, layout.first_line, columns, misfits.blank)
+    locate = partial(_locate, layout.first_line, columns, handler.blank)
     cells = grid_cells(layout.header, columns, locate, rows.options, layout.warnings)
     rows.limits.check(n_rows=len(cells))
     advice = "check `delimiter`, `skip` and `header` if the columns were misread"
@@ -106,7 +106,7 @@ def _parse(rows: _Rows, early: set[int]) -> tuple[Cells, int]:
     return replace(cells, advice=advice), len(columns[0])
 
 
-def _split(rows: _Rows, early: set[int], misfits: "_Misfits") -> pa.Table:
+def _split(rows: _Rows, early: set[int], handler: "_RaggedRowHandler") -> pa.Table:
     layout = rows.layout
     types = {str(i): pa.float64() if i in early else pa.string() for i in range(layout.width)}
     longest = max((sum(map(len, row)) for row in layout.head), default=0)
@@ -121,7 +121,7 @@ def _split(rows: _Rows, early: set[int], misfits: "_Misfits") -> pa.Table:
             delimiter=layout.delimiter,
             newlines_in_values=True,
             ignore_empty_lines=False,  # As rows of empty cells they keep the line count right.
-            invalid_row_handler=misfits,
+            invalid_row_handler=handler,
         ),
         csv.ConvertOptions(
             column_types=types,
@@ -142,8 +142,8 @@ def _check_size(rows: _Rows, n_early: int) -> None:
     rows.limits.check(n_bytes=n_bytes)
 
 
-class _Misfits:
-    """Passes over lines of spaces and separators, and stops at any other ragged row."""
+class _RaggedRowHandler:
+    """Makes pyarrow skip lines of only spaces and separators, and fail on other ragged rows."""
 
     def __init__(self, delimiter: str) -> None:
         self.filler = f" \t{delimiter}"
@@ -176,7 +176,7 @@ def _empty_as_null(values: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _locate(first_line: int, columns: list[pa.ChunkedArray], blank: list[int], row: int) -> str:
-    """Name the line on which `row` starts. `blank` holds the row after each line passed over."""
+    """Name the line on which `row` starts. `blank` has the row that follows each skipped line."""
     line = first_line + row + sum(after <= row for after in blank)
     for values in columns:
         if is_string(values.type):

@@ -23,7 +23,7 @@ _MAX_FIELD = 2**31 - 1
 
 @dataclass(frozen=True)
 class Layout:
-    """Rows of `width` cells start at byte `offset`, on line `first_line`; `head` has the first."""
+    """Rows have `width` cells and start at byte `offset`, on `first_line`. `head` is a preview."""
 
     delimiter: str
     header: list[str] | None

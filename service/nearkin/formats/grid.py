@@ -1,4 +1,4 @@
-"""What CSV files and sheets share: a header to find, names to give and empty rows to drop."""
+"""Steps shared by CSV files and sheets: finding the header, naming columns, dropping empty rows."""
 
 import re
 import unicodedata

@@ -15,15 +15,16 @@ from nearkin.formats.options import FileOptions, ReadLimits
 from nearkin.formats.parquet_footer import read_chunks
 
 _BATCH_VALUES = 1 << 20
-# Few, since each may be a copy of one long string.
+# The batch size for strings read without a dictionary. Each row may be a copy of one long string.
 _PLAIN_ROWS = 128
 
 
 class ParquetColumns:
-    """A file to be read in batches, with strings as dictionaries. `source` has the bytes `data`.
+    """Reads a Parquet file in batches. `source` is the open file, and `data` its bytes.
 
-    `n_bytes` is what the footer says that reading and typing all of it takes. A dictionary grows
-    to hold a whole row group's strings, so those above `max_dictionary` bytes are read plainly.
+    `n_bytes` is the memory to read and convert all of it, according to the footer. Strings are read
+    as dictionaries. A dictionary holds a whole row group's strings, so columns whose chunks exceed
+    `max_dictionary` bytes are read as plain strings.
     """
 
     def __init__(
@@ -34,7 +35,7 @@ class ParquetColumns:
         self.n_rows: int = metadata.num_rows
         limits.check(n_rows=self.n_rows, n_columns=len(self.names))
         check_names(self.names)
-        sizes, self._batch_rows, self.n_bytes = _survey(data, metadata, limits)
+        sizes, self._batch_rows, self.n_bytes = _estimate_sizes(data, metadata, limits)
         strings = [index for index, size in sizes.items() if size <= max_dictionary]
         self._plain = sizes.keys() - strings
         self._file = pq.ParquetFile(
@@ -46,7 +47,7 @@ class ParquetColumns:
             self._leaves[path[0]].append(index)
 
     def batches(self, name: str, max_rows: int = _BATCH_VALUES) -> Iterator[pa.Array]:
-        """One column at a time, because each open column holds its own pages and dictionary."""
+        """Yield one column's batches. Each open column holds its pages and dictionary in memory."""
         size = min(self._batch_rows, max_rows)
         size = size if self._plain.isdisjoint(self._leaves[name]) else min(size, _PLAIN_ROWS)
         for group in range(self._file.num_row_groups):
@@ -68,10 +69,10 @@ def read_parquet(data: memoryview, options: FileOptions, limits: ReadLimits) -> 
     return table_cells(pa.Table.from_arrays(columns, file.names), limits)
 
 
-def _survey(
+def _estimate_sizes(
     data: memoryview, metadata: pq.FileMetaData, limits: ReadLimits
 ) -> tuple[dict[int, int], int, int]:
-    """Return the largest chunk of each column of strings, a safe batch size, and all bytes."""
+    """Return each string column's largest chunk size, a safe batch size, and the total bytes."""
     strings, n_bytes, batch_rows = {}, 0, _BATCH_VALUES
     for index, chunks in enumerate(read_chunks(data, metadata.num_columns)):
         column = metadata.schema.column(index)

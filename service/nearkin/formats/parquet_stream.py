@@ -1,7 +1,7 @@
-"""A Parquet file that is too large to hold, as pieces of whole rows.
+"""Reading a Parquet file that does not fit in memory, as pieces of whole rows.
 
-Each column that is open holds megabytes of pages, however few rows are wanted. So the columns are
-decoded one after another into a temporary file, from which the pieces are then put together.
+Each open column holds megabytes of pages, however few rows are read. So the columns are decoded one
+after another into a temporary file, and the pieces are assembled from that.
 """
 
 import pickle
@@ -25,7 +25,7 @@ from nearkin.formats.spool import spooling
 
 
 class ParquetStream:
-    """Pieces have `piece_rows` rows, or fewer where those would pass `piece_bytes` once typed."""
+    """Pieces have `piece_rows` rows, or fewer if those would exceed `piece_bytes` once decoded."""
 
     def __init__(
         self,
@@ -40,14 +40,14 @@ class ParquetStream:
         self._piece_rows, self._piece_bytes = piece_rows, piece_bytes
         # Where each piece of each column starts in the spool.
         with reading_as("parquet"):
-            self._places = [list(map(self._put, self._cut(file, field))) for field in file.fields]
+            self._offsets = [list(map(self._put, self._cut(file, field))) for field in file.fields]
 
     def _cut(self, file: ParquetColumns, field: pa.Field) -> Iterator[pa.ChunkedArray]:
         waiting, n_waiting, n_bytes, n_read, size = [], 0, 0, 0, self._piece_rows
         for batch in file.batches(field.name, size):
             if (n_read := n_read + len(batch)) > self.n_rows:
                 break
-            waiting.append(self._slim(batch))
+            waiting.append(self._compact(batch))
             n_waiting, n_bytes = n_waiting + len(batch), n_bytes + waiting[-1].nbytes
             self._limits.check(n_bytes=n_bytes)
             if n_waiting >= size:
@@ -59,7 +59,7 @@ class ParquetStream:
         if n_waiting:
             yield pa.chunked_array(waiting)
 
-    def _slim(self, cells: pa.Array) -> pa.Array:
+    def _compact(self, cells: pa.Array) -> pa.Array:
         """Return cells without the rest of their row group's dictionary."""
         cells.validate(full=True)
         if pa.types.is_dictionary(cells.type):
@@ -68,7 +68,7 @@ class ParquetStream:
         return decoded(pa.chunked_array([cells])).combine_chunks()
 
     def _put(self, cells: pa.ChunkedArray) -> int:
-        # Copies, since a slice is written with all of the array that it is cut from.
+        # Copy the cells, because pickling a slice would write the whole underlying array.
         is_coded = pa.types.is_dictionary(cells.type)
         own = _each_trimmed(cells) if is_coded else pa.concat_arrays(cells.chunks)
         with spooling():
@@ -82,23 +82,23 @@ class ParquetStream:
         return pickle.load(self._spool)
 
     def _tables(self) -> Iterator[tuple[int, pa.Table]]:
-        for i, places in enumerate(zip(*self._places, strict=True)):
+        for i, places in enumerate(zip(*self._offsets, strict=True)):
             yield i * self._piece_rows, pa.table(list(map(self._get, places)), self._names)
 
-    def _excess(self, table: pa.Table) -> int:
-        """Strings in a dictionary can take far more than the footer lets on."""
+    def _n_pieces(self, table: pa.Table) -> int:
+        """Return how many pieces `table` needs. Decoded strings can exceed the footer's size."""
         return max(1, round(typed_size(table) / self._piece_bytes))
 
     def pieces(self) -> Iterator[tuple[int, Cells]]:
         """Yield each piece with the number of rows before it."""
         for start, table in self._tables():
-            rows, step = range(start, start + len(table)), -(-len(table) // self._excess(table))
+            rows, step = range(start, start + len(table)), -(-len(table) // self._n_pieces(table))
             for first in range(0, len(table), step):
                 yield rows[first], self._cells(table.slice(first, step), rows[first:])
             del table
 
     def sample(self) -> Cells:
-        """Return a piece's worth of rows, one at random from each stretch of the file."""
+        """Return about one piece of rows, drawn at random from evenly spaced parts of the file."""
         stride = -(-self.n_rows // self._piece_rows)
         starts = np.arange(0, self.n_rows, stride)
         rows = np.random.RandomState(0).randint(starts, np.minimum(starts + stride, self.n_rows))
@@ -107,11 +107,11 @@ class ParquetStream:
                 _taken(table, rows[(start <= rows) & (rows < start + len(table))] - start)
                 for start, table in self._tables()
             ]
-            step = self._excess(table := pa.concat_tables(parts))
+            step = self._n_pieces(table := pa.concat_tables(parts))
             return self._cells(_taken(table, np.arange(0, len(table), step)), rows[::step])
 
     def _cells(self, table: pa.Table, rows: Sequence[int] | Ints) -> Cells:
-        """`rows` are the places in the file, which an error then names."""
+        """Decode `table`. `rows` are its row positions in the file, for error messages."""
         with reading_as("parquet"):
             columns = table_cells(table, self._limits).columns
         return Cells(tuple(replace(raw, locate=lambda i: row_at(int(rows[i]))) for raw in columns))

@@ -1,4 +1,4 @@
-"""One entry to the readers of all formats."""
+"""The entry point for reading a file in any format."""
 
 import re
 from collections.abc import Iterator
@@ -56,7 +56,7 @@ def check_start(data: memoryview, options: FileOptions) -> None:
 
 @contextmanager
 def reading_as(name: str) -> Iterator[None]:
-    """Word the errors of a format's reader."""
+    """Turn the errors of a format's reader into service errors."""
     try:
         yield
     except MemoryError:

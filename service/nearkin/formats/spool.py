@@ -1,4 +1,4 @@
-"""Temporary files, for what is too large to hold."""
+"""Temporary files, for uploads that do not fit in memory."""
 
 import tempfile
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from nearkin.errors import StoreFullError
 
 @contextmanager
 def spooling() -> Iterator[None]:
-    """Word a failure to make or write a temporary file."""
+    """Turn a failure to create or write a temporary file into a service error."""
     try:
         yield
     except OSError as error:
@@ -22,7 +22,7 @@ def spooling() -> Iterator[None]:
 
 @contextmanager
 def new_spool() -> Iterator[BinaryIO]:
-    """Yield a file without a name, which goes at the exit or when the process dies."""
+    """Yield an unnamed temporary file, which is deleted on exit or when the process dies."""
     with spooling():
         file = tempfile.TemporaryFile()  # noqa: SIM115
     try:

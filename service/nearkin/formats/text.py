@@ -1,4 +1,4 @@
-"""Bytes to UTF-8, and places in them."""
+"""Converting bytes to UTF-8, and finding line numbers in them."""
 
 import codecs
 import re

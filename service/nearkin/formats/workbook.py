@@ -13,14 +13,14 @@ from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, ServiceError, listing, quote
 from nearkin.formats.grid import HEAD_ROWS, find_start, grid_cells, title_warnings
 from nearkin.formats.options import FileOptions, ReadLimits
-from nearkin.formats.workbook_survey import survey
+from nearkin.formats.workbook_scan import inspect_workbook
 
 _MIDNIGHT = " 00:00:00"
 
 
 def read_xlsx(data: memoryview, options: FileOptions, limits: ReadLimits) -> Cells:
     try:
-        name, others, warnings = survey(data, options.sheet, limits)
+        name, others, warnings = inspect_workbook(data, options.sheet, limits)
         columns, errors = _load(bytes(data), name)
     except (ServiceError, MemoryError, KeyboardInterrupt, SystemExit):
         raise
@@ -86,7 +86,7 @@ def _exact(text: pa.Array, numbers: pa.Array) -> pa.Array:
 
 
 def _with_commas(text: pa.Array) -> pa.Array:
-    """Spell true numbers like the sheet's numbers in text, which have decimal commas."""
+    """Write numeric cells with decimal commas, to match numbers that the sheet holds as text."""
     return pc.replace_substring_regex(text, r"^(-?\d+)\.(\d+(e[-+]\d+)?)$", r"\1,\2")
 
 

@@ -3,7 +3,7 @@
 import io
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import Any, Literal
+from typing import Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,25 +18,6 @@ _PIECE_BYTES = 1 << 24
 _FORMULA = r"^([\t\r]|\s*[-=+@]\s*\S)"
 
 
-class _Sink(io.RawIOBase):
-    """Collects what a writer writes until it is drained."""
-
-    def __init__(self) -> None:
-        self.pieces: list[bytes] = []
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, data: Any) -> int:
-        self.pieces.append(bytes(data))
-        return len(self.pieces[-1])
-
-    def drain(self) -> Iterator[bytes]:
-        data, self.pieces = b"".join(self.pieces), []
-        if data:
-            yield data
-
-
 def write_file(
     tables: Iterable[pa.Table], format: Literal["csv", "parquet", "arrow"]
 ) -> Iterator[bytes]:
@@ -44,13 +25,21 @@ def write_file(
     pieces: Iterator[pa.Table] = chain.from_iterable(map(_pieces, tables))
     if format == "csv":
         pieces = map(_for_csv, pieces)
-    first, sink = next(pieces), _Sink()
+    first, sink = next(pieces), io.BytesIO()
     writers = {"csv": csv.CSVWriter, "parquet": pq.ParquetWriter, "arrow": pa.ipc.new_stream}
     with writers[format](sink, first.schema) as writer:
         for piece in chain([first], pieces):
             writer.write_table(piece)
-            yield from sink.drain()
-    yield from sink.drain()
+            yield from _drain(sink)
+    yield from _drain(sink)
+
+
+def _drain(sink: io.BytesIO) -> Iterator[bytes]:
+    """Yield what was written since the last call. pyarrow counts file offsets itself."""
+    if data := sink.getvalue():
+        sink.seek(0)
+        sink.truncate()
+        yield data
 
 
 def _pieces(table: pa.Table) -> Iterator[pa.Table]:
@@ -59,7 +48,7 @@ def _pieces(table: pa.Table) -> Iterator[pa.Table]:
 
 
 def _for_csv(table: pa.Table) -> pa.Table:
-    names = _defused(pa.array(table.column_names, STRING)).to_pylist()
+    names = _escape_formulas(pa.array(table.column_names, STRING)).to_pylist()
     return pa.Table.from_arrays([_csv_cells(values) for values in table.columns], names)
 
 
@@ -69,7 +58,7 @@ def _csv_cells(values: pa.ChunkedArray) -> pa.ChunkedArray:
         return values
     if is_list(dtype) and is_number(dtype.value_type):
         return _bracketed(one_array(values.cast(pa.large_list(STRING))))
-    return _defused(values.cast(STRING) if is_string(dtype) else as_text(values))
+    return _escape_formulas(values.cast(STRING) if is_string(dtype) else as_text(values))
 
 
 def _bracketed(lists: pa.Array) -> pa.Array:
@@ -80,7 +69,7 @@ def _bracketed(lists: pa.Array) -> pa.Array:
     return pc.if_else(pc.is_null(lists), pa.scalar(None, STRING), text)
 
 
-def _defused(text: pa.ChunkedArray) -> pa.ChunkedArray:
+def _escape_formulas(text: pa.ChunkedArray) -> pa.ChunkedArray:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     is_formula = pc.and_not(
         pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, f"^-{UNSIGNED}$")

@@ -41,7 +41,7 @@ def _resolve(context: Context, name: str, version: str) -> tuple[Context, Predic
     return context.look_up(read)
 
 
-def model_metadata(context: Context, name: str, version: str) -> Reply:
+def describe_model(context: Context, name: str, version: str) -> Reply:
     """Return a model's inputs and outputs, or raise the reason that it cannot predict."""
     context, fields, stored = _resolve(context, name, version)
     model = resolve_model(context, fields)
@@ -80,7 +80,7 @@ def _parameters(model: Model) -> Reply:
     return {"dataset_version": model.dataset.version, **listed}
 
 
-def infer(
+def run_inference(
     context: Context,
     name: str,
     version: str,

@@ -1,8 +1,8 @@
-"""The home of vl-convert: a process that answers pickled orders until its input ends.
+"""The child process that runs vl-convert. It answers pickled requests until its input ends.
 
-vl-convert holds the interpreter's lock for as long as it draws, and aborts on some faults. In the
-server's own process it would stall every other request, or end them all. This file is run by its
-path, and imports nothing of the package, so that it starts quickly.
+vl-convert holds the GIL while it draws, and aborts on some errors. Inside the server's process it
+would stall or kill every other request. This file is run by its path and imports nothing from the
+package, so that it starts quickly.
 """
 
 import pickle
@@ -12,7 +12,7 @@ from contextlib import suppress
 _PNG_SCALE = 2
 
 
-def _make(kind: str, spec: str) -> bytes:
+def _render(kind: str, spec: str) -> bytes:
     import vl_convert
 
     if kind == "script":
@@ -24,7 +24,7 @@ def _make(kind: str, spec: str) -> bytes:
 def _serve() -> None:
     with suppress(EOFError):
         while True:
-            pickle.dump(_make(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
+            pickle.dump(_render(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
             sys.stdout.buffer.flush()
 
 

@@ -1,7 +1,7 @@
-"""A look through a workbook's XML for its sheets and their size, before one is loaded.
+"""Scanning a workbook's XML for its sheets and their sizes, before a sheet is loaded.
 
-The library builds the whole rectangle around a sheet's cells and copies a shared string into every
-cell that uses it, so a few kilobytes can take gigabytes.
+fastexcel builds the whole rectangle around a sheet's cells and copies a shared string into every
+cell that uses it, so a file of a few kilobytes can take gigabytes.
 """
 
 import io
@@ -20,7 +20,7 @@ from nearkin.formats.options import ReadLimits
 
 _PIECE_BYTES = 1 << 22
 _MAX_INDEX_BYTES = 1 << 24
-# What a cell takes in the library's grid, then as text and as a number.
+# The memory for one cell: in fastexcel's grid, then as text and as a number.
 _CELL_BYTES = 128
 _FILLED = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]+)(\d+)["'][^<>]*+(?<!/)>(?!</)""")
 _CELL = re.compile(rb"<(?:\w+:)?c[\s/>]")
@@ -28,7 +28,7 @@ _UNPLACED = re.compile(rb"<(?:\w+:)?c(?![^<>]*\sr\s*=)[\s/>]")
 _ROW = re.compile(rb"""<(?:\w+:)?row\b(?:[^<>]*?\sr\s*=\s*["'](\d+))?""")
 _SHARED = re.compile(rb"""\st\s*=\s*["']s["'][^<>]*+>\s*<(?:\w+:)?v>(\d{1,18})<""")
 _STRING_END = re.compile(rb"</(?:\w+:)?si\s*>|<(?:\w+:)?si\s*/>")
-_DOUBTS = {
+_WARNINGS = {
     "unsaved_formulas": (
         re.compile(rb"</f>(?:<v\s*/>|<v></v>)?</c>"),
         "has formulas without a saved result, which count as empty; "
@@ -46,10 +46,10 @@ _DOUBTS = {
 }
 
 
-def survey(
+def inspect_workbook(
     data: memoryview, wanted: str | None, limits: ReadLimits
 ) -> tuple[str, list[str], list[ApiWarning]]:
-    """Return the sheet to read, once it is known to fit, the other sheets, and warnings."""
+    """Choose a sheet and check that it fits. Return its name, the other names, and warnings."""
     with ZipFile(io.BytesIO(data)) as archive:
         if "xl/workbook.xml" not in archive.namelist():
             raise InvalidInputError(
@@ -61,18 +61,18 @@ def survey(
         shared = [entry for entry in archive.infolist() if "/worksheets/" not in entry.filename]
         n_bytes = 2 * sum(entry.file_size for entry in shared if entry.filename.endswith(".xml"))
         limits.check(n_bytes=n_bytes + archive.getinfo(path).file_size)
-        doubts = _measure(archive, path, limits, n_bytes)
-    for code in doubts:
-        warnings.append(ApiWarning(code, f"Sheet {quote(name)} {_DOUBTS[code][1]}."))
+        codes = _measure(archive, path, limits, n_bytes)
+    for code in codes:
+        warnings.append(ApiWarning(code, f"Sheet {quote(name)} {_WARNINGS[code][1]}."))
     return name, [other for other in sheets if other != name], warnings
 
 
 def _sheets(archive: ZipFile) -> dict[str, tuple[str, bool]]:
     """Map each worksheet's name to its path and to whether it is visible."""
     paths = {
-        link.get("Id"): posixpath.join("/xl", link.get("Target", ""))[1:]
-        for link in _parse(archive, "xl/_rels/workbook.xml.rels")
-        if link.get("Type", "").endswith("/worksheet")
+        relation.get("Id"): posixpath.join("/xl", relation.get("Target", ""))[1:]
+        for relation in _parse(archive, "xl/_rels/workbook.xml.rels")
+        if relation.get("Type", "").endswith("/worksheet")
     }
     return {
         sheet.attrib["name"]: (paths[value], sheet.get("state", "visible") == "visible")
@@ -110,15 +110,15 @@ def _choose(
 
 
 def _measure(archive: ZipFile, path: str, limits: ReadLimits, n_bytes: int) -> list[str]:
-    """Refuse a sheet that is too large, and return the codes of the doubts that it raises."""
+    """Refuse a sheet that is too large, and return the codes of the warnings that apply to it."""
     lengths = _string_lengths(archive)
     n_rows = n_columns = n_cells = 0
-    doubts: set[str] = set()
+    codes: set[str] = set()
     for piece in _pieces(archive, path):
-        n_rows, n_columns = _reach(piece, n_rows, n_columns)
+        n_rows, n_columns = _last_cell(piece, n_rows, n_columns)
         n_cells += len(_CELL.findall(piece))
         n_bytes += 3 * int(lengths.take(list(map(int, _SHARED.findall(piece))), mode="clip").sum())
-        doubts.update(code for code, (pattern, _) in _DOUBTS.items() if pattern.search(piece))
+        codes.update(code for code, (pattern, _) in _WARNINGS.items() if pattern.search(piece))
     try:
         n_bytes += _CELL_BYTES * max(n_rows * n_columns, n_cells // 2)
         limits.check(n_columns=n_columns, n_bytes=n_bytes)
@@ -127,10 +127,10 @@ def _measure(archive: ZipFile, path: str, limits: ReadLimits, n_bytes: int) -> l
             f"The sheet reaches row {n_rows:,} and column {n_columns:,}, so clear any stray cell "
             f"far from the table: t{str(error)[1:]}"
         ) from None
-    return sorted(doubts)
+    return sorted(codes)
 
 
-def _reach(piece: bytes, n_rows: int, n_columns: int) -> tuple[int, int]:
+def _last_cell(piece: bytes, n_rows: int, n_columns: int) -> tuple[int, int]:
     """Return the last row and column in use, given those before `piece`."""
     if places := _FILLED.findall(piece):
         letters, digits = map(set, zip(*places, strict=True))

@@ -47,7 +47,7 @@ def resources_of(request: Request) -> ExitStack:
     return resources
 
 
-def reserve_memory(request: Request, n_bytes: int, purpose: str) -> None:
+def reserve(request: Request, n_bytes: int, purpose: str) -> None:
     resources_of(request).enter_context(runner_of(request).cache.reserve(n_bytes, purpose))
 
 
@@ -57,7 +57,7 @@ async def read_body(request: Request, limit: int, remedy: str) -> bytearray:
     expected, has_more = int(declared) if declared.isdecimal() else 0, True
     while (size := max(expected, len(body))) <= limit:
         if size > held:
-            reserve_memory(request, size + _UNCOUNTED - held, "The body")
+            reserve(request, size + _UNCOUNTED - held, "The body")
             held = size + _UNCOUNTED
         if not has_more:
             return body
@@ -77,7 +77,7 @@ def reserve_for_parsing(request: Request, body: bytearray) -> None:
     """Reserve what JSON takes as Python objects, which can be fifty times its own size."""
     if len(body) > _UNCOUNTED:
         size = len(body) + sum(cost * body.count(sign) for sign, cost in _OBJECT_BYTES.items())
-        reserve_memory(request, size, "Parsing the JSON body")
+        reserve(request, size, "Parsing the JSON body")
 
 
 async def read_json_body(request: Request, settings: Settings) -> bytearray:

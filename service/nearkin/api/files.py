@@ -11,14 +11,7 @@ from python_multipart import create_form_parser
 from python_multipart.exceptions import FormParserError
 from starlette.requests import ClientDisconnect
 
-from nearkin.api.bodies import (
-    header,
-    media_type_of,
-    read_body,
-    reserve_memory,
-    resources_of,
-    too_long,
-)
+from nearkin.api.bodies import header, media_type_of, read_body, reserve, resources_of, too_long
 from nearkin.api.runner import runner_of
 from nearkin.errors import CancelledError, InvalidInputError, quote
 from nearkin.formats.spool import new_spool, spooling
@@ -95,7 +88,7 @@ def _only_part(request: Request, body: Upload) -> Any:
     parts: list[Any] = []
     content, file = body.content, body.file
     if file is not None and b"filename" not in bytes(content[:4096]):
-        reserve_memory(request, 2 * len(content), "A form field that is no file")
+        reserve(request, 2 * len(content), "A form field that is no file")
     try:
         headers = {"Content-Type": request.headers["content-type"].encode("latin-1")}
         config: Any = {"MAX_MEMORY_FILE_SIZE": 1 if file else len(content)}

@@ -40,9 +40,8 @@ def file_body(
     if is_path(rows):
         path = Path(rows)
         # A pipe has no length, and cannot be read again for a retry.
-        with (
-            _ProgressFile(path, progress) if path.is_file() else io.BytesIO(path.read_bytes()) as f
-        ):
+        f = _ProgressFile(path, progress) if path.is_file() else io.BytesIO(path.read_bytes())
+        with f:
             # The server tells the format from the name.
             yield {"params": params, "files": {"file": (path.name, f, "application/octet-stream")}}
     elif isinstance(rows, bytes):

@@ -114,13 +114,8 @@ class Cluster:
             inputs = _pickle_call(worker.subset, source.bits), self._future(client, source.parent)
             future = client.submit(enter, *inputs, key=f"nearkin-subset-{secrets.token_hex(16)}")
         else:
-            place = (
-                worker.RELEASE,
-                self._store,
-                source.dataset,
-                source.created,
-                shard_extent(shard),
-            )
+            extent = shard_extent(shard)
+            place = (worker.RELEASE, self._store, source.dataset, source.created, extent)
             # The same key on every server of this store, so that they share one copy.
             key = f"nearkin-shard-{hashlib.sha256(repr(place).encode()).hexdigest()[:32]}"
             future = client.submit(enter, _pickle_call(worker.load, *place), key=key)

@@ -44,9 +44,7 @@ class FileQuery(Query):
     )
     decimal: str | None = Field(None, description="The decimal mark: `.` or `,`.")
     delimiter: str | None = Field(None, description="The separator of a CSV file.")
-    skip: int | None = Field(
-        None, ge=0, lt=2**31, description="The lines to skip above the header."
-    )
+    skip: int | None = Field(None, ge=0, lt=2**31, description="The lines above the header.")
     header: bool = Field(True, description="Whether the first row names the columns.")
     sheet: str | None = Field(None, description="The sheet of a workbook.")
 

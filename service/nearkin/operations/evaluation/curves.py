@@ -11,10 +11,7 @@ from nearkin.operations.context import Context
 from nearkin.operations.evaluation.eval_set import ClassificationSet, ranking_of, warnings_of
 from nearkin.operations.evaluation.evaluate import area_intervals, show_interval
 from nearkin.operations.evaluation.inputs import score_classes
-from nearkin.operations.evaluation.warnings import (
-    area_interval_warnings,
-    null_warning,
-)
+from nearkin.operations.evaluation.warnings import area_interval_warnings, null_warning
 from nearkin.schemas.base import Reply
 from nearkin.schemas.curves import CurvesRequest
 

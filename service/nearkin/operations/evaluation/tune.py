@@ -17,9 +17,7 @@ from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, listing
 from nearkin.operations.context import Context
 from nearkin.operations.evaluation.inputs import given
-from nearkin.operations.evaluation.warnings import (
-    null_warning,
-)
+from nearkin.operations.evaluation.warnings import null_warning
 from nearkin.operations.models.spec import Model, resolve_model, resolve_rule
 from nearkin.operations.validation.cross_predict import (
     ValidationPlan,

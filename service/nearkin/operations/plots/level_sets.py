@@ -25,7 +25,7 @@ _OPEN, _CUT = 20, 1000
 
 
 @dataclass(frozen=True)
-class _PlaneMetric:
+class _Measure:
     """Measures offsets under one metric, as `/distances` does when it is fitted on `rows`."""
 
     context: Context
@@ -58,9 +58,7 @@ def plot_level_sets(context: Context, request: LevelSetsRequest) -> Plot:
     """Draw the points at given distances from a center, under one metric or several."""
     metrics, fitted = request.metrics or [request.metric or _EUCLIDEAN], request.Z or request.X
     _check(request, metrics, has_rows=fitted is not None)
-    measures = [
-        _PlaneMetric(context, request, metric, fitted or _UNIT_SQUARE) for metric in metrics
-    ]
+    measures = [_Measure(context, request, metric, fitted or _UNIT_SQUARE) for metric in metrics]
     rows = np.array([*(request.X or ()), *(request.Z or ())]).reshape(-1, 2)
     has_cosine = any(metric.type == "cosine" for metric in metrics)
     usual = np.mean(fitted, axis=0) if fitted else np.full(2, float(has_cosine))
@@ -100,7 +98,7 @@ def _check(request: LevelSetsRequest, metrics: list[MetricObject], *, has_rows: 
         )
 
 
-def _default_levels(measures: list[_PlaneMetric], *, has_rows: bool) -> list[float]:
+def _default_levels(measures: list[_Measure], *, has_rows: bool) -> list[float]:
     first = measures[0]
     if len(measures) == 1 and first.metric.type == "cosine":
         return [0.02, 0.1, 0.5, 1]
@@ -110,7 +108,7 @@ def _default_levels(measures: list[_PlaneMetric], *, has_rows: bool) -> list[flo
     return [top] if len(measures) > 1 else [top * share for share in (0.25, 0.5, 0.75, 1)]
 
 
-def _unit_ball(measure: _PlaneMetric) -> tuple[Floats, Floats]:
+def _unit_ball(measure: _Measure) -> tuple[Floats, Floats]:
     """Return the points at distance 1 from the origin, and the range to show on each axis.
 
     These distances grow linearly along any ray, so one measurement per direction is enough. A zero
@@ -148,9 +146,7 @@ def _rays(series: int, center: Floats, levels: list[float], length: float) -> li
     return contours
 
 
-def _cross(
-    series: int, center: Floats, half: Floats, measure: _PlaneMetric
-) -> list[charts.Contour]:
+def _cross(series: int, center: Floats, half: Floats, measure: _Measure) -> list[charts.Contour]:
     """Return the two lines on which only one column differs from the center."""
     shares = np.linspace(-1, 1, 41)[:, None]
     levels = measure(np.diag(measure.unit)).tolist()

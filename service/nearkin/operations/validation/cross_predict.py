@@ -101,9 +101,7 @@ def search_test_rows(
     by_row, by_column = np.zeros(n_tested, np.int64), []
     warnings: dict[str, ApiWarning] = {}
 
-    def visit_neighbors(
-        config: VoteConfig, indices: Ints, queries: Ints, neighbors: Neighbors
-    ) -> None:
+    def on_found(config: VoteConfig, indices: Ints, queries: Ints, neighbors: Neighbors) -> None:
         rows = indices[queries]
         left_out = (rows, plan.actual[rows].astype(np.float64)) if leaves_out else ()
         visit(rows, NeighborVotes(neighbors, config, *left_out))
@@ -126,9 +124,7 @@ def search_test_rows(
                     by_row[indices] = faults.by_row
                     by_column.append(faults.by_column)
             work = context.work.part(done, n_tested, len(own))
-            fitted.index.search(
-                points, k + leaves_out, work, partial(visit_neighbors, config, indices)
-            )
+            fitted.index.search(points, k + leaves_out, work, partial(on_found, config, indices))
             done += len(own)
     return [*warnings.values(), *query_warnings(by_row, by_column, plan.rows)]
 

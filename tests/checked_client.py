@@ -5,12 +5,9 @@ import time
 from functools import cache
 
 from fastapi.testclient import TestClient
-from jsonschema import Draft202012Validator
+from jsonschema_rs import Draft202012Validator
 
 from nearkin import create_app
-
-# Validation in Python is slow, and long replies have the shape of short ones.
-LONGEST_CHECKED = 30_000
 
 
 @cache
@@ -18,21 +15,27 @@ def spec():
     return create_app(store="memory").openapi()
 
 
+@cache
+def _validator(template, method, status, media_type):
+    """Return None if the reply is declared without a JSON schema. Fail if it is not declared."""
+    content = spec()["paths"][template][method]["responses"][status]["content"]
+    schema = content.get(media_type, content.get("*/*")).get("schema")
+    if schema and media_type.endswith("json"):
+        return Draft202012Validator(schema | {"components": spec()["components"]})
+    return None
+
+
 def check_reply(response):
     method, path = response.request.method.lower(), response.request.url.path
     for template, methods in spec()["paths"].items():
         if method in methods and re.fullmatch(re.sub(r"\{\w+\}", "[^/]+", template), path):
-            replies, status = methods[method]["responses"], str(response.status_code)
-            declared = replies.get(status) or replies[status[0] + "XX"]
-            if not response.content:
-                return
-            media_type = response.headers["content-type"].partition(";")[0]
-            schema = (
-                declared["content"].get(media_type, declared["content"].get("*/*")).get("schema")
-            )
-            if schema and media_type.endswith("json") and len(response.content) < LONGEST_CHECKED:
-                whole = schema | {"components": spec()["components"]}
-                Draft202012Validator(whole).validate(response.json())
+            declared, status = methods[method]["responses"], str(response.status_code)
+            status = status if status in declared else status[0] + "XX"
+            assert status in declared, f"{method} {template} declares no {response.status_code}"
+            if response.content:
+                media_type = response.headers["content-type"].partition(";")[0]
+                if validator := _validator(template, method, status, media_type):
+                    validator.validate(response.json())
             return
 
 

@@ -19,6 +19,7 @@ from tests.checked_client import CheckedClient, spec
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", "3"))
 SEED = int(os.environ.get("FUZZ_SEED", "0"))
+MAX_EXTRA_ROUNDS = 20
 CHECKS = [
     schemathesis.checks.not_a_server_error,
     checks.status_code_conformance,
@@ -135,28 +136,44 @@ def send(service, case):
     return service.request(request.method, request.url, headers=headers, content=request.body)
 
 
+def fuzz(service, operation, mode, n_examples, own_seed):
+    """Send generated requests, check each reply, and count the statuses."""
+    statuses = Counter()
+
+    @seed(own_seed)
+    @settings(
+        max_examples=n_examples,
+        deadline=None,
+        database=None,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )
+    @given(operation.as_strategy(generation_mode=mode), st.randoms(use_true_random=True))
+    def check(case, random):
+        steer(service, case, random)
+        response = send(service, case)
+        statuses[response.status_code] += 1
+        case.validate_response(response, checks=CHECKS)
+
+    check()
+    return statuses
+
+
+def has_success(statuses):
+    return any(200 <= status < 300 for status in statuses)
+
+
 @pytest.mark.parametrize(("method", "path"), OPERATIONS)
 def test_no_request_gets_a_500_or_a_reply_outside_the_spec(service, schema, method, path):
     operation, statuses = schema[path][method], Counter()
     described = spec()["paths"][path][method.lower()]
     has_input = described.keys() & {"parameters", "requestBody"}
     for mode in list(GenerationMode) if has_input else [GenerationMode.POSITIVE]:
-
-        @seed(SEED)
-        @settings(
-            max_examples=EXAMPLES if has_input else 1,
-            deadline=None,
-            database=None,
-            phases=[Phase.generate],
-            suppress_health_check=list(HealthCheck),
-        )
-        @given(operation.as_strategy(generation_mode=mode), st.randoms(use_true_random=True))
-        def check(case, random):
-            steer(service, case, random)
-            response = send(service, case)
-            statuses[response.status_code] += 1
-            case.validate_response(response, checks=CHECKS)
-
-        check()
-    print("statuses", method, path, dict(sorted(statuses.items())))
+        statuses += fuzz(service, operation, mode, EXAMPLES if has_input else 1, SEED)
     assert statuses[404] < 0.7 * statuses.total(), "most names should exist"
+    # A few requests may all be refused by chance, so go on until one gets past the input checks.
+    for extra in range(1, MAX_EXTRA_ROUNDS + 1):
+        if not has_success(statuses):
+            statuses += fuzz(service, operation, GenerationMode.POSITIVE, 5, SEED + extra)
+    print("statuses", method, path, dict(sorted(statuses.items())))
+    assert has_success(statuses), "every request was refused, so the operation never ran"

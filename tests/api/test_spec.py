@@ -1,7 +1,12 @@
 import json
 from pathlib import Path
 
-from tests.checked_client import spec
+import httpx
+import pytest
+from jsonschema_rs import ValidationError
+
+from tests.checked_client import check_reply, spec
+from tests.servers import until
 
 ROOT = Path(__file__).parents[2]
 
@@ -33,16 +38,24 @@ def example_of(item):
     return examples or ([item["example"]] if "example" in item else [])
 
 
-def test_every_example_succeeds_on_the_samples_from_top_to_bottom(make_client):
+def finished_job(client):
+    sent = {"json": {"X": [[1]]}, "headers": {"prefer": "respond-async"}}
+    job_id = client.post("/distances", **sent).json()["id"]
+    until(lambda: client.get(f"/jobs/{job_id}").json()["state"] == "done")
+    return job_id
+
+
+def test_every_route_succeeds_with_each_of_its_examples_from_top_to_bottom(make_client):
+    """No route is exempt, so `make test` gets a 2xx reply from every one, new ones included."""
     client, tried = make_client(samples=True), 0
     last = [o for o in operations() if o[0] == "delete"]
     for method, path, operation in [o for o in operations() if o not in last] + last[::-1]:
-        if path.startswith("/jobs/"):
-            continue  # A job's id comes from an earlier reply.
         given = {"path": {}, "query": {}, "header": {}}
         for parameter in operation.get("parameters", ()):
             for value in example_of(parameter)[:1]:
                 given[parameter["in"]][parameter["name"]] = value
+        if path.startswith("/jobs/"):
+            given["path"]["id"] = finished_job(client)
         content = operation.get("requestBody", {}).get("content", {})
         bodies = [(kind, body) for kind, item in content.items() for body in example_of(item)]
         assert bodies or not content, path
@@ -57,6 +70,15 @@ def test_every_example_succeeds_on_the_samples_from_top_to_bottom(make_client):
             assert response.is_success, (method, path, response.text)
             tried += 1
     assert tried > 25
+
+
+@pytest.mark.parametrize("n_rows", [2, 300])
+def test_the_test_client_notices_a_reply_outside_the_spec_at_any_length(client, n_rows):
+    good = client.post("/distances", json={"X": [[i] for i in range(n_rows)]})
+    body = good.json()
+    body["distances"][-1][-1] = "not a number"
+    with pytest.raises(ValidationError, match="not a number"):
+        check_reply(httpx.Response(200, json=body, request=good.request))
 
 
 def test_swagger_ui_needs_nothing_from_the_internet(client):

@@ -16,10 +16,15 @@ import numpy as np
 import psutil
 import pytest
 
+from nearkin import create_app
 from nearkin.errors import ShardUnavailableError
+from nearkin.store.jobs import UNFINISHED
+from tests.checked_client import CheckedClient
 from tests.cluster.server_pair import assert_alike
 from tests.dask_cluster import DaskCluster
 from tests.servers import until
+
+pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
 ONE_ROW = {"dataset": "big", "rows": [[0] * 24], "include": ["probabilities", "neighbors"]}
@@ -51,9 +56,16 @@ def is_searching(client, process):
     return "nearkin-search" in str(tasks)
 
 
+@pytest.fixture(scope="module")
+def unsharded(_no_user_settings):
+    """One app for all the expected answers, so that its cache computes each of them once."""
+    with CheckedClient(create_app()) as client:
+        yield load(client)
+
+
 @pytest.mark.parametrize("validation", [{"type": "leave_one_out"}, {"type": "kfold", "folds": 3}])
 def test_a_worker_killed_mid_request_changes_no_answer(
-    start_server, store_url, tmp_path, client, validation
+    start_server, store_url, tmp_path, unsharded, validation
 ):
     body = SLOW | {"validation": validation, "include": ["rows"]}
     with DaskCluster(tmp_path) as cluster, cluster.client() as dask, ThreadPoolExecutor(1) as pool:
@@ -62,9 +74,7 @@ def test_a_worker_killed_mid_request_changes_no_answer(
         until(lambda: running.done() or is_searching(dask, cluster.workers[0]))
         cluster.kill(cluster.workers[0])
         assert not running.done()
-        assert_alike(
-            running.result().raise_for_status().json(), load(client).ask("/evaluate", **body)
-        )
+        assert_alike(running.result().raise_for_status().json(), unsharded.ask("/evaluate", **body))
         assert len(cluster.shards()) == 6
 
 
@@ -215,6 +225,13 @@ def test_a_request_that_fails_leaves_nothing_on_the_workers(
             cluster.add_worker()
             stack.callback(cluster.wait_for_workers)
         assert running.result().status_code == (202 if prefer else 503 if ending == "lost" else 413)
+        # GET /jobs needs the database, which may be down. A job leaves `_own` once it is stored.
         jobs = client.app.state.runner.jobs._own
-        until(lambda: all(job.state == "failed" for job in list(jobs.values())))
+        until(lambda: all(job.state not in UNFINISHED for job in list(jobs.values())))
         until(lambda: "nearkin-subset" not in str(list(dask.who_has())), 20)
+    error = running.result().json()
+    if prefer:
+        job = client.get(running.result().headers["location"]).json()
+        assert job["state"] == "failed"
+        error = job["error"]
+    assert error["code"] == ("store_unavailable" if ending == "lost" else "too_long")

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from contextlib import suppress
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 
 import httpx
@@ -157,6 +158,11 @@ def test_an_unreachable_server_and_an_interrupt_have_their_own_codes(run, monkey
     http = httpx.Client(transport=httpx.MockTransport(fail))
     monkeypatch.setattr("nearkin.client.Client", partial(Client, http=http))
     assert run("datasets --json", code=code).stdout == ""
+
+
+def test_version_prints_the_installed_version():
+    printed = subprocess.check_output([sys.executable, "-m", "nearkin", "--version"], text=True)
+    assert printed == f"nearkin {version('nearkin')}\n"
 
 
 def on_a_terminal(stream, server, *arguments):

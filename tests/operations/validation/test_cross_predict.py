@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from sklearn import model_selection
 
+from nearkin.operations.validation import cross_predict
+from nearkin.operations.validation.splitters import Split
 from tests import reference
 
 RANDOM = np.random.default_rng(0)
@@ -67,6 +69,34 @@ SHUFFLED = {"shuffle": True, "random_state": 3}
 )
 def test_splits_are_scikit_learns_and_refit_on_their_training_rows(tested, validation, splits):
     assert tested(validation, scaling="standard", ties="first") == expected(splits, ties="first")
+
+
+class ListedSplits:
+    """A `Splitter` that yields the given pairs of training and test positions."""
+
+    def __init__(self, splits):
+        self._splits, self.n_splits = splits, len(splits)
+        self.tested = np.sort(np.concatenate([test for _, test in splits]))
+        self.min_train = min(len(train) for train, _ in splits)
+
+    def __iter__(self):
+        return (Split(train, test) for train, test in self._splits)
+
+
+PARTIAL_SPLITS = {
+    "forward in time": list(model_selection.TimeSeriesSplit(3, test_size=20, gap=7).split(X)),
+    "interleaved": [(ALL[60:90], ALL[1:50:3]), (ALL[:40:3], ALL[2:110:9]), (ALL[5:14], ALL[:1])],
+}
+
+
+@pytest.mark.parametrize("name", PARTIAL_SPLITS)
+@pytest.mark.parametrize("rules", [{"ties": "first"}, {"weighting": "distance"}], ids=str)
+def test_a_splitter_may_leave_rows_out_of_training_and_of_testing(tested, monkeypatch, name, rules):
+    splits = PARTIAL_SPLITS[name]
+    monkeypatch.setattr(cross_predict, "make_splitter", lambda *_: ListedSplits(splits))
+    found = tested({"type": "kfold"}, scaling="standard", **rules)
+    assert found == expected(splits, **rules)
+    assert list(found) == sorted(found) and len(found) < len(ALL)
 
 
 def test_the_default_holdout_is_pinned(client):

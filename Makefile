@@ -1,15 +1,28 @@
 PYTHON ?= python3
 VENV ?= .venv
+WORKERS ?= 2
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+PYTEST := $(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal
 
-.PHONY: run test lint bench openapi
+.PHONY: run test test-slow test-all compile lint bench openapi
 
 run: $(VENV)/.has-base
 	$(BIN)/nearkin serve --samples $(ARGS)
 
-test: $(VENV)/.has-dev
-	$(BIN)/pytest $(ARGS)
+test: compile
+	$(PYTEST) -m 'not slow' $(ARGS)
+
+test-slow: compile
+	$(PYTEST) -m slow $(ARGS)
+
+test-all: compile
+	$(PYTEST) $(ARGS)
+
+# Compile the bytecode and the kernels once, or each test worker and server would do so for itself.
+compile: $(VENV)/.has-dev
+	$(BIN)/python -m compileall -q service
+	$(BIN)/python -c 'from nearkin.operations.warm_up import warm_up; warm_up()'
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .

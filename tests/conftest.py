@@ -1,5 +1,6 @@
 """Real apps and servers, none of which touches the user's own store or settings."""
 
+import gc
 import os
 from contextlib import ExitStack
 from pathlib import Path
@@ -66,6 +67,11 @@ def reference_data():
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
+
+
+def pytest_collection_finish():
+    # Spare every later garbage collection the walk through all the imported libraries.
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -34,7 +34,8 @@ class Postgres:
         return self
 
     def start(self):
-        options = f"-h 127.0.0.1 -p {self.port} -c unix_socket_directories="
+        # Tests crash the server and never the machine, so they need not wait for the disk.
+        options = f"-h 127.0.0.1 -p {self.port} -c unix_socket_directories= -c fsync=off"
         self._control("start", "--log", self._folder / "log", "-o", options)
 
     @contextmanager

@@ -10,9 +10,16 @@ import httpx
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """Return a port that the system gives to nobody else while a server is starting on it.
+
+    Closing a connection leaves the port in TIME_WAIT for a minute. Only a process that asks for it
+    by number, with SO_REUSEADDR as every server here does, can then bind it.
+    """
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        address = listener.getsockname()
+        with socket.create_connection(address):
+            listener.accept()[0].close()
+        return address[1]
 
 
 def until(condition, seconds=120):

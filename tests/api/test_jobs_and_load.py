@@ -1,9 +1,12 @@
 """Jobs, cancelling, overload and stopping."""
 
+import json
 import re
+import select
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 
-import httpx
 import numpy as np
 import pytest
 
@@ -101,22 +104,24 @@ def test_work_past_the_limit_is_refused_with_the_way_to_run_it(make_client):
 def test_a_flood_gets_503_starves_nothing_and_stops_with_its_clients(start_server):
     server = start_server(max_queue=1, max_request_seconds=9999)
     http = load(server.http)
-    connections = [httpx.Client(base_url=server.url, timeout=6, trust_env=False) for _ in range(5)]
-    with ThreadPoolExecutor(5) as pool:
-        waiting = [
-            pool.submit(c.post, "/evaluate", json=ENDLESS | {"k": k + 1})
-            for k, c in enumerate(connections)
-        ]
+    with ExitStack() as stack:
+        waiting = []
+        for k in range(1, 6):
+            connection = stack.enter_context(closing(HTTPConnection("127.0.0.1", server.port)))
+            body, headers = json.dumps(ENDLESS | {"k": k}), {"content-type": "application/json"}
+            connection.request("POST", "/evaluate", body, headers)
+            waiting.append(connection.sock)
         until(lambda: admitted(http, "long") == 5)
         refused = http.post("/evaluate", json=ENDLESS)
         assert (refused.status_code, refused.headers["retry-after"]) == (503, "2")
         assert http.post("/predict", json=SMALL).status_code == 200
         assert http.get("/health/ready").status_code == http.get("/datasets/d").status_code == 200
-        assert all(isinstance(future.exception(), httpx.ReadTimeout) for future in waiting)
+        assert select.select(waiting, [], [], 0)[0] == [], "none has been answered"
     until(lambda: admitted(http, "long") == 0)
     assert 'route="/evaluate",status="408"} 5.0' in http.get("/metrics").text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["terminate", "kill"])
 def test_a_restart_leaves_no_job_running(start_server, make_client, store_url, ending):
     server = start_server(store=store_url)
@@ -133,6 +138,15 @@ def test_a_restart_leaves_no_job_running(start_server, make_client, store_url, e
     assert (job["state"], "stopped" in job["error"]["detail"]) == ("failed", True)
 
 
+@pytest.mark.slow
 def test_no_answer_mixes_two_versions_in_a_short_soak(start_server, store_url):
-    finished, _ = soak.run(start_server(store=store_url), 12)
-    assert (finished.faults(), len(finished.answers) > 1) == ([], True)
+    """The soak ends after a set amount of work, so a slow machine checks as much as a fast one."""
+    running = soak.Soak(start_server(store=store_url).url, seconds=300)
+    with ThreadPoolExecutor(soak.N_CLIENTS) as pool:
+        clients = [pool.submit(running.client, seed) for seed in range(soak.N_CLIENTS)]
+        try:
+            until(lambda: len(running.answers) >= 150 or any(c.done() for c in clients), 300)
+        finally:
+            running.deadline = 0
+    assert [client.result() for client in clients] == [None] * soak.N_CLIENTS
+    assert (running.faults(), len(running.answers) >= 150) == ([], True)

@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+pytestmark = pytest.mark.slow
+
 IRIS = {"dataset": "iris", "k": 5, "scaling": "standard"}
 CANCER = {"dataset": "breast_cancer", "k": 15, "scaling": "standard", "positive_label": "malignant"}
 FIGURES = {"Recall (TPR)": "recall", "Precision": "precision", "Accuracy": "accuracy"}

@@ -1,6 +1,9 @@
 import json
 
+import pytest
 from playwright.sync_api import expect
+
+pytestmark = pytest.mark.slow
 
 
 def open_operation(page, name):

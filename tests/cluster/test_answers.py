@@ -5,6 +5,8 @@ import pytest
 
 from tests.cluster.server_pair import MIXED, mixed_rows
 
+pytestmark = pytest.mark.slow
+
 NUMBERS = ["a", "b", "n", "v"]
 METRICS = {
     "euclidean": {"metric": "euclidean"},

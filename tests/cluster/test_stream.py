@@ -14,6 +14,8 @@ from benchmarks.service import as_file
 from tests.cluster.server_pair import MIXED, ServerPair, assert_alike, mixed_rows
 from tests.servers import until
 
+pytestmark = pytest.mark.slow
+
 N_ROWS = 20_000
 MODEL = {"dataset": "d", "features": ["a", "b", "v", "c"], "scaling": "standard", "k": 4}
 

@@ -7,6 +7,8 @@ from nearkin.store import chunks
 from tests.cluster.server_pair import MIXED, ServerPair, assert_alike, mixed_rows
 from tests.servers import until
 
+pytestmark = pytest.mark.slow
+
 MODEL = {"dataset": "d", "k": 3, "scaling": "standard", "features": ["a", "v", "c"]}
 
 

@@ -14,6 +14,8 @@ from nearkin.store.engines import Lock, read_blobs
 from nearkin.store.tables import chunks, jobs
 from tests.servers import free_port, until
 
+pytestmark = pytest.mark.slow
+
 QUESTION = {"dataset": "d", "k": 1, "rows": [[9]]}
 
 

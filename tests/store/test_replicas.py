@@ -134,6 +134,7 @@ def test_servers_that_start_together_make_one_store(store_url):
         runner.close()
 
 
+@pytest.mark.slow
 def test_workers_share_the_port_the_store_and_the_budget(start_server, store_url):
     server = start_server("--workers", "2", "--store", store_url, memory_budget=10**9)
     headers, starts = {"connection": "close"}, set()

@@ -10,7 +10,10 @@ import pytest
 
 from nearkin.core.neighbors import cpu
 
-pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="forces x86 targets")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(platform.machine() != "x86_64", reason="forces x86 targets"),
+]
 
 AVX2 = "+avx,+avx2,+fma,+bmi,+bmi2,+sse4.2,+popcnt"
 AVX512 = f"{AVX2},+avx512f,+avx512bw,+avx512dq,+avx512vl"
@@ -49,9 +52,13 @@ def run_for(cpu_name, features, *arguments):
 @pytest.mark.parametrize(
     ("cpu_name", "features", "lanes"), [("haswell", AVX2, 8), ("x86-64", "+sse2", 4)]
 )
-def test_narrower_vectors_give_the_answers_of_brute_force(cpu_name, features, lanes):
+def test_narrower_vectors_give_the_answers_of_brute_force(
+    cpu_name, features, lanes, cache, monkeypatch
+):
     if lanes > cpu.LANES:
         pytest.skip("this CPU lacks AVX2")
+    # numba does not lock its cache, so two CPUs compiled at once could swap their machine code.
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(cache.mkdir(f"kernels-{cpu_name}")))
     probe = "from nearkin.core.neighbors.cpu import LANES; print(LANES)"
     assert int(run_for(cpu_name, features, "-c", probe)) == lanes
     tests = Path(__file__).with_name("test_exactness.py")

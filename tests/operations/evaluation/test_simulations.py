@@ -5,6 +5,8 @@ import pytest
 
 from benchmarks import simulations
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def small_population(monkeypatch):

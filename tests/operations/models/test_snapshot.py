@@ -1,5 +1,7 @@
 """A request reads the catalog once, and holds on only to what it names."""
 
+import weakref
+
 import pytest
 
 from nearkin.operations.evaluation import compare
@@ -51,3 +53,21 @@ def test_an_append_between_the_sides_of_a_comparison_is_seen_by_neither(
     assert (versions_in(reply), reply) == ([version, version], undisturbed)
     later = run_comparison()
     assert (versions_in(later), later["n"]) == ([version + 1, version + 1], 13)
+
+
+def test_a_running_request_keeps_its_own_deleted_dataset_and_no_other(
+    client, between_sides, run_comparison
+):
+    tables, alive = {}, {}
+    for name in "d", "other":
+        client.ask("/datasets", name=name, **ROWS)
+        tables[name] = weakref.ref(client.app.state.runner.catalog.state.datasets[name].table)
+
+    def delete_both():
+        for name in tables:
+            client.delete(f"/datasets/{name}").raise_for_status()
+        alive.update({name: table() is not None for name, table in tables.items()})
+
+    between_sides(delete_both)
+    assert run_comparison()["n"] == 12
+    assert alive == {"d": True, "other": False}

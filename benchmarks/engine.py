@@ -12,7 +12,7 @@ from benchmarks.data import labels
 from nearkin.core.arrays import Floats, Ints
 from nearkin.core.cache import Cache
 from nearkin.core.neighbors.bounds import make_prefilter
-from nearkin.core.neighbors.frame import stretch
+from nearkin.core.neighbors.frame import log_scale_range
 from nearkin.core.neighbors.result import Neighbors
 from nearkin.core.predict.voting import NeighborVotes
 from nearkin.core.table.block import Block
@@ -55,7 +55,7 @@ def searcher(
     index = fit(context, table, model.metric_spec).index
     if step is not None:
         prefilter = make_prefilter(
-            step, index.metric, index.frame, *stretch(index.frame, index.metric)
+            step, index.metric, index.frame, *log_scale_range(index.frame, index.metric)
         )
         index = replace(index, prefilters=(prefilter,))
     vote_config = model.vote_config(table, table.task)

@@ -225,8 +225,8 @@ def test_a_request_that_fails_leaves_nothing_on_the_workers(
             cluster.add_worker()
             stack.callback(cluster.wait_for_workers)
         assert running.result().status_code == (202 if prefer else 503 if ending == "lost" else 413)
-        # GET /jobs needs the database, which may be down. A job leaves `_own` once it is stored.
-        jobs = client.app.state.runner.jobs._own
+        # GET /jobs needs the database, which may be down. A stored job leaves `_local_jobs`.
+        jobs = client.app.state.runner.jobs._local_jobs
         until(lambda: all(job.state not in UNFINISHED for job in list(jobs.values())))
         until(lambda: "nearkin-subset" not in str(list(dask.who_has())), 20)
     error = running.result().json()

@@ -122,7 +122,7 @@ def test_a_request_starts_over_when_a_lost_shard_has_been_rewritten(
 def test_a_server_that_lags_moves_on_when_its_shards_are_no_longer_stored(
     make_sharded, make_client, sqlite_url, monkeypatch
 ):
-    monkeypatch.setattr("nearkin.api.runner.Runner._tend_shards", lambda _: None)
+    monkeypatch.setattr("nearkin.api.runner.Runner._preload_shards", lambda _: None)
     writer = make_client(store=sqlite_url)
     first = writer.ask("/datasets", name="d", rows=mixed_rows(50, 0), **MIXED)["version"]
     lagging, behind = (make_sharded(sqlite_url, size, refresh_seconds=600) for size in (20, 30))

@@ -82,14 +82,14 @@ def test_a_write_never_goes_by_what_its_server_last_saw(make_client, store_url):
 
 def test_an_append_is_typed_anew_if_its_dataset_was_replaced_meanwhile(client, monkeypatch):
     client.upload("d", "x,y\n1,a\n", target="y")
-    typed = write._typed
+    typed = write._parse_rows
 
     def replace_first(*arguments):
-        monkeypatch.setattr(write, "_typed", typed)
+        monkeypatch.setattr(write, "_parse_rows", typed)
         client.upload("d", "x,y\nred,a\n", target="y")
         return typed(*arguments)
 
-    monkeypatch.setattr(write, "_typed", replace_first)
+    monkeypatch.setattr(write, "_parse_rows", replace_first)
     client.post("/datasets/d/rows", content="x,y\n2,b\n").raise_for_status()
     assert [row["values"]["x"] for row in client.get("/datasets/d/rows").json()["rows"]] == [
         "red",
@@ -116,7 +116,7 @@ def test_a_long_write_elsewhere_holds_up_no_read_job_or_start(make_client, postg
     writer.ask("/datasets", name="d", X=[[0], [9]], y=["a", "b"])
     with ThreadPoolExecutor(1) as pool, writer.app.state.runner._database.transaction(Lock.CATALOG):
         waiting = pool.submit(replica.post, "/datasets", json={"name": "e", "X": [[0]], "y": [1]})
-        until(lambda: replica.app.state.runner.catalog._writer.locked())
+        until(lambda: replica.app.state.runner.catalog._write_lock.locked())
         job = replica.post("/predict", json=QUESTION, headers={"prefer": "respond-async"})
         newcomer = make_client(store=store)
         until(lambda: newcomer.get(job.headers["location"]).json()["state"] == "done")

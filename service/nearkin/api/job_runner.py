@@ -47,16 +47,16 @@ class JobRunner:
     def __init__(self, store: JobStore) -> None:
         self._store = store
         self._pool = ThreadPoolExecutor(_JOB_THREADS, "nearkin-job")
-        self._own: dict[str, _Job] = {}
+        self._local_jobs: dict[str, _Job] = {}
 
     def __len__(self) -> int:
-        return len(self._own)
+        return len(self._local_jobs)
 
     def start(self, task: Callable[[CancelToken], Answer], resources: ExitStack) -> JobRecord:
         """Queue a job. It takes over the request's `resources`, and releases them when it ends."""
         job_id = secrets.token_hex(16)
         self._store.add(job_id)
-        job = self._own[job_id] = _Job()
+        job = self._local_jobs[job_id] = _Job()
         held = resources.pop_all()
         self._pool.submit(self._run, job_id, job, task).add_done_callback(lambda _: held.close())
         return JobRecord(job_id, "queued", 0.0, None)
@@ -74,11 +74,11 @@ class JobRunner:
 
     def _save_reply(self, job_id: str, job: _Job) -> None:
         self._store.finish(job_id, job.state, job.reply)
-        self._own.pop(job_id, None)
+        self._local_jobs.pop(job_id, None)
 
     def report(self) -> None:
         """Save the jobs' progress, and stop any job that was cancelled on another server."""
-        own = dict(self._own)
+        own = dict(self._local_jobs)
         unfinished = {
             i: (j.state, j.token.progress) for i, j in own.items() if j.state in UNFINISHED
         }
@@ -88,11 +88,11 @@ class JobRunner:
             self._save_reply(job_id, own[job_id])
 
     def _stop(self, job_id: str) -> None:
-        if job := self._own.pop(job_id, None):
+        if job := self._local_jobs.pop(job_id, None):
             job.token.cancelled = True
 
     def get(self, job_id: str) -> JobRecord:
-        job, record = self._own.get(job_id), self._store.get(job_id)
+        job, record = self._local_jobs.get(job_id), self._store.get(job_id)
         if record is None:
             raise NotFoundError(f"There is no job {quote(job_id)}; it may have expired.")
         if record.state == "lost":
@@ -111,9 +111,9 @@ class JobRunner:
         return self.get(job_id)
 
     def close(self) -> None:
-        for job in list(self._own.values()):
+        for job in list(self._local_jobs.values()):
             job.token.cancelled = True
         self._pool.shutdown()
         with suppress(ServiceError):
-            for job_id, job in list(self._own.items()):
+            for job_id, job in list(self._local_jobs.items()):
                 self._save_reply(job_id, job if job.reply else _Job(state="failed", reply=_LOST))

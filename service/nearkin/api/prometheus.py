@@ -61,4 +61,6 @@ class PrometheusMetrics:
         """Omit the `_created` series. The library's switch for that affects the whole process."""
         for metric in self._registry.collect():
             metric.samples = [s for s in metric.samples if not s.name.endswith("_created")]
+            for labels in (s.labels for s in metric.samples if "le" in s.labels):
+                labels["le"] = labels["le"].removesuffix(".0")  # Dashboards match le="1" as text.
             yield metric

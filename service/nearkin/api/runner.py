@@ -128,7 +128,7 @@ class Runner:
         if self._cluster:
             self._cluster.connection.start()
             periodic[self._cluster.connection.check] = _CLUSTER_CHECK_SECONDS
-            periodic[self._tend_shards] = _PRELOAD_SECONDS
+            periodic[self._preload_shards] = _PRELOAD_SECONDS
         for task, seconds in periodic.items():
             threading.Thread(target=self._repeat, args=(task, seconds), daemon=True).start()
 
@@ -141,7 +141,7 @@ class Runner:
             self._cluster.connection.stop()
         self._database.close()
 
-    def _tend_shards(self) -> None:
+    def _preload_shards(self) -> None:
         assert self._cluster is not None
         self._cluster.preload([dataset.table for dataset in self.catalog.state.datasets.values()])
 

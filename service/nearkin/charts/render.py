@@ -49,20 +49,20 @@ class _Renderer:
                 self.process.kill()
 
 
-painter = _Renderer()
-atexit.register(painter.stop)
+renderer = _Renderer()
+atexit.register(renderer.stop)
 
 
 def to_svg(spec: bytes) -> bytes:
     """Render a JSON spec as SVG. The spec is not allowed to load any URL."""
-    return painter.render("svg", spec)
+    return renderer.render("svg", spec)
 
 
 def to_png(spec: bytes) -> bytes:
-    return painter.render("png", spec)
+    return renderer.render("png", spec)
 
 
 @cache
 def script_bundle() -> bytes:
     """Return Vega, Vega-Lite and Vega-Embed as one script for a page."""
-    return painter.render("script")
+    return renderer.render("script")

@@ -1,10 +1,11 @@
 """Decorators that compile a function with numba, and the disk cache of the compiled code."""
 
-import ast
+import dis
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from types import CodeType
 from typing import Any, TypeVar, cast
 
 import numba
@@ -20,6 +21,7 @@ any_bool = cast(Callable[[bool], bool], np.bool_)
 
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
 _HELPER_OPTIONS = {**_OPTIONS, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_NO_OPERATION = dis.opmap["NOP"]  # What is left of a docstring.
 _SOURCE_ROOT = Path(__file__).parents[2]
 
 
@@ -84,7 +86,7 @@ _LOCATORS = ",".join(f"{__name__}.{locator.__name__}" for locator in _ByCode.__s
 def code_fingerprint(path: Path, root: Path = _SOURCE_ROOT) -> str:
     """Hash the code of a module and of every module under `root` that it imports, even indirectly.
 
-    Comments, docstrings and formatting do not count.
+    Comments, docstrings and line numbers do not count.
     """
     hashes: dict[Path, bytes] = {}
     waiting = [path]
@@ -97,22 +99,26 @@ def code_fingerprint(path: Path, root: Path = _SOURCE_ROOT) -> str:
 
 @cache
 def _read_module(path: Path, root: Path) -> tuple[bytes, list[Path]]:
-    """Return the hash of a module's code, and the files that it imports."""
-    tree, imported = ast.parse(path.read_bytes()), list[Path]()
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
-            node.body = node.body[ast.get_docstring(node, clean=False) is not None :]
-        elif isinstance(node, ast.Import | ast.ImportFrom):
-            imported += filter(Path.is_file, _possible_files(node, path, root))
-    return hashlib.sha256(ast.dump(tree).encode()).digest(), imported
+    """Return the hash of a module's bytecode, and the files that it imports at its top level."""
+    # Level 2 drops docstrings. The `ast` module is avoided since it is not thread-safe in 3.11.
+    code = compile(path.read_bytes(), path, "exec", optimize=2)
+    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    imported: list[Path] = []
+    for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
+        if step.opname == "IMPORT_NAME":
+            base = path.parents[level.argval - 1] if level.argval else root
+            # In `from a import b`, the name b may be a module or something that a defines.
+            for member in ("", *(members.argval or ())):
+                place = base.joinpath(*step.argval.split("."), member)
+                imported += filter(Path.is_file, (place.with_suffix(".py"), place / "__init__.py"))
+    return hashlib.sha256(ascii(_without_lines(code)).encode()).digest(), imported
 
 
-def _possible_files(node: ast.Import | ast.ImportFrom, path: Path, root: Path) -> Iterator[Path]:
-    """In `from a import b`, the name b may be a module or something that module a defines."""
-    names = [alias.name for alias in node.names]
-    if isinstance(node, ast.ImportFrom):
-        root = path.parents[node.level - 1] if node.level else root
-        names = [f"{node.module or ''}.{name}" for name in ("", *names)]
-    for name in names:
-        stem = root.joinpath(*name.split("."))
-        yield from (stem.with_suffix(".py"), stem / "__init__.py")
+def _without_lines(value: object) -> object:
+    """Return bytecode or a constant in a form that is the same in every process."""
+    if isinstance(value, CodeType):
+        constants = [_without_lines(constant) for constant in value.co_consts]
+        steps = zip(value.co_code[::2], value.co_code[1::2], strict=True)
+        code = bytes(byte for step in steps if step[0] != _NO_OPERATION for byte in step)
+        return code, value.co_names, value.co_varnames, constants
+    return sorted(map(ascii, value)) if isinstance(value, frozenset) else value

@@ -122,11 +122,11 @@ class Context:
     def retry_on_stale(self, task: Callable[["Context"], T]) -> T:
         """Run a read-only task. Retry if a concurrent write replaced one of its shards."""
         for _ in range(_MAX_ATTEMPTS - 1):
-            before = self.catalog.state
+            before = self.catalog.state.clock  # The state itself would keep every dataset alive.
             try:
                 return task(self)
             except StaleShardError:
-                if self.catalog.refresh() is before:
+                if self.catalog.refresh().clock == before:
                     raise
         return task(self)
 

@@ -29,7 +29,7 @@ class Catalog:
         self._cache = cache
         self._database = database
         self.checked_at = time.monotonic()
-        self._writer = threading.Lock()
+        self._write_lock = threading.Lock()
         # Held while `state` is being replaced.
         self._state_lock = threading.Lock()
         self._is_writing = False
@@ -57,7 +57,7 @@ class Catalog:
     def write(self) -> Iterator[Write]:
         """Yield a write, exclusive across all servers. On exit it is committed and visible."""
         transaction = self._database.transaction(Lock.CATALOG) if self._database else nullcontext()
-        with self._writer, ExitStack() as until_published:
+        with self._write_lock, ExitStack() as until_published:
             with transaction as connection:
                 # Lock the state only now, so that `refresh` can run while we wait for other
                 # servers.

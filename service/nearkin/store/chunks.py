@@ -19,7 +19,7 @@ from nearkin.core.arrays import Ints
 from nearkin.core.table.block import Block
 from nearkin.core.table.schema import Column, Schema
 from nearkin.core.table.segment import Segment, join_segments
-from nearkin.core.table.shard import Shard, Stored
+from nearkin.core.table.shard import Shard, StoredRows
 from nearkin.core.table.table import Table
 from nearkin.core.warnings import ApiWarning
 from nearkin.store.records import Dataset
@@ -61,7 +61,7 @@ def extents_of(dataset: Dataset) -> list[Extent]:
 
 
 def shard_extent(shard: Shard) -> Extent:
-    assert isinstance(shard.source, Stored)
+    assert isinstance(shard.source, StoredRows)
     return Extent(shard.first, shard.last, shard.count, shard.source.written_version)
 
 

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from nearkin.core.arrays import Ints
 from nearkin.core.table.segment import Segment
-from nearkin.core.table.shard import Shard, Stored
+from nearkin.core.table.shard import Shard, StoredRows
 from nearkin.core.table.table import Lineage, Part, Table
 from nearkin.errors import StaleShardError, StoreUnavailableError
 from nearkin.store.chunks import (
@@ -79,7 +79,7 @@ def _dataset(
             if isinstance(own := known.get(extent), Shard if executor else Segment):
                 return own
             if executor:
-                source = Stored(name, row.created, extent.written_version)
+                source = StoredRows(name, row.created, extent.written_version)
                 return Shard(executor, source, *extent[:3])
             return read_segment(schema, extent, read)
 

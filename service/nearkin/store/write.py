@@ -12,7 +12,7 @@ from nearkin.core.arrays import Ints
 from nearkin.core.cache import Cache
 from nearkin.core.table.edits import LOCAL, Layout
 from nearkin.core.table.segment import Segment
-from nearkin.core.table.shard import Shard, Stored, profile_of
+from nearkin.core.table.shard import Shard, StoredRows, profile_of
 from nearkin.core.table.table import Part, Table
 from nearkin.core.warnings import ApiWarning
 from nearkin.store import persistence
@@ -107,7 +107,7 @@ class Write:
         executor = self._sharding.executor
         for part, version in zip(dataset.table.segments, dataset.written_versions, strict=True):
             if isinstance(part, Segment):
-                source = Stored(dataset.name, dataset.created, version)
+                source = StoredRows(dataset.name, dataset.created, version)
                 part = Shard(executor, source, part.first, part.last, len(part), profile_of(part))
             yield part
 

@@ -4,9 +4,9 @@ from scipy import stats
 
 from nearkin.core.evaluation import objectives, thresholds
 from nearkin.core.evaluation.ranking import rank
-from nearkin.core.evaluation.resampling import deal
+from nearkin.core.evaluation.resampling import assign_blocks
 from nearkin.core.evaluation.selection import select
-from nearkin.core.predict.decisions import Rule
+from nearkin.core.predict.decisions import DecisionRule
 from nearkin.core.work import Work
 
 
@@ -47,10 +47,10 @@ def test_resampling_an_objective_is_scoring_repeated_rows(name):
         if name in objectives.ERRORS
         else rng.multinomial(8, [1 / 3] * 3, 80) / 8
     )
-    rule = Rule(1, costs=rng.random((3, 3)) if name == "risk" else None)
+    rule = DecisionRule(1, costs=rng.random((3, 3)) if name == "risk" else None)
     objective = objectives.make_objective(name, actual, 3, rule)
     kept = objective.keep(np.arange(80), values, None).astype(objective.dtype)
-    blocks = deal(actual, [kept], 16)
+    blocks = assign_blocks(actual, [kept], 16)
     times = rng.integers(4, size=(1, 16))
     rows = np.repeat(np.arange(80), times[0, blocks.of_row])
     expected = objectives.make_objective(name, actual[rows], 3, rule).score(kept[rows])
@@ -59,7 +59,7 @@ def test_resampling_an_objective_is_scoring_repeated_rows(name):
 
 def pick_by_accuracy(correct):
     actual = np.zeros(correct.shape[1], np.int64)
-    objective = objectives.make_objective("accuracy", actual, 2, Rule())
+    objective = objectives.make_objective("accuracy", actual, 2, DecisionRule())
     return select(objective, correct, actual, False, Work())
 
 

@@ -24,13 +24,13 @@ import re, sys, llvmlite.binding as llvm, numba, numpy as np
 from nearkin.core.neighbors import cpu
 if sys.argv[1] == "aarch64":
     cpu.TILE = cpu.BYTE_TILE = 6
-from nearkin.core.neighbors.tile import reach_box, sweep_panels
+from nearkin.core.neighbors.tile import box_distance, sweep_panels
 bare = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 @numba.njit("f8(i8, f4[:, :, ::1], f4[:, ::1], i8[::1], f4[::1], f4)", _nrt=False, **bare)
 def tiles(i, cube, grid, ids, row, p):
     found = sweep_panels(i, ids[0], cube, grid, ids[1], ids[2], grid, ids, row, row, p, grid, ids)
-    return found + reach_box(i, grid, row, row, p)
+    return found + box_distance(i, grid, row, row, p)
 
 if sys.argv[1] == "aarch64":
     llvm.initialize_all_targets(), llvm.initialize_all_asmprinters()

@@ -10,7 +10,7 @@ from nearkin.core.cache import Cache
 from nearkin.core.neighbors import search, steps
 from nearkin.core.neighbors.bounds import make_prefilter
 from nearkin.core.neighbors.exact import rerank
-from nearkin.core.neighbors.frame import stretch
+from nearkin.core.neighbors.frame import log_scale_range
 from nearkin.core.table.edits import append_rows, delete_rows
 from nearkin.core.work import Work
 from nearkin.errors import InvalidInputError
@@ -76,8 +76,10 @@ def test_the_fitted_covariance_and_scaled_cosine_agree_with_brute_force(kind):
 
 
 def with_filter(index, step):
-    prefilter = make_prefilter(step, index.metric, index.frame, *stretch(index.frame, index.metric))
-    index.frame.merit.clear()
+    prefilter = make_prefilter(
+        step, index.metric, index.frame, *log_scale_range(index.frame, index.metric)
+    )
+    index.frame.filter_scores.clear()
     return replace(index, prefilters=(prefilter, index.prefilters[-1]))
 
 
@@ -149,7 +151,7 @@ def test_threads_and_batch_size_change_no_bit(kind, metric, monkeypatch):
         for threads, size in [(2, 150), (5, 37), (3, 1), (1, 7)]:
             for start in range(0, min(150, 8 * size), size):
                 own = slice(start, start + size)
-                index.habits.scanned_share = 1  # So that threads share even a lone query.
+                index.filter_stats.scanned_share = 1  # So that threads share even a lone query.
                 found = ask(index, queries[own], 8, Work(pool, threads), weighting="distance")
                 np.testing.assert_array_equal(np.hstack(found), expected[own])
 

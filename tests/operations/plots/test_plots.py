@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from nearkin.charts.render import painter
+from nearkin.charts.render import renderer
 
 CANCER = {"dataset": "breast_cancer", "k": 15, "positive_label": "malignant"}
 SCORES = {"y_true": [1, 1, 0, 1, 0, 0], "y_score": [0.9, 0.8, 0.7, 0.4, 0.3, 0.1]}
@@ -228,6 +228,6 @@ def test_a_plot_takes_a_stored_model_and_runs_as_a_job(client):
 
 def test_drawing_goes_on_after_its_process_has_died(samples):
     before = drawn_texts(samples, "roc", **SCORES)
-    painter.process.kill()
-    painter.process.wait()
+    renderer.process.kill()
+    renderer.process.wait()
     assert drawn_texts(samples, "roc", **SCORES) == before

@@ -9,7 +9,7 @@ from nearkin.core.evaluation.rates import defined_mean, ratio, wilson
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
+class ClassCounts:
     """For each class, the number of actual rows, predicted rows and correctly predicted rows.
 
     Classes run along the last axis. Leading axes, such as resamples, are kept in the scores.
@@ -26,15 +26,17 @@ class Tally:
         return tp, fp, self.support.sum(-1) - tp - fp - fn, fn
 
 
-def tally(actual: Ints, predicted: Ints, n_classes: int) -> Tally:
+def tally(actual: Ints, predicted: Ints, n_classes: int) -> ClassCounts:
     groups = (actual, predicted, actual[actual == predicted])
-    return Tally(*(np.bincount(rows, minlength=n_classes).astype(np.float64) for rows in groups))
+    return ClassCounts(
+        *(np.bincount(rows, minlength=n_classes).astype(np.float64) for rows in groups)
+    )
 
 
-def constant_tally(support: Floats, label: int) -> Tally:
+def constant_tally(support: Floats, label: int) -> ClassCounts:
     """Return the counts that result from predicting `label` for every row."""
     chosen = np.arange(len(support)) == label
-    return Tally(support, chosen * support.sum(), chosen * support)
+    return ClassCounts(support, chosen * support.sum(), chosen * support)
 
 
 def confusion_matrix(actual: Ints, predicted: Ints, n_classes: int) -> Ints:
@@ -43,7 +45,7 @@ def confusion_matrix(actual: Ints, predicted: Ints, n_classes: int) -> Ints:
     return counts.reshape(n_classes, n_classes)
 
 
-def class_figures(counts: Tally) -> dict[str, Floats]:
+def class_figures(counts: ClassCounts) -> dict[str, Floats]:
     """Return each class's one-vs-rest precision, recall and F1."""
     return {
         "precision": ratio(counts.hits, counts.predicted),
@@ -52,7 +54,7 @@ def class_figures(counts: Tally) -> dict[str, Floats]:
     }
 
 
-def overall_figures(counts: Tally) -> dict[str, Floats]:
+def overall_figures(counts: ClassCounts) -> dict[str, Floats]:
     """Return the scores that need no positive class. Macro averages skip undefined classes."""
     n, correct = counts.support.sum(-1), counts.hits.sum(-1)
     by_class = class_figures(counts)
@@ -68,7 +70,7 @@ def overall_figures(counts: Tally) -> dict[str, Floats]:
     }
 
 
-def _binary_rates(counts: Tally, positive: int) -> dict[str, tuple[Floats, Floats]]:
+def _binary_rates(counts: ClassCounts, positive: int) -> dict[str, tuple[Floats, Floats]]:
     tp, fp, tn, fn = counts.cells(positive)
     return {
         "tpr": (tp, tp + fn),
@@ -81,14 +83,14 @@ def _binary_rates(counts: Tally, positive: int) -> dict[str, tuple[Floats, Float
     }
 
 
-def binary_figures(counts: Tally, positive: int) -> dict[str, Floats]:
+def binary_figures(counts: ClassCounts, positive: int) -> dict[str, Floats]:
     """Return the scores of the positive class against the rest."""
     tp, fp, _, fn = counts.cells(positive)
     rates = {name: ratio(*rate) for name, rate in _binary_rates(counts, positive).items()}
     return rates | {"f1": ratio(2 * tp, 2 * tp + fp + fn)}
 
 
-def class_intervals(counts: Tally, confidence: float) -> dict[str, Floats]:
+def class_intervals(counts: ClassCounts, confidence: float) -> dict[str, Floats]:
     """Return an (n_classes, 2) array of intervals for each of `class_figures`."""
     # F1 is 2J/(1 + J), where J = tp/(tp + fp + fn) is a proportion and so has a Wilson interval.
     overlap = wilson(counts.hits, counts.support + counts.predicted - counts.hits, confidence)
@@ -99,7 +101,9 @@ def class_intervals(counts: Tally, confidence: float) -> dict[str, Floats]:
     }
 
 
-def rate_intervals(counts: Tally, positive: int | None, confidence: float) -> dict[str, Floats]:
+def rate_intervals(
+    counts: ClassCounts, positive: int | None, confidence: float
+) -> dict[str, Floats]:
     """Return a confidence interval for each rate. `counts` must have no leading axes."""
     n, correct = counts.support.sum(), counts.hits.sum()
     by_class = class_intervals(counts, confidence)

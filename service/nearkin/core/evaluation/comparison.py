@@ -11,7 +11,7 @@ from nearkin.core.evaluation.areas import placements
 from nearkin.core.evaluation.ranking import Ranking, rank
 from nearkin.core.evaluation.rates import critical_z
 from nearkin.core.evaluation.regression import error_figures, resampled_errors
-from nearkin.core.evaluation.resampling import deal, draws, percentile_interval
+from nearkin.core.evaluation.resampling import assign_blocks, draws, percentile_interval
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def compare_errors(
     """Run a seeded, paired bootstrap on each regression score. It needs two rows."""
     exact = [error_figures(actual, predicted) for predicted in (a, b)]
     # The better model goes first, so that swapping the two only flips the signs.
-    blocks = deal(actual, [a, b] if exact[0]["rmse"] <= exact[1]["rmse"] else [b, a])
+    blocks = assign_blocks(actual, [a, b] if exact[0]["rmse"] <= exact[1]["rmse"] else [b, a])
     resampled = [resampled_errors(actual, side, blocks, draws(blocks.count)) for side in (a, b)]
     differences = {}
     for name in exact[0]:

@@ -15,7 +15,7 @@ from nearkin.core.evaluation import areas, classification, regression
 from nearkin.core.evaluation.ranking import rank
 from nearkin.core.evaluation.rates import ratio
 from nearkin.core.evaluation.resampling import Blocks, weighted_sums
-from nearkin.core.predict.decisions import Rule, decide
+from nearkin.core.predict.decisions import DecisionRule, decide
 
 OVERALL = ("accuracy", "error_rate", "balanced_accuracy", "mcc", "macro_f1")
 BINARY = ("tpr", "fpr", "tnr", "fnr", "recall", "precision", "npv", "f1")
@@ -25,7 +25,7 @@ LOWER_IS_BETTER = frozenset({"error_rate", "brier", "risk", "fpr", "fnr", "mse",
 
 _MAX_STEPS = 64
 
-Kept = NDArray[Any]
+RowValues = NDArray[Any]
 
 
 class Objective(Protocol):
@@ -37,17 +37,19 @@ class Objective(Protocol):
     def width(self) -> int:
         """The number of classes or steps that `resample` counts rows in."""
 
-    def keep(self, rows: Ints, values: Floats, nearest: Floats | None) -> Kept:
+    def keep(self, rows: Ints, values: Floats, nearest: Floats | None) -> RowValues:
         """Reduce the predictions for the test rows `rows` to one number each."""
 
-    def score(self, kept: Kept) -> float:
+    def score(self, kept: RowValues) -> float:
         """Return the score over all test rows."""
 
-    def resample(self, kept: Kept, blocks: Blocks, draw_counts: Floats) -> Floats:
+    def resample(self, kept: RowValues, blocks: Blocks, draw_counts: Floats) -> Floats:
         """Return each resample's score, up to a constant. `draw_counts` is as from `draws`."""
 
 
-def make_objective(name: str, actual: Floats | Ints, n_classes: int, rule: Rule) -> Objective:
+def make_objective(
+    name: str, actual: Floats | Ints, n_classes: int, rule: DecisionRule
+) -> Objective:
     """Return the objective called `name`. `rule` must have the positive class or costs it needs."""
     if name in ERRORS:
         return _Error(name, np.asarray(actual, np.float64))
@@ -64,14 +66,14 @@ def make_objective(name: str, actual: Floats | Ints, n_classes: int, rule: Rule)
 class _RowMean:
     name: str
     actual: Ints
-    rule: Rule
+    rule: DecisionRule
     width = 1
 
     @property
     def dtype(self) -> np.dtype[Any]:
         return np.dtype(np.float64 if self.name in ("brier", "risk") else np.bool_)
 
-    def keep(self, rows: Ints, values: Floats, nearest: Floats | None) -> Kept:
+    def keep(self, rows: Ints, values: Floats, nearest: Floats | None) -> RowValues:
         actual = self.actual[rows]
         if self.name == "brier":
             return classification.brier_losses(values, actual, self.rule.positive)
@@ -81,10 +83,10 @@ class _RowMean:
             return self.rule.costs[actual, predicted]
         return np.asarray(predicted == actual if self.name == "accuracy" else predicted != actual)
 
-    def score(self, kept: Kept) -> float:
+    def score(self, kept: RowValues) -> float:
         return float(kept.mean())
 
-    def resample(self, kept: Kept, blocks: Blocks, draw_counts: Floats) -> Floats:
+    def resample(self, kept: RowValues, blocks: Blocks, draw_counts: Floats) -> Floats:
         return ratio(
             weighted_sums(draw_counts, blocks.sums(kept)), weighted_sums(draw_counts, blocks.sums())
         )
@@ -95,7 +97,7 @@ class _Tallied:
     name: str
     actual: Ints
     n_classes: int
-    rule: Rule
+    rule: DecisionRule
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -105,26 +107,26 @@ class _Tallied:
     def width(self) -> int:
         return self.n_classes if self.name in OVERALL else 2
 
-    def keep(self, rows: Ints, values: Floats, nearest: Floats | None) -> Kept:
+    def keep(self, rows: Ints, values: Floats, nearest: Floats | None) -> RowValues:
         return decide(self.rule, values, nearest)
 
-    def score(self, kept: Kept) -> float:
+    def score(self, kept: RowValues) -> float:
         return float(self._figure(classification.tally(*self._labels(kept))))
 
-    def resample(self, kept: Kept, blocks: Blocks, draw_counts: Floats) -> Floats:
+    def resample(self, kept: RowValues, blocks: Blocks, draw_counts: Floats) -> Floats:
         actual, predicted, n_classes = self._labels(kept)
         parts = ((actual, None), (predicted, None), (actual, actual == predicted))
         # Products of counts are exact, so BLAS gives the same bits however it splits the work.
         totals = (draw_counts @ blocks.tally(labels, n_classes, mask) for labels, mask in parts)
-        return self._figure(classification.Tally(*totals))
+        return self._figure(classification.ClassCounts(*totals))
 
-    def _labels(self, kept: Kept) -> tuple[Ints, Ints, int]:
+    def _labels(self, kept: RowValues) -> tuple[Ints, Ints, int]:
         if self.name in OVERALL:
             return self.actual, kept.astype(np.int64), self.n_classes
         positive = self.rule.positive
         return (self.actual == positive).astype(np.int64), (kept == positive).astype(np.int64), 2
 
-    def _figure(self, counts: classification.Tally) -> Floats:
+    def _figure(self, counts: classification.ClassCounts) -> Floats:
         if self.name in OVERALL:
             return classification.overall_figures(counts)[self.name]
         return classification.binary_figures(counts, 1)[self.name]
@@ -138,14 +140,14 @@ class _Area:
     dtype = np.dtype(np.float64)
     width = _MAX_STEPS
 
-    def keep(self, rows: Ints, values: Floats, nearest: Floats | None) -> Kept:
+    def keep(self, rows: Ints, values: Floats, nearest: Floats | None) -> RowValues:
         return values[:, self.positive]
 
-    def score(self, kept: Kept) -> float:
+    def score(self, kept: RowValues) -> float:
         ranking = rank(kept, self.actual == self.positive)
         return ranking.auc if self.name == "roc_auc" else ranking.average_precision
 
-    def resample(self, kept: Kept, blocks: Blocks, draw_counts: Floats) -> Floats:
+    def resample(self, kept: RowValues, blocks: Blocks, draw_counts: Floats) -> Floats:
         is_positive = self.actual == self.positive
         ranking = rank(kept, is_positive)
         points = np.union1d(
@@ -166,11 +168,11 @@ class _Error:
     dtype = np.dtype(np.float64)
     width = 1
 
-    def keep(self, rows: Ints, values: Floats, nearest: Floats | None) -> Kept:
+    def keep(self, rows: Ints, values: Floats, nearest: Floats | None) -> RowValues:
         return values
 
-    def score(self, kept: Kept) -> float:
+    def score(self, kept: RowValues) -> float:
         return regression.error_figures(self.actual, kept)[self.name]
 
-    def resample(self, kept: Kept, blocks: Blocks, draw_counts: Floats) -> Floats:
+    def resample(self, kept: RowValues, blocks: Blocks, draw_counts: Floats) -> Floats:
         return regression.resampled_errors(self.actual, kept, blocks, draw_counts)[self.name]

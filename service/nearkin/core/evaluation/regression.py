@@ -9,7 +9,7 @@ from nearkin.core.arrays import Floats
 from nearkin.core.evaluation.rates import ratio
 from nearkin.core.evaluation.resampling import (
     Blocks,
-    deal,
+    assign_blocks,
     draws,
     percentile_interval,
     weighted_sums,
@@ -83,7 +83,7 @@ def resampled_errors(
 
 def error_intervals(actual: Floats, predicted: Floats, confidence: float) -> dict[str, Floats]:
     """Return a seeded bootstrap interval for each of `error_figures`. It needs two rows."""
-    blocks = deal(actual, [predicted])
+    blocks = assign_blocks(actual, [predicted])
     resampled = resampled_errors(actual, predicted, blocks, draws(blocks.count))
     return {
         name: percentile_interval(values, confidence) if len(actual) > 1 else np.full(2, np.nan)

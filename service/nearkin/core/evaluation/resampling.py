@@ -36,7 +36,7 @@ class Blocks:
         return flat.astype(np.float64).reshape(self.count, n_kinds)
 
 
-def deal(
+def assign_blocks(
     actual: Floats | Ints, outputs: Iterable[NDArray[Any]], max_blocks: int = MAX_BLOCKS
 ) -> Blocks:
     """Assign rows to random blocks. Only targets and `outputs` matter, and row order does not."""

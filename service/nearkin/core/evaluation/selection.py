@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearkin.core.arrays import Floats, Ints
-from nearkin.core.evaluation.objectives import Kept, Objective
+from nearkin.core.evaluation.objectives import Objective, RowValues
 from nearkin.core.evaluation.rates import defined_mean
-from nearkin.core.evaluation.resampling import deal, draws
+from nearkin.core.evaluation.resampling import assign_blocks, draws
 from nearkin.core.work import Work
 
 N_RESAMPLES = 250
@@ -34,7 +34,7 @@ def working_bytes(objective: Objective, n_candidates: int, n_rows: int, threads:
 
 
 def select(
-    objective: Objective, kept: Kept, actual: Floats | Ints, lower_is_better: bool, work: Work
+    objective: Objective, kept: RowValues, actual: Floats | Ints, lower_is_better: bool, work: Work
 ) -> Selection:
     """Pick the best candidate. `kept` is (n_candidates, n_rows), from `objective.keep`.
 
@@ -48,7 +48,7 @@ def select(
     utility = sign * scores
     best = int(_earliest_best(utility))
 
-    blocks = deal(actual, kept, MAX_BLOCKS)
+    blocks = assign_blocks(actual, kept, MAX_BLOCKS)
     drawn = draws(blocks.count, N_RESAMPLES)
     draw_counts = np.concatenate([drawn, drawn == 0])
     resampled = work.map(lambda one: objective.resample(one, blocks, draw_counts), list(kept))

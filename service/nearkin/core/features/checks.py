@@ -91,7 +91,7 @@ class QueryCheck:
         margin = np.where(summary.high > summary.low, _FAR * (summary.high - summary.low), np.inf)
         self._limits = np.array([summary.low - margin, summary.high + margin])
 
-    def faults(self, block: Block, points: Floats) -> QueryProblems | None:
+    def problems(self, block: Block, points: Floats) -> QueryProblems | None:
         encoding = self._encoding
         by_row, by_coordinate = np.zeros(len(block), np.int64), np.zeros(encoding.width, np.int64)
         numbers = block.numbers if block.numbers.flags.carray else block.numbers.copy()

@@ -17,17 +17,20 @@ _RECOVERY = 2e-5
 
 def choose_prefilter(index: "LocalIndex", n_queries: int) -> Prefilter:
     """Return the cheapest prefilter whose score is not negative, or else the most precise one."""
-    merit = index.frame.merit
+    filter_scores = index.frame.filter_scores
     for prefilter in index.prefilters[:-1]:
         key = (prefilter.step, n_queries >= BATCH)
-        if merit.get(key, 0) >= 0:
+        if filter_scores.get(key, 0) >= 0:
             return prefilter
-        merit[key] += _RECOVERY * n_queries
+        filter_scores[key] += _RECOVERY * n_queries
     return index.prefilters[-1]
 
 
 def is_untried(index: "LocalIndex", prefilter: Prefilter) -> bool:
-    return prefilter is not index.prefilters[-1] and (prefilter.step, True) not in index.frame.merit
+    return (
+        prefilter is not index.prefilters[-1]
+        and (prefilter.step, True) not in index.frame.filter_scores
+    )
 
 
 def record_search(
@@ -43,7 +46,7 @@ def record_search(
     It compared `n_pairs` query-row pairs, kept `n_extra` candidates beyond k per query, and left
     `n_failed` queries unproven.
     """
-    stats = index.habits
+    stats = index.filter_stats
     stats.scanned_share += (n_pairs / (n_queries * index.n_rows) - stats.scanned_share) / 4
     if prefilter is index.prefilters[-1]:
         return
@@ -56,5 +59,5 @@ def record_search(
         saving = 0.5 if is_batch else 0.2
     score = saving - n_extra * rerank / max(n_pairs * scan, 1) - 2 * n_failed / n_queries
     key, weight = (prefilter.step, is_batch), min(1.0, n_queries / 12)
-    previous = index.frame.merit.get(key, saving)
-    index.frame.merit[key] = previous + weight * (max(score, -1) - previous)
+    previous = index.frame.filter_scores.get(key, saving)
+    index.frame.filter_scores[key] = previous + weight * (max(score, -1) - previous)

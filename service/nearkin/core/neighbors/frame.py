@@ -38,7 +38,7 @@ class Frame:
     grid_step: float
     pivots: Pivots | None
     n_rows: int
-    merit: dict[tuple[int, bool], float] = field(default_factory=dict)
+    filter_scores: dict[tuple[int, bool], float] = field(default_factory=dict)
 
     @cached_property
     def width(self) -> int:
@@ -77,7 +77,7 @@ def _fit_grid(coords: Singles) -> tuple[Singles, float]:
     return (low + high) / 2, float((high - low).max() or 1) / (2 * MAX_CODE)
 
 
-def stretch(frame: Frame, metric: Metric) -> tuple[float, float]:
+def log_scale_range(frame: Frame, metric: Metric) -> tuple[float, float]:
     """Return log₂ of the smallest and largest ratio of a frame length to a length under `metric`.
 
     The two differ if appended rows have changed the scaling since the frame was fitted.

@@ -18,7 +18,7 @@ from nearkin.core.features.metric import (
 )
 from nearkin.core.neighbors.bounds import Prefilter, make_prefilter
 from nearkin.core.neighbors.cpu import BYTE_PRODUCT
-from nearkin.core.neighbors.frame import Frame, centered, fit_frame, stretch
+from nearkin.core.neighbors.frame import Frame, centered, fit_frame, log_scale_range
 from nearkin.core.neighbors.pack import Pack, pack_bytes, pack_floats
 from nearkin.core.neighbors.search import Visit, search
 from nearkin.core.neighbors.steps import ABS, BYTES, DIFFER, DOT, MAX, POWER, SQUARE
@@ -59,7 +59,7 @@ class LocalIndex:
     starts: list[int]
     targets: Floats
     n_classes: int
-    habits: FilterStats = field(default_factory=FilterStats)
+    filter_stats: FilterStats = field(default_factory=FilterStats)
     is_shard: bool = False
 
     @property
@@ -144,7 +144,7 @@ def build_local_index(
     frame = _find_frame(table, encoding, metric, points, cache)
     steps = _steps(metric, frame.width, table.n_rows)
     prefilters = tuple(
-        make_prefilter(step, metric, frame, *stretch(frame, metric)) for step in steps
+        make_prefilter(step, metric, frame, *log_scale_range(frame, metric)) for step in steps
     )
     targets = np.concatenate(table.map(Segment.targets, task))
     rows = (table.local, table.starts, targets, len(task.classes))
@@ -161,7 +161,7 @@ def _find_frame(
     kept = [cache.peek(table.lineage, (key, i), fingerprint) for i in range(_FRAMES_KEPT)]
     recent: list[Frame] = [frame for frame in kept if frame]
     for frame in recent:
-        least, greatest = stretch(frame, metric)
+        least, greatest = log_scale_range(frame, metric)
         if greatest - least <= _MAX_DRIFT and table.n_rows <= 4 * frame.n_rows:
             return frame
     stride = -(-table.n_rows // min(max(2**20 // encoding.width, 16), 2048))

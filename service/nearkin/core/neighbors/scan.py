@@ -9,7 +9,7 @@ from nearkin.core.jit import any_int, helper, inline, kernel
 from nearkin.core.neighbors.bounds import LIMIT, OFFSET, Prefilter, guess_limit
 from nearkin.core.neighbors.cpu import PANEL, TILE
 from nearkin.core.neighbors.pack import Pack
-from nearkin.core.neighbors.tile import HEIGHTS, lowest_bit, reach_box, sweep_panels
+from nearkin.core.neighbors.tile import HEIGHTS, box_distance, lowest_bit, sweep_panels
 from nearkin.core.neighbors.tree import AFTER, DEPTH, FIRST, MAX_DEPTH, STOP, leaf_of
 
 # Testing a box costs about as much as scanning this many rows.
@@ -152,7 +152,7 @@ def _prune(
         i = above[a]
         far = (
             tests
-            and reach_box(prefilter.step, box, coords[i], prefilter.weights, p) > terms[i, LIMIT]
+            and box_distance(prefilter.step, box, coords[i], prefilter.weights, p) > terms[i, LIMIT]
         )
         below[count] = i
         count += (not far) & (own_leaves[i] != done)

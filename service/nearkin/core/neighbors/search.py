@@ -47,7 +47,7 @@ def search(index: "LocalIndex", queries: Floats, k: int, work: Work, visit: Visi
     packs = {prefilter.step == BYTES: index.packs(prefilter.step, points, work)}
     if len(queries) < BATCH * work.threads:
         # Only the thread with the query's own leaf can prune. So split only if little is pruned.
-        share = index.habits.scanned_share
+        share = index.filter_stats.scanned_share
         is_shared = share > 0.7 and index.n_rows * index.frame.width >= _SHARED_CELLS
         parts = work if is_shared else Work(token=work.token)
         whole = _Search(index, points, packs, queries, None, k, parts, visit)

@@ -164,8 +164,8 @@ def _sweep_panels(_: Any, *kinds: Any) -> Any:
     return _signature(types.int64, kinds, generate)
 
 
-def _reach_box(_: Any, *kinds: Any) -> Any:
-    """reach_box(step, box, query, weights, p)
+def _box_distance(_: Any, *kinds: Any) -> Any:
+    """box_distance(step, box, query, weights, p)
 
     Return the step's sum from `query` to the nearest point of `box`, which is (2, padded width).
     """
@@ -232,6 +232,6 @@ def _lowest_bit(_: Any, mask: Any) -> Any:
 
 
 sweep_panels = intrinsic(_sweep_panels)
-reach_box = intrinsic(_reach_box)
+box_distance = intrinsic(_box_distance)
 prefetch = intrinsic(_prefetch)
 lowest_bit = intrinsic(_lowest_bit)

@@ -16,7 +16,7 @@ _NO_DISTANCES = np.zeros((0, 0))
 
 
 @dataclass(frozen=True, eq=False)
-class Rule:
+class DecisionRule:
     """Picks the least expected cost, else applies `threshold`, else the most probable class.
 
     `positive` is a class index, and `costs` is indexed [actual, predicted].
@@ -50,7 +50,7 @@ def make_rule(
     threshold: float | None = None,
     strict: bool = False,
     costs: tuple[Sequence[Label], Sequence[Sequence[float]]] | None = None,
-) -> Rule:
+) -> DecisionRule:
     """Validate a request's decision fields. `costs` is (class order, cost matrix)."""
     positive = positive_index(classes, positive_label)
     if threshold is not None and costs is not None:
@@ -61,16 +61,16 @@ def make_rule(
             f"{listing(classes)}."
         )
     if costs is None:
-        return Rule(positive, threshold, strict)
+        return DecisionRule(positive, threshold, strict)
     order = [class_index(classes, label, "costs.classes") for label in costs[0]]
     if sorted(order) != list(range(len(classes))):
         raise InvalidInputError(f"`costs.classes` must list each class once: {listing(classes)}.")
     matrix = np.empty((len(classes), len(classes)))
     matrix[np.ix_(order, order)] = costs[1]
-    return Rule(positive, None, strict, matrix)
+    return DecisionRule(positive, None, strict, matrix)
 
 
-def decide(rule: Rule, probabilities: Floats, nearest: Floats | None = None) -> Ints:
+def decide(rule: DecisionRule, probabilities: Floats, nearest: Floats | None = None) -> Ints:
     """Return a class for each row of `probabilities`, which is (n_rows, n_classes).
 
     `nearest` has the same shape, and holds the distance to each class's nearest voting neighbor.

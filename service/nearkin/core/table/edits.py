@@ -51,7 +51,7 @@ def append_rows(table: Table, block: Block, layout: Layout = LOCAL) -> Table:
 def replace_rows(table: Table, rows: Ints, block: Block, layout: Layout = LOCAL) -> Table:
     """Return the table with `block` in place of the rows with the ascending numbers `rows`."""
     segments = list(table.segments)
-    for i, own in holders(table, rows):
+    for i, own in rows_by_segment(table, rows):
         old, new = layout.load(segments[i]), block.take(own)
         source = np.arange(len(old))
         source[np.searchsorted(old.rows, rows[own])] = len(old) + np.arange(len(own))
@@ -64,13 +64,13 @@ def delete_rows(table: Table, rows: Ints, layout: Layout = LOCAL) -> Table:
     if len(rows) == table.n_rows:
         raise InvalidInputError("A dataset needs at least one row; delete the dataset instead.")
     segments = list(table.segments)
-    for i, own in holders(table, rows):
+    for i, own in rows_by_segment(table, rows):
         old = layout.load(segments[i])
         segments[i] = old.take(np.delete(np.arange(len(old)), np.searchsorted(old.rows, rows[own])))
     return replace(table, segments=tuple(segment for segment in segments if len(segment)))
 
 
-def holders(table: Table, rows: Ints) -> Iterator[tuple[int, Ints]]:
+def rows_by_segment(table: Table, rows: Ints) -> Iterator[tuple[int, Ints]]:
     """Yield (segment index, indices into `rows`) for the ascending row numbers `rows`."""
     cuts = np.searchsorted(rows, [*(part.first for part in table.segments), table.next_row])
     for i in np.flatnonzero(np.diff(cuts)).tolist():

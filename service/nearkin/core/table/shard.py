@@ -63,7 +63,7 @@ def profile_of(segment: Segment) -> Profile:
     )
 
 
-class Stored(NamedTuple):
+class StoredRows(NamedTuple):
     """A shard's source: a dataset's rows in the store, as written by `written_version`."""
 
     dataset: str
@@ -87,7 +87,7 @@ class Shard:
     """
 
     executor: ShardExecutor
-    source: Stored | Subset
+    source: StoredRows | Subset
     first: int
     last: int
     count: int

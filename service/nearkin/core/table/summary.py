@@ -14,18 +14,18 @@ from nearkin.core.jit import kernel
 class Summary:
     """Statistics of each coordinate, ignoring missing cells. They are 0 if all cells are missing.
 
-    The mean is stored as its `rise` above `low`, which stays accurate for values far from zero.
+    The mean is stored relative to `low`, which keeps it accurate for values far from zero.
     """
 
     count: Ints
     low: Floats
     high: Floats
-    rise: Floats
+    mean_above_low: Floats
     deviation: Floats
 
     @property
     def mean(self) -> Floats:
-        return self.low + self.rise
+        return self.low + self.mean_above_low
 
 
 def summarize(numbers: Floats) -> Summary:
@@ -40,7 +40,7 @@ def merge_summaries(parts: Sequence[Summary]) -> Summary:
         return parts[0]
     counts, lows, highs, rises, deviations = (
         np.array([getattr(part, name) for part in parts])
-        for name in ("count", "low", "high", "rise", "deviation")
+        for name in ("count", "low", "high", "mean_above_low", "deviation")
     )
     count = counts.sum(axis=0)
     low = np.where(count > 0, lows.min(axis=0, where=counts > 0, initial=np.inf), 0)
@@ -49,9 +49,9 @@ def merge_summaries(parts: Sequence[Summary]) -> Summary:
     # Dividing by the range keeps the squares from overflowing or underflowing.
     unit = np.where(high > low, high - low, 1)
     rises = np.where(counts > 0, lows - low + rises, 0) / unit
-    rise = (shares * rises).sum(axis=0)
-    variance = (shares * ((deviations / unit) ** 2 + (rises - rise) ** 2)).sum(axis=0)
-    return Summary(count, low, high, rise * unit, np.sqrt(variance) * unit)
+    mean_above_low = (shares * rises).sum(axis=0)
+    variance = (shares * ((deviations / unit) ** 2 + (rises - mean_above_low) ** 2)).sum(axis=0)
+    return Summary(count, low, high, mean_above_low * unit, np.sqrt(variance) * unit)
 
 
 @kernel
@@ -65,7 +65,7 @@ def _moments(numbers: Floats) -> tuple[Ints, Floats, Floats, Floats, Floats]:
             count[j] += x == x
             low[j] = x if x < low[j] else low[j]
             high[j] = x if x > high[j] else high[j]
-    shrink, rise, deviation = np.zeros(width), np.zeros(width), np.zeros(width)
+    shrink, mean_above_low, deviation = np.zeros(width), np.zeros(width), np.zeros(width)
     for j in range(width):
         if count[j] == 0:
             low[j] = high[j] = 0.0
@@ -74,14 +74,14 @@ def _moments(numbers: Floats) -> tuple[Ints, Floats, Floats, Floats, Floats]:
     for i in range(n_rows):
         for j in range(width):
             x = (numbers[i, j] - low[j]) * shrink[j]
-            rise[j] += x if x == x else 0.0
+            mean_above_low[j] += x if x == x else 0.0
     for j in range(width):
-        rise[j] /= max(count[j], 1)
+        mean_above_low[j] /= max(count[j], 1)
     for i in range(n_rows):
         for j in range(width):
-            x = (numbers[i, j] - low[j]) * shrink[j] - rise[j]
+            x = (numbers[i, j] - low[j]) * shrink[j] - mean_above_low[j]
             deviation[j] += x * x if x == x else 0.0
     for j in range(width):
-        rise[j] /= shrink[j]
+        mean_above_low[j] /= shrink[j]
         deviation[j] = math.sqrt(deviation[j] / max(count[j], 1)) / shrink[j]
-    return count, low, high, rise, deviation
+    return count, low, high, mean_above_low, deviation

@@ -94,7 +94,7 @@ def _numbers(summary: Summary, j: int, n_rows: int) -> Reply:
     figures = {
         "min": low,
         "max": float(summary.high[j]),
-        "mean": low + float(summary.rise[j]),
+        "mean": low + float(summary.mean_above_low[j]),
         "std": float(summary.deviation[j]),
     }
     return {"missing": n_rows - count} | (figures if count else dict.fromkeys(figures))

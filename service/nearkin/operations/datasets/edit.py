@@ -67,7 +67,9 @@ def _edit(
     """Call `edit` with indices into `rows`: once for a local table, or once for each shard."""
     table = dataset.table
     steps = (
-        [own for _, own in edits.holders(table, rows)] if table.executor else [np.arange(len(rows))]
+        [own for _, own in edits.rows_by_segment(table, rows)]
+        if table.executor
+        else [np.arange(len(rows))]
     )
     for own in steps:
         dataset = write.change(dataset, edit(dataset.table, own, write.layout(dataset)), rows[own])

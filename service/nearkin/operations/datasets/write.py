@@ -83,7 +83,7 @@ def append_rows(
                     dataset, warnings = append_stream(context, write, old, stream)
                 return describe(context, dataset, warnings)
     # Parse before taking the write lock, so that writes and file reads do not wait for each other.
-    block, warnings = _typed(context, rows, known.table.schema)
+    block, warnings = _parse_rows(context, rows, known.table.schema)
     with _writing(context, name, preconditions, edits_rows=True) as write:
         dataset = find(write.state.datasets, name, "dataset")
         if fits := dataset.table.schema == known.table.schema:
@@ -93,7 +93,7 @@ def append_rows(
     return describe(context, dataset, warnings)
 
 
-def _typed(
+def _parse_rows(
     context: Context, rows: AppendRequest | Upload, schema: Schema
 ) -> tuple[Block, list[ApiWarning]]:
     if isinstance(rows, AppendRequest):

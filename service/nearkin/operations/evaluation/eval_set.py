@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from nearkin.core.arrays import Floats, Ints
 from nearkin.core.evaluation.ranking import Ranking, rank
-from nearkin.core.predict.decisions import Rule, decide
+from nearkin.core.predict.decisions import DecisionRule, decide
 from nearkin.core.table.schema import Label
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, listing
@@ -45,7 +45,7 @@ class ClassificationSet(EvalSet):
     classes: tuple[Label, ...]
     actual: Ints
     output: Floats | Ints
-    rule: Rule
+    rule: DecisionRule
     nearest: Floats | None = None
     are_probabilities: bool = True
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from nearkin.core.arrays import Floats, Ints
 from nearkin.core.evaluation import areas, classification, regression
-from nearkin.core.evaluation.classification import Tally
+from nearkin.core.evaluation.classification import ClassCounts
 from nearkin.core.evaluation.objectives import AREAS, BINARY
 from nearkin.core.warnings import ApiWarning
 from nearkin.operations.context import Context
@@ -156,7 +156,7 @@ def _shown(intervals: Mapping[str, Floats]) -> Reply:
     return {name: show_interval(interval) for name, interval in intervals.items()}
 
 
-def _decision_figures(counts: Tally, positive: int | None) -> dict[str, float]:
+def _decision_figures(counts: ClassCounts, positive: int | None) -> dict[str, float]:
     figures = classification.overall_figures(counts)
     if positive is not None:
         figures |= classification.binary_figures(counts, positive)
@@ -180,7 +180,7 @@ def _score_figures(context: Context, eval_set: ClassificationSet) -> dict[str, f
 
 
 def _confusion(
-    context: Context, eval_set: ClassificationSet, predicted: Ints, counts: Tally
+    context: Context, eval_set: ClassificationSet, predicted: Ints, counts: ClassCounts
 ) -> tuple[Reply, list[ApiWarning]]:
     n_classes, positive = len(eval_set.classes), eval_set.rule.positive
     confusion: Reply = {"rows": "actual", "columns": "predicted"}
@@ -201,7 +201,7 @@ def _confusion(
 
 
 def _per_class(
-    context: Context, eval_set: ClassificationSet, counts: Tally, confidence: float
+    context: Context, eval_set: ClassificationSet, counts: ClassCounts, confidence: float
 ) -> list[Reply]:
     context.check_reply_size(13 * len(eval_set.classes), "use fewer classes")
     figures = classification.class_figures(counts)

@@ -12,7 +12,7 @@ from nearkin.core.evaluation.thresholds import (
     with_min_precision,
     with_min_recall,
 )
-from nearkin.core.predict.decisions import Rule
+from nearkin.core.predict.decisions import DecisionRule
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, listing, quote
 from nearkin.operations.context import Context
@@ -46,7 +46,7 @@ def thresholds(context: Context, request: ThresholdsRequest) -> Reply:
             "test on more rows."
         )
     point, bound = _pick(ranking, goal)
-    eval_set = replace(eval_set, rule=Rule(positive, float(ranking.thresholds[point])))
+    eval_set = replace(eval_set, rule=DecisionRule(positive, float(ranking.thresholds[point])))
     reply = classification_report(context, eval_set, eval_set.decisions(), request.confidence)
     if isinstance(goal, LeastCost):
         cost = goal.fp * reply["confusion"]["fp"] + goal.fn * reply["confusion"]["fn"]

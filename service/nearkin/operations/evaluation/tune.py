@@ -9,9 +9,9 @@ import numpy as np
 
 from nearkin.core.arrays import Floats, Ints
 from nearkin.core.evaluation import objectives
-from nearkin.core.evaluation.objectives import Kept, Objective
+from nearkin.core.evaluation.objectives import Objective, RowValues
 from nearkin.core.evaluation.selection import Selection, select, working_bytes
-from nearkin.core.predict.decisions import Rule
+from nearkin.core.predict.decisions import DecisionRule
 from nearkin.core.predict.voting import NeighborVotes
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, listing
@@ -79,7 +79,7 @@ def tune(context: Context, request: TuneRequest) -> Reply:
     }
 
 
-def _objective_name(request: TuneRequest, plan: ValidationPlan, rule: Rule) -> str:
+def _objective_name(request: TuneRequest, plan: ValidationPlan, rule: DecisionRule) -> str:
     name = request.objective or ("accuracy" if plan.task.is_classification else "rmse")
     if (name in objectives.ERRORS) == plan.task.is_classification:
         allowed = objectives.OVERALL if plan.task.is_classification else objectives.ERRORS
@@ -129,7 +129,7 @@ def _axes(request: TuneRequest, model: Model, plan: ValidationPlan) -> _Axes:
 
 
 def _score_grid(
-    context: Context, model: Model, plan: ValidationPlan, axes: _Axes, name: str, rule: Rule
+    context: Context, model: Model, plan: ValidationPlan, axes: _Axes, name: str, rule: DecisionRule
 ) -> tuple[Selection, list[list[ApiWarning]]]:
     """Score every combination. Also return each search's warnings, by metric and then scaling."""
     n_rows, n_classes, n_cells = len(plan.actual), len(plan.task.classes), math.prod(axes.shape)
@@ -156,7 +156,7 @@ def _search(
     plan: ValidationPlan,
     axes: _Axes,
     objective: Objective,
-    kept: Kept,
+    kept: RowValues,
 ) -> list[ApiWarning]:
     """Search once, and fill `kept` (ks, weightings, test rows) with what the objective needs."""
 

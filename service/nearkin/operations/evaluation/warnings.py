@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from nearkin.core.arrays import Floats
-from nearkin.core.evaluation.classification import Tally
+from nearkin.core.evaluation.classification import ClassCounts
 from nearkin.core.evaluation.ranking import Ranking
 from nearkin.core.table.schema import Label
 from nearkin.core.warnings import ApiWarning
@@ -38,7 +38,7 @@ def no_positive_label(classes: Iterable[Label], figures: str) -> ApiWarning:
 
 
 def classification_warnings(
-    eval_set: ClassificationSet, counts: Tally, metrics: Mapping[str, float]
+    eval_set: ClassificationSet, counts: ClassCounts, metrics: Mapping[str, float]
 ) -> list[ApiWarning]:
     """Explain the nulls among the figures of a classifier."""
     causes: list[tuple[bool, str, tuple[str, ...]]] = [
@@ -67,7 +67,7 @@ def classification_warnings(
     return warnings + _per_class_warnings(eval_set.classes, counts)
 
 
-def _per_class_warnings(classes: tuple[Label, ...], counts: Tally) -> list[ApiWarning]:
+def _per_class_warnings(classes: tuple[Label, ...], counts: ClassCounts) -> list[ApiWarning]:
     warnings = []
     for name, rows, reason in (
         ("recall", counts.support, "no test row has"),

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.core.features.metric import MetricSpec
-from nearkin.core.predict.decisions import Rule, class_index, make_rule
+from nearkin.core.predict.decisions import DecisionRule, class_index, make_rule
 from nearkin.core.predict.voting import VoteConfig
 from nearkin.core.table.schema import FEATURE_TYPES, Schema, Task
 from nearkin.core.table.table import Table
@@ -163,7 +163,7 @@ def _check_class_weights(fields: ModelFields, task: Task) -> None:
             raise InvalidInputError("`class_weights` has a label twice; give each class once.")
 
 
-def resolve_rule(fields: PositiveLabelField, task: Task) -> Rule:
+def resolve_rule(fields: PositiveLabelField, task: Task) -> DecisionRule:
     """Check the decision fields of a request, and return them as a rule."""
     threshold, costs = getattr(fields, "threshold", None), getattr(fields, "costs", None)
     if task.is_classification:
@@ -173,7 +173,7 @@ def resolve_rule(fields: PositiveLabelField, task: Task) -> Rule:
     for name, value in given.items():
         if value is not None:
             raise InvalidInputError(_only_for_classes(name))
-    return Rule()
+    return DecisionRule()
 
 
 def _only_for_classes(field: str) -> str:

@@ -52,8 +52,8 @@ def distances(context: Context, request: DistancesRequest) -> Reply:
     warnings = [
         warning for warning in check_model(encoding, metric_spec) if warning.code == "imputed"
     ]
-    if request.Z is not None and (faults := QueryCheck(encoding).faults(block, queries)):
-        warnings += query_warnings(faults.by_row & ~FAR, [faults.by_column])
+    if request.Z is not None and (problems := QueryCheck(encoding).problems(block, queries)):
+        warnings += query_warnings(problems.by_row & ~FAR, [problems.by_column])
     return {"distances": out, "warnings": warnings}
 
 

@@ -15,7 +15,7 @@ from nearkin.core.ingest.json_queries import queries_from_json
 from nearkin.core.neighbors.cost import search_seconds
 from nearkin.core.neighbors.result import Neighbors
 from nearkin.core.predict import fused
-from nearkin.core.predict.decisions import Rule, decide
+from nearkin.core.predict.decisions import DecisionRule, decide
 from nearkin.core.predict.voting import NeighborVotes, Predictions, VoteConfig, Voters
 from nearkin.core.table.block import Block
 from nearkin.core.table.table import Table
@@ -33,7 +33,7 @@ class Prepared:
 
     model: Model
     fitted: Fitted
-    rule: Rule
+    rule: DecisionRule
     vote_config: VoteConfig
     spec: Reply
     include: list[str]
@@ -83,8 +83,8 @@ def answer(context: Context, prepared: Prepared, queries: Block, *, as_json: boo
 
     points = fitted.encoding.transform(queries, context.cache)
     predictions, voters = _search_and_vote(context, prepared, points)
-    if faults := fitted.query_check.faults(queries, points):
-        warnings += query_warnings(faults.by_row, [faults.by_column])
+    if problems := fitted.query_check.problems(queries, points):
+        warnings += query_warnings(problems.by_row, [problems.by_column])
 
     reply: Reply = {"predictions": predictions.values, "classes": None, "probabilities": None}
     if table.task.is_classification:

@@ -120,9 +120,9 @@ def search_test_rows(
                 points = encoding.points_of(piece, context.cache)
             else:
                 points = encoding.transform(queries := match(piece.block), context.cache)
-                if faults := fitted.query_check.faults(queries, points):
-                    by_row[indices] = faults.by_row
-                    by_column.append(faults.by_column)
+                if problems := fitted.query_check.problems(queries, points):
+                    by_row[indices] = problems.by_row
+                    by_column.append(problems.by_column)
             work = context.work.part(done, n_tested, len(own))
             fitted.index.search(points, k + leaves_out, work, partial(on_found, config, indices))
             done += len(own)

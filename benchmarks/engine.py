@@ -52,7 +52,7 @@ def searcher(
     """
     model = resolve_model(context, ModelFields.model_validate({"dataset": "train", **fields}))
     table = model.dataset.table
-    index = fit(context, table, model.metric_spec).index
+    index = fit(context, table, model).index
     if step is not None:
         prefilter = make_prefilter(
             step, index.metric, index.frame, *log_scale_range(index.frame, index.metric)

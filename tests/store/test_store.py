@@ -1,15 +1,17 @@
 """What was stored comes back whole, in this release and from every earlier format."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
 import pytest
+import sqlalchemy as sa
 
 from nearkin import create_app
 from nearkin.errors import StoreUnavailableError
-from nearkin.store import chunks
+from nearkin.store import chunks, migrations
 from nearkin.store.database import Database
 from nearkin.store.engines import Lock
 from nearkin.store.tables import FORMAT, meta, metadata
@@ -142,16 +144,26 @@ def test_a_file_that_is_no_store_is_refused_and_left_alone(tmp_path):
     assert path.read_text() == "my notes\n" * 50
 
 
+def copy_of(fixture, folder, store_url):
+    """Return the URL of a store with the fixture's tables, in the database of `store_url`."""
+    url = f"sqlite:///{shutil.copy(Path(__file__).with_name(fixture), folder)}"
+    if not store_url.startswith("postgresql"):
+        return url
+    with closing(Database(url)) as source, source.transaction() as old:
+        (stored := sa.MetaData()).reflect(old)
+        with closing(Database(store_url)) as target, target.transaction(Lock.CATALOG) as new:
+            for table in stored.sorted_tables:
+                for column in table.columns:
+                    column.type = column.type.as_generic()
+                table.create(new)
+                for record in old.execute(table.select()).mappings():
+                    new.execute(table.insert(), dict(record))
+    return store_url
+
+
 def test_a_store_in_format_1_opens_whole(make_client, tmp_path, store_url):
     """The file was written by the release that introduced the format. Never write it again."""
-    url = f"sqlite:///{shutil.copy(Path(__file__).with_name('format-1.db'), tmp_path)}"
-    if store_url.startswith("postgresql"):
-        with changing(store_url) as connection:
-            for table, records in dump(url).items():
-                connection.execute(table.delete())
-                for record in records:
-                    connection.execute(table.insert(), dict(record))
-        url = store_url
+    url = copy_of("format-1.db", tmp_path, store_url)
     client = make_client(store=url)
     rows = client.get("/datasets/mixed/rows").json()["rows"]
     assert [(row["row"], *row["values"].values()) for row in rows] == [
@@ -169,3 +181,22 @@ def test_a_store_in_format_1_opens_whole(make_client, tmp_path, store_url):
     ]
     appended = client.ask("/datasets/mixed/rows", rows=[rows[0]["values"] | {"key": "k4"}])
     assert (appended["version"], appended["n_rows"]) == (6, 4)
+    saved = client.put("/models/new", json={"dataset": "numbers", "metric": "learned"}).json()
+    assert make_client(store=url).get("/models/new").json() == saved
+    assert dump(url)[meta] == [{"format": 2, "clock": 7}]
+
+
+def test_a_failed_migration_leaves_the_store_as_it_was(tmp_path, store_url, monkeypatch):
+    url, step = copy_of("format-1.db", tmp_path, store_url), migrations._STEPS[1]
+
+    def fail_after(connection):
+        step(connection)
+        raise RuntimeError("power cut")
+
+    with monkeypatch.context() as patch, pytest.raises(RuntimeError, match="power cut"):
+        patch.setitem(migrations._STEPS, 1, fail_after)
+        Database.open(url)
+    with ThreadPoolExecutor(3) as pool:  # Replicas that start together migrate once.
+        for database in list(pool.map(Database.open, [url] * 3)):
+            database.close()
+    assert dump(url)[meta] == [{"format": 2, "clock": 5}]

@@ -8,8 +8,8 @@ from fastapi.openapi.models import Example
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
 
-from nearkin.api.bodies import header, parse_json, read_json_body
-from nearkin.api.jobs import AS_JOB, start_job
+from nearkin.api.bodies import parse_json, read_json_body
+from nearkin.api.jobs import AS_JOB, start_job, wants_job
 from nearkin.api.replies import Answer, as_response
 from nearkin.api.runner import runner_of
 from nearkin.operations.context import Context, HandOff, Lane
@@ -55,7 +55,7 @@ async def compute(
     more than a small search. It raises `HandOff` if it needs a thread after all.
     """
     runner = runner_of(request)
-    if "respond-async" in header(request, b"prefer"):
+    if wants_job(request):
         return await start_job(request, lambda context: context.retry_on_stale(task))
     lane: Lane = "quick" if is_short else "long"
     if is_short and not runner.unready:

@@ -7,7 +7,7 @@ import orjson
 from fastapi import APIRouter, Path, Request, Response
 from pydantic import BaseModel, Field
 
-from nearkin.api.bodies import resources_of
+from nearkin.api.bodies import header, resources_of
 from nearkin.api.job_runner import deserialize_reply
 from nearkin.api.replies import Answer, json_response
 from nearkin.api.runner import runner_of
@@ -43,6 +43,10 @@ AS_JOB: dict[str, Any] = {
     "responses": {202: {"model": Job, "description": "Started as a job"}},
     "openapi_extra": {"parameters": [_PREFER]},
 }
+
+
+def wants_job(request: Request) -> bool:
+    return "respond-async" in header(request, b"prefer")
 
 
 async def start_job(request: Request, task: Callable[[Context], Answer]) -> Response:

@@ -9,7 +9,7 @@ from nearkin.api.bodies import is_json, parse_json, read_json_body
 from nearkin.api.computing import compute, is_short
 from nearkin.api.datasets import FLOWER, IfMatch, MinVersion, name_in_path, versioned
 from nearkin.api.files import file_content, receive_file
-from nearkin.api.jobs import AS_JOB
+from nearkin.api.jobs import AS_JOB, start_job, wants_job
 from nearkin.api.replies import Answer, json_response, warnings_header
 from nearkin.api.runner import runner_of
 from nearkin.errors import NotAcceptableError, quote
@@ -49,11 +49,15 @@ async def list_models(request: Request) -> Response:
 @router.put(
     "/models/{name}",
     response_model=schemas.ModelDescription,
-    responses={201: {"model": schemas.ModelDescription, "description": "Created"}},
-    openapi_extra={"requestBody": {"required": True, "content": _STORED}},
+    responses=AS_JOB["responses"]
+    | {201: {"model": schemas.ModelDescription, "description": "Created"}},
+    openapi_extra=AS_JOB["openapi_extra"] | {"requestBody": {"required": True, "content": _STORED}},
 )
 async def store_model(request: Request, name: ModelName, if_match: IfMatch = None) -> Response:
-    """Store model and decision fields, so that a caller needs only this name and rows."""
+    """Store model and decision fields, so that a caller needs only this name and rows.
+
+    The metric `learned` is fitted now, and kept until the model is saved again.
+    """
     runner = runner_of(request)
     body = await read_json_body(request, runner.settings)
 
@@ -62,7 +66,9 @@ async def store_model(request: Request, name: ModelName, if_match: IfMatch = Non
         reply, is_new = registry.put_model(context, name, fields, if_match)
         return versioned(reply, 201 if is_new else 200)
 
-    return await runner.write(store)
+    if wants_job(request):
+        return await start_job(request, store)
+    return await runner.run("write", store, request)
 
 
 @router.get("/models/{name}", response_model=schemas.ModelDescription)

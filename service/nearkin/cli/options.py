@@ -43,9 +43,11 @@ Sheet = Annotated[str | None, _reading("The sheet of a workbook.")]
 Dataset = Annotated[str | None, Argument(help="The training rows. Not needed with --model.")]
 Model = Annotated[str | None, Option(help="A stored model, whose fields are the defaults.")]
 K = Annotated[int | None, Option("-k", "--k", help="How many neighbors vote.", show_default="5")]
-Metric = Annotated[str | None, Option(help="A distance's name, or its JSON object.")]
+Metric = Annotated[
+    str | None, Option(help="A distance's name, such as learned, or its JSON object.")
+]
 Scaling = Annotated[str | None, Option(help="none, standard or minmax.")]
-Weighting = Annotated[str | None, Option(help="uniform or distance.")]
+Weighting = Annotated[str | None, Option(help="uniform, distance, triangular or gaussian.")]
 Features = Annotated[
     list[str] | None, Option("--feature", help="A column to use; repeat it. All by default.")
 ]

@@ -27,6 +27,7 @@ _NAMES = {
     "roc_auc": "ROC AUC",
     "average_precision": "Average precision",
     "brier": "Brier score",
+    "log_loss": "Log loss",
     "rmse": "RMSE",
     "mae": "MAE",
     "mse": "MSE",

@@ -135,9 +135,20 @@ class Client:
         """Describe a stored model."""
         return self._get(f"/models/{segment(name)}")
 
-    def save_model(self, name: str, *, if_match: int | None = None, **fields: Any) -> Reply:
-        """Store model and decision fields, such as the `best` of `tune`, under a name."""
-        return parsed(self._write("PUT", f"/models/{segment(name)}", if_match, **json_body(fields)))
+    def save_model(
+        self,
+        name: str,
+        *,
+        if_match: int | None = None,
+        progress: Progress | None = None,
+        **fields: Any,
+    ) -> Reply:
+        """Store model and decision fields, such as the `best` of `tune`, under a name.
+
+        With `metric="learned"` this fits the metric, which `progress` can follow.
+        """
+        path, request = f"/models/{segment(name)}", _conditional(if_match, json_body(fields))
+        return parsed(self._session.compute(path, progress, "PUT", **request))
 
     def delete_model(self, name: str, *, if_match: int | None = None) -> None:
         """Delete a stored model. Its dataset stays."""
@@ -214,6 +225,11 @@ class Client:
     def _write(
         self, method: str, path: str, if_match: int | None, **request: Any
     ) -> httpx.Response:
-        if if_match is not None:
-            request["headers"] = {**request.get("headers", {}), "If-Match": f'"{if_match}"'}
-        return self._session.send(method, path, is_repeatable=if_match is not None, **request)
+        return self._session.send(method, path, **_conditional(if_match, request))
+
+
+def _conditional(if_match: int | None, request: dict[str, Any]) -> dict[str, Any]:
+    """Add `If-Match` to a write. Only a write that has it is safe to repeat."""
+    if if_match is not None:
+        request["headers"] = {**request.get("headers", {}), "If-Match": f'"{if_match}"'}
+    return request | {"is_repeatable": if_match is not None}

@@ -100,16 +100,18 @@ class Session:
                 code,
             ) from error
 
-    def compute(self, path: str, progress: Progress | None, **request: Any) -> httpx.Response:
-        """POST a computation: as a job if its progress is wanted or the server finds it long."""
+    def compute(
+        self, path: str, progress: Progress | None, method: str = "POST", **request: Any
+    ) -> httpx.Response:
+        """Send a computation: as a job if its progress is wanted or the server finds it long."""
         if progress is None:
             try:
-                return self.send("POST", path, **request)
+                return self.send(method, path, **request)
             except RequestError as error:
                 if error.code != "too_long":
                     raise
         request["headers"] = {**request.get("headers", {}), "Prefer": "respond-async"}
-        response = self.send("POST", path, **request)
+        response = self.send(method, path, **request)
         if response.status_code != httpx.codes.ACCEPTED:
             return response
         job = f"/jobs/{segment(parsed(response)['id'])}"

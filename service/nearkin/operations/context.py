@@ -56,6 +56,10 @@ class Context:
     cores: int | None = None
     snapshot: State = field(default_factory=State)
 
+    def part(self, index: int, count: int, length: int = 1) -> "Context":
+        """Return the context for a step of the work. See `Work.part`."""
+        return replace(self, work=self.work.part(index, count, length))
+
     def check_reply_size(self, n_values: int, remedy: str) -> None:
         """Refuse a reply that would hold too many values. Call this before doing the work."""
         if n_values > self.settings.max_reply_values:
@@ -69,7 +73,7 @@ class Context:
         if seconds <= TINY_SECONDS:
             return
         self.leave_event_loop()
-        if seconds > _QUICK_SECONDS and self.lane == "quick":
+        if seconds > _QUICK_SECONDS and self.lane in ("quick", "write"):
             raise HandOff("long")
         self.check_duration(seconds)
 

@@ -5,6 +5,7 @@ import numpy as np
 from nearkin.core import evaluation
 from nearkin.core.arrays import Ints
 from nearkin.core.cache import Cache
+from nearkin.core.learned import network
 from nearkin.core.neighbors.local import LocalIndex
 from nearkin.core.neighbors.merge import compact, merge
 from nearkin.core.neighbors.result import Neighbors
@@ -16,6 +17,7 @@ from nearkin.operations.datasets.write import create_dataset
 from nearkin.operations.models.snapshot import take_snapshot
 from nearkin.operations.prediction.predict import predict, prepare
 from nearkin.schemas.datasets import CreateRequest
+from nearkin.schemas.metrics import Learned
 from nearkin.schemas.predict import PredictRequest
 from nearkin.settings import Settings
 from nearkin.store.catalog import Catalog
@@ -38,6 +40,8 @@ def warm_up() -> None:
     index.packs(BYTES, index.points(), context.work)
     sketch(choose_pivots(placed := np.eye(32, dtype=np.float32), 10_000), placed)
     index.search(index.points()[0], 1, context.work, _merge_with_itself)
+    predict(context, request.model_copy(update={"metric": Learned(type="learned")}))
+    network.compile_kernels()
     evaluation.compile_kernels()
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from nearkin.schemas.base import Response, Warnings
-from nearkin.schemas.model import DecisionFields, Spec
+from nearkin.schemas.model import DecisionFields, Importance, Spec
 from nearkin.schemas.outputs import Confidence, SourceFields
 
 ShownLabel = str | int | bool
@@ -45,6 +45,9 @@ class Metrics(Response):
     macro_f1: float | None = Field(None, description="The mean F1 of the classes.")
     brier: float | None = Field(
         None, description="The mean of (s − y)² for the positive class, or summed over classes."
+    )
+    log_loss: float | None = Field(
+        None, description="The mean of −ln p for the actual class, with p at least 2.2e-16."
     )
     risk: float | None = Field(None, description="With `costs`: the mean cost of a row.")
     mse: float | None = Field(None, description="Regression: the mean squared error.")
@@ -118,4 +121,5 @@ class Report(Response):
 
 
 class EvaluateResponse(Report):
+    importance: Importance = None
     rows: list[ScoredRow] | None = Field(None, description="The test rows, if included.")

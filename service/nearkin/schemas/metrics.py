@@ -13,7 +13,15 @@ MAX_MATRIX_SIDE = 4096
 PSD_TOLERANCE = 1e-8
 
 MetricName = Literal[
-    "euclidean", "manhattan", "chebyshev", "hamming", "minkowski", "mahalanobis", "cosine", "gower"
+    "euclidean",
+    "manhattan",
+    "chebyshev",
+    "hamming",
+    "minkowski",
+    "mahalanobis",
+    "cosine",
+    "gower",
+    "learned",
 ]
 
 
@@ -123,8 +131,14 @@ class Cosine(Request):
     type: Literal["cosine"] = Field(description="The metric.")
 
 
+class Learned(Request):
+    """A distance that is fitted to the targets. It also chooses `k` and `weighting` unless sent."""
+
+    type: Literal["learned"] = Field(description="The metric.")
+
+
 MetricObject = Annotated[
-    NamedMinkowski | Minkowski | Gower | Mahalanobis | Cosine, Field(discriminator="type")
+    NamedMinkowski | Minkowski | Gower | Mahalanobis | Cosine | Learned, Field(discriminator="type")
 ]
 Metric = Annotated[
     MetricObject,

@@ -11,7 +11,7 @@ MAX_K = 100_000
 
 K = Annotated[int, Field(ge=1, le=MAX_K)]
 Scaling = Literal["none", "standard", "minmax"]
-Weighting = Literal["uniform", "distance"]
+Weighting = Literal["uniform", "distance", "triangular", "gaussian"]
 
 
 class ClassWeight(Request):
@@ -35,7 +35,7 @@ class ModelFields(Request):
     model: Name | None = Field(
         None, description="A stored model, which supplies the fields that are not sent."
     )
-    k: K = Field(5, description="How many neighbors vote.")
+    k: K = Field(5, description="How many neighbors vote. Unless sent, `learned` chooses it.")
     metric: Metric | None = Field(
         None, description="The distance: `euclidean` by default, or `cosine` with a text column."
     )
@@ -45,7 +45,11 @@ class ModelFields(Request):
     features: Annotated[ColumnNames, Field(min_length=1)] | None = Field(
         None, description="The columns to use, in the order that arrays follow. All by default."
     )
-    weighting: Weighting = Field("uniform", description="`distance` weighs each vote by 1/d.")
+    weighting: Weighting = Field(
+        "uniform",
+        description="`distance` weighs each vote by 1/d. `triangular` and `gaussian` fall smoothly "
+        "towards the k-th distance. Unless sent, `learned` chooses it.",
+    )
     class_weights: ClassWeights | None = Field(
         None, description="Multiplies votes: `balanced`, or a weight for some classes."
     )
@@ -113,3 +117,12 @@ class Spec(Response):
     class_weights: str | list[dict[str, Any]] | None = Field(description="The class weights.")
     ties: str = Field(description="The rule for tied distances.")
     vote_ties: str = Field(description="The rule for tied votes.")
+
+
+Importance = Annotated[
+    dict[str, float] | None,
+    Field(
+        description="For the metric `learned`: each column's share of the mean squared distance "
+        "between two rows, largest first. It includes the column's part in the score."
+    ),
+]

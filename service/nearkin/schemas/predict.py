@@ -10,7 +10,7 @@ from nearkin.schemas.model import DecisionFields, ModelFields, Spec
 # Rows are checked against the dataset's columns, which gives better messages than a schema can.
 Row = Annotated[Any, WithJsonSchema({"type": ["object", "array"], "items": {}})]
 
-Extra = Literal["probabilities", "neighbors"]
+Extra = Literal["probabilities", "neighbors", "explanation"]
 _USUAL: list[Extra] = ["probabilities"]
 
 
@@ -50,6 +50,14 @@ class Neighbor(Response):
     distance: float = Field(description="Its distance from the query.")
     target: Label | float = Field(description="Its label or number.")
     weight: float = Field(description="Its share of the whole vote.")
+    contributions: dict[str, float | None] | None = Field(
+        None,
+        description="With `explanation`: the part of the distance that each column contributes. "
+        "Null where cosine compares with a zero vector.",
+    )
+    score_contribution: float | None = Field(
+        None, description="With `explanation` under `learned`: the part that the score contributes."
+    )
 
 
 class PredictResponse(Response):
@@ -63,6 +71,9 @@ class PredictResponse(Response):
     )
     unlisted_weight: list[float] | None = Field(
         None, description="For each row, the share of the vote from tied neighbors not listed."
+    )
+    effective_k: list[float] | None = Field(
+        None, description="With `explanation`: how many rows effectively voted, 1 / Σ weight²."
     )
     ids: list[str | int | None] | None = Field(
         None, description="A file's id column, if it has one."

@@ -1,12 +1,13 @@
 """Stored models."""
 
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import Field
 
 from nearkin.schemas.base import Response, Warnings
 from nearkin.schemas.datasets import FileQuery, VersionQuery
-from nearkin.schemas.model import DecisionFields, ModelFields, Spec
+from nearkin.schemas.model import DecisionFields, Importance, ModelFields, Spec
+from nearkin.schemas.predict import Extra
 
 
 class ModelRequest(DecisionFields, ModelFields):
@@ -14,7 +15,7 @@ class ModelRequest(DecisionFields, ModelFields):
 
 
 class ScoreQuery(FileQuery, VersionQuery):
-    include: list[Literal["probabilities", "neighbors"]] | None = Field(
+    include: list[Extra] | None = Field(
         None, description="What to return besides the predictions: probabilities by default."
     )
     coverage: float | None = Field(
@@ -35,8 +36,18 @@ class ModelList(Response):
     warnings: Warnings
 
 
+class FitDescription(Response):
+    dataset_version: int = Field(description="The version that the metric was learned from.")
+    n_rows: int = Field(description="How many rows it was learned from. Large tables are sampled.")
+    score_share: float = Field(
+        description="The score's share of the mean squared distance between two random rows."
+    )
+
+
 class ModelDescription(ModelEntry):
     task: str | None = Field(description="Its task. Null, as are `classes` and `spec`, if broken.")
     classes: list[Any] | None = Field(description="The sorted labels. Null for regression.")
     spec: Spec | None = Field(description="Its fields as they resolve now.")
+    importance: Importance = None
+    fit: FitDescription | None = Field(None, description="For the metric `learned`: its fit.")
     warnings: Warnings

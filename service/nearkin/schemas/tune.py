@@ -16,6 +16,7 @@ ObjectiveName = Literal[
     "mcc",
     "macro_f1",
     "brier",
+    "log_loss",
     "risk",
     "tpr",
     "fpr",
@@ -40,7 +41,8 @@ class Grid(Request):
     """The values to try. Each list defaults to the request's own field, if that is given."""
 
     k: Annotated[list[K], _AXIS] | None = Field(
-        None, description="The fallback is a range from 1 to 101, as far as the rows allow."
+        None,
+        description="The fallback is a range from 1 to 101, or to 321 with `learned`.",
     )
     metric: Annotated[list[Metric], _AXIS] | None = Field(
         None, description="The fallback is `euclidean` and `manhattan`, or `cosine` with text."
@@ -48,7 +50,9 @@ class Grid(Request):
     scaling: Annotated[list[Scaling], _AXIS] | None = Field(
         None, description="The fallback is all three, if there is a number column."
     )
-    weighting: Annotated[list[Weighting], _AXIS] | None = Field(None, description="Or else both.")
+    weighting: Annotated[list[Weighting], _AXIS] | None = Field(
+        None, description="Or else `uniform` and `distance`, or all four with `learned`."
+    )
 
 
 class TuneRequest(DecisionFields, ValidationField, ModelFields):

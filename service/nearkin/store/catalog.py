@@ -75,5 +75,7 @@ class Catalog:
     def _publish(self, state: State) -> None:
         if state is not self.state:
             self.state = state
-            self._cache.dataset_bytes = sum(d.table.held_bytes for d in state.datasets.values())
+            fits = sum(len(model.fit or b"") for model in state.models.values())
+            tables = sum(dataset.table.held_bytes for dataset in state.datasets.values())
+            self._cache.dataset_bytes = tables + fits
             self._cache.shrink()

@@ -10,7 +10,14 @@ import sqlalchemy as sa
 from nearkin.errors import StoreFullError, StoreUnavailableError
 from nearkin.store import engines
 from nearkin.store.engines import Lock
+from nearkin.store.migrations import migrate
 from nearkin.store.tables import FORMAT, chunks, meta, metadata
+
+
+def _format_of(connection: sa.Connection) -> int | None:
+    if not sa.inspect(connection).has_table(meta.name):
+        return None
+    return int(connection.execute(sa.select(meta.c.format)).scalar_one())
 
 
 class Database:
@@ -26,7 +33,7 @@ class Database:
 
     @classmethod
     def open(cls, url: str) -> "Database":
-        """Create the tables, or check that this release can read them."""
+        """Create or upgrade the tables. Refuse those of a later release."""
         database = cls(url)
         try:
             database._prepare()
@@ -36,16 +43,17 @@ class Database:
         return database
 
     def _prepare(self) -> None:
-        # Lock only a new store, so that a starting server need not wait for others' writes.
+        # Lock only a store that must change, so that a starting server need not wait for writes.
         with self.transaction() as connection:
-            is_new = not sa.inspect(connection).has_table(meta.name)
-        with self.transaction(Lock.CATALOG if is_new else None) as connection:
-            if not sa.inspect(connection).has_table(meta.name):
+            is_behind = (_format_of(connection) or 0) < FORMAT
+        with self.transaction(Lock.CATALOG if is_behind else None) as connection:
+            if (found := _format_of(connection)) is None:
                 metadata.create_all(connection)
                 engines.keep_uncompressed(connection, chunks.c.content)
                 connection.execute(meta.insert().values(format=FORMAT, clock=0))
-            found = connection.execute(sa.select(meta.c.format)).scalar_one()
-            if found > FORMAT:
+            elif found < FORMAT:
+                migrate(connection, found)
+            elif found > FORMAT:
                 raise StoreUnavailableError(
                     f"The store {self._name} is in format {found}, and this release of nearkin "
                     f"reads up to format {FORMAT}; upgrade nearkin. The store is unchanged."

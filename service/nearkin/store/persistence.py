@@ -123,7 +123,7 @@ def _reader(connection: sa.Connection, name: str, chunk_rows: int) -> ReadChunks
 
 def _model(connection: sa.Connection, name: str) -> StoredModel:
     row = connection.execute(models.select().where(models.c.name == name)).one()
-    return StoredModel(name, row.version, orjson.loads(row.fields))
+    return StoredModel(name, row.version, orjson.loads(row.fields), row.fit)
 
 
 def write_clock(connection: sa.Connection, clock: int) -> None:
@@ -160,7 +160,7 @@ def write_model(connection: sa.Connection, model: StoredModel) -> None:
     erase_model(connection, model.name)
     fields = orjson.dumps(model.fields)
     connection.execute(
-        models.insert().values(name=model.name, version=model.version, fields=fields)
+        models.insert().values(name=model.name, version=model.version, fields=fields, fit=model.fit)
     )
 
 

@@ -39,11 +39,15 @@ class Dataset:
 
 @dataclass(frozen=True, eq=False)
 class StoredModel:
-    """`fields` are the model and decision fields as they were sent, in JSON form."""
+    """`fields` are the model and decision fields as they were sent, in JSON form.
+
+    `fit` is its learned metric, if it has one, as `core.learned.serialize` writes it.
+    """
 
     name: str
     version: int
     fields: Mapping[str, Any]
+    fit: bytes | None
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-FORMAT = 1
+FORMAT = 2
 
 metadata = sa.MetaData()
 # One row. `clock` counts the writes.
@@ -34,6 +34,7 @@ models = sa.Table(
     sa.Column("name", sa.String(64), primary_key=True),
     sa.Column("version", sa.BigInteger, nullable=False),
     sa.Column("fields", sa.LargeBinary, nullable=False),
+    sa.Column("fit", sa.LargeBinary),
 )
 # `owner` is the process that runs a job, `seen` its last heartbeat, and `outcome` the job's reply.
 jobs = sa.Table(

@@ -116,8 +116,9 @@ class Write:
         if self._connection is not None:
             persistence.erase_dataset(self._connection, name)
 
-    def put_model(self, name: str, fields: Mapping[str, Any]) -> StoredModel:
-        model = StoredModel(name, self.state.clock + 1, fields)
+    def put_model(self, name: str, fields: Mapping[str, Any], fit: bytes | None) -> StoredModel:
+        self._cache.require(len(fit or b""), f"The model {name!r}")
+        model = StoredModel(name, self.state.clock + 1, fields, fit)
         self._advance(models={**self.state.models, name: model})
         if self._connection is not None:
             persistence.write_model(self._connection, model)

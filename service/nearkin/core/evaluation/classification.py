@@ -123,6 +123,13 @@ def rate_intervals(
     return intervals
 
 
+def log_losses(probabilities: Floats, actual: Ints) -> Floats:
+    """Return each row's −ln p for its actual class. p is clipped as scikit-learn clips it."""
+    epsilon = np.finfo(np.float64).eps
+    own = probabilities[np.arange(len(actual)), actual]
+    return np.asarray(-np.log(np.clip(own, epsilon, 1 - epsilon)))
+
+
 def brier_losses(probabilities: Floats, actual: Ints, positive: int | None) -> Floats:
     """Return each row's (s − y)² for the positive class, or else the sum over all classes."""
     if positive is not None:

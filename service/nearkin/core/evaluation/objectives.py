@@ -21,7 +21,8 @@ OVERALL = ("accuracy", "error_rate", "balanced_accuracy", "mcc", "macro_f1")
 BINARY = ("tpr", "fpr", "tnr", "fnr", "recall", "precision", "npv", "f1")
 AREAS = ("roc_auc", "average_precision")
 ERRORS = ("mse", "rmse", "mae", "r2")
-LOWER_IS_BETTER = frozenset({"error_rate", "brier", "risk", "fpr", "fnr", "mse", "rmse", "mae"})
+_LOSSES = ("brier", "log_loss", "risk")
+LOWER_IS_BETTER = frozenset({"error_rate", *_LOSSES, "fpr", "fnr", "mse", "rmse", "mae"})
 
 _MAX_STEPS = 64
 
@@ -57,7 +58,7 @@ def make_objective(
     if name in AREAS:
         assert rule.positive is not None
         return _Area(name, labels, rule.positive)
-    if name in ("accuracy", "error_rate", "brier", "risk"):
+    if name in ("accuracy", "error_rate", *_LOSSES):
         return _RowMean(name, labels, rule)
     return _Tallied(name, labels, n_classes, rule)
 
@@ -71,12 +72,14 @@ class _RowMean:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(np.float64 if self.name in ("brier", "risk") else np.bool_)
+        return np.dtype(np.float64 if self.name in _LOSSES else np.bool_)
 
     def keep(self, rows: Ints, values: Floats, nearest: Floats | None) -> RowValues:
         actual = self.actual[rows]
         if self.name == "brier":
             return classification.brier_losses(values, actual, self.rule.positive)
+        if self.name == "log_loss":
+            return classification.log_losses(values, actual)
         predicted = decide(self.rule, values, nearest)
         if self.name == "risk":
             assert self.rule.costs is not None

@@ -16,7 +16,8 @@ from nearkin.errors import listing, quote
 # A query is flagged if it lies outside the training range by more than this share of the range.
 # Kilograms sent for grams land at about 0.75. For 100 normal samples, 0.5 means about 5 σ.
 _FAR = 0.5
-_DOMINANT_SHARE = 0.9
+_DOMINANT_SHARE, _UNLIKE_SCALES = 0.9, 10
+_LEARNED = '`metric: "learned"`'
 
 IMPUTED, UNSEEN, FAR = 1, 2, 4
 
@@ -24,7 +25,7 @@ _QUERY_WARNINGS = {
     IMPUTED: ("imputed", "lack a number in {}, which took the training mean"),
     UNSEEN: (
         "unseen_category",
-        "have a level of {} that no training row has, which differs from every known one",
+        "have a level of {} that the model was not fitted on, which differs from every known one",
     ),
     FAR: ("out_of_range", "lie far outside the training range of {}; check their units"),
 }
@@ -44,15 +45,46 @@ def check_model(encoding: Encoding, metric_spec: MetricSpec) -> list[ApiWarning]
             "took their column's mean."
         )
         warnings.append(ApiWarning("imputed", message))
+    if metric_spec.embedding_key:
+        return warnings
+    if has_numbers and not encoding.schema.text_names.isdisjoint(encoding.spans):
+        message = (
+            "These features mix text with numbers, and a plain metric cannot tell how much each "
+            f"should count; try {_LEARNED}."
+        )
+        warnings.append(ApiWarning("text_with_numbers", message))
     has_units = metric_spec.family == "cosine" or (
         metric_spec.family == "minkowski" and metric_spec.p > 0
     )
-    if metric_spec.scaling == "none" and has_units and len(encoding.columns) >= 3:
-        warnings += _dominant_column(encoding, metric_spec)
+    if metric_spec.scaling == "none" and has_units:
+        warnings += _scale_warnings(encoding, metric_spec)
     return warnings
 
 
-def _dominant_column(encoding: Encoding, metric_spec: MetricSpec) -> list[ApiWarning]:
+def _scale_warnings(encoding: Encoding, metric_spec: MetricSpec) -> list[ApiWarning]:
+    variances, remedy = (
+        _variances(encoding, metric_spec),
+        f'try {_LEARNED} or `scaling: "standard"`',
+    )
+    top, varying = int(variances.argmax()), np.sort(variances[variances > 0])
+    name = quote(encoding.columns[top].name)
+    if len(variances) >= 3 and variances[top] > _DOMINANT_SHARE * variances.sum():
+        message = (
+            f"Column {name} carries {variances[top] / variances.sum():.1%} of the variance, so it "
+            f"all but decides the distance; {remedy}."
+        )
+        return [ApiWarning("dominant_column", message)]
+    if len(varying) and variances[top] > _UNLIKE_SCALES**2 * varying[(len(varying) - 1) // 2]:
+        message = (
+            f"Column {name} spreads over {_UNLIKE_SCALES} times as wide as half of the columns, "
+            f"which hardly affect the distance; {remedy}."
+        )
+        return [ApiWarning("unlike_scales", message)]
+    return []
+
+
+def _variances(encoding: Encoding, metric_spec: MetricSpec) -> Floats:
+    """Return each column's weighted variance, up to a common factor."""
     deviations = encoding.from_numbers(encoding.summary.deviation, 0)
     for name, encoder in encoding.categories.items():
         shares = np.array([*encoder.counts.values(), 0]) / encoding.n_rows
@@ -63,16 +95,7 @@ def _dominant_column(encoding: Encoding, metric_spec: MetricSpec) -> list[ApiWar
         weights = encoding.per_coordinate(metric_spec.weights / metric_spec.weights.max())
         deviations *= np.where(weights > 0, weights ** (1 / metric_spec.p), 0)
     starts = [span.start for span in encoding.spans.values()]
-    variances = np.add.reduceat((deviations / (deviations.max() or 1)) ** 2, starts)
-    top = int(variances.argmax())
-    if variances[top] <= _DOMINANT_SHARE * variances.sum():
-        return []
-    message = (
-        f"Column {quote(encoding.columns[top].name)} carries "
-        f"{variances[top] / variances.sum():.1%} of the variance, so it all but decides the "
-        'distance; try `scaling: "standard"`.'
-    )
-    return [ApiWarning("dominant_column", message)]
+    return np.add.reduceat((deviations / (deviations.max() or 1)) ** 2, starts)
 
 
 class QueryProblems(NamedTuple):

@@ -32,6 +32,11 @@ class Encoding:
     summary: Summary
     encoders: tuple[ColumnEncoder, ...]
 
+    @property
+    def row_seconds(self) -> float:
+        """The estimated time to encode a row, beyond copying its coordinates."""
+        return 0.0
+
     @cached_property
     def key(self) -> bytes:
         """A hash of the column names."""
@@ -67,9 +72,9 @@ class Encoding:
     @cached_property
     def numeric(self) -> tuple[Ints, Ints]:
         """For each numeric coordinate, its index in `Block.numbers` and its index in a point."""
-        names = [column.name for column in self.columns if column.name in self.schema.spans]
+        columns = [column for column in self.columns if column.name in self.schema.spans]
         in_block, in_point = (
-            np.array([i for name in names for i in range(s[name].start, s[name].stop)], np.int64)
+            np.array([s[c.name].start + i for c in columns for i in range(c.width)], np.int64)
             for s in (self.schema.spans, self.spans)
         )
         return in_block, in_point
@@ -95,6 +100,10 @@ class Encoding:
                 encoder.transform(block, points[:, start:stop], cache)
         return points
 
+    def transform_stored(self, segment: Segment, cache: Cache) -> Floats:
+        """Like `transform`, for the rows that are searched rather than for queries."""
+        return self.transform(segment.block, cache)
+
     def copies(self, segment: Segment) -> bool:
         """Return whether encoding `segment` needs a new array."""
         return not self.is_plain or bool(segment.has_missing.any())
@@ -105,7 +114,7 @@ class Encoding:
             return segment.block.numbers
         fingerprint = self.fingerprint(segment.has_missing)
         return cache.get(
-            segment, self.key, lambda: self.transform(segment.block, cache), fingerprint
+            segment, self.key, lambda: self.transform_stored(segment, cache), fingerprint
         )
 
     def per_coordinate(self, values: Sequence[float] | Floats) -> Floats:

@@ -23,7 +23,10 @@ _COLLINEAR = 1e-12
 
 @dataclass(frozen=True, eq=False)
 class MetricSpec:
-    """A metric over `features`, before it is fitted. `weights` has one entry for each feature."""
+    """A metric over `features`, before it is fitted. `weights` has one entry for each feature.
+
+    A learned metric is a weighted Euclidean one, on the points of the embedding `embedding_key`.
+    """
 
     features: tuple[str, ...]
     family: Literal["minkowski", "gower", "cosine", "mahalanobis"]
@@ -31,12 +34,16 @@ class MetricSpec:
     p: float = 2.0
     weights: Floats | None = None
     matrix: Floats | None = None
+    embedding_key: bytes = b""
 
     @cached_property
     def key(self) -> bytes:
         """The cache key of this metric once it is fitted to a table, here or on a worker."""
         arrays = [array for array in (self.weights, self.matrix) if array is not None]
-        return digest(ascii((self.features, self.family, self.scaling, self.p)).encode(), *arrays)
+        return digest(
+            ascii((self.features, self.family, self.scaling, self.p, self.embedding_key)).encode(),
+            *arrays,
+        )
 
 
 class Metric(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Protocol
 from nearkin.core.arrays import Floats
 from nearkin.core.cache import Cache
 from nearkin.core.features.encoding import Encoding
-from nearkin.core.features.metric import MetricSpec, fit_metric
+from nearkin.core.features.metric import Metric, MetricSpec, fit_metric
 from nearkin.core.neighbors.local import build_local_index, check_room
 from nearkin.core.neighbors.search import Visit
 from nearkin.core.neighbors.sharded import ShardedIndex
@@ -14,6 +14,9 @@ from nearkin.core.work import Work
 
 
 class Index(Protocol):
+    @property
+    def metric(self) -> Metric: ...
+
     @property
     def nbytes(self) -> int:
         """The index's own memory. Its rows, points and packs are counted separately."""

@@ -22,6 +22,7 @@ from nearkin.core.neighbors.search import first_capacity
 from nearkin.core.neighbors.sketch import sketch
 from nearkin.core.neighbors.steps import BYTES
 from nearkin.core.predict.voting import (
+    WEIGHTINGS,
     Predictions,
     VoteConfig,
     Weighting,
@@ -46,7 +47,7 @@ def search_and_vote(
     votes, nearest, n_pairs, n_candidates = _vote(
         *(prefilter, pack, index.metric, index.points()[0], index.targets, index.n_classes),
         *(queries, coords, sketch(index.frame.pivots, coords), index.projection_error(queries)),
-        *(k, first_capacity(prefilter, k), vote_config, weighting == "distance"),
+        *(k, first_capacity(prefilter, k), vote_config, WEIGHTINGS.index(weighting)),
     )
     if not len(votes):
         return None
@@ -69,7 +70,7 @@ def _vote(
     k: int,
     capacity: int,
     vote_config: VoteConfig,
-    by_distance: bool,
+    weighting: int,
 ) -> tuple[Floats, Floats, int, int]:
     n, zero, one, no = len(queries), any_int(0), any_int(1), any_bool(False)
     terms, codes = start_terms(
@@ -93,5 +94,5 @@ def _vote(
         offsets, distances, positions, bounds, proven, targets, n_classes, k
     )
     neighbors = Neighbors(kept[:-1], kept[1:], distances, positions, values, counts)
-    counted = count_votes(neighbors, vote_config, counts[:0], values, k, by_distance, no)
+    counted = count_votes(neighbors, vote_config, counts[:0], values, k, weighting, no)
     return counted[0], counted[1], n_pairs, len(positions)

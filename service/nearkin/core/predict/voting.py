@@ -1,7 +1,7 @@
 """Voting, which turns a query's neighbors into class probabilities or a predicted number."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -9,7 +9,10 @@ from nearkin.core.arrays import Floats, Ints
 from nearkin.core.jit import helper, inline, kernel
 from nearkin.core.neighbors.result import TALLY, TIE_TOLERANCE, Neighbors
 
-Weighting = Literal["uniform", "distance"]
+Weighting = Literal["uniform", "distance", "triangular", "gaussian"]
+# Kernels take a weighting as its index here. Stored learned metrics rely on this order too.
+WEIGHTINGS: tuple[Weighting, ...] = get_args(Weighting)
+_UNIFORM, _DISTANCE, _TRIANGULAR, _GAUSSIAN = range(4)
 
 _NO_ROWS = np.zeros(0, np.int64)
 
@@ -31,12 +34,16 @@ class Predictions:
 
 
 class Voters(NamedTuple):
-    """Each query's k listed neighbors with their vote shares. Other tied rows get `unlisted`."""
+    """Each query's k listed neighbors with their vote shares. Other tied rows get `unlisted`.
+
+    `effective` is 1 / Σ share² over all rows that vote. It is k if k rows vote equally.
+    """
 
     positions: Ints
     distances: Floats
     weights: Floats
     unlisted: Floats
+    effective: Floats
 
 
 class VoteConfig(NamedTuple):
@@ -74,10 +81,15 @@ class NeighborVotes:
     def count(self, k: int, weighting: Weighting, list_voters: bool) -> tuple[Predictions, Voters]:
         left_out = _NO_ROWS if self.left_out is None else self.left_out
         own = self.neighbors.values if self.own_targets is None else self.own_targets
-        votes, nearest, positions, distances, weights, unlisted = count_votes(
-            self.neighbors, self.vote_config, left_out, own, k, weighting == "distance", list_voters
+        votes, nearest, voters = count_votes(
+            self.neighbors,
+            self.vote_config,
+            left_out,
+            own,
+            k,
+            WEIGHTINGS.index(weighting),
+            list_voters,
         )
-        voters = Voters(positions, distances, weights, unlisted)
         return as_predictions(self.vote_config, votes, nearest), voters
 
 
@@ -100,6 +112,7 @@ class _TieSplit(NamedTuple):
     full: int
     part: int
     last: int
+    kth: float
 
 
 @kernel
@@ -109,18 +122,18 @@ def count_votes(
     left_out: Ints,
     own_targets: Floats,
     k: int,
-    by_distance: bool,
+    weighting: int,
     list_voters: bool,
-) -> tuple[Floats, Floats, Ints, Floats, Floats, Floats]:
+) -> tuple[Floats, Floats, Voters]:
     n, n_columns = len(neighbors.starts), vote_config.n_columns
     votes = np.zeros((n, max(n_columns, 1)))
     nearest = np.full((n, n_columns if vote_config.tracks_nearest else 0), np.inf)
     listed = (n, k if list_voters else 0)
-    voters = Voters(np.empty(listed, np.int64), np.empty(listed), np.empty(listed), np.zeros(n))
-    _count_each(
-        neighbors, vote_config, left_out, own_targets, k, by_distance, votes, nearest, voters
+    voters = Voters(
+        np.empty(listed, np.int64), np.empty(listed), np.empty(listed), np.zeros(n), np.zeros(n)
     )
-    return votes, nearest, voters.positions, voters.distances, voters.weights, voters.unlisted
+    _count_each(neighbors, vote_config, left_out, own_targets, k, weighting, votes, nearest, voters)
+    return votes, nearest, voters
 
 
 @helper
@@ -130,7 +143,7 @@ def _count_each(
     left_out: Ints,
     own_targets: Floats,
     k: int,
-    by_distance: bool,
+    weighting: int,
     votes: Floats,
     nearest: Floats,
     voters: Voters,
@@ -142,15 +155,15 @@ def _count_each(
             own_target = own_targets[i]
             own = _own_entry(neighbors, i, left_out[i], own_target, vote_config.n_columns > 0)
         split = _split_ties(neighbors, i, own, k, vote_config.shares_ties)
-        total, closest, listed = 0.0, -1.0, 0
+        total, squares, closest, listed = 0.0, 0.0, -1.0, 0
         for e in range(neighbors.starts[i], split.stop):
             count, distance = neighbors.counts[e] - (e == own), neighbors.distances[e]
             if count == 0 or (e >= split.tied and neighbors.positions[e] > split.last):
                 continue
             weight, value = float(split.full if e < split.tied else split.part), neighbors.values[e]
             closest = distance if closest < 0 else closest
-            if by_distance and distance > closest:
-                weight *= closest / distance  # Proportional to 1/d; 0 if another row is at d = 0.
+            if weighting != _UNIFORM:
+                weight *= _weight(weighting, distance, closest, split.kth, e >= split.tied, k)
             if vote_config.n_columns:
                 weight *= vote_config.class_weights[int(value)]
                 column = vote_config.columns[int(value)]
@@ -160,6 +173,7 @@ def _count_each(
             else:
                 votes[i, 0] += weight * (value - own_target if e == own else value)
             total += weight * count
+            squares += weight * weight * count
             if listed < n_listed and neighbors.positions[e] != TALLY:
                 voters.positions[i, listed] = neighbors.positions[e]
                 voters.distances[i, listed], voters.weights[i, listed] = distance, weight
@@ -171,6 +185,19 @@ def _count_each(
         for rank in range(listed):
             voters.weights[i, rank] /= total
         voters.unlisted[i] /= total
+        voters.effective[i] = total / squares * total
+
+
+@inline
+def _weight(
+    weighting: int, distance: float, closest: float, kth: float, is_tied: bool, k: int
+) -> float:
+    if weighting == _DISTANCE:  # Proportional to 1/d; 0 if another row is at d = 0.
+        return closest / distance if distance > closest else 1.0
+    ratio = 1.0 if is_tied else distance / kth  # Rows that tie weigh exactly the same.
+    if weighting == _TRIANGULAR:  # It reaches 0 just past the k-th row, so that this row votes too.
+        return 1 - ratio * k / (k + 1)
+    return float(np.exp(-4.5 * ratio * ratio))  # The k-th distance is three standard deviations.
 
 
 @inline
@@ -202,10 +229,12 @@ def _split_ties(neighbors: Neighbors, i: int, own: int, k: int, shares_ties: boo
         through += counts[stop] - (stop == own)
         stop += 1
     if through == k:
-        return _TieSplit(own, tied, stop, 1, 1, TALLY)
+        return _TieSplit(own, tied, stop, 1, 1, TALLY, kth)
     if shares_ties:
-        return _TieSplit(own, tied, stop, through - nearer, k - nearer, TALLY)
-    return _TieSplit(own, tied, stop, 1, 1, _nth_earliest(neighbors, tied, stop, own, k - nearer))
+        return _TieSplit(own, tied, stop, through - nearer, k - nearer, TALLY, kth)
+    return _TieSplit(
+        own, tied, stop, 1, 1, _nth_earliest(neighbors, tied, stop, own, k - nearer), kth
+    )
 
 
 @helper

@@ -89,10 +89,17 @@ class Segment:
     @cached_property
     def hashes(self) -> Hashes:
         """A hash of each row's features and target."""
-        hashes = hash_numbers(self.block.numbers)
-        for column in self.schema.columns:
-            if column.type in ("category", "text", "target"):
-                hashes = hashes * np.uint64(1_000_003) + hash_cells(self.block.others[column.name])
+        return self.hash_columns([*self.schema.feature_names, self.schema.target.name])
+
+    def hash_columns(self, names: Sequence[str]) -> Hashes:
+        """Hash each row's cells in some columns. Stored learned metrics rely on these values."""
+        spans, numbers = self.schema.spans, self.block.numbers
+        if (numeric := tuple(name for name in names if name in spans)) != self.schema.numeric_names:
+            numbers = np.hstack([numbers[:, :0], *(numbers[:, spans[name]] for name in numeric)])
+        hashes = hash_numbers(np.ascontiguousarray(numbers))
+        for name in names:
+            if name not in spans:
+                hashes = hashes * np.uint64(1_000_003) + hash_cells(self.block.others[name])
         return hashes
 
     def levels(self, name: str) -> dict[Level, int]:

@@ -1,7 +1,6 @@
 """`/compare`: whether one model is better than another on the same rows."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -66,16 +65,15 @@ def _score_models(
     models = [resolve_model(context, side, request.validation) for side in sides]
     first, second = (model.dataset for model in models)
     a, b = plans = [plan_validation(context, model, request.validation) for model in models]
+    if first is second and (a.refits or b.refits):  # Test both on the learned side's splits.
+        a, b = plans = [a if a.refits else b] * 2
     same_rows = np.array_equal(a.rows, b.rows) and np.array_equal(a.actual, b.actual)
     if not same_rows or repr(a.task) != repr(b.task):
         raise InvalidInputError(
             f"{quote(first.name)} and {quote(second.name)} give different test rows or classes, "
             "but a comparison pairs them; use one dataset, or test both on a third."
         )
-    return [
-        score_model(replace(context, work=context.work.part(i, 2)), models[i], plans[i], sides[i])
-        for i in range(2)
-    ]
+    return [score_model(context.part(i, 2), models[i], plans[i], sides[i]) for i in range(2)]
 
 
 def _compare_labels(

@@ -25,6 +25,7 @@ class EvalSet:
     ids: pa.Array | None = None
     independent: bool = True
     spec: Reply | None = None
+    importance: dict[str, float] | None = None
     warnings: tuple[ApiWarning, ...] = ()
 
 

@@ -44,12 +44,12 @@ def evaluate(context: Context, request: EvaluateRequest) -> Reply:
         if "rows" in request.include:
             columns = eval_set.actual.tolist(), eval_set.predicted.tolist(), repeat(None)
             reply["rows"] = _rows(eval_set, n_rows, *columns)
-        return reply
-    predicted = eval_set.decisions()
-    reply = classification_report(context, eval_set, predicted, request.confidence)
-    if "rows" in request.include:
-        reply["rows"] = _label_rows(eval_set, predicted)
-    return reply
+    else:
+        predicted = eval_set.decisions()
+        reply = classification_report(context, eval_set, predicted, request.confidence)
+        if "rows" in request.include:
+            reply["rows"] = _label_rows(eval_set, predicted)
+    return reply | {"importance": eval_set.importance}
 
 
 def _label_rows(eval_set: ClassificationSet, predicted: Ints) -> list[Reply]:
@@ -164,15 +164,18 @@ def _decision_figures(counts: ClassCounts, positive: int | None) -> dict[str, fl
 
 
 def _score_figures(context: Context, eval_set: ClassificationSet) -> dict[str, float]:
-    figures = dict.fromkeys(("brier", *AREAS), math.nan)
+    figures = dict.fromkeys(("brier", "log_loss", *AREAS), math.nan)
     positive = eval_set.rule.positive
 
-    def brier() -> float:
-        losses = classification.brier_losses(eval_set.score_table(), eval_set.actual, positive)
-        return float(losses.mean())
+    def mean_losses() -> dict[str, float]:
+        table, actual = eval_set.score_table(), eval_set.actual
+        return {
+            "brier": float(classification.brier_losses(table, actual, positive).mean()),
+            "log_loss": float(classification.log_losses(table, actual).mean()),
+        }
 
     if eval_set.are_probabilities:
-        figures["brier"] = context.cache.get(eval_set.output, ("brier", positive), brier)
+        figures |= context.cache.get(eval_set.output, ("losses", positive), mean_losses)
     if positive is not None and eval_set.has_scores:
         ranking = ranking_of(context, eval_set, positive)
         figures |= {"roc_auc": ranking.auc, "average_precision": ranking.average_precision}

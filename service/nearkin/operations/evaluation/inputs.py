@@ -10,6 +10,8 @@ from nearkin.errors import InvalidInputError
 from nearkin.operations.context import Context
 from nearkin.operations.evaluation.eval_set import ClassificationSet, RegressionSet
 from nearkin.operations.evaluation.user_predictions import read_outputs
+from nearkin.operations.models.fit import check_k
+from nearkin.operations.models.learning import with_learned_metric
 from nearkin.operations.models.spec import Model, resolve_model, resolve_rule
 from nearkin.operations.validation.cross_predict import (
     ValidationPlan,
@@ -53,12 +55,19 @@ def score_model(
 ) -> ClassificationSet | RegressionSet:
     """Run a k-NN model on the test rows, or find its output in the cache."""
     rule = resolve_rule(decision, plan.task)
+    check_k(model.fields.k, plan.max_k)
+    if model.is_learned and model.learned is None:
+        # The reply describes the metric as it is learned from all rows, which is one more fit.
+        n_fits = plan.splitter.n_splits + plan.refits
+        model = with_learned_metric(context.part(0, n_fits), model)
+        context = context.part(1, n_fits, n_fits - 1) if plan.refits else context
     predictions, warnings = cross_predict(context, model, plan)
     shared: dict[str, Any] = {
         "rows": plan.rows,
         "ids": plan.ids,
         "independent": plan.independent,
         "spec": model.spec(),
+        "importance": model.importance(),
         "warnings": tuple(dict.fromkeys((*plan.warnings, *warnings))),
     }
     if not plan.task.is_classification:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
@@ -12,7 +12,7 @@ from nearkin.core.evaluation import objectives
 from nearkin.core.evaluation.objectives import Objective, RowValues
 from nearkin.core.evaluation.selection import Selection, select, working_bytes
 from nearkin.core.predict.decisions import DecisionRule
-from nearkin.core.predict.voting import NeighborVotes
+from nearkin.core.predict.voting import WEIGHTINGS, NeighborVotes
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, listing
 from nearkin.operations.context import Context
@@ -31,6 +31,8 @@ from nearkin.schemas.tune import TuneRequest
 
 MAX_CELLS = 10_000
 DEFAULT_KS = (1, 3, 5, 7, 9, 11, 15, 21, 31, 41, 51, 75, 101)
+# The learned metric does best with many, smoothly weighted neighbors.
+_LARGE_KS = (151, 221, 321)
 
 
 @dataclass(frozen=True)
@@ -48,10 +50,13 @@ class _Axes:
 def tune(context: Context, request: TuneRequest) -> Reply:
     """Try every combination of k, metric, scaling and weighting, and return the best model."""
     model = resolve_model(context, request, request.validation)
-    plan = plan_validation(context, model, request.validation)
+    metrics = _metrics(request, model)
+    # With the learned metric in the grid, every cell is tested on the splits that it needs.
+    leading = next((metric for metric in metrics if metric.type == "learned"), metrics[0])
+    plan = plan_validation(context, model.vary(metric=leading), request.validation)
     rule = resolve_rule(request, plan.task)
     name = _objective_name(request, plan, rule)
-    axes = _axes(request, model, plan)
+    axes = _axes(request, model, metrics, plan)
     selection, warnings = _score_grid(context, model, plan, axes, name, rule)
     if selection.best is None:
         raise InvalidInputError(
@@ -97,24 +102,31 @@ def _objective_name(request: TuneRequest, plan: ValidationPlan, rule: DecisionRu
     return name
 
 
-def _axes(request: TuneRequest, model: Model, plan: ValidationPlan) -> _Axes:
-    """Return the grid. Each axis comes from `grid`, or the request's own field, or a default."""
-    fields, grid = model.fields, request.grid
-    fixed = given(request, ("k", "metric", "scaling", "weighting"))
-    assert fields.metric is not None
-    metrics: list[MetricObject] = [fields.metric]
-    if "metric" not in fixed and fields.metric.type == "euclidean":
+def _metrics(request: TuneRequest, model: Model) -> list[MetricObject]:
+    assert model.fields.metric is not None
+    metrics: list[MetricObject] = [model.fields.metric]
+    if request.metric is None and model.fields.metric.type == "euclidean":
         metrics.append(NamedMinkowski(type="manhattan", weights=None))
-    metrics = grid.metric or metrics
+    return request.grid.metric or metrics
+
+
+def _axes(
+    request: TuneRequest, model: Model, metrics: list[MetricObject], plan: ValidationPlan
+) -> _Axes:
+    """Return the grid. Each axis comes from `grid`, or the request's own field, or a default."""
+    fields, grid, types = model.fields, request.grid, {metric.type for metric in metrics}
+    fixed = given(request, ("k", "scaling", "weighting"))
     columns = model.dataset.table.schema.by_name
     has_numbers = any(columns[name].type == "number" for name in fields.features or ())
-    can_scale = has_numbers and any(metric.type != "gower" for metric in metrics)
+    can_scale = has_numbers and not types <= {"gower", "learned"}
     scalings: list[Scaling] = ["none", "standard", "minmax"] if can_scale else ["none"]
+    ks = DEFAULT_KS + _LARGE_KS if "learned" in types else DEFAULT_KS
+    weightings = WEIGHTINGS if "learned" in types else WEIGHTINGS[:2]
     axes = _Axes(
-        grid.k or ([fields.k] if "k" in fixed else [k for k in DEFAULT_KS if k <= plan.max_k]),
+        grid.k or ([fields.k] if "k" in fixed else [k for k in ks if k <= plan.max_k] or [1]),
         metrics,
         grid.scaling or ([fields.scaling] if "scaling" in fixed else scalings),
-        grid.weighting or ([fields.weighting] if "weighting" in fixed else ["uniform", "distance"]),
+        grid.weighting or ([fields.weighting] if "weighting" in fixed else weightings),
     )
     if (largest := max(axes.k, default=1)) > plan.max_k:
         raise InvalidInputError(
@@ -143,7 +155,7 @@ def _score_grid(
         kept = np.empty((*axes.shape, n_rows), objective.dtype)
         warnings = []
         for step, ((m, s), searched) in enumerate(searches.items()):
-            part = replace(context, work=context.work.part(step, len(searches) + 1))
+            part = context.part(step, len(searches) + 1)
             warnings.append(_search(part, searched, plan, axes, objective, kept[:, m, s]))
         work = context.work.part(len(searches), len(searches) + 1)
         lower = name in objectives.LOWER_IS_BETTER
@@ -160,7 +172,7 @@ def _search(
 ) -> list[ApiWarning]:
     """Search once, and fill `kept` (ks, weightings, test rows) with what the objective needs."""
 
-    def visit(rows: Ints, votes: NeighborVotes) -> None:
+    def visit(_: Model, rows: Ints, votes: NeighborVotes) -> None:
         for (i, k), (j, weighting) in product(enumerate(axes.k), enumerate(axes.weighting)):
             context.work.check()
             predictions = votes.vote(k, weighting)

@@ -13,7 +13,7 @@ from nearkin.core.warnings import ApiWarning
 from nearkin.errors import listing, quote
 from nearkin.operations.evaluation.eval_set import ClassificationSet
 
-_OF_SCORES = ("brier", "roc_auc", "average_precision")
+_OF_SCORES = ("brier", "log_loss", "roc_auc", "average_precision")
 
 
 def null_warning(
@@ -43,7 +43,7 @@ def classification_warnings(
     """Explain the nulls among the figures of a classifier."""
     causes: list[tuple[bool, str, tuple[str, ...]]] = [
         (not eval_set.has_scores, "`y_pred` has no scores; send `y_score` instead", _OF_SCORES),
-        (not eval_set.are_probabilities, "`y_score` leaves [0, 1]", ("brier",)),
+        (not eval_set.are_probabilities, "`y_score` leaves [0, 1]", ("brier", "log_loss")),
         (True, "all rows have one class or are predicted as one", ("mcc",)),
     ]
     warnings = []

@@ -46,7 +46,7 @@ def describe_model(context: Context, name: str, version: str) -> Reply:
     context, fields, stored = _resolve(context, name, version)
     model = resolve_model(context, fields)
     table = model.dataset.table
-    check_k(fields.k, table.n_rows)
+    check_k(model.fields.k, table.n_rows)
     resolve_rule(fields, table.task)
     inputs = [
         {

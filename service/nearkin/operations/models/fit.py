@@ -6,7 +6,6 @@ import numpy as np
 
 from nearkin.core.features.checks import QueryCheck, check_model
 from nearkin.core.features.encoding import Encoding, fit_encoding
-from nearkin.core.features.metric import MetricSpec
 from nearkin.core.neighbors.cost import prepare_seconds
 from nearkin.core.neighbors.index import Index, build_index
 from nearkin.core.predict.voting import Predictions
@@ -15,6 +14,7 @@ from nearkin.core.table.table import Table
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, TooLargeError, quote
 from nearkin.operations.context import Context
+from nearkin.operations.models.learning import learning_warnings
 from nearkin.operations.models.spec import Model
 
 
@@ -30,16 +30,22 @@ class Fitted:
         return self.index.nbytes
 
 
-def fit(context: Context, table: Table, metric_spec: MetricSpec) -> Fitted:
+def fit(context: Context, table: Table, model: Model) -> Fitted:
     """Fit the encoding and the metric to `table`. The result is cached with the table."""
+    metric_spec, learned = model.metric_spec, model.learned
 
     def build() -> Fitted:
         table.open(context.work)
-        encoding = fit_encoding(table, metric_spec.features, context.cache)
+        if learned is None:
+            encoding = fit_encoding(table, metric_spec.features, context.cache)
+        else:
+            encoding = learned.embedding.encoding(table)
         check_width(encoding, context.settings.max_width)
-        context.at(table).check_duration(prepare_seconds(table.n_rows, encoding.width, metric_spec))
+        seconds = prepare_seconds(table.n_rows, encoding.width, metric_spec)
+        context.at(table).check_duration(seconds + table.n_rows * encoding.row_seconds)
         index = build_index(table, encoding, metric_spec, context.cache)
-        return Fitted(encoding, index, QueryCheck(encoding), check_model(encoding, metric_spec))
+        warnings = check_model(encoding, metric_spec) + learning_warnings(model)
+        return Fitted(encoding, index, QueryCheck(encoding), warnings)
 
     return context.cached(table, metric_spec.key, build)
 

@@ -9,7 +9,7 @@ from nearkin.core.arrays import Floats
 from nearkin.core.features.metric import MetricSpec
 from nearkin.core.table.schema import NUMERIC_TYPES, Schema
 from nearkin.errors import InvalidInputError, listing, quote
-from nearkin.schemas.metrics import Cosine, Gower, Mahalanobis, MetricObject, Minkowski
+from nearkin.schemas.metrics import Cosine, Gower, Learned, Mahalanobis, MetricObject, Minkowski
 from nearkin.schemas.model import Scaling
 
 _EXPONENTS = {"euclidean": 2.0, "manhattan": 1.0, "chebyshev": math.inf, "hamming": 0.0}
@@ -19,6 +19,13 @@ _WEIGHT_RANGE = 1e-100, 1e100
 def resolve_metric(
     metric: MetricObject, scaling: Scaling, schema: Schema, features: tuple[str, ...]
 ) -> MetricSpec:
+    if isinstance(metric, Learned):
+        if schema.task == "none":
+            raise InvalidInputError(
+                "The metric learned is fitted to a dataset's targets, and these rows have none; "
+                'use another metric, or /predict with `include: ["explanation"]`.'
+            )
+        return MetricSpec(features, "minkowski")  # `Model.with_fit` replaces this.
     if isinstance(metric, Cosine):
         return MetricSpec(features, "cosine", scaling)
     if isinstance(metric, Mahalanobis):

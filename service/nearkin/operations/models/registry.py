@@ -1,12 +1,15 @@
 """Models stored under a name. Each predicts from the latest version of its dataset."""
 
+from nearkin.core.learned.serialize import write_fit
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import ConflictError, InvalidInputError, NotFoundError, listing
 from nearkin.operations.context import Context, check_version, find, find_dataset
 from nearkin.operations.models.fit import check_k
+from nearkin.operations.models.learning import learning_warnings, with_learned_metric
 from nearkin.operations.models.snapshot import fields_of, take_snapshot, with_stored
-from nearkin.operations.models.spec import Model, bind_model, resolve_rule
+from nearkin.operations.models.spec import Model, bind_model, resolve_rule, with_stored_fit
 from nearkin.schemas.base import Reply
+from nearkin.schemas.metrics import Learned
 from nearkin.schemas.stored_models import ModelRequest
 from nearkin.store.records import Dataset, State, StoredModel
 
@@ -21,12 +24,32 @@ def put_model(
     if fields.dataset is None:
         raise InvalidInputError("No `dataset` came; name the rows that the model predicts from.")
     given = fields.model_fields_set - {"model", "min_version"}
+    fit = None
+    if isinstance(fields.metric, Learned):  # Before the write, so that other writers need not wait.
+        fit = context.retry_on_stale(lambda own: _learn(own, name, fields, if_match))
+    context.work.check()
     with context.write_on(fields.dataset) as write:
-        old = write.state.models.get(name)
-        check_version(if_match, name, old.version if old else None)
-        model = _bind(fields, find_dataset(write.state, fields.dataset))
-        stored = write.put_model(name, fields.model_dump(include=given, exclude_none=True))
-    return _describe(stored, model), old is None
+        is_new = _check_precondition(write.state, name, if_match)
+        stored = write.put_model(name, fields.model_dump(include=given, exclude_none=True), fit)
+        model = _bind(context, stored, find_dataset(write.state, fields.dataset))
+    return _describe(stored, model), is_new
+
+
+def _check_precondition(state: State, name: str, if_match: str | None) -> bool:
+    """Raise unless `If-Match` holds. Return whether the name is new."""
+    old = state.models.get(name)
+    check_version(if_match, name, old.version if old else None)
+    return old is None
+
+
+def _learn(context: Context, name: str, fields: ModelRequest, if_match: str | None) -> bytes:
+    """Check all that can be checked first, since learning takes a while."""
+    _check_precondition(context.catalog.refresh(), name, if_match)
+    model = bind_model(fields, context.latest_dataset(str(fields.dataset), None))
+    _check(fields, model)
+    learned = with_learned_metric(context, model).learned
+    assert learned is not None
+    return write_fit(learned)
 
 
 def delete_model(context: Context, name: str, if_match: str | None) -> None:
@@ -44,29 +67,39 @@ def describe_model(context: Context, name: str, min_version: int | None) -> Repl
     request = ModelRequest().model_copy(update={"model": name, "min_version": min_version})
     try:
         context, fields = take_snapshot(context, request)
-        model = _bind(fields, context.dataset(str(fields.dataset)))
+        stored = context.snapshot.models[name]
+        model = _bind(context, stored, context.dataset(str(fields.dataset)))
     except (InvalidInputError, NotFoundError) as error:
         stored = find(context.snapshot.models or context.catalog.state.models, name, "model")
         broken = ApiWarning("broken_model", f"This model cannot predict now: {error}")
         return _entry(stored) | {"task": None, "classes": None, "spec": None, "warnings": [broken]}
-    return _describe(context.snapshot.models[name], model)
+    return _describe(stored, model)
 
 
 def _describe(stored: StoredModel, model: Model) -> Reply:
     task = model.dataset.table.task
-    found = {"task": task.name, "classes": task.classes or None, "spec": model.spec()}
-    return _entry(stored) | found | {"warnings": []}
+    found: Reply = {"task": task.name, "classes": task.classes or None, "spec": model.spec()}
+    if model.learned is not None:
+        names = "dataset_version", "n_rows", "score_share"
+        found["fit"] = {name: getattr(model.learned, name) for name in names}
+    found |= {"importance": model.importance(), "warnings": learning_warnings(model)}
+    return _entry(stored) | found
 
 
 def _entry(stored: StoredModel) -> Reply:
     return {"name": stored.name, "version": stored.version, **stored.fields}
 
 
-def _bind(fields: ModelRequest, dataset: Dataset) -> Model:
-    model = bind_model(fields, dataset)
-    check_k(fields.k, dataset.table.n_rows)
-    resolve_rule(fields, dataset.table.task)
+def _bind(context: Context, stored: StoredModel, dataset: Dataset) -> Model:
+    fields = fields_of(context, stored)
+    model = with_stored_fit(context, bind_model(fields, dataset), stored, required=True)
+    _check(fields, model)
     return model
+
+
+def _check(fields: ModelRequest, model: Model) -> None:
+    check_k(model.fields.k, model.dataset.table.n_rows)
+    resolve_rule(fields, model.dataset.table.task)
 
 
 def models_on(state: State, dataset: str) -> list[StoredModel]:
@@ -76,7 +109,7 @@ def models_on(state: State, dataset: str) -> list[StoredModel]:
 def refuse_breaking(context: Context, state: State, old: Dataset) -> None:
     """Raise `ConflictError` if a model that worked on `old` would break or change in `state`."""
     own, new = models_on(state, old.name), state.datasets.get(old.name)
-    faults = {m.name: f for m in own if (f := _fault(fields_of(context, m), old, new))}
+    faults = {m.name: f for m in own if (f := _fault(context, m, old, new))}
     if faults:
         raise ConflictError(
             f"This would break the stored model {listing(faults)} "
@@ -84,16 +117,16 @@ def refuse_breaking(context: Context, state: State, old: Dataset) -> None:
         )
 
 
-def _fault(fields: ModelRequest, old: Dataset, new: Dataset | None) -> str | None:
+def _fault(context: Context, stored: StoredModel, old: Dataset, new: Dataset | None) -> str | None:
     """Return why replacing `old` by `new` would break a model, or None if it would not."""
     try:
-        before = _bind(fields, old)
+        before = _bind(context, stored, old)
     except InvalidInputError:
         return None
     if new is None:
         return "its dataset would be gone"
     try:
-        after = _bind(fields, new)
+        after = _bind(context, stored, new)
     except InvalidInputError as error:
         return str(error).partition(";")[0]
     if new.table.schema.task != old.table.schema.task:

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from nearkin.core.features.metric import MetricSpec
+from nearkin.core.learned.fit import LearnedFit
+from nearkin.core.learned.serialize import read_fit
 from nearkin.core.predict.decisions import DecisionRule, class_index, make_rule
 from nearkin.core.predict.voting import VoteConfig
 from nearkin.core.table.schema import FEATURE_TYPES, Schema, Task
@@ -14,10 +16,10 @@ from nearkin.errors import InvalidInputError, listing, quote
 from nearkin.operations.context import Context
 from nearkin.operations.models.metric import resolve_metric
 from nearkin.schemas.base import Reply
-from nearkin.schemas.metrics import Cosine, NamedMinkowski, show_metric
+from nearkin.schemas.metrics import Cosine, Learned, NamedMinkowski, show_metric
 from nearkin.schemas.model import MODEL_FIELDS, ModelFields, PositiveLabelField
 from nearkin.schemas.validation import KFold, SplitColumn, ValidationObject
-from nearkin.store.records import Dataset
+from nearkin.store.records import Dataset, StoredModel
 
 MAX_ECHOED_FEATURES = 100
 
@@ -26,11 +28,39 @@ _EUCLIDEAN, _COSINE = NamedMinkowski(type="euclidean", weights=None), Cosine(typ
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """A model before it is fitted. In `fields`, the defaults are filled in."""
+    """A model before it is fitted. In `fields`, the defaults are filled in.
+
+    If the metric `is_learned`, the model can predict only once `with_fit` has set `learned`.
+    """
 
     fields: ModelFields
     dataset: Dataset
     metric_spec: MetricSpec
+    learned: LearnedFit | None = None
+
+    @property
+    def is_learned(self) -> bool:
+        return isinstance(self.fields.metric, Learned)
+
+    def with_fit(self, learned: LearnedFit, n_rows: int) -> "Model":
+        """Return the model under a learned metric, which chooses k and weighting unless sent.
+
+        A chosen k stays below the `n_rows` training rows, so that one can be left out.
+        """
+        fields, sent = self.fields, self.fields.model_fields_set
+        k, weighting = learned.best_votes(
+            fields.k if "k" in sent else None, fields.weighting if "weighting" in sent else None
+        )
+        k = k if "k" in sent else max(1, min(k, n_rows - 1))
+        chosen: dict[str, Any] = {"k": k, "weighting": weighting}
+        fields = ModelFields.model_construct(sent, **vars(fields) | chosen)
+        return Model(fields, self.dataset, learned.metric_spec, learned)
+
+    def importance(self) -> dict[str, float] | None:
+        if self.learned is None:
+            return None
+        shares = zip(self.features, self.learned.importance.tolist(), strict=True)
+        return dict(sorted(shares, key=lambda entry: -entry[1]))
 
     @property
     def features(self) -> tuple[str, ...]:
@@ -41,7 +71,9 @@ class Model:
         """A cache key, equal for models that make the same predictions from the same table."""
         fields = self.fields
         voting = fields.k, fields.weighting, fields.class_weights, fields.ties, fields.vote_ties
-        return self.metric_spec.key, repr(voting)
+        # Under validation, each split chooses the fields that were not sent.
+        sent = self.is_learned and [name in fields.model_fields_set for name in ("k", "weighting")]
+        return self.metric_spec.key, repr((self.is_learned, sent, voting))
 
     def spec(self) -> Reply:
         """Return the `spec` of a reply, which leaves out long lists."""
@@ -72,7 +104,10 @@ class Model:
 
     def vary(self, **changes: Any) -> "Model":
         """Return a copy with some fields changed. The new values must already be validated."""
-        return bind_model(self.fields.model_copy(update=changes), self.dataset)
+        model = bind_model(self.fields.model_copy(update=changes), self.dataset)
+        if self.learned is None or not model.is_learned:
+            return model
+        return model.with_fit(self.learned, self.dataset.table.n_rows)
 
     def vote_config(self, training: Table, task: Task) -> VoteConfig:
         """Return how the `training` rows vote. They may lack some of the task's classes."""
@@ -95,7 +130,33 @@ def resolve_model(
 ) -> Model:
     if fields.dataset is None:
         raise InvalidInputError("No `dataset` came; name the training rows, or a stored `model`.")
-    return bind_model(fields, context.dataset(fields.dataset), validation)
+    model = bind_model(fields, context.dataset(fields.dataset), validation)
+    stored = context.snapshot.models.get(fields.model or "")
+    if stored is None or stored.fields["dataset"] != fields.dataset:
+        return model
+    is_as_saved = fields.features == stored.fields.get("features")
+    is_as_saved &= _split_column(model.dataset.table.schema, validation) is None
+    return with_stored_fit(context, model, stored, required=is_as_saved)
+
+
+def with_stored_fit(
+    context: Context, model: Model, stored: StoredModel, *, required: bool
+) -> Model:
+    """Give `model` the learned metric that `stored` keeps, if both use one.
+
+    A request that picks other features needs a new fit, so for it this one is not `required`.
+    """
+    if not model.is_learned or (content := stored.fit) is None:
+        return model
+    learned, table = context.cached(stored, "fit", lambda: read_fit(content)), model.dataset.table
+    if model.features == learned.embedding.names and learned.suits(table.schema):
+        return model.with_fit(learned, table.n_rows)
+    if required:
+        raise InvalidInputError(
+            f"The metric of {stored.name!r} was learned from other features or another target than "
+            f"{model.dataset.name!r} now has; save the model again."
+        )
+    return model
 
 
 def bind_model(
@@ -110,7 +171,9 @@ def bind_model(
     _check_class_weights(fields, dataset.table.task)
     own = {name: getattr(fields, name) for name in MODEL_FIELDS}
     own |= {"metric": metric, "features": list(features)}
-    resolved = ModelFields.model_construct(**own)
+    if isinstance(metric, Learned):  # It scales the columns itself, and k = 1 suits any table.
+        own |= {"scaling": "none", "k": fields.k if "k" in fields.model_fields_set else 1}
+    resolved = ModelFields.model_construct(set(fields.model_fields_set), **own)
     return Model(resolved, dataset, resolve_metric(metric, fields.scaling, schema, features))
 
 

@@ -65,7 +65,9 @@ def _prepare(context: Context, request: RegionsRequest) -> Prepared:
     dataset = resolve_model(context, request.model_copy(update={"metric": None})).dataset
     fields = {name: value for name, value in request if name in Predictor.model_fields}
     fields |= {"features": _two_features(dataset.table, request.features), "include": []}
-    return prepare(context, Predictor.model_construct(**fields))
+    return prepare(
+        context, Predictor.model_construct(request.model_fields_set | {"features"}, **fields)
+    )
 
 
 def _two_features(table: Table, asked: list[str] | None) -> list[str]:

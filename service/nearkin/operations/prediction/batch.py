@@ -34,7 +34,7 @@ def as_table(reply: Reply, ids: pa.Array | None) -> pa.Table:
     if "intervals" in reply:
         ends = (pa.array(end, from_pandas=True) for end in reply["intervals"].T)
         columns |= zip(("low", "high"), ends, strict=True)
-    for field, name in ("sets", "set"), ("neighbors", "neighbors"):
+    for field, name in ("sets", "set"), ("neighbors", "neighbors"), ("effective_k", "effective_k"):
         if field in reply:
             columns[name] = reply[field]
     return pa.table(columns)

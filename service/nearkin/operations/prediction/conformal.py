@@ -64,7 +64,7 @@ def _calibrate(context: Context, model: Model) -> NonconformityScores:
     if n_rows > MAX_LEAVE_ONE_OUT_ROWS:
         fraction = HELD_OUT_ROWS / n_rows
         validation = Holdout(type="holdout", test_fraction=fraction, stratify=False)
-    plan = plan_validation(context, model, validation)
+    plan = plan_validation(context, model, validation, keeps_fit=True)
     predictions, _ = cross_predict(context, model, plan)
     if not plan.task.is_classification:
         return conformal.number_nonconformity(

@@ -18,11 +18,12 @@ from nearkin.core.predict import fused
 from nearkin.core.predict.decisions import DecisionRule, decide
 from nearkin.core.predict.voting import NeighborVotes, Predictions, VoteConfig, Voters
 from nearkin.core.table.block import Block
-from nearkin.core.table.table import Table
 from nearkin.operations.context import TINY_SECONDS, Context
 from nearkin.operations.models.fit import Fitted, check_k, empty_predictions, fit
+from nearkin.operations.models.learning import with_learned_metric
 from nearkin.operations.models.spec import Model, resolve_model, resolve_rule
 from nearkin.operations.prediction.conformal import cover
+from nearkin.operations.prediction.neighbors import check_room_to_list, list_neighbors
 from nearkin.schemas.base import Reply
 from nearkin.schemas.predict import Predictor, PredictRequest
 
@@ -56,14 +57,18 @@ def prepare(context: Context, request: Predictor) -> Prepared:
     long as a small search. So the result is cached until the next write.
     """
     sent = orjson.dumps(vars(request) | {"rows": None}, default=vars)
-    owner, key = context.catalog.state, (context.snapshot.clock, sent)
+    owner, key = (
+        context.catalog.state,
+        (context.snapshot.clock, sent, frozenset(request.model_fields_set)),
+    )
     prepared: Prepared | None = context.cache.peek(owner, key)
     if prepared is None:
         model = resolve_model(context, request)
         table = model.dataset.table
         check_k(model.fields.k, table.n_rows)
-        fitted = fit(context, table, model.metric_spec)
         rule, votes = resolve_rule(request, table.task), model.vote_config(table, table.task)
+        model = with_learned_metric(context.part(0, 10, 9), model)
+        fitted = fit(context, table, model)
         include, size = list[str](request.include), 8 * len(sent) + fitted.nbytes
         prepared = Prepared(
             model, fitted, rule, votes, model.spec(), include, request.coverage, size
@@ -78,11 +83,16 @@ def answer(context: Context, prepared: Prepared, queries: Block, *, as_json: boo
     table, warnings = model.dataset.table, list(fitted.warnings)
     classes = table.task.classes
     per_row = (1 + len(classes) * ("probabilities" in include)) * as_json
-    per_row += 5 * model.fields.k * ("neighbors" in include)
+    explains = "explanation" in include
+    list_voters = explains or "neighbors" in include
+    per_row += model.fields.k * (5 * list_voters + len(model.features) * explains)
     context.check_reply_size(per_row * len(queries), "send fewer rows, or `include` less")
+    if explains:
+        check_room_to_list(context, model, len(queries))
 
+    context.expect(len(queries) * fitted.encoding.row_seconds)
     points = fitted.encoding.transform(queries, context.cache)
-    predictions, voters = _search_and_vote(context, prepared, points)
+    predictions, voters = _search_and_vote(context, prepared, points, list_voters)
     if problems := fitted.query_check.problems(queries, points):
         warnings += query_warnings(problems.by_row, [problems.by_column])
 
@@ -92,7 +102,7 @@ def answer(context: Context, prepared: Prepared, queries: Block, *, as_json: boo
         reply["predictions"], reply["classes"] = [classes[i] for i in winners], classes
         reply["probabilities"] = predictions.values if "probabilities" in include else None
     if voters is not None:
-        reply |= {"neighbors": _neighbors(table, voters), "unlisted_weight": voters.unlisted}
+        reply |= list_neighbors(context, table, fitted, voters, points if explains else None)
     if prepared.coverage is not None:
         covered, more = cover(context, model, predictions, prepared.coverage)
         reply, warnings = reply | covered, warnings + more
@@ -100,11 +110,11 @@ def answer(context: Context, prepared: Prepared, queries: Block, *, as_json: boo
 
 
 def _search_and_vote(
-    context: Context, prepared: Prepared, points: Floats
+    context: Context, prepared: Prepared, points: Floats, list_voters: bool
 ) -> tuple[Predictions, Voters | None]:
     model, index, config = prepared.model, prepared.fitted.index, prepared.vote_config
     k, weighting, table = model.fields.k, model.fields.weighting, model.dataset.table
-    n_rows, list_voters = len(points), "neighbors" in prepared.include
+    n_rows = len(points)
     seconds = search_seconds(n_rows, table.n_rows, points.shape[1], model.metric_spec, k)
     context.at(table).expect(seconds)
     may_fuse = seconds <= TINY_SECONDS and not list_voters
@@ -116,7 +126,7 @@ def _search_and_vote(
     if list_voters:
         shape = (n_rows, k)
         voters = Voters(
-            np.empty(shape, np.int64), np.empty(shape), np.empty(shape), np.empty(n_rows)
+            np.empty(shape, np.int64), np.empty(shape), np.empty(shape), *np.empty((2, n_rows))
         )
 
     def vote(rows: Ints, neighbors: Neighbors) -> None:
@@ -127,19 +137,3 @@ def _search_and_vote(
 
     index.search(points, k, context.work, vote)
     return whole, voters
-
-
-def _neighbors(table: Table, voters: Voters) -> list[list[Reply]]:
-    positions, back = np.unique(voters.positions.ravel(), return_inverse=True)
-    found, k = table.row_metadata(positions), voters.positions.shape[1]
-    targets = found.targets[back]
-    if table.task.is_classification:
-        targets = np.array(table.task.classes, object)[targets.astype(np.int64)]
-    columns = {"row": found.rows[back].tolist()}
-    if found.ids is not None:
-        columns["id"] = found.ids.take(back).to_pylist()
-    columns["distance"] = voters.distances.ravel().tolist()
-    columns["target"] = targets.tolist()
-    columns["weight"] = voters.weights.ravel().tolist()
-    entries = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    return [entries[start : start + k] for start in range(0, len(entries), k)]

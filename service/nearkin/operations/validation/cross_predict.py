@@ -1,6 +1,6 @@
 """Out-of-sample predictions: each test row is predicted by a model that did not train on it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -17,13 +17,14 @@ from nearkin.core.table.table import Table
 from nearkin.core.warnings import ApiWarning
 from nearkin.operations.context import Context
 from nearkin.operations.models.fit import check_k, empty_predictions, fit
+from nearkin.operations.models.learning import learn_from, with_learned_metric
 from nearkin.operations.models.spec import Model
-from nearkin.operations.validation.splitters import Splitter, make_splitter
+from nearkin.operations.validation.splitters import Splitter, make_learning_splitter, make_splitter
 from nearkin.operations.validation.test_dataset import match_features, match_targets
 from nearkin.schemas.validation import KFold, LeaveOneOut, OtherDataset, ValidationObject
 from nearkin.store.records import Dataset
 
-Visit = Callable[[Ints, NeighborVotes], None]
+Visit = Callable[[Model, Ints, NeighborVotes], None]
 
 # scikit-learn's stratified split peaks at 80 bytes a row, besides the targets that it is given.
 _BYTES_PER_ROW = 96
@@ -34,7 +35,8 @@ class ValidationPlan:
     """The test rows of a validation, in row order, and the splits that test them.
 
     They are rows of `tested`, which is the model's own dataset or a separate one. `actual` has
-    their targets, `rows` their row numbers and `ids` their ids.
+    their targets, `rows` their row numbers and `ids` their ids. If the plan `refits`, a learned
+    metric is learned anew in each split. `key` is equal for plans with the same splits.
     """
 
     validation: ValidationObject
@@ -45,6 +47,8 @@ class ValidationPlan:
     rows: Ints
     ids: pa.Array | None
     warnings: list[ApiWarning]
+    refits: bool
+    key: Hashable
 
     @property
     def max_k(self) -> int:
@@ -56,18 +60,34 @@ class ValidationPlan:
         return not isinstance(self.validation, LeaveOneOut | KFold)
 
 
-def plan_validation(context: Context, model: Model, validation: ValidationObject) -> ValidationPlan:
-    tested = model.dataset
+def plan_validation(
+    context: Context, model: Model, validation: ValidationObject, *, keeps_fit: bool = False
+) -> ValidationPlan:
+    """With `keeps_fit`, a learned metric is tested as it is, on its rows' out-of-fold scores."""
+    table, tested, refits = model.dataset.table, model.dataset, False
     if isinstance(validation, OtherDataset):
         tested = context.dataset(validation.name)
     context.require_for_each_row(tested.table, _BYTES_PER_ROW, "Validating on")
-    splitter = make_splitter(context, model.dataset.table, tested.table, validation)
+    if model.is_learned and not keeps_fit and not isinstance(validation, OtherDataset):
+        splitter, refits = make_learning_splitter(context, table, model.features, validation), True
+    else:
+        splitter = make_splitter(context, table, tested.table, validation)
     rows, targets, ids = tested.table.row_metadata(splitter.tested)
     task, warnings = tested.table.task, list[ApiWarning]()
     if isinstance(validation, OtherDataset):
         task, targets, warnings = match_targets(model.dataset, tested, targets)
     actual = targets.astype(np.int64) if task.is_classification else targets
-    return ValidationPlan(validation, tested, splitter, task, actual, rows, ids, warnings)
+    if refits and isinstance(validation, LeaveOneOut):
+        message = (
+            f"A learned metric has seen the labels, so {splitter.n_splits} folds were tested in "
+            "place of leave-one-out, each with a metric learned from the others. A model of all "
+            "rows usually does a little better."
+        )
+        warnings.append(ApiWarning("folds_for_leave_one_out", message))
+    key = repr(validation), refits and model.features
+    return ValidationPlan(
+        validation, tested, splitter, task, actual, rows, ids, warnings, refits, key
+    )
 
 
 def cross_predict(
@@ -78,67 +98,80 @@ def cross_predict(
     def build() -> tuple[Predictions, list[ApiWarning]]:
         predictions = empty_predictions(context, model, len(plan.actual), plan.task)
 
-        def visit(rows: Ints, votes: NeighborVotes) -> None:
-            predictions.fill(rows, votes.vote(model.fields.k, model.fields.weighting))
+        def visit(own: Model, rows: Ints, votes: NeighborVotes) -> None:
+            predictions.fill(rows, votes.vote(own.fields.k, own.fields.weighting))
 
         return predictions, search_test_rows(context, model, plan, visit)
 
     tables = model.dataset.table, plan.tested.table
-    return context.cache.get(tables, (model.key, repr(plan.validation)), build)
+    return context.cache.get(tables, (model.key, plan.key), build)
 
 
 def search_test_rows(
     context: Context, model: Model, plan: ValidationPlan, visit: Visit
 ) -> list[ApiWarning]:
-    """Find each test row's neighbors, and call `visit(indices of test rows, their votes)`.
+    """Find each test row's neighbors, and call `visit(model, indices of test rows, their votes)`.
 
-    The calls come from several threads, in no fixed order.
+    That model is the split's own, since a learned metric chooses k in each. The calls come from
+    several threads, in no fixed order.
     """
-    k, tested, match = model.fields.k, plan.tested.table, match_features(model, plan.tested)
-    check_k(k, plan.max_k)
-    leaves_out = isinstance(plan.validation, LeaveOneOut)
+    tested, match = plan.tested.table, match_features(model, plan.tested)
+    check_k(model.fields.k, plan.max_k)
+    leaves_out = isinstance(plan.validation, LeaveOneOut) and not plan.refits
+    # A metric that was learned from the test rows must score them out of fold, as stored rows.
+    as_stored = leaves_out or (
+        model.is_learned and not plan.refits and not isinstance(plan.validation, OtherDataset)
+    )
     done, n_tested = 0, len(plan.actual)
     by_row, by_column = np.zeros(n_tested, np.int64), []
     warnings: dict[str, ApiWarning] = {}
 
-    def on_found(config: VoteConfig, indices: Ints, queries: Ints, neighbors: Neighbors) -> None:
-        rows = indices[queries]
+    def on_found(
+        own: Model, config: VoteConfig, indices: Ints, found: Ints, neighbors: Neighbors
+    ) -> None:
+        rows = indices[found]
         left_out = (rows, plan.actual[rows].astype(np.float64)) if leaves_out else ()
-        visit(rows, NeighborVotes(neighbors, config, *left_out))
+        visit(own, rows, NeighborVotes(neighbors, config, *left_out))
 
-    for training, positions in _training_tables(context, model.dataset.table, plan.splitter):
-        fitted = fit(context, training, model.metric_spec)
-        encoding, config = fitted.encoding, model.vote_config(training, plan.task)
+    for own, training, positions in _split_models(context, model, plan):
+        fitted = fit(context, training, own)
+        encoding, config = fitted.encoding, own.vote_config(training, plan.task)
         if not done:
-            context.at(training).expect(_seconds_left(model, plan, encoding.width))
+            context.at(training).expect(_seconds_left(own, plan, encoding.width))
         warnings = {warning.code: warning for warning in fitted.warnings} | warnings
         n_points = context.piece_bytes // (8 * encoding.width) + 1
         size = min(tested.rows_within(context.piece_bytes), n_points)
-        for own, piece in tested.pieces(positions, size):
-            indices = np.searchsorted(plan.splitter.tested, own)
-            if leaves_out:
+        for part, piece in tested.pieces(positions, size):
+            indices = np.searchsorted(plan.splitter.tested, part)
+            if as_stored:
                 points = encoding.points_of(piece, context.cache)
             else:
                 points = encoding.transform(queries := match(piece.block), context.cache)
                 if problems := fitted.query_check.problems(queries, points):
                     by_row[indices] = problems.by_row
                     by_column.append(problems.by_column)
-            work = context.work.part(done, n_tested, len(own))
-            fitted.index.search(points, k + leaves_out, work, partial(on_found, config, indices))
-            done += len(own)
+            work, k = context.work.part(done, n_tested, len(part)), own.fields.k + leaves_out
+            fitted.index.search(points, k, work, partial(on_found, own, config, indices))
+            done += len(part)
     return [*warnings.values(), *query_warnings(by_row, by_column, plan.rows)]
 
 
-def _training_tables(
-    context: Context, table: Table, splitter: Splitter
-) -> Iterator[tuple[Table, Ints]]:
-    """Yield each split's training table, with the positions of its test rows."""
-    for train, test in splitter:
+def _split_models(
+    context: Context, model: Model, plan: ValidationPlan
+) -> Iterator[tuple[Model, Table, Ints]]:
+    """Yield each split's model and training table, with the positions of its test rows."""
+    table = model.dataset.table
+    for number, (train, test) in enumerate(plan.splitter):
+        step = context.part(number, plan.splitter.n_splits).part(0, 10, 9)
+        if model.is_learned and plan.refits:
+            own = learn_from(step, model, train, (plan.key, number))
+        else:
+            own = with_learned_metric(step, model)
         if train is None:
-            yield table, test
+            yield own, table, test
         else:
             with context.cache.reserve(table.held_bytes, "Splitting the dataset"):
-                yield table.take(train), test
+                yield own, table.take(train), test
 
 
 def _seconds_left(model: Model, plan: ValidationPlan, width: int) -> float:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from nearkin.core import splits
 from nearkin.core.arrays import Ints
+from nearkin.core.learned.copies import balanced_folds, feature_hashes, first_copies, row_keys
 from nearkin.core.table.levels import Level, level_of
 from nearkin.core.table.table import Table
 from nearkin.errors import InvalidInputError, listing, quote
@@ -22,6 +23,8 @@ from nearkin.schemas.validation import (
     SplitColumn,
     ValidationObject,
 )
+
+LEARNING_FOLDS = 5
 
 
 class Split(NamedTuple):
@@ -69,6 +72,39 @@ class _Folds:
 
     def __iter__(self) -> Iterator[Split]:
         return (Split(np.delete(np.arange(self._n_rows), fold), fold) for fold in self._folds)
+
+
+def make_learning_splitter(
+    context: Context,
+    table: Table,
+    features: tuple[str, ...],
+    validation: LeaveOneOut | Holdout | KFold | SplitColumn,
+) -> Splitter:
+    """Return the splits for a metric that is learned anew in each.
+
+    One fit for each row would take too long, so folds stand in for leave-one-out. Copies of a row
+    go where the first of them goes, unless the request's own column decides the split.
+    """
+    if isinstance(validation, SplitColumn) or (isinstance(validation, KFold) and validation.group):
+        return make_splitter(context, table, table, validation)
+
+    def build() -> Splitter:
+        keys = row_keys(feature_hashes(table, features), targets := table.targets)
+        if isinstance(validation, LeaveOneOut):
+            fold_of = balanced_folds(keys, targets, LEARNING_FOLDS)
+        else:
+            fold_of = np.full(table.n_rows, -1)
+            for number, fold in enumerate(_folds(table, validation)):
+                fold_of[fold] = number
+            fold_of = fold_of[first_copies(keys.keys)]
+        if len(numbers := np.unique(fold_of)) < 2:
+            raise InvalidInputError(
+                "With the copies of each row kept together, no rows are left to train on or to "
+                "test; add distinct rows, or use another `validation`."
+            )
+        return _Folds(table.n_rows, [np.flatnonzero(fold_of == n) for n in numbers if n >= 0])
+
+    return context.cache.get(table, (repr(validation), features), build)
 
 
 def make_splitter(

@@ -1,0 +1,194 @@
+"""How the learned metric encodes the features. Nothing here looks at the targets."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.core.arrays import Bools, Floats, Ints
+from nearkin.core.cache import Cache
+from nearkin.core.features.encoders import TEXT_WIDTH, CategoryEncoder, ColumnEncoder, TextEncoder
+from nearkin.core.jit import kernel
+from nearkin.core.table.block import Block
+from nearkin.core.table.levels import Level
+from nearkin.core.table.schema import NUMERIC_TYPES, Column, ColumnType, Schema
+from nearkin.core.table.table import Table
+
+MAX_LEVELS = 255
+# Among more levels than this, one that occurs once is more likely an identifier than a class.
+_MANY_LEVELS = 64
+_QUANTILES = np.linspace(0, 1, 33)
+_N_KNOTS = len(_QUANTILES) + 2
+_CLIP_SIGMAS = 5
+
+
+class Feature(NamedTuple):
+    """A feature column. `width` is a vector's length, and 1 for other types.
+
+    A number or vector that `flags_missing` has one more coordinate, which is 1 where it is missing.
+    """
+
+    name: str
+    type: ColumnType
+    width: int
+    flags_missing: bool
+    levels: Sequence[Level]
+
+    @property
+    def n_coordinates(self) -> int:
+        if self.type in NUMERIC_TYPES:
+            return self.width + self.flags_missing
+        return TEXT_WIDTH if self.type == "text" else len(self.levels) + 1
+
+
+class Scales(NamedTuple):
+    """A row for each number and each element of a vector, and in `idf` for each text column.
+
+    A number's coordinate is interpolated linearly between `knots`, where it equals `heights`. It is
+    constant beyond the first and the last knot. A missing number is replaced by its mean first.
+    """
+
+    means: Floats
+    knots: Floats
+    heights: Floats
+    idf: Floats
+
+
+def most_coordinates(table: Table, column: Column) -> int:
+    """Bound a column's coordinates, for any sample of the table."""
+    n_levels = min(len(table.levels(column.name)), MAX_LEVELS) if column.type == "category" else 0
+    return Feature(column.name, column.type, column.width, True, [None] * n_levels).n_coordinates
+
+
+def fit_columns(
+    sample: Table, names: Sequence[str], cache: Cache
+) -> tuple[tuple[Feature, ...], Scales]:
+    numbers, summary = sample.local[0].block.numbers, sample.summary
+    features, source, maps, idf = [], list[int](), [], []
+    for column in map(sample.schema.by_name.__getitem__, names):
+        flags_missing, levels = False, []
+        if column.type == "category":
+            levels = _common_levels(sample, column.name)
+        elif column.type == "text":
+            idf.append(TextEncoder.fit(sample, column.name, cache).idf)
+        else:
+            span = sample.schema.spans[column.name]
+            means, deviations = summary.mean[span], summary.deviation[span]
+            source += range(span.start, span.stop)
+            flags_missing = bool(summary.count[span.start] < sample.n_rows)
+            if column.type == "number":
+                maps.append(_number_map(numbers[:, span.start], means[0], deviations[0]))
+            else:
+                maps += _vector_maps(means, deviations)
+        features.append(Feature(column.name, column.type, column.width, flags_missing, levels))
+    knots, heights = np.array(maps).reshape(-1, 2, _N_KNOTS).transpose(1, 0, 2).copy()
+    means = summary.mean[np.array(source, np.int64)]
+    return tuple(features), Scales(means, knots, heights, np.array(idf).reshape(-1, TEXT_WIDTH))
+
+
+def _common_levels(sample: Table, name: str) -> list[Level]:
+    counts = sample.levels(name)
+    levels = [level for level in counts if counts[level] > 1 or len(counts) <= _MANY_LEVELS]
+    return sorted(levels, key=lambda level: (-counts[level], level is None, level))[:MAX_LEVELS]
+
+
+def _number_map(cells: Floats, mean: float, deviation: float) -> Floats:
+    """Return the knots and heights of the mean of a number's z-score and its standardized rank.
+
+    The rank spreads out a skewed column, and the z-score keeps large values apart.
+    """
+    if not deviation:
+        return np.zeros((2, _N_KNOTS))
+    quantiles = np.nanquantile(cells, _QUANTILES, method="nearest")
+    distinct, which = np.unique(quantiles, return_inverse=True)
+    ranks = np.bincount(which, _QUANTILES) / np.bincount(which)
+    knots = np.sort([*quantiles, mean - _CLIP_SIGMAS * deviation, mean + _CLIP_SIGMAS * deviation])
+    z_scores = np.clip((knots - mean) / deviation, -_CLIP_SIGMAS, _CLIP_SIGMAS)
+    rank_at_knots = np.interp((knots - mean) / deviation, (distinct - mean) / deviation, ranks)
+    return np.array([knots, (z_scores + (rank_at_knots - 0.5) * np.sqrt(12)) / 2])
+
+
+def _vector_maps(means: Floats, deviations: Floats) -> list[Floats]:
+    """Center a vector and give it a total variance of 1. Its elements keep their proportions."""
+    largest = deviations.max()
+    length = largest * np.linalg.norm(deviations / largest) if largest else 1.0
+    steps = np.linspace(-_CLIP_SIGMAS, _CLIP_SIGMAS, _N_KNOTS) * largest
+    return [np.array([mean + steps, steps / length]) for mean in means]
+
+
+@dataclass(frozen=True, eq=False)
+class ScaledNumberEncoder:
+    """Applies `Scales` to a run of adjacent number and vector columns.
+
+    Each row of `places` has a number's index in `Block.numbers`, the index of its coordinate, and
+    that of its missing-value flag or −1.
+    """
+
+    widths: list[int]
+    places: Ints
+    means: Floats
+    knots: Floats
+    heights: Floats
+    layout = ()
+
+    def fingerprint(self, has_missing: Bools) -> bytes:
+        return b"".join(array.tobytes() for array in (self.means, self.knots, self.heights))
+
+    def transform(self, block: Block, out: Floats, cache: Cache) -> None:
+        numbers = block.numbers if block.numbers.flags.carray else block.numbers.copy()
+        scaled = np.zeros(out.shape)  # The kernel is compiled for contiguous arrays only.
+        _interpolate(numbers, self.places, self.means, self.knots, self.heights, scaled)
+        out[:] = scaled
+
+
+def make_encoders(
+    features: Sequence[Feature], scales: Scales, schema: Schema
+) -> Iterator[ColumnEncoder]:
+    idf, stop = iter(scales.idf), 0
+    for is_numeric, group in groupby(features, lambda feature: feature.type in NUMERIC_TYPES):
+        run = list(group)
+        if is_numeric:
+            places = np.array(list(_places(run, schema)), np.int64)
+            own, stop = slice(stop, stop + len(places)), stop + len(places)
+            widths = [feature.n_coordinates for feature in run]
+            yield ScaledNumberEncoder(widths, places, *(array[own] for array in scales[:3]))
+            continue
+        for feature in run:
+            if feature.type == "text":
+                yield TextEncoder(feature.name, next(idf))
+            else:
+                yield CategoryEncoder(feature.name, dict.fromkeys(feature.levels, 0))
+
+
+def _places(run: Sequence[Feature], schema: Schema) -> Iterator[tuple[int, int, int]]:
+    start = 0
+    for feature in run:
+        flag = start + feature.width if feature.flags_missing else -1
+        first = schema.spans[feature.name].start
+        yield from ((first + i, start + i, flag) for i in range(feature.width))
+        start += feature.n_coordinates
+
+
+@kernel
+def _interpolate(
+    numbers: Floats, places: Ints, means: Floats, knots: Floats, heights: Floats, out: Floats
+) -> None:
+    for i in range(len(numbers)):
+        for j in range(len(places)):
+            x = numbers[i, places[j, 0]]
+            if x != x:
+                x = means[j]
+                if places[j, 2] >= 0:
+                    out[i, places[j, 2]] = 1.0
+            low, high = 0, knots.shape[1] - 1
+            while high - low > 1:
+                middle = (low + high) // 2
+                low, high = (middle, high) if knots[j, middle] <= x else (low, middle)
+            if x >= knots[j, high] or x <= knots[j, low]:
+                height = heights[j, high if x >= knots[j, high] else low]
+            else:
+                between = (x - knots[j, low]) / (knots[j, high] - knots[j, low])
+                height = heights[j, low] + between * (heights[j, high] - heights[j, low])
+            out[i, places[j, 1]] = height

@@ -1,0 +1,79 @@
+"""Choosing the score's weight, k and the weighting, by leave-one-out on the training rows.
+
+The losses here only rank the candidates. They are never reported, since the metric has seen the
+labels that they are computed from.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.core.arrays import Floats, Ints
+from nearkin.core.cache import Cache
+from nearkin.core.learned.fit import SMOOTH, Embedding
+from nearkin.core.neighbors.index import Index, build_index
+from nearkin.core.neighbors.result import Neighbors
+from nearkin.core.predict.voting import WEIGHTINGS, NeighborVotes, VoteConfig
+from nearkin.core.table.table import Table
+from nearkin.core.work import Work
+
+KS = (3, 5, 10, 20, 40, 80, 160, 320)
+# The score's standard deviation, where that of the weighted features is 1.
+_SCORE_SIZES = (0, 1, 2, 3)
+# A smaller score makes neighbors look more like the query, so it wins unless it costs this much.
+_TOLERANCE = 0.003
+MAX_QUERIES = 4000
+
+
+class Choice(NamedTuple):
+    """`weights`, `score_share`, `ks` and `losses` are as in `LearnedFit`."""
+
+    weights: Floats
+    score_share: float
+    ks: Ints
+    losses: Floats
+
+
+def choose(
+    table: Table, embedding: Embedding, feature_weights: Floats, cache: Cache, work: Work
+) -> Choice:
+    """`table` is one segment, without copies of rows."""
+    ks = np.array([k for k in KS if k < table.n_rows - 1] or [1])
+    encoding = embedding.encoding(table)
+    points = encoding.points_of(table.local[0], cache)
+    variance = points[:, -len(embedding.bias) :].var(axis=0).sum()
+    sizes = _SCORE_SIZES if variance > 1e-12 else _SCORE_SIZES[:1]
+    choices = []
+    for step, size in enumerate(sizes):
+        weights = np.append(feature_weights, size and size**2 / variance)
+        losses = np.zeros((len(ks), len(WEIGHTINGS)))
+        if table.n_rows > 1:
+            index = build_index(table, encoding, embedding.metric_spec(weights), cache)
+            losses = _losses(table, index, points, ks, work.part(step, len(sizes)))
+        choices.append(Choice(weights, size**2 / (1 + size**2), ks, losses))
+    best = min(choice.losses[:, SMOOTH].min() for choice in choices)
+    return next(
+        choice for choice in choices if choice.losses[:, SMOOTH].min() <= best * (1 + _TOLERANCE)
+    )
+
+
+def _losses(table: Table, index: Index, points: Floats, ks: Ints, work: Work) -> Floats:
+    targets, n_classes = table.targets, len(table.task.classes)
+    config = VoteConfig(np.arange(n_classes), np.ones(n_classes), n_classes, True, False)
+    tested = np.arange(0, table.n_rows, -(-table.n_rows // MAX_QUERIES))
+    losses, unit = np.empty((len(ks), len(WEIGHTINGS), len(tested))), np.ptp(targets) or 1
+
+    def visit(queries: Ints, neighbors: Neighbors) -> None:
+        actual = targets[tested[queries]]
+        votes = NeighborVotes(neighbors, config, tested[queries], actual)
+        for i, j in np.ndindex(losses.shape[:2]):
+            values = votes.vote(int(ks[i]), WEIGHTINGS[j]).values
+            if n_classes:
+                # A little smoothing, or one probability of 0 would make the log loss infinite.
+                own = values[np.arange(len(queries)), actual.astype(np.int64)]
+                losses[i, j, queries] = -np.log(0.99 * own + 0.01 / n_classes)
+            else:
+                losses[i, j, queries] = ((values - actual) / unit) ** 2
+
+    index.search(points[tested], int(ks[-1]) + 1, work, visit)
+    return np.asarray(losses.mean(axis=2))

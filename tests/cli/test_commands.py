@@ -58,6 +58,13 @@ def test_upload_describes_the_dataset_and_warns_on_standard_error(run):
     assert "12 rows" in run("datasets more").stdout
 
 
+def test_retype_changes_a_stored_dataset(run):
+    Path("gaps.csv").write_text("v,y\n-,a\n-,b\n1.5,a\n")
+    run("upload gaps gaps.csv --target y")
+    result = run("retype gaps --number v --missing -")
+    assert ["v", "number", "2"] in [line[:3] for line in words(result)]
+
+
 def test_file_options_reach_the_server(run):
     Path("old.txt").write_bytes("Export\nGröße;Art\n1,5;a\n2,5;b\n".encode("cp1252"))
     result = run("upload old old.txt --target Art --encoding cp1252 --decimal , --skip 1")

@@ -144,3 +144,14 @@ def test_a_refused_write_changes_no_shard(make_sharded, make_client, sqlite_url)
     pair.send("DELETE", "/datasets/d/rows", 422, params={"row": list(range(60))})
     pair.send("DELETE", "/datasets/d", 409)
     assert_alike(everything(make_sharded(sqlite_url)), everything(pair.single))
+
+
+def test_retyping_shards_gives_the_rows_of_one_process(make_sharded, make_client, store_url):
+    pair = ServerPair(make_sharded(store_url), make_client())
+    pair.ask("/datasets", name="d", rows=mixed_rows(70, 0), **MIXED)
+    pair.send("DELETE", "/datasets/d/rows", params={"row": [0, 30, 69]})
+    pair.send("PATCH", "/datasets/d", json={"text": ["c"]})
+    pair.ask("/datasets/d/rows", rows=mixed_rows(3, 1, first_key=40))
+    assert table_of(pair.sharded).schema.by_name["c"].type == "text"
+    assert pair.n_shards("d") > 1
+    assert_alike(everything(make_sharded(store_url)), everything(pair.single))

@@ -2,6 +2,7 @@
 
 import io
 import json
+import zipfile
 
 import openpyxl
 import pyarrow as pa
@@ -44,6 +45,14 @@ def workbook(rows, change=None):
         change(book)
     sink = io.BytesIO()
     book.save(sink)
+    return sink.getvalue()
+
+
+def zipped(files, compression=zipfile.ZIP_DEFLATED):
+    sink = io.BytesIO()
+    with zipfile.ZipFile(sink, "w", compression) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
     return sink.getvalue()
 
 

@@ -35,7 +35,7 @@ def repeats(value, length):
         (pa.array(np.array([0.5, 2], np.float16)), "number", [0.5, 2]),
         (pa.array([decimal.Decimal("0.30"), None]), "number", [0.3, None]),
         (pa.array(["a", None], pa.string_view()), "category", ["a", None]),
-        (pa.array(["NA", ""]).dictionary_encode(), "category", ["NA", ""]),
+        (pa.array(["NA", ""]).dictionary_encode(), "category", ["NA", None]),
         (runs("a", 2), "category", ["a", "a"]),
         (pa.array([[1, 2], None], pa.list_(pa.float32(), 2)), "vector", [[1, 2], None]),
         (pa.array([None, [1, 2]], pa.list_view(pa.int8())), "vector", [None, [1, 2]]),

@@ -16,7 +16,7 @@ ROLES = Roles("y", id="id", category=("k",))
 FILES = in_every_format(RECORDS)
 
 
-@pytest.mark.parametrize("format", MEDIA_TYPES)
+@pytest.mark.parametrize("format", FILES)
 def test_the_same_table_gives_the_same_dataset_in_every_format(format):
     schema, rows, warnings = load(FILES[format], ROLES, format=format)
     assert rows == RECORDS
@@ -24,20 +24,20 @@ def test_the_same_table_gives_the_same_dataset_in_every_format(format):
 
 
 @pytest.mark.parametrize("kind", [bytearray, memoryview])
-@pytest.mark.parametrize("format", MEDIA_TYPES)
+@pytest.mark.parametrize("format", FILES)
 def test_any_buffer_is_read(format, kind):
     assert load(kind(FILES[format]), ROLES, format=format)[1] == RECORDS
 
 
 @pytest.mark.parametrize(
-    ("actual", "claimed"), [(a, b) for a in MEDIA_TYPES for b in MEDIA_TYPES if a != b]
+    ("actual", "claimed"), [(a, b) for a in FILES for b in MEDIA_TYPES if a != b]
 )
 def test_a_file_in_another_format_names_the_option(actual, claimed):
     with pytest.raises(InvalidInputError, match="`format`"):
         load(FILES[actual], format=claimed)
 
 
-@pytest.mark.parametrize("format", MEDIA_TYPES)
+@pytest.mark.parametrize("format", FILES)
 def test_a_damaged_file_gives_only_the_service_errors(format):
     rng, refused = random.Random(0), 0
     for _ in range(100):
@@ -79,7 +79,7 @@ def test_the_format_follows_the_name_and_the_media_type(media_type, file_name, f
         ("json", '[{"x": ' + "9" * 400 + ', "y": 1}]', "finite"),
         ("json", '[{"x": ' + "9" * 5000 + ', "y": 1}]', "digits"),
         ("json", "[" * 100_000, "nested"),
-        ("json", '{"x": {"0": 1}, "y": {"0": 1}}', "records"),
+        ("json", '{"x": [1], "y": [1]}', "records"),
         ("json", "[]", "no rows"),
     ],
     ids=lambda value: value[:30],
@@ -102,7 +102,7 @@ def test_json_rows_may_be_wrapped_and_keep_long_ids():
             "Species",
             344,
             {"number": 7, "category": 7, "ignore": 2},
-            "ignore_inferred",
+            "id_like ignore_inferred",
         ),
         ("german_credit", "risk", 1000, {"number": 7, "category": 13}, ""),
         ("sms_spam", "label", 5574, {"text": 1}, "text_inferred"),

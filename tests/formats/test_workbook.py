@@ -131,7 +131,8 @@ def test_another_zip_archive_is_named_as_such():
     sink = io.BytesIO()
     with zipfile.ZipFile(sink, "w") as archive:
         archive.writestr("data.csv", "x,y\n1,a\n")
-    with pytest.raises(InvalidInputError, match="unpack"):
+        archive.writestr("more.csv", "x,y\n1,a\n")
+    with pytest.raises(InvalidInputError, match="zip archive holds"):
         load(sink.getvalue(), format="xlsx")
 
 

@@ -12,7 +12,7 @@ from nearkin.api.replies import json_response
 from nearkin.api.runner import runner_of
 from nearkin.formats import MEDIA_TYPES
 from nearkin.operations.context import Context
-from nearkin.operations.datasets import describe, export, write
+from nearkin.operations.datasets import describe, export, retype, write
 from nearkin.operations.datasets.upload import name_columns
 from nearkin.operations.datasets.write import Preconditions
 from nearkin.schemas import datasets as schemas
@@ -103,13 +103,45 @@ async def upload_dataset(
     query: Annotated[schemas.UploadQuery, Query()],
     if_match: IfMatch = None,
 ) -> Response:
-    """Create or replace a dataset from a CSV, Parquet, Arrow, JSON Lines, JSON or xlsx file."""
+    """Create or replace a dataset from a file, such as CSV, Parquet, JSON or a workbook."""
     preconditions = Preconditions(if_match, query.force)
     upload = await receive_rows(request, query)
     reply, is_new = await runner_of(request).write(
         lambda context: write.put_dataset(context, name, upload(), query, preconditions)
     )
     return versioned(reply, 201 if is_new else 200)
+
+
+@router.patch(
+    "/datasets/{name}",
+    response_model=schemas.Description,
+    openapi_extra={
+        "requestBody": {
+            "required": True,
+            "content": {
+                "application/json": {
+                    "schema": schemas.RetypeRequest.model_json_schema(),
+                    "example": {"category": ["grams"]},
+                }
+            },
+        }
+    },
+)
+async def retype_dataset(
+    request: Request,
+    name: Scratch,
+    query: Annotated[schemas.ForceQuery, Query()],
+    if_match: IfMatch = None,
+) -> Response:
+    """Change the target, the task or column types, with no need for the original file."""
+    runner, preconditions = runner_of(request), Preconditions(if_match, query.force)
+    body = await read_json_body(request, runner.settings)
+    reply = await runner.write(
+        lambda c: retype.retype_dataset(
+            c, name, parse_json(body, schemas.RetypeRequest), preconditions
+        )
+    )
+    return versioned(reply)
 
 
 @router.get("/datasets/{name}", response_model=schemas.Description)

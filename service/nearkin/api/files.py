@@ -13,7 +13,7 @@ from starlette.requests import ClientDisconnect
 
 from nearkin.api.bodies import header, media_type_of, read_body, reserve, resources_of, too_long
 from nearkin.api.runner import runner_of
-from nearkin.errors import CancelledError, InvalidInputError, quote
+from nearkin.errors import CancelledError, InvalidInputError, listing, quote
 from nearkin.formats.spool import new_spool, spooling
 from nearkin.operations.datasets.upload import Upload
 from nearkin.schemas.datasets import FileQuery
@@ -35,6 +35,7 @@ def file_content(example: str) -> dict[str, Any]:
 
 async def receive_file(request: Request, options: FileQuery) -> Callable[[], Upload]:
     """Read the body. Return a function that extracts the file, to be called on a thread."""
+    _refuse_repeats(request, options)
     body = await read_body(request, runner_of(request).settings.max_upload_bytes, _REMEDY)
     upload = Upload(body, media_type_of(request), None, options)
     return cache(lambda: _unwrap(request, upload))
@@ -42,6 +43,7 @@ async def receive_file(request: Request, options: FileQuery) -> Callable[[], Upl
 
 async def receive_rows(request: Request, options: FileQuery) -> Callable[[], Upload]:
     """Like `receive_file`. With a cluster, a dataset's file may be larger than the memory."""
+    _refuse_repeats(request, options)
     runner = runner_of(request)
     declared, limit = header(request, b"content-length"), runner.settings.max_upload_bytes
     if runner.catalog.sharding is None:
@@ -58,6 +60,16 @@ async def receive_rows(request: Request, options: FileQuery) -> Callable[[], Upl
     except ClientDisconnect:
         raise CancelledError("The client went away.") from None
     return lambda: _unwrap(request, _on_disk(spool, media_type_of(request), None, options))
+
+
+def _refuse_repeats(request: Request, options: FileQuery) -> None:
+    """Refuse several values for an option that takes one, of which only the last would count."""
+    for name in request.query_params:
+        values = list(dict.fromkeys(request.query_params.getlist(name)))
+        if len(values) > 1 and not isinstance(getattr(options, name, []), list):
+            raise InvalidInputError(
+                f"`{name}` came as {listing(values)}, but takes one value; keep one."
+            )
 
 
 def _on_disk(

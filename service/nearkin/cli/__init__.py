@@ -11,6 +11,7 @@ from nearkin.cli.serve import serve
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(serve)
 app.command()(datasets.upload)
+app.command()(datasets.retype)
 app.command()(datasets.datasets)
 app.command()(evaluate.evaluate)
 app.command()(evaluate.tune)

@@ -1,4 +1,4 @@
-"""`nearkin upload` and `nearkin datasets`."""
+"""`nearkin upload`, `nearkin retype` and `nearkin datasets`."""
 
 from typing import Annotated
 
@@ -12,20 +12,30 @@ from nearkin.cli.terminal import progress_bar, say, show_reply, show_table, show
 _MAX_CLASSES = 20
 
 Columns = list[str] | None
+Target = Annotated[str | None, Option(help="The column to predict.")]
+Task = Annotated[str | None, Option(help="classification or regression.")]
+Id = Annotated[str | None, Option(help="A column of unique keys.")]
+Ignore = Annotated[Columns, Option(help="A column not to use; repeat it.")]
+Number = Annotated[Columns, Option(help="A column of numbers; repeat it.")]
+Category = Annotated[Columns, Option(help="A column of categories; repeat it.")]
+Text = Annotated[Columns, Option(help="A column of free text; repeat it.")]
+Missing = Annotated[list[str] | None, Option(help="A marker of a missing cell; repeat it.")]
+Force = Annotated[bool, Option("--force", help="Even if it breaks a stored model.")]
 
 
 def upload(
     name: Annotated[str, Argument(help="The dataset to create or replace.")],
     file: options.File,
-    target: Annotated[str | None, Option(help="The column to predict.")] = None,
-    task: Annotated[str | None, Option(help="classification or regression.")] = None,
-    id: Annotated[str | None, Option(help="A column of unique keys.")] = None,
-    ignore: Annotated[Columns, Option(help="A column not to use; repeat it.")] = None,
-    number: Annotated[Columns, Option(help="A column of numbers; repeat it.")] = None,
-    category: Annotated[Columns, Option(help="A column of categories; repeat it.")] = None,
-    text: Annotated[Columns, Option(help="A column of free text; repeat it.")] = None,
+    target: Target = None,
+    task: Task = None,
+    id: Id = None,
+    ignore: Ignore = None,
+    number: Number = None,
+    category: Category = None,
+    text: Text = None,
+    missing: Missing = None,
+    force: Force = False,
     append: Annotated[bool, Option("--append", help="Add the rows to the dataset.")] = False,
-    force: Annotated[bool, Option("--force", help="Even if it breaks a stored model.")] = False,
     format: options.Format = None,
     encoding: options.Encoding = None,
     decimal: options.Decimal = None,
@@ -40,10 +50,33 @@ def upload(
     fields = given(target=target, task=task, id=id, force=force, header=header, sheet=sheet)
     fields |= given(ignore=ignore, number=number, category=category, text=text, format=format)
     fields |= given(encoding=encoding, decimal=decimal, delimiter=delimiter, skip=skip)
+    fields |= given(missing=missing)
     with connected(url) as client, progress_bar("Sending") as progress:
         reply = (client.append if append else client.upload)(
             name, file, progress=progress, **fields
         )
+    show_reply(reply, as_json, _show_dataset)
+
+
+def retype(
+    name: Annotated[str, Argument(help="The dataset to change.")],
+    target: Target = None,
+    task: Task = None,
+    id: Id = None,
+    ignore: Ignore = None,
+    number: Number = None,
+    category: Category = None,
+    text: Text = None,
+    missing: Missing = None,
+    force: Force = False,
+    url: options.Url = None,
+    as_json: options.Json = False,
+) -> None:
+    """Change a dataset's target, task or column types."""
+    fields = given(target=target, task=task, id=id, missing=missing, force=force)
+    fields |= given(ignore=ignore, number=number, category=category, text=text)
+    with connected(url) as client:
+        reply = client.retype(name, **fields)
     show_reply(reply, as_json, _show_dataset)
 
 

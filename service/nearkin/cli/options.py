@@ -24,7 +24,7 @@ Settings = Annotated[
 
 File = Annotated[
     Path,
-    Argument(exists=True, dir_okay=False, help="CSV, Parquet, Arrow, JSON Lines, JSON or xlsx."),
+    Argument(exists=True, dir_okay=False, help="A table, such as CSV, Parquet or xlsx."),
 ]
 
 

@@ -109,6 +109,13 @@ class Client:
         with file_body(rows, options, progress) as body:
             return parsed(self._write("POST", path, if_match, **body))
 
+    def retype(
+        self, name: str, *, if_match: int | None = None, force: bool = False, **options: Any
+    ) -> Reply:
+        """Change a dataset's `target`, `task` or column types, without sending its rows again."""
+        path, params = f"/datasets/{segment(name)}", {"force": force}
+        return parsed(self._write("PATCH", path, if_match, params=params, **json_body(options)))
+
     def rows(self, name: str, **options: Any) -> Reply:
         """Return a page of rows, by `offset` and `limit`."""
         return self._get(f"/datasets/{segment(name)}/rows", params=query(options))

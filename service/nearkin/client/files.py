@@ -37,6 +37,8 @@ def file_body(
 ) -> Iterator[dict[str, Any]]:
     """Yield the keywords for httpx that send a path, bytes, a frame or a list of dicts."""
     params = query(options)
+    if params.get("missing") == []:  # A query string cannot hold an empty list.
+        params["missing"] = ""
     if is_path(rows):
         path = Path(rows)
         # A pipe has no length, and cannot be read again for a retry.

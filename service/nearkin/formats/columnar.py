@@ -1,10 +1,14 @@
 """Decoding the columns of Parquet and Arrow files, after checking that they fit in memory."""
 
+import json
+from contextlib import suppress
+from typing import Any
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin.core.ingest import Cells, RawColumn
-from nearkin.core.ingest.cells import STRING, is_list
+from nearkin.core.ingest.cells import STRING, is_list, is_number
 from nearkin.core.ingest.names import check_names
 from nearkin.formats.options import ReadLimits
 
@@ -17,12 +21,38 @@ def table_cells(table: pa.Table, limits: ReadLimits) -> Cells:
     check_names(table.column_names)
     table.validate(full=True)
     limits.check(n_bytes=table.get_total_buffer_size() + typed_size(table))
+    declared = _declared(table.schema)
     return Cells(
         tuple(
-            RawColumn(name, decoded(values), unnamed=name.startswith(_PANDAS_INDEX))
+            RawColumn(
+                name,
+                decoded(values),
+                unnamed=name.startswith(_PANDAS_INDEX),
+                declared=declared.get(name),
+            )
             for name, values in zip(table.column_names, table.columns, strict=True)
         )
     )
+
+
+def _declared(schema: pa.Schema) -> dict[str, Any]:
+    """Find the columns whose values would pass for plain features: codes, periods and indexes."""
+    declared = {}
+    categorical = {field.name for field in schema if pa.types.is_dictionary(field.type)}
+    with suppress(ValueError, KeyError, TypeError):  # The notes of pandas are optional.
+        notes = json.loads((schema.metadata or {})[b"pandas"])
+        for column in notes["columns"]:
+            name = column["field_name"]
+            if name in notes["index_columns"]:
+                declared[name] = "index"
+            elif str(column["numpy_type"]).startswith("period["):
+                declared[name] = "period"
+            elif column["pandas_type"] == "categorical":
+                categorical.add(name)
+    for field in schema:
+        if field.name in categorical and is_number(_plain_type(field.type)):
+            declared.setdefault(field.name, "category")
+    return declared
 
 
 def typed_size(table: pa.Table) -> int:
@@ -78,6 +108,10 @@ def _total(counts: pa.Array) -> int:
 
 def decoded(values: pa.ChunkedArray) -> pa.ChunkedArray:
     dtype, types = values.type, pa.types
+    if isinstance(dtype, pa.UuidType):
+        return pa.chunked_array(
+            [[key and str(key) for key in c.to_pylist()] for c in values.chunks], STRING
+        )
     if isinstance(dtype, pa.BaseExtensionType):
         storage = [chunk.storage for chunk in values.chunks]
         return decoded(pa.chunked_array(storage, dtype.storage_type))

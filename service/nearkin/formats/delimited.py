@@ -12,12 +12,13 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from nearkin.core.ingest import Cells
-from nearkin.core.ingest.cells import blank_out, is_nothing, is_string
+from nearkin.core.ingest.cells import MISSING, Certainty, blank_out, is_nothing, is_string
 from nearkin.core.ingest.numeric import first_fraction
-from nearkin.core.ingest.spelling import MISSING, parse_numbers
+from nearkin.core.ingest.spelling import parse_numbers
 from nearkin.errors import InvalidInputError, TooLargeError, quote
-from nearkin.formats.dialect import Layout, find_layout, tidy_quotes
-from nearkin.formats.grid import column_name, grid_cells
+from nearkin.formats.aligned import with_tabs
+from nearkin.formats.dialect import Layout, cut_footnote, find_layout, is_aligned, tidy_quotes
+from nearkin.formats.grid import column_name, grid_cells, mark_certainty
 from nearkin.formats.options import FileOptions, ReadLimits
 from nearkin.formats.text import as_utf8, count_bytes, line_at
 
@@ -41,25 +42,33 @@ class _Rows:
     options: FileOptions
     limits: ReadLimits
     n_lines: int
+    certainty: Certainty
 
 
 def read_csv(data: memoryview, options: FileOptions, limits: ReadLimits) -> Cells:
     if options.encoding is not None:
         limits.check(n_bytes=3 * len(data))
     data = as_utf8(data, options.encoding)
+    if is_aligned(data, options):
+        limits.check(n_bytes=3 * len(data))
+        data, options = with_tabs(data), replace(options, delimiter="tab")
     layout = find_layout(data, options)
     limits.check(n_columns=layout.width)
-    body = tidy_quotes(data, layout)
+    body, notes = cut_footnote(data[layout.offset :], layout)
+    body = tidy_quotes(data[: layout.offset + len(body)], layout)
     tail = bytes(body[-4096:])
     body = body[: len(body) - len(tail) + len(tail.rstrip(b"\r\n"))]
     if not body:
         raise InvalidInputError("The file has a header but no rows; send at least one row.")
-    return _read(_Rows(body, layout, options, limits, line_at(body, len(body))), ())
+    certainty = mark_certainty(layout.head, options, layout.delimiter)
+    layout = replace(layout, warnings=layout.warnings + notes)
+    return _read(_Rows(body, layout, options, limits, line_at(body, len(body)), certainty), ())
 
 
 def _read(rows: _Rows, spelled: Collection[str]) -> Cells:
     """Read the rows, leaving the columns named in `spelled` as text."""
-    if len(rows.body) >= EARLY_NUMBERS_BYTES and (early := _fractions(rows, spelled)):
+    is_large = len(rows.body) >= EARLY_NUMBERS_BYTES
+    if is_large and rows.certainty != "doubtful" and (early := _fractions(rows, spelled)):
         # Fall back to text, which can explain a bad cell and tell an empty row from a row of NA.
         with suppress(pa.ArrowInvalid):
             cells, n_parsed = _parse(rows, early)
@@ -98,10 +107,12 @@ def _parse(rows: _Rows, early: set[int]) -> tuple[Cells, int]:
             ) from None
         raise
     locate = partial(_locate, layout.first_line, columns, handler.blank)
-    cells = grid_cells(layout.header, columns, locate, rows.options, layout.warnings)
+    cells = grid_cells(
+        layout.header, columns, locate, rows.options, layout.warnings, rows.certainty
+    )
     rows.limits.check(n_rows=len(cells))
     advice = "check `delimiter`, `skip` and `header` if the columns were misread"
-    if layout.warnings:
+    if any(warning.code == "title_skipped" for warning in layout.warnings):
         advice = f"set `skip` if the header is not line {layout.first_line - 1}"
     return replace(cells, advice=advice), len(columns[0])
 
@@ -119,6 +130,7 @@ def _split(rows: _Rows, early: set[int], handler: "_RaggedRowHandler") -> pa.Tab
         ),
         csv.ParseOptions(
             delimiter=layout.delimiter,
+            quote_char=layout.quote,
             newlines_in_values=True,
             ignore_empty_lines=False,  # As rows of empty cells they keep the line count right.
             invalid_row_handler=handler,
@@ -137,7 +149,7 @@ def _check_size(rows: _Rows, n_early: int) -> None:
     width = rows.layout.width
     n_bytes = rows.n_lines * (16 * n_early + 20 * (width - n_early))
     n_bytes += 2 * len(rows.body) * (width - n_early) // width
-    if any(cell.startswith("[") for row in rows.layout.head for cell in row):
+    if any(cell.startswith(("[", "{")) for row in rows.layout.head for cell in row):
         n_bytes += 16 * max(count_bytes(rows.body, b", "))  # The coordinates of vectors.
     rows.limits.check(n_bytes=n_bytes)
 

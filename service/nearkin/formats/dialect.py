@@ -10,7 +10,9 @@ import pyarrow.compute as pc
 
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, quote
-from nearkin.formats.grid import HEAD_ROWS, filled, find_start, title_warnings
+from nearkin.formats.aligned import looks_aligned
+from nearkin.formats.grid import HEAD_ROWS, find_start, title_warnings
+from nearkin.formats.notes import MAX_NOTE_ROWS, filled, footnote_warning, is_prose
 from nearkin.formats.options import FileOptions
 from nearkin.formats.text import as_cell, line_at
 
@@ -32,6 +34,16 @@ class Layout:
     first_line: int
     head: list[list[str]]
     warnings: list[ApiWarning]
+    quote: str
+
+
+def is_aligned(data: memoryview, options: FileOptions) -> bool:
+    """Return whether runs of spaces separate the columns."""
+    if options.delimiter is not None:
+        return options.delimiter == "whitespace"
+    lines = _head_lines(data, options.skip or 0)[0]
+    unquoted = [re.sub(r'"[^"]*"', "x", line) for line in lines]
+    return not any(_agreement(unquoted, each) for each in _SEPARATORS) and looks_aligned(lines)
 
 
 def find_layout(data: memoryview, options: FileOptions) -> Layout:
@@ -39,19 +51,74 @@ def find_layout(data: memoryview, options: FileOptions) -> Layout:
     if declared := re.match(rb'"?sep=([\t -~])"?[,;]*[\r\n]', data):  # A line for Excel.
         skip, delimiter = max(skip, 1), delimiter or declared[1].decode()
     lines, offsets = _head_lines(data, skip)
+    mark = _quote_mark(lines, delimiter or _SEPARATORS)
     if delimiter is None:
-        scores = {each: _agreement(lines, each) for each in _SEPARATORS}
+        scores = {each: _agreement(lines, each, mark) for each in _SEPARATORS}
         delimiter = max(scores, key=scores.__getitem__) if any(scores.values()) else ","
-    rows, starts = _split(lines, delimiter)
+    rows, starts = _split(lines, delimiter, mark)
     start = find_start(rows, options)
     first = start + options.header
     place = f"line {skip + starts[start] + 1}"
     body = [row for row in rows[first:] if filled(row)]
+    if options.header and _has_row_names(rows[start], body, lines[starts[first] :], delimiter):
+        rows[start].insert(0, "")
     width = _width(rows[start], body)
     header = (rows[start] + [""] * width)[:width] if options.header else None
     warnings = title_warnings(rows[:start], place)
     line = starts[first]
-    return Layout(delimiter, header, width, offsets[line], skip + line + 1, body, warnings)
+    return Layout(delimiter, header, width, offsets[line], skip + line + 1, body, warnings, mark)
+
+
+def _quote_mark(lines: list[str], separators: str) -> str:
+    """Return the apostrophe if it encloses cells and opens no others, else the usual quote."""
+    edge, text = f"[{re.escape(separators)}\r\n]", "\n" + "".join(lines) + "\n"
+    rest, n_quoted = re.subn(rf"(?<={edge}) *'(?:[^'\r\n]|'')*+' *(?={edge})", "", text)
+    return "'" if n_quoted and not re.search(rf"{edge} *['\"]", rest) else '"'
+
+
+def _has_row_names(
+    header: list[str], body: list[list[str]], lines: list[str], delimiter: str
+) -> bool:
+    """Return whether each row starts with a name that has no place in the header, as R writes.
+
+    Between commas, the names must be quoted: there the extra cell is more often a decimal comma.
+    """
+    if not body or any(len(row) != len(header) + 1 for row in body):
+        return False
+    is_named = len({row[0] for row in body}) == len(body) and any(row[-1].strip() for row in body)
+    return is_named and (delimiter in " \t" or lines[0].startswith('"'))
+
+
+def cut_footnote(body: memoryview, layout: Layout) -> tuple[memoryview, list[ApiWarning]]:
+    """Remove last lines of prose that do not have the table's number of cells."""
+    start = max(len(body) - 4096, 0)
+    end, note = len(body), ""
+    for match in reversed(list(_LINE.finditer(body, start))[1:][-MAX_NOTE_ROWS:]):
+        line = match[0].decode()
+        row = _split([line], layout.delimiter, layout.quote)[0][0]
+        if not (cells := filled(row)):
+            continue
+        is_row = len(row) == layout.width or line.count(layout.quote) % 2
+        if is_row or not _is_note(cells, layout):
+            break
+        end, note = match.start(), cells[0]
+    if not note:
+        return body, []
+    return body[:end], [
+        footnote_warning(note, f"line {layout.first_line + line_at(body, end) - 1}")
+    ]
+
+
+def _is_note(cells: list[str], layout: Layout) -> bool:
+    """Tell a note from a row that was cut short or has a stray separator."""
+    if layout.width == 1 or not is_prose(cells[0]):
+        return False
+    longest = max(
+        (len(row[0].split()) for row in layout.head if len(row) == layout.width), default=0
+    )
+    if len(cells[0].split()) >= 2 * longest or re.match(r"[*#]|\w+:", cells[0]):
+        return True
+    return len(cells) == 1 < layout.width - 1
 
 
 def tidy_quotes(data: memoryview, layout: Layout) -> memoryview:
@@ -61,15 +128,22 @@ def tidy_quotes(data: memoryview, layout: Layout) -> memoryview:
     """
     body = data[layout.offset :]
     separator = re.escape(layout.delimiter.encode())
-    quoted = rb'"(?:[^"]++|"")*+"'
+    mark = layout.quote.encode()
+    quoted = rb'"(?:[^"]++|"")*+"'.replace(b'"', mark)
     edge = rb"[%b\r\n]" % separator
     inside = rb"[^%b\r\n]" % separator
     padded = re.search(rb"%b [^\r\n]*[\r\n]*\Z" % separator, data[: layout.offset][-4096:])
-    has_quotes = re.search(rb'"', body)
-    if layout.delimiter != " " and (padded or (has_quotes and re.search(edge + rb' +"', body))):
-        body = _unpadded(body, layout.delimiter, everywhere=bool(padded))
+    has_quotes = re.search(mark, body)
+    if layout.delimiter != " " and (
+        padded or (has_quotes and re.search(edge + b" +" + mark, body))
+    ):
+        body = _unpadded(body, layout, everywhere=bool(padded))
     if has_quotes:
-        sound = rb'(?:[^"]++|(?<=%b)"|%b(?= *(?:%b|\Z)))*+' % (inside, quoted, edge)
+        sound = rb'(?:[^"]++|(?<=%b)"|%b(?= *(?:%b|\Z)))*+'.replace(b'"', mark) % (
+            inside,
+            quoted,
+            edge,
+        )
         match = re.match(sound, body)
         if match and match.end() < len(body):
             text = bytes(body[match.end() :][:40]).decode(errors="ignore").splitlines()[0]
@@ -82,10 +156,10 @@ def tidy_quotes(data: memoryview, layout: Layout) -> memoryview:
     return body
 
 
-def _unpadded(body: memoryview, delimiter: str, everywhere: bool) -> memoryview:
+def _unpadded(body: memoryview, layout: Layout, everywhere: bool) -> memoryview:
     """Remove the spaces around quoted cells, and with `everywhere` before the others too."""
-    quoted = r'(?:("(?:[^"]|"")*") *)' + ("?" if everywhere else "")
-    pattern = rf"([\x{ord(delimiter):02x}\r\n]|^) *{quoted}"
+    quoted = r'(?:("(?:[^"]|"")*") *)'.replace('"', layout.quote) + ("?" if everywhere else "")
+    pattern = rf"([\x{ord(layout.delimiter):02x}\r\n]|^) *{quoted}"
     text = pc.replace_substring_regex(as_cell(body), pattern, r"\1\2")
     return memoryview(text[0].as_buffer()).cast("B")
 
@@ -96,7 +170,8 @@ def _given_delimiter(delimiter: str | None) -> str | None:
     if delimiter is None or re.fullmatch(r"[\x01-\t\x0e-!#-~]", delimiter):
         return delimiter
     raise InvalidInputError(
-        f"`delimiter` is {quote(delimiter)}; use one ASCII character, such as ';', or 'tab'."
+        f"`delimiter` is {quote(delimiter)}; use one ASCII character, such as ';', "
+        "or 'tab' or 'whitespace'."
     )
 
 
@@ -111,10 +186,12 @@ def _head_lines(data: memoryview, skip: int) -> tuple[list[str], list[int]]:
     return lines, offsets
 
 
-def _split(lines: list[str], delimiter: str) -> tuple[list[list[str]], list[int]]:
+def _split(lines: list[str], delimiter: str, mark: str) -> tuple[list[list[str]], list[int]]:
     """Return the first rows, and the lines on which they start and end."""
     csv.field_size_limit(_MAX_FIELD)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
+    reader = csv.reader(
+        lines, delimiter=delimiter, quotechar=mark, skipinitialspace=delimiter != " "
+    )
     rows, starts, n_filled = [], [0], 0
     for row in reader:
         rows.append(row)
@@ -125,11 +202,11 @@ def _split(lines: list[str], delimiter: str) -> tuple[list[list[str]], list[int]
     return rows, starts
 
 
-def _agreement(lines: list[str], delimiter: str) -> int:
+def _agreement(lines: list[str], delimiter: str, mark: str = '"') -> int:
     """Return how many rows `delimiter` splits into the same number of cells, two or more."""
     if not any(delimiter in line for line in lines):
         return 0
-    widths = Counter(len(row) for row in _split(lines, delimiter)[0] if filled(row))
+    widths = Counter(len(row) for row in _split(lines, delimiter, mark)[0] if filled(row))
     most = max((count for width, count in widths.items() if width > 1), default=0)
     return most if most >= widths[1] else 0
 

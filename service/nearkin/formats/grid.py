@@ -11,18 +11,26 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin.core.ingest import Cells, RawColumn
-from nearkin.core.ingest.cells import Locate, is_nothing, is_string
+from nearkin.core.ingest.cells import Certainty, Locate, is_nothing, is_string
 from nearkin.core.ingest.names import check_names
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, quote
+from nearkin.formats.notes import NUMBER, filled, find_footnote, find_repeated_headers
 from nearkin.formats.options import FileOptions
 
 HEAD_ROWS = 60
-_NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
+# A number whose point cannot group digits, unlike that of 1.200.
+_POINT_IS_DECIMAL = re.compile(r"\W?(?![1-9]\d{0,2}\.\d{3}\W?$)[\d,]*\.\d+\W?")
 
 
-def filled(row: Sequence[str]) -> list[str]:
-    return [cell.strip() for cell in row if cell.strip()]
+def mark_certainty(
+    head: Sequence[Sequence[str]], options: FileOptions, delimiter: str = ""
+) -> Certainty:
+    """Say how sure the decimal mark is. Semicolons suggest a country where points group digits."""
+    cells = (cell.strip() for row in head for cell in row)
+    if options.decimal or any(map(_POINT_IS_DECIMAL.fullmatch, cells)):
+        return "known"
+    return "doubtful" if delimiter == ";" else "assumed"
 
 
 def find_start(head: Sequence[Sequence[str]], options: FileOptions) -> int:
@@ -39,7 +47,14 @@ def find_start(head: Sequence[Sequence[str]], options: FileOptions) -> int:
         return used[0]
     usual = median_high(counts[position] for position in used)
     start = next(position for position in used if 2 * counts[position] > usual)
-    words = not any(_NUMBER.fullmatch(cell) for cell in filled(head[start]))
+    # A note may fill most cells too, but then a full row of words follows before the data does.
+    for position in (later for later in used if start < later < used[-1]):
+        if counts[start] >= usual or any(map(NUMBER.fullmatch, filled(head[position]))):
+            break
+        is_last_of_words = any(map(NUMBER.fullmatch, filled(head[position + 1])))
+        if counts[position] >= usual and is_last_of_words and start > used[0]:
+            start = position
+    words = not any(NUMBER.fullmatch(cell) for cell in filled(head[start]))
     return start if words and start < used[-1] else used[0]
 
 
@@ -66,8 +81,9 @@ def grid_cells(
     locate: Locate,
     options: FileOptions,
     warnings: Sequence[ApiWarning],
+    certainty: Certainty,
 ) -> Cells:
-    """Name the columns, and drop empty rows and the empty columns that have no name.
+    """Name the columns, and drop rows that are not data and the empty columns that have no name.
 
     In a table of one column, which can only hold queries, an empty row is a missing cell.
     """
@@ -81,18 +97,41 @@ def grid_cells(
             options.decimal or ".",
             locate,
             unnamed=header is not None and not named,
+            certainty=certainty,
         )
         is_margin = not named and (header is not None or index == len(columns) - 1)
         if not (is_margin and pc.all(_blank(values), min_count=0).as_py()):
             raws.append(raw)
     advice = "rename one, or set `skip` or `header` if that line is not the header"
     check_names([raw.name for raw in raws], advice)
-    cells = Cells(tuple(raws), (*warnings, *_header_warnings(header or [])))
-    return _without_empty_rows(cells) if len(raws) > 1 else cells
+    cells = Cells(
+        tuple(raws),
+        (*warnings, *_header_warnings(header or [])),
+        naming="name" if header else "position",
+    )
+    return _without_empty_rows(_without_notes(cells)) if len(raws) > 1 else cells
+
+
+def _without_notes(cells: Cells) -> Cells:
+    end, warnings = find_footnote(cells)
+    if warnings:
+        columns = tuple(replace(raw, values=raw.values.slice(0, end)) for raw in cells.columns)
+        cells = replace(cells, columns=columns, warnings=(*cells.warnings, *warnings))
+    if cells.naming != "name" or not len(headers := find_repeated_headers(cells)):
+        return cells
+    place = cells.columns[0].locate(int(headers[0]))
+    message = (
+        f"Rows that repeat the header were passed over: {len(headers):,}, the first at {place}."
+    )
+    rows = np.delete(np.arange(len(cells)), headers)
+    columns = tuple(raw.take(rows) for raw in cells.columns)
+    return replace(
+        cells, columns=columns, warnings=(*cells.warnings, ApiWarning("repeated_header", message))
+    )
 
 
 def _header_warnings(header: Sequence[str]) -> list[ApiWarning]:
-    numbers = [cell for cell in filled(header) if _NUMBER.fullmatch(cell)]
+    numbers = [cell for cell in filled(header) if NUMBER.fullmatch(cell)]
     if not numbers or 2 * len(numbers) < len(filled(header)):
         return []
     message = (

@@ -7,6 +7,7 @@ from typing import Any
 
 from nearkin.core.ingest import Cells, cells_from_records
 from nearkin.core.ingest.cells import Locate, row_at
+from nearkin.core.ingest.names import check_names
 from nearkin.errors import InvalidInputError, quote
 from nearkin.formats.options import FileOptions, ReadLimits
 from nearkin.formats.text import as_utf8, count_bytes
@@ -17,9 +18,11 @@ _CONTAINER_BYTES = 200
 
 
 def read_json(data: memoryview, options: FileOptions, limits: ReadLimits) -> Cells:
-    """Read an array of objects, or an object with one such array, as in `{"rows": […]}`."""
+    """Read an array of objects, alone or as in `{"rows": […]}`, or a frame as pandas writes it."""
     rows = _parse(_text(data, options, limits), 1, "jsonl if it holds one object a line")
-    if isinstance(rows, dict):
+    if isinstance(rows, dict) and (records := _from_pandas(rows, limits)) is not None:
+        rows = records
+    elif isinstance(rows, dict):
         arrays = [
             value
             for value in rows.values()
@@ -83,3 +86,28 @@ def _cells(rows: list[Any], locate: Locate, limits: ReadLimits) -> Cells:
     n_columns = len(set(chain.from_iterable(row for row in rows if isinstance(row, dict))))
     limits.check(n_rows=len(rows), n_columns=n_columns, n_bytes=16 * len(rows) * n_columns)
     return cells_from_records(rows, locate)
+
+
+def _from_pandas(frame: dict[str, Any], limits: ReadLimits) -> list[dict[str, Any]] | None:
+    """Return the rows of the orient "columns" or "split", without the index, or else None."""
+    if frame and all(isinstance(column, dict) for column in frame.values()):
+        index = dict.fromkeys(chain.from_iterable(frame.values()))
+        if len(frame) > 1 and all(map(str.isdecimal, frame)) and not any(map(str.isdecimal, index)):
+            return list(frame.values())  # The keys are row numbers, as in the orient "index".
+        n_bytes = _VALUE_BYTES * len(index) * len(frame)
+        limits.check(n_rows=len(index), n_columns=len(frame), n_bytes=n_bytes)
+        return [{name: column.get(key) for name, column in frame.items()} for key in index]
+    names, rows = frame.get("columns"), frame.get("data")
+    if not (isinstance(names, list) and isinstance(rows, list)) or (
+        rows and isinstance(rows[0], dict)
+    ):
+        return None
+    names = list(map(str, names))
+    check_names(names)
+    for position, row in enumerate(rows):
+        if not isinstance(row, list) or len(row) != len(names):
+            raise InvalidInputError(
+                f"Row {position} of `data` is {quote(row)}; give it one value for each of the "
+                f"{len(names):,} `columns`."
+            )
+    return [dict(zip(names, row, strict=True)) for row in rows]

@@ -1,11 +1,14 @@
 """The file formats, and the options and limits for reading them."""
 
+import sys
 from dataclasses import dataclass
 from typing import Literal
 
 from nearkin.errors import TooLargeError
 
-Format = Literal["csv", "parquet", "arrow", "jsonl", "json", "xlsx"]
+Format = Literal[
+    "csv", "parquet", "arrow", "jsonl", "json", "xlsx", "xls", "ods", "arff", "libsvm", "npy"
+]
 
 MEDIA_TYPES: dict[str, str] = {
     "csv": "text/csv",
@@ -14,6 +17,11 @@ MEDIA_TYPES: dict[str, str] = {
     "jsonl": "application/x-ndjson",
     "json": "application/json",
     "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+    "xls": "application/x-msexcel",  # Windows sends CSV files as application/vnd.ms-excel.
+    "ods": "application/vnd.oasis.opendocument.spreadsheet",
+    "arff": "text/x-arff",
+    "libsvm": "text/x-libsvm",
+    "npy": "application/x-npy",
 }
 _NAMES: dict[Format, tuple[str, ...]] = {
     "csv": (".csv", ".tsv", "text/tab-separated-values"),
@@ -22,6 +30,11 @@ _NAMES: dict[Format, tuple[str, ...]] = {
     "jsonl": (".jsonl", ".ndjson", "application/jsonl", "application/x-jsonlines"),
     "json": (".json",),
     "xlsx": (".xlsx", ".xlsm"),
+    "xls": (".xls",),
+    "ods": (".ods",),
+    "arff": (".arff",),
+    "libsvm": (".libsvm", ".svm", ".svmlight"),
+    "npy": (".npy",),
 }
 _FORMATS = {name: key for key, names in _NAMES.items() for name in (MEDIA_TYPES[key], *names)}
 
@@ -41,11 +54,15 @@ class FileOptions:
 
 @dataclass(frozen=True)
 class ReadLimits:
-    """`max_bytes` is the memory that reading and typing may take, beside the file itself."""
+    """`max_bytes` is the memory that reading and typing may take, beside the file itself.
+
+    `max_file_bytes` is the size to which a compressed file may expand.
+    """
 
     max_bytes: int
     max_rows: int
     max_columns: int
+    max_file_bytes: int = sys.maxsize
 
     def check(self, *, n_rows: int = 0, n_columns: int = 0, n_bytes: int = 0) -> None:
         if n_columns > self.max_columns:
@@ -71,6 +88,11 @@ def choose_format(media_type: str | None, file_name: str | None) -> Format:
 
     The name goes first because clients guess the media type from it, often wrongly.
     """
-    suffix = "." + (file_name or "").rpartition(".")[2].strip().lower()
     media = (media_type or "").partition(";")[0].strip().lower()
-    return _FORMATS.get(suffix) or _FORMATS.get(media) or "csv"
+    return format_named(file_name or "") or _FORMATS.get(media) or "csv"
+
+
+def format_named(file_name: str) -> Format | None:
+    """Return the format of a name's extension, looking past .gz and .zip."""
+    name = file_name.strip().lower().removesuffix(".gz").removesuffix(".zip")
+    return _FORMATS.get("." + name.rpartition(".")[2])

@@ -32,6 +32,7 @@ class ParquetColumns:
     ) -> None:
         file = pq.ParquetFile(source)
         metadata, self.names = file.metadata, file.schema_arrow.names
+        self.notes = file.schema_arrow.metadata
         self.n_rows: int = metadata.num_rows
         limits.check(n_rows=self.n_rows, n_columns=len(self.names))
         check_names(self.names)
@@ -66,7 +67,7 @@ def read_parquet(data: memoryview, options: FileOptions, limits: ReadLimits) -> 
             limits.check(n_bytes=n_bytes)
             chunks.append(batch)
         columns.append(pa.chunked_array(chunks, field.type))
-    return table_cells(pa.Table.from_arrays(columns, file.names), limits)
+    return table_cells(pa.Table.from_arrays(columns, file.names, metadata=file.notes), limits)
 
 
 def _estimate_sizes(

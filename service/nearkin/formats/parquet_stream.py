@@ -35,7 +35,8 @@ class ParquetStream:
         piece_bytes: int,
         limits: ReadLimits,
     ) -> None:
-        self.n_rows, self._names = file.n_rows, file.names
+        self.n_rows, self.names = file.n_rows, file.names
+        self._notes = file.notes
         self._spool, self._limits = spool, limits
         self._piece_rows, self._piece_bytes = piece_rows, piece_bytes
         # Where each piece of each column starts in the spool.
@@ -83,7 +84,7 @@ class ParquetStream:
 
     def _tables(self) -> Iterator[tuple[int, pa.Table]]:
         for i, places in enumerate(zip(*self._offsets, strict=True)):
-            yield i * self._piece_rows, pa.table(list(map(self._get, places)), self._names)
+            yield i * self._piece_rows, pa.table(list(map(self._get, places)), self.names)
 
     def _n_pieces(self, table: pa.Table) -> int:
         """Return how many pieces `table` needs. Decoded strings can exceed the footer's size."""
@@ -113,7 +114,7 @@ class ParquetStream:
     def _cells(self, table: pa.Table, rows: Sequence[int] | Ints) -> Cells:
         """Decode `table`. `rows` are its row positions in the file, for error messages."""
         with reading_as("parquet"):
-            columns = table_cells(table, self._limits).columns
+            columns = table_cells(table.replace_schema_metadata(self._notes), self._limits).columns
         return Cells(tuple(replace(raw, locate=lambda i: row_at(int(rows[i]))) for raw in columns))
 
 

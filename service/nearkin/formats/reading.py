@@ -8,12 +8,15 @@ import pyarrow as pa
 
 from nearkin.core.ingest import Cells
 from nearkin.errors import InvalidInputError, TooLargeError, quote
+from nearkin.formats.archives import expand
+from nearkin.formats.arff import read_arff
 from nearkin.formats.delimited import read_csv
 from nearkin.formats.ipc import read_arrow
 from nearkin.formats.json_rows import read_json, read_json_lines
+from nearkin.formats.matrices import read_libsvm, read_npy
 from nearkin.formats.options import FileOptions, ReadLimits
 from nearkin.formats.parquet import read_parquet
-from nearkin.formats.workbook import read_xlsx
+from nearkin.formats.workbook import read_workbook
 
 _READERS = {
     "csv": read_csv,
@@ -21,17 +24,24 @@ _READERS = {
     "arrow": read_arrow,
     "jsonl": read_json_lines,
     "json": read_json,
-    "xlsx": read_xlsx,
+    "xlsx": read_workbook,
+    "xls": read_workbook,
+    "ods": read_workbook,
+    "arff": read_arff,
+    "libsvm": read_libsvm,
+    "npy": read_npy,
 }
 _SIGNATURES = {
     "parquet": rb"PAR1[\x00-\x08\x10-\x1f]",
     "arrow": rb"ARROW1\0\0|\xff\xff\xff\xff",
-    "xlsx": rb"PK\x03\x04",
+    "ods": rb"(?s)PK\x03\x04.{26}mimetypeapplication/vnd.oasis",
+    "xlsx": rb"(?s)PK\x03\x04(?!.{26}mimetype)",
+    "xls": rb"\xd0\xcf\x11\xe0",
+    "npy": rb"\x93NUMPY",
+    "arff": rb"(?i)(?:\s|%[^\r\n]*+)*+@relation\s",
+    "libsvm": rb"[-+]?[\d.]+(?: +\d+:[-+\d.eE]+){2,} *[\r\n]",
 }
-_UNREADABLE = {
-    rb"\x1f\x8b|\x28\xb5\x2f\xfd|\xfd7zXZ|BZh\d1AY": "is compressed; unpack it first",
-    rb"\xd0\xcf\x11\xe0": "is an old or encrypted workbook; save it as plain xlsx or CSV",
-}
+_COMPRESSED = rb"\x1f\x8b|\x28\xb5\x2f\xfd|\xfd7zXZ|BZh\d1AY"
 _JSON = rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"[^"\n]*"\s*:'
 
 
@@ -42,8 +52,8 @@ def read_file(
 
     The result may share memory with `data`, which must not change afterwards.
     """
+    view, options, limits = expand(memoryview(data).cast("B"), options, limits)
     name = options.format or "csv"
-    view = memoryview(data).cast("B")
     check_start(view, options)
     with reading_as(name):
         return _READERS[name](view, options, limits)
@@ -51,7 +61,7 @@ def read_file(
 
 def check_start(data: memoryview, options: FileOptions) -> None:
     _check_options(options)
-    _check_signature(bytes(data[:1024]), options.format or "csv")
+    _check_signature(bytes(data[:16384]), options.format or "csv")
 
 
 @contextmanager
@@ -79,13 +89,14 @@ def _check_signature(start: bytes, name: str) -> None:
     if not start:
         raise InvalidInputError("The file is empty; send a header and at least one row.")
     for other, signature in _SIGNATURES.items():
-        if other != name and re.match(signature, start):
+        if other != name and (other, name) != ("xlsx", "ods") and re.match(signature, start):
             raise InvalidInputError(
                 f"The file looks like {other} but was sent as {name}; set `format` to {other}."
             )
-    for signature, reason in _UNREADABLE.items():
-        if re.match(signature, start):
-            raise InvalidInputError(f"The file {reason}.")
+    if re.match(_COMPRESSED, start):
+        raise InvalidInputError(
+            "The file is compressed, but not once by gzip or zip; unpack it first."
+        )
     if name == "csv" and re.match(_JSON, start):
         raise InvalidInputError(
             "The file looks like JSON but was sent as csv; set `format` to json or jsonl."

@@ -17,11 +17,12 @@ from nearkin.core.arrays import Ints
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, TooLargeError, listing, quote
 from nearkin.formats.options import ReadLimits
+from nearkin.formats.workbook_repair import NEW_ERROR, OTHER_RESULT, ZERO_RESULT, repaired
 
 _PIECE_BYTES = 1 << 22
 _MAX_INDEX_BYTES = 1 << 24
 # The memory for one cell: in fastexcel's grid, then as text and as a number.
-_CELL_BYTES = 128
+CELL_BYTES = 128
 _FILLED = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]+)(\d+)["'][^<>]*+(?<!/)>(?!</)""")
 _CELL = re.compile(rb"<(?:\w+:)?c[\s/>]")
 _UNPLACED = re.compile(rb"<(?:\w+:)?c(?![^<>]*\sr\s*=)[\s/>]")
@@ -44,27 +45,45 @@ _WARNINGS = {
         "has hidden rows or columns, which were read like the others",
     ),
 }
+_PATTERNS = {code: pattern for code, (pattern, _) in _WARNINGS.items()} | {
+    "new_error": NEW_ERROR,
+    "zero_result": re.compile(ZERO_RESULT),
+    "other_result": OTHER_RESULT,
+}
 
 
 def inspect_workbook(
     data: memoryview, wanted: str | None, limits: ReadLimits
-) -> tuple[str, list[str], list[ApiWarning]]:
-    """Choose a sheet and check that it fits. Return its name, the other names, and warnings."""
+) -> tuple[bytes, str, list[str], list[ApiWarning]]:
+    """Choose a sheet and check that it fits.
+
+    Return the workbook to load, the sheet's name, the other names, and warnings.
+    """
     with ZipFile(io.BytesIO(data)) as archive:
         if "xl/workbook.xml" not in archive.namelist():
             raise InvalidInputError(
                 "The file is a zip archive but no xlsx workbook; unpack it, or save it as xlsx."
             )
         sheets = _sheets(archive)
-        name, warnings = _choose(sheets, wanted)
+        name, warnings = choose_sheet(sheets, wanted)
         path = sheets[name][0]
         shared = [entry for entry in archive.infolist() if "/worksheets/" not in entry.filename]
-        n_bytes = 2 * sum(entry.file_size for entry in shared if entry.filename.endswith(".xml"))
+        n_bytes = 2 * sum(
+            entry.file_size for entry in shared if entry.filename.endswith((".xml", ".rels"))
+        )
         limits.check(n_bytes=n_bytes + archive.getinfo(path).file_size)
         codes = _measure(archive, path, limits, n_bytes)
-    for code in codes:
+        # A program that cannot calculate saves 0 for every formula, and asks for a calculation.
+        is_uncalculated = "zero_result" in codes and "other_result" not in codes
+        if is_uncalculated := is_uncalculated and b"fullCalcOnLoad" in archive.read(
+            "xl/workbook.xml"
+        ):
+            codes.add("unsaved_formulas")
+        if is_uncalculated or "new_error" in codes:
+            data = memoryview(repaired(archive, path, _pieces(archive, path), is_uncalculated))
+    for code in sorted(codes & _WARNINGS.keys()):
         warnings.append(ApiWarning(code, f"Sheet {quote(name)} {_WARNINGS[code][1]}."))
-    return name, [other for other in sheets if other != name], warnings
+    return bytes(data), name, [other for other in sheets if other != name], warnings
 
 
 def _sheets(archive: ZipFile) -> dict[str, tuple[str, bool]]:
@@ -88,7 +107,7 @@ def _parse(archive: ZipFile, path: str) -> ElementTree.Element:
     return ElementTree.fromstring(archive.read(path))
 
 
-def _choose(
+def choose_sheet(
     sheets: dict[str, tuple[str, bool]], wanted: str | None
 ) -> tuple[str, list[ApiWarning]]:
     if wanted is not None:
@@ -109,8 +128,8 @@ def _choose(
     return name, [ApiWarning("other_sheets", message)]
 
 
-def _measure(archive: ZipFile, path: str, limits: ReadLimits, n_bytes: int) -> list[str]:
-    """Refuse a sheet that is too large, and return the codes of the warnings that apply to it."""
+def _measure(archive: ZipFile, path: str, limits: ReadLimits, n_bytes: int) -> set[str]:
+    """Refuse a sheet that is too large, and return the names of the patterns that it holds."""
     lengths = _string_lengths(archive)
     n_rows = n_columns = n_cells = 0
     codes: set[str] = set()
@@ -118,16 +137,16 @@ def _measure(archive: ZipFile, path: str, limits: ReadLimits, n_bytes: int) -> l
         n_rows, n_columns = _last_cell(piece, n_rows, n_columns)
         n_cells += len(_CELL.findall(piece))
         n_bytes += 3 * int(lengths.take(list(map(int, _SHARED.findall(piece))), mode="clip").sum())
-        codes.update(code for code, (pattern, _) in _WARNINGS.items() if pattern.search(piece))
+        codes.update(code for code, pattern in _PATTERNS.items() if pattern.search(piece))
     try:
-        n_bytes += _CELL_BYTES * max(n_rows * n_columns, n_cells // 2)
+        n_bytes += CELL_BYTES * max(n_rows * n_columns, n_cells // 2)
         limits.check(n_columns=n_columns, n_bytes=n_bytes)
     except TooLargeError as error:
         raise TooLargeError(
             f"The sheet reaches row {n_rows:,} and column {n_columns:,}, so clear any stray cell "
             f"far from the table: t{str(error)[1:]}"
         ) from None
-    return sorted(codes)
+    return codes
 
 
 def _last_cell(piece: bytes, n_rows: int, n_columns: int) -> tuple[int, int]:

@@ -33,17 +33,43 @@ class RoleOptions(BaseModel):
     number: ColumnNames = Field([], description="Columns to read as numbers.")
     category: ColumnNames = Field([], description="Columns to read as categories.")
     text: ColumnNames = Field([], description="Columns to read as free text.")
+    missing: ColumnNames | None = Field(
+        None,
+        description="The markers of a missing cell, in place of `NA`, `N/A`, `#N/A`, `NaN`, `null` "
+        "and `?`. An empty cell is always missing. Later appends and queries use them too.",
+    )
 
 
 class FileQuery(Query):
-    format: Literal["csv", "parquet", "arrow", "jsonl", "json", "xlsx"] | None = Field(
-        None, description="By default from the file name or the media type, and else `csv`."
+    format: (
+        Literal[
+            "csv",
+            "parquet",
+            "arrow",
+            "jsonl",
+            "json",
+            "xlsx",
+            "xls",
+            "ods",
+            "arff",
+            "libsvm",
+            "npy",
+        ]
+        | None
+    ) = Field(
+        None,
+        description="By default from the file name or the media type, and else `csv`. "
+        "The file may be in gzip, or alone in a zip archive.",
     )
     encoding: str | None = Field(
         None, description="Such as `cp1252` or `utf-16`. UTF-8 by default."
     )
     decimal: str | None = Field(None, description="The decimal mark: `.` or `,`.")
-    delimiter: str | None = Field(None, description="The separator of a CSV file.")
+    delimiter: str | None = Field(
+        None,
+        description="The separator of a CSV file: a character, `tab`, "
+        "or `whitespace` for runs of spaces.",
+    )
     skip: int | None = Field(None, ge=0, lt=2**31, description="The lines above the header.")
     header: bool = Field(True, description="Whether the first row names the columns.")
     sheet: str | None = Field(None, description="The sheet of a workbook.")
@@ -98,6 +124,10 @@ class CreateRequest(AppendRequest, RoleOptions):
     """Either `rows` with `target`, or `X` with `y`."""
 
     name: Name = Field(description="The name of the new dataset.")
+
+
+class RetypeRequest(Request, RoleOptions):
+    """What to change. A column that is not named keeps its type."""
 
 
 class LevelCount(Response):

@@ -105,6 +105,11 @@ class Gower(_Weighted):
     """The weighted mean of |δ|/range for numbers and of 0 or 1 for categories."""
 
     type: Literal["gower"] = Field(description="The metric.")
+    missing: Literal["impute", "skip"] | None = Field(
+        None,
+        description="`impute`, the default, gives a missing number its column's mean. `skip` "
+        "compares two rows in the columns that both have, and works in `/distances` only.",
+    )
 
 
 class Mahalanobis(Request):

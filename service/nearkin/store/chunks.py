@@ -76,6 +76,7 @@ def write_header(dataset: Dataset) -> tuple[bytes, bytes]:
         "segments": list(map(list, extents_of(dataset))),
         "warnings": [asdict(warning) for warning in dataset.warnings],
         "edited": dataset.edited,
+        "missing": table.schema.markers,
     }
     types = pa.schema([("", column.dtype) for column in table.schema.columns])
     return orjson.dumps(header), types.serialize().to_pybytes()
@@ -89,8 +90,9 @@ def read_header(content: bytes, types: bytes, version: int) -> Header:
         ApiWarning(w["code"], w["message"], w["rows"] and tuple(w["rows"]))
         for w in header["warnings"]
     )
+    markers = header.get("missing")
     return Header(
-        Schema(columns, header["task"]),
+        Schema(columns, header["task"], None if markers is None else tuple(markers)),
         header["next_row"],
         header["chunk_rows"],
         [Extent(*entry) for entry in header["segments"]],

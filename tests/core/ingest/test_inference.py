@@ -38,7 +38,7 @@ def alike(actual, expected):
         (spelled, ["[ 1.  -2.\n 3e-1]"], "vector", [[1.0, -2.0, 0.3]]),
         (spelled, ["[a]", "[b]"], "category", ["[a]", "[b]"]),
         (typed, [1, 2.5, None], "number", [1.0, 2.5, None]),
-        (typed, ["NA", " a ", ""], "category", ["NA", " a ", ""]),
+        (typed, ["NA", " a ", ""], "category", ["NA", "a", None]),
         (typed, [[1, 2], None], "vector", [[1.0, 2.0], None]),
     ],
 )
@@ -50,8 +50,9 @@ def test_a_column_is_typed_by_all_its_cells(make, cells, kind, values):
     ("make", "cells", "kind", "code"),
     [
         (spelled, [f"k{n}" for n in range(51)], "ignore", "ignore_inferred"),
-        (spelled, [f"k{n}" for n in range(50)], "category", None),
-        (spelled, [f"k{n}" for n in range(51)] * 2, "category", None),
+        (spelled, [f"k{n}" for n in range(50)], "category", "id_like"),
+        (spelled, [f"k{n}" for n in range(51)] * 2, "category", "id_like"),
+        (spelled, [f"k{n}" for n in range(51)] * 6, "category", None),
         (spelled, [f"a b c {n}" for n in range(51)], "text", "text_inferred"),
         (spelled, [f"a b {n}" for n in range(51)], "ignore", "ignore_inferred"),
         *[

@@ -159,7 +159,7 @@ def a_table():
     )
 
 
-@pytest.mark.parametrize("format", MEDIA_TYPES)
+@pytest.mark.parametrize("format", ["csv", "parquet", "arrow", "jsonl", "json", "xlsx"])
 def test_every_format_gives_the_same_answers_raw_or_multipart(client, format):
     client.ask("/datasets", name="d", target="y", rows=a_table().to_pylist())
     expected, content = answers(client), as_file(a_table(), format)

@@ -19,7 +19,8 @@ _FAR = 0.5
 _DOMINANT_SHARE, _UNLIKE_SCALES = 0.9, 10
 _LEARNED = '`metric: "learned"`'
 
-IMPUTED, UNSEEN, FAR = 1, 2, 4
+IMPUTED, UNSEEN, FAR, EMPTY = 1, 2, 4, 8
+_MAX_LEVELS_NAMED = 5
 
 _QUERY_WARNINGS = {
     IMPUTED: ("imputed", "lack a number in {}, which took the training mean"),
@@ -28,6 +29,7 @@ _QUERY_WARNINGS = {
         "have a level of {} that the model was not fitted on, which differs from every known one",
     ),
     FAR: ("out_of_range", "lie far outside the training range of {}; check their units"),
+    EMPTY: ("empty_text", "have no text in {}, which is equally far from every other text"),
 }
 
 
@@ -99,10 +101,11 @@ def _variances(encoding: Encoding, metric_spec: MetricSpec) -> Floats:
 
 
 class QueryProblems(NamedTuple):
-    """The bit flags IMPUTED, UNSEEN and FAR, combined for each query and for each column."""
+    """The bit flags of the queries and of the columns, and a few of the unseen levels."""
 
     by_row: Ints
     by_column: dict[str, int]
+    levels: list[object]
 
 
 class QueryCheck:
@@ -119,30 +122,40 @@ class QueryCheck:
         by_row, by_coordinate = np.zeros(len(block), np.int64), np.zeros(encoding.width, np.int64)
         numbers = block.numbers if block.numbers.flags.carray else block.numbers.copy()
         found = _flag_numbers(numbers, *encoding.numeric, self._limits, by_row, by_coordinate)
+        levels = []
+        for name in encoding.schema.text_names & encoding.spans.keys():
+            if block.others[name].null_count:
+                by_row[block.others[name].is_null().to_numpy(zero_copy_only=False)] |= EMPTY
+                by_coordinate[encoding.spans[name].start] = EMPTY
+                found = True
         for name in encoding.categories:
             last = encoding.spans[name].stop - 1
             unseen: Bools = points[:, last] > 0
             if unseen.any():
                 by_row[unseen] |= UNSEEN
                 by_coordinate[last] = UNSEEN
+                levels += block.others[name].filter(unseen).unique()[:_MAX_LEVELS_NAMED].to_pylist()
                 found = True
         if not found:
             return None
         spans = encoding.spans
         bits = np.bitwise_or.reduceat(by_coordinate, [span.start for span in spans.values()])
-        return QueryProblems(by_row, dict(zip(spans, bits.tolist(), strict=True)))
+        return QueryProblems(by_row, dict(zip(spans, bits.tolist(), strict=True)), levels)
 
 
 def query_warnings(
-    by_row: Ints, by_column: Sequence[dict[str, int]], rows: Ints | None = None
+    by_row: Ints, parts: Sequence[QueryProblems], rows: Ints | None = None
 ) -> list[ApiWarning]:
     """Turn `QueryProblems` into warnings. `rows` gives the queries' numbers: 0, 1, … by default."""
     warnings = []
     for bit, (code, what) in _QUERY_WARNINGS.items():
         hit = np.flatnonzero(by_row & bit)
         if len(hit):
-            names = {name: None for part in by_column for name in part if part[name] & bit}
+            names = {name: None for p in parts for name, bits in p.by_column.items() if bits & bit}
             message = f"{len(hit):,} of {len(by_row):,} rows {what.format(listing(names))}."
+            if bit == UNSEEN:
+                levels = dict.fromkeys(level for part in parts for level in part.levels)
+                message = f"{message[:-1]}: {listing(levels, limit=_MAX_LEVELS_NAMED)}."
             warnings.append(about_rows(code, message, hit if rows is None else rows[hit]))
     return warnings
 

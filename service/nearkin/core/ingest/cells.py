@@ -13,8 +13,11 @@ from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, quote
 
 STRING = pa.large_string()
+MISSING = ("na", "n/a", "#n/a", "nan", "null", "?")
 
 Origin = Literal["typed", "spelled", "mixed", "nested"]
+# How sure the decimal mark is. It is "doubtful" where a point may well group digits.
+Certainty = Literal["known", "assumed", "doubtful"]
 Locate = Callable[[int], str]
 
 
@@ -30,6 +33,9 @@ class RawColumn:
     "spelled" column, as from CSV, it may stand for a number, a boolean or a missing cell. "mixed"
     and "nested" columns hold values that fit no single Arrow type, as text. `odd_row` is the first
     row that does not fit. `locate` describes where a row is in the upload, such as "line 7".
+
+    `declared` is what the file itself says that the column is. `markers` are the lower-case
+    spellings of a missing cell, if they are not the default ones.
     """
 
     name: str
@@ -39,6 +45,13 @@ class RawColumn:
     locate: Locate = row_at
     odd_row: int = 0
     unnamed: bool = False
+    declared: Literal["category", "period", "index"] | None = None
+    markers: tuple[str, ...] | None = None
+    certainty: Certainty = "assumed"
+
+    @property
+    def missing(self) -> tuple[str, ...]:
+        return MISSING if self.markers is None else self.markers
 
     @property
     def is_empty(self) -> bool:
@@ -71,13 +84,15 @@ class Cells:
 
     A reader may parse numbers early to save memory. It then supplies `reread`, which returns the
     table with the named columns as their original text. `advice` names the options to check when
-    the columns are not the expected ones.
+    the columns are not the expected ones. `naming` says where the names come from: the file, the
+    columns' positions, or the indices of a sparse file, in which an absent column holds zeros.
     """
 
     columns: tuple[RawColumn, ...]
     warnings: tuple[ApiWarning, ...] = ()
     reread: Callable[[Collection[str]], "Cells"] | None = None
     advice: str = ""
+    naming: Literal["name", "position", "index"] = "name"
 
     def __len__(self) -> int:
         return len(self.columns[0].values) if self.columns else 0
@@ -106,6 +121,7 @@ class Roles:
     number: tuple[str, ...] = ()
     category: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
+    missing: tuple[str, ...] | None = None
 
 
 def first_true(mask: pa.ChunkedArray) -> int | None:

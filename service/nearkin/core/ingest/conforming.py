@@ -1,14 +1,25 @@
 """Typing cells to match the schema of an existing dataset."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
 
 from nearkin.core.arrays import Floats
-from nearkin.core.ingest import levels, numeric, spelling
+from nearkin.core.ingest import hints, levels, numeric, spelling
+from nearkin.core.ingest.amounts import refuse_doubtful_points
 from nearkin.core.ingest.assembly import assemble
-from nearkin.core.ingest.cells import STRING, Cells, RawColumn, first_present, one_array
+from nearkin.core.ingest.cells import STRING, Cells, RawColumn, first_present, is_string, one_array
 from nearkin.core.ingest.ignored import read_ignored_as
+from nearkin.core.ingest.markers import blank_marked, with_markers
+from nearkin.core.ingest.matching import (
+    HasLevel,
+    keep_stored,
+    match_levels,
+    no_levels,
+    read_query_text,
+)
 from nearkin.core.ingest.names import match_names
 from nearkin.core.ingest.targets import conform_target, labelled_rows
 from nearkin.core.ingest.vectors import read_vectors
@@ -18,36 +29,58 @@ from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, listing, quote
 
 
-def conform(cells: Cells, schema: Schema) -> tuple[Block, list[ApiWarning]]:
+def conform(
+    cells: Cells, schema: Schema, has_level: HasLevel = no_levels
+) -> tuple[Block, list[ApiWarning]]:
     """Type rows to append. Rows without a target are dropped. Absent ignored columns are null."""
     required = [column.name for column in schema.columns if column.type != "ignore"]
     raws = _matched(cells, schema, required)
     raw_target = raws.pop(schema.target.name)
     target = conform_target(raw_target, schema.target.dtype, schema.task)
+    if target.values.type == STRING and is_string(raw_target.values.type):
+        target = replace(
+            target, values=keep_stored(raw_target, target.values, schema.target.name, has_level)
+        )
     rows, left_out = labelled_rows(raw_target, target)
     warnings = [*cells.warnings, *left_out, *target.warnings]
     labels = target.values.drop_null()
     typed = {schema.target.name: labels}
     for column in schema.columns:
         if (raw := raws.get(column.name)) is not None:
-            typed[column.name] = _read(raw if rows is None else raw.take(rows), column, warnings)
+            raw = raw if rows is None else raw.take(rows)
+            typed[column.name] = values = _read(raw, column, warnings)
+            if column.type == "category" and column.dtype == STRING and is_string(raw.values.type):
+                typed[column.name] = keep_stored(raw, values, column.name, has_level)
         elif column.type == "ignore":
             typed[column.name] = pa.nulls(len(labels), column.dtype)
-    return assemble(schema, len(labels), typed), warnings
+    block = assemble(schema, len(labels), typed)
+    return block, warnings + hints.total_row(cells, rows, block.numbers)
+
+
+def omitted_columns(names: Sequence[str], schema: Schema) -> list[str]:
+    """Return the ignored columns of `schema` that rows with the columns `names` do not have."""
+    given = set(match_names(names, schema.by_name).values())
+    return [c.name for c in schema.columns if c.type == "ignore" and c.name not in given]
 
 
 def conform_queries(
-    cells: Cells, schema: Schema, features: Sequence[str]
+    cells: Cells, schema: Schema, features: Sequence[str], has_level: HasLevel = no_levels
 ) -> tuple[Block, list[ApiWarning]]:
     """Read the `features` of a file's rows as queries, with the id column if it is there."""
-    raws = _matched(cells, schema, features)
+    raws = _matched(_named_by_position(cells, schema, features), schema, features)
     names = [*features, *([schema.id.name] if schema.id and schema.id.name in raws else [])]
-    block, warnings = read_queries(schema, {name: raws[name] for name in names}, len(cells))
+    block, warnings = read_queries(
+        schema, {name: raws[name] for name in names}, len(cells), None, has_level
+    )
     return block, [*cells.warnings, *warnings]
 
 
 def read_queries(
-    schema: Schema, raws: Mapping[str, RawColumn], n_rows: int, numbers: Floats | None = None
+    schema: Schema,
+    raws: Mapping[str, RawColumn],
+    n_rows: int,
+    numbers: Floats | None = None,
+    has_level: HasLevel = no_levels,
 ) -> tuple[Block, list[ApiWarning]]:
     """Type the cells of queries, whether they came in a file, as JSON or as tensors.
 
@@ -56,9 +89,17 @@ def read_queries(
     may repeat or be missing.
     """
     typed, warnings = {}, list[ApiWarning]()
+    if numbers is not None and schema.markers:
+        numbers = blank_marked(numbers, schema)
     for name, raw in raws.items():
         column = schema.by_name[name]
-        if column.type == "id" and raw.origin == "spelled" and column.dtype == STRING:
+        if schema.markers is not None:
+            raw = replace(raw, markers=schema.markers)
+        if column.type == "category" and raw.origin != "nested" and is_string(raw.values.type):
+            typed[name] = match_levels(raw, name, column.dtype, has_level)
+        elif column.type == "text" and raw.origin == "typed" and raw.values.type == STRING:
+            typed[name] = read_query_text(raw)
+        elif column.type == "id" and raw.origin == "spelled" and column.dtype == STRING:
             typed[name] = one_array(spelling.trimmed(raw.values).cast(STRING))
         elif column.type in ("category", "id"):
             if column.type == "category":
@@ -69,10 +110,32 @@ def read_queries(
     return assemble(schema, n_rows, typed, numbers), warnings
 
 
+def _named_by_position(cells: Cells, schema: Schema, features: Sequence[str]) -> Cells:
+    """Name the columns of a file without a header that lacks the target, or has only features."""
+    if cells.naming != "position":
+        return cells
+    names = [column.name for column in schema.columns if column.type != "target"]
+    if len(cells.columns) != len(names):
+        names = list(features)
+    if len(cells.columns) != len(names) or cells.names == names:
+        return cells
+    levels_of = {
+        old for old, new in zip(cells.names, names, strict=True) if new not in schema.spans
+    }
+    cells = cells.with_spelling(levels_of if schema.markers is None else set(cells.names))
+    columns = (replace(raw, name=name) for raw, name in zip(cells.columns, names, strict=True))
+    return replace(cells, columns=tuple(columns), reread=None)
+
+
 def _matched(cells: Cells, schema: Schema, required: Sequence[str]) -> dict[str, RawColumn]:
     """Return the columns of `cells`, keyed by the dataset's column names that they match."""
     if not len(cells):
         raise cells.refuse("The table has no rows; send at least one")
+    cells = with_markers(cells, schema.markers)
+    if cells.naming == "index":
+        zeros, given = pa.array(np.zeros(len(cells))), set(cells.names)
+        indexed = (n for n in required if n not in given and n[0] == "x" and n[1:].isdecimal())
+        cells = replace(cells, columns=(*cells.columns, *(RawColumn(n, zeros) for n in indexed)))
     matches = match_names(cells.names, schema.by_name)
     unknown = [raw.name for raw in cells.columns if raw.name not in matches]
     found = set(matches.values())
@@ -103,6 +166,8 @@ def _matched(cells: Cells, schema: Schema, required: Sequence[str]) -> dict[str,
 def _read(raw: RawColumn, column: Column, warnings: list[ApiWarning]) -> pa.ChunkedArray:
     if column.type == "number":
         numbers = numeric.read_numbers(raw)
+        if column.dtype == pa.int64():
+            refuse_doubtful_points(raw)
         warnings += numeric.rounding_warnings(raw, numbers)
         return numbers
     if column.type == "vector":
@@ -112,6 +177,8 @@ def _read(raw: RawColumn, column: Column, warnings: list[ApiWarning]) -> pa.Chun
     if column.type == "ignore":
         return read_ignored_as(raw, column.dtype)
     _refuse_nested(raw)
+    if column.dtype != STRING and is_string(raw.values.type):
+        raw = replace(raw, origin="spelled")
     return levels.read_text(raw) if column.type == "text" else levels.read_as(raw, column.dtype)
 
 

@@ -34,7 +34,7 @@ def widen(schema: Schema, block: Block) -> Schema:
     columns = tuple(
         replace(column, dtype=_dtype(column, schema, block)) for column in schema.columns
     )
-    return schema if columns == schema.columns else Schema(columns, schema.task)
+    return schema if columns == schema.columns else replace(schema, columns=columns)
 
 
 def _dtype(column: Column, schema: Schema, block: Block) -> pa.DataType:

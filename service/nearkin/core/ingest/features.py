@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearkin.core.ingest import hints, levels, numeric, spelling, vectors
+from nearkin.core.ingest import hints, identifiers, levels, markers, numeric, spelling, vectors
 from nearkin.core.ingest.cells import STRING, RawColumn, count_present, is_string
 from nearkin.core.ingest.ignored import read_ignored
 from nearkin.core.table.schema import Column, ColumnType
@@ -13,6 +13,7 @@ from nearkin.core.warnings import ApiWarning
 from nearkin.errors import quote
 
 MAX_FREE_LEVELS = 50
+MIN_TEXTS = 10
 MIN_TEXT_WORDS = 3
 _OVERRIDE = ", or list the column under `category` or `ignore`"
 
@@ -39,11 +40,17 @@ def feature_as(raw: RawColumn, kind: ColumnType) -> TypedColumn:
     return TypedColumn(Column(raw.name, kind, values.type), values)
 
 
-def infer_feature(raw: RawColumn) -> TypedColumn:
+def infer_feature(raw: RawColumn, is_first: bool = False) -> TypedColumn:
     """Infer a column's type from its cells."""
     dtype = raw.values.type
     if raw.unnamed:
         return _ignored(raw, "has no name in the header", "`number` or `category`")
+    if raw.declared == "index":
+        return _ignored(raw, "is the index of a data frame", "`number` or `category`")
+    if raw.declared == "period":
+        return _ignored(raw, "holds periods of time", "`category`")
+    if raw.declared == "category":
+        return feature_as(raw, "category")
     if raw.origin == "mixed":
         raise raw.refuse(
             raw.odd_row, f"which differs in type from other cells; give them one type{_OVERRIDE}"
@@ -57,7 +64,7 @@ def infer_feature(raw: RawColumn) -> TypedColumn:
             return _ignored(raw, "has no values", "`number` or `category`")
         typed = _number(raw, numbers)
         if typed.column.dtype == pa.int64():
-            typed.warnings.extend(hints.id_like(raw.name, numbers))
+            typed.warnings.extend(identifiers.among_numbers(raw.name, numbers, is_first))
         typed.warnings.extend(hints.date_like(raw.name))
         return typed
     if pa.types.is_temporal(dtype):
@@ -76,11 +83,18 @@ def _from_strings(raw: RawColumn) -> TypedColumn:
     distinct = values.unique().drop_null()
     if spelling.date_share(values) > numeric.MOSTLY:
         return _ignored(raw, "holds dates", "`category`")
-    warnings = hints.numbers_as_strings(raw, values)
-    if len(distinct) <= MAX_FREE_LEVELS or 2 * len(distinct) <= count_present(values):
+    warnings = markers.placeholder_warnings(raw, values) or hints.numbers_as_strings(raw, values)
+    repeats = 2 * len(distinct) <= count_present(values)
+    # A few long labels are still levels, but not if nearly every row has its own.
+    is_varied = len(distinct) >= MIN_TEXTS and len(distinct) > numeric.MOSTLY * count_present(
+        values
+    )
+    if repeats or (len(distinct) <= MAX_FREE_LEVELS and not (is_varied and _is_text(values))):
         warnings += hints.similar_levels(raw.name, distinct)
+        warnings += markers.lost_level_warnings(raw, values)
+        warnings += identifiers.among_levels(raw.name, len(distinct), count_present(values))
         return TypedColumn(Column(raw.name, "category", STRING), values, warnings)
-    if pc.mean(pc.count_substring_regex(values, f"[^{spelling.SPACES}]+")).as_py() > MIN_TEXT_WORDS:
+    if _is_text(values):
         message = (
             f"Column {quote(raw.name)} was read as free text; "
             "list it under `ignore` or `category` if it is not."
@@ -89,6 +103,11 @@ def _from_strings(raw: RawColumn) -> TypedColumn:
     reason = f"has {len(distinct):,} distinct strings in {count_present(values):,} cells"
     typed = _ignored(raw, reason, "`category` or `text`")
     return replace(typed, warnings=typed.warnings + warnings)
+
+
+def _is_text(values: pa.Array) -> bool:
+    words = pc.count_substring_regex(values, f"[^{spelling.SPACES}]+")
+    return bool(pc.mean(words).as_py() > MIN_TEXT_WORDS)
 
 
 def _number(raw: RawColumn, numbers: pa.ChunkedArray) -> TypedColumn:

@@ -2,37 +2,27 @@
 
 import re
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nearkin.core.arrays import Floats, Ints
 from nearkin.core.ingest import spelling
-from nearkin.core.ingest.cells import RawColumn, count_present, first_present, first_true, is_string
+from nearkin.core.ingest.cells import (
+    Cells,
+    RawColumn,
+    count_present,
+    first_present,
+    first_true,
+    is_string,
+)
 from nearkin.core.ingest.numeric import MOSTLY
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import quote
 
-MIN_COUNTER_ROWS = 20
 MIN_LABELS_TO_DOUBT = 50
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|idx|no|nr|number|row)\.?$|^id[\W_])|[a-z]I[dD]$")
 _DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|datum|timestamp)($|[\W_]))|[a-z]Date")
-_TOTAL = re.compile(r"(grand )?(totals?|sum|average|mean):?", re.IGNORECASE)
-
-
-def id_like(name: str, integers: pa.ChunkedArray) -> list[ApiWarning]:
-    """Warn about unique integers that look like a row counter or are named like a key."""
-    n_rows = len(integers)
-    head = integers.slice(0, 256)
-    if integers.null_count or n_rows < 3 or pc.count_distinct(head).as_py() < len(head):
-        return []
-    ends = pc.min_max(integers).as_py()
-    counts = n_rows >= MIN_COUNTER_ROWS and ends["max"] - ends["min"] < 2 * n_rows
-    if not (counts or _ID_NAME.search(name)) or pc.count_distinct(integers).as_py() < n_rows:
-        return []
-    message = (
-        f"Column {quote(name)} has a different integer in every row, like an identifier, "
-        "but counts as a feature; if it is one, set `id` to it or list it under `ignore`."
-    )
-    return [ApiWarning("id_like", message)]
+_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|average|mean):?", re.IGNORECASE)
 
 
 def date_like(name: str) -> list[ApiWarning]:
@@ -56,7 +46,7 @@ def numbers_as_strings(raw: RawColumn, text: pa.Array) -> list[ApiWarning]:
     if row is None:
         row, advice = first_present(text), "list it under `number`"
     else:
-        advice = "write them plainly, without units or grouped digits,"
+        advice = "write them in one unit, and list any marker of a missing cell under `missing`,"
     message = f"{raw.cell(row)} and was read as strings; {advice} if its cells are quantities."
     return [ApiWarning("numbers_as_strings", message)]
 
@@ -91,13 +81,29 @@ def doubtful_labels(name: str, labels: pa.Array) -> list[ApiWarning]:
     return [ApiWarning("many_classes", message)]
 
 
-def total_row(raw: RawColumn) -> list[ApiWarning]:
-    """Warn if a word such as "Total" appears in the last row of the first column, and no other."""
-    last = len(raw.values) - 1
-    if raw.origin != "spelled" or not is_string(raw.values.type):
-        return []
-    word = raw.values[last].as_py() or ""
-    if not _TOTAL.fullmatch(word.strip()) or first_true(pc.equal(raw.values, word)) != last:
-        return []
-    message = f"{raw.cell(last)}, which was read as a row; remove it if it sums up the others."
-    return [ApiWarning("total_row", message)]
+def total_row(cells: Cells, rows: Ints | None, numbers: Floats) -> list[ApiWarning]:
+    """Warn if the last row that was kept is labelled as a total, or sums up the others.
+
+    `rows` are the rows that were kept, or None for all, and `numbers` holds their numbers.
+    """
+    last, first = len(cells) - 1 if rows is None else int(rows[-1]), cells.columns[0]
+    spelled = [
+        raw for raw in cells.columns if raw.origin == "spelled" and is_string(raw.values.type)
+    ]
+    advice = "was read as a row; remove it if it sums up the others."
+    for raw in spelled:
+        word = raw.values[last].as_py() or ""
+        if _TOTAL.fullmatch(word.strip()) and first_true(pc.equal(raw.values, word)) == last:
+            return [ApiWarning("total_row", f"{raw.cell(last)}, which {advice}")]
+    is_unlabelled = not first.values[last].is_valid
+    present = np.flatnonzero(np.nan_to_num(numbers[-1]))
+    sums = (_is_sum(numbers[:, j]) for j in present)
+    if spelled and (any(sums) if is_unlabelled else len(present) > 1 and all(sums)):
+        return [ApiWarning("total_row", f"A row of sums at {first.locate(last)} {advice}")]
+    return []
+
+
+def _is_sum(column: Floats) -> bool:
+    parts = np.nan_to_num(column[:-1])
+    with np.errstate(all="ignore"):
+        return bool(np.count_nonzero(parts) > 1 and abs(parts.sum() / column[-1] - 1) < 1e-6)

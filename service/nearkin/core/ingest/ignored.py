@@ -66,7 +66,7 @@ def _cell_text(cell: object) -> str | None:
 
 def _converted(raw: RawColumn, values: pa.ChunkedArray, dtype: pa.DataType) -> pa.Array | None:
     if raw.origin == "spelled":
-        values = spelling.present(values)
+        values = spelling.present(values, raw.missing)
         if raw.decimal == "," and is_number(dtype):
             values = pc.replace_substring(values, ",", ".")
     try:

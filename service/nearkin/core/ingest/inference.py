@@ -5,6 +5,7 @@ from nearkin.core.ingest.assembly import assemble
 from nearkin.core.ingest.cells import STRING, Cells, RawColumn, Roles
 from nearkin.core.ingest.features import TypedColumn, feature_as, infer_feature
 from nearkin.core.ingest.levels import read_ids
+from nearkin.core.ingest.markers import as_markers, with_markers
 from nearkin.core.ingest.names import match_names
 from nearkin.core.ingest.targets import infer_target, labelled_rows
 from nearkin.core.table.block import Block
@@ -22,7 +23,9 @@ def infer(cells: Cells, roles: Roles) -> tuple[Schema, Block, list[ApiWarning]]:
     """
     if not len(cells):
         raise cells.refuse("The table has no rows; send at least one")
-    name, kinds, task = _resolve(cells, roles)
+    name, kinds, task = resolve_roles(cells, roles)
+    markers = as_markers(roles.missing)
+    cells = with_markers(cells, markers)
     spelled = {column for column, kind in kinds.items() if kind != "number"} - {name}
     cells = cells.with_spelling(spelled | ({name} if task == "classification" else set()))
     raw_target = cells.columns[cells.names.index(name)]
@@ -38,24 +41,29 @@ def infer(cells: Cells, roles: Roles) -> tuple[Schema, Block, list[ApiWarning]]:
         if raw is raw_target:
             typed.append(TypedColumn(Column(name, "target", labels.type), labels))
         else:
-            typed.append(_type(raw if rows is None else raw.take(rows), kinds.get(raw.name)))
-    schema = Schema(tuple(each.column for each in typed), target.task)
+            typed.append(
+                type_column(
+                    raw if rows is None else raw.take(rows),
+                    kinds.get(raw.name),
+                    raw is cells.columns[0],
+                )
+            )
+    schema = Schema(tuple(each.column for each in typed), target.task, markers)
     warnings += [warning for each in typed for warning in each.warnings]
-    if rows is None or rows[-1] == len(cells) - 1:
-        warnings += hints.total_row(cells.columns[0])
-    _require_feature(schema, warnings)
+    require_feature(schema, warnings)
     block = assemble(schema, len(labels), {each.column.name: each.values for each in typed})
-    return schema, block, _capped(warnings)
+    warnings += hints.total_row(cells, rows, block.numbers)
+    return schema, block, capped(warnings)
 
 
-def _type(raw: RawColumn, kind: ColumnType | None) -> TypedColumn:
+def type_column(raw: RawColumn, kind: ColumnType | None, is_first: bool) -> TypedColumn:
     if kind == "id":
         ids = read_ids(raw)
         return TypedColumn(Column(raw.name, "id", ids.type), ids)
-    return infer_feature(raw) if kind is None else feature_as(raw, kind)
+    return infer_feature(raw, is_first) if kind is None else feature_as(raw, kind)
 
 
-def _resolve(cells: Cells, roles: Roles) -> tuple[str, dict[str, ColumnType], TaskName | None]:
+def resolve_roles(cells: Cells, roles: Roles) -> tuple[str, dict[str, ColumnType], TaskName | None]:
     """Return the target's name, the type that the user gave each named column, and the task.
 
     The target may also be listed under `number`, or under `category`, which means classification.
@@ -85,7 +93,7 @@ def _resolve(cells: Cells, roles: Roles) -> tuple[str, dict[str, ColumnType], Ta
     return target, kinds, task
 
 
-def _require_feature(schema: Schema, warnings: list[ApiWarning]) -> None:
+def require_feature(schema: Schema, warnings: list[ApiWarning]) -> None:
     if schema.features:
         return
     causes = [warning.message for warning in warnings if warning.code == "ignore_inferred"]
@@ -97,7 +105,7 @@ def _require_feature(schema: Schema, warnings: list[ApiWarning]) -> None:
     )
 
 
-def _capped(warnings: list[ApiWarning]) -> list[ApiWarning]:
+def capped(warnings: list[ApiWarning]) -> list[ApiWarning]:
     """Keep the first few warnings of each code, so that a wide table gives a short reply."""
     by_code: dict[str, list[ApiWarning]] = {}
     for warning in warnings:

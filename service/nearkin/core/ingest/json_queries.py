@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from nearkin.core.ingest.cells import RawColumn
 from nearkin.core.ingest.conforming import read_queries
+from nearkin.core.ingest.matching import HasLevel, no_levels
 from nearkin.core.table.block import Block
 from nearkin.core.table.levels import level_of
 from nearkin.core.table.schema import Column, Schema
@@ -25,11 +26,16 @@ _ALLOWED: dict[str, tuple[set[type], str]] = {
 
 
 def queries_from_json(
-    rows: Sequence[Any], schema: Schema, names: tuple[str, ...], field: str = "rows"
+    rows: Sequence[Any],
+    schema: Schema,
+    names: tuple[str, ...],
+    field: str = "rows",
+    has_level: HasLevel = no_levels,
 ) -> Block:
     """Read rows that are objects by column name, or arrays in the order of `names`."""
     if (
         names == schema.numeric_names
+        and not schema.markers
         and all(type(row) is list and len(row) == schema.width for row in rows)
         and len(names) in (1, schema.width)
         and set(map(type, chain.from_iterable(rows))) <= _NUMBERS
@@ -50,7 +56,7 @@ def queries_from_json(
             numbers[:, schema.spans[column.name].start] = np.array(cells, np.float64)
         else:
             raws[column.name] = raw_levels(column.name, cells)
-    return read_queries(schema, raws, len(rows), numbers)[0]
+    return read_queries(schema, raws, len(rows), numbers, has_level)[0]
 
 
 def raw_levels(name: str, cells: Iterable[object]) -> RawColumn:

@@ -36,9 +36,10 @@ _KINDS = {
 
 
 def read_strings(raw: RawColumn) -> pa.Array:
-    """Return the cells as strings. Spelled cells are trimmed, normalized and checked for "NA"."""
-    if raw.origin == "spelled":
-        return one_array(spelling.composed(spelling.present(raw.values)).cast(STRING))
+    """Return the cells as strings. They are trimmed and normalized, and null where missing."""
+    if is_string(raw.values.type):
+        missing = raw.missing if raw.origin == "spelled" else raw.markers or ()
+        return one_array(spelling.composed(spelling.present(raw.values, missing)).cast(STRING))
     values = raw.values
     if pa.types.is_floating(values.type):
         values = read_numbers(raw)
@@ -47,9 +48,10 @@ def read_strings(raw: RawColumn) -> pa.Array:
 
 def read_text(raw: RawColumn) -> pa.Array:
     """Like `read_strings`, but keep surrounding spaces."""
-    if raw.origin != "spelled":
+    if not is_string(raw.values.type):
         return read_strings(raw)
-    text = blank_out(raw.values, pc.is_null(spelling.present(raw.values)))
+    missing = raw.missing if raw.origin == "spelled" else raw.markers or ()
+    text = blank_out(raw.values, pc.is_null(spelling.present(raw.values, missing)))
     return one_array(spelling.composed(text).cast(STRING))
 
 
@@ -116,8 +118,16 @@ def read_ids(raw: RawColumn, dtype: pa.DataType | None = None) -> pa.Array:
         raise raw.refuse(raw.odd_row, "but ids must be all integers or all strings")
     if raw.origin == "spelled" and dtype in (None, STRING):
         ids = one_array(spelling.trimmed(raw.values).cast(STRING))
-        integers = None if dtype else spelling.parse_integers(spelling.present(ids))
-        ids = ids if integers is None else integers
+        if dtype is None:
+            whole = spelling.present(ids, raw.missing)
+            if (
+                spelling.all_match(whole, r"^-?\d+(\.0)?$")
+                and pc.any(pc.ends_with(whole, ".0")).as_py()
+            ):
+                whole = pc.replace_substring(whole, ".0", "")  # As pandas writes ids beside gaps.
+            ids = ids if (integers := spelling.parse_integers(whole)) is None else integers
+    elif is_string(raw.values.type) and dtype in (None, STRING):
+        ids = as_text(raw.values)
     elif dtype is not None:
         ids = read_as(raw, dtype)
     else:
@@ -158,7 +168,7 @@ def _booleans(raw: RawColumn, reason: str) -> pa.ChunkedArray:
         return raw.values
     if raw.origin != "spelled":
         raise raw.refuse(max(raw.odd_row, first_present(raw.values)), reason)
-    text = spelling.present(raw.values)
+    text = spelling.present(raw.values, raw.missing)
     booleans = spelling.parse_booleans(text)
     if (row := first_true(pc.and_(pc.is_valid(text), pc.is_null(booleans)))) is not None:
         raise raw.refuse(row, reason)

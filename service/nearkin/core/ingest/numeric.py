@@ -1,10 +1,13 @@
 """Reading cells as numbers."""
 
+from contextlib import suppress
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin.core.ingest import spelling
+from nearkin.core.ingest.amounts import parse_amounts, refuse_doubtful_points
 from nearkin.core.ingest.cells import (
     STRING,
     RawColumn,
@@ -35,10 +38,12 @@ def read_numbers(raw: RawColumn, advice: str = "") -> pa.ChunkedArray:
         row = first_present(raw.values) if raw.origin == "typed" else raw.odd_row
         kind = "is no number" if raw.origin == "typed" else "differs in type from other cells"
         raise raw.refuse(row, f"which {kind}; send numbers, with null for a missing cell{advice}")
-    numbers, other = spelling.parse_numbers(raw.values, raw.decimal)
+    numbers, other = _parse(raw, advice)
     if other is not None:
-        _refuse_other_mark(raw, other, advice)
-        raise raw.refuse(first_true(other) or 0, f"which is no number; fix or empty it{advice}")
+        raise raw.refuse(
+            first_true(other) or 0,
+            f"which is no number; fix or empty it, or list it under `missing`{advice}",
+        )
     return _finite(raw, numbers)
 
 
@@ -51,14 +56,17 @@ def find_numbers(raw: RawColumn, advice: str) -> pa.ChunkedArray | None:
         return read_numbers(raw)
     if raw.origin != "spelled":
         return None
-    numbers, other = spelling.parse_numbers(raw.values, raw.decimal)
+    numbers, other = _parse(raw, advice)
     n_numbers = count_present(numbers)
     if other is not None:
-        _refuse_other_mark(raw, other, advice)
         if n_numbers > MOSTLY * (n_numbers + pc.sum(other).as_py()):
-            reason = f"but over 90% of its cells are numbers; fix or empty that cell{advice}"
+            reason = (
+                "but over 90% of its cells are numbers; fix or empty that cell, "
+                f"or list it under `missing`{advice}"
+            )
             raise raw.refuse(first_true(other) or 0, reason)
         return None
+    refuse_doubtful_points(raw)
     if first_fraction(numbers) is None:
         padded = spelling.zero_padded(raw.values)
         if (row := first_true(padded)) is not None:
@@ -99,7 +107,7 @@ def as_integers(raw: RawColumn, numbers: pa.ChunkedArray) -> pa.ChunkedArray | N
         return numbers.cast(pa.float64()).cast(pa.int64())
     if pa.types.is_floating(raw.values.type):
         return None
-    return spelling.parse_integers(spelling.present(raw.values.cast(STRING)))
+    return spelling.parse_integers(spelling.present(raw.values.cast(STRING), raw.missing))
 
 
 def as_floats(numbers: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -132,6 +140,9 @@ def _plain(numbers: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _finite(raw: RawColumn, numbers: pa.ChunkedArray) -> pa.ChunkedArray:
+    for marker in raw.markers or ():  # A marker such as -999 also stands for -999.0.
+        with suppress(ValueError):
+            numbers = blank_out(numbers, pc.equal(as_floats(numbers), float(marker)))
     if pa.types.is_integer(numbers.type) or pc.all(pc.is_finite(numbers)).as_py():
         return numbers
     if (row := first_true(pc.is_inf(numbers))) is not None:
@@ -139,16 +150,34 @@ def _finite(raw: RawColumn, numbers: pa.ChunkedArray) -> pa.ChunkedArray:
     return blank_out(numbers, pc.is_nan(numbers))
 
 
-def _refuse_other_mark(raw: RawColumn, other: pa.ChunkedArray, advice: str) -> None:
-    """Refuse a column that is all or nearly all numbers only with the other decimal mark."""
+def _parse(raw: RawColumn, advice: str) -> tuple[pa.ChunkedArray, pa.ChunkedArray | None]:
+    """Parse numbers and amounts. Refuse a column that may have the other decimal mark."""
+    numbers, other = parse_amounts(raw, raw.decimal)
     mark = _OTHER_MARK[raw.decimal]
-    suspects = pc.and_(other, pc.match_substring(raw.values, mark))
+    suspects = other
+    is_open = raw.certainty != "known" and other is None and raw.decimal == "."
+    # 1,250 reads both ways, unless a currency tells which country wrote it.
+    if is_open and _may_have_commas(raw.values):
+        suspects = pc.invert(pc.match_substring_regex(raw.values, "[$£]"))
+    if suspects is None:
+        return numbers, None
+    suspects = pc.and_(suspects, pc.match_substring(raw.values, mark))
     if not pc.any(suspects).as_py():
-        return
-    numbers, rest = spelling.parse_numbers(raw.values, mark)
-    n_numbers = count_present(numbers)
+        return numbers, other
+    alternative, rest = parse_amounts(raw, mark)
+    n_numbers = count_present(alternative)
     n_rest = 0 if rest is None else pc.sum(rest).as_py()
-    row = first_true(pc.and_(suspects, pc.is_valid(numbers)))
-    if row is not None and n_numbers > MOSTLY * (n_numbers + n_rest):
+    row = first_true(pc.and_(suspects, pc.is_valid(alternative)))
+    if row is not None and other is None and not n_rest:
+        reason = "whose comma may group digits or be the decimal mark; set `decimal` to '.' or ','"
+        raise raw.refuse(row, f"{reason} to say which is the decimal mark{advice}")
+    if row is not None and other is not None and n_numbers > MOSTLY * (n_numbers + n_rest):
         reason = f"which is a number only if '{mark}' is the decimal mark; if so, set `decimal`"
         raise raw.refuse(row, f"{reason} to '{mark}', and if it groups digits, remove it{advice}")
+    return numbers, other
+
+
+def _may_have_commas(text: pa.ChunkedArray) -> bool:
+    """Search the bytes behind the cells, which is far quicker than searching each cell."""
+    buffers = (chunk.buffers()[2] for chunk in getattr(text, "chunks", [text]))
+    return any(buffer and (np.frombuffer(buffer, np.uint8) == ord(",")).any() for buffer in buffers)

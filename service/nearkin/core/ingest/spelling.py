@@ -6,17 +6,16 @@ from contextlib import suppress
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearkin.core.ingest.cells import STRING, blank_out, is_nothing, one_array
+from nearkin.core.ingest.cells import MISSING, STRING, blank_out, is_nothing, one_array
 
-MISSING = ("na", "n/a", "#n/a", "nan", "null", "?")
 UNSIGNED = r"(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 
 _NUMBER = rf"^[+-]?({UNSIGNED}|(?i:inf|infinity))$"
 # These are explicit ranges, because a Unicode class such as \pL takes milliseconds on every call.
 SPACES = r"\s\x{a0}\x{2000}-\x{200b}\x{202f}\x{3000}"
-_CURRENCY = "[$¢£¥₠-₿]"
-_UNIT = rf"%|{_CURRENCY}|\)|-|[{SPACES}][a-zA-Zµ°/]{{1,8}}|[mk]?g|[mck]?m|°[CF]?"
-_FORMATTED = rf"^[-+−(<>~]?{_CURRENCY}? ?-?[\d０-９][\d０-９.．,'’{SPACES}]*({_UNIT})?$"
+CURRENCY = "[$¢£¥₠-₿]"
+_UNIT = rf"%|{CURRENCY}|\)|-|[{SPACES}][a-zA-Zµ°/]{{1,8}}|[mk]?g|[mck]?m|°[CF]?"
+_FORMATTED = rf"^[-+−(<>~]?{CURRENCY}? ?-?[\d０-９][\d０-９.．,'’{SPACES}]*({_UNIT})?$"
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
 _DAYS = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?",
@@ -36,14 +35,15 @@ def trimmed(text: pa.ChunkedArray) -> pa.ChunkedArray:
     return blank_out(text, is_nothing(text))
 
 
-def spells_missing(text: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.is_in(pc.ascii_lower(text), pa.array(MISSING, text.type))
+def spells_missing(text: pa.ChunkedArray, missing: tuple[str, ...] = MISSING) -> pa.ChunkedArray:
+    lower = pc.ascii_lower if all(map(str.isascii, missing)) else pc.utf8_lower
+    return pc.is_in(lower(text), pa.array(missing, text.type))
 
 
-def present(text: pa.ChunkedArray) -> pa.ChunkedArray:
+def present(text: pa.ChunkedArray, missing: tuple[str, ...] = MISSING) -> pa.ChunkedArray:
     """Return the trimmed cells, with null for every spelling of a missing cell."""
     text = trimmed(text)
-    return blank_out(text, spells_missing(text))
+    return blank_out(text, spells_missing(text, missing))
 
 
 def composed(text: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -58,15 +58,15 @@ def composed(text: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def parse_numbers(
-    text: pa.ChunkedArray, decimal: str
+    text: pa.ChunkedArray, decimal: str, missing: tuple[str, ...] = MISSING
 ) -> tuple[pa.ChunkedArray, pa.ChunkedArray | None]:
     """Return float64 cells (null unless a number), and a mask of invalid cells or None if none."""
-    if decimal == ".":
+    if decimal == "." and missing is MISSING:
         with suppress(pa.ArrowInvalid):
             text.slice(0, _PROBE_ROWS).cast(pa.float64())  # A long cast is slow to fail.
             numbers = text.cast(pa.float64())
             return blank_out(numbers, pc.is_nan(numbers)), None
-    text = pc.replace_substring(present(text), "−", "-")
+    text = pc.replace_substring(present(text, missing), "−", "-")
     if decimal == ",":
         text = pc.replace_substring(pc.replace_substring(text, ".", "_"), ",", ".")
     other = pc.fill_null(pc.invert(pc.match_substring_regex(text, _NUMBER)), False)

@@ -18,8 +18,8 @@ from nearkin.core.ingest.cells import (
     is_string,
     one_array,
 )
-from nearkin.core.ingest.ignored import as_text
 from nearkin.core.ingest.levels import read_as, read_strings
+from nearkin.core.ingest.markers import placeholder_warnings
 from nearkin.core.table.schema import TaskName
 from nearkin.core.warnings import ApiWarning, about_rows
 from nearkin.errors import InvalidInputError, listing, quote
@@ -45,6 +45,8 @@ class Target:
 def infer_target(raw: RawColumn, task: TaskName | None, as_numbers: bool = False) -> Target:
     """Type the target, and pick the task unless it is given."""
     _refuse_unfit(raw)
+    if raw.declared == "category" and task is None and not as_numbers:
+        task = "classification"
     if task == "regression":
         return _regression(raw, numeric.read_numbers(raw, ", or set `task` to classification"))
     if as_numbers:
@@ -55,16 +57,19 @@ def infer_target(raw: RawColumn, task: TaskName | None, as_numbers: bool = False
         if task is None or raw.origin != "spelled":
             raise
         numbers = None
+    if task is None and numbers is not None and _has_unit(raw):
+        return _regression(raw, numbers)
     if numbers is not None and (count_present(numbers) or raw.origin != "spelled"):
         return _from_numbers(raw, numbers, task)
     if raw.origin == "spelled":
-        text = spelling.present(raw.values)
+        text = spelling.present(raw.values, raw.missing)
         booleans = spelling.parse_booleans(text)
         if booleans.null_count == text.null_count < len(text):
             return Target(one_array(booleans), "classification")
     elif pa.types.is_boolean(raw.values.type):
         return Target(one_array(raw.values), "classification")
-    return _strings(raw)
+    target = _strings(raw)
+    return replace(target, warnings=target.warnings + placeholder_warnings(raw, target.values))
 
 
 def conform_target(raw: RawColumn, dtype: pa.DataType, task: TaskName) -> Target:
@@ -118,6 +123,13 @@ def _refuse_unfit(raw: RawColumn) -> None:
         raise raw.refuse(first_present(raw.values), reason)
 
 
+def _has_unit(raw: RawColumn) -> bool:
+    """Return whether the first numbers are written as money or percentages, which are no labels."""
+    head = raw.values.slice(0, 64)
+    unit = f"{spelling.CURRENCY}|%"
+    return is_string(head.type) and bool(pc.any(pc.match_substring_regex(head, unit)).as_py())
+
+
 def _from_numbers(raw: RawColumn, numbers: pa.ChunkedArray, task: TaskName | None) -> Target:
     integers = numeric.as_integers(raw, numbers)
     if integers is None:
@@ -152,14 +164,15 @@ def _regression(raw: RawColumn, numbers: pa.ChunkedArray) -> Target:
 
 
 def _strings(raw: RawColumn) -> Target:
-    if raw.origin != "spelled":
-        return Target(as_text(raw.values), "classification")
+    if raw.origin != "spelled" or raw.markers is not None:
+        return Target(read_strings(raw), "classification")
     labels = one_array(spelling.composed(spelling.trimmed(raw.values)).cast(STRING))
     suspect = spelling.spells_missing(labels)
     if (row := first_true(suspect)) is None:
         return Target(labels, "classification")
     message = (
         f"The target {quote(raw.name)} keeps {listing(labels.filter(suspect).unique().to_pylist())}"
-        f" as a label, first at {raw.locate(row)}; empty those cells if they mean no target."
+        f" as a label, first at {raw.locate(row)}; empty those cells, "
+        "or list it under `missing`, if they mean no target."
     )
     return Target(labels, "classification", [ApiWarning("missing_like_label", message)])

@@ -12,6 +12,12 @@ from nearkin.core.ingest.cells import RawColumn, first_present, first_true, is_l
 from nearkin.core.ingest.numeric import MOSTLY, read_numbers
 
 _STARTS_AS_VECTOR = r"^\s*\[\s*([-+.\d][-+.\deE]*|null|nan|NaN)(\s*,|\s*\]|\s+[-+.\d])"
+_WRAPPERS = (
+    (r"(?:np|numpy)\.(?:float|u?int)\d+\(([^()]*)\)", r"\1"),
+    (r"^(?:array|tensor)\((\[[^()]*\])(?:,\s*dtype=[\w.]+)?\)$", r"\1"),
+    (r"^\{([^{}]*)\}$", r"[\1]"),
+    (r"^\[\s*(\[[^\[\]]*\])\s*\]$", r"\1"),
+)
 _SAMPLE_ROWS = 200
 
 
@@ -24,7 +30,9 @@ def holds_vectors(raw: RawColumn) -> bool:
         )
     if raw.origin != "spelled":
         return False
-    sample = spelling.present(raw.values.slice(first_present(raw.values), _SAMPLE_ROWS))
+    sample = _plain(
+        spelling.present(raw.values.slice(first_present(raw.values), _SAMPLE_ROWS), raw.missing)
+    )
     starts = pc.match_substring_regex(sample, _STARTS_AS_VECTOR)
     share = pc.mean(pc.and_(starts, pc.ends_with(sample, "]"))).as_py()
     return bool((share or 0) > MOSTLY)
@@ -54,6 +62,15 @@ def read_vectors(raw: RawColumn, width: int | None = None) -> tuple[pa.ChunkedAr
     return vectors, width
 
 
+def _plain(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Rewrite vectors as PostgreSQL, numpy and PyTorch print them in the form [1, 2]."""
+    if not pc.any(pc.match_substring_regex(text, r"^([^\[]|\[\s*[\[n])")).as_py():
+        return text
+    for pattern, plain in _WRAPPERS:
+        text = pc.replace_substring_regex(text, pattern, plain)
+    return text
+
+
 def _chunks(raw: RawColumn) -> Iterator[RawColumn]:
     """Yield the column in chunks, which limits the memory that splitting the text takes."""
 
@@ -68,7 +85,7 @@ def _chunks(raw: RawColumn) -> Iterator[RawColumn]:
 
 def _split(raw: RawColumn, advice: str) -> pa.ChunkedArray:
     """Split `[1, 2]`, or `[1 2]` as numpy prints it, into lists of strings."""
-    text = spelling.present(raw.values)
+    text = _plain(spelling.present(raw.values, raw.missing))
     bracketed = pc.and_(pc.starts_with(text, "["), pc.ends_with(text, "]"))
     if (row := first_true(pc.invert(bracketed))) is not None:
         raise raw.refuse(row, f"which is no list of numbers; write it as [1, 2]{advice}")
@@ -84,7 +101,9 @@ def _with_numbers(raw: RawColumn, advice: str) -> pa.Array:
     def locate(coordinate: int) -> str:
         return raw.locate(pc.list_parent_indices(lists)[coordinate].as_py())
 
-    numbers = read_numbers(replace(raw, values=lists.flatten(), decimal=".", locate=locate), advice)
+    numbers = read_numbers(
+        replace(raw, values=lists.flatten(), decimal=".", markers=None, locate=locate), advice
+    )
     lengths = pc.fill_null(pc.list_value_length(lists), 0).cast(pa.int64())
     offsets = pa.concat_arrays([pa.array([0]), pc.cumulative_sum(lengths)])
     return pa.LargeListArray.from_arrays(offsets, numbers, mask=pc.is_null(lists))

@@ -1,7 +1,7 @@
 """New versions of a table, which share the segments that did not change."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import cast
 
@@ -48,14 +48,21 @@ def append_rows(table: Table, block: Block, layout: Layout = LOCAL) -> Table:
     return replace(table, segments=_compact(segments, layout), next_row=table.next_row + len(block))
 
 
-def replace_rows(table: Table, rows: Ints, block: Block, layout: Layout = LOCAL) -> Table:
-    """Return the table with `block` in place of the rows with the ascending numbers `rows`."""
+def replace_rows(
+    table: Table, rows: Ints, block: Block, layout: Layout = LOCAL, kept: Sequence[str] = ()
+) -> Table:
+    """Return the table with `block` in place of the rows with the ascending numbers `rows`.
+
+    The ignored columns `kept` stay as they are.
+    """
     segments = list(table.segments)
     for i, own in rows_by_segment(table, rows):
         old, new = layout.load(segments[i]), block.take(own)
         source = np.arange(len(old))
         source[np.searchsorted(old.rows, rows[own])] = len(old) + np.arange(len(own))
-        segments[i] = Segment(old.schema, old.rows, join_blocks([old.block, new]).take(source))
+        new = join_blocks([old.block, new]).take(source)
+        others = {**new.others, **{name: old.block.others[name] for name in kept}}
+        segments[i] = Segment(old.schema, old.rows, Block(new.numbers, others))
     return replace(table, segments=tuple(segments))
 
 

@@ -46,10 +46,14 @@ class Column:
 
 @dataclass(frozen=True)
 class Schema:
-    """The columns in upload order, with at most one id. All tasks but "none" have a target."""
+    """The columns in upload order, with at most one id. All tasks but "none" have a target.
+
+    `markers` are the lower-case spellings of a missing cell, if the user replaced the default ones.
+    """
 
     columns: tuple[Column, ...]
     task: TaskName
+    markers: tuple[str, ...] | None = None
 
     @cached_property
     def by_name(self) -> dict[str, Column]:

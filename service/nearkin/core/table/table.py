@@ -134,6 +134,12 @@ class Table:
     def levels(self, name: str) -> Counter[Level]:
         return _sum_counts([part.levels(name) for part in self._profiles])
 
+    def has_level(self, name: str, level: str) -> bool:
+        """Return whether a category has `level`, or the target has that label."""
+        if self.schema.by_name[name].type == "target":
+            return any(level in part.label_counts for part in self._profiles)
+        return any(level in part.levels(name) for part in self._profiles)
+
     def missing(self, name: str) -> int:
         return sum(part.missing(name) for part in self._profiles)
 

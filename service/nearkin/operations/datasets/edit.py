@@ -1,17 +1,23 @@
 """Changing a dataset's rows within a write, with one shard in memory at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from nearkin.core.arrays import Ints
+from nearkin.core.ingest.spelling import all_match
 from nearkin.core.table import edits
 from nearkin.core.table.block import Block
 from nearkin.core.table.table import Table
-from nearkin.errors import TooLargeError
+from nearkin.core.warnings import ApiWarning
+from nearkin.errors import TooLargeError, listing
 from nearkin.operations.context import Context
 from nearkin.store.records import Dataset
 from nearkin.store.write import Write
+
+_UUID = r"^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
 
 
 def check_size(context: Context, n_rows: int, width: int) -> None:
@@ -27,15 +33,23 @@ def check_size(context: Context, n_rows: int, width: int) -> None:
 
 
 def add_block(
-    context: Context, write: Write, dataset: Dataset, block: Block, before: Table | None
+    context: Context,
+    write: Write,
+    dataset: Dataset,
+    block: Block,
+    before: Table | None,
+    omitted: Sequence[str] = (),
 ) -> Dataset:
-    """Append rows. A row replaces the one with its id in `before`, the table before this write."""
+    """Append rows. A row replaces the one with its id in `before`, the table before this write.
+
+    A replaced row keeps its cells in the `omitted` columns.
+    """
     key = dataset.table.schema.id
     if key is not None and before is not None:
-        known = edits.find_rows(before, key.name, block.others[key.name])
+        known = _find_ids(before, key.name, block.others[key.name])
         if len(found := np.flatnonzero(known >= 0)):
             found = found[np.argsort(known[found])]
-            dataset = _replace(write, dataset, known[found], block.take(found))
+            dataset = _replace(write, dataset, known[found], block.take(found), omitted)
             block = block.take(np.flatnonzero(known < 0))
     if not len(block):
         return dataset
@@ -45,9 +59,34 @@ def add_block(
     return write.change(dataset, table, np.arange(old.next_row, table.next_row))
 
 
-def _replace(write: Write, dataset: Dataset, rows: Ints, block: Block) -> Dataset:
+def _find_ids(table: Table, name: str, ids: pa.Array) -> Ints:
+    """Like `find_rows`, but a UUID also finds the row that has it without dashes."""
+    rows = edits.find_rows(table, name, ids)
+    if ids.type == pa.large_string() and (rows < 0).any() and all_match(ids, _UUID):
+        plain = edits.find_rows(table, name, pc.replace_substring(ids, "-", ""))
+        rows = np.where(rows < 0, plain, rows)
+    return rows
+
+
+def new_class_warnings(table: Table, block: Block) -> list[ApiWarning]:
+    """Warn about the labels of `block` that `table` does not have."""
+    if not table.task.is_classification:
+        return []
+    known, labels = set(table.task.classes), block.others[table.schema.target.name].unique()
+    if not (new := [label for label in labels.to_pylist() if label not in known]):
+        return []
+    message = (
+        f"The rows add the classes {listing(new)} to {listing(table.task.classes)}; "
+        "if one is a misspelling, delete or replace its rows."
+    )
+    return [ApiWarning("new_class", message)]
+
+
+def _replace(
+    write: Write, dataset: Dataset, rows: Ints, block: Block, kept: Sequence[str]
+) -> Dataset:
     def edit(table: Table, own: Ints, layout: edits.Layout) -> Table:
-        return edits.replace_rows(table, rows[own], block.take(own), layout)
+        return edits.replace_rows(table, rows[own], block.take(own), layout, kept)
 
     return _edit(write, dataset, rows, edit)
 

@@ -10,6 +10,8 @@ import pyarrow.compute as pc
 
 from nearkin.core.ingest import Roles, conform, infer
 from nearkin.core.ingest.cells import row_at
+from nearkin.core.ingest.conforming import omitted_columns
+from nearkin.core.ingest.matching import HasLevel, no_levels
 from nearkin.core.ingest.targets import NoTargetError, missing_target
 from nearkin.core.table import edits
 from nearkin.core.table.block import Block
@@ -18,7 +20,7 @@ from nearkin.core.warnings import MAX_LISTED_ROWS, ApiWarning
 from nearkin.errors import InvalidInputError, quote
 from nearkin.formats.parquet_stream import ParquetStream
 from nearkin.operations.context import Context
-from nearkin.operations.datasets.edit import add_block, check_size
+from nearkin.operations.datasets.edit import add_block, check_size, new_class_warnings
 from nearkin.store.records import Dataset
 from nearkin.store.write import Write
 
@@ -47,12 +49,17 @@ def create_from_stream(
 def append_stream(
     context: Context, write: Write, old: Dataset, stream: ParquetStream
 ) -> tuple[Dataset, list[ApiWarning]]:
-    dataset, converter = old, _PieceConverter(context, stream, old.table.schema)
+    dataset, converter = (
+        old,
+        _PieceConverter(context, stream, old.table.schema, old.table.has_level),
+    )
+    omitted, added = omitted_columns(stream.names, old.table.schema), list[ApiWarning]()
     write.begin_stream()
     for block in converter.blocks():
-        dataset = add_block(context, write, dataset, block, old.table)
+        added = added or new_class_warnings(old.table, block)
+        dataset = add_block(context, write, dataset, block, old.table, omitted)
         del block
-    return write.end_stream(dataset), converter.warnings()
+    return write.end_stream(dataset), converter.warnings() + added
 
 
 def _infer(stream: ParquetStream, roles: Roles) -> tuple[Schema, list[ApiWarning]]:
@@ -70,7 +77,14 @@ def _infer(stream: ParquetStream, roles: Roles) -> tuple[Schema, list[ApiWarning
 class _PieceConverter:
     """Converts the pieces of a file to the schema's types, and runs the checks that span pieces."""
 
-    def __init__(self, context: Context, stream: ParquetStream, schema: Schema) -> None:
+    def __init__(
+        self,
+        context: Context,
+        stream: ParquetStream,
+        schema: Schema,
+        has_level: HasLevel = no_levels,
+    ) -> None:
+        self._has_level = has_level
         self._cache, self._stream, self._schema = context.cache, stream, schema
         self._warnings: dict[str, ApiWarning] = {}
         self._n_converted = 0
@@ -83,7 +97,7 @@ class _PieceConverter:
         with ExitStack() as reservations:
             for start, cells in self._stream.pieces():
                 try:
-                    block, warnings = conform(cells, self._schema)
+                    block, warnings = conform(cells, self._schema, self._has_level)
                 except NoTargetError as error:
                     no_target = error
                     self._left_out += range(start, start + len(cells))[:MAX_LISTED_ROWS]

@@ -42,12 +42,17 @@ class Upload:
 
 def _options(upload: Upload) -> FileOptions:
     given = {name: getattr(upload.options, name) for name in FileQuery.model_fields}
-    given["format"] = given["format"] or choose_format(upload.media_type, upload.file_name)
+    implied = choose_format(upload.media_type, upload.file_name)
+    # csv is the reader's default, so the name of a zip archive's file can still override it.
+    given["format"] = given["format"] or (None if implied == "csv" else implied)
     return FileOptions(**given)
 
 
 def _limits(context: Context) -> ReadLimits:
-    return ReadLimits(context.cache.room, context.settings.max_rows, context.settings.max_width + 1)
+    settings = context.settings
+    return ReadLimits(
+        context.cache.room, settings.max_rows, settings.max_width + 1, settings.max_upload_bytes
+    )
 
 
 @contextmanager
@@ -76,7 +81,7 @@ def streaming(context: Context, upload: Upload, n_stored: int) -> Iterator[Parqu
     `n_stored` existing rows must exceed one shard.
     """
     options, layout, data = _options(upload), context.catalog.layout, memoryview(upload.content)
-    if upload.file is None or options.format != "parquet":
+    if upload.file is None or options.format != "parquet" or bytes(data[:4]) != b"PAR1":
         yield None
         return
     check_start(data, options)

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from nearkin.core.arrays import Ints
 from nearkin.core.ingest import Cells, Roles, cells_from_arrays, cells_from_records, conform, infer
+from nearkin.core.ingest.conforming import omitted_columns
 from nearkin.core.table import edits
 from nearkin.core.table.block import Block
 from nearkin.core.table.schema import Schema
@@ -17,7 +18,7 @@ from nearkin.core.warnings import ApiWarning
 from nearkin.errors import ConflictError, InvalidInputError, NotFoundError, listing
 from nearkin.operations.context import Context, check_version, find
 from nearkin.operations.datasets.describe import describe
-from nearkin.operations.datasets.edit import add_block, check_size, remove_rows
+from nearkin.operations.datasets.edit import add_block, check_size, new_class_warnings, remove_rows
 from nearkin.operations.datasets.stream import append_stream, create_from_stream
 from nearkin.operations.datasets.upload import Upload, reading, streaming
 from nearkin.operations.models.registry import models_on, refuse_breaking
@@ -38,9 +39,9 @@ class Preconditions:
 def create_dataset(context: Context, request: CreateRequest) -> Reply:
     if request.name in context.catalog.state.datasets:  # Another server may have deleted it.
         _refuse_taken(context.catalog.refresh().datasets.get(request.name))
-    roles = _roles(request, "y" if request.X is not None else None)
+    roles = roles_of(request, "y" if request.X is not None else None)
     table, warnings = _build(context, _cells(context, request, roles.target or "y"), roles)
-    with _writing(context, request.name, Preconditions()) as write:
+    with writing(context, request.name, Preconditions()) as write:
         _refuse_taken(write.state.datasets.get(request.name))
         dataset = write.create(request.name, table, warnings)
     return describe(context, dataset)
@@ -50,12 +51,12 @@ def put_dataset(
     context: Context, name: str, upload: Upload, options: RoleOptions, preconditions: Preconditions
 ) -> tuple[Reply, bool]:
     """Create or replace a dataset from a file. Also returns whether it is new."""
-    roles = _roles(options, None)
+    roles = roles_of(options, None)
     with streaming(context, upload, 0) as stream:
         if stream is None:
             with reading(context, upload) as read:
                 table, warnings = _build(context, read(), roles)
-        with _writing(context, name, preconditions) as write:
+        with writing(context, name, preconditions) as write:
             is_new = name not in write.state.datasets
             if stream is None:
                 dataset = write.create(name, table, warnings)
@@ -65,7 +66,7 @@ def put_dataset(
 
 
 def delete_dataset(context: Context, name: str, preconditions: Preconditions) -> None:
-    with _writing(context, name, preconditions) as write:
+    with writing(context, name, preconditions) as write:
         find(write.state.datasets, name, "dataset")
         write.delete(name)
 
@@ -78,31 +79,40 @@ def append_rows(
     if isinstance(rows, Upload):
         with streaming(context, rows, known.table.n_rows) as stream:
             if stream is not None:
-                with _writing(context, name, preconditions, edits_rows=True) as write:
+                with writing(context, name, preconditions, edits_rows=True) as write:
                     old = find(write.state.datasets, name, "dataset")
                     dataset, warnings = append_stream(context, write, old, stream)
                 return describe(context, dataset, warnings)
     # Parse before taking the write lock, so that writes and file reads do not wait for each other.
-    block, warnings = _parse_rows(context, rows, known.table.schema)
-    with _writing(context, name, preconditions, edits_rows=True) as write:
+    block, warnings, omitted = _parse_rows(context, rows, known.table)
+    with writing(context, name, preconditions, edits_rows=True) as write:
         dataset = find(write.state.datasets, name, "dataset")
         if fits := dataset.table.schema == known.table.schema:
-            dataset = add_block(context, write, dataset, block, dataset.table)
+            warnings += new_class_warnings(dataset.table, block)
+            dataset = add_block(context, write, dataset, block, dataset.table, omitted)
     if not fits:  # The dataset was replaced meanwhile.
         return append_rows(context, name, rows, preconditions)
     return describe(context, dataset, warnings)
 
 
 def _parse_rows(
-    context: Context, rows: AppendRequest | Upload, schema: Schema
-) -> tuple[Block, list[ApiWarning]]:
+    context: Context, rows: AppendRequest | Upload, table: Table
+) -> tuple[Block, list[ApiWarning], list[str]]:
+    """Return the typed rows, their warnings, and the ignored columns that they leave out."""
+
+    def has_level(name: str, level: str) -> bool:
+        table.open(context.work)
+        return table.has_level(name, level)
+
+    def parse(cells: Cells) -> tuple[Block, list[ApiWarning], list[str]]:
+        block, warnings = conform(cells, table.schema, has_level)
+        edits.check_sizes(table.schema, block)
+        return block, warnings, omitted_columns(cells.names, table.schema)
+
     if isinstance(rows, AppendRequest):
-        block, warnings = conform(_cells(context, rows, schema), schema)
-    else:
-        with reading(context, rows) as read:
-            block, warnings = conform(read(), schema)
-    edits.check_sizes(schema, block)
-    return block, warnings
+        return parse(_cells(context, rows, table.schema))
+    with reading(context, rows) as read:
+        return parse(read())
 
 
 def delete_rows(
@@ -110,7 +120,7 @@ def delete_rows(
 ) -> Reply:
     if not which.row and not which.id:
         raise InvalidInputError("No rows are named; send `row` or `id`, once for each row.")
-    with _writing(context, name, preconditions, edits_rows=True) as write:
+    with writing(context, name, preconditions, edits_rows=True) as write:
         old = find(write.state.datasets, name, "dataset")
         by_number = _named_rows(old, None, pa.array(which.row, pa.int64()), "numbered")
         rows = np.union1d(by_number, _by_id(old, which.id))
@@ -119,7 +129,7 @@ def delete_rows(
 
 
 @contextmanager
-def _writing(
+def writing(
     context: Context, name: str, preconditions: Preconditions, *, edits_rows: bool = False
 ) -> Iterator[Write]:
     """Start a write that checks `preconditions`.
@@ -145,10 +155,13 @@ def _refuse_taken(dataset: Dataset | None) -> None:
         )
 
 
-def _roles(options: RoleOptions, default_target: str | None) -> Roles:
-    lists = map(tuple, (options.ignore, options.number, options.category, options.text))
+def roles_of(options: RoleOptions, default_target: str | None) -> Roles:
+    missing = None if options.missing is None else tuple(options.missing)
+    ignore, number, category, text = map(
+        tuple, (options.ignore, options.number, options.category, options.text)
+    )
     target = default_target if options.target is None else options.target
-    return Roles(target, options.task, options.id, *lists)
+    return Roles(target, options.task, options.id, ignore, number, category, text, missing)
 
 
 def _cells(context: Context, request: AppendRequest, into: Schema | str) -> Cells:

@@ -100,7 +100,7 @@ def run_inference(
     outputs = _outputs(table, n_rows)
     as_binary = {n: may_be_binary and b for n, b in _wanted(request, outputs).items()}
     with context.cache.reserve(_working_bytes(context, request, table), "Reading the inputs"):
-        queries = read_inputs(request.inputs, parts, table.schema, layout)
+        queries = read_inputs(request.inputs, parts, table.schema, layout, table.has_level)
         predicted = answer(context, prepared, queries, as_json=not all(as_binary.values()))
     blobs = []
     for output, is_binary in as_binary.items():

@@ -9,6 +9,7 @@ import numpy as np
 from nearkin.core.arrays import Floats
 from nearkin.core.ingest.conforming import read_queries
 from nearkin.core.ingest.json_queries import raw_levels
+from nearkin.core.ingest.matching import HasLevel
 from nearkin.core.table.block import Block
 from nearkin.core.table.schema import NUMERIC_TYPES, Column, Schema
 from nearkin.errors import InvalidInputError, listing, quote
@@ -66,6 +67,7 @@ def read_inputs(
     parts: Sequence[memoryview | None],
     schema: Schema,
     layout: Layout,
+    has_level: HasLevel,
 ) -> Block:
     values = {i: read_tensor(tensors[i], parts[i]) for i in sorted({i for _, i, _ in layout})}
     numbers, raws = np.full((tensors[0].shape[0], schema.width), np.nan), {}
@@ -83,7 +85,7 @@ def read_inputs(
             # Binary data has no null, so NaN and the empty string stand for it.
             levels = (None if c != c or c == "" else c for c in cells[:, 0].tolist())
             raws[column.name] = raw_levels(column.name, levels)
-    return read_queries(schema, raws, len(numbers), numbers)[0]
+    return read_queries(schema, raws, len(numbers), numbers, has_level)[0]
 
 
 def _numbers(cells: Values, column: Column) -> Floats:

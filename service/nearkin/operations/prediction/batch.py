@@ -15,9 +15,12 @@ def predict_file(
     context: Context, prepared: Prepared, upload: Upload, *, as_json: bool
 ) -> tuple[Reply, pa.Array | None]:
     """Return the reply for a file's rows, and their ids if it has the dataset's id column."""
-    schema = prepared.model.dataset.table.schema
+    table = prepared.model.dataset.table
+    schema = table.schema
     with reading(context, upload) as read:
-        queries, warnings = conform_queries(read(), schema, prepared.model.features)
+        queries, warnings = conform_queries(
+            read(), schema, prepared.model.features, table.has_level
+        )
     with context.cache.reserve(queries.nbytes, "The rows to predict"):
         reply = answer(context, prepared, queries, as_json=as_json)
     reply["warnings"] = [*warnings, *reply["warnings"]]

@@ -7,18 +7,23 @@ import pyarrow as pa
 
 from nearkin.core.features.checks import FAR, QueryCheck, check_model, query_warnings
 from nearkin.core.features.encoding import fit_encoding
-from nearkin.core.features.metric import fit_metric
+from nearkin.core.features.gower import gower_skipping
+from nearkin.core.features.metric import MetricSpec, fit_metric
 from nearkin.core.ingest.json_queries import queries_from_json
 from nearkin.core.neighbors.cost import prepare_seconds, rerank_seconds
 from nearkin.core.neighbors.exact import overflow, rerank
+from nearkin.core.table.block import Block
 from nearkin.core.table.edits import new_table
 from nearkin.core.table.schema import Column, Schema
-from nearkin.errors import InvalidInputError, TooLargeError
+from nearkin.core.table.table import Table
+from nearkin.core.warnings import ApiWarning
+from nearkin.errors import InvalidInputError, TooLargeError, listing
 from nearkin.operations.context import Context
 from nearkin.operations.models.fit import check_width
 from nearkin.operations.models.metric import resolve_metric
 from nearkin.schemas.base import Reply
 from nearkin.schemas.distances import DistancesRequest
+from nearkin.schemas.metrics import Gower
 
 _CHUNK_PRODUCTS = 2**22
 
@@ -35,6 +40,13 @@ def distances(context: Context, request: DistancesRequest) -> Reply:
     check_width(encoding, context.settings.max_width)
     fitting = prepare_seconds(table.n_rows, encoding.width, metric_spec)
     context.expect(fitting + rerank_seconds(len(block) * table.n_rows, encoding.width, metric_spec))
+    flat = _flat_warnings(table, block, metric_spec)
+    if isinstance(request.metric, Gower) and request.metric.missing == "skip":
+        rows = table.fetch(np.arange(table.n_rows)).block
+        out = gower_skipping(schema, block, rows, metric_spec.weights, context.work)
+        if out.max() == np.inf:
+            raise overflow()
+        return {"distances": out, "warnings": flat}
     parts = [encoding.points_of(segment, context.cache) for segment in table.local]
     metric, points = fit_metric(metric_spec, encoding, table, context.cache), np.concatenate(parts)
     queries, out = encoding.transform(block, context.cache), np.empty((len(block), len(points)))
@@ -53,8 +65,32 @@ def distances(context: Context, request: DistancesRequest) -> Reply:
         warning for warning in check_model(encoding, metric_spec) if warning.code == "imputed"
     ]
     if request.Z is not None and (problems := QueryCheck(encoding).problems(block, queries)):
-        warnings += query_warnings(problems.by_row & ~FAR, [problems.by_column])
-    return {"distances": out, "warnings": warnings}
+        warnings += query_warnings(problems.by_row & ~FAR, [problems])
+    return {"distances": out, "warnings": warnings + flat}
+
+
+def _flat_warnings(table: Table, queries: Block, metric_spec: MetricSpec) -> list[ApiWarning]:
+    """Warn about columns that are left out for lack of spread, although the queries differ."""
+    schema, summary = table.schema, table.summary
+    is_fitted = metric_spec.family == "mahalanobis" and metric_spec.matrix is None
+    if not (is_fitted or metric_spec.family == "gower" or metric_spec.scaling != "none"):
+        return []
+    differs = (np.abs(queries.numbers - summary.low) > 0).any(axis=0) & (
+        summary.low == summary.high
+    )
+    names = [name for name, span in schema.spans.items() if differs[span.start]]
+    if metric_spec.family == "gower":
+        for name, cells in queries.others.items():
+            levels = table.levels(name).keys()
+            if len(levels) == 1 and levels != set(cells.unique().to_pylist()):
+                names.append(name)
+    if not names:
+        return []
+    message = (
+        f"`Z` has one value only in {listing(names)}, so there is no spread to measure by and "
+        "differences there count as 0; send more rows in `Z`, or use an unscaled metric."
+    )
+    return [ApiWarning("constant_column", message)]
 
 
 def _schema(rows: list[list[Any]], max_width: int) -> Schema:
@@ -70,4 +106,4 @@ def _schema(rows: list[list[Any]], max_width: int) -> Schema:
             columns.append(Column(f"x{j}", "category", pa.large_string()))
         else:
             columns.append(Column(f"x{j}", "number", pa.float64()))
-    return Schema(tuple(columns), "none")
+    return Schema(tuple(columns), "none", markers=())

@@ -46,7 +46,8 @@ def predict(context: Context, request: PredictRequest) -> Reply:
     """Predict each row's class and probabilities, or its number, from its nearest neighbors."""
     prepared = prepare(context, request)
     model = prepared.model
-    queries = queries_from_json(request.rows, model.dataset.table.schema, model.features)
+    table = model.dataset.table
+    queries = queries_from_json(request.rows, table.schema, model.features, "rows", table.has_level)
     return answer(context, prepared, queries)
 
 
@@ -94,7 +95,7 @@ def answer(context: Context, prepared: Prepared, queries: Block, *, as_json: boo
     points = fitted.encoding.transform(queries, context.cache)
     predictions, voters = _search_and_vote(context, prepared, points, list_voters)
     if problems := fitted.query_check.problems(queries, points):
-        warnings += query_warnings(problems.by_row, [problems.by_column])
+        warnings += query_warnings(problems.by_row, [problems])
 
     reply: Reply = {"predictions": predictions.values, "classes": None, "probabilities": None}
     if table.task.is_classification:

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from nearkin.core.arrays import Floats, Ints
 from nearkin.core.features.checks import query_warnings
+from nearkin.core.ingest.identifiers import used_by
 from nearkin.core.neighbors.cost import prepare_seconds, search_seconds
 from nearkin.core.neighbors.result import Neighbors
 from nearkin.core.predict.voting import NeighborVotes, Predictions, VoteConfig
@@ -84,6 +85,7 @@ def plan_validation(
             "rows usually does a little better."
         )
         warnings.append(ApiWarning("folds_for_leave_one_out", message))
+    warnings += used_by(model.features, model.dataset.warnings)
     key = repr(validation), refits and model.features
     return ValidationPlan(
         validation, tested, splitter, task, actual, rows, ids, warnings, refits, key
@@ -123,7 +125,7 @@ def search_test_rows(
         model.is_learned and not plan.refits and not isinstance(plan.validation, OtherDataset)
     )
     done, n_tested = 0, len(plan.actual)
-    by_row, by_column = np.zeros(n_tested, np.int64), []
+    by_row, found = np.zeros(n_tested, np.int64), []
     warnings: dict[str, ApiWarning] = {}
 
     def on_found(
@@ -149,11 +151,11 @@ def search_test_rows(
                 points = encoding.transform(queries := match(piece.block), context.cache)
                 if problems := fitted.query_check.problems(queries, points):
                     by_row[indices] = problems.by_row
-                    by_column.append(problems.by_column)
+                    found.append(problems)
             work, k = context.work.part(done, n_tested, len(part)), own.fields.k + leaves_out
             fitted.index.search(points, k, work, partial(on_found, own, config, indices))
             done += len(part)
-    return [*warnings.values(), *query_warnings(by_row, by_column, plan.rows)]
+    return [*warnings.values(), *query_warnings(by_row, found, plan.rows)]
 
 
 def _split_models(

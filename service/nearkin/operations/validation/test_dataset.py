@@ -11,7 +11,8 @@ from nearkin.core.ingest import Cells, RawColumn, conform_queries, to_arrow
 from nearkin.core.ingest.names import match_names
 from nearkin.core.table.block import Block
 from nearkin.core.table.levels import level_of
-from nearkin.core.table.schema import Column, Label, Schema, Task
+from nearkin.core.table.schema import Column, Label, Task
+from nearkin.core.table.table import Table
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, listing, quote
 from nearkin.operations.models.spec import Model
@@ -31,14 +32,15 @@ def match_features(model: Model, tested: Dataset) -> Callable[[Block], Block]:
             f"The test dataset {tested.name!r} lacks the features {listing(absent)}; add them, or "
             "leave them out of `features`."
         )
-    return lambda block: _conform(to_arrow(own, block), names, schema, tested.name)
+    return lambda block: _conform(to_arrow(own, block), names, model.dataset.table, tested.name)
 
 
 def _kind(column: Column | None) -> tuple[str, int] | None:
     return (column.type, column.width) if column else None
 
 
-def _conform(cells: pa.Table, names: dict[str, str], schema: Schema, dataset: str) -> Block:
+def _conform(cells: pa.Table, names: dict[str, str], table: Table, dataset: str) -> Block:
+    schema = table.schema
     columns = [RawColumn(name, cells[own]) for name, own in names.items()]
     # An ignored column of a CSV file was stored as text, but it may hold numbers.
     spelled = [
@@ -48,7 +50,7 @@ def _conform(cells: pa.Table, names: dict[str, str], schema: Schema, dataset: st
     pairs = zip(columns, spelled, strict=True)
     chosen = tuple(b if a.name in schema.spans else a for a, b in pairs)
     try:
-        return conform_queries(Cells(chosen), schema, list(names))[0]
+        return conform_queries(Cells(chosen), schema, list(names), table.has_level)[0]
     except InvalidInputError as error:
         raise InvalidInputError(f"In the test dataset {dataset!r}: {error}") from None
 

@@ -1,0 +1,68 @@
+"""Numbers as people write them: 1,250.75, $12.50, 12% and (30)."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nearkin.core.ingest import spelling
+from nearkin.core.ingest.cells import RawColumn, blank_out, first_true
+
+_GAP = rf"[{spelling.SPACES}]*"
+_MONEY = rf"(?:(?:US|R|[AC])?{spelling.CURRENCY}|USD|EUR|GBP|CHF)"
+_SAMPLE_ROWS = 64
+
+
+def _pattern(decimal: str) -> str:
+    group = "," if decimal == "." else r"\."
+    whole = (
+        rf"0|[1-9]\d*|[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}}"
+        rf"|[1-9]\d{{0,2}}(?:['’\x{{a0}}\x{{2009}}\x{{202f}} ]\d{{3}})+"
+    )
+    digits = rf"(?:(?:{whole})(?:[{decimal}]\d+)?|[{decimal}]\d+)"
+    size = rf"(?:{_MONEY}{_GAP}{digits}|{digits}(?:{_GAP}(?:{_MONEY}|%))?)"
+    negative = rf"\({size}\)|{_MONEY}{_GAP}(?:[-−]{digits}|\({digits}\))"
+    trailing = rf"(?:{whole})[{decimal}]\d+-"  # Without a fraction it may be a grade, such as 2-.
+    return rf"^(?:[-+−]?{size}|{negative}|{trailing})$"
+
+
+def parse_amounts(raw: RawColumn, decimal: str) -> tuple[pa.ChunkedArray, pa.ChunkedArray | None]:
+    """Like `spelling.parse_numbers`, but also read amounts. 12% is 0.12 and (30) is −30.
+
+    Amounts in several units are not comparable, so they do not count as numbers.
+    """
+    numbers, other = spelling.parse_numbers(raw.values, decimal, raw.missing)
+    if other is None:
+        return numbers, None
+    text = blank_out(pc.utf8_trim_whitespace(raw.values), pc.invert(other))
+    # A column of words is the usual case, and is not worth a pass with the long pattern.
+    sample = text.slice(first_true(other) or 0, _SAMPLE_ROWS)
+    if not pc.any(pc.match_substring_regex(sample, _pattern(decimal))).as_py():
+        return numbers, other
+    is_amount = pc.fill_null(pc.match_substring_regex(text, _pattern(decimal)), False)
+    text = blank_out(text, pc.invert(is_amount))
+    signs = pc.replace_substring_regex(text, rf"[-+−().,'’\d{spelling.SPACES}]+", "")
+    units = set(signs.unique().drop_null().to_pylist())
+    has_plain = "" in units or pc.any(pc.not_equal(numbers, 0)).as_py()
+    if len(units - {""}) > 1 or ("%" in units and has_plain):
+        return numbers, other
+    digits = pc.replace_substring(
+        pc.replace_substring_regex(text, rf"[^\d{decimal}]+", ""), ",", "."
+    )
+    if "%" in units:  # An exponent rounds once, where a division would round twice.
+        digits = pc.replace_substring_regex(digits, r"^(.+)$", r"\1e-2")
+    sizes = digits.cast(pa.float64())
+    amounts = pc.if_else(pc.match_substring_regex(text, "[-−(]"), pc.negate(sizes), sizes)
+    other = pc.and_not(other, is_amount)
+    return pc.coalesce(numbers, amounts), other if pc.any(other).as_py() else None
+
+
+def refuse_doubtful_points(raw: RawColumn) -> None:
+    """Refuse a column in which every point may group digits, as in 1.200 beside 950."""
+    if raw.certainty != "doubtful" or raw.origin != "spelled":
+        return
+    dotted = pc.match_substring(raw.values, ".")
+    if spelling.all_match(raw.values.filter(dotted), r"^[^\d.]*[1-9]\d{0,2}\.\d{3}\D*$"):
+        raise raw.refuse(
+            first_true(dotted) or 0,
+            "whose point may group digits, as is usual in a file with semicolons; "
+            "set `decimal` to ',' if it does, or to '.' if it is the decimal mark",
+        )

@@ -1,0 +1,99 @@
+"""Giving a dataset's stored cells other types and roles."""
+
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nearkin.core.arrays import Ints
+from nearkin.core.ingest import spelling
+from nearkin.core.ingest.assembly import assemble
+from nearkin.core.ingest.cells import Cells, RawColumn, Roles, first_true, is_number, is_string
+from nearkin.core.ingest.export import to_arrow
+from nearkin.core.ingest.features import TypedColumn
+from nearkin.core.ingest.inference import capped, require_feature, resolve_roles, type_column
+from nearkin.core.ingest.markers import as_markers
+from nearkin.core.ingest.numeric import rounding_warnings
+from nearkin.core.ingest.targets import infer_target
+from nearkin.core.table.block import Block
+from nearkin.core.table.schema import Column, ColumnType, Schema, TaskName
+from nearkin.core.warnings import ApiWarning
+from nearkin.errors import InvalidInputError
+
+
+def retype(
+    schema: Schema, block: Block, rows: Ints, roles: Roles
+) -> tuple[Schema, Block, list[ApiWarning]]:
+    """Apply `roles` to the rows numbered `rows`. Columns that they do not name keep their types.
+
+    A former target or id is ignored unless it is given a type, so that it cannot leak.
+    """
+    markers = schema.markers if roles.missing is None else as_markers(roles.missing)
+    table = to_arrow(schema, block)
+    raws = (
+        RawColumn(name, values, locate=lambda i: f"row {rows[i]}", markers=markers)
+        for name, values in zip(table.column_names, table.columns, strict=True)
+    )
+    cells = Cells(tuple(raws))
+    given = replace(roles, target=schema.target.name if roles.target is None else roles.target)
+    target, kinds, task = resolve_roles(cells, given)
+    typed, new_task, has_new_markers = [], schema.task, markers != schema.markers
+    for column, raw in zip(schema.columns, cells.columns, strict=True):
+        kind = kinds.get(column.name, column.type)
+        if column.name == target:
+            is_same = column.type == "target" and kind != "number" and task in (None, schema.task)
+            new = TypedColumn(column, raw.values)
+            if has_new_markers or not is_same:
+                own = schema.task if is_same else task
+                new, new_task = _target(raw, own, kind, column.type == "ignore")
+        elif kind == "target" or (kind == "id" and column.name not in kinds and roles.id):
+            new = type_column(raw, "ignore", False)
+        elif kind == column.type and not (
+            has_new_markers and kind in ("number", "category", "text")
+        ):
+            new = TypedColumn(column, raw.values)
+        else:
+            is_unread = column.type == "ignore" and kind != "id"
+            new = type_column(_spelled(raw) if is_unread else raw, kind, False)
+        if new.column != column:
+            _refuse_loss(raw, new)
+        typed.append(new)
+    retyped = Schema(tuple(each.column for each in typed), new_task, markers)
+    warnings = [warning for each in typed for warning in each.warnings]
+    require_feature(retyped, warnings)
+    block = assemble(retyped, len(block), {each.column.name: each.values for each in typed})
+    return retyped, block, capped(warnings)
+
+
+def _spelled(raw: RawColumn) -> RawColumn:
+    return replace(raw, origin="spelled") if is_string(raw.values.type) else raw
+
+
+def _target(
+    raw: RawColumn, task: TaskName | None, kind: ColumnType, is_unread: bool
+) -> tuple[TypedColumn, TaskName]:
+    if is_unread or task == "regression" or kind == "number":
+        raw = _spelled(raw)
+    target = infer_target(raw, task, as_numbers=kind == "number")
+    if (row := first_true(pc.is_null(target.values))) is not None:
+        raise raw.refuse(
+            row, "so as the target it would lose that row; fill or delete the row first"
+        )
+    column = Column(raw.name, "target", target.values.type)
+    return TypedColumn(column, target.values, target.warnings), target.task
+
+
+def _refuse_loss(raw: RawColumn, new: TypedColumn) -> None:
+    """Refuse to read a column as numbers if that drops digits."""
+    if not is_number(new.values.type):
+        return
+    if pa.types.is_floating(new.values.type) or new.column.type == "number":
+        for warning in rounding_warnings(raw, new.values):
+            raise InvalidInputError(warning.message)
+    if (
+        is_string(raw.values.type)
+        and (row := first_true(spelling.zero_padded(raw.values))) is not None
+    ):
+        raise raw.refuse(
+            row, "whose leading zero a number would lose; upload the file again instead"
+        )

@@ -1,0 +1,83 @@
+"""Rows of a CSV file or a sheet that are not data: footnotes and repeated headers."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow.compute as pc
+
+from nearkin.core.arrays import Ints
+from nearkin.core.ingest import Cells
+from nearkin.core.warnings import ApiWarning
+from nearkin.errors import quote
+
+NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
+MAX_NOTE_ROWS = 20
+_MAX_LEVEL_WORDS = 4
+_SAMPLE_ROWS = 60
+
+
+def filled(row: Sequence[str]) -> list[str]:
+    return [cell.strip() for cell in row if cell.strip()]
+
+
+def is_prose(cell: str) -> bool:
+    """Return whether a cell has three words or more, or starts as a note does."""
+    is_note = len(cell.split()) > 2 or re.match(r"\s*([*#†©]|\w+: )", cell) is not None
+    return is_note and re.search(r"[^\W\d_]{3}", cell) is not None
+
+
+def footnote_warning(text: str, place: str) -> ApiWarning:
+    message = (
+        f"The text from {place} on, starting {quote(text)}, was passed over as a footnote; "
+        "fill in its other cells if it is data."
+    )
+    return ApiWarning("footnote_skipped", message)
+
+
+def find_footnote(cells: Cells) -> tuple[int, list[ApiWarning]]:
+    """Return the number of rows above any footnote, and a warning about it.
+
+    A footnote is a run of last rows that are at least half empty and hold no number. It has prose
+    that does not fit its column, whose other cells are single words or much shorter.
+    """
+    n_rows, width = len(cells), len(cells.columns)
+    run: list[list[str]] = []
+    for position in range(n_rows - 1, max(n_rows - 1 - MAX_NOTE_ROWS, 0), -1):
+        values = (raw.values[position].as_py() for raw in cells.columns)
+        row = ["" if value is None else str(value) for value in values]
+        if 2 * len(filled(row)) > width or any(map(NUMBER.fullmatch, filled(row))):
+            break
+        run.insert(0, row)
+    end = n_rows - len(run)
+    for index, raw in enumerate(cells.columns):
+        if words := [len(row[index].split()) for row in run if is_prose(row[index])]:
+            above = raw.values.slice(0, min(end, _SAMPLE_ROWS)).drop_null().to_pylist()
+            if above and _stands_out(max(words), above):
+                first = next(i for i, row in enumerate(run) if filled(row))
+                return end, [footnote_warning(filled(run[first])[0], raw.locate(end + first))]
+    return n_rows, []
+
+
+def _stands_out(n_words: int, cells: list[object]) -> bool:
+    """Return whether a cell of `n_words` is out of place among `cells`, which are not free text."""
+    longest = max(len(str(cell).split()) for cell in cells)
+    return longest <= _MAX_LEVEL_WORDS and (longest == 1 or n_words >= 2 * longest)
+
+
+def find_repeated_headers(cells: Cells) -> Ints:
+    """Return the rows in which every named column holds its own name."""
+    named = [raw for raw in cells.columns if not raw.unnamed]
+    is_text = all(raw.origin == "spelled" for raw in named)
+    if len(named) < 2 or not is_text or all(NUMBER.fullmatch(raw.name) for raw in named):
+        return np.zeros(0, np.int64)
+    rows = None
+    for raw in reversed(named):
+        values = raw.values if rows is None else raw.values.take(rows)
+        same = pc.fill_null(pc.equal(pc.utf8_trim(values, " \t\ufeff"), raw.name), False)
+        found = np.flatnonzero(same.to_numpy(zero_copy_only=False))
+        rows = found if rows is None else rows[found]
+        if not len(rows):
+            break
+    assert rows is not None
+    return rows

@@ -126,10 +126,11 @@ def test_a_matrix_without_a_target_shows_its_names():
         (zipped({"a.csv": CSV, "b.csv": CSV}), None, "one file"),
         (ARFF.replace("numeric", "string"), "arff", "save others as CSV"),
         (ARFF, None, "`format` to arff"),
+        (ARFF + "3,a,9\n", "arff", "line 8"),
         ("1 1:2 2:3\n", None, "`format` to libsvm"),
         ("x,z,y\n1,2,a\n3,4\n", None, "line 3"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_refusal_names_its_cause(data, format, cause):
     with pytest.raises(InvalidInputError, match=cause):

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 
 import numpy as np
 import pyarrow as pa
@@ -35,6 +36,7 @@ def read_arff(data: memoryview, options: FileOptions, limits: ReadLimits) -> Cel
             "It must have whole, "
             "dense rows of numeric, date and ASCII nominal attributes, so save others as CSV."
         ) from None
+    _refuse_long_rows(text, len(header.names()))
     limits.check(n_rows=len(records), n_columns=len(header.names()))
     names = [name.strip("'\"") for name in header.names()]
     check_names(names)
@@ -52,3 +54,15 @@ def read_arff(data: memoryview, options: FileOptions, limits: ReadLimits) -> Cel
         else:
             raise InvalidInputError(f"The attribute {quote(name)} is {kind}; remove it.")
     return Cells(tuple(columns))
+
+
+def _refuse_long_rows(text: str, width: int) -> None:
+    """Refuse a row with too many cells, which the library would drop without a word."""
+    for number, line in enumerate(io.StringIO(text, None), 1):
+        if line.count(",") >= width and not line.lstrip().startswith(("@", "%")):
+            plain = re.sub(r"""'[^']*'|"[^"]*"|%.*""", "x", line).rstrip().rstrip(",")
+            if plain.count(",") >= width:
+                raise InvalidInputError(
+                    f"The row at line {number}, {quote(line.strip())}, has more cells than the "
+                    f"{width:,} attributes; fix it, and remove any weight."
+                )

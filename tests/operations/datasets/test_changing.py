@@ -93,6 +93,9 @@ def test_an_upsert_finds_its_row_and_keeps_omitted_cells(client):
     put(client, "k,note,x,y\n1.0,keep,1,a\n2.0,too,2,b\n", "target=y&id=k&ignore=note")
     assert append(client, "k,x,y\n1,5,a\n")["n_rows"] == 2
     assert values(client)[0] == {"k": 1, "note": "keep", "x": 5, "y": "a"}
+    rows = [{"k": 1, "x": 5, "y": "a"}, {"k": 2, "x": 5, "y": "a", "note": "new"}]
+    reply = client.post("/datasets/d/rows", json={"rows": rows}).json()
+    assert "'note'" in messages(reply)["omitted_cells"]
 
 
 @pytest.mark.parametrize("is_binary", [True, False])

@@ -28,7 +28,8 @@ def among_numbers(name: str, integers: pa.ChunkedArray, is_first: bool) -> list[
         return []
     low, high = pc.min_max(integers).as_py().values()
     is_dense, is_code = high - low < 2 * n_rows, is_first and low >= 1000
-    if not (is_named or is_dense or is_code):
+    has_room = (high - low + 1) * MAX_REPEATS >= n_rows  # Spares most columns the count below.
+    if not (is_named or (has_room and (is_dense or is_code))):
         return []
     counts = pc.value_counts(integers.drop_null()).field("counts")
     n_values, is_even = len(counts), pc.count_distinct(counts).as_py() == 1

@@ -110,9 +110,25 @@ def _parse_rows(
         return block, warnings, omitted_columns(cells.names, table.schema)
 
     if isinstance(rows, AppendRequest):
-        return parse(_cells(context, rows, table.schema))
+        block, warnings, omitted = parse(_cells(context, rows, table.schema))
+        return block, warnings + _uneven_warnings(rows.rows or [], table.schema, omitted), omitted
     with reading(context, rows) as read:
         return parse(read())
+
+
+def _uneven_warnings(
+    rows: list[dict[str, object]], schema: Schema, omitted: list[str]
+) -> list[ApiWarning]:
+    """Warn if only some rows of an upsert leave out an ignored column, emptying their cells."""
+    shapes = set(map(tuple, rows)) if schema.id else set()
+    uneven = {name for keys in shapes for name in omitted_columns(keys, schema)} - set(omitted)
+    if not uneven:
+        return []
+    message = (
+        f"Only some rows have {listing(sorted(uneven))}, so the others now have no value there, "
+        "even if they replaced a row; to keep stored cells, leave a column out of every row."
+    )
+    return [ApiWarning("omitted_cells", message)]
 
 
 def delete_rows(

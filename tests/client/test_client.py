@@ -166,3 +166,9 @@ def test_a_name_stays_one_path_segment(api, name):
             call(name)
         assert refusal.value.code == "invalid_input"
     assert api.dataset("points")["n_rows"] == 4
+
+
+@pytest.mark.parametrize("wrap", [pd.Series, pd.Categorical])
+def test_a_categorical_y_means_classes(api, wrap):
+    y = wrap(pd.Categorical(np.arange(60) % 30))
+    assert api.upload("points", np.arange(60.0)[:, None], y)["task"] == "classification"

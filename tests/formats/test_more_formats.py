@@ -221,3 +221,41 @@ def test_pandas_codes_periods_and_indexes_are_not_numbers(write):
         "ignore",
         "ignore",
     ]
+
+
+@pytest.mark.parametrize("end", ["", "Source: the census,,,\n"])
+@pytest.mark.parametrize(
+    "last", [["New York City", None, None, "a"], [None, None, None, "great white shark"]]
+)
+def test_a_last_row_with_gaps_and_several_words_is_data(last, end):
+    line = ",".join(cell or "" for cell in last)
+    _, rows, warnings = load(f"c,x,z,y\nParis,1,2,a\nRome,3,4,b\n{line}\n{end}")
+    assert [list(row.values()) for row in rows[2:]] == [last]
+    assert ("footnote_skipped" in warnings) == bool(end)
+
+
+@pytest.mark.parametrize("end", ["Source: the census, 2020\n", "Notes,\nSee the census,\n"])
+def test_a_footnote_with_the_width_of_the_table_is_skipped(end):
+    _, rows, warnings = load(CSV.decode() + end)
+    assert (rows, list(warnings)) == (ROWS, ["footnote_skipped"])
+
+
+@pytest.mark.parametrize(("cell", "value"), [('"a, b"', "a, b"), ('"c"', "c"), ("'tis", "'tis")])
+def test_a_chance_pair_of_apostrophes_does_not_set_the_quote(cell, value):
+    rows = load("c,y\n'ok',a\n" + "p,b\n" * 1000 + f"{cell},a\n")[1]
+    assert (rows[0]["c"], rows[-1]["c"]) == ("'ok'", value)
+
+
+def test_a_few_cells_may_be_in_single_quotes():
+    assert load("c,y\n'a, b',a\n" + "p,b\n" * 1000)[1][0] == {"c": "a, b", "y": "a"}
+
+
+def test_apostrophes_in_two_cells_do_not_join_them():
+    assert load("c,y\n'Tis,the dogs'\nb,cats\n")[1][0] == {"c": "'Tis", "y": "the dogs'"}
+
+
+@pytest.mark.parametrize("gap", [",", ", "])
+def test_arff_quotes_may_start_after_the_first_row(gap):
+    text = ARFF.replace("{a,b}", "{a,'b c'}").replace(",a\n", f"{gap}a\n")
+    rows = load(text.replace(",b\n", f"{gap}'b c'\n"), format="arff")[1]
+    assert [row["y"] for row in rows] == ["a", "b c"]

@@ -81,7 +81,9 @@ def _array_table(X: Any) -> pa.Table:
 
 def _column(cells: Any, place: str) -> pa.Array:
     is_numeric = type(cells) is np.ndarray and cells.dtype.kind in "biuf"
+    is_categorical = str(getattr(cells, "dtype", "")) == "category"
     try:
-        return pa.array(cells if is_numeric else plain(cells), from_pandas=True)
+        values = pa.array(cells if is_numeric else plain(cells), from_pandas=True)
+        return values.dictionary_encode() if is_categorical else values
     except (TypeError, OverflowError, pa.ArrowException) as error:
         raise RequestError(f"{place} must be a list of values of one type ({error}).") from error

@@ -29,7 +29,7 @@ def read_arff(data: memoryview, options: FileOptions, limits: ReadLimits) -> Cel
     widest = sum(max(map(len, line.split(","))) for line in lines if "{" in line)
     limits.check(n_bytes=widest * max(count_bytes(data, b"\n\r")))
     try:
-        records, header = arff.loadarff(io.StringIO(text, None))
+        records, header = arff.loadarff(io.StringIO(_with_double_quotes(text), None))
     except (OSError, ValueError, IndexError, StopIteration, RuntimeError, csv.Error) as error:
         raise InvalidInputError(
             f"The file cannot be read as arff ({quote(str(error), 160)}); check `format`. "
@@ -54,6 +54,15 @@ def read_arff(data: memoryview, options: FileOptions, limits: ReadLimits) -> Cel
         else:
             raise InvalidInputError(f"The attribute {quote(name)} is {kind}; remove it.")
     return Cells(tuple(columns))
+
+
+def _with_double_quotes(text: str) -> str:
+    """Requote the rows. The library takes the quote from the first row, which may have none."""
+    start = re.search(r"(?im)^[ \t]*@data\b", text)
+    if start is None or '"' in (rows := text[start.end() :]):
+        return text
+    cell = r"(?<=[,\t\r\n]) *'([^'\r\n]*)' *(?![^,\t\r\n])"
+    return text[: start.end()] + re.sub(cell, r'"\1"', rows)
 
 
 def _refuse_long_rows(text: str, width: int) -> None:

@@ -51,7 +51,7 @@ def find_layout(data: memoryview, options: FileOptions) -> Layout:
     if declared := re.match(rb'"?sep=([\t -~])"?[,;]*[\r\n]', data):  # A line for Excel.
         skip, delimiter = max(skip, 1), delimiter or declared[1].decode()
     lines, offsets = _head_lines(data, skip)
-    mark = _quote_mark(lines, delimiter or _SEPARATORS)
+    mark = _quote_mark(lines, data[offsets[0] :], delimiter or _SEPARATORS)
     if delimiter is None:
         scores = {each: _agreement(lines, each, mark) for each in _SEPARATORS}
         delimiter = max(scores, key=scores.__getitem__) if any(scores.values()) else ","
@@ -69,11 +69,21 @@ def find_layout(data: memoryview, options: FileOptions) -> Layout:
     return Layout(delimiter, header, width, offsets[line], skip + line + 1, body, warnings, mark)
 
 
-def _quote_mark(lines: list[str], separators: str) -> str:
-    """Return the apostrophe if it encloses cells and opens no others, else the usual quote."""
-    edge, text = f"[{re.escape(separators)}\r\n]", "\n" + "".join(lines) + "\n"
-    rest, n_quoted = re.subn(rf"(?<={edge}) *'(?:[^'\r\n]|'')*+' *(?={edge})", "", text)
-    return "'" if n_quoted and not re.search(rf"{edge} *['\"]", rest) else '"'
+def _quote_mark(lines: list[str], data: memoryview, separators: str) -> str:
+    """Return the apostrophe if it encloses cells and opens no others, else the usual quote.
+
+    `lines` are the start of `data`. A few such cells may be chance, so then all rows must agree.
+    """
+    ends, text = f"{re.escape(separators)}\r\n", "\n" + "".join(lines) + "\n"
+    quoted = r"'(?:[^'\r\n]|'')*+' *"
+    rest, n_quoted = re.subn(rf"(?<=[{ends}]) *{quoted}(?=[{ends}])", "", text)
+    if not n_quoted or re.search(rf"[{ends}] *['\"]", rest):
+        return '"'
+    single, double = (max(_agreement(lines, each, mark) for each in separators) for mark in "'\"")
+    if single < double:
+        return '"'
+    sound = rf"(?: *+(?:{quoted}|(?!['\"])[^{ends}]*+)(?:[{ends}]|\Z))*+"
+    return "'" if 2 * n_quoted >= len(lines) or re.fullmatch(sound.encode(), data) else '"'
 
 
 def _has_row_names(

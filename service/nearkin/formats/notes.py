@@ -15,6 +15,8 @@ NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 MAX_NOTE_ROWS = 20
 _MAX_LEVEL_WORDS = 4
 _SAMPLE_ROWS = 60
+_NOTE_START = re.compile(r"\s*([*#†©]|\w+: )")
+_SOURCE = re.compile(r"\s*(source|note)s?: ", re.IGNORECASE)
 
 
 def filled(row: Sequence[str]) -> list[str]:
@@ -23,7 +25,7 @@ def filled(row: Sequence[str]) -> list[str]:
 
 def is_prose(cell: str) -> bool:
     """Return whether a cell has three words or more, or starts as a note does."""
-    is_note = len(cell.split()) > 2 or re.match(r"\s*([*#†©]|\w+: )", cell) is not None
+    is_note = len(cell.split()) > 2 or _NOTE_START.match(cell) is not None
     return is_note and re.search(r"[^\W\d_]{3}", cell) is not None
 
 
@@ -38,25 +40,52 @@ def footnote_warning(text: str, place: str) -> ApiWarning:
 def find_footnote(cells: Cells) -> tuple[int, list[ApiWarning]]:
     """Return the number of rows above any footnote, and a warning about it.
 
-    A footnote is a run of last rows that are at least half empty and hold no number. It has prose
-    that does not fit its column, whose other cells are single words or much shorter.
+    A footnote is a run of last rows that are at least half empty and hold no number, from the
+    first one that reads as a note. Its commas may fill a row, if it starts with "Source:" or
+    "Note:" under numbers.
     """
     n_rows, width = len(cells), len(cells.columns)
     run: list[list[str]] = []
     for position in range(n_rows - 1, max(n_rows - 1 - MAX_NOTE_ROWS, 0), -1):
         values = (raw.values[position].as_py() for raw in cells.columns)
         row = ["" if value is None else str(value) for value in values]
-        if 2 * len(filled(row)) > width or any(map(NUMBER.fullmatch, filled(row))):
+        is_full = 2 * len(filled(row)) > width or any(map(NUMBER.fullmatch, filled(row)))
+        if is_full and not (_SOURCE.match(row[0]) and _are_numbers(_above(cells, 0, position))):
             break
         run.insert(0, row)
     end = n_rows - len(run)
-    for index, raw in enumerate(cells.columns):
-        if words := [len(row[index].split()) for row in run if is_prose(row[index])]:
-            above = raw.values.slice(0, min(end, _SAMPLE_ROWS)).drop_null().to_pylist()
-            if above and _stands_out(max(words), above):
-                first = next(i for i, row in enumerate(run) if filled(row))
-                return end, [footnote_warning(filled(run[first])[0], raw.locate(end + first))]
+    for first, row in enumerate(run):
+        if _is_note(row, cells, end):
+            # A heading such as "Notes" belongs to the note.
+            while first and not filled(run[first - 1][1:]):
+                first -= 1
+            shown = next(i for i in range(first, len(run)) if filled(run[i]))
+            place = cells.columns[0].locate(end + shown)
+            return end + first, [footnote_warning(filled(run[shown])[0], place)]
     return n_rows, []
+
+
+def _is_note(row: list[str], cells: Cells, end: int) -> bool:
+    """Tell a note from a row with gaps, such as one that has only "New York City" and a label."""
+    used = [index for index, cell in enumerate(row) if cell.strip()]
+    if not used or used[-1] - used[0] >= len(used) or not is_prose(text := row[used[0]]):
+        return False
+    above, n_words = _above(cells, used[0], end), len(text.split())
+    if not above or not _stands_out(n_words, above):
+        return False
+    is_sentence = len(used) == 1 and n_words > _MAX_LEVEL_WORDS
+    return is_sentence or _NOTE_START.match(text) is not None or _are_numbers(above)
+
+
+def _above(cells: Cells, index: int, end: int) -> list[object]:
+    return list(
+        cells.columns[index].values.slice(0, min(end, _SAMPLE_ROWS)).drop_null().to_pylist()
+    )
+
+
+def _are_numbers(cells: list[object]) -> bool:
+    """Return whether most cells are numbers, dates or amounts, which have no letters."""
+    return 2 * sum(not re.search(r"[^\W\d_]", str(cell)) for cell in cells) > len(cells)
 
 
 def _stands_out(n_words: int, cells: list[object]) -> bool:

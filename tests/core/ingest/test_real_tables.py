@@ -86,3 +86,29 @@ def test_forty_sentences_are_text_but_a_few_long_labels_are_not():
 def test_identifiers_get_a_warning(name, cells, is_warned):
     warnings = load(f"{name},y\n" + "".join(f"{cell},a\n" for cell in cells))[2]
     assert ("`ignore`" in warnings.get("id_like", "")) == is_warned
+
+
+@pytest.mark.parametrize("cells", [["€1.200", "€950"], ["1.200 EUR", "950 EUR"]])
+def test_a_point_in_euros_needs_the_decimal_mark(cells):
+    with pytest.raises(InvalidInputError, match=r"line 2.*`decimal`"):
+        column(cells)
+    assert column(cells, decimal=",")[1] == [1200, 950]
+
+
+def test_an_accounting_dash_gets_a_warning():
+    assert "`missing`" in column(["$5", "$ -", "$1.50"])[2]["numbers_as_strings"]
+
+
+def test_a_marker_may_have_a_decimal_comma():
+    assert column(["-9,90", "4"], Roles("y", missing=("-9,9",)), decimal=",")[1] == [None, 4]
+
+
+def test_a_listed_category_warns_about_a_lost_level():
+    assert "missing_like_level" in column(["NA", "EU"], Roles("y", category=("v",)))[2]
+
+
+@pytest.mark.parametrize("name", ["salary", "Sale Price", "income_per_customer", "heat_index"])
+def test_a_quantity_is_no_identifier(name):
+    rows = "".join(f"{30_000 + 997 * i},{'ab'[i % 2]}\n" for i in range(40))
+    assert load(f"{name},y\n{rows}")[2] == {}
+    assert "id_like" in load(f"sales_id,y\n{rows}")[2]

@@ -236,3 +236,13 @@ def test_public_files_load_as_pandas_reads_them(client, reference_data, name, op
 def test_other_public_files_load_whole(client, reference_data, name, options, shape):
     reply = put(client, (reference_data / "files" / name).read_bytes(), options)
     assert (reply["n_rows"], len(reply["columns"])) == shape
+
+
+def test_retyping_does_not_guess_at_points_or_markers(client):
+    put(client, "x;n;r;y\n1,5;1.200;NA;a\n2;950;EU;b\n", "target=y&decimal=,&ignore=n&ignore=r")
+    for change, option in ({"number": ["n"]}, "`decimal`"), ({"category": ["r"]}, "`missing`"):
+        reply = client.patch("/datasets/d", json=change)
+        assert reply.status_code == 422
+        assert option in reply.json()["detail"]
+    client.patch("/datasets/d", json={"category": ["r"], "missing": []}).raise_for_status()
+    assert values(client)[0] == {"x": 1.5, "n": "1.200", "r": "NA", "y": "a"}

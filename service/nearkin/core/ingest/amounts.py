@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin.core.ingest import spelling
-from nearkin.core.ingest.cells import RawColumn, blank_out, first_true
+from nearkin.core.ingest.cells import RawColumn, blank_out, first_present, first_true
 
 _GAP = rf"[{spelling.SPACES}]*"
 _MONEY = rf"(?:(?:US|R|[AC])?{spelling.CURRENCY}|USD|EUR|GBP|CHF)"
@@ -55,14 +55,26 @@ def parse_amounts(raw: RawColumn, decimal: str) -> tuple[pa.ChunkedArray, pa.Chu
     return pc.coalesce(numbers, amounts), other if pc.any(other).as_py() else None
 
 
+def first_doubtful_point(text: pa.ChunkedArray) -> int | None:
+    """Return the first row with a point if every point may group digits, as in 1.200 beside 950."""
+    dotted = pc.match_substring(text, ".")
+    may_group = spelling.all_match(text.filter(dotted), r"^[^\d.]*[1-9]\d{0,2}\.\d{3}\D*$")
+    return first_true(dotted) if may_group else None
+
+
 def refuse_doubtful_points(raw: RawColumn) -> None:
-    """Refuse a column in which every point may group digits, as in 1.200 beside 950."""
-    if raw.certainty != "doubtful" or raw.origin != "spelled":
+    """Refuse points that may group digits, if semicolons or a currency suggest that they do."""
+    if raw.certainty == "known" or raw.origin != "spelled":
         return
-    dotted = pc.match_substring(raw.values, ".")
-    if spelling.all_match(raw.values.filter(dotted), r"^[^\d.]*[1-9]\d{0,2}\.\d{3}\D*$"):
+    usual = "in a file with semicolons"
+    if raw.certainty != "doubtful":
+        sample = raw.values.slice(first_present(raw.values), _SAMPLE_ROWS)
+        if not pc.any(pc.match_substring_regex(sample, r"€|EUR|R\$")).as_py():
+            return
+        usual = "with this currency"
+    if (row := first_doubtful_point(raw.values)) is not None:
         raise raw.refuse(
-            first_true(dotted) or 0,
-            "whose point may group digits, as is usual in a file with semicolons; "
+            row,
+            f"whose point may group digits, as is usual {usual}; "
             "set `decimal` to ',' if it does, or to '.' if it is the decimal mark",
         )

@@ -37,7 +37,9 @@ def feature_as(raw: RawColumn, kind: ColumnType) -> TypedColumn:
         return _number(raw, numeric.read_numbers(raw, ", or take the column out of `number`"))
     read = {"category": levels.read_category, "text": levels.read_text, "ignore": read_ignored}
     values = read[kind](raw)
-    return TypedColumn(Column(raw.name, kind, values.type), values)
+    has_strings = kind == "category" and values.type == STRING
+    warnings = markers.lost_level_warnings(raw, values) if has_strings else []
+    return TypedColumn(Column(raw.name, kind, values.type), values, warnings)
 
 
 def infer_feature(raw: RawColumn, is_first: bool = False) -> TypedColumn:

@@ -16,12 +16,17 @@ MAX_NAMED_REPEATS = 20
 _SAMPLE_ROWS = 4096
 _KEYS = "id|key|index|idx|no|nr|number|row|rownames?|code|customer|user|patient|subject|account"
 _NAME = re.compile(rf"(?i:(^|[\W_])({_KEYS})\.?$|^id[\W_]|^unnamed: \d+$)|[a-z](I[dD]|Code)$")
+# Quantities whose integers may be as large and as varied as keys, or whose names end as keys do.
+_QUANTITY = re.compile(
+    r"(?i)(^|[\W_])(per[\W_].*|salary|wage|income|revenue|sales|price|cost|amount|balance"
+    r"|population|area|mileage|weight|(heat|mass|price|quality|uv)[\W_]index)$"
+)
 
 
 def among_numbers(name: str, integers: pa.ChunkedArray, is_first: bool) -> list[ApiWarning]:
     """Warn about integers that are named like a key, count the rows, or lead the table as codes."""
     n_rows, is_named = len(integers) - integers.null_count, _NAME.search(name)
-    if n_rows < (3 if is_named else MIN_ROWS):
+    if n_rows < (3 if is_named else MIN_ROWS) or _QUANTITY.search(name):
         return []
     head = integers.slice(0, _SAMPLE_ROWS).drop_null()
     if pc.count_distinct(head).as_py() * MAX_NAMED_REPEATS < len(head):

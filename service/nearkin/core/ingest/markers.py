@@ -18,7 +18,10 @@ from nearkin.core.ingest.cells import (
 from nearkin.core.table.schema import Schema
 from nearkin.core.warnings import ApiWarning
 
-_PLACEHOLDER = r"(?i)^([-–—.*_/?]+|#.*|\\N|none|nil|missing|unknown|n[./]?[ad]\.?|nan|null|<na>)$"
+_PLACEHOLDER = (
+    r"(?i)^([-–—.*_/?]+|[$€£] *-|- *[$€£]|#.*|\\N"
+    r"|none|nil|missing|unknown|n[./]?[ad]\.?|nan|null|<na>)$"
+)
 
 
 def as_markers(given: Iterable[str] | None) -> tuple[str, ...] | None:

@@ -142,7 +142,8 @@ def _plain(numbers: pa.ChunkedArray) -> pa.ChunkedArray:
 def _finite(raw: RawColumn, numbers: pa.ChunkedArray) -> pa.ChunkedArray:
     for marker in raw.markers or ():  # A marker such as -999 also stands for -999.0.
         with suppress(ValueError):
-            numbers = blank_out(numbers, pc.equal(as_floats(numbers), float(marker)))
+            value = float(marker.replace(raw.decimal, "."))
+            numbers = blank_out(numbers, pc.equal(as_floats(numbers), value))
     if pa.types.is_integer(numbers.type) or pc.all(pc.is_finite(numbers)).as_py():
         return numbers
     if (row := first_true(pc.is_inf(numbers))) is not None:

@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 
 from nearkin.core.arrays import Ints
 from nearkin.core.ingest import spelling
+from nearkin.core.ingest.amounts import first_doubtful_point
 from nearkin.core.ingest.assembly import assemble
 from nearkin.core.ingest.cells import Cells, RawColumn, Roles, first_true, is_number, is_string
 from nearkin.core.ingest.export import to_arrow
@@ -18,7 +19,7 @@ from nearkin.core.ingest.targets import infer_target
 from nearkin.core.table.block import Block
 from nearkin.core.table.schema import Column, ColumnType, Schema, TaskName
 from nearkin.core.warnings import ApiWarning
-from nearkin.errors import InvalidInputError
+from nearkin.errors import InvalidInputError, quote
 
 
 def retype(
@@ -84,16 +85,25 @@ def _target(
 
 
 def _refuse_loss(raw: RawColumn, new: TypedColumn) -> None:
-    """Refuse to read a column as numbers if that drops digits."""
+    """Refuse a type that drops a level, drops digits or may misread a point."""
+    for warning in new.warnings:
+        if warning.code == "missing_like_level":
+            raise InvalidInputError(
+                f"Column {quote(raw.name)} has 'NA', which would become a missing cell; "
+                'set `missing` to [] to keep it, or to ["NA"] to empty it.'
+            )
     if not is_number(new.values.type):
         return
     if pa.types.is_floating(new.values.type) or new.column.type == "number":
         for warning in rounding_warnings(raw, new.values):
             raise InvalidInputError(warning.message)
-    if (
-        is_string(raw.values.type)
-        and (row := first_true(spelling.zero_padded(raw.values))) is not None
-    ):
+    if not is_string(raw.values.type):
+        return
+    if (row := first_doubtful_point(raw.values)) is not None:
+        raise raw.refuse(
+            row, "whose point may group digits; upload the file again with `decimal` instead"
+        )
+    if (row := first_true(spelling.zero_padded(raw.values))) is not None:
         raise raw.refuse(
             row, "whose leading zero a number would lose; upload the file again instead"
         )

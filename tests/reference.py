@@ -72,6 +72,13 @@ def vote_shares(distances, k, ties="share", weighting="uniform"):
     if weighting == "distance":
         at_zero = (distances == 0) & (votes > 0)
         votes = votes * at_zero if at_zero.any() else votes / np.where(votes > 0, distances, 1)
+    if weighting in ("triangular", "gaussian"):
+        ratio = np.where(nearer, distances / (kth or 1), 1)
+        votes *= (
+            1 - ratio / (1 + 1 / k)
+            if weighting == "triangular"
+            else np.exp(-((3 * ratio) ** 2) / 2)
+        )
     return (votes / votes.sum()).astype(float)
 
 

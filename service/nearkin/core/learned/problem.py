@@ -12,8 +12,9 @@ from nearkin.core.learned import N_FOLDS
 from nearkin.core.learned.columns import Feature
 from nearkin.core.work import Work
 
-# A loss counts as improved only if it falls by this share.
-_LEAST_GAIN = 5e-4
+# A loss counts as improved only if it falls by this share, and by a least amount. Without the
+# latter, the log loss of classes that never overlap would keep improving on its way to 0.
+_LEAST_SHARE, _LEAST_LOG_LOSS, _LEAST_SQUARED_ERROR = 5e-4, 1e-4, 2e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,11 +73,12 @@ class Problem:
         Training stops after `patience` steps with no improvement.
         """
         best, best_step = np.inf, 0
+        least = _LEAST_LOG_LOSS if self.is_classification else _LEAST_SQUARED_ERROR
         for step in range(n_steps):
             raw = np.empty(self.targets.shape)
             for fold, own in enumerate(work.part(step, n_steps).map(advance, range(N_FOLDS))):
                 raw[self.folds == fold] = own
-            if (loss := self.loss(raw)) < best * (1 - _LEAST_GAIN):
+            if (loss := self.loss(raw)) < min(best * (1 - _LEAST_SHARE), best - least):
                 best, best_step = loss, step
                 yield raw
             elif step - best_step >= patience:

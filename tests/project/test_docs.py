@@ -11,7 +11,7 @@ import pytest
 from nearkin.settings import Settings
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 
 needs_curl = pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
 
@@ -28,13 +28,16 @@ def run_curl_lines(page, url, folder):
 
 
 def assert_readme_works(url, folder):
-    upload, prediction, evaluation, curves = map(
+    upload, model, prediction, evaluation, curves = map(
         json.loads, run_curl_lines("README.md", url, folder)
     )
-    assert [column["type"] for column in upload["columns"]] == ["number", "category", "target"]
-    assert (prediction["predictions"], prediction["probabilities"]) == (["yes"], [[0, 1]])
-    assert evaluation["confusion"]["matrix"] == [[3, 0], [0, 3]]
-    assert curves["curves"][0]["roc"]["tpr"] == [0, 1, 1]
+    assert [column["type"] for column in upload["columns"]] == ["number"] * 4 + ["target"]
+    assert set(list(model["importance"])[:2]) == {"petal_length", "petal_width"}
+    assert prediction["predictions"] == ["versicolor"] and prediction["probabilities"][0][1] > 0.9
+    assert prediction["neighbors"][0][0]["contributions"].keys() == model["importance"].keys()
+    assert evaluation["confusion"]["matrix"][0] == [50, 0, 0]
+    assert 0.9 < evaluation["metrics"]["accuracy"] < 1
+    assert curves["curves"][0]["roc"]["auc"] == evaluation["metrics"]["roc_auc"] > 0.97
 
 
 @needs_curl

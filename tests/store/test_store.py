@@ -1,5 +1,6 @@
 """What was stored comes back whole, in this release and from every earlier format."""
 
+import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
@@ -15,6 +16,7 @@ from nearkin.store import chunks, migrations
 from nearkin.store.database import Database
 from nearkin.store.engines import Lock
 from nearkin.store.tables import FORMAT, meta, metadata
+from tests.cluster.server_pair import assert_alike
 
 
 def everything(client):
@@ -200,3 +202,12 @@ def test_a_failed_migration_leaves_the_store_as_it_was(tmp_path, store_url, monk
         for database in list(pool.map(Database.open, [url] * 3)):
             database.close()
     assert dump(url)[meta] == [{"format": 2, "clock": 5}]
+
+
+def test_a_store_in_format_2_gives_the_answers_that_it_gave(make_client, tmp_path, store_url):
+    """The release that introduced the format wrote both files. Never write them again."""
+    client = make_client(store=copy_of("format-2.db", tmp_path, store_url))
+    recorded = json.loads(Path(__file__).with_name("format-2.json").read_text())
+    for name, (request, expected) in recorded.items():
+        reply = client.ask("/predict", model=name, **request)
+        assert_alike({field: reply[field] for field in expected}, expected)

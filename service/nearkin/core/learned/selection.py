@@ -19,9 +19,7 @@ from nearkin.core.work import Work
 
 KS = (3, 5, 10, 20, 40, 80, 160, 320)
 # The score's standard deviation, where that of the weighted features is 1.
-_SCORE_SIZES = (0, 1, 2, 3)
-# A smaller score makes neighbors look more like the query, so it wins unless it costs this much.
-_TOLERANCE = 0.003
+_SCORE_SIZES = (0, 1.5, 3)
 MAX_QUERIES = 4000
 
 
@@ -51,10 +49,7 @@ def choose(
             index = build_index(table, encoding, embedding.metric_spec(weights), cache)
             losses = _losses(table, index, points, ks, work.part(step, len(sizes)))
         choices.append(Choice(weights, size**2 / (1 + size**2), ks, losses))
-    best = min(choice.losses[:, SMOOTH].min() for choice in choices)
-    return next(
-        choice for choice in choices if choice.losses[:, SMOOTH].min() <= best * (1 + _TOLERANCE)
-    )
+    return min(choices, key=lambda choice: choice.losses[:, SMOOTH].min())
 
 
 def _losses(table: Table, index: Index, points: Floats, ks: Ints, work: Work) -> Floats:

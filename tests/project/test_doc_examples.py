@@ -15,7 +15,7 @@ import pytest
 
 from nearkin import Client
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 DOCS = ROOT / "docs"
 # A shell block that calls a server, and the reply that is shown before the next block or heading.
 EXAMPLE = re.compile(
@@ -38,7 +38,7 @@ def _as_a_reader(server, tmp_path, monkeypatch):
         before = names()
         yield
         for name in names() - before:
-            client.delete_dataset(name)
+            client.delete_dataset(name, force=True)
 
 
 def assert_shows(shown, reply):
@@ -64,7 +64,15 @@ def run_python_blocks(page):
 @pytest.mark.usefixtures("_as_a_reader")
 @pytest.mark.parametrize(
     "page",
-    ["datasets.md", "evaluation.md", "files.md", "operations.md", "plots.md", "prediction.md"],
+    [
+        "datasets.md",
+        "evaluation.md",
+        "files.md",
+        "learned-metric.md",
+        "operations.md",
+        "plots.md",
+        "prediction.md",
+    ],
 )
 def test_the_shell_examples_print_the_replies_that_are_shown(page, server):
     # The section on stored models has its own test, which checks the file that it returns.

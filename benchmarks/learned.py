@@ -16,8 +16,8 @@ from nearkin import Client
 from tests.servers import Server
 
 _HEADER = (
-    "| Table | Task | Rows | Error | Boosting | Ratio | Claimed / test | Coverage | k | Fit |\n"
-    "|---|---|--:|--:|--:|--:|--:|--:|--:|--:|"
+    "| Table | Task | Rows | Error | Boosting | Ratio | Claimed / test | Coverage | k |\n"
+    "|---|---|--:|--:|--:|--:|--:|--:|--:|"
 )
 
 
@@ -52,7 +52,7 @@ def _measure(client: Client, tables: Path, entry: tuple) -> dict[str, object]:
     y, actual = (frame.pop(entry.target).to_numpy() for frame in (train, test))
     task = "regression" if regresses else "classification"
     client.upload(name, paths[0], target=entry.target, task=task)
-    seconds, model = timed(lambda: client.save_model(name, dataset=name, metric="learned"))
+    model = client.save_model(name, dataset=name, metric="learned")
     reply, classes = client.predict(paths[1], model=name, coverage=0.9), model["classes"]
     tested = client.evaluate(model=name, include=["rows"])["rows"]
     if regresses:
@@ -75,7 +75,6 @@ def _measure(client: Client, tables: Path, entry: tuple) -> dict[str, object]:
         f"{claim / ours:.2f}",
         f"{np.mean(covered):.1%}",
         str(model["spec"]["k"]),
-        show(seconds),
     ]
     figures = {"error": ours, "boosting": theirs, "claimed": claim, "coverage": np.mean(covered)}
     return figures | {"line": f"| {' | '.join(cells)} |"}

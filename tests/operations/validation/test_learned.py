@@ -96,3 +96,41 @@ def test_intervals_cover_new_rows(client, monkeypatch, signal, by_holdout):
     )
     low, high = np.transpose(reply["intervals"])
     assert 0.87 < np.mean((low <= y[1000:]) & (y[1000:] <= high)) < 0.95
+
+
+def test_compare_keeps_together_the_copies_under_either_sides_features(client):
+    random = np.random.default_rng(0)
+    x = np.hstack([np.tile(random.normal(size=(100, 2)), (5, 1)), random.normal(size=(500, 1))])
+    client.ask("/datasets", name="d", X=x.tolist(), y=random.integers(2, size=100).tolist() * 5)
+    a = {"dataset": "d", "metric": "learned", "k": 1}
+    accuracy = client.ask("/compare", a=a, b=a | {"features": ["x0", "x1"]})["differences"][
+        "accuracy"
+    ]
+    assert max(accuracy["a"], accuracy["b"]) < 0.68
+
+
+def test_pairs_in_a_tiny_table_are_copies(client):
+    random = np.random.default_rng(0)
+    x, y = random.normal(size=(19, 3)).tolist(), random.integers(2, size=19).tolist()
+    client.ask("/datasets", name="d", X=x * 2, y=y * 2)
+    assert client.ask("/evaluate", dataset="d", metric="learned", k=1)["metrics"]["accuracy"] < 0.8
+
+
+def test_copies_do_not_shrink_the_intervals(client):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(1300, 3))
+    y = x[:, 0] + random.normal(size=1300)
+    client.ask("/datasets", name="d", X=x[:300].tolist() * 4, y=y[:300].tolist() * 4)
+    for votes in {}, {"k": 5}, {"weighting": "distance"}:
+        fields = {"dataset": "d", "metric": "learned", "coverage": 0.9, **votes}
+        low, high = np.transpose(
+            client.ask("/predict", **fields, rows=x[300:].tolist())["intervals"]
+        )
+        assert 0.85 < np.mean((low <= y[300:]) & (y[300:] <= high)) < 0.96
+
+
+def test_tune_keeps_a_scaling_that_was_sent_for_the_plain_metrics(client):
+    client.ask("/datasets", name="d", X=[[i] for i in range(20)], y=[0, 1] * 10)
+    grid = {"metric": ["learned", "euclidean"], "k": [3], "weighting": ["uniform"]}
+    reply = client.ask("/tune", dataset="d", metric="learned", scaling="standard", grid=grid)
+    assert reply["results"][1]["scaling"] == "standard"

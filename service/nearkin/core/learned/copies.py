@@ -33,11 +33,26 @@ def row_keys(hashes: Hashes, targets: Floats) -> RowKeys:
     """
     order = np.lexsort((targets, hashes))
     _, starts, sizes = np.unique(hashes[order], return_index=True, return_counts=True)
-    is_common = sizes > min(0.05 * len(hashes), max(20, 0.01 * len(hashes)))
+    is_common = sizes > np.clip(0.05 * len(hashes), 5, max(20, 0.01 * len(hashes)))
     ranks = (np.arange(len(hashes)) - np.repeat(starts, sizes)) * np.repeat(is_common, sizes)
     keys = hashes.copy()
     keys[order] += ranks.astype(np.uint64)
     return RowKeys(keys, order)
+
+
+def join_copies(first: RowKeys, second: RowKeys) -> RowKeys:
+    """Return keys that are equal for rows that are linked as copies under either set of keys."""
+    from scipy.sparse import coo_array, csgraph
+
+    n_rows = len(first.keys)
+    ends = np.concatenate([first_copies(first.keys), first_copies(second.keys)])
+    links = coo_array(
+        (np.ones(2 * n_rows), (np.tile(np.arange(n_rows), 2), ends)), (n_rows, n_rows)
+    )
+    n_groups, groups = csgraph.connected_components(links, directed=False)
+    least = np.full(n_groups, np.iinfo(np.uint64).max, np.uint64)
+    np.minimum.at(least, groups, first.keys)
+    return RowKeys(least[groups], first.order)
 
 
 def balanced_folds(rows: RowKeys, targets: Floats, n_folds: int) -> Ints:

@@ -64,9 +64,11 @@ def _score_models(
 ) -> list[ClassificationSet | RegressionSet]:
     models = [resolve_model(context, side, request.validation) for side in sides]
     first, second = (model.dataset for model in models)
-    a, b = plans = [plan_validation(context, model, request.validation) for model in models]
-    if first is second and (a.refits or b.refits):  # Test both on the learned side's splits.
-        a, b = plans = [a if a.refits else b] * 2
+    if first is second:
+        plans = [plan_validation(context, models[0], request.validation, rival=models[1])] * 2
+    else:
+        plans = [plan_validation(context, model, request.validation) for model in models]
+    a, b = plans
     same_rows = np.array_equal(a.rows, b.rows) and np.array_equal(a.actual, b.actual)
     if not same_rows or repr(a.task) != repr(b.task):
         raise InvalidInputError(

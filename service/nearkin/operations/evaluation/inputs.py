@@ -11,7 +11,7 @@ from nearkin.operations.context import Context
 from nearkin.operations.evaluation.eval_set import ClassificationSet, RegressionSet
 from nearkin.operations.evaluation.user_predictions import read_outputs
 from nearkin.operations.models.fit import check_k
-from nearkin.operations.models.learning import with_learned_metric
+from nearkin.operations.models.learning import learning_warnings, with_learned_metric
 from nearkin.operations.models.spec import Model, resolve_model, resolve_rule
 from nearkin.operations.validation.cross_predict import (
     ValidationPlan,
@@ -68,7 +68,7 @@ def score_model(
         "independent": plan.independent,
         "spec": model.spec(),
         "importance": model.importance(),
-        "warnings": tuple(dict.fromkeys((*plan.warnings, *warnings))),
+        "warnings": tuple(dict.fromkeys((*plan.warnings, *warnings, *learning_warnings(model)))),
     }
     if not plan.task.is_classification:
         return RegressionSet(np.asarray(plan.actual, np.float64), predictions.values, **shared)

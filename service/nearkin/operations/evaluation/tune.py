@@ -125,7 +125,7 @@ def _axes(
     axes = _Axes(
         grid.k or ([fields.k] if "k" in fixed else [k for k in ks if k <= plan.max_k] or [1]),
         metrics,
-        grid.scaling or ([fields.scaling] if "scaling" in fixed else scalings),
+        grid.scaling or ([request.scaling] if "scaling" in fixed else scalings),
         grid.weighting or ([fields.weighting] if "weighting" in fixed else weightings),
     )
     if (largest := max(axes.k, default=1)) > plan.max_k:

@@ -14,7 +14,6 @@ from nearkin.core.table.table import Table
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, TooLargeError, quote
 from nearkin.operations.context import Context
-from nearkin.operations.models.learning import learning_warnings
 from nearkin.operations.models.spec import Model
 
 
@@ -44,7 +43,7 @@ def fit(context: Context, table: Table, model: Model) -> Fitted:
         seconds = prepare_seconds(table.n_rows, encoding.width, metric_spec)
         context.at(table).check_duration(seconds + table.n_rows * encoding.row_seconds)
         index = build_index(table, encoding, metric_spec, context.cache)
-        warnings = check_model(encoding, metric_spec) + learning_warnings(model)
+        warnings = check_model(encoding, metric_spec)
         return Fitted(encoding, index, QueryCheck(encoding), warnings)
 
     return context.cached(table, metric_spec.key, build)

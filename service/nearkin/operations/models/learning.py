@@ -47,10 +47,19 @@ def learn_from(context: Context, model: Model, positions: Ints | None, key: Hash
 
 
 def learning_warnings(model: Model) -> list[ApiWarning]:
-    if model.learned is None or not model.learned.is_fallback:
-        return []
-    message = (
-        f"Learning a metric takes at least {LEAST_ROWS} distinct rows and a target that varies, so "
-        "all columns were scaled to count alike instead."
-    )
-    return [ApiWarning("too_little_to_learn", message)]
+    learned, warnings = model.learned, []
+    if learned is not None and learned.is_fallback:
+        message = (
+            f"Learning a metric takes at least {LEAST_ROWS} rows with distinct features, and a "
+            f"target that varies. The {learned.n_rows:,} rows that it had fell short, so all "
+            "columns were scaled to count alike. With more rows, save the model again."
+        )
+        warnings.append(ApiWarning("too_little_to_learn", message))
+    if learned is not None and learned.dataset_version < model.dataset.edited:
+        message = (
+            f"The metric was learned from version {learned.dataset_version} of the dataset, and "
+            "rows have been replaced or deleted since. It may not suit the present rows, and it "
+            "has seen the labels of the former ones; save the model again."
+        )
+        warnings.append(ApiWarning("stale_fit", message))
+    return warnings

@@ -65,6 +65,8 @@ def _calibrate(context: Context, model: Model) -> NonconformityScores:
         fraction = HELD_OUT_ROWS / n_rows
         validation = Holdout(type="holdout", test_fraction=fraction, stratify=False)
     plan = plan_validation(context, model, validation, keeps_fit=True)
+    if model.fields.k > plan.max_k and model.is_learned:  # Folds that keep copies together.
+        model = model.vary(k=plan.max_k)
     predictions, _ = cross_predict(context, model, plan)
     if not plan.task.is_classification:
         return conformal.number_nonconformity(

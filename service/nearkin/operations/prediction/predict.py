@@ -20,7 +20,7 @@ from nearkin.core.predict.voting import NeighborVotes, Predictions, VoteConfig, 
 from nearkin.core.table.block import Block
 from nearkin.operations.context import TINY_SECONDS, Context
 from nearkin.operations.models.fit import Fitted, check_k, empty_predictions, fit
-from nearkin.operations.models.learning import with_learned_metric
+from nearkin.operations.models.learning import learning_warnings, with_learned_metric
 from nearkin.operations.models.spec import Model, resolve_model, resolve_rule
 from nearkin.operations.prediction.conformal import cover
 from nearkin.operations.prediction.neighbors import check_room_to_list, list_neighbors
@@ -81,7 +81,7 @@ def prepare(context: Context, request: Predictor) -> Prepared:
 def answer(context: Context, prepared: Prepared, queries: Block, *, as_json: bool = True) -> Reply:
     """Search, vote and build the reply. Unless `as_json`, only neighbors count toward its limit."""
     model, fitted, include = prepared.model, prepared.fitted, prepared.include
-    table, warnings = model.dataset.table, list(fitted.warnings)
+    table, warnings = model.dataset.table, fitted.warnings + learning_warnings(model)
     classes = table.task.classes
     per_row = (1 + len(classes) * ("probabilities" in include)) * as_json
     explains = "explanation" in include

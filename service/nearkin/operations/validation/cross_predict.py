@@ -18,9 +18,14 @@ from nearkin.core.table.table import Table
 from nearkin.core.warnings import ApiWarning
 from nearkin.operations.context import Context
 from nearkin.operations.models.fit import check_k, empty_predictions, fit
-from nearkin.operations.models.learning import learn_from, with_learned_metric
+from nearkin.operations.models.learning import learn_from, learning_warnings, with_learned_metric
 from nearkin.operations.models.spec import Model
-from nearkin.operations.validation.splitters import Splitter, make_learning_splitter, make_splitter
+from nearkin.operations.validation.splitters import (
+    Splitter,
+    has_many_copies,
+    make_learning_splitter,
+    make_splitter,
+)
 from nearkin.operations.validation.test_dataset import match_features, match_targets
 from nearkin.schemas.validation import KFold, LeaveOneOut, OtherDataset, ValidationObject
 from nearkin.store.records import Dataset
@@ -62,15 +67,29 @@ class ValidationPlan:
 
 
 def plan_validation(
-    context: Context, model: Model, validation: ValidationObject, *, keeps_fit: bool = False
+    context: Context,
+    model: Model,
+    validation: ValidationObject,
+    *,
+    rival: Model | None = None,
+    keeps_fit: bool = False,
 ) -> ValidationPlan:
-    """With `keeps_fit`, a learned metric is tested as it is, on its rows' out-of-fold scores."""
-    table, tested, refits = model.dataset.table, model.dataset, False
+    """Plan a validation of `model`, which suits a `rival` model of the same dataset too.
+
+    With `keeps_fit`, a learned metric is tested as it is, on its rows' out-of-fold scores.
+    """
+    table, tested = model.dataset.table, model.dataset
     if isinstance(validation, OtherDataset):
         tested = context.dataset(validation.name)
     context.require_for_each_row(tested.table, _BYTES_PER_ROW, "Validating on")
-    if model.is_learned and not keeps_fit and not isinstance(validation, OtherDataset):
-        splitter, refits = make_learning_splitter(context, table, model.features, validation), True
+    models, refits, feature_sets = [model, rival or model], False, None
+    if (
+        any(own.is_learned for own in models)
+        and not isinstance(validation, OtherDataset)
+        and (not keeps_fit or has_many_copies(table, model.features))
+    ):
+        refits, feature_sets = not keeps_fit, tuple(sorted({own.features for own in models}))
+        splitter = make_learning_splitter(context, table, feature_sets, validation)
     else:
         splitter = make_splitter(context, table, tested.table, validation)
     rows, targets, ids = tested.table.row_metadata(splitter.tested)
@@ -86,7 +105,7 @@ def plan_validation(
         )
         warnings.append(ApiWarning("folds_for_leave_one_out", message))
     warnings += used_by(model.features, model.dataset.warnings)
-    key = repr(validation), refits and model.features
+    key = repr(validation), refits, feature_sets
     return ValidationPlan(
         validation, tested, splitter, task, actual, rows, ids, warnings, refits, key
     )
@@ -119,7 +138,7 @@ def search_test_rows(
     """
     tested, match = plan.tested.table, match_features(model, plan.tested)
     check_k(model.fields.k, plan.max_k)
-    leaves_out = isinstance(plan.validation, LeaveOneOut) and not plan.refits
+    leaves_out = isinstance(plan.validation, LeaveOneOut) and plan.splitter.n_splits == 1
     # A metric that was learned from the test rows must score them out of fold, as stored rows.
     as_stored = leaves_out or (
         model.is_learned and not plan.refits and not isinstance(plan.validation, OtherDataset)
@@ -140,7 +159,9 @@ def search_test_rows(
         encoding, config = fitted.encoding, own.vote_config(training, plan.task)
         if not done:
             context.at(training).expect(_seconds_left(own, plan, encoding.width))
-        warnings = {warning.code: warning for warning in fitted.warnings} | warnings
+        warnings = {
+            warning.code: warning for warning in fitted.warnings + learning_warnings(own)
+        } | warnings
         n_points = context.piece_bytes // (8 * encoding.width) + 1
         size = min(tested.rows_within(context.piece_bytes), n_points)
         for part, piece in tested.pieces(positions, size):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -10,7 +11,13 @@ import pyarrow.compute as pc
 
 from nearkin.core import splits
 from nearkin.core.arrays import Ints
-from nearkin.core.learned.copies import balanced_folds, feature_hashes, first_copies, row_keys
+from nearkin.core.learned.copies import (
+    balanced_folds,
+    feature_hashes,
+    first_copies,
+    join_copies,
+    row_keys,
+)
 from nearkin.core.table.levels import Level, level_of
 from nearkin.core.table.table import Table
 from nearkin.errors import InvalidInputError, listing, quote
@@ -77,19 +84,23 @@ class _Folds:
 def make_learning_splitter(
     context: Context,
     table: Table,
-    features: tuple[str, ...],
+    feature_sets: tuple[tuple[str, ...], ...],
     validation: LeaveOneOut | Holdout | KFold | SplitColumn,
 ) -> Splitter:
     """Return the splits for a metric that is learned anew in each.
 
     One fit for each row would take too long, so folds stand in for leave-one-out. Copies of a row
-    go where the first of them goes, unless the request's own column decides the split.
+    go where the first of them goes, unless the request's own column decides the split. Rows are
+    copies if they are so under any of the `feature_sets`.
     """
     if isinstance(validation, SplitColumn) or (isinstance(validation, KFold) and validation.group):
         return make_splitter(context, table, table, validation)
 
     def build() -> Splitter:
-        keys = row_keys(feature_hashes(table, features), targets := table.targets)
+        targets = table.targets
+        keys = reduce(
+            join_copies, (row_keys(feature_hashes(table, f), targets) for f in feature_sets)
+        )
         if isinstance(validation, LeaveOneOut):
             fold_of = balanced_folds(keys, targets, LEARNING_FOLDS)
         else:
@@ -104,7 +115,13 @@ def make_learning_splitter(
             )
         return _Folds(table.n_rows, [np.flatnonzero(fold_of == n) for n in numbers if n >= 0])
 
-    return context.cache.get(table, (repr(validation), features), build)
+    return context.cache.get(table, (repr(validation), feature_sets), build)
+
+
+def has_many_copies(table: Table, features: tuple[str, ...]) -> bool:
+    """Return whether over 1% of the rows are copies of earlier ones."""
+    keys = row_keys(feature_hashes(table, features), table.targets).keys
+    return len(np.unique(keys)) < 0.99 * table.n_rows
 
 
 def make_splitter(

@@ -51,8 +51,7 @@ def cost_of(table: Table, names: Sequence[str], n_rows: int) -> Cost:
     network_seconds = N_FOLDS * n_batches * batch_size * 1e-8 * (width + 100)
     n_bytes = n_rows * (36 * width + 70 * n_inputs * bool(n_trees) + 160 * n_outputs + 600)
     n_bytes += 25_000 * (width + 100) + 2000 * n_trees
-    # Training usually stops well before its limits.
-    return Cost(n_rows, width, n_bytes, (tree_seconds + network_seconds) / 2)
+    return Cost(n_rows, width, n_bytes, tree_seconds + network_seconds)
 
 
 def learn(

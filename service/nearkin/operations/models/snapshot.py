@@ -28,7 +28,8 @@ def take_snapshot(context: Context, request: R) -> tuple[Context, R]:
 
 def snapshot_of(context: Context, state: State, request: R) -> tuple[Context, R]:
     datasets, models, test_version = {}, {}, 0
-    if isinstance(validation := getattr(request, "validation", None), OtherDataset):
+    validation = vars(request).get("validation")  # A failing getattr is slow in pydantic.
+    if validation is not None and isinstance(validation, OtherDataset):
         datasets[validation.name] = find_dataset(state, validation.name)
         test_version = datasets[validation.name].version
 

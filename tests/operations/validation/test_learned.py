@@ -75,12 +75,14 @@ def test_a_holdout_is_the_model_of_its_training_rows(client):
     assert reply["predictions"] == [row["predicted"] for row in tested]
 
 
+@pytest.mark.slow
 def test_a_few_common_rows_are_not_taken_for_copies(client):
     x = [list(pair) for pair in itertools.product("ab", repeat=2)] * 40
     client.ask("/datasets", name="xor", X=x, y=[int(a == b) for a, b in x])
     assert client.ask("/evaluate", dataset="xor", metric="learned")["metrics"]["accuracy"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("signal", [0, 1])
 @pytest.mark.parametrize("by_holdout", [False, True])
 def test_intervals_cover_new_rows(client, monkeypatch, signal, by_holdout):
@@ -98,6 +100,7 @@ def test_intervals_cover_new_rows(client, monkeypatch, signal, by_holdout):
     assert 0.87 < np.mean((low <= y[1000:]) & (y[1000:] <= high)) < 0.95
 
 
+@pytest.mark.slow
 def test_compare_keeps_together_the_copies_under_either_sides_features(client):
     random = np.random.default_rng(0)
     x = np.hstack([np.tile(random.normal(size=(100, 2)), (5, 1)), random.normal(size=(500, 1))])
@@ -116,6 +119,7 @@ def test_pairs_in_a_tiny_table_are_copies(client):
     assert client.ask("/evaluate", dataset="d", metric="learned", k=1)["metrics"]["accuracy"] < 0.8
 
 
+@pytest.mark.slow
 def test_copies_do_not_shrink_the_intervals(client):
     random = np.random.default_rng(0)
     x = random.normal(size=(1300, 3))

@@ -56,6 +56,11 @@ class Context:
     cores: int | None = None
     snapshot: State = field(default_factory=State)
 
+    def with_snapshot(self, snapshot: State) -> "Context":
+        # Every request calls this, and `replace` takes several times as long.
+        fixed = self.settings, self.catalog, self.cache, self.work, self.lane, self.cores
+        return Context(*fixed, snapshot)
+
     def part(self, index: int, count: int, length: int = 1) -> "Context":
         """Return the context for a step of the work. See `Work.part`."""
         return replace(self, work=self.work.part(index, count, length))

@@ -1,6 +1,5 @@
 """The first step of a request: finding every dataset and stored model that it names."""
 
-from dataclasses import replace
 from typing import TypeVar
 
 from pydantic import BaseModel
@@ -44,11 +43,11 @@ def snapshot_of(context: Context, state: State, request: R) -> tuple[Context, R]
             datasets[fields.dataset] = find_dataset(state, fields.dataset, wanted)
         return fields
 
-    if isinstance(request, CompareRequest):
-        request = request.model_copy(update={"a": complete(request.a), "b": complete(request.b)})
-    elif isinstance(request, ModelFields):
+    if isinstance(request, ModelFields):
         request = complete(request)
-    return replace(context, snapshot=State(state.clock, datasets, models)), request
+    elif isinstance(request, CompareRequest):
+        request = request.model_copy(update={"a": complete(request.a), "b": complete(request.b)})
+    return context.with_snapshot(State(state.clock, datasets, models)), request
 
 
 def fields_of(context: Context, stored: StoredModel) -> ModelRequest:

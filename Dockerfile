@@ -17,6 +17,6 @@ ENV PATH=/opt/nearkin/bin:$PATH \
 USER 10001
 VOLUME /data
 EXPOSE 8000
-HEALTHCHECK --start-period=180s CMD ["python", "-c", "import os, urllib.request as r; r.urlopen(f\"http://127.0.0.1:{os.environ.get('NEARKIN_PORT', 8000)}/health/ready\", timeout=20)"]
+HEALTHCHECK --start-period=180s CMD ["python", "-c", "import urllib.request as r; from nearkin.settings import Settings; r.urlopen(f\"http://127.0.0.1:{Settings().port}/health/ready\", timeout=20)"]
 ENTRYPOINT ["nearkin"]
 CMD ["serve"]

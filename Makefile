@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 PYTEST := $(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal
 
-.PHONY: run test test-slow test-all compile lint bench openapi
+.PHONY: run test test-slow test-all compile generators lint bench openapi
 
 run: $(VENV)/.has-base
 	$(BIN)/nearkin serve --samples $(ARGS)
@@ -23,6 +23,13 @@ test-all: compile
 compile: $(VENV)/.has-dev
 	$(BIN)/python -m compileall -q service
 	$(BIN)/python -c 'from nearkin.operations.warm_up import warm_up; warm_up()'
+
+# The programs that generate clients from the OpenAPI description, for tests/generated.
+generators: | $(BIN)/python
+	$(BIN)/python -m venv $(VENV)/generators
+	$(VENV)/generators/bin/pip install --quiet --requirement tests/generated/requirements.txt
+	cp tests/generated/package.json $(VENV)/generators
+	npm install --prefix $(VENV)/generators --no-package-lock --no-audit --no-fund --ignore-scripts
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .

@@ -2,17 +2,20 @@
 
 import os
 import shutil
+import socket
 import subprocess
 import tempfile
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
+from urllib.parse import urlsplit
 
-from tests.servers import free_port
+from tests.servers import free_port, until
 
 # Debian keeps the server's programs off the PATH.
 _FOLDERS = [*map(str, sorted(Path("/usr/lib/postgresql").glob("*/bin"))[::-1]), *os.get_exec_path()]
 PG_CTL = shutil.which("pg_ctl", path=os.pathsep.join(_FOLDERS))
+PGBOUNCER = shutil.which("pgbouncer", path=os.pathsep.join([*_FOLDERS, "/usr/sbin"]))
 
 
 class Postgres:
@@ -58,3 +61,28 @@ class Postgres:
     def __exit__(self, *_):
         self._control("stop", "--mode", "immediate", check=False)
         shutil.rmtree(self._folder)
+
+
+@contextmanager
+def pgbouncer(url):
+    """Yield a URL for the same database, whose clients share one connection by transaction."""
+    port, server = free_port(), urlsplit(url)
+    with tempfile.NamedTemporaryFile("w", suffix=".ini") as config:
+        config.write(
+            f"[databases]\n* = host=127.0.0.1 port={server.port} user={server.username}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\ndefault_pool_size = 1\n"
+        )
+        config.flush()
+        user = ["--user", "nobody"] if os.geteuid() == 0 else []
+        with subprocess.Popen([PGBOUNCER, "--quiet", *user, config.name]) as process:
+            try:
+                until(lambda: _is_listening(port), 30)
+                yield url.replace(f":{server.port}/", f":{port}/")
+            finally:
+                process.kill()
+
+
+def _is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0

@@ -43,7 +43,9 @@ def create_app(settings: Settings | None = None, **overrides: Any) -> FastAPI:
         # BLAS's own threads would compete with the kernels, and could change the rounding.
         with threadpool_limits(1, "blas"):
             runner.start()
+            sharing = asyncio.create_task(runner.prometheus.share_gauges())
             yield
+            sharing.cancel()
             await asyncio.to_thread(runner.close)
 
     app = FastAPIOffline(

@@ -56,6 +56,9 @@ class Settings(BaseSettings):
     cluster_wait_seconds: float = Field(
         10, gt=0, description="How long a request waits for a cluster without workers."
     )
+    keep_alive_seconds: int = Field(
+        75, ge=1, description="How long `nearkin serve` keeps an idle connection open."
+    )
     refresh_seconds: float = Field(
         0.5, gt=0, description="How often to look for other servers' writes to the store."
     )
@@ -98,6 +101,12 @@ class Settings(BaseSettings):
     )
     cors_origins: Names = Field((), description="Other sites whose pages may call the API.")
     access_log: bool = Field(True, description="Log a line for each request.")
+
+    @field_validator("port", mode="before")
+    @classmethod
+    def _is_not_a_service_link(cls, port: object) -> object:
+        """Kubernetes sets NEARKIN_PORT=tcp://… in every pod beside a Service named nearkin."""
+        return cls.model_fields["port"].default if str(port).startswith("tcp://") else port
 
     @field_validator("workers", "cluster")
     @classmethod

@@ -85,3 +85,9 @@ def test_swagger_ui_needs_nothing_from_the_internet(client):
     page = client.get("/docs").text
     assert "//" not in page.replace("<!DOCTYPE", "")
     assert client.get("/static-offline-docs/swagger-ui-bundle.js").status_code == 200
+
+
+def test_a_default_is_described_and_not_in_the_schema_where_generated_clients_would_send_it():
+    assert '"default":' not in json.dumps(spec())
+    k = spec()["components"]["schemas"]["PredictRequest"]["properties"]["k"]
+    assert k["description"].endswith("Default: `5`.")

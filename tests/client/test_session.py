@@ -82,7 +82,7 @@ def test_a_malformed_key_is_refused_without_being_shown():
 )
 def test_failures_outside_the_service_are_in_the_same_tree(reply, kind, code):
     with pytest.raises(NearkinError) as raised:
-        scripted(reply)[0].datasets()
+        scripted(reply, retries=0)[0].datasets()
     assert (type(raised.value), raised.value.code) == (kind, code)
 
 
@@ -143,3 +143,32 @@ def test_a_job_that_someone_else_cancels_is_an_error():
     with pytest.raises(ServerError) as raised:
         api.tune(progress=print)
     assert raised.value.code == "cancelled"
+
+
+def test_a_lost_connection_is_retried_only_if_the_call_cannot_happen_twice():
+    lost, refused = httpx.RemoteProtocolError("closed"), httpx.ConnectError("refused")
+    assert scripted(lost, ok(n=1))[0].evaluate() == {"n": 1}
+    assert scripted(lost, ok(n=1))[0].append("d", CSV, if_match=3) == {"n": 1}
+    assert scripted(refused, ok(n=1))[0].append("d", CSV) == {"n": 1}
+    for call, failures in (
+        (lambda api: api.append("d", CSV), [lost]),
+        (Client.evaluate, [httpx.ReadTimeout("slow")]),
+        (Client.evaluate, [lost, lost]),
+    ):
+        api, requests = scripted(*failures, ok(), retries=1)
+        with pytest.raises(UnreachableError):
+            call(api)
+        assert len(requests) == len(failures)
+
+
+def test_failed_polls_do_not_end_a_job(monkeypatch):
+    monkeypatch.setattr("nearkin.client.session._SLOWEST_POLL", 0)
+    failures = httpx.ReadTimeout("slow"), httpx.Response(502), busy("store_unavailable")
+    replies = ok(202, id="j1"), *failures, ok(state="done"), *failures, ok(n=1)
+    assert scripted(*replies, retries=0)[0].tune(progress=print) == {"n": 1}
+
+    monkeypatch.setattr("nearkin.client.session._OUTAGE_SECONDS", 0)
+    api, requests = scripted(ok(202, id="j1"), failures[0], ok())
+    with pytest.raises(UnreachableError, match="not cancelled; look for it at /jobs/j1"):
+        api.tune(progress=print)
+    assert [request.method for request in requests] == ["POST", "GET"]

@@ -32,5 +32,5 @@ async def ready(request: Request) -> Response:
 
 @router.get("/metrics", response_class=PlainTextResponse)
 async def metrics(request: Request) -> Response:
-    """Give this process's metrics in the Prometheus format."""
+    """Give the metrics of this server, with all its workers, in the Prometheus format."""
     return Response(generate_latest(runner_of(request).prometheus), media_type=CONTENT_TYPE_LATEST)

@@ -1,10 +1,15 @@
-"""The Prometheus metrics of one app."""
+"""The Prometheus metrics of one app, or of all the workers of `nearkin serve`."""
 
+import asyncio
+import os
 import time
-from collections.abc import Iterator, Mapping, Sized
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from functools import lru_cache, partial
+from pathlib import Path
 
+import psutil
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, ProcessCollector
+from prometheus_client.multiprocess import MultiProcessCollector
 
 from nearkin.core.cache import Cache
 from nearkin.operations.context import Lane
@@ -12,28 +17,25 @@ from nearkin.store.catalog import Catalog
 
 _LABELS = ("method", "route", "status")
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 2.5, 10, 60)
+_SHARE_SECONDS = 1
 
 
 class PrometheusMetrics:
+    """Counters and histograms add up over the workers. Gauges have a series for each `pid`."""
+
     def __init__(
         self, cache: Cache, catalog: Catalog, admitted: Mapping[Lane, int], jobs: Sized
     ) -> None:
-        registry = self._registry = CollectorRegistry()
-        requests = Counter("nearkin_requests", "Requests answered.", _LABELS, registry=registry)
-        seconds = Histogram(
-            "nearkin_request_seconds",
-            "Time to answer.",
-            _LABELS,
-            registry=registry,
-            buckets=_BUCKETS,
-        )
-        # `labels` converts its arguments and takes a lock, which every request would repeat.
-        self._requests = lru_cache(None)(requests.labels)
-        self._seconds = lru_cache(None)(seconds.labels)
-        lanes = Gauge("nearkin_admitted", "Work running or waiting.", ["lane"], registry=registry)
-        for lane in admitted:
-            lanes.labels(lane).set_function(partial(admitted.__getitem__, lane))
-        lanes.labels("job").set_function(lambda: len(jobs))
+        # With several workers, the library keeps every value in a file in this folder.
+        self._folder = os.environ.get("PROMETHEUS_MULTIPROC_DIR")
+        self._registry = CollectorRegistry()
+        self._requests = self._counter("requests", "Requests answered.", _LABELS)
+        self._seconds = self._histogram("request_seconds", "Time to answer.", _LABELS, _BUCKETS)
+        lanes = self._gauge("admitted", "Work running or waiting.", ["lane"])
+        self._readings: list[tuple[Gauge, Callable[[], float]]] = [
+            (lanes.labels("job"), lambda: len(jobs)),
+            *((lanes.labels(lane), partial(admitted.__getitem__, lane)) for lane in admitted),
+        ]
 
         def lag() -> float:
             return time.monotonic() - catalog.checked_at
@@ -50,8 +52,40 @@ class PrometheusMetrics:
             ("cache_bytes", "Memory in caches.", lambda: cache.cached_bytes),
             ("budget_bytes", "The memory budget.", lambda: cache.budget),
         ):
-            Gauge(f"nearkin_{name}", meaning, registry=registry).set_function(read)
-        ProcessCollector(registry=registry)
+            self._readings.append((self._gauge(name, meaning), read))
+        ProcessCollector(registry=self._registry)
+
+    def _counter(self, name: str, meaning: str, labels: Sequence[str]) -> Callable[..., Counter]:
+        """Return a function from label values to their series.
+
+        It is cached, because `labels` converts its arguments and takes a lock on every call.
+        """
+        return lru_cache(None)(
+            Counter(f"nearkin_{name}", meaning, labels, registry=self._registry).labels
+        )
+
+    def _histogram(
+        self, name: str, meaning: str, labels: Sequence[str], buckets: Sequence[float]
+    ) -> Callable[..., Histogram]:
+        made = Histogram(
+            f"nearkin_{name}", meaning, labels, registry=self._registry, buckets=buckets
+        )
+        return lru_cache(None)(made.labels)
+
+    def _gauge(self, name: str, meaning: str, labels: Sequence[str] = ()) -> Gauge:
+        return Gauge(
+            f"nearkin_{name}", meaning, labels, registry=self._registry, multiprocess_mode="liveall"
+        )
+
+    def _update_gauges(self) -> None:
+        for gauge, read in self._readings:
+            gauge.set(read())
+
+    async def share_gauges(self) -> None:
+        """Keep this worker's gauges fresh for the scrapes that other workers answer."""
+        while self._folder:
+            self._update_gauges()
+            await asyncio.sleep(_SHARE_SECONDS)
 
     def count(self, method: str, route: str, status: int, seconds: float) -> None:
         self._requests(method, route, status).inc()
@@ -59,8 +93,27 @@ class PrometheusMetrics:
 
     def collect(self) -> Iterator[Metric]:
         """Omit the `_created` series. The library's switch for that affects the whole process."""
-        for metric in self._registry.collect():
+        self._update_gauges()
+        for metric in _of_all_workers(self._folder) if self._folder else self._registry.collect():
             metric.samples = [s for s in metric.samples if not s.name.endswith("_created")]
             for labels in (s.labels for s in metric.samples if "le" in s.labels):
                 labels["le"] = labels["le"].removesuffix(".0")  # Dashboards match le="1" as text.
             yield metric
+
+
+def _of_all_workers(folder: str) -> Iterator[Metric]:
+    """A worker that has died keeps its part of the counters, and loses its gauges."""
+    of_processes: dict[str, Metric] = {}
+    for path in Path(folder).glob("gauge_liveall_*.db"):
+        pid = path.stem.rpartition("_")[2]
+        if not psutil.pid_exists(int(pid)):
+            path.unlink(missing_ok=True)
+            continue
+        for metric in ProcessCollector(pid=partial(str, pid), registry=None).collect():
+            merged = Metric(metric.name, metric.documentation, metric.type)
+            for sample in metric.samples:
+                of_processes.setdefault(metric.name, merged).add_sample(
+                    sample.name, {"pid": pid}, sample.value
+                )
+    yield from of_processes.values()
+    yield from MultiProcessCollector(None, folder).collect()  # type: ignore[no-untyped-call]

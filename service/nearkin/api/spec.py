@@ -1,5 +1,7 @@
 """The OpenAPI document: FastAPI's own, with this service's errors and working examples."""
 
+import json
+from collections.abc import Iterator
 from typing import Any
 
 from fastapi import FastAPI
@@ -13,6 +15,7 @@ from nearkin.schemas.stored_models import ModelRequest
 
 _PROBLEM = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
 _V2_ERROR = {"application/json": {"schema": {"$ref": "#/components/schemas/InferenceError"}}}
+_ANY_OBJECT = {"type": "object", "additionalProperties": True}
 # Query models cannot give a parameter the example that Swagger UI fills in.
 _EXAMPLES = {("upload_dataset", "target"): "kind", ("delete_rows", "row"): [149]}
 
@@ -51,4 +54,36 @@ def _completed(spec: dict[str, Any]) -> dict[str, Any]:
         for parameter in operation.get("parameters", ()):
             if example := _EXAMPLES.get((operation["operationId"], parameter["name"])):
                 parameter["example"] = example
+    for part in list(_parts(spec)):
+        for field in part.get("properties", {}).values():
+            _describe_default(field, field)
+        if "in" in part:
+            _describe_default(part, part["schema"])
+        if "*/*" in part:  # Generators skip a reply that has no media type which they know.
+            part.setdefault("application/json", {"schema": _ANY_OBJECT})
+        if part.get("type") == "object" and "properties" not in part:
+            part.setdefault("additionalProperties", True)  # Or TypeScript allows no key at all.
     return spec
+
+
+def _parts(part: Any) -> Iterator[dict[str, Any]]:
+    """Yield the objects of the document at every depth, but not the data in its examples."""
+    if isinstance(part, list):
+        for item in part:
+            yield from _parts(item)
+    elif isinstance(part, dict):
+        yield part
+        for key, item in part.items():
+            if key not in ("default", "example", "examples"):
+                yield from _parts(list(item.values()) if key == "properties" else item)
+
+
+def _describe_default(field: dict[str, Any], schema: dict[str, Any]) -> None:
+    """Move a default from the schema to the description.
+
+    Generated clients send a schema's default, or require the field. But a field that is sent
+    overrides a stored model's value, and the learned metric's choice.
+    """
+    default, description = schema.pop("default", None), field.get("description", "")
+    if default not in (None, [], {}) and "default" not in description:
+        field["description"] = f"{description} Default: `{json.dumps(default)}`.".lstrip()

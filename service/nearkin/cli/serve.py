@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+import tempfile
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -34,7 +35,6 @@ def serve(
     ] = None,
 ) -> None:
     """Run the server. Every setting is also a variable NEARKIN_<NAME>."""
-    import uvicorn
     from pydantic import ValidationError
 
     from nearkin.api.access import is_loopback
@@ -59,14 +59,26 @@ def serve(
             "Set NEARKIN_API_KEY.",
             settings.host,
         )
-    if forks := settings.workers > 1:
-        app.state.runner.close()  # This app was only built to check the settings and the store.
-        flags["memory_budget"] = max(settings.memory_budget // settings.workers, 1)
-        os.environ.update({f"NEARKIN_{name.upper()}": str(value) for name, value in flags.items()})
+    if settings.workers == 1:
+        _listen(app, settings)
+        return
+    app.state.runner.close()  # This app was only built to check the settings and the store.
+    flags["memory_budget"] = max(settings.memory_budget // settings.workers, 1)
+    os.environ.update({f"NEARKIN_{name.upper()}": str(value) for name, value in flags.items()})
+    with tempfile.TemporaryDirectory(prefix="nearkin-metrics-") as folder:
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+        _listen(f"{__name__}:_app", settings)
+
+
+def _listen(app: "FastAPI | str", settings: "Settings") -> None:
+    """Serve an app, or in each worker the app that a named function returns."""
+    import uvicorn
+
     uvicorn.run(
-        f"{__name__}:_app" if forks else app,
-        factory=forks,
+        app,
+        factory=isinstance(app, str),
         workers=settings.workers,
+        timeout_keep_alive=settings.keep_alive_seconds,
         timeout_worker_healthcheck=_HANG_SECONDS,
         host=settings.host,
         port=settings.port,

@@ -31,8 +31,9 @@ class Client:
     `progress` is called with the fraction done, and makes a computation run as a job.
 
     `url` and `key` default to NEARKIN_URL and NEARKIN_API_KEY. `timeout` is the seconds to wait for
-    a reply, and does not limit a job. `retries` limits how often `Retry-After` is followed. `http`
-    is an httpx client to use, which keeps its own timeout and base URL and is left open.
+    a reply, and does not limit a job. `retries` limits the repeats after `Retry-After` or a lost
+    connection. `http` is an httpx client to use, which keeps its own timeout and base URL and is
+    left open.
     """
 
     def __init__(

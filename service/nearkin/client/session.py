@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from itertools import count
 from typing import Any
 from urllib.parse import quote as escape
 
@@ -24,6 +25,10 @@ Progress = Callable[[float], object]
 
 _LONGEST_RETRY_WAIT = 60
 _FIRST_POLL, _SLOWEST_POLL = 0.01, 0.5
+# The first retry is immediate, because the usual cause is an idle connection that was just closed.
+_RECONNECT_STEP = 0.2
+_OUTAGE_SECONDS = 120
+_TEMPORARY = (429, 502, 503, 504)
 # The server returns these codes before it starts any work, so even a write can be retried.
 _NOT_STARTED = ("overloaded", "not_ready")
 
@@ -75,15 +80,26 @@ class Session:
         headers: Mapping[str, str] | None = None,
         **request: Any,
     ) -> httpx.Response:
-        """Return a successful reply, waiting as `Retry-After` asks where that is safe."""
-        request["headers"], retries = {**self._headers, **(headers or {})}, self._retries
-        while not (response := self._send_once(method, path, request)).is_success:
-            error, wait = _error_of(response), response.headers.get("retry-after", "")
-            is_safe = is_repeatable or error.code in _NOT_STARTED
+        """Return a successful reply. Retry where that is safe, if asked to or if no reply came."""
+        request["headers"] = {**self._headers, **(headers or {})}
+        for attempt in count():
+            try:
+                response = self._send_once(method, path, request)
+            except UnreachableError as error:
+                is_safe = is_repeatable or isinstance(error.__cause__, httpx.ConnectError)
+                # After a timeout the server may still be working, and the caller's time is up.
+                if attempt >= self._retries or not is_safe or error.code == "timeout":
+                    raise
+                time.sleep(_RECONNECT_STEP * attempt)
+                continue
+            if response.is_success:
+                break
+            refusal, wait = _error_of(response), response.headers.get("retry-after", "")
+            is_safe = is_repeatable or refusal.code in _NOT_STARTED
             is_asked = response.status_code in (429, 503) and wait.isdecimal()
-            if not (retries > 0 and is_safe and is_asked and int(wait) <= _LONGEST_RETRY_WAIT):
-                raise error
-            retries -= 1
+            is_soon = is_asked and int(wait) <= _LONGEST_RETRY_WAIT
+            if attempt >= self._retries or not is_safe or not is_soon:
+                raise refusal
             time.sleep(int(wait))
         return response
 
@@ -117,6 +133,8 @@ class Session:
         job = f"/jobs/{segment(parsed(response)['id'])}"
         try:
             return self._follow(job, progress)
+        except NearkinError:  # The job has ended, or its server cannot be reached.
+            raise
         except BaseException:  # Such as KeyboardInterrupt: nobody is left to fetch the result.
             with suppress(NearkinError):
                 self._send_once("DELETE", job, {"headers": self._headers})
@@ -124,7 +142,7 @@ class Session:
 
     def _follow(self, path: str, progress: Progress | None) -> httpx.Response:
         pause = _FIRST_POLL
-        while (job := parsed(self.send("GET", path)))["state"] in ("queued", "running"):
+        while (job := parsed(self._poll(path)))["state"] in ("queued", "running"):
             if progress:
                 progress(job["progress"])
             time.sleep(pause)
@@ -135,4 +153,18 @@ class Session:
             raise ServerError("The job was cancelled on the server; send it again.", "cancelled")
         if progress:
             progress(1.0)
-        return self.send("GET", f"{path}/result")
+        return self._poll(f"{path}/result")
+
+    def _poll(self, path: str) -> httpx.Response:
+        """Read from a job, which goes on while a network, a proxy or the store is down."""
+        deadline = time.monotonic() + _OUTAGE_SECONDS
+        while True:
+            try:
+                return self.send("GET", path)
+            except NearkinError as error:
+                if not isinstance(error, UnreachableError) and error.status not in _TEMPORARY:
+                    raise
+                if time.monotonic() >= deadline:
+                    message = f"{error} The job was not cancelled; look for it at {path}."
+                    raise type(error)(message, error.code, error.status) from error
+            time.sleep(_SLOWEST_POLL)

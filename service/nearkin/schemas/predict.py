@@ -8,7 +8,9 @@ from nearkin.schemas.base import Label, Request, Response, Warnings
 from nearkin.schemas.model import DecisionFields, ModelFields, Spec
 
 # Rows are checked against the dataset's columns, which gives better messages than a schema can.
-Row = Annotated[Any, WithJsonSchema({"type": ["object", "array"], "items": {}})]
+Row = Annotated[
+    Any, WithJsonSchema({"anyOf": [{"type": "object"}, {"type": "array", "items": {}}]})
+]
 
 Extra = Literal["probabilities", "neighbors", "explanation"]
 _USUAL: list[Extra] = ["probabilities"]

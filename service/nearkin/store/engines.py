@@ -86,7 +86,15 @@ def _sqlite(url: sa.URL) -> sa.Engine:
 def _postgresql(url: sa.URL) -> sa.Engine:
     url = url.set(drivername="postgresql+psycopg", query={**_LIBPQ_OPTIONS, **url.query})
     try:
-        return sa.create_engine(url, hide_parameters=True, max_overflow=-1, pool_pre_ping=True)
+        return sa.create_engine(
+            url,
+            # A prepared statement belongs to one connection, which a pooler such as PgBouncer
+            # gives to another client after each transaction.
+            connect_args={"prepare_threshold": None},
+            hide_parameters=True,
+            max_overflow=-1,
+            pool_pre_ping=True,
+        )
     except ImportError:
         raise StoreUnavailableError(
             "A PostgreSQL store needs the driver psycopg; install nearkin's extra `postgresql`."

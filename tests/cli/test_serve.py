@@ -1,0 +1,68 @@
+"""`nearkin serve` on the platforms that people run it on."""
+
+import socket
+
+import httpx
+import psutil
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+from pydantic import ValidationError
+
+from nearkin.settings import Settings
+from tests.servers import until
+
+
+def test_the_port_variable_of_a_kubernetes_service_is_ignored(monkeypatch):
+    monkeypatch.setenv("NEARKIN_PORT", "tcp://127.0.0.1:80")
+    assert (Settings().port, Settings(port=9).port) == (8000, 9)
+    monkeypatch.setenv("NEARKIN_PORT", "eighty")
+    with pytest.raises(ValidationError):
+        Settings()
+
+
+@pytest.mark.slow
+def test_an_idle_connection_outlives_the_five_seconds_for_which_clients_reuse_it(server):
+    with socket.create_connection(("127.0.0.1", httpx.URL(server).port), timeout=60) as connection:
+        connection.sendall(b"GET /health/live HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n")
+        reply = b""
+        while not reply.endswith(b"}"):
+            reply += connection.recv(4096)
+        connection.settimeout(6)
+        with pytest.raises(TimeoutError):
+            connection.recv(1)
+
+
+@pytest.mark.slow
+def test_metrics_cover_all_workers_and_keep_the_counts_of_a_dead_one(start_server, sqlite_url):
+    server = start_server("--workers", "2", store=sqlite_url)
+
+    def get(path):
+        return server.http.get(path, headers={"connection": "close"})
+
+    def samples(name):
+        families = text_string_to_metric_families(get("/metrics").text)
+        return [sample for family in families for sample in family.samples if sample.name == name]
+
+    def pids(name="nearkin_budget_bytes"):
+        return {int(sample.labels["pid"]) for sample in samples(name) if sample.value}
+
+    def listed(name):
+        return [sample.value for sample in samples(name) if sample.labels["route"] == "/datasets"]
+
+    until(lambda: len(pids()) == 2)
+    workers = [psutil.Process(pid) for pid in pids()]
+    assert {worker.ppid() for worker in workers} == {server.process.pid}
+    assert pids("process_resident_memory_bytes") == pids()
+    for idle in workers:  # So that each of them answers three requests.
+        idle.suspend()
+        try:
+            assert [get("/datasets").status_code for _ in range(3)] == [200] * 3
+            get("/health/live")  # The last request is counted after its reply.
+        finally:
+            idle.resume()
+    assert listed("nearkin_requests_total") == listed("nearkin_request_seconds_count") == [6]
+
+    workers[0].kill()
+    until(lambda: not workers[0].is_running())
+    assert workers[0].pid not in pids()
+    assert listed("nearkin_requests_total") == [6]

@@ -37,6 +37,15 @@ Names = Annotated[
 ]
 
 
+def _split_at_commas(value: object) -> object:
+    return (
+        [part.strip() for part in value.split(",") if part.strip()] if type(value) is str else value
+    )
+
+
+Paths = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split_at_commas)]
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="NEARKIN_", frozen=True, hide_input_in_errors=True)
 
@@ -94,6 +103,9 @@ class Settings(BaseSettings):
     )
     max_jobs: int = Field(100, ge=1, description="The most jobs that are kept, finished or not.")
     job_keep_seconds: float = Field(3600, gt=0, description="How long a finished job is kept.")
+    embedding_models: Paths = Field(
+        (), description="The Hugging Face names and the folders that `embedding` may name."
+    )
     api_key: SecretStr | None = Field(None, description="The bearer key for reading and writing.")
     read_key: SecretStr | None = Field(None, description="A bearer key that cannot write.")
     allowed_hosts: Names = Field(

@@ -33,6 +33,11 @@ class RoleOptions(BaseModel):
     number: ColumnNames = Field([], description="Columns to read as numbers.")
     category: ColumnNames = Field([], description="Columns to read as categories.")
     text: ColumnNames = Field([], description="Columns to read as free text.")
+    embedding: str | None = Field(
+        None,
+        description="A sentence model that encodes the text columns, from the server's "
+        "`embedding_models`. `none` means the built-in encoding.",
+    )
     missing: ColumnNames | None = Field(
         None,
         description="The markers of a missing cell, in place of `NA`, `N/A`, `#N/A`, `NaN`, `null` "
@@ -135,6 +140,12 @@ class LevelCount(Response):
     count: int = Field(description="The number of rows with this level.")
 
 
+class EmbeddingDescription(Response):
+    model: str = Field(description="The sentence model.")
+    revision: str = Field(description="Its commit on the Hub, or a hash of its folder's files.")
+    width: int = Field(description="The length of its vectors.")
+
+
 class ColumnDescription(Response):
     name: str = Field(description="Its name.")
     type: Literal["number", "vector", "category", "text", "ignore", "id", "target"] = Field(
@@ -146,6 +157,9 @@ class ColumnDescription(Response):
     mean: float | None = Field(None, description="For numbers: the mean.")
     std: float | None = Field(None, description="For numbers: the population σ.")
     width: int | None = Field(None, description="For a vector: its length.")
+    embedding: EmbeddingDescription | None = Field(
+        None, description="For a text column that a sentence model encodes."
+    )
     n_levels: int | None = Field(None, description="For a category: the number of levels.")
     levels: list[LevelCount] | None = Field(None, description="For a category: the top 50 levels.")
 

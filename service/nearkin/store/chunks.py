@@ -17,7 +17,7 @@ import pyarrow as pa
 
 from nearkin.core.arrays import Ints
 from nearkin.core.table.block import Block
-from nearkin.core.table.schema import Column, Schema
+from nearkin.core.table.schema import Column, Embedder, Schema
 from nearkin.core.table.segment import Segment, join_segments
 from nearkin.core.table.shard import Shard, StoredRows
 from nearkin.core.table.table import Table
@@ -71,6 +71,7 @@ def write_header(dataset: Dataset) -> tuple[bytes, bytes]:
     header = {
         "task": table.schema.task,
         "columns": [[column.name, column.type, column.width] for column in table.schema.columns],
+        "embedders": {c.name: list(c.embedder) for c in table.schema.columns if c.embedder},
         "next_row": table.next_row,
         "chunk_rows": dataset.chunk_rows,
         "segments": list(map(list, extents_of(dataset))),
@@ -85,7 +86,11 @@ def write_header(dataset: Dataset) -> tuple[bytes, bytes]:
 def read_header(content: bytes, types: bytes, version: int) -> Header:
     header = orjson.loads(content)
     pairs = zip(header["columns"], pa.ipc.read_schema(pa.py_buffer(types)).types, strict=True)
-    columns = tuple(Column(name, kind, dtype, width) for (name, kind, width), dtype in pairs)
+    embedders = {name: Embedder(*entry) for name, entry in header.get("embedders", {}).items()}
+    columns = tuple(
+        Column(name, kind, dtype, width, embedders.get(name))
+        for (name, kind, width), dtype in pairs
+    )
     warnings = tuple(
         ApiWarning(w["code"], w["message"], w["rows"] and tuple(w["rows"]))
         for w in header["warnings"]
@@ -144,7 +149,7 @@ def _from_bytes(schema: Schema, chunk: bytes) -> Segment:
 
 
 def _other_names(schema: Schema) -> list[str]:
-    return [column.name for column in schema.columns if column.name not in schema.spans]
+    return [column.name for column in schema.columns if column.name not in schema.plain.spans]
 
 
 def read_segment(schema: Schema, extent: Extent, read_chunks: ReadChunks) -> Segment:

@@ -19,7 +19,7 @@ def to_arrow(schema: Schema, block: Block) -> pa.Table:
     """
     arrays = {}
     for column in schema.columns:
-        if column.type == "vector":
+        if column.plain.type == "vector":
             arrays[column.name] = _lists(block.numbers[:, schema.spans[column.name]])
         elif column.type == "number":
             numbers = pa.array(block.numbers[:, schema.spans[column.name].start], from_pandas=True)

@@ -1,8 +1,8 @@
 """The columns of a dataset, with their types and roles."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import pyarrow as pa
 
@@ -29,6 +29,13 @@ class Task:
         return self.name == "classification"
 
 
+class Embedder(NamedTuple):
+    """The sentence model that made a column's vectors."""
+
+    name: str
+    revision: str
+
+
 @dataclass(frozen=True)
 class Column:
     """One column. `dtype` is the Arrow type in which its cells are stored or returned.
@@ -36,12 +43,21 @@ class Column:
     Numbers are always stored as float64, so their `dtype` (int64 or float64) only affects how whole
     values are returned. A vector has `width` coordinates. A class target is string, int64 or bool,
     and a regression target is float64.
+
+    A column with an `embedder` is a vector to the search, and text to users. Its vectors are in
+    `Block.numbers`, and its texts are in `Block.others` under the same name.
     """
 
     name: str
     type: ColumnType
     dtype: pa.DataType
     width: int = 1
+    embedder: Embedder | None = None
+
+    @property
+    def plain(self) -> "Column":
+        """The column as users send and read it."""
+        return Column(self.name, "text", self.dtype) if self.embedder else self
 
 
 @dataclass(frozen=True)
@@ -78,6 +94,27 @@ class Schema:
     @cached_property
     def text_names(self) -> frozenset[str]:
         return frozenset(column.name for column in self.columns if column.type == "text")
+
+    @cached_property
+    def embedded(self) -> tuple[Column, ...]:
+        return tuple(column for column in self.columns if column.embedder)
+
+    @property
+    def plain(self) -> "Schema":
+        """The schema under which cells are read, in which an embedded column is only text."""
+        return self._without_vectors if self.embedded else self
+
+    @cached_property
+    def _without_vectors(self) -> "Schema":
+        return replace(self, columns=tuple(column.plain for column in self.columns))
+
+    def embedding_texts(self, embedder: Embedder, width: int) -> "Schema":
+        """Return the schema with each text column embedded in `width` coordinates."""
+        columns = (
+            Column(c.name, "vector", c.dtype, width, embedder) if c.type == "text" else c
+            for c in self.columns
+        )
+        return replace(self, columns=tuple(columns))
 
     @cached_property
     def spans(self) -> dict[str, slice]:

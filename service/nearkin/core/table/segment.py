@@ -78,9 +78,9 @@ class Segment:
 
     def column(self, name: str) -> pa.Array:
         """Return the cells of any column but a vector."""
-        if (span := self.schema.spans.get(name)) is None:
+        if name in self.block.others:
             return self.block.others[name]
-        return pa.array(self.block.numbers[:, span.start], from_pandas=True)
+        return pa.array(self.block.numbers[:, self.schema.spans[name].start], from_pandas=True)
 
     def missing(self, name: str) -> int:
         """Count the missing cells of a column in `block.others`."""

@@ -51,7 +51,7 @@ def describe(context: Context, dataset: Dataset, warnings: Iterable[ApiWarning] 
 
 def _describe_columns(table: Table) -> tuple[list[Reply], list[ApiWarning]]:
     columns = [
-        {"name": column.name, "type": column.type} | _statistics(table, column)
+        {"name": column.name, "type": column.plain.type} | _statistics(table, column)
         for column in table.schema.columns
     ]
     warnings = []
@@ -73,6 +73,9 @@ def _describe_columns(table: Table) -> tuple[list[Reply], list[ApiWarning]]:
 
 
 def _statistics(table: Table, column: Column) -> Reply:
+    if embedder := column.embedder:
+        embedding = {"model": embedder.name, "revision": embedder.revision, "width": column.width}
+        return {"missing": table.missing(column.name), "embedding": embedding}
     if column.type == "number":
         return _numbers(table.summary, table.schema.spans[column.name].start, table.n_rows)
     if column.type == "vector":

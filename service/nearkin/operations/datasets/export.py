@@ -20,7 +20,7 @@ DEFAULT_PAGE = 100
 
 def page_rows(context: Context, table: Table, query: RowsQuery) -> Reply:
     start, stop = _range(table, query.offset, DEFAULT_PAGE if query.limit is None else query.limit)
-    per_row = table.schema.width + len(table.schema.columns) - len(table.schema.spans)
+    per_row = sum(column.plain.width for column in table.schema.columns)
     context.check_reply_size((stop - start) * per_row, "lower `limit`, or ask for a `format`")
     rows = []
     if start < stop:

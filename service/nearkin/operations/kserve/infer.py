@@ -54,7 +54,7 @@ def describe_model(context: Context, name: str, version: str) -> Reply:
             "datatype": "FP64" if column.type in NUMERIC_TYPES else "BYTES",
             "shape": [-1, column.width] if column.type == "vector" else [-1],
         }
-        for column in map(table.schema.by_name.__getitem__, model.features)
+        for column in map(table.schema.plain.by_name.__getitem__, model.features)
     ]
     return {
         "name": name,
@@ -96,11 +96,11 @@ def run_inference(
         fields = fields.model_copy(update={"include": []})
     prepared = prepare(context, fields)
     table, n_rows = prepared.model.dataset.table, request.inputs[0].shape[0]
-    layout = match_inputs(request.inputs, table.schema, prepared.model.features)
+    layout = match_inputs(request.inputs, table.schema.plain, prepared.model.features)
     outputs = _outputs(table, n_rows)
     as_binary = {n: may_be_binary and b for n, b in _wanted(request, outputs).items()}
     with context.cache.reserve(_working_bytes(context, request, table), "Reading the inputs"):
-        queries = read_inputs(request.inputs, parts, table.schema, layout, table.has_level)
+        queries = read_inputs(request.inputs, parts, table.schema.plain, layout, table.has_level)
         predicted = answer(context, prepared, queries, as_json=not all(as_binary.values()))
     blobs = []
     for output, is_binary in as_binary.items():

@@ -134,10 +134,10 @@ def _fault(context: Context, stored: StoredModel, old: Dataset, new: Dataset | N
     if new.table.schema.task != old.table.schema.task:
         return f"its task would become {new.table.schema.task}"
     if _inputs(after) != _inputs(before):
-        return f"its features would change in name, order or type, to {listing(after.features)}"
+        return f"its features would change in name, order, type or embedding, to {listing(after.features)}"
     return None
 
 
-def _inputs(model: Model) -> list[tuple[str, str, int]]:
+def _inputs(model: Model) -> list[tuple[object, ...]]:
     columns = map(model.dataset.table.schema.by_name.__getitem__, model.features)
-    return [(column.name, column.type, column.width) for column in columns]
+    return [(column.name, column.type, column.width, column.embedder) for column in columns]

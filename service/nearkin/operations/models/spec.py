@@ -167,7 +167,7 @@ def bind_model(
     features = _features(schema, fields.features, _split_column(schema, validation))
     metric = fields.metric
     if metric is None:
-        metric = _COSINE if not schema.text_names.isdisjoint(features) else _EUCLIDEAN
+        metric = _COSINE if not schema.plain.text_names.isdisjoint(features) else _EUCLIDEAN
     _check_class_weights(fields, dataset.table.task)
     own = {name: getattr(fields, name) for name in MODEL_FIELDS}
     own |= {"metric": metric, "features": list(features)}
@@ -180,8 +180,9 @@ def bind_model(
 def _split_column(schema: Schema, validation: ValidationObject | None) -> str | None:
     name = validation.column if isinstance(validation, SplitColumn) else None
     name = validation.group if isinstance(validation, KFold) else name
-    if name is not None and (name not in schema.by_name or schema.by_name[name].type == "vector"):
-        usable = listing(column.name for column in schema.columns if column.type != "vector")
+    columns = schema.plain.by_name
+    if name is not None and (name not in columns or columns[name].type == "vector"):
+        usable = listing(column.name for column in columns.values() if column.type != "vector")
         raise InvalidInputError(
             f"`validation` names {quote(name)}, which is no column of single values; use one of "
             f"{usable}."

@@ -16,7 +16,7 @@ def predict_file(
 ) -> tuple[Reply, pa.Array | None]:
     """Return the reply for a file's rows, and their ids if it has the dataset's id column."""
     table = prepared.model.dataset.table
-    schema = table.schema
+    schema = table.schema.plain
     with reading(context, upload) as read:
         queries, warnings = conform_queries(
             read(), schema, prepared.model.features, table.has_level

@@ -1,0 +1,1 @@
+"""Sentence models, which turn texts into vectors. Running one needs the extra `embed`."""

@@ -36,6 +36,12 @@ class TooLargeError(ServiceError):
     code = "too_large"
 
 
+class BudgetBusyError(TooLargeError):
+    """The work would fit the memory budget if other requests were not using it."""
+
+    code = "overloaded"
+
+
 class TooLongError(ServiceError):
     code = "too_long"
 

@@ -52,7 +52,9 @@ def wants_job(request: Request) -> bool:
 async def start_job(request: Request, task: Callable[[Context], Answer]) -> Response:
     runner, resources = runner_of(request), resources_of(request)
     job = await runner.read(
-        lambda _: runner.jobs.start(lambda token: runner.run_task(task, "job", token), resources)
+        lambda _: runner.jobs.start(
+            lambda token: runner.run_task(task, "job", token, None), resources
+        )
     )
     headers = {"Location": f"/jobs/{job.id}", "Preference-Applied": "respond-async"}
     return json_response(_shown(job), 202, headers)

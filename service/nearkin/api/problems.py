@@ -24,6 +24,7 @@ _STATUSES: dict[type[errors.ServiceError], int] = {
     errors.NotAcceptableError: 406,
     errors.ConflictError: 409,
     errors.VersionMismatchError: 412,
+    errors.BudgetBusyError: 503,
     errors.TooLargeError: 413,
     errors.TooLongError: 413,
     errors.UnsupportedMediaError: 415,

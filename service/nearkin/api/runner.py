@@ -12,9 +12,10 @@ from fastapi import Request
 
 from nearkin.api.job_runner import JobRunner
 from nearkin.api.prometheus import PrometheusMetrics
-from nearkin.core.cache import REMEDY, Cache
+from nearkin.core.budget import REMEDY, Ledger
+from nearkin.core.cache import Cache
 from nearkin.core.table.edits import SEGMENT_BYTES, Layout
-from nearkin.core.work import CancelToken, Work
+from nearkin.core.work import CancelToken, Work, cancelled_by
 from nearkin.errors import NotReadyError, OverloadedError, ServiceError, ShardUnavailableError
 from nearkin.operations.context import Context, HandOff, Lane
 from nearkin.operations.datasets.samples import add_samples
@@ -81,9 +82,14 @@ class Runner:
         work.check()
         return context
 
-    def run_task(self, task: Callable[[Context], T], lane: Lane, token: CancelToken) -> T:
+    def run_task(
+        self, task: Callable[[Context], T], lane: Lane, token: CancelToken, ledger: Ledger | None
+    ) -> T:
+        """Run `task` on this thread, as a step of the request whose memory is in `ledger`."""
         try:
-            return task(self.context(lane, token))
+            context = self.context(lane, token)
+            with self.cache.scope(ledger), cancelled_by(token):
+                return task(context)
         except ServiceError as error:
             # Drop the traceback. It would keep shards alive until the next garbage collection.
             error.__context__ = None
@@ -111,7 +117,7 @@ class Runner:
         on_disconnect = request and asyncio.create_task(_cancel_on_disconnect(request, token))
         self._admitted[lane] += 1
         try:
-            future = self._lanes[lane].submit(self.run_task, task, lane, token)
+            future = self._lanes[lane].submit(self.run_task, task, lane, token, None)
             return await asyncio.wrap_future(future)
         except HandOff as hand_off:
             next_lane = hand_off.lane

@@ -1,21 +1,17 @@
-"""The memory budget, and a cache that uses the part of it that datasets leave free."""
+"""A cache that uses the part of the memory budget that datasets and requests leave free."""
 
 import sys
 import threading
 import weakref
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, TypeVar
 
-from nearkin.errors import TooLargeError
+from nearkin.core.budget import REMEDY, Budget
 
 # Each entry counts at least this many bytes, so that tiny entries cannot pile up.
 _ENTRY_OVERHEAD = 4096
 _MAX_ENTRIES = 4096
-
-REMEDY = "use less data, delete a dataset or raise NEARKIN_MEMORY_BUDGET"
-
 
 T = TypeVar("T")
 
@@ -45,7 +41,7 @@ def size_of(value: object) -> int:
     )
 
 
-class Cache:
+class Cache(Budget):
     """A least-recently-used cache of values that were computed from an immutable `owner`.
 
     A value is dropped when its memory is needed or when its owner is garbage-collected, so it must
@@ -54,19 +50,10 @@ class Cache:
     """
 
     def __init__(self, budget: int, remedy: str = REMEDY) -> None:
-        self.budget, self._remedy = budget, remedy
-        self.dataset_bytes = 0
+        super().__init__(budget, remedy)
         self.cached_bytes = 0
-        self._reserved = 0
         self._entries: OrderedDict[Slot, _Entry] = OrderedDict()
         self._building: dict[Slot, threading.Lock] = {}
-        # Reentrant, because the garbage collector can drop an owner while the lock is held.
-        self._lock = threading.RLock()
-
-    @property
-    def room(self) -> int:
-        """The bytes that would be free if the cache were emptied."""
-        return max(0, self.budget - self.dataset_bytes - self._reserved)
 
     def peek(self, owner: object, key: Hashable, fingerprint: object = None) -> Any:
         """Return the cached value, or None."""
@@ -92,7 +79,8 @@ class Cache:
             with building:
                 value = self.peek(owner, key, fingerprint)
                 if value is None:
-                    value = build()
+                    with self.scope():
+                        value = build()
                     self.put(owner, key, value, fingerprint)
                 return value
         finally:
@@ -110,28 +98,6 @@ class Cache:
                 self.cached_bytes += size
                 self.shrink()
 
-    def require(self, n_bytes: int, purpose: str) -> None:
-        """Make room for `n_bytes`, or raise `TooLargeError`."""
-        with self.reserve(n_bytes, purpose):
-            pass
-
-    @contextmanager
-    def reserve(self, n_bytes: int, purpose: str) -> Iterator[None]:
-        """Hold `n_bytes` of the budget within a `with` block, or raise `TooLargeError`."""
-        with self._lock:
-            if n_bytes > self.room:
-                raise TooLargeError(
-                    f"{purpose} needs about {n_bytes / 1e6:,.1f} MB, but only "
-                    f"{self.room / 1e6:,.1f} MB of the memory budget is free; {self._remedy}."
-                )
-            self._reserved += n_bytes
-            self.shrink()
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._reserved -= n_bytes
-
     def shrink(self) -> None:
         """Drop the least recently used values until the rest fit the budget."""
         with self._lock:
@@ -140,9 +106,11 @@ class Cache:
             ):
                 oldest = self._entries.popitem(last=False)[1]
                 self.cached_bytes -= oldest.size
+                self.released_bytes += oldest.size
 
     def _drop(self, slot: Slot) -> None:
         with self._lock:
             entry = self._entries.pop(slot, None)
             if entry is not None:
                 self.cached_bytes -= entry.size
+                self.released_bytes += entry.size

@@ -1,8 +1,10 @@
 """Running one request's tasks on several threads, with progress and cancelling."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -18,6 +20,24 @@ class CancelToken:
 
     cancelled: bool = False
     progress: float = 0.0
+
+
+_current_token: ContextVar[CancelToken] = ContextVar("token")
+
+
+@contextmanager
+def cancelled_by(token: CancelToken) -> Iterator[None]:
+    """Make `token` the one that `current_work` obeys within a `with` block."""
+    previous = _current_token.set(token)
+    try:
+        yield
+    finally:
+        _current_token.reset(previous)
+
+
+def current_work() -> "Work":
+    """Return a stage that stops with the running request, for code that is passed no `Work`."""
+    return Work(token=_current_token.get(CancelToken()), stop=0.0)
 
 
 @dataclass(frozen=True)
@@ -70,7 +90,9 @@ class Work:
                 raise
 
         spare = min(self.threads, len(items)) - 1
-        helpers = [self.pool.submit(drain) for _ in range(spare)] if self.pool else []
+        # The copied context gives each helper the request's cancel token and memory ledger.
+        pool = self.pool
+        helpers = [pool.submit(copy_context().run, drain) for _ in range(spare)] if pool else []
         try:
             drain()
         finally:

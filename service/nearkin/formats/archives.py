@@ -34,7 +34,11 @@ def expand(
             f"The file cannot be read as gzip, zip or xlsx ({str(error)[:160]}); "
             "check that it is whole and has no password."
         ) from None
-    return data, options, replace(limits, max_bytes=limits.max_bytes - len(data))
+    size = len(data)
+    left = replace(
+        limits, max_bytes=limits.max_bytes - size, reserve=lambda n: limits.reserve(size + n)
+    )
+    return data, options, left
 
 
 def _only_file(archive: ZipFile) -> str:

@@ -1,6 +1,7 @@
 """The file formats, and the options and limits for reading them."""
 
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -56,13 +57,15 @@ class FileOptions:
 class ReadLimits:
     """`max_bytes` is the memory that reading and typing may take, beside the file itself.
 
-    `max_file_bytes` is the size to which a compressed file may expand.
+    `max_file_bytes` is the size to which a compressed file may expand. `reserve` is told the
+    memory that the read takes in all, before it is taken.
     """
 
     max_bytes: int
     max_rows: int
     max_columns: int
     max_file_bytes: int = sys.maxsize
+    reserve: Callable[[int], None] = lambda _: None
 
     def check(self, *, n_rows: int = 0, n_columns: int = 0, n_bytes: int = 0) -> None:
         if n_columns > self.max_columns:
@@ -81,6 +84,7 @@ class ReadLimits:
                 f"{self.max_bytes / 1e6:,.1f} MB of memory are free for it; "
                 "send fewer rows or columns, or raise the memory budget."
             )
+        self.reserve(n_bytes)
 
 
 def choose_format(media_type: str | None, file_name: str | None) -> Format:

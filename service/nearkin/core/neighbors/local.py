@@ -133,7 +133,7 @@ def check_room(table: Table, encoding: Encoding, cache: Cache) -> None:
     """Refuse a table whose points and packs would not fit the memory budget."""
     encoded = sum(len(segment) for segment in table.local if encoding.copies(segment))
     needed = encoding.width * (5 * table.n_rows + 8 * encoded)
-    cache.require(needed, f"Preparing {table.n_rows:,} rows of {encoding.width:,} coordinates")
+    cache.check(needed, f"Preparing {table.n_rows:,} rows of {encoding.width:,} coordinates")
 
 
 def build_local_index(

@@ -16,7 +16,7 @@ from nearkin.core.table.schema import Schema, Task
 from nearkin.core.table.segment import Segment, join_segments
 from nearkin.core.table.shard import Arguments, Profile, Shard, ShardExecutor, profile_of
 from nearkin.core.table.summary import Summary, merge_summaries
-from nearkin.core.work import Work
+from nearkin.core.work import Work, current_work
 
 R = TypeVar("R")
 Part = Segment | Shard
@@ -81,7 +81,7 @@ class Table:
 
     def _run(self, function: Callable[..., R], calls: Sequence[tuple[Any, Arguments]]) -> list[R]:
         if self.executor:
-            return self.executor.run(function, calls, Work())
+            return self.executor.run(function, calls, current_work())
         return [function(segment, *arguments) for segment, arguments in calls]
 
     @cached_property

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import IO
 
 import pyarrow as pa
@@ -18,8 +18,6 @@ from nearkin.operations.context import Context
 from nearkin.schemas.base import Reply
 from nearkin.schemas.datasets import FileQuery
 
-# Files are read one at a time, because even a small one may expand to fill the free memory.
-_read_lock = threading.Lock()
 # The store runs one write at a time anyway, so memory is reserved for one stream only.
 _stream_lock = threading.Lock()
 # A stream holds three copies of a piece: as read, as converted, and as split into shards.
@@ -51,7 +49,10 @@ def _options(upload: Upload) -> FileOptions:
 def _limits(context: Context) -> ReadLimits:
     settings = context.settings
     return ReadLimits(
-        context.cache.room, settings.max_rows, settings.max_width + 1, settings.max_upload_bytes
+        context.cache.room_alone,
+        settings.max_rows,
+        settings.max_width + 1,
+        settings.max_upload_bytes,
     )
 
 
@@ -59,9 +60,11 @@ def _limits(context: Context) -> ReadLimits:
 def reading(context: Context, upload: Upload) -> Iterator[Callable[[], Cells]]:
     """Yield a function that reads the file. The memory to convert it is reserved until exit."""
     cache, mapped = context.cache, len(upload.content) if upload.file else 0
-    with _read_lock, cache.reserve(mapped, "The file, which is not streamed like Parquet,"):
-        limits = _limits(context)
-        cache.require(min(cache.room, 6 * len(upload.content)), "Reading the file")
+    with (
+        cache.reserve(mapped, "The file, which is not streamed like Parquet,"),
+        cache.step() as step,
+    ):
+        limits = replace(_limits(context), reserve=lambda n: step.hold(n, "Reading the file"))
         try:
             yield lambda: read_file(upload.content, _options(upload), limits)
         finally:

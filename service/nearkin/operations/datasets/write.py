@@ -56,6 +56,7 @@ def put_dataset(
         if stream is None:
             with reading(context, upload) as read:
                 table, warnings = _build(context, read(), roles)
+            context.cache.require(table.nbytes, f"The dataset {name!r}")
         with writing(context, name, preconditions) as write:
             is_new = name not in write.state.datasets
             if stream is None:
@@ -113,7 +114,9 @@ def _parse_rows(
         block, warnings, omitted = parse(_cells(context, rows, table.schema))
         return block, warnings + _uneven_warnings(rows.rows or [], table.schema, omitted), omitted
     with reading(context, rows) as read:
-        return parse(read())
+        parsed = parse(read())
+    context.cache.require(parsed[0].nbytes, "The rows to append")
+    return parsed
 
 
 def _uneven_warnings(

@@ -1,5 +1,6 @@
 """Routes for datasets and their rows."""
 
+from collections.abc import Callable
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Path, Query, Request, Response
@@ -8,6 +9,7 @@ from fastapi.responses import StreamingResponse
 from nearkin.api.bodies import is_json, parse_json, read_json_body
 from nearkin.api.computing import add_json_route
 from nearkin.api.files import file_content, receive_file, receive_rows
+from nearkin.api.jobs import AS_JOB, start_job, wants_job
 from nearkin.api.replies import json_response
 from nearkin.api.runner import runner_of
 from nearkin.formats import MEDIA_TYPES
@@ -49,6 +51,13 @@ def versioned(reply: Reply, status: int = 200) -> Response:
     return json_response(reply, status, {"ETag": f'"{reply["version"]}"'})
 
 
+async def _write(request: Request, task: Callable[[Context], Response]) -> Response:
+    """Run a write that may have texts to embed, as a job if the request asks for that."""
+    if wants_job(request):
+        return await start_job(request, task)
+    return await runner_of(request).write(task)
+
+
 async def _create(request: Request) -> Response:
     runner = runner_of(request)
     body = await read_json_body(request, runner.settings)
@@ -59,7 +68,7 @@ async def _create(request: Request) -> Response:
         response.headers["Location"] = f"/datasets/{reply['name']}"
         return response
 
-    return await runner.write(create)
+    return await _write(request, create)
 
 
 add_json_route(
@@ -82,6 +91,7 @@ add_json_route(
     description="Create a dataset from JSON. The name must be free.",
     response_model=schemas.Description,
     status_code=201,
+    **AS_JOB,
 )
 
 
@@ -94,8 +104,9 @@ async def list_datasets(request: Request) -> Response:
 @router.put(
     "/datasets/{name}",
     response_model=schemas.Description,
-    responses={201: {"model": schemas.Description, "description": "Created"}},
-    openapi_extra={"requestBody": {"required": True, "content": file_content(_FRUIT)}},
+    responses=AS_JOB["responses"] | {201: {"model": schemas.Description, "description": "Created"}},
+    openapi_extra=AS_JOB["openapi_extra"]
+    | {"requestBody": {"required": True, "content": file_content(_FRUIT)}},
 )
 async def upload_dataset(
     request: Request,
@@ -106,16 +117,20 @@ async def upload_dataset(
     """Create or replace a dataset from a file, such as CSV, Parquet, JSON or a workbook."""
     preconditions = Preconditions(if_match, query.force)
     upload = await receive_rows(request, query)
-    reply, is_new = await runner_of(request).write(
-        lambda context: write.put_dataset(context, name, upload(), query, preconditions)
-    )
-    return versioned(reply, 201 if is_new else 200)
+
+    def put(context: Context) -> Response:
+        reply, is_new = write.put_dataset(context, name, upload(), query, preconditions)
+        return versioned(reply, 201 if is_new else 200)
+
+    return await _write(request, put)
 
 
 @router.patch(
     "/datasets/{name}",
     response_model=schemas.Description,
-    openapi_extra={
+    responses=AS_JOB["responses"],
+    openapi_extra=AS_JOB["openapi_extra"]
+    | {
         "requestBody": {
             "required": True,
             "content": {
@@ -136,12 +151,12 @@ async def retype_dataset(
     """Change the target, the task or column types, with no need for the original file."""
     runner, preconditions = runner_of(request), Preconditions(if_match, query.force)
     body = await read_json_body(request, runner.settings)
-    reply = await runner.write(
-        lambda c: retype.retype_dataset(
-            c, name, parse_json(body, schemas.RetypeRequest), preconditions
-        )
-    )
-    return versioned(reply)
+
+    def change(context: Context) -> Response:
+        options = parse_json(body, schemas.RetypeRequest)
+        return versioned(retype.retype_dataset(context, name, options, preconditions))
+
+    return await _write(request, change)
 
 
 @router.get("/datasets/{name}", response_model=schemas.Description)
@@ -181,7 +196,9 @@ async def read_rows(
 @router.post(
     "/datasets/{name}/rows",
     response_model=schemas.Description,
-    openapi_extra={
+    responses=AS_JOB["responses"],
+    openapi_extra=AS_JOB["openapi_extra"]
+    | {
         "requestBody": {
             "required": True,
             "content": {
@@ -205,16 +222,15 @@ async def append_rows(
     if is_json(request) and query.format is None:
         body = await read_json_body(request, runner.settings)
 
-        def append(context: Context) -> Reply:
+        def append(context: Context) -> Response:
             given = parse_json(body, schemas.AppendRequest, array_as="rows")
-            return write.append_rows(context, name, given, preconditions)
+            return versioned(write.append_rows(context, name, given, preconditions))
 
-        return versioned(await runner.write(append))
+        return await _write(request, append)
     upload = await receive_rows(request, query)
-    reply = await runner.write(
-        lambda context: write.append_rows(context, name, upload(), preconditions)
+    return await _write(
+        request, lambda c: versioned(write.append_rows(c, name, upload(), preconditions))
     )
-    return versioned(reply)
 
 
 @router.delete("/datasets/{name}/rows", response_model=schemas.Description)

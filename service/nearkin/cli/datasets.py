@@ -19,6 +19,10 @@ Ignore = Annotated[Columns, Option(help="A column not to use; repeat it.")]
 Number = Annotated[Columns, Option(help="A column of numbers; repeat it.")]
 Category = Annotated[Columns, Option(help="A column of categories; repeat it.")]
 Text = Annotated[Columns, Option(help="A column of free text; repeat it.")]
+Embedding = Annotated[
+    str | None,
+    Option(help="A sentence model for the text columns, or `none` for the built-in one."),
+]
 Missing = Annotated[list[str] | None, Option(help="A marker of a missing cell; repeat it.")]
 Force = Annotated[bool, Option("--force", help="Even if it breaks a stored model.")]
 
@@ -33,6 +37,7 @@ def upload(
     number: Number = None,
     category: Category = None,
     text: Text = None,
+    embedding: Embedding = None,
     missing: Missing = None,
     force: Force = False,
     append: Annotated[bool, Option("--append", help="Add the rows to the dataset.")] = False,
@@ -50,8 +55,8 @@ def upload(
     fields = given(target=target, task=task, id=id, force=force, header=header, sheet=sheet)
     fields |= given(ignore=ignore, number=number, category=category, text=text, format=format)
     fields |= given(encoding=encoding, decimal=decimal, delimiter=delimiter, skip=skip)
-    fields |= given(missing=missing)
-    with connected(url) as client, progress_bar("Sending") as progress:
+    fields |= given(missing=missing, embedding=embedding)
+    with connected(url) as client, progress_bar("Uploading") as progress:
         reply = (client.append if append else client.upload)(
             name, file, progress=progress, **fields
         )
@@ -67,6 +72,7 @@ def retype(
     number: Number = None,
     category: Category = None,
     text: Text = None,
+    embedding: Embedding = None,
     missing: Missing = None,
     force: Force = False,
     url: options.Url = None,
@@ -75,8 +81,9 @@ def retype(
     """Change a dataset's target, task or column types."""
     fields = given(target=target, task=task, id=id, missing=missing, force=force)
     fields |= given(ignore=ignore, number=number, category=category, text=text)
-    with connected(url) as client:
-        reply = client.retype(name, **fields)
+    fields |= given(embedding=embedding)
+    with connected(url) as client, progress_bar("Embedding") as progress:
+        reply = client.retype(name, progress=progress if embedding else None, **fields)
     show_reply(reply, as_json, _show_dataset)
 
 
@@ -111,6 +118,8 @@ def _show_dataset(reply: Fields) -> None:
 
 
 def _summary(column: Fields) -> str:
+    if embedding := column.get("embedding"):
+        return f"embedded by {embedding['model']}"
     if column["type"] == "vector":
         return f"{column['width']} numbers each"
     if column.get("min") is not None:

@@ -82,13 +82,15 @@ class Client:
         """Create or replace a dataset.
 
         `rows` is a path, a file's bytes, a frame or a list of dicts, with `target` naming a column;
-        or an array or a frame, with the targets in `y`. `progress` follows the sending of a path.
+        or an array or a frame, with the targets in `y`. `progress` follows the sending of a path,
+        or with `embedding`, the embedding of the texts.
         """
         if y is not None:
             options["target"] = options.get("target") or "y"
             rows = with_target(rows, y, options["target"])
-        with file_body(rows, options, progress) as body:
-            return parsed(self._write("PUT", f"/datasets/{segment(name)}", if_match, **body))
+        sending, embedding = (None, progress) if options.get("embedding") else (progress, None)
+        with file_body(rows, options, sending) as body:
+            return self._long_write("PUT", f"/datasets/{segment(name)}", if_match, embedding, body)
 
     def append(
         self,
@@ -102,20 +104,28 @@ class Client:
     ) -> Reply:
         """Append rows, given as for `upload`. With an id column, a known id replaces its row."""
         path = f"/datasets/{segment(name)}/rows"
+        embeds = progress and any("embedding" in c for c in self.dataset(name)["columns"])
+        sending, embedding = (None, progress) if embeds else (progress, None)
         if y is not None and (library_of(rows) == "numpy" or isinstance(rows, list | tuple)):
-            arrays = json_body({"X": rows, "y": y})
-            return parsed(self._write("POST", path, if_match, params=query(options), **arrays))
+            body = json_body({"X": rows, "y": y}) | {"params": query(options)}
+            return self._long_write("POST", path, if_match, embedding, body)
         if y is not None:
             rows = with_target(rows, y, self.dataset(name)["target"])
-        with file_body(rows, options, progress) as body:
-            return parsed(self._write("POST", path, if_match, **body))
+        with file_body(rows, options, sending) as body:
+            return self._long_write("POST", path, if_match, embedding, body)
 
     def retype(
-        self, name: str, *, if_match: int | None = None, force: bool = False, **options: Any
+        self,
+        name: str,
+        *,
+        if_match: int | None = None,
+        force: bool = False,
+        progress: Progress | None = None,
+        **options: Any,
     ) -> Reply:
         """Change a dataset's `target`, `task` or column types, without sending its rows again."""
-        path, params = f"/datasets/{segment(name)}", {"force": force}
-        return parsed(self._write("PATCH", path, if_match, params=params, **json_body(options)))
+        body = json_body(options) | {"params": {"force": force}}
+        return self._long_write("PATCH", f"/datasets/{segment(name)}", if_match, progress, body)
 
     def rows(self, name: str, **options: Any) -> Reply:
         """Return a page of rows, by `offset` and `limit`."""
@@ -155,8 +165,8 @@ class Client:
 
         With `metric="learned"` this fits the metric, which `progress` can follow.
         """
-        path, request = f"/models/{segment(name)}", _conditional(if_match, json_body(fields))
-        return parsed(self._session.compute(path, progress, "PUT", **request))
+        path = f"/models/{segment(name)}"
+        return self._long_write("PUT", path, if_match, progress, json_body(fields))
 
     def delete_model(self, name: str, *, if_match: int | None = None) -> None:
         """Delete a stored model. Its dataset stays."""
@@ -229,6 +239,12 @@ class Client:
 
     def _compute(self, path: str, progress: Progress | None, fields: Reply) -> Reply:
         return parsed(self._session.compute(path, progress, **json_body(fields)))
+
+    def _long_write(
+        self, method: str, path: str, if_match: int | None, progress: Progress | None, body: Reply
+    ) -> Reply:
+        """Send a write that may run as a job."""
+        return parsed(self._session.compute(path, progress, method, **_conditional(if_match, body)))
 
     def _write(
         self, method: str, path: str, if_match: int | None, **request: Any

@@ -30,8 +30,8 @@ _FLOPS = 6e10
 _POOLED = "sentence_embedding"
 # Each takes the tokens' vectors, (n_texts, n_tokens, width).
 _POOLINGS: dict[str, Callable[[Vectors], Vectors]] = {
-    "mean": partial(np.mean, axis=1),
-    "max": partial(np.max, axis=1),
+    "mean": lambda tokens: tokens.mean(axis=1),
+    "max": lambda tokens: tokens.max(axis=1),
     "cls": lambda tokens: tokens[:, 0],
     "lasttoken": lambda tokens: tokens[:, -1],
 }
@@ -108,7 +108,7 @@ class SentenceModel:
         (output,) = self._session.run([self._output], {name: known[name] for name in self._inputs})
         vectors: Vectors = self._pool(output.astype(np.float32, copy=False))
         norms = np.linalg.norm(vectors, axis=1, keepdims=True)
-        return np.divide(vectors, norms, out=np.zeros_like(vectors), where=norms > 0)
+        return np.asarray(vectors / np.where(norms > 0, norms, 1))
 
 
 def loaded_bytes(files: ModelFiles) -> int:

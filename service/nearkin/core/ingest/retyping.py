@@ -27,10 +27,11 @@ def retype(
 ) -> tuple[Schema, Block, list[ApiWarning]]:
     """Apply `roles` to the rows numbered `rows`. Columns that they do not name keep their types.
 
-    A former target or id is ignored unless it is given a type, so that it cannot leak.
+    A former target or id is ignored unless it is given a type, so that it cannot leak. The result
+    is a plain schema, without embeddings.
     """
     markers = schema.markers if roles.missing is None else as_markers(roles.missing)
-    table = to_arrow(schema, block)
+    table, schema = to_arrow(schema, block), schema.plain
     raws = (
         RawColumn(name, values, locate=lambda i: f"row {rows[i]}", markers=markers)
         for name, values in zip(table.column_names, table.columns, strict=True)

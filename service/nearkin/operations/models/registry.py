@@ -134,7 +134,8 @@ def _fault(context: Context, stored: StoredModel, old: Dataset, new: Dataset | N
     if new.table.schema.task != old.table.schema.task:
         return f"its task would become {new.table.schema.task}"
     if _inputs(after) != _inputs(before):
-        return f"its features would change in name, order, type or embedding, to {listing(after.features)}"
+        features = listing(after.features)
+        return f"its features would change in name, order, type or embedding, to {features}"
     return None
 
 

@@ -84,7 +84,7 @@ def embed_rows(
     if not schema.embedded:
         return block, []
     context.leave_event_loop()
-    context.cache.require(8 * len(block) * schema.width, f"The embeddings of {len(block):,} rows")
+    context.cache.require(8 * len(block) * schema.width, "Holding the texts' embeddings")
     numbers, warnings = np.zeros((len(block), schema.width)), []
     for name, span in schema.plain.spans.items():
         numbers[:, schema.spans[name]] = block.numbers[:, span]

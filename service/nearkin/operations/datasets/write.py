@@ -1,7 +1,7 @@
 """Creating, replacing, appending to and deleting datasets and their rows."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +21,7 @@ from nearkin.operations.datasets.describe import describe
 from nearkin.operations.datasets.edit import add_block, check_size, new_class_warnings, remove_rows
 from nearkin.operations.datasets.stream import append_stream, create_from_stream
 from nearkin.operations.datasets.upload import Upload, reading, streaming
+from nearkin.operations.embedding import NO_EMBEDDING, embed_rows, with_embedding
 from nearkin.operations.models.registry import models_on, refuse_breaking
 from nearkin.schemas.base import Reply
 from nearkin.schemas.datasets import AppendRequest, CreateRequest, DeleteRowsQuery, RoleOptions
@@ -40,7 +41,9 @@ def create_dataset(context: Context, request: CreateRequest) -> Reply:
     if request.name in context.catalog.state.datasets:  # Another server may have deleted it.
         _refuse_taken(context.catalog.refresh().datasets.get(request.name))
     roles = roles_of(request, "y" if request.X is not None else None)
-    table, warnings = _build(context, _cells(context, request, roles.target or "y"), roles)
+    typed = infer(_cells(context, request, roles.target or "y"), roles)
+    table, warnings = _build(context, typed, request.embedding)
+    del typed
     with writing(context, request.name, Preconditions()) as write:
         _refuse_taken(write.state.datasets.get(request.name))
         dataset = write.create(request.name, table, warnings)
@@ -52,10 +55,12 @@ def put_dataset(
 ) -> tuple[Reply, bool]:
     """Create or replace a dataset from a file. Also returns whether it is new."""
     roles = roles_of(options, None)
-    with streaming(context, upload, 0) as stream:
+    # A stream is read under the write lock, which embedding would hold for too long.
+    embeds = options.embedding not in (None, NO_EMBEDDING)
+    with nullcontext() if embeds else streaming(context, upload, 0) as stream:
         if stream is None:
             with reading(context, upload) as read:
-                table, warnings = _build(context, read(), roles)
+                table, warnings = _build(context, infer(read(), roles), options.embedding)
             context.cache.require(table.nbytes, f"The dataset {name!r}")
         with writing(context, name, preconditions) as write:
             is_new = name not in write.state.datasets
@@ -77,7 +82,7 @@ def append_rows(
 ) -> Reply:
     known = find(context.catalog.refresh().datasets, name, "dataset")
     check_version(preconditions.if_match, name, known.version)
-    if isinstance(rows, Upload):
+    if isinstance(rows, Upload) and not known.table.schema.embedded:
         with streaming(context, rows, known.table.n_rows) as stream:
             if stream is not None:
                 with writing(context, name, preconditions, edits_rows=True) as write:
@@ -86,6 +91,8 @@ def append_rows(
                 return describe(context, dataset, warnings)
     # Parse before taking the write lock, so that writes and file reads do not wait for each other.
     block, warnings, omitted = _parse_rows(context, rows, known.table)
+    block, more = embed_rows(context, known.table.schema, block)
+    warnings += more
     with writing(context, name, preconditions, edits_rows=True) as write:
         dataset = find(write.state.datasets, name, "dataset")
         if fits := dataset.table.schema == known.table.schema:
@@ -106,8 +113,8 @@ def _parse_rows(
         return table.has_level(name, level)
 
     def parse(cells: Cells) -> tuple[Block, list[ApiWarning], list[str]]:
-        block, warnings = conform(cells, table.schema, has_level)
-        edits.check_sizes(table.schema, block)
+        block, warnings = conform(cells, table.schema.plain, has_level)
+        edits.check_sizes(table.schema.plain, block)
         return block, warnings, omitted_columns(cells.names, table.schema)
 
     if isinstance(rows, AppendRequest):
@@ -199,11 +206,14 @@ def _cells(context: Context, request: AppendRequest, into: Schema | str) -> Cell
     return cells_from_arrays(request.X, request.y, names, into.target.name)
 
 
-def _build(context: Context, cells: Cells, roles: Roles) -> tuple[Table, tuple[ApiWarning, ...]]:
-    schema, block, warnings = infer(cells, roles)
-    del cells
+def _build(
+    context: Context, typed: tuple[Schema, Block, list[ApiWarning]], embedding: str | None
+) -> tuple[Table, tuple[ApiWarning, ...]]:
+    schema, block, warnings = typed
+    schema = with_embedding(context, schema, embedding)
     check_size(context, len(block), max(schema.width, len(schema.columns) - 1))
-    return edits.new_table(schema, block, context.catalog.layout), tuple(warnings)
+    block, more = embed_rows(context, schema, block)
+    return edits.new_table(schema, block, context.catalog.layout), (*warnings, *more)
 
 
 def _by_id(dataset: Dataset, ids: list[str]) -> Ints:

@@ -15,6 +15,7 @@ GROUPS = {
     "kernels": ("peak",),
     "operations": ("first_prediction", "evaluate", "curves", "tune"),
     "service": ("http", "loads", "appends", "under_load"),
+    "growth": ("classes",),
     "learned": ("accuracy",),
     "scaling": ("shards", "rounds", "replicas"),
 }

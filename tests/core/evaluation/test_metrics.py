@@ -6,6 +6,7 @@ from sklearn import metrics
 from nearkin.core.evaluation import classification, comparison, conformal, regression
 from nearkin.core.evaluation.bayes import cover_hart_lower
 from nearkin.core.evaluation.rates import exact_lower_bound, wilson
+from nearkin.core.predict.scores import ClassScores
 
 
 @pytest.mark.parametrize(("hits", "trials"), [(0, 1), (0, 30), (7, 30), (30, 30), (999, 1000)])
@@ -37,7 +38,8 @@ def test_class_figures_agree_with_scikit_learn(n_classes):
     assert binary["npv"] == pytest.approx(metrics.precision_score(actual != 1, predicted != 1))
     assert binary["tnr"] == pytest.approx(metrics.recall_score(actual != 1, predicted != 1))
     summed = metrics.brier_score_loss(actual, probabilities, scale_by_half=False)
-    assert classification.brier_losses(probabilities, actual, None).mean() == pytest.approx(summed)
+    scores = ClassScores.from_table(probabilities)
+    assert classification.brier_losses(scores, actual, None).mean() == pytest.approx(summed)
 
 
 def numbers(n, seed=0):

@@ -7,6 +7,7 @@ from nearkin.core.evaluation.ranking import rank
 from nearkin.core.evaluation.resampling import assign_blocks
 from nearkin.core.evaluation.selection import select
 from nearkin.core.predict.decisions import DecisionRule
+from nearkin.core.predict.scores import ClassScores
 from nearkin.core.work import Work
 
 
@@ -45,11 +46,11 @@ def test_resampling_an_objective_is_scoring_repeated_rows(name):
     values = (
         rng.normal(size=80)
         if name in objectives.ERRORS
-        else rng.multinomial(8, [1 / 3] * 3, 80) / 8
+        else ClassScores.from_table(rng.multinomial(8, [1 / 3] * 3, 80) / 8)
     )
     rule = DecisionRule(1, costs=rng.random((3, 3)) if name == "risk" else None)
     objective = objectives.make_objective(name, actual, 3, rule)
-    kept = objective.keep(np.arange(80), values, None).astype(objective.dtype)
+    kept = objective.keep(np.arange(80), values).astype(objective.dtype)
     blocks = assign_blocks(actual, [kept], 16)
     times = rng.integers(4, size=(1, 16))
     rows = np.repeat(np.arange(80), times[0, blocks.of_row])

@@ -102,7 +102,7 @@ def ask(index, queries, k, work=None, ties="share", weighting="uniform"):
         )
         assert np.isnan(found[0][rows]).all(), "a query was visited twice"
         for whole, part in zip(
-            found, (predictions.values, voters.distances, voters.positions), strict=True
+            found, (predictions.output.table(), voters.distances, voters.positions), strict=True
         ):
             whole[rows] = part
 

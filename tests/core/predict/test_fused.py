@@ -21,5 +21,5 @@ def test_it_gives_the_bits_of_a_full_search_or_declines(metric):
             predictions = search_and_vote(index, queries[own], 7, VOTE_CONFIG, "distance")
             answered, declined = answered + bool(predictions), declined + (not predictions)
             if predictions:
-                np.testing.assert_array_equal(predictions.values, expected[own])
+                np.testing.assert_array_equal(predictions.output.table(), expected[own])
     assert answered > 2 * declined > 0

@@ -61,7 +61,7 @@ def test_three_routes_on_one_model_share_one_search(samples, monkeypatch):
 
     def watched(*arguments):
         outcome, warnings = cross_predict(*arguments)
-        outcomes.append(outcome.values)
+        outcomes.append(outcome.output)
         return outcome, warnings
 
     monkeypatch.setattr(inputs, "cross_predict", watched)

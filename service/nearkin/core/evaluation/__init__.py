@@ -3,8 +3,12 @@
 import numpy as np
 
 from nearkin.core.evaluation.ranking import rank
+from nearkin.core.predict.scores import ClassScores
 
 
 def compile_kernels() -> None:
     """Run each kernel once, so that no request waits for the compiler."""
     rank(np.array([0.0, 1.0]), np.array([False, True]))
+    scores = ClassScores.from_table(np.eye(2))
+    scores.of(0)
+    scores.largest()

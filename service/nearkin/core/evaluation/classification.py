@@ -6,6 +6,7 @@ import numpy as np
 
 from nearkin.core.arrays import Floats, Ints
 from nearkin.core.evaluation.rates import defined_mean, ratio, wilson
+from nearkin.core.predict.scores import ClassScores
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,17 +124,17 @@ def rate_intervals(
     return intervals
 
 
-def log_losses(probabilities: Floats, actual: Ints) -> Floats:
+def log_losses(probabilities: ClassScores, actual: Ints) -> Floats:
     """Return each row's −ln p for its actual class. p is clipped as scikit-learn clips it."""
     epsilon = np.finfo(np.float64).eps
-    own = probabilities[np.arange(len(actual)), actual]
+    own = probabilities.of(actual)
     return np.asarray(-np.log(np.clip(own, epsilon, 1 - epsilon)))
 
 
-def brier_losses(probabilities: Floats, actual: Ints, positive: int | None) -> Floats:
+def brier_losses(probabilities: ClassScores, actual: Ints, positive: int | None) -> Floats:
     """Return each row's (s − y)² for the positive class, or else the sum over all classes."""
     if positive is not None:
-        return np.asarray((probabilities[:, positive] - (actual == positive)) ** 2)
-    own = probabilities[np.arange(len(actual)), actual]
-    others = np.einsum("rc,rc->r", probabilities, probabilities) - own * own
+        return np.asarray((probabilities.of(positive) - (actual == positive)) ** 2)
+    own = probabilities.of(actual)
+    others = probabilities.sum_of_squares() - own * own
     return np.asarray(np.maximum(others, 0) + (1 - own) ** 2)

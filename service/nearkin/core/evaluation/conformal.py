@@ -7,6 +7,7 @@ import numpy as np
 
 from nearkin.core.arrays import Bools, Floats, Ints
 from nearkin.core.predict.decisions import VOTE_TOLERANCE
+from nearkin.core.predict.scores import ClassScores
 
 # Keeps rounding error from pushing a whole rank, such as 0.7 × 10, up to the next one.
 _ROUNDING = 1 - 1e-12
@@ -29,9 +30,9 @@ def rows_needed(coverage: float) -> int:
     return math.ceil(coverage * _ROUNDING / (1 - coverage * _ROUNDING))
 
 
-def label_nonconformity(probabilities: Floats, actual: Ints) -> NonconformityScores:
+def label_nonconformity(probabilities: ClassScores, actual: Ints) -> NonconformityScores:
     """Score each row by the negated probability of its true class."""
-    return NonconformityScores(np.sort(-probabilities[np.arange(len(actual)), actual]))
+    return NonconformityScores(np.sort(-probabilities.of(actual)))
 
 
 def number_nonconformity(predicted: Floats, actual: Floats) -> NonconformityScores:

@@ -16,6 +16,8 @@ from nearkin.core.evaluation.ranking import rank
 from nearkin.core.evaluation.rates import ratio
 from nearkin.core.evaluation.resampling import Blocks, weighted_sums
 from nearkin.core.predict.decisions import DecisionRule, decide
+from nearkin.core.predict.predictions import Output
+from nearkin.core.predict.scores import ClassScores
 
 OVERALL = ("accuracy", "error_rate", "balanced_accuracy", "mcc", "macro_f1")
 BINARY = ("tpr", "fpr", "tnr", "fnr", "recall", "precision", "npv", "f1")
@@ -38,7 +40,7 @@ class Objective(Protocol):
     def width(self) -> int:
         """The number of classes or steps that `resample` counts rows in."""
 
-    def keep(self, rows: Ints, values: Floats, nearest: Floats | None) -> RowValues:
+    def keep(self, rows: Ints, output: Output) -> RowValues:
         """Reduce the predictions for the test rows `rows` to one number each."""
 
     def score(self, kept: RowValues) -> float:
@@ -74,13 +76,14 @@ class _RowMean:
     def dtype(self) -> np.dtype[Any]:
         return np.dtype(np.float64 if self.name in _LOSSES else np.bool_)
 
-    def keep(self, rows: Ints, values: Floats, nearest: Floats | None) -> RowValues:
+    def keep(self, rows: Ints, output: Output) -> RowValues:
+        assert isinstance(output, ClassScores)
         actual = self.actual[rows]
         if self.name == "brier":
-            return classification.brier_losses(values, actual, self.rule.positive)
+            return classification.brier_losses(output, actual, self.rule.positive)
         if self.name == "log_loss":
-            return classification.log_losses(values, actual)
-        predicted = decide(self.rule, values, nearest)
+            return classification.log_losses(output, actual)
+        predicted = decide(self.rule, output)
         if self.name == "risk":
             assert self.rule.costs is not None
             return self.rule.costs[actual, predicted]
@@ -110,8 +113,9 @@ class _Tallied:
     def width(self) -> int:
         return self.n_classes if self.name in OVERALL else 2
 
-    def keep(self, rows: Ints, values: Floats, nearest: Floats | None) -> RowValues:
-        return decide(self.rule, values, nearest)
+    def keep(self, rows: Ints, output: Output) -> RowValues:
+        assert isinstance(output, ClassScores)
+        return decide(self.rule, output)
 
     def score(self, kept: RowValues) -> float:
         return float(self._figure(classification.tally(*self._labels(kept))))
@@ -143,8 +147,9 @@ class _Area:
     dtype = np.dtype(np.float64)
     width = _MAX_STEPS
 
-    def keep(self, rows: Ints, values: Floats, nearest: Floats | None) -> RowValues:
-        return values[:, self.positive]
+    def keep(self, rows: Ints, output: Output) -> RowValues:
+        assert isinstance(output, ClassScores)
+        return output.of(self.positive)
 
     def score(self, kept: RowValues) -> float:
         ranking = rank(kept, self.actual == self.positive)
@@ -171,8 +176,9 @@ class _Error:
     dtype = np.dtype(np.float64)
     width = 1
 
-    def keep(self, rows: Ints, values: Floats, nearest: Floats | None) -> RowValues:
-        return values
+    def keep(self, rows: Ints, output: Output) -> RowValues:
+        assert not isinstance(output, ClassScores)
+        return output
 
     def score(self, kept: RowValues) -> float:
         return regression.error_figures(self.actual, kept)[self.name]

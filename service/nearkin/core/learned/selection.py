@@ -13,7 +13,8 @@ from nearkin.core.cache import Cache
 from nearkin.core.learned.fit import SMOOTH, Embedding
 from nearkin.core.neighbors.index import Index, build_index
 from nearkin.core.neighbors.result import Neighbors
-from nearkin.core.predict.voting import WEIGHTINGS, NeighborVotes, VoteConfig
+from nearkin.core.predict.scores import ClassScores
+from nearkin.core.predict.voting import WEIGHTINGS, NeighborVotes, VoteConfig, in_pieces
 from nearkin.core.table.table import Table
 from nearkin.core.work import Work
 
@@ -58,17 +59,17 @@ def _losses(table: Table, index: Index, points: Floats, ks: Ints, work: Work) ->
     tested = np.arange(0, table.n_rows, -(-table.n_rows // MAX_QUERIES))
     losses, unit = np.empty((len(ks), len(WEIGHTINGS), len(tested))), np.ptp(targets) or 1
 
-    def visit(queries: Ints, neighbors: Neighbors) -> None:
+    def score(queries: Ints, neighbors: Neighbors) -> None:
         actual = targets[tested[queries]]
         votes = NeighborVotes(neighbors, config, tested[queries], actual)
         for i, j in np.ndindex(losses.shape[:2]):
-            values = votes.vote(int(ks[i]), WEIGHTINGS[j]).values
-            if n_classes:
+            output = votes.vote(int(ks[i]), WEIGHTINGS[j]).output
+            if isinstance(output, ClassScores):
                 # A little smoothing, or one probability of 0 would make the log loss infinite.
-                own = values[np.arange(len(queries)), actual.astype(np.int64)]
+                own = output.of(actual.astype(np.int64))
                 losses[i, j, queries] = -np.log(0.99 * own + 0.01 / n_classes)
             else:
-                losses[i, j, queries] = ((values - actual) / unit) ** 2
+                losses[i, j, queries] = ((output - actual) / unit) ** 2
 
-    index.search(points[tested], int(ks[-1]) + 1, work, visit)
+    index.search(points[tested], int(ks[-1]) + 1, work, in_pieces(score))
     return np.asarray(losses.mean(axis=2))

@@ -63,7 +63,8 @@ class ShardedIndex:
     def search(self, queries: Floats, k: int, work: Work, visit: Visit) -> None:
         """Queries are visited only once every shard has answered for them."""
         n_classes = len(self._fit.task.classes)
-        per_query = _ENTRY_BYTES * max(k, LISTED_TIES) * (len(self._shards) + 2)
+        # Where many rows tie, a query also has a tally for each class.
+        per_query = _ENTRY_BYTES * (max(k, LISTED_TIES) + n_classes) * (len(self._shards) + 2)
         size = self._batch_size(k, per_query)
 
         def run_batch(start: int) -> None:

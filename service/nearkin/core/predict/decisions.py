@@ -5,14 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearkin.core.arrays import Floats, Ints
+from nearkin.core.arrays import Floats, Ints, Ints32
 from nearkin.core.jit import kernel
+from nearkin.core.predict.scores import ClassScores
 from nearkin.core.table.schema import Label
 from nearkin.errors import InvalidInputError, listing, quote
 
 VOTE_TOLERANCE = 1e-10
-
-_NO_DISTANCES = np.zeros((0, 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,52 +69,64 @@ def make_rule(
     return DecisionRule(positive, None, strict, matrix)
 
 
-def decide(rule: DecisionRule, probabilities: Floats, nearest: Floats | None = None) -> Ints:
-    """Return a class for each row of `probabilities`, which is (n_rows, n_classes).
+def decide(rule: DecisionRule, scores: ClassScores) -> Ints:
+    """Return a class for each row.
 
-    `nearest` has the same shape, and holds the distance to each class's nearest voting neighbor.
-    If it is given, a tie goes to the class with the nearest one. Any tie left goes to the first.
+    If the scores track `nearest`, a tie goes to the class with the nearest voting neighbor. Any tie
+    left goes to the first class.
     """
     if rule.costs is not None:
-        # einsum rather than BLAS, whose rounding depends on the size of the batch.
-        expected = np.einsum("ra,ap->rp", probabilities, rule.costs)
-        size = np.einsum("ra,ap->rp", probabilities, np.abs(rule.costs))
-        return _best(-expected, size, nearest)
-    if rule.threshold is None or rule.positive is None:
-        return _best(probabilities, probabilities, nearest)
-    score = probabilities[:, rule.positive]
-    others = probabilities.copy()
-    others[:, rule.positive] = -np.inf
+        return np.concatenate([_least_cost(rule.costs, chunk) for chunk in scores.chunks()])
+    if rule.threshold is None or rule.positive is None or scores.n_classes == 1:
+        return _best(scores, scores.values)
+    score = scores.of(rule.positive)
     passes = score > rule.threshold if rule.strict else score >= rule.threshold
-    return np.where(passes, rule.positive, _best(others, probabilities, nearest))
+    return np.where(passes, rule.positive, _best(scores, scores.values, rule.positive))
 
 
-def _best(scores: Floats, size: Floats, nearest: Floats | None) -> Ints:
-    """Return each row's highest-scoring class. The tolerance for ties is relative to `size`."""
-    return _first_best(
-        _kernel_array(scores),
-        _kernel_array(size),
-        _NO_DISTANCES if nearest is None else _kernel_array(nearest),
-    )
+def _least_cost(costs: Floats, scores: ClassScores) -> Ints:
+    probabilities = scores.table()
+    # einsum rather than BLAS, whose rounding depends on the size of the batch.
+    expected = np.einsum("ra,ap->rp", probabilities, costs)
+    size = np.einsum("ra,ap->rp", probabilities, np.abs(costs))
+    return _best(ClassScores.from_table(-expected, scores.nearest_table()), size.ravel())
 
 
-def _kernel_array(array: Floats) -> Floats:
-    """Return a writable C-order array, because numba would compile again for any other kind."""
-    return array if array.flags.carray else np.array(array, order="C")
+def _best(scores: ClassScores, sizes: Floats, barred: int = -1) -> Ints:
+    """Return each row's highest-scoring class, other than `barred`.
+
+    The tolerance for ties is relative to `sizes`, which has a number for each entry.
+    """
+    entries = scores.labels, scores.values, scores.nearest
+    return _first_best(scores.starts, scores.stops, *entries, sizes, barred)
 
 
 @kernel
-def _first_best(scores: Floats, size: Floats, nearest: Floats) -> Ints:
-    winners = np.empty(len(scores), np.int64)
-    for i in range(len(scores)):
-        best, closest = 0, np.inf
-        for c in range(scores.shape[1]):
-            best = c if scores[i, c] > scores[i, best] else best
-        floor = scores[i, best] - VOTE_TOLERANCE * abs(size[i, best])
-        for c in range(nearest.shape[1]):
-            closest = min(closest, nearest[i, c]) if scores[i, c] >= floor else closest
-        for c in range(scores.shape[1] - 1, -1, -1):
-            is_near = not nearest.size or nearest[i, c] <= closest * (1 + VOTE_TOLERANCE)
-            best = c if scores[i, c] >= floor and is_near else best
-        winners[i] = best
+def _first_best(
+    starts: Ints,
+    stops: Ints,
+    labels: Ints32,
+    values: Floats,
+    nearest: Floats,
+    sizes: Floats,
+    barred: int,
+) -> Ints:
+    winners = np.empty(len(starts), np.int64)
+    for i in range(len(starts)):
+        best, closest = -1, np.inf
+        for e in range(starts[i], stops[i]):
+            best = e if labels[e] != barred and (best < 0 or values[e] > values[best]) else best
+        if best < 0:  # All the classes that may win tie at 0.
+            winners[i] = barred == 0
+            continue
+        floor = values[best] - VOTE_TOLERANCE * abs(sizes[best])
+        for e in range(starts[i], stops[i] if len(nearest) else 0):
+            if labels[e] != barred and values[e] >= floor:
+                closest = min(closest, nearest[e])
+        for e in range(starts[i], stops[i]):
+            is_near = not len(nearest) or nearest[e] <= closest * (1 + VOTE_TOLERANCE)
+            if labels[e] != barred and values[e] >= floor and is_near:
+                best = e
+                break
+        winners[i] = labels[best]
     return winners

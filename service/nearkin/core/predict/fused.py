@@ -21,9 +21,10 @@ from nearkin.core.neighbors.scan import CandidateBuffer, scan, survivors
 from nearkin.core.neighbors.search import first_capacity
 from nearkin.core.neighbors.sketch import sketch
 from nearkin.core.neighbors.steps import BYTES
+from nearkin.core.predict.predictions import Predictions
 from nearkin.core.predict.voting import (
     WEIGHTINGS,
-    Predictions,
+    Counted,
     VoteConfig,
     Weighting,
     as_predictions,
@@ -44,15 +45,15 @@ def search_and_vote(
     if pack is None:
         return None
     coords = to_frame(index.frame, queries, index.frame.padded_width)
-    votes, nearest, n_pairs, n_candidates = _vote(
+    counted, n_pairs, n_candidates = _vote(
         *(prefilter, pack, index.metric, index.points()[0], index.targets, index.n_classes),
         *(queries, coords, sketch(index.frame.pivots, coords), index.projection_error(queries)),
         *(k, first_capacity(prefilter, k), vote_config, WEIGHTINGS.index(weighting)),
     )
-    if not len(votes):
+    if counted is None:
         return None
     record_search(index, prefilter, len(queries), n_pairs, n_candidates - k * len(queries), 0)
-    return as_predictions(vote_config, votes, nearest)
+    return as_predictions(vote_config, counted)
 
 
 @kernel
@@ -71,7 +72,7 @@ def _vote(
     capacity: int,
     vote_config: VoteConfig,
     weighting: int,
-) -> tuple[Floats, Floats, int, int]:
+) -> tuple[Counted | None, int, int]:
     n, zero, one, no = len(queries), any_int(0), any_int(1), any_bool(False)
     terms, codes = start_terms(
         prefilter, coords, projection_error, np.full(n, np.inf), pack.error, one
@@ -89,10 +90,10 @@ def _vote(
     proven = check_limits(prefilter, terms, bounds)
     for i in range(n):
         if not proven[i] or bounds[i] == np.inf:
-            return np.empty((0, 0)), np.empty((0, 0)), n_pairs, len(positions)
+            return None, n_pairs, len(positions)
     kept, values, counts = keep_neighbors(
         offsets, distances, positions, bounds, proven, targets, n_classes, k
     )
     neighbors = Neighbors(kept[:-1], kept[1:], distances, positions, values, counts)
     counted = count_votes(neighbors, vote_config, counts[:0], values, k, weighting, no)
-    return counted[0], counted[1], n_pairs, len(positions)
+    return counted[0], n_pairs, len(positions)

@@ -1,13 +1,17 @@
 """Voting, which turns a query's neighbors into class probabilities or a predicted number."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
-from nearkin.core.arrays import Floats, Ints
+from nearkin.core.arrays import Floats, Ints, Ints32
 from nearkin.core.jit import helper, inline, kernel
-from nearkin.core.neighbors.result import TALLY, TIE_TOLERANCE, Neighbors
+from nearkin.core.neighbors.result import TALLY, Neighbors
+from nearkin.core.predict.predictions import Predictions
+from nearkin.core.predict.scores import ClassScores
+from nearkin.core.predict.ties import own_entry, split_ties
 
 Weighting = Literal["uniform", "distance", "triangular", "gaussian"]
 # Kernels take a weighting as its index here. Stored learned metrics rely on this order too.
@@ -15,28 +19,14 @@ WEIGHTINGS: tuple[Weighting, ...] = get_args(Weighting)
 _UNIFORM, _DISTANCE, _TRIANGULAR, _GAUSSIAN = range(4)
 
 _NO_ROWS = np.zeros(0, np.int64)
-
-
-@dataclass(frozen=True, eq=False)
-class Predictions:
-    """`values` is (n, n_classes) probabilities, or n predicted numbers.
-
-    `nearest` is the distance to each class's nearest voting neighbor, if it breaks tied votes.
-    """
-
-    values: Floats
-    nearest: Floats | None = None
-
-    def fill(self, rows: Ints, part: "Predictions") -> None:
-        self.values[rows] = part.values
-        if self.nearest is not None:
-            self.nearest[rows] = part.nearest
+_ENTRIES_PER_PIECE = 2**17
 
 
 class Voters(NamedTuple):
     """Each query's k listed neighbors with their vote shares. Other tied rows get `unlisted`.
 
     `effective` is 1 / Σ share² over all rows that vote. It is k if k rows vote equally.
+    A query with fewer than k neighbors has the position −1 in the places that are left.
     """
 
     positions: Ints
@@ -52,7 +42,7 @@ class VoteConfig(NamedTuple):
     `columns` maps each training class to one of the `n_columns` probability columns, and
     `class_weights` gives its weight. For regression both are empty and `n_columns` is 0.
     With `shares_ties`, rows tied at the k-th distance share the remaining votes equally.
-    Otherwise the earliest of them vote. `tracks_nearest` fills `Predictions.nearest`.
+    Otherwise the earliest of them vote. `tracks_nearest` fills `ClassScores.nearest`.
     """
 
     columns: Ints
@@ -81,7 +71,7 @@ class NeighborVotes:
     def count(self, k: int, weighting: Weighting, list_voters: bool) -> tuple[Predictions, Voters]:
         left_out = _NO_ROWS if self.left_out is None else self.left_out
         own = self.neighbors.values if self.own_targets is None else self.own_targets
-        votes, nearest, voters = count_votes(
+        counted, voters = count_votes(
             self.neighbors,
             self.vote_config,
             left_out,
@@ -90,29 +80,47 @@ class NeighborVotes:
             WEIGHTINGS.index(weighting),
             list_voters,
         )
-        return as_predictions(self.vote_config, votes, nearest), voters
+        return as_predictions(self.vote_config, counted), voters
 
 
-def as_predictions(vote_config: VoteConfig, votes: Floats, nearest: Floats) -> Predictions:
-    if not vote_config.n_columns:
-        return Predictions(votes[:, 0])
-    return Predictions(votes, nearest if vote_config.tracks_nearest else None)
+def in_pieces(visit: Callable[[Ints, Neighbors], None]) -> Callable[[Ints, Neighbors], None]:
+    """Wrap `visit`, so that it gets pieces of the neighbors whose votes take a few megabytes.
 
-
-class _TieSplit(NamedTuple):
-    """Which of a query's entries vote. Entries from `tied` up to `stop` tie at the k-th distance.
-
-    A nearer row gets `full` votes. A tied row gets `part` votes, or none if its position is above
-    `last`. Both are integers. Entry `own` holds the left-out row, and is −1 if there is none.
+    Identical queries share their neighbors but not their votes. A search may deliver all at once.
     """
 
-    own: int
-    tied: int
-    stop: int
-    full: int
-    part: int
-    last: int
-    kth: float
+    def visit_pieces(queries: Ints, neighbors: Neighbors) -> None:
+        piece_of = np.cumsum(neighbors.stops - neighbors.starts) // _ENTRIES_PER_PIECE
+        for piece in np.split(np.arange(len(queries)), np.flatnonzero(np.diff(piece_of)) + 1):
+            visit(queries[piece], neighbors.pick(piece))
+
+    return visit_pieces
+
+
+class Counted(NamedTuple):
+    """`Predictions` as plain arrays. For regression, `values` has one number for each query."""
+
+    offsets: Ints
+    labels: Ints32
+    values: Floats
+    nearest: Floats
+    distances: Floats
+
+
+def as_predictions(vote_config: VoteConfig, counted: Counted) -> Predictions:
+    offsets, labels, values, nearest, distances = counted
+    if not vote_config.n_columns:
+        return Predictions(values, distances)
+    scores = ClassScores(offsets[:-1], offsets[1:], labels, values, nearest, vote_config.n_columns)
+    return Predictions(scores, distances)
+
+
+class _Sums(NamedTuple):
+    """One query's votes and nearest distance for every class. `voted` lists the classes it uses."""
+
+    votes: Floats
+    nearest: Floats
+    voted: Ints
 
 
 @kernel
@@ -124,16 +132,22 @@ def count_votes(
     k: int,
     weighting: int,
     list_voters: bool,
-) -> tuple[Floats, Floats, Voters]:
-    n, n_columns = len(neighbors.starts), vote_config.n_columns
-    votes = np.zeros((n, max(n_columns, 1)))
-    nearest = np.full((n, n_columns if vote_config.tracks_nearest else 0), np.inf)
+) -> tuple[Counted, Voters]:
+    n, width = len(neighbors.starts), max(vote_config.n_columns, 1)
+    size = 0
+    for i in range(n):
+        size += max(1, min(neighbors.stops[i] - neighbors.starts[i], width))
+    offsets, labels, values = np.zeros(n + 1, np.int64), np.empty(size, np.int32), np.empty(size)
+    nearest, distances = np.empty(size * vote_config.tracks_nearest), np.full(n, np.inf)
     listed = (n, k if list_voters else 0)
     voters = Voters(
-        np.empty(listed, np.int64), np.empty(listed), np.empty(listed), np.zeros(n), np.zeros(n)
+        np.full(listed, -1), np.zeros(listed), np.zeros(listed), np.zeros(n), np.zeros(n)
     )
-    _count_each(neighbors, vote_config, left_out, own_targets, k, weighting, votes, nearest, voters)
-    return votes, nearest, voters
+    sums = _Sums(np.zeros(width), np.full(width, np.inf), np.empty(width, np.int64))
+    counted = Counted(offsets, labels, values, nearest, distances)
+    _count_each(neighbors, vote_config, left_out, own_targets, k, weighting, sums, counted, voters)
+    end = offsets[n] if vote_config.n_columns else n
+    return Counted(offsets, labels[:end], values[:end], nearest[:end], distances), voters
 
 
 @helper
@@ -144,34 +158,32 @@ def _count_each(
     own_targets: Floats,
     k: int,
     weighting: int,
-    votes: Floats,
-    nearest: Floats,
+    sums: _Sums,
+    counted: Counted,
     voters: Voters,
 ) -> None:
     n_listed = voters.positions.shape[1]
-    for i in range(len(votes)):
+    for i in range(len(neighbors.starts)):
         own, own_target = -1, 0.0
         if len(left_out):
             own_target = own_targets[i]
-            own = _own_entry(neighbors, i, left_out[i], own_target, vote_config.n_columns > 0)
-        split = _split_ties(neighbors, i, own, k, vote_config.shares_ties)
-        total, squares, closest, listed = 0.0, 0.0, -1.0, 0
+            own = own_entry(neighbors, i, left_out[i], own_target, vote_config.n_columns > 0)
+        split = split_ties(neighbors, i, own, k, vote_config.shares_ties)
+        total, squares, number, closest, listed, n_voted = 0.0, 0.0, 0.0, np.inf, 0, 0
         for e in range(neighbors.starts[i], split.stop):
             count, distance = neighbors.counts[e] - (e == own), neighbors.distances[e]
             if count == 0 or (e >= split.tied and neighbors.positions[e] > split.last):
                 continue
             weight, value = float(split.full if e < split.tied else split.part), neighbors.values[e]
-            closest = distance if closest < 0 else closest
+            closest = min(closest, distance)
             if weighting != _UNIFORM:
-                weight *= _weight(weighting, distance, closest, split.kth, e >= split.tied, k)
+                weight *= _weight(weighting, distance, closest, split.kth, e >= split.tied, split.k)
             if vote_config.n_columns:
                 weight *= vote_config.class_weights[int(value)]
                 column = vote_config.columns[int(value)]
-                votes[i, column] += weight * count
-                if vote_config.tracks_nearest and weight > 0:
-                    nearest[i, column] = min(nearest[i, column], distance)
+                n_voted = _add_votes(sums, n_voted, column, weight * count, distance)
             else:
-                votes[i, 0] += weight * (value - own_target if e == own else value)
+                number += weight * (value - own_target if e == own else value)
             total += weight * count
             squares += weight * weight * count
             if listed < n_listed and neighbors.positions[e] != TALLY:
@@ -180,9 +192,53 @@ def _count_each(
                 listed += 1
             else:
                 voters.unlisted[i] += weight * count
-        for column in range(votes.shape[1]):
-            votes[i, column] /= total
-        for rank in range(listed):
+        counted.distances[i] = closest
+        if vote_config.n_columns:
+            _move_probabilities(sums, n_voted, total, counted, i)
+        else:
+            counted.values[i] = number / total
+        _to_shares(voters, i, listed, total, squares)
+
+
+@inline
+def _add_votes(sums: _Sums, n_voted: int, column: int, votes: float, distance: float) -> int:
+    """Return the new number of classes with votes. Neighbors come nearest first."""
+    if votes > 0 and sums.votes[column] == 0:
+        sums.voted[n_voted], sums.nearest[column] = column, distance
+        n_voted += 1
+    sums.votes[column] += votes
+    return n_voted
+
+
+@inline
+def _move_probabilities(sums: _Sums, n_voted: int, total: float, counted: Counted, i: int) -> None:
+    """Write query i's entries in the order of the classes, and clear `sums` for the next query."""
+    voted, start = sums.voted, counted.offsets[i]
+    if n_voted * n_voted > 4 * len(voted):  # Reading every class is then quicker than sorting.
+        place = 0
+        for column in range(len(voted)):
+            voted[place] = column
+            place += sums.votes[column] > 0
+    else:
+        for last in range(1, n_voted):
+            column, place = voted[last], last
+            while place and voted[place - 1] > column:
+                voted[place] = voted[place - 1]
+                place -= 1
+            voted[place] = column
+    for e in range(start, start + n_voted):
+        column = voted[e - start]
+        counted.labels[e], counted.values[e] = column, sums.votes[column] / total
+        if len(counted.nearest):
+            counted.nearest[e] = sums.nearest[column]
+        sums.votes[column] = 0
+    counted.offsets[i + 1] = start + n_voted
+
+
+@inline
+def _to_shares(voters: Voters, i: int, n_listed: int, total: float, squares: float) -> None:
+    if total > 0:
+        for rank in range(n_listed):
             voters.weights[i, rank] /= total
         voters.unlisted[i] /= total
         voters.effective[i] = total / squares * total
@@ -198,55 +254,3 @@ def _weight(
     if weighting == _TRIANGULAR:  # It reaches 0 just past the k-th row, so that this row votes too.
         return 1 - ratio * k / (k + 1)
     return float(np.exp(-4.5 * ratio * ratio))  # The k-th distance is three standard deviations.
-
-
-@inline
-def _own_entry(neighbors: Neighbors, i: int, position: int, target: float, by_class: bool) -> int:
-    """Return the entry that lists or counts query i's own row, which is at distance 0."""
-    tally = -1
-    for e in range(neighbors.starts[i], neighbors.stops[i]):
-        if neighbors.positions[e] == position:
-            return e
-        if neighbors.distances[e] > 0:
-            break
-        if neighbors.positions[e] == TALLY and (neighbors.values[e] == target or not by_class):
-            tally = e
-    return tally
-
-
-@inline
-def _split_ties(neighbors: Neighbors, i: int, own: int, k: int, shares_ties: bool) -> _TieSplit:
-    distances, counts, start = neighbors.distances, neighbors.counts, neighbors.starts[i]
-    stop, through = start, 0
-    while through < k:
-        through += counts[stop] - (stop == own)
-        stop += 1
-    kth, tied, nearer = distances[stop - 1], stop, through
-    while tied > start and distances[tied - 1] >= kth * (1 - TIE_TOLERANCE):
-        tied -= 1
-        nearer -= counts[tied] - (tied == own)
-    while stop < neighbors.stops[i] and distances[stop] <= kth * (1 + TIE_TOLERANCE):
-        through += counts[stop] - (stop == own)
-        stop += 1
-    if through == k:
-        return _TieSplit(own, tied, stop, 1, 1, TALLY, kth)
-    if shares_ties:
-        return _TieSplit(own, tied, stop, through - nearer, k - nearer, TALLY, kth)
-    return _TieSplit(
-        own, tied, stop, 1, 1, _nth_earliest(neighbors, tied, stop, own, k - nearer), kth
-    )
-
-
-@helper
-def _nth_earliest(neighbors: Neighbors, start: int, stop: int, own: int, n: int) -> int:
-    """Return the n-th smallest position in entries `start` to `stop`, skipping entry `own`."""
-    positions = neighbors.positions
-    if neighbors.distances[start] == neighbors.distances[stop - 1]:
-        return int(positions[start + n - 1 + (start <= own < start + n)])
-    low, high = 0, TALLY
-    while low < high:
-        middle, count = low + (high - low) // 2, 0
-        for e in range(start, stop):
-            count += (positions[e] <= middle) & (e != own)
-        low, high = (low, middle) if count >= n else (middle + 1, high)
-    return low

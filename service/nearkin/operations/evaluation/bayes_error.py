@@ -4,6 +4,7 @@ import numpy as np
 
 from nearkin.core.evaluation.bayes import cover_hart_lower
 from nearkin.core.evaluation.rates import wilson
+from nearkin.core.predict.scores import ClassScores
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, quote
 from nearkin.operations.context import Context
@@ -38,7 +39,8 @@ def bayes_error(context: Context, request: BayesErrorRequest) -> Reply:
     predictions, found = cross_predict(context, model, plan)
     # The bounds assume a single neighbor, so a row counts as the expected error of a random tied
     # neighbor. A majority vote of the tied neighbors would make fewer errors than that.
-    errors = float(np.sum(1 - predictions.values[np.arange(n_rows), plan.actual.astype(np.int64)]))
+    assert isinstance(predictions.output, ClassScores)
+    errors = float(np.sum(1 - predictions.output.of(plan.actual.astype(np.int64))))
     low, high = wilson(errors, n_rows, request.confidence).tolist()
     warnings = [*dict.fromkeys((*plan.warnings, *found)), _ASYMPTOTIC]
     if unused := [n for n in given(request, _PLAIN_VOTE) if getattr(request, n) != _PLAIN_VOTE[n]]:

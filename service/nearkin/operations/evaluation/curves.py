@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from nearkin.core.evaluation.curves import calibrate, partial_auc, trace
 from nearkin.core.evaluation.ranking import Ranking
+from nearkin.core.predict.scores import ClassScores
 from nearkin.core.table.schema import Label
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import listing
@@ -16,6 +17,8 @@ from nearkin.schemas.base import Reply
 from nearkin.schemas.curves import CurvesRequest
 
 _VALUES_PER_POINT = 9
+# A threshold and two counts, if no two scores are equal.
+_BYTES_PER_SCORE = 24
 
 
 def curves(context: Context, request: CurvesRequest) -> Reply:
@@ -24,6 +27,9 @@ def curves(context: Context, request: CurvesRequest) -> Reply:
     positive = eval_set.rule.positive
     labels = range(len(eval_set.classes)) if positive is None else [positive]
     work = replace(context.work, start=context.work.stop)
+    if isinstance(scores := eval_set.output, ClassScores) and positive is None:
+        purpose = f"Without a `positive_label`, ranking the scores of {len(labels):,} classes"
+        context.cache.require(_BYTES_PER_SCORE * len(scores.values), purpose)
     rankings = work.map(lambda label: ranking_of(context, eval_set, label), labels)
     n_values = _VALUES_PER_POINT * sum(min(len(r.tp), request.max_points) for r in rankings)
     context.check_reply_size(n_values, "lower `max_points` or set `positive_label`")

@@ -8,13 +8,12 @@ import pyarrow as pa
 from nearkin.core.arrays import Floats, Ints
 from nearkin.core.evaluation.ranking import Ranking, rank
 from nearkin.core.predict.decisions import DecisionRule, decide
+from nearkin.core.predict.scores import ClassScores
 from nearkin.core.table.schema import Label
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, listing
 from nearkin.operations.context import Context
 from nearkin.schemas.base import Reply
-
-_VALUES_PER_CHUNK = 2**18
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -39,39 +38,40 @@ class RegressionSet(EvalSet):
 class ClassificationSet(EvalSet):
     """Test rows of a classifier. Classes are given as indices into `classes`.
 
-    `output` is a score for each class (n, n_classes), the score of the positive class (n,), or the
+    `output` is the scores of all classes, the score of the positive class (n,), or the
     predicted classes as integers (n,).
     """
 
     classes: tuple[Label, ...]
     actual: Ints
-    output: Floats | Ints
+    output: ClassScores | Floats | Ints
     rule: DecisionRule
-    nearest: Floats | None = None
     are_probabilities: bool = True
 
     @property
     def has_scores(self) -> bool:
-        return self.output.dtype.kind == "f"
+        return isinstance(self.output, ClassScores) or self.output.dtype.kind == "f"
 
     @property
     def positive_label(self) -> Label | None:
         return None if self.rule.positive is None else self.classes[self.rule.positive]
 
     def scores_of(self, label: int) -> Floats:
-        return np.asarray(self.output if self.output.ndim == 1 else self.output[:, label], float)
+        if isinstance(self.output, ClassScores):
+            return self.output.of(label)
+        return np.asarray(self.output, np.float64)
 
-    def score_table(self) -> Floats:
-        """Return the scores as (n, n_classes). A single score s becomes (1 − s, s)."""
-        scores = np.asarray(self.output, np.float64)
-        if scores.ndim == 2:
-            return scores
+    def class_scores(self) -> ClassScores:
+        """Return the scores of all classes. A single score s becomes (1 − s, s)."""
+        if isinstance(self.output, ClassScores):
+            return self.output
         if len(self.classes) != 2:
             raise InvalidInputError(
                 f"One score a row decides between two classes, but the classes are "
                 f"{listing(self.classes)}; send two in `classes` and `y_true`, or a score for each."
             )
-        return np.stack([1 - scores, scores] if self.rule.positive else [scores, 1 - scores], 1)
+        pair = [1 - self.output, self.output]
+        return ClassScores.from_table(np.stack(pair if self.rule.positive else pair[::-1], 1))
 
     def why_undecided(self) -> str | None:
         """Return why `rule` cannot decide from this output, or None if it can."""
@@ -79,7 +79,7 @@ class ClassificationSet(EvalSet):
             return None
         if self.rule.costs is not None:
             return "`costs` weighs probabilities, but `y_score` leaves [0, 1]; use `threshold`."
-        if self.output.ndim == 1:
+        if not isinstance(self.output, ClassScores):
             return "`y_score` leaves [0, 1], so it holds no probabilities; set `threshold`."
         return None
 
@@ -89,14 +89,7 @@ class ClassificationSet(EvalSet):
             return np.asarray(self.output, np.int64)
         if reason := self.why_undecided():
             raise InvalidInputError(reason)
-        table = self.score_table()
-        predicted = np.empty(len(table), np.int64)
-        step = max(1, _VALUES_PER_CHUNK // table.shape[1])
-        for start in range(0, len(table), step):
-            rows = slice(start, start + step)
-            nearest = None if self.nearest is None else self.nearest[rows]
-            predicted[rows] = decide(self.rule, table[rows], nearest)
-        return predicted
+        return decide(self.rule, self.class_scores())
 
 
 def ranking_of(context: Context, eval_set: ClassificationSet, label: int) -> Ranking:

@@ -54,7 +54,7 @@ def evaluate(context: Context, request: EvaluateRequest) -> Reply:
 
 def _label_rows(eval_set: ClassificationSet, predicted: Ints) -> list[Reply]:
     labels = np.array(eval_set.classes, object)
-    probabilities = eval_set.score_table() if eval_set.are_probabilities else repeat(None)
+    probabilities = eval_set.class_scores().table() if eval_set.are_probabilities else repeat(None)
     return _rows(
         eval_set, len(predicted), labels[eval_set.actual], labels[predicted], probabilities
     )
@@ -168,10 +168,10 @@ def _score_figures(context: Context, eval_set: ClassificationSet) -> dict[str, f
     positive = eval_set.rule.positive
 
     def mean_losses() -> dict[str, float]:
-        table, actual = eval_set.score_table(), eval_set.actual
+        scores, actual = eval_set.class_scores(), eval_set.actual
         return {
-            "brier": float(classification.brier_losses(table, actual, positive).mean()),
-            "log_loss": float(classification.log_losses(table, actual).mean()),
+            "brier": float(classification.brier_losses(scores, actual, positive).mean()),
+            "log_loss": float(classification.log_losses(scores, actual).mean()),
         }
 
     if eval_set.are_probabilities:

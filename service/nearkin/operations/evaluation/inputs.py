@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
+from nearkin.core.predict.scores import ClassScores
 from nearkin.errors import InvalidInputError
 from nearkin.operations.context import Context
 from nearkin.operations.evaluation.eval_set import ClassificationSet, RegressionSet
@@ -70,12 +71,11 @@ def score_model(
         "importance": model.importance(),
         "warnings": tuple(dict.fromkeys((*plan.warnings, *warnings, *learning_warnings(model)))),
     }
-    if not plan.task.is_classification:
-        return RegressionSet(np.asarray(plan.actual, np.float64), predictions.values, **shared)
+    output = predictions.output
+    if not isinstance(output, ClassScores):
+        return RegressionSet(np.asarray(plan.actual, np.float64), output, **shared)
     actual = np.asarray(plan.actual, np.int64)
-    return ClassificationSet(
-        plan.task.classes, actual, predictions.values, rule, predictions.nearest, **shared
-    )
+    return ClassificationSet(plan.task.classes, actual, output, rule, **shared)
 
 
 def score_source(

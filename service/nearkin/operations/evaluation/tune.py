@@ -175,8 +175,7 @@ def _search(
     def visit(_: Model, rows: Ints, votes: NeighborVotes) -> None:
         for (i, k), (j, weighting) in product(enumerate(axes.k), enumerate(axes.weighting)):
             context.work.check()
-            predictions = votes.vote(k, weighting)
-            kept[i, j, rows] = objective.keep(rows, predictions.values, predictions.nearest)
+            kept[i, j, rows] = objective.keep(rows, votes.vote(k, weighting).output)
 
     return search_test_rows(context, model, plan, visit)
 

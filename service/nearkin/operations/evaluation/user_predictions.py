@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.core.arrays import Floats, Ints
+from nearkin.core.predict.scores import ClassScores
 from nearkin.core.table.schema import Label, Task
 from nearkin.core.warnings import ApiWarning, about_rows
 from nearkin.errors import InvalidInputError, listing, quote
@@ -154,9 +155,8 @@ def _scored_labels(
         if are_probabilities and values.ndim == 2:
             warnings += _unnormalized(values)
     actual = _indices(y_true, classes)
-    return ClassificationSet(
-        classes, actual, values, rule, None, are_probabilities, warnings=warnings
-    )
+    scores = ClassScores.from_table(np.asarray(values, np.float64)) if values.ndim == 2 else values
+    return ClassificationSet(classes, actual, scores, rule, are_probabilities, warnings=warnings)
 
 
 def _scores(y_score: list[Any], order: list[Any]) -> Floats:

@@ -8,8 +8,6 @@ from nearkin.core.features.checks import QueryCheck, check_model
 from nearkin.core.features.encoding import Encoding, fit_encoding
 from nearkin.core.neighbors.cost import prepare_seconds
 from nearkin.core.neighbors.index import Index, build_index
-from nearkin.core.predict.voting import Predictions
-from nearkin.core.table.schema import Task
 from nearkin.core.table.table import Table
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, TooLargeError, quote
@@ -63,14 +61,3 @@ def check_k(k: int, n_rows: int) -> None:
     if k > n_rows:
         remedy = f"use k <= {n_rows}" if n_rows else "add rows"
         raise InvalidInputError(f"k is {k} but only {n_rows} rows can be neighbors; {remedy}.")
-
-
-def empty_predictions(context: Context, model: Model, n_rows: int, task: Task) -> Predictions:
-    """Allocate predictions, for `Predictions.fill` to fill in."""
-    if not task.is_classification:
-        return Predictions(np.empty(n_rows))
-    shape = (n_rows, len(task.classes))
-    # Deciding on a class takes a few temporary arrays of the same shape.
-    context.cache.require(32 * n_rows * shape[1], f"Scoring {shape[1]:,} classes")
-    nearest = np.empty(shape) if model.fields.vote_ties == "nearest" else None
-    return Predictions(np.empty(shape), nearest)

@@ -1,12 +1,15 @@
 """`coverage` in `/predict`: conformal label sets and intervals."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pyarrow as pa
 
 from nearkin.core.arrays import Bools
 from nearkin.core.evaluation import conformal
 from nearkin.core.evaluation.conformal import NonconformityScores
-from nearkin.core.predict.voting import Predictions
+from nearkin.core.predict.predictions import Predictions
+from nearkin.core.predict.scores import ClassScores
 from nearkin.core.table.schema import Label
 from nearkin.core.warnings import ApiWarning, about_rows
 from nearkin.errors import InvalidInputError
@@ -20,6 +23,8 @@ from nearkin.schemas.validation import LEAVE_ONE_OUT, Holdout, ValidationObject
 # is large enough to get the coverage right to about one percentage point.
 MAX_LEAVE_ONE_OUT_ROWS = 100_000
 HELD_OUT_ROWS = 10_000
+# As a Python object and then as JSON.
+_BYTES_PER_LABEL = 100
 
 
 def cover(
@@ -40,11 +45,9 @@ def cover(
             f"{len(scores.values):,}, so {result}; lower `coverage` or add rows."
         )
         warnings.append(ApiWarning("coverage_out_of_reach", message))
-    if task.is_classification:
-        members = conformal.label_sets(predictions.values, limit)
-        context.check_reply_size(int(members.sum()), "send fewer rows or lower `coverage`")
-        return {"sets": _listed(members, task.classes)}, warnings
-    intervals = conformal.number_intervals(predictions.values, limit)
+    if isinstance(predictions.output, ClassScores):
+        return {"sets": _sets(context, predictions.output, limit, task.classes)}, warnings
+    intervals = conformal.number_intervals(predictions.output, limit)
     unbounded = np.flatnonzero(np.isnan(intervals).any(axis=1))
     if len(unbounded) and not warnings:
         message = f"{len(unbounded)} intervals have an end too large for a float, which is null."
@@ -67,12 +70,22 @@ def _calibrate(context: Context, model: Model) -> NonconformityScores:
     plan = plan_validation(context, model, validation, keeps_fit=True)
     if model.fields.k > plan.max_k and model.is_learned:  # Folds that keep copies together.
         model = model.vary(k=plan.max_k)
-    predictions, _ = cross_predict(context, model, plan)
-    if not plan.task.is_classification:
-        return conformal.number_nonconformity(
-            predictions.values, np.asarray(plan.actual, np.float64)
-        )
-    return conformal.label_nonconformity(predictions.values, np.asarray(plan.actual, np.int64))
+    output = cross_predict(context, model, plan)[0].output
+    if isinstance(output, ClassScores):
+        return conformal.label_nonconformity(output, np.asarray(plan.actual, np.int64))
+    return conformal.number_nonconformity(output, np.asarray(plan.actual, np.float64))
+
+
+def _sets(
+    context: Context, probabilities: ClassScores, limit: float, classes: tuple[Label, ...]
+) -> list[list[Label]]:
+    def masks() -> Iterator[Bools]:
+        return (conformal.label_sets(chunk.table(), limit) for chunk in probabilities.chunks())
+
+    n_labels = sum(int(members.sum()) for members in masks())
+    context.check_reply_size(n_labels, "send fewer rows or lower `coverage`")
+    context.cache.require(_BYTES_PER_LABEL * n_labels, "Listing the sets for this `coverage`")
+    return [labels for members in masks() for labels in _listed(members, classes)]
 
 
 def _listed(members: Bools, classes: tuple[Label, ...]) -> list[list[Label]]:

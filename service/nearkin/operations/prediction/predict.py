@@ -16,16 +16,23 @@ from nearkin.core.neighbors.cost import search_seconds
 from nearkin.core.neighbors.result import Neighbors
 from nearkin.core.predict import fused
 from nearkin.core.predict.decisions import DecisionRule, decide
-from nearkin.core.predict.voting import NeighborVotes, Predictions, VoteConfig, Voters
+from nearkin.core.predict.predictions import Predictions
+from nearkin.core.predict.scores import ClassScores
+from nearkin.core.predict.voting import NeighborVotes, VoteConfig, Voters, in_pieces
 from nearkin.core.table.block import Block
 from nearkin.operations.context import TINY_SECONDS, Context
-from nearkin.operations.models.fit import Fitted, check_k, empty_predictions, fit
+from nearkin.operations.models.fit import Fitted, check_k, fit
 from nearkin.operations.models.learning import learning_warnings, with_learned_metric
 from nearkin.operations.models.spec import Model, resolve_model, resolve_rule
 from nearkin.operations.prediction.conformal import cover
 from nearkin.operations.prediction.neighbors import check_room_to_list, list_neighbors
+from nearkin.operations.validation.collecting import collecting
 from nearkin.schemas.base import Reply
 from nearkin.schemas.predict import Predictor, PredictRequest
+
+# In the table, in its copy for a file, and as text.
+_BYTES_PER_PROBABILITY = 24
+_FEW_VALUES = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +95,9 @@ def answer(context: Context, prepared: Prepared, queries: Block, *, as_json: boo
     list_voters = explains or "neighbors" in include
     per_row += model.fields.k * (5 * list_voters + len(model.features) * explains)
     context.check_reply_size(per_row * len(queries), "send fewer rows, or `include` less")
+    if "probabilities" in include and (n_values := len(queries) * len(classes)) > _FEW_VALUES:
+        purpose = f"`include` has `probabilities`, and listing them for {len(classes):,} classes"
+        context.cache.require(_BYTES_PER_PROBABILITY * n_values, purpose)
     if explains:
         check_room_to_list(context, model, len(queries))
 
@@ -97,11 +107,12 @@ def answer(context: Context, prepared: Prepared, queries: Block, *, as_json: boo
     if problems := fitted.query_check.problems(queries, points):
         warnings += query_warnings(problems.by_row, [problems])
 
-    reply: Reply = {"predictions": predictions.values, "classes": None, "probabilities": None}
-    if table.task.is_classification:
-        winners = decide(prepared.rule, predictions.values, predictions.nearest).tolist()
+    output = predictions.output
+    reply: Reply = {"predictions": output, "classes": None, "probabilities": None}
+    if isinstance(output, ClassScores):
+        winners = decide(prepared.rule, output).tolist()
         reply["predictions"], reply["classes"] = [classes[i] for i in winners], classes
-        reply["probabilities"] = predictions.values if "probabilities" in include else None
+        reply["probabilities"] = output.table() if "probabilities" in include else None
     if voters is not None:
         reply |= list_neighbors(context, table, fitted, voters, points if explains else None)
     if prepared.coverage is not None:
@@ -123,18 +134,20 @@ def _search_and_vote(
         return predictions, None
     # A full search may be slow: it may have to pack the rows, or meet a huge number of ties.
     context.leave_event_loop()
-    whole, voters = empty_predictions(context, model, n_rows, table.task), None
+    voters = None
     if list_voters:
         shape = (n_rows, k)
         voters = Voters(
             np.empty(shape, np.int64), np.empty(shape), np.empty(shape), *np.empty((2, n_rows))
         )
 
-    def vote(rows: Ints, neighbors: Neighbors) -> None:
-        part, listed = NeighborVotes(neighbors, config).count(k, weighting, list_voters)
-        whole.fill(rows, part)
-        for every, own in zip(voters or (), listed, strict=False):
-            every[rows] = own
+    with collecting(context, model, n_rows, table.task) as collector:
 
-    index.search(points, k, context.work, vote)
-    return whole, voters
+        def vote(rows: Ints, neighbors: Neighbors) -> None:
+            part, listed = NeighborVotes(neighbors, config).count(k, weighting, list_voters)
+            collector.add(rows, part)
+            for every, own in zip(voters or (), listed, strict=False):
+                every[rows] = own
+
+        index.search(points, k, context.work, in_pieces(vote))
+        return collector.finish(), voters

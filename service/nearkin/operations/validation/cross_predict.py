@@ -12,14 +12,16 @@ from nearkin.core.features.checks import query_warnings
 from nearkin.core.ingest.identifiers import used_by
 from nearkin.core.neighbors.cost import prepare_seconds, search_seconds
 from nearkin.core.neighbors.result import Neighbors
-from nearkin.core.predict.voting import NeighborVotes, Predictions, VoteConfig
+from nearkin.core.predict.predictions import Predictions
+from nearkin.core.predict.voting import NeighborVotes, VoteConfig, in_pieces
 from nearkin.core.table.schema import Task
 from nearkin.core.table.table import Table
 from nearkin.core.warnings import ApiWarning
 from nearkin.operations.context import Context
-from nearkin.operations.models.fit import check_k, empty_predictions, fit
+from nearkin.operations.models.fit import check_k, fit
 from nearkin.operations.models.learning import learn_from, learning_warnings, with_learned_metric
 from nearkin.operations.models.spec import Model
+from nearkin.operations.validation.collecting import collecting
 from nearkin.operations.validation.splitters import (
     Splitter,
     has_many_copies,
@@ -117,12 +119,13 @@ def cross_predict(
     """Predict each test row. The result is cached until one of the datasets changes."""
 
     def build() -> tuple[Predictions, list[ApiWarning]]:
-        predictions = empty_predictions(context, model, len(plan.actual), plan.task)
+        with collecting(context, model, len(plan.actual), plan.task) as collector:
 
-        def visit(own: Model, rows: Ints, votes: NeighborVotes) -> None:
-            predictions.fill(rows, votes.vote(own.fields.k, own.fields.weighting))
+            def visit(own: Model, rows: Ints, votes: NeighborVotes) -> None:
+                collector.add(rows, votes.vote(own.fields.k, own.fields.weighting))
 
-        return predictions, search_test_rows(context, model, plan, visit)
+            warnings = search_test_rows(context, model, plan, visit)
+            return collector.finish(), warnings
 
     tables = model.dataset.table, plan.tested.table
     return context.cache.get(tables, (model.key, plan.key), build)
@@ -174,7 +177,7 @@ def search_test_rows(
                     by_row[indices] = problems.by_row
                     found.append(problems)
             work, k = context.work.part(done, n_tested, len(part)), own.fields.k + leaves_out
-            fitted.index.search(points, k, work, partial(on_found, own, config, indices))
+            fitted.index.search(points, k, work, in_pieces(partial(on_found, own, config, indices)))
             done += len(part)
     return [*warnings.values(), *query_warnings(by_row, found, plan.rows)]
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from nearkin.core.budget import Budget
 from nearkin.core.neighbors.result import Neighbors
 from nearkin.core.predict.decisions import DecisionRule, decide
 from nearkin.core.predict.predictions import Collector
@@ -61,15 +62,16 @@ def test_leaving_out_the_zeros_changes_no_decision(rule, tracks_nearest):
 
 def test_the_collector_reserves_what_ties_add_and_keeps_the_rows_in_order():
     distances, labels = tied(200)
-    reserved = []
-    collector = Collector(50, 200, 1, True, lambda n_bytes, _: reserved.append(n_bytes))
+    budget = Budget(10**6)
+    collector = Collector(50, 200, 1, True, budget.step())
+    at_first = budget.reserved_bytes
     for rows in np.array_split(np.random.default_rng(0).permutation(50), 7):
         collector.add(rows, votes_of(distances[rows], labels, 200, True).vote(1, "uniform"))
     scores = collector.finish().output
     whole = votes_of(distances, labels, 200, True).vote(1, "uniform").output
     np.testing.assert_array_equal(scores.table(), whole.table())
     np.testing.assert_array_equal(scores.nearest_table(), whole.nearest_table())
-    assert sum(reserved) >= 20 * len(whole.values) > reserved[0]
+    assert budget.reserved_bytes >= 20 * len(whole.values) > at_first
 
 
 @pytest.mark.parametrize("weighting", WEIGHTINGS)

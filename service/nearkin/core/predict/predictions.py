@@ -1,12 +1,12 @@
 """What the votes of some queries come to, and joining the parts that a search delivers."""
 
 import threading
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from nearkin.core.arrays import Floats, Ints
+from nearkin.core.budget import Ledger
 from nearkin.core.predict.scores import ClassScores
 
 Output = ClassScores | Floats
@@ -29,9 +29,8 @@ class Predictions:
 class Collector:
     """Joins the predictions for `n_rows` queries, which come in parts from several threads.
 
-    `n_classes` is 0 for regression. Before the collector allocates memory, it calls
-    `reserve(bytes, purpose)`. It starts with room for k probabilities a row, and grows if tied
-    neighbors bring more.
+    `n_classes` is 0 for regression. It starts with room for k probabilities a row, and grows if tied
+    neighbors bring more. `ledger` holds that memory before it is allocated.
     """
 
     def __init__(
@@ -40,17 +39,17 @@ class Collector:
         n_classes: int,
         k: int,
         tracks_nearest: bool,
-        reserve: Callable[[int, str], object],
+        ledger: Ledger,
     ) -> None:
-        self._n_classes, self._reserve, self._lock = n_classes, reserve, threading.Lock()
+        self._n_classes, self._ledger, self._lock = n_classes, ledger, threading.Lock()
         self._entry_bytes, size = 20 if tracks_nearest else 12, n_rows * min(k, n_classes)
         purpose = f"Predicting {n_rows:,} rows with `k` = {k:,}"
-        reserve(_BYTES_PER_ROW * n_rows + self._entry_bytes * size, purpose)
+        ledger.hold(_BYTES_PER_ROW * n_rows + self._entry_bytes * size, purpose)
         self._distances, self._numbers = np.empty(n_rows), np.empty(0 if n_classes else n_rows)
         self._starts, self._stops = (np.empty(n_rows * (n_classes > 0), np.int64) for _ in range(2))
         self._labels, self._values = np.empty(size, np.int32), np.empty(size)
         self._nearest, self._tracks_nearest = np.empty(size * tracks_nearest), tracks_nearest
-        self._n_entries = 0
+        self._n_entries, self._first_size = 0, size
 
     def add(self, rows: Ints, part: Predictions) -> None:
         self._distances[rows], scores = part.distances, part.output
@@ -74,11 +73,11 @@ class Collector:
         return Predictions(scores, self._distances)
 
     def _grow(self, size: int) -> None:
-        purpose = (
-            f"Tied neighbors spread the votes over many of the {self._n_classes:,} classes, which "
-            f'`ties: "first"` would avoid. Keeping over {len(self._values):,} probabilities'
+        self._ledger.hold(
+            self._entry_bytes * (size - self._first_size),
+            f"Keeping the votes that tied neighbors spread over {self._n_classes:,} classes",
+            'send `ties: "first"`',
         )
-        self._reserve(self._entry_bytes * (size - len(self._values)), purpose)
         self._resize(size)
 
     def _resize(self, size: int) -> None:

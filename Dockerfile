@@ -3,16 +3,17 @@ WORKDIR /src
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY service service
 RUN python -m venv /opt/nearkin \
-    && /opt/nearkin/bin/pip install --no-cache-dir --constraint constraints.txt '.[cluster,postgresql]'
+    && /opt/nearkin/bin/pip install --no-cache-dir --constraint constraints.txt '.[cluster,embed,postgresql]'
 
 FROM python:3.12-slim
 COPY --from=build /opt/nearkin /opt/nearkin
 RUN useradd --uid 10001 --no-create-home nearkin && install -d -o nearkin /data
-# The store, the compiled kernels and large uploads go to the volume, so the root can be read-only.
+# The store, compiled kernels, models and large uploads go to the volume, so the root can be read-only.
 ENV PATH=/opt/nearkin/bin:$PATH \
     NEARKIN_HOST=0.0.0.0 \
     NEARKIN_STORE=sqlite:////data/nearkin.db \
     NUMBA_CACHE_DIR=/data/kernels \
+    HF_HOME=/data/models \
     TMPDIR=/data
 USER 10001
 VOLUME /data

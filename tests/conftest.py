@@ -111,3 +111,16 @@ def store_url(request):
 @pytest.fixture(params=["memory", "sqlite", "postgresql"])
 def stored_client(request, make_client):
     return make_client(store=_empty_store(request))
+
+
+@pytest.fixture(scope="session")
+def sentence_model():
+    """The name of a small model on Hugging Face, once it has been downloaded."""
+    name = "Xenova/all-MiniLM-L6-v2"
+    try:
+        from nearkin.embedding.files import find_files
+
+        find_files(name, None)
+    except Exception as error:
+        pytest.skip(f"{name} is not available: {error}")
+    return name

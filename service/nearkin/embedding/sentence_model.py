@@ -1,10 +1,10 @@
 """Running a sentence model with ONNX Runtime."""
 
-import os
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+import onnxruntime
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
@@ -13,10 +13,6 @@ from tokenizers import Encoding, Tokenizer, Truncation
 from nearkin.core.arrays import Bools, Ints
 from nearkin.core.work import Work
 from nearkin.embedding.files import ModelFiles
-
-# ONNX Runtime reports to its maker unless this is set before it loads.
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-import onnxruntime
 
 Vectors = NDArray[np.float32]
 

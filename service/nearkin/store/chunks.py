@@ -71,7 +71,7 @@ def write_header(dataset: Dataset) -> tuple[bytes, bytes]:
     header = {
         "task": table.schema.task,
         "columns": [[column.name, column.type, column.width] for column in table.schema.columns],
-        "embedders": {c.name: list(c.embedder) for c in table.schema.columns if c.embedder},
+        "embedders": {name: list(embedder) for name, embedder in table.schema.embedders.items()},
         "next_row": table.next_row,
         "chunk_rows": dataset.chunk_rows,
         "segments": list(map(list, extents_of(dataset))),

@@ -1,6 +1,7 @@
 """A fitted learned metric, and the encoding that it gives to a table."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -15,7 +16,7 @@ from nearkin.core.learned.columns import Feature, Scales, make_encoders
 from nearkin.core.learned.scores import ALL_FOLDS, Network, Trees, write_scores
 from nearkin.core.predict.voting import WEIGHTINGS, Weighting
 from nearkin.core.table.block import Block
-from nearkin.core.table.schema import Column, Schema, TaskName
+from nearkin.core.table.schema import Column, Embedder, Schema, TaskName
 from nearkin.core.table.segment import Segment
 from nearkin.core.table.table import Table
 
@@ -102,6 +103,7 @@ class LearnedFit:
     each feature's share of the mean squared distance between two rows. It includes the feature's
     part in the score, whose own share is `score_share`. `losses` is the leave-one-out loss at each
     of `ks` and each of `WEIGHTINGS`. `is_fallback` means that there was too little to learn from.
+    `embedders` has the sentence model of each embedded column.
     """
 
     embedding: Embedding
@@ -114,6 +116,7 @@ class LearnedFit:
     losses: Floats
     is_fallback: bool
     dataset_version: int = 0
+    embedders: Mapping[str, Embedder] = field(default_factory=dict)
 
     @cached_property
     def metric_spec(self) -> MetricSpec:
@@ -124,6 +127,7 @@ class LearnedFit:
         return (schema.target.name, schema.task) == (self.target, self.embedding.task) and all(
             (column := schema.by_name.get(feature.name))
             and (column.type, column.width) == (feature.type, feature.width)
+            and column.embedder == self.embedders.get(feature.name)
             for feature in self.embedding.features
         )
 

@@ -13,6 +13,7 @@ import orjson
 from nearkin.core.learned.columns import Feature, Scales
 from nearkin.core.learned.fit import Embedding, LearnedFit
 from nearkin.core.learned.scores import Network, Trees
+from nearkin.core.table.schema import Embedder
 
 _PARTS: dict[str, Any] = {"scales": Scales, "trees": Trees, "network": Network}
 _SCALARS = ("target", "n_rows", "score_share", "is_fallback", "dataset_version")
@@ -23,6 +24,7 @@ def write_fit(fit: LearnedFit) -> bytes:
     embedding = fit.embedding
     header = {name: getattr(fit, name) for name in _SCALARS}
     header |= {"task": embedding.task, "features": [f._asdict() for f in embedding.features]}
+    header["embedders"] = {name: list(embedder) for name, embedder in fit.embedders.items()}
     arrays = {name: getattr(fit, name) for name in _ARRAYS}
     arrays |= {"header": np.frombuffer(orjson.dumps(header), np.uint8), "bias": embedding.bias}
     for part in _PARTS:
@@ -41,4 +43,5 @@ def read_fit(content: bytes) -> LearnedFit:
         features = tuple(Feature(**feature) for feature in header["features"])
         embedding = Embedding(features, header["task"], bias=arrays["bias"], **parts)
         fields = {name: header[name] for name in _SCALARS} | {n: arrays[n] for n in _ARRAYS}
-    return LearnedFit(embedding, **fields)
+    embedders = {name: Embedder(*entry) for name, entry in header.get("embedders", {}).items()}
+    return LearnedFit(embedding, **fields, embedders=embedders)

@@ -100,6 +100,10 @@ class Schema:
         return tuple(column for column in self.columns if column.embedder)
 
     @property
+    def embedders(self) -> dict[str, Embedder]:
+        return {column.name: column.embedder for column in self.columns if column.embedder}
+
+    @property
     def plain(self) -> "Schema":
         """The schema under which cells are read, in which an embedded column is only text."""
         return self._without_vectors if self.embedded else self

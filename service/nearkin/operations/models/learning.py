@@ -41,7 +41,9 @@ def learn_from(context: Context, model: Model, positions: Ints | None, key: Hash
         purpose = f"Learning a metric from {cost.n_rows:,} rows of {cost.width:,} coordinates"
         with context.cache.reserve(cost.n_bytes + _BYTES_PER_ROW * table.n_rows, purpose):
             learned = learn(table, positions, features, context.cache, context.work)
-        return replace(learned, dataset_version=model.dataset.version)
+        return replace(
+            learned, dataset_version=model.dataset.version, embedders=table.schema.embedders
+        )
 
     return model.with_fit(context.cached(table, ("learned", features, key), build), n_rows)
 

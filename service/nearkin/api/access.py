@@ -6,6 +6,8 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 
+from pydantic import SecretStr
+
 from nearkin.errors import ForbiddenError, UnauthorizedError, quote
 from nearkin.settings import Settings
 
@@ -58,13 +60,21 @@ def _is_own_name(host: str, allowed: tuple[str, ...]) -> bool:
     return is_address or is_listed or "." not in name or name.endswith(".localhost")
 
 
-def _check_key(settings: Settings, authorization: bytes, request_line: str) -> None:
+def _is_key(key: SecretStr | None, authorization: bytes) -> bool:
     scheme, _, sent = authorization.partition(b" ")
-    is_full, is_reader = (
-        key is not None and hmac.compare_digest(sent.strip(), key.get_secret_value().encode())
-        for key in (settings.api_key, settings.read_key)
-    )
-    if scheme.lower() != b"bearer" or not (is_full or is_reader):
+    if key is None or scheme.lower() != b"bearer":
+        return False
+    return hmac.compare_digest(sent.strip(), key.get_secret_value().encode())
+
+
+def is_reader(settings: Settings, authorization: bytes) -> bool:
+    """Return whether a request that was let in has only the read key."""
+    return settings.api_key is not None and not _is_key(settings.api_key, authorization)
+
+
+def _check_key(settings: Settings, authorization: bytes, request_line: str) -> None:
+    is_full = _is_key(settings.api_key, authorization)
+    if not (is_full or _is_key(settings.read_key, authorization)):
         came = "The key is wrong" if authorization else "No key came"
         raise UnauthorizedError(f"{came}; send the header `Authorization: Bearer <key>`.")
     if not is_full and _WRITES.fullmatch(request_line):

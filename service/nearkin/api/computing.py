@@ -9,7 +9,8 @@ from fastapi.routing import APIRoute
 from pydantic import BaseModel
 
 from nearkin.api.bodies import parse_json, read_json_body
-from nearkin.api.jobs import AS_JOB, start_job, wants_job
+from nearkin.api.headers import wants_job
+from nearkin.api.jobs import AS_JOB, start_job
 from nearkin.api.replies import Answer, as_response
 from nearkin.api.runner import runner_of
 from nearkin.operations.context import Context, HandOff, Lane
@@ -82,7 +83,7 @@ def add_computing_route(
         body = await read_json_body(request, runner_of(request).settings)
 
         def task(context: Context) -> Reply:
-            return operation(*take_snapshot(context, parse_json(body, schema)))
+            return operation(*take_snapshot(context, parse_json(context, body, schema)))
 
         return await compute(request, task, is_short=often_tiny and is_short(body))
 

@@ -1,22 +1,23 @@
 """Routes for datasets and their rows."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Header, Path, Query, Request, Response
-from fastapi.responses import StreamingResponse
+from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
 
-from nearkin.api.bodies import is_json, parse_json, read_json_body
+from nearkin.api.bodies import parse_json, read_json_body
 from nearkin.api.computing import add_json_route
 from nearkin.api.files import file_content, receive_file, receive_rows
-from nearkin.api.jobs import AS_JOB, start_job, wants_job
+from nearkin.api.headers import header, is_json, wants_job
+from nearkin.api.jobs import AS_JOB, start_job
 from nearkin.api.replies import json_response
+from nearkin.api.resources import ledger_of, streamed
 from nearkin.api.runner import runner_of
 from nearkin.formats import MEDIA_TYPES
-from nearkin.operations.context import Context
+from nearkin.operations.context import Context, Preconditions
 from nearkin.operations.datasets import describe, export, retype, write
 from nearkin.operations.datasets.upload import name_columns
-from nearkin.operations.datasets.write import Preconditions
 from nearkin.schemas import datasets as schemas
 from nearkin.schemas.base import NAME_PATTERN, Reply
 
@@ -38,6 +39,20 @@ Scratch = Annotated[str, name_in_path("fruit")]
 IfMatch = Annotated[
     str | None, Header(description="Write only if this is the current version, its `ETag`.")
 ]
+IfNoneMatch = Annotated[
+    str | None, Header(description="`*` writes only if the name is free. Otherwise it gets 412.")
+]
+
+
+async def _conditions(
+    request: Request, if_match: IfMatch = None, if_none_match: IfNoneMatch = None
+) -> Preconditions:
+    """The parameters document the headers, but hold only their first lines."""
+    if_match = if_match and header(request, b"if-match")
+    return Preconditions(if_match, if_none_match and header(request, b"if-none-match"))
+
+
+Conditions = Annotated[Preconditions, Depends(_conditions)]
 MinVersion = Annotated[
     int | None,
     Query(ge=0, description=schemas.VersionQuery.model_fields["min_version"].description),
@@ -55,7 +70,7 @@ async def _write(request: Request, task: Callable[[Context], Response]) -> Respo
     """Run a write that may have texts to embed, as a job if the request asks for that."""
     if wants_job(request):
         return await start_job(request, task)
-    return await runner_of(request).write(task)
+    return await runner_of(request).write(request, task)
 
 
 async def _create(request: Request) -> Response:
@@ -63,7 +78,7 @@ async def _create(request: Request) -> Response:
     body = await read_json_body(request, runner.settings)
 
     def create(context: Context) -> Response:
-        reply = write.create_dataset(context, parse_json(body, schemas.CreateRequest))
+        reply = write.create_dataset(context, parse_json(context, body, schemas.CreateRequest))
         response = versioned(reply, 201)
         response.headers["Location"] = f"/datasets/{reply['name']}"
         return response
@@ -112,10 +127,10 @@ async def upload_dataset(
     request: Request,
     name: Scratch,
     query: Annotated[schemas.UploadQuery, Query()],
-    if_match: IfMatch = None,
+    conditions: Conditions,
 ) -> Response:
     """Create or replace a dataset from a file, such as CSV, Parquet, JSON or a workbook."""
-    preconditions = Preconditions(if_match, query.force)
+    preconditions = replace(conditions, force=query.force)
     upload = await receive_rows(request, query)
 
     def put(context: Context) -> Response:
@@ -146,14 +161,14 @@ async def retype_dataset(
     request: Request,
     name: Scratch,
     query: Annotated[schemas.ForceQuery, Query()],
-    if_match: IfMatch = None,
+    conditions: Conditions,
 ) -> Response:
     """Change the target, the task or column types, with no need for the original file."""
-    runner, preconditions = runner_of(request), Preconditions(if_match, query.force)
+    runner, preconditions = runner_of(request), replace(conditions, force=query.force)
     body = await read_json_body(request, runner.settings)
 
     def change(context: Context) -> Response:
-        options = parse_json(body, schemas.RetypeRequest)
+        options = parse_json(context, body, schemas.RetypeRequest)
         return versioned(retype.retype_dataset(context, name, options, preconditions))
 
     return await _write(request, change)
@@ -187,8 +202,8 @@ async def read_rows(
         if query.format == "json":
             return json_response(export.page_rows(context, dataset.table, query), 200, headers)
         headers["Content-Disposition"] = f'attachment; filename="{name}.{query.format}"'
-        pieces = export.export_rows(context, dataset.table, query, query.format)
-        return StreamingResponse(pieces, 200, headers, MEDIA_TYPES[query.format])
+        pieces = export.export_rows(context, dataset.table, query, query.format, ledger_of(request))
+        return streamed(request, pieces, headers, MEDIA_TYPES[query.format])
 
     return await runner_of(request).read(read)
 
@@ -215,15 +230,15 @@ async def append_rows(
     request: Request,
     name: Sample,
     query: Annotated[schemas.AppendQuery, Query()],
-    if_match: IfMatch = None,
+    conditions: Conditions,
 ) -> Response:
     """Append rows from JSON or a file. With an id column, a known id replaces its row."""
-    runner, preconditions = runner_of(request), Preconditions(if_match, query.force)
+    runner, preconditions = runner_of(request), replace(conditions, force=query.force)
     if is_json(request) and query.format is None:
         body = await read_json_body(request, runner.settings)
 
         def append(context: Context) -> Response:
-            given = parse_json(body, schemas.AppendRequest, array_as="rows")
+            given = parse_json(context, body, schemas.AppendRequest, array_as="rows")
             return versioned(write.append_rows(context, name, given, preconditions))
 
         return await _write(request, append)
@@ -238,12 +253,12 @@ async def delete_rows(
     request: Request,
     name: Sample,
     query: Annotated[schemas.DeleteRowsQuery, Query()],
-    if_match: IfMatch = None,
+    conditions: Conditions,
 ) -> Response:
     """Delete rows by number or by id. If any is unknown, none is deleted."""
-    preconditions = Preconditions(if_match, query.force)
+    preconditions = replace(conditions, force=query.force)
     reply = await runner_of(request).write(
-        lambda c: write.delete_rows(c, name, query, preconditions)
+        request, lambda c: write.delete_rows(c, name, query, preconditions)
     )
     return versioned(reply)
 
@@ -253,12 +268,12 @@ async def delete_dataset(
     request: Request,
     name: Scratch,
     query: Annotated[schemas.ForceQuery, Query()],
-    if_match: IfMatch = None,
+    conditions: Conditions,
 ) -> Response:
     """Delete a dataset."""
-    preconditions = Preconditions(if_match, query.force)
+    preconditions = replace(conditions, force=query.force)
     await runner_of(request).write(
-        lambda context: write.delete_dataset(context, name, preconditions)
+        request, lambda context: write.delete_dataset(context, name, preconditions)
     )
     return Response(status_code=204)
 

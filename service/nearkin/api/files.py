@@ -9,11 +9,12 @@ from typing import IO, Any
 from fastapi import Request
 from python_multipart import create_form_parser
 from python_multipart.exceptions import FormParserError
-from starlette.requests import ClientDisconnect
 
-from nearkin.api.bodies import header, media_type_of, read_body, reserve, resources_of, too_long
+from nearkin.api.bodies import body_pieces, read_body
+from nearkin.api.headers import media_type_of
+from nearkin.api.resources import ledger_of, resources_of
 from nearkin.api.runner import runner_of
-from nearkin.errors import CancelledError, InvalidInputError, listing, quote
+from nearkin.errors import InvalidInputError, listing, quote
 from nearkin.formats.spool import new_spool, spooling
 from nearkin.operations.datasets.upload import Upload
 from nearkin.schemas.datasets import FileQuery
@@ -45,20 +46,12 @@ async def receive_rows(request: Request, options: FileQuery) -> Callable[[], Upl
     """Like `receive_file`. With a cluster, a dataset's file may be larger than the memory."""
     _refuse_repeats(request, options)
     runner = runner_of(request)
-    declared, limit = header(request, b"content-length"), runner.settings.max_upload_bytes
     if runner.catalog.sharding is None:
         return await receive_file(request, options)
-    if declared.isdecimal() and int(declared) > limit:
-        raise too_long(limit, _REMEDY)
-    spool, size = resources_of(request).enter_context(new_spool()), 0
-    try:
-        async for part in request.stream():
-            if (size := size + len(part)) > limit:
-                raise too_long(limit, _REMEDY)
-            with spooling():
-                spool.write(part)
-    except ClientDisconnect:
-        raise CancelledError("The client went away.") from None
+    spool = resources_of(request).enter_context(new_spool())
+    async for piece in body_pieces(request, runner.settings.max_upload_bytes, _REMEDY):
+        with spooling():
+            spool.write(piece)
     return lambda: _unwrap(request, _on_disk(spool, media_type_of(request), None, options))
 
 
@@ -100,7 +93,7 @@ def _only_part(request: Request, body: Upload) -> Any:
     parts: list[Any] = []
     content, file = body.content, body.file
     if file is not None and b"filename" not in bytes(content[:4096]):
-        reserve(request, 2 * len(content), "A form field that is no file")
+        ledger_of(request).hold(2 * len(content), "A form field that is no file")
     try:
         headers = {"Content-Type": request.headers["content-type"].encode("latin-1")}
         config: Any = {"MAX_MEMORY_FILE_SIZE": 1 if file else len(content)}

@@ -1,17 +1,17 @@
 """Routes of the Open Inference Protocol (KServe V2), over stored models."""
 
-import zlib
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Request, Response
 
-from nearkin.api.bodies import header, parse_json, read_body
+from nearkin.api.bodies import parse_json, read_body
 from nearkin.api.computing import compute, is_short
 from nearkin.api.datasets import FLOWER, name_in_path
+from nearkin.api.headers import header, wants_job
 from nearkin.api.jobs import AS_JOB
 from nearkin.api.replies import json_response, to_json
 from nearkin.api.runner import runner_of
-from nearkin.errors import InvalidInputError, TooLargeError, UnsupportedMediaError, quote
+from nearkin.errors import InvalidInputError, quote
 from nearkin.operations.context import Context
 from nearkin.operations.kserve.infer import LATEST, describe_model, run_inference
 from nearkin.schemas import inference as schemas
@@ -30,7 +30,6 @@ Version = Annotated[
 
 _JSON_LENGTH = "Inference-Header-Content-Length"
 _BINARY = "application/octet-stream"
-_WINDOWS = {"gzip": zlib.MAX_WBITS + 16, "deflate": zlib.MAX_WBITS}
 _REMEDY = "send fewer rows at a time, or raise NEARKIN_MAX_JSON_BYTES"
 
 _EXAMPLES = {
@@ -120,41 +119,24 @@ async def model_version_ready(request: Request, name: ModelName, version: Versio
 @router.post("/models/{name}/versions/{version}/infer", **_INFER)
 async def infer_with_version(request: Request, name: ModelName, version: Version) -> Response:
     """Predict from tensors, if the stored model is at this version."""
-    coding = header(request, b"content-encoding").lower() or "identity"
-    if coding not in (*_WINDOWS, "identity"):
-        raise UnsupportedMediaError(f"`Content-Encoding` is {quote(coding)}; use gzip or deflate.")
     body = await read_body(request, runner_of(request).settings.max_json_bytes, _REMEDY)
     json_length = header(request, _JSON_LENGTH.lower().encode())
     # A job's outputs are always JSON, so that they can be embedded in the job's status.
-    may_be_binary = "respond-async" not in header(request, b"prefer")
+    may_be_binary = not wants_job(request)
 
     def task(context: Context) -> Response:
-        whole = _inflated(context, body, coding) if coding in _WINDOWS else body
-        end = _json_end(json_length, len(whole))
-        fields, binary = parse_json(whole[:end], schemas.InferRequest), memoryview(whole)[end:]
+        end = _json_end(json_length, len(body))
+        fields = parse_json(context, body if end == len(body) else body[:end], schemas.InferRequest)
+        binary = memoryview(body)[end:]
         return _render(
             *run_inference(context, name, version, fields, binary, may_be_binary=may_be_binary)
         )
 
-    return await compute(request, task, is_short=is_short(body) and coding == "identity")
+    return await compute(request, task, is_short=is_short(body))
 
 
 async def _metadata(request: Request, name: str, version: str) -> Reply:
     return await runner_of(request).read(lambda c: describe_model(c, name, version))
-
-
-def _inflated(context: Context, body: bytearray, coding: str) -> bytearray:
-    limit = min(context.settings.max_json_bytes, context.cache.room)
-    stream = zlib.decompressobj(_WINDOWS[coding])
-    try:
-        whole = stream.decompress(body, limit + 1)
-    except zlib.error as error:
-        raise InvalidInputError(f"The body is not {coding} data ({error}).") from None
-    if len(whole) > limit:
-        raise TooLargeError(f"The body unpacks to over the limit of {limit:,} bytes; {_REMEDY}.")
-    if not stream.eof or stream.unused_data:
-        raise InvalidInputError(f"The body is not one whole {coding} stream; send it again.")
-    return bytearray(whole)
 
 
 def _json_end(declared: str, size: int) -> int:

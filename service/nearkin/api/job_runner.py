@@ -1,7 +1,8 @@
 """Running this server's jobs, and keeping their records in the store up to date."""
 
 import secrets
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
@@ -11,36 +12,58 @@ from fastapi import Response
 
 from nearkin.api.problems import describe
 from nearkin.api.replies import Answer, as_response, json_response, to_json
+from nearkin.core.budget import Ledger
 from nearkin.core.work import CancelToken
-from nearkin.errors import NotFoundError, ServiceError, StoreUnavailableError, quote
-from nearkin.store.jobs import UNFINISHED, JobRecord, JobStore
+from nearkin.errors import (
+    ForbiddenError,
+    NotFoundError,
+    ServiceError,
+    StoreFullError,
+    StoreUnavailableError,
+    quote,
+)
+from nearkin.store.jobs import PART_BYTES, UNFINISHED, JobRecord, JobStore
 
 _JOB_THREADS = 2
+# A store that takes heartbeats but fails to take a result this often is refusing that result.
+_MAX_REFUSALS = 3
+# The id of a job that the read key started begins with this letter, which is no hexadecimal digit.
+_BY_READER = "r"
 
 
 @dataclass
 class _Job:
-    """A job of this server. `reply` is its result or error, as `_serialize` writes it."""
+    """A job of this server. It holds its request's `resources` until its `reply` is stored."""
 
+    task: Callable[[CancelToken], Answer] | None
+    resources: ExitStack
+    ledger: Ledger
     token: CancelToken = field(default_factory=CancelToken)
     state: str = "queued"
-    reply: bytes | None = None
+    reply: Response | None = None
+    refusals: int = 0
+    saving: threading.Lock = field(default_factory=threading.Lock)
+
+    def fail(self, error: Exception) -> None:
+        self.reply, self.state = json_response(describe(error)), "failed"
+        self.release()
+
+    def release(self) -> None:
+        self.task = None
+        self.resources.close()
 
 
-def _serialize(response: Response) -> bytes:
-    return to_json(dict(response.headers)) + b"\n" + response.body
+def _first_part(response: Response) -> bytes:
+    return to_json(dict(response.headers)) + b"\n" + response.body[:PART_BYTES]
 
 
-def deserialize_reply(reply: bytes) -> Response:
-    headers, _, body = reply.partition(b"\n")
-    return Response(body, headers=orjson.loads(headers))
+def split_first_part(part: bytes) -> tuple[dict[str, str], bytes]:
+    """Return a stored reply's headers and the start of its body."""
+    headers, _, start = part.partition(b"\n")
+    return orjson.loads(headers), start
 
 
-def _failure(error: Exception) -> bytes:
-    return _serialize(json_response(describe(error)))
-
-
-_LOST = _failure(StoreUnavailableError("The server that ran this job stopped; send it again."))
+_STOPPED = StoreUnavailableError("The server that ran this job stopped; send it again.")
 
 
 class JobRunner:
@@ -48,64 +71,115 @@ class JobRunner:
         self._store = store
         self._pool = ThreadPoolExecutor(_JOB_THREADS, "nearkin-job")
         self._local_jobs: dict[str, _Job] = {}
+        # Held while a job leaves the queue, by starting or by being cancelled.
+        self._queue_lock = threading.Lock()
 
     def __len__(self) -> int:
         return len(self._local_jobs)
 
-    def start(self, task: Callable[[CancelToken], Answer], resources: ExitStack) -> JobRecord:
-        """Queue a job. It takes over the request's `resources`, and releases them when it ends."""
-        job_id = secrets.token_hex(16)
+    def start(
+        self,
+        task: Callable[[CancelToken], Answer],
+        resources: ExitStack,
+        ledger: Ledger,
+        *,
+        by_reader: bool,
+    ) -> JobRecord:
+        """Queue a job. It takes over the request's `resources`, which include its `ledger`."""
+        job_id = (_BY_READER * by_reader + secrets.token_hex(16))[:32]
         self._store.add(job_id)
-        job = self._local_jobs[job_id] = _Job()
-        held = resources.pop_all()
-        self._pool.submit(self._run, job_id, job, task).add_done_callback(lambda _: held.close())
+        self._local_jobs[job_id] = _Job(task, resources.pop_all(), ledger)
+        self._pool.submit(self._run, job_id)
         return JobRecord(job_id, "queued", 0.0, None)
 
-    def _run(self, job_id: str, job: _Job, task: Callable[[CancelToken], Answer]) -> None:
-        if job.token.cancelled:
-            return
-        job.state = "running"
+    def _run(self, job_id: str) -> None:
+        with self._queue_lock:
+            if (job := self._local_jobs.get(job_id)) is None or job.token.cancelled:
+                return
+            job.state = "running"
         try:
-            job.reply, job.state = _serialize(as_response(task(job.token))), "done"
+            assert job.task is not None
+            reply, job.task = as_response(job.task(job.token)), None
+            job.ledger.count(len(reply.body))
+            job.reply, job.state = reply, "done"
         except Exception as error:
-            job.reply, job.state = _LOST if job.token.cancelled else _failure(error), "failed"
+            job.fail(_STOPPED if job.token.cancelled else error)
         with suppress(ServiceError):  # The next `report` tries again.
             self._save_reply(job_id, job)
+        if job_id not in self._local_jobs:
+            job.release()
 
     def _save_reply(self, job_id: str, job: _Job) -> None:
-        self._store.finish(job_id, job.state, job.reply)
-        self._local_jobs.pop(job_id, None)
+        if not job.saving.acquire(blocking=False):
+            return
+        try:
+            assert job.reply is not None
+            rest = memoryview(job.reply.body)[PART_BYTES:]
+            self._store.finish(job_id, job.state, _first_part(job.reply), rest)
+        except (StoreFullError, StoreUnavailableError) as error:
+            job.refusals += 1
+            if job.state == "done" and (
+                isinstance(error, StoreFullError) or job.refusals >= _MAX_REFUSALS
+            ):
+                job.fail(type(error)(f"The store refused this job's result. {error}"))
+        else:
+            job.release()
+            self._local_jobs.pop(job_id, None)
+        finally:
+            job.saving.release()
 
     def report(self) -> None:
-        """Save the jobs' progress, and stop any job that was cancelled on another server."""
+        """Save the jobs' progress and replies, and stop any that another server has cancelled."""
         own = dict(self._local_jobs)
-        unfinished = {
-            i: (j.state, j.token.progress) for i, j in own.items() if j.state in UNFINISHED
+        alive = {
+            i: ("queued" if j.state == "queued" else "running", j.token.progress)
+            for i, j in own.items()
+            if j.state != "failed"
         }
-        for job_id in self._store.report(unfinished) if unfinished else ():
-            self._stop(job_id)
-        for job_id in own.keys() - unfinished.keys():
-            self._save_reply(job_id, own[job_id])
+        try:
+            for job_id in self._store.report(alive) if alive else ():
+                self._stop(job_id)
+        except StoreFullError:
+            pass  # Saving a result will meet this too, and end its job.
+        for job_id, job in own.items():
+            if job.state not in UNFINISHED and job_id in self._local_jobs:
+                self._save_reply(job_id, job)
 
     def _stop(self, job_id: str) -> None:
-        if job := self._local_jobs.pop(job_id, None):
-            job.token.cancelled = True
+        with self._queue_lock:
+            if job := self._local_jobs.pop(job_id, None):
+                job.token.cancelled = True
+                if job.state != "running":
+                    job.release()
 
     def get(self, job_id: str) -> JobRecord:
+        """Return a job. It is `done` only once the store has its result."""
         job, record = self._local_jobs.get(job_id), self._store.get(job_id)
         if record is None:
-            raise NotFoundError(f"There is no job {quote(job_id)}; it may have expired.")
+            raise _no_job(job_id)
         if record.state == "lost":
-            return replace(record, state="failed", reply=_LOST)
-        if job is not None and record.state in UNFINISHED:
-            state = job.state
-            return JobRecord(
-                job_id, state, 1.0 if state == "done" else job.token.progress, job.reply
-            )
-        return record
+            reply = _first_part(json_response(describe(_STOPPED)))
+            return replace(record, state="failed", reply=reply)
+        if job is None or record.state not in UNFINISHED:
+            return record
+        if (state := job.state) == "failed" and job.reply:
+            return JobRecord(job_id, state, job.token.progress, _first_part(job.reply))
+        return JobRecord(job_id, "running" if state == "done" else state, job.token.progress, None)
 
-    def cancel(self, job_id: str) -> JobRecord:
-        if self.get(job_id).state in UNFINISHED:
+    def later_parts(self, job_id: str, n_bytes: int) -> Generator[bytes, None, None]:
+        """Yield the `n_bytes` of a result that follow its first part."""
+        for number in range(-(-n_bytes // PART_BYTES)):
+            if (part := self._store.read_part(job_id, number)) is None:
+                raise _no_job(job_id)
+            yield part
+
+    def cancel(self, job_id: str, *, by_reader: bool) -> JobRecord:
+        state = self.get(job_id).state
+        if by_reader and not job_id.startswith(_BY_READER):
+            raise ForbiddenError(
+                "The read key may cancel only the jobs that it started; send the full key."
+            )
+        if state in UNFINISHED:
             self._store.finish(job_id, "cancelled")
             self._stop(job_id)
         return self.get(job_id)
@@ -114,6 +188,13 @@ class JobRunner:
         for job in list(self._local_jobs.values()):
             job.token.cancelled = True
         self._pool.shutdown()
-        with suppress(ServiceError):
-            for job_id, job in list(self._local_jobs.items()):
-                self._save_reply(job_id, job if job.reply else _Job(state="failed", reply=_LOST))
+        for job_id, job in list(self._local_jobs.items()):
+            if job.reply is None:
+                job.fail(_STOPPED)
+            self._save_reply(job_id, job)
+            if job_id in self._local_jobs:  # The store is down, and would keep the others waiting.
+                return
+
+
+def _no_job(job_id: str) -> NotFoundError:
+    return NotFoundError(f"There is no job {quote(job_id)}; it may have expired.")

@@ -1,20 +1,22 @@
 """Routes for jobs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from typing import Annotated, Any, Literal
 
-import orjson
 from fastapi import APIRouter, Path, Request, Response
 from pydantic import BaseModel, Field
 
-from nearkin.api.bodies import header, resources_of
-from nearkin.api.job_runner import deserialize_reply
-from nearkin.api.replies import Answer, json_response
+from nearkin.api.access import is_reader
+from nearkin.api.headers import header
+from nearkin.api.job_runner import split_first_part
+from nearkin.api.replies import Answer, json_response, to_json
+from nearkin.api.resources import ledger_of, resources_of, streamed
 from nearkin.api.runner import runner_of
+from nearkin.core.work import CancelToken
 from nearkin.errors import ConflictError
 from nearkin.operations.context import Context
 from nearkin.schemas.base import Problem, Reply
-from nearkin.store.jobs import JobRecord
+from nearkin.store.jobs import PART_BYTES, JobRecord
 
 router = APIRouter(tags=["Jobs"])
 
@@ -33,6 +35,9 @@ class Job(BaseModel):
 
 JobId = Annotated[str, Path(pattern="^[A-Za-z0-9_-]{1,64}$", description="From the `Location`.")]
 
+# A download holds the first part, the one that is being sent, and the server's copy of that.
+_PARTS_HELD = 3
+
 _PREFER = {
     "name": "Prefer",
     "in": "header",
@@ -45,38 +50,64 @@ AS_JOB: dict[str, Any] = {
 }
 
 
-def wants_job(request: Request) -> bool:
-    return "respond-async" in header(request, b"prefer")
-
-
 async def start_job(request: Request, task: Callable[[Context], Answer]) -> Response:
-    runner, resources = runner_of(request), resources_of(request)
+    runner, ledger = runner_of(request), ledger_of(request)
+
+    def run(token: CancelToken) -> Answer:
+        return runner.run_task(task, "job", token, ledger)
+
+    resources, by_reader = resources_of(request), _by_reader(request)
     job = await runner.read(
-        lambda _: runner.jobs.start(
-            lambda token: runner.run_task(task, "job", token, None), resources
-        )
+        lambda _: runner.jobs.start(run, resources, ledger, by_reader=by_reader)
     )
     headers = {"Location": f"/jobs/{job.id}", "Preference-Applied": "respond-async"}
-    return json_response(_shown(job), 202, headers)
+    return json_response(_status(job), 202, headers)
 
 
-def _shown(job: JobRecord) -> Reply:
-    shown: Reply = {"id": job.id, "state": job.state, "progress": job.progress}
-    if job.state in ("done", "failed") and job.reply:
-        response = deserialize_reply(job.reply)
-        media_type = response.headers["content-type"].partition(";")[0]
+def _by_reader(request: Request) -> bool:
+    authorization = header(request, b"authorization").encode("latin-1")
+    return is_reader(runner_of(request).settings, authorization)
+
+
+def _status(job: JobRecord) -> Reply:
+    return {"id": job.id, "state": job.state, "progress": job.progress}
+
+
+def _shown(request: Request, job: JobRecord) -> Response:
+    if job.state not in ("done", "failed") or job.reply is None:
+        return json_response(_status(job))
+    media_type = split_first_part(job.reply)[0]["content-type"].partition(";")[0]
+    if media_type != "application/json":
         as_file = {"media_type": media_type, "location": f"/jobs/{job.id}/result"}
-        is_json = media_type == "application/json"
-        content = orjson.Fragment(bytes(response.body)) if is_json else as_file
-        shown["result" if job.state == "done" else "error"] = content
-    return shown
+        return json_response(_status(job) | {"result": as_file})
+    name = b"result" if job.state == "done" else b"error"
+    return _stored_reply(request, job, to_json(_status(job))[:-1] + b',"%s":' % name, b"}")
+
+
+def _stored_reply(
+    request: Request, job: JobRecord, before: bytes = b"", after: bytes = b""
+) -> Response:
+    """Return a job's reply between `before` and `after`. A large one is read as it is sent."""
+    headers, start = split_first_part(job.reply or b"")
+    size = int(headers["content-length"])
+    headers["content-length"] = str(len(before) + size + len(after))
+    if len(start) == size:
+        return Response(before + start + after, headers=headers)
+    ledger_of(request).hold(_PARTS_HELD * PART_BYTES, "Sending the result")
+
+    def pieces() -> Generator[bytes, None, None]:
+        yield before + start
+        yield from runner_of(request).jobs.later_parts(job.id, size - len(start))
+        yield after
+
+    return streamed(request, pieces(), headers)
 
 
 @router.get("/jobs/{id}", response_model=Job)
 async def follow_job(request: Request, id: JobId) -> Response:
     """Return a job's state and progress, and at the end its result or error."""
     runner = runner_of(request)
-    return await runner.read(lambda _: json_response(_shown(runner.jobs.get(id))))
+    return await runner.read(lambda _: _shown(request, runner.jobs.get(id)))
 
 
 @router.get("/jobs/{id}/result", response_class=Response, responses={200: {"content": {"*/*": {}}}})
@@ -86,11 +117,14 @@ async def fetch_job_result(request: Request, id: JobId) -> Response:
     job = await runner.read(lambda _: runner.jobs.get(id))
     if job.state != "done" or job.reply is None:
         raise ConflictError(f"The job is {job.state}, so it has no result; see /jobs/{id}.")
-    return deserialize_reply(job.reply)
+    return _stored_reply(request, job)
 
 
 @router.delete("/jobs/{id}", response_model=Job)
 async def cancel_job(request: Request, id: JobId) -> Response:
-    """Cancel a job. A job that has already ended is not changed."""
-    runner = runner_of(request)
-    return await runner.read(lambda _: json_response(_shown(runner.jobs.cancel(id))))
+    """Cancel a job. A job that has already ended is not changed.
+
+    The read key may cancel only the jobs that it started.
+    """
+    runner, by_reader = runner_of(request), _by_reader(request)
+    return await runner.read(lambda _: _shown(request, runner.jobs.cancel(id, by_reader=by_reader)))

@@ -12,13 +12,16 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from nearkin.api.access import check_access
 from nearkin.api.computing import Handler
+from nearkin.api.headers import join_repeated
 from nearkin.api.logs import request_id, write_line
 from nearkin.api.problems import problem_response
 from nearkin.api.runner import Runner
+from nearkin.core.budget import Ledger
 from nearkin.schemas.base import Reply
 
 _SENT_ID = re.compile(rb"[\w.-]{1,64}")
 _METHODS = frozenset(HTTPMethod.__members__)
+_SEND_BYTES = 2**18
 
 
 class RequestMiddleware:
@@ -35,12 +38,16 @@ class RequestMiddleware:
             return await self._app(scope, receive, send)
         start, status = time.perf_counter(), 0
         runner, headers = self._runner, dict(scope["headers"])
+        if len(headers) < len(scope["headers"]):
+            headers = join_repeated(scope["headers"])
         own_id = headers.get(b"x-request-id")
         if not (own_id and _SENT_ID.fullmatch(own_id)):
             own_id = b"%s-%d" % (self._prefix, next(self._numbers))
         request_id.set(own_id.decode())
         scope["nearkin.runner"], scope["nearkin.headers"] = runner, headers
         method, path = scope["method"], scope["path"].removeprefix(scope.get("root_path", ""))
+        if method == "HEAD":  # The ASGI server drops the body, going by its own copy of the scope.
+            scope = {**scope, "method": "GET", "nearkin.is_head": True}
         shortcut = self._shortcuts.get((method, path))
 
         async def send_with_headers(message: Message) -> None:
@@ -49,7 +56,9 @@ class RequestMiddleware:
                 status = message["status"]
                 extra = (b"x-request-id", own_id), (b"x-content-type-options", b"nosniff")
                 message["headers"] = [*message.get("headers", ()), *extra]
-            await send(message)
+            elif len(message.get("body", b"")) > _SEND_BYTES:
+                return await self._send_in_slices(message, send)
+            return await send(message)
 
         try:
             check_access(runner.settings, method, path, headers)
@@ -65,6 +74,16 @@ class RequestMiddleware:
             route = path if shortcut else getattr(scope.get("route"), "path", "other")
             self._record(method, route, status, time.perf_counter() - start)
         return None
+
+    async def _send_in_slices(self, message: Message, send: Send) -> None:
+        """Count a large body until the client has read it. Sent whole, a buffer would hide it."""
+        body = memoryview(message["body"])
+        with Ledger(self._runner.cache) as ledger:
+            ledger.count(len(body))
+            for start in range(0, len(body), _SEND_BYTES):
+                part = bytes(body[start : start + _SEND_BYTES])
+                has_more = start + _SEND_BYTES < len(body) or message.get("more_body", False)
+                await send({"type": message["type"], "body": part, "more_body": has_more})
 
     def _record(self, method: str, route: str, status: int, seconds: float) -> None:
         method = method if method in _METHODS else "other"

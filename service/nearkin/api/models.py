@@ -5,14 +5,14 @@ from typing import Annotated, Any
 import pyarrow as pa
 from fastapi import APIRouter, Query, Request, Response
 
-from nearkin.api.bodies import is_json, parse_json, read_json_body
+from nearkin.api.bodies import parse_json, read_json_body
 from nearkin.api.computing import compute, is_short
-from nearkin.api.datasets import FLOWER, IfMatch, MinVersion, name_in_path, versioned
+from nearkin.api.datasets import FLOWER, Conditions, MinVersion, name_in_path, versioned
 from nearkin.api.files import file_content, receive_file
-from nearkin.api.jobs import AS_JOB, start_job, wants_job
+from nearkin.api.headers import choose_media_type, is_json, wants_job
+from nearkin.api.jobs import AS_JOB, start_job
 from nearkin.api.replies import Answer, json_response, warnings_header
 from nearkin.api.runner import runner_of
-from nearkin.errors import NotAcceptableError, quote
 from nearkin.formats import MEDIA_TYPES, write_file
 from nearkin.operations.context import Context
 from nearkin.operations.models import registry
@@ -53,7 +53,9 @@ async def list_models(request: Request) -> Response:
     | {201: {"model": schemas.ModelDescription, "description": "Created"}},
     openapi_extra=AS_JOB["openapi_extra"] | {"requestBody": {"required": True, "content": _STORED}},
 )
-async def store_model(request: Request, name: ModelName, if_match: IfMatch = None) -> Response:
+async def store_model(
+    request: Request, name: ModelName, conditions: Conditions, min_version: MinVersion = None
+) -> Response:
     """Store model and decision fields, so that a caller needs only this name and rows.
 
     The metric `learned` is fitted now, and kept until the model is saved again.
@@ -62,8 +64,10 @@ async def store_model(request: Request, name: ModelName, if_match: IfMatch = Non
     body = await read_json_body(request, runner.settings)
 
     def store(context: Context) -> Response:
-        fields = parse_json(body, schemas.ModelRequest)
-        reply, is_new = registry.put_model(context, name, fields, if_match)
+        fields = parse_json(context, body, schemas.ModelRequest)
+        if min_version is not None:
+            fields = fields.model_copy(update={"min_version": min_version})
+        reply, is_new = registry.put_model(context, name, fields, conditions)
         return versioned(reply, 201 if is_new else 200)
 
     if wants_job(request):
@@ -97,7 +101,9 @@ async def predict_with_model(
         body = await read_json_body(request, runner_of(request).settings)
 
         def from_json(context: Context) -> Answer:
-            given = parse_json(body, PredictRequest, array_as="rows").model_copy(update=options)
+            given = parse_json(context, body, PredictRequest, array_as="rows").model_copy(
+                update=options
+            )
             return _render(predict(*take_snapshot(context, given)), None, media_type)
 
         return await compute(request, from_json, is_short=is_short(body) and media_type is None)
@@ -114,26 +120,16 @@ async def predict_with_model(
 
 
 @router.delete("/models/{name}", status_code=204)
-async def delete_model(request: Request, name: ModelName, if_match: IfMatch = None) -> Response:
+async def delete_model(request: Request, name: ModelName, conditions: Conditions) -> Response:
     """Delete a model. Its dataset stays."""
-    await runner_of(request).write(lambda c: registry.delete_model(c, name, if_match))
+    await runner_of(request).write(request, lambda c: registry.delete_model(c, name, conditions))
     return Response(status_code=204)
 
 
 def _choose_reply(request: Request) -> str | None:
     """Return the file type that the `Accept` header prefers, or None for JSON."""
-    accept, ranked = request.headers.get("accept") or "*/*", []
-    for entry in accept.lower().replace(" ", "").split(","):
-        media_type, _, weight = entry.partition(";q=")
-        ranked.append((weight.rstrip("0").rstrip(".") if weight else "1", media_type.split(";")[0]))
-    for _, media_type in sorted(ranked, key=lambda entry: entry[0], reverse=True):
-        if media_type in ("application/json", "application/*", "*/*"):
-            return None
-        if media_type in _FILES:
-            return media_type
-    raise NotAcceptableError(
-        f"`Accept` is {quote(accept)}; use application/json or one of {', '.join(_FILES)}."
-    )
+    media_type = choose_media_type(request, ["application/json", *_FILES])
+    return media_type if media_type in _FILES else None
 
 
 def _render(reply: Reply, ids: pa.Array | None, media_type: str | None) -> Answer:

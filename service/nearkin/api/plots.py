@@ -54,7 +54,7 @@ def _add_plot(
         body = await read_json_body(request, runner_of(request).settings)
 
         def task(context: Context) -> Response:
-            plot = draw(*take_snapshot(context, parse_json(body, schema)))
+            plot = draw(*take_snapshot(context, parse_json(context, body, schema)))
             context.work.check()
             return _respond(plot, format)
 

@@ -9,6 +9,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException
+from starlette.routing import Match
 
 from nearkin import errors
 from nearkin.api.replies import json_response
@@ -106,10 +107,19 @@ def problem_response(error: Exception, path: str) -> Response:
     return json_response(problem, status, headers, MEDIA_TYPE)
 
 
+def _allowed_methods(app: FastAPI, request: Request) -> list[str]:
+    """Return the methods of every route of the path. Starlette lists only the first's."""
+    routes = [route for route in app.routes if route.matches(request.scope)[0] != Match.NONE]
+    methods = {method for route in routes for method in getattr(route, "methods", ("GET",))}
+    return sorted(methods | {"HEAD"} if "GET" in methods else methods)
+
+
 def leave_errors_to_the_middleware(app: FastAPI) -> None:
     """Make FastAPI raise its errors to the middleware. Its own replies would echo the input."""
 
-    async def pass_on(_: Request, error: Exception) -> Response:
+    async def pass_on(request: Request, error: Exception) -> Response:
+        if isinstance(error, HTTPException) and error.status_code == 405:
+            error.headers = {"Allow": ", ".join(_allowed_methods(app, request))}
         raise error
 
     for kind in (RequestValidationError, HTTPException):

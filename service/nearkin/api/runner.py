@@ -1,6 +1,7 @@
 """The state of one app, and the thread pools (lanes) that keep its event loop free."""
 
 import asyncio
+import gc
 import logging
 import threading
 from collections import Counter
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from fastapi import Request
 
+from nearkin.api.allocator import Allocator
 from nearkin.api.job_runner import JobRunner
 from nearkin.api.prometheus import PrometheusMetrics
 from nearkin.core.budget import REMEDY, Ledger
@@ -34,6 +36,7 @@ T = TypeVar("T")
 # Each kind of work has its own threads and queue, so that overloading one does not block the rest.
 _LANE_THREADS: dict[Lane, int] = {"quick": 8, "shards": 8, "write": 2, "long": 4}
 _CLUSTER_CHECK_SECONDS, _PRELOAD_SECONDS = 0.5, 2
+_FREE_SECONDS = 0.5
 _SHARDED_REMEDY = "use less data, lower NEARKIN_SHARD_ROWS or raise NEARKIN_MEMORY_BUDGET"
 
 _log = logging.getLogger("nearkin")
@@ -45,6 +48,7 @@ class Runner:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.cache = Cache(settings.memory_budget, _SHARDED_REMEDY if settings.cluster else REMEDY)
+        self._allocator, self._collected_at = Allocator(self.cache), 0
         self._database = Database.open(settings.store)
         self._cluster = _cluster(settings, self._database) if settings.cluster else None
         self.catalog = Catalog(
@@ -68,6 +72,8 @@ class Runner:
     def require_ready(self) -> None:
         if self.unready:
             raise NotReadyError(self.unready)
+        if excess := self.cache.excess():
+            raise NotReadyError(f"The server cannot work, because {excess}.")
 
     def context(self, lane: Lane, token: CancelToken | None = None) -> Context:
         """Return a context for work on a thread, once the stored data is loaded."""
@@ -94,19 +100,27 @@ class Runner:
             # Drop the traceback. It would keep shards alive until the next garbage collection.
             error.__context__ = None
             raise error.with_traceback(None) from None
+        finally:
+            self._allocator.trim()
 
     async def read(self, task: Callable[[Context], T]) -> T:
         return await self.run("quick", lambda context: context.retry_on_stale(task))
 
-    async def write(self, task: Callable[[Context], T]) -> T:
-        return await self.run("write", task)
+    async def write(self, request: Request, task: Callable[[Context], T]) -> T:
+        return await self.run("write", task, request, may_cancel=False)
 
     async def run(
-        self, lane: Lane, task: Callable[[Context], T], request: Request | None = None
+        self,
+        lane: Lane,
+        task: Callable[[Context], T],
+        request: Request | None = None,
+        *,
+        may_cancel: bool = True,
     ) -> T:
         """Run `task` in a lane, and again in another lane if it raises `HandOff`.
 
-        If `request` is given, its body must have been read, and a disconnect cancels the task.
+        If `request` is given, its body must have been read. If also `may_cancel`, a disconnect
+        cancels the task.
         """
         if self._admitted[lane] >= _LANE_THREADS[lane] + self.settings.max_queue:
             raise OverloadedError(
@@ -114,10 +128,12 @@ class Runner:
                 "the limit; try again shortly."
             )
         token = CancelToken()
-        on_disconnect = request and asyncio.create_task(_cancel_on_disconnect(request, token))
+        ledger, on_disconnect = request.scope.get("nearkin.ledger") if request else None, None
+        if request and may_cancel:
+            on_disconnect = asyncio.create_task(_cancel_on_disconnect(request, token))
         self._admitted[lane] += 1
         try:
-            future = self._lanes[lane].submit(self.run_task, task, lane, token, None)
+            future = self._lanes[lane].submit(self.run_task, task, lane, token, ledger)
             return await asyncio.wrap_future(future)
         except HandOff as hand_off:
             next_lane = hand_off.lane
@@ -126,11 +142,15 @@ class Runner:
             if on_disconnect:
                 on_disconnect.cancel()
                 token.cancelled = True
-        return await self.run(next_lane, task, request)
+        return await self.run(next_lane, task, request, may_cancel=may_cancel)
 
     def start(self) -> None:
         pause = self.settings.refresh_seconds
-        periodic = {self._follow_store: pause, self.jobs.report: pause}
+        periodic = {
+            self._follow_store: pause,
+            self.jobs.report: pause,
+            self._free_memory: _FREE_SECONDS,
+        }
         if self._cluster:
             self._cluster.connection.start()
             periodic[self._cluster.connection.check] = _CLUSTER_CHECK_SECONDS
@@ -159,6 +179,16 @@ class Runner:
             self.unready = None
             _log.info("ready")
         self.catalog.refresh()
+        self.require_ready()  # So that the log says why a probe fails.
+
+    def _free_memory(self) -> None:
+        # An idle server's replaced rows may be held by a cycle, such as an exception's traceback.
+        is_idle = not (self._admitted.total() or len(self.jobs))
+        if is_idle and self._collected_at != (retired := self.catalog.retired_bytes):
+            self._collected_at = retired
+            if retired:
+                gc.collect()
+        self._allocator.trim()
 
     def _repeat(self, task: Callable[[], None], pause: float) -> None:
         failure = None

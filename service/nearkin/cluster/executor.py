@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import logging
 import pickle
 import secrets
 import threading
@@ -25,6 +26,8 @@ from nearkin.errors import ServiceError, StaleShardError
 from nearkin.store.chunks import shard_extent
 
 R = TypeVar("R")
+
+_log = logging.getLogger("nearkin")
 
 
 class _Pickler(pickle.Pickler):
@@ -77,11 +80,14 @@ class Cluster:
                 raise self._explain(result)
         return results
 
-    def _explain(self, error: Exception) -> ServiceError:
+    def _explain(self, error: Exception) -> Exception:
         """Return a new error. Dask keeps the original, whose traceback would keep shards alive."""
         error.__traceback__ = None
         if isinstance(error, ServiceError):
             return type(error)(*error.args)
+        if isinstance(error, worker.WorkerError):
+            _log.error("%s", str(error))
+            return worker.WorkerError(*error.args)
         # Most messages could quote a row.
         cause = repr(error) if isinstance(error, ImportError) else type(error).__name__
         return self.connection.failure(f"failed with {cause}")

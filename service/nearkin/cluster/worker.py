@@ -2,7 +2,9 @@
 
 import pickle
 import threading
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
@@ -24,6 +26,22 @@ from nearkin.store.persistence import read_shard
 RELEASE = version("nearkin")
 
 _setup_lock = threading.Lock()
+
+
+class WorkerError(Exception):
+    """A bug that a worker met. It has the error's type and frames, but not its message."""
+
+
+@contextmanager
+def _reporting_bugs() -> Iterator[None]:
+    """Set nearkin's own failures apart from those of Dask and the network, which may pass."""
+    try:
+        yield
+    except (ServiceError, MemoryError, ImportError):
+        raise
+    except Exception as error:
+        frames = "".join(traceback.format_tb(error.__traceback__))
+        raise WorkerError(f"{type(error).__name__} on a worker:\n{frames}") from None
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,17 +87,19 @@ def load(release: str, url: sa.URL, name: str, created: int, extent: Extent) -> 
         raise ShardUnavailableError(
             f"A worker runs nearkin {RELEASE} and this server {release}; install the same on both."
         )
-    with _database(url).transaction() as connection:
+    with _reporting_bugs(), _database(url).transaction() as connection:
         return LoadedShard(read_shard(connection, name, created, extent))
 
 
 def subset(bits: bytes, parent: LoadedShard) -> LoadedShard:
-    return LoadedShard(take_subset(parent.segment, bits))
+    with _reporting_bugs():
+        return LoadedShard(take_subset(parent.segment, bits))
 
 
 def apply(function: Callable[..., Any], arguments: Arguments, shard: LoadedShard) -> bytes:
     """Return the pickled result. A service error is returned too, since Dask logs raised errors."""
     try:
-        return pickle.dumps(function(shard.segment, *arguments), 5)
+        with _reporting_bugs():
+            return pickle.dumps(function(shard.segment, *arguments), 5)
     except ServiceError as error:
         return pickle.dumps(error)

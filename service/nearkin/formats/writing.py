@@ -1,7 +1,7 @@
 """Tables to CSV, Parquet or Arrow, a piece at a time."""
 
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from itertools import chain
 from typing import Literal
 
@@ -20,7 +20,7 @@ _FORMULA = r"^([\t\r]|\s*[-=+@]\s*\S)"
 
 def write_file(
     tables: Iterable[pa.Table], format: Literal["csv", "parquet", "arrow"]
-) -> Iterator[bytes]:
+) -> Generator[bytes, None, None]:
     """Yield the file of one or more tables of one schema. Arrow is the IPC stream format."""
     pieces: Iterator[pa.Table] = chain.from_iterable(map(_pieces, tables))
     if format == "csv":

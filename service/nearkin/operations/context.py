@@ -28,6 +28,8 @@ T = TypeVar("T")
 TINY_SECONDS = 5e-4
 _QUICK_SECONDS = 0.1
 _MAX_ATTEMPTS = 8
+# A float64 takes up to 24 characters of JSON.
+_JSON_VALUE_BYTES, _UNCOUNTED_VALUES = 24, 2**13
 
 # A lane is where a request runs: on the event loop, or in one of several thread pools. A small
 # request starts in one of the first two, and moves if it turns out to be slow or to need shards.
@@ -66,12 +68,14 @@ class Context:
         return replace(self, work=self.work.part(index, count, length))
 
     def check_reply_size(self, n_values: int, remedy: str) -> None:
-        """Refuse a reply that would hold too many values. Call this before doing the work."""
+        """Refuse a reply that would hold too many values, and reserve its JSON. Call this first."""
         if n_values > self.settings.max_reply_values:
             raise TooLargeError(
                 f"The reply would hold {n_values:,} values and the limit is "
                 f"{self.settings.max_reply_values:,}; {remedy}."
             )
+        if n_values > _UNCOUNTED_VALUES:
+            self.cache.require(_JSON_VALUE_BYTES * n_values, "The reply", remedy)
 
     def expect(self, seconds: float) -> None:
         """Move to a lane that suits a step of about `seconds` on one core, or refuse the step."""
@@ -195,12 +199,29 @@ def find_dataset(state: State, name: str, min_version: int | None = None) -> Dat
     return dataset
 
 
-def check_version(if_match: str | None, name: str, version: int | None) -> None:
-    if if_match is None:
-        return
-    tags = {tag.strip().removeprefix("W/").strip('"') for tag in if_match.split(",")}
-    if version is None or not tags & {"*", str(version)}:
+@dataclass(frozen=True)
+class Preconditions:
+    """A write's `If-Match` and `If-None-Match` headers, and whether it may break stored models."""
+
+    if_match: str | None = None
+    if_none_match: str | None = None
+    force: bool = False
+
+    def check(self, name: str, version: int | None) -> None:
+        """Raise unless the headers allow a write to `name`. `version` is None if it is new."""
         state = "does not exist" if version is None else f"is at version {version}"
-        raise VersionMismatchError(
-            f"`If-Match` is {quote(if_match)} but {name!r} {state}; read it again before writing."
-        )
+        if self.if_match is not None and not _matches(self.if_match, version):
+            raise VersionMismatchError(
+                f"`If-Match` is {quote(self.if_match)} but {name!r} {state}; read it again before "
+                "writing."
+            )
+        if self.if_none_match is not None and _matches(self.if_none_match, version):
+            raise VersionMismatchError(
+                f"`If-None-Match` is {quote(self.if_none_match)} but {name!r} exists and {state}; "
+                "choose another name, or leave the header out to change it."
+            )
+
+
+def _matches(tags: str, version: int | None) -> bool:
+    listed = {tag.strip().removeprefix("W/").strip('"') for tag in tags.split(",")}
+    return version is not None and bool(listed & {"*", str(version)})

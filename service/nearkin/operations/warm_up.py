@@ -12,6 +12,7 @@ from nearkin.core.neighbors.result import Neighbors
 from nearkin.core.neighbors.sketch import choose_pivots, sketch
 from nearkin.core.neighbors.steps import BYTES
 from nearkin.core.work import Work
+from nearkin.formats import json_pieces
 from nearkin.operations.context import Context
 from nearkin.operations.datasets.write import create_dataset
 from nearkin.operations.models.snapshot import take_snapshot
@@ -42,6 +43,7 @@ def warm_up() -> None:
     index.search(index.points()[0], 1, context.work, _merge_with_itself)
     predict(context, request.model_copy(update={"metric": Learned(type="learned")}))
     network.compile_kernels()
+    json_pieces.compile_kernels()
     evaluation.compile_kernels()
 
 

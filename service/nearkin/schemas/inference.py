@@ -51,7 +51,7 @@ class InputTensor(Request):
     datatype: Datatype = Field(description="`BYTES` is UTF-8 text.")
     parameters: InputParameters = Field(InputParameters(), description="How it is encoded.")
     data: list[Any] | None = Field(
-        None, description="The values row by row, flat or nested. `null` is missing."
+        None, description="The values row by row, flat or nested. `null` or NaN is missing."
     )
 
 
@@ -61,6 +61,8 @@ class RequestedOutput(Request):
 
 
 class InferRequest(Request):
+    model_name: str | None = Field(None, description="Ignored; the path names the model.")
+    model_version: str | None = Field(None, description="Ignored; the path names the version.")
     id: str | None = Field(None, max_length=1024, description="Echoed in the reply.")
     parameters: InferParameters = Field(InferParameters(), description="How to send the outputs.")
     inputs: list[InputTensor] = Field(

@@ -2,11 +2,14 @@
 
 import threading
 import time
+import weakref
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 
+from nearkin.core.budget import Ledger
 from nearkin.core.cache import Cache
 from nearkin.core.table.edits import LOCAL
+from nearkin.core.table.segment import Segment
 from nearkin.errors import StoreUnavailableError
 from nearkin.store import persistence
 from nearkin.store.database import Database
@@ -33,6 +36,12 @@ class Catalog:
         # Held while `state` is being replaced.
         self._state_lock = threading.Lock()
         self._is_writing = False
+        self._retired = Ledger(cache)
+
+    @property
+    def retired_bytes(self) -> int:
+        """The memory of replaced or deleted rows that requests, such as downloads, still read."""
+        return self._retired.total
 
     def refresh(self) -> State:
         """Load the changes that other servers have made to the store, and return the new state."""
@@ -74,8 +83,20 @@ class Catalog:
 
     def _publish(self, state: State) -> None:
         if state is not self.state:
-            self.state = state
+            retired, self.state = _segments(self.state) - _segments(state), state
             fits = sum(len(model.fit or b"") for model in state.models.values())
             tables = sum(dataset.table.held_bytes for dataset in state.datasets.values())
             self._cache.dataset_bytes = tables + fits
+            while retired:
+                self._count_until_freed(retired.pop())
             self._cache.shrink()
+
+    def _count_until_freed(self, segment: Segment) -> None:
+        ledger = Ledger(self._cache, self._retired)
+        ledger.count(segment.nbytes)
+        weakref.finalize(segment, ledger.release)
+
+
+def _segments(state: State) -> set[Segment]:
+    tables = (dataset.table for dataset in state.datasets.values())
+    return {segment for table in tables if table.executor is None for segment in table.local}

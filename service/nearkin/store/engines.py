@@ -43,8 +43,11 @@ class Lock(IntEnum):
 
 def make_engine(url: str | sa.URL) -> sa.Engine:
     if url == "memory":
-        options = {"isolation_level": None, "check_same_thread": False}
-        return sa.create_engine("sqlite://", connect_args=options, poolclass=sa.StaticPool)
+        # With no name, SQLite spills to an unlinked file, so jobs' results do not fill the memory.
+        def connect() -> sqlite3.Connection:
+            return sqlite3.connect("", isolation_level=None, check_same_thread=False)
+
+        return sa.create_engine("sqlite://", creator=connect, poolclass=sa.StaticPool)
     try:
         parsed = sa.make_url(url)
     except (sa.exc.ArgumentError, ValueError):

@@ -13,10 +13,13 @@ import sqlalchemy as sa
 
 from nearkin.errors import OverloadedError
 from nearkin.store.database import Database
-from nearkin.store.engines import Lock
-from nearkin.store.tables import jobs
+from nearkin.store.engines import Lock, read_blobs
+from nearkin.store.tables import chunks, jobs
 
 UNFINISHED = ("queued", "running")
+# A job's record holds this much of its reply. The rest is stored in parts of this size, like a
+# dataset's chunks, so that no limit on a value's size applies and a download needs little memory.
+PART_BYTES = 2**20
 # A job on another machine is lost once its server has been silent for this long.
 _HEARTBEAT_TIMEOUT_SECONDS = 30
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
@@ -24,12 +27,16 @@ _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 @dataclass(frozen=True)
 class JobRecord:
-    """`state` is `lost` if the job's server is gone. `reply` is a serialized result or error."""
+    """`state` is `lost` if the job's server is gone. `reply` is the first part of its reply."""
 
     id: str
     state: str
     progress: float
     reply: bytes | None
+
+
+def _parts_key(job_id: str) -> str:
+    return f"jobs/{job_id}"  # A dataset's name cannot have a slash.
 
 
 @cache
@@ -75,6 +82,9 @@ class JobStore:
             excess = len(rows) + 1 - self._max_jobs
             gone = [r.id for i, r in enumerate(ended) if i < excess or self._has_expired(r.seen)]
             connection.execute(jobs.delete().where(jobs.c.id.in_(gone)))
+            connection.execute(
+                chunks.delete().where(chunks.c.dataset.in_([*map(_parts_key, gone)]))
+            )
             fields = {"state": "queued", "progress": 0, "owner": self._owner, "seen": time.time()}
             connection.execute(jobs.insert().values(id=job_id, **fields))
 
@@ -104,11 +114,24 @@ class JobStore:
                 if not self._update(connection, job_id, state=state, progress=progress)
             ]
 
-    def finish(self, job_id: str, state: str, reply: bytes | None = None) -> None:
-        """End a job, unless it has ended already."""
+    def finish(
+        self, job_id: str, state: str, reply: bytes | None = None, rest: bytes | memoryview = b""
+    ) -> None:
+        """End a job, unless it has ended already. `rest` is what follows the reply's first part."""
         progress = {"progress": 1.0} if state == "done" else {}
         with self._database.transaction(Lock.JOBS) as connection:
-            self._update(connection, job_id, state=state, outcome=reply, **progress)
+            if self._update(connection, job_id, state=state, outcome=reply, **progress):
+                for number, start in enumerate(range(0, len(rest), PART_BYTES)):
+                    part = {"chunk": number, "content": bytes(rest[start : start + PART_BYTES])}
+                    connection.execute(chunks.insert(), {"dataset": _parts_key(job_id), **part})
+
+    def read_part(self, job_id: str, number: int) -> bytes | None:
+        """Return a part of the `rest` of a reply, or None if the job has been deleted."""
+        place = chunks.c.dataset == _parts_key(job_id), chunks.c.chunk == number
+        with self._database.transaction() as connection:
+            return (
+                b"".join(read_blobs(connection, sa.select(chunks.c.content).where(*place))) or None
+            )
 
     @staticmethod
     def _update(connection: sa.Connection, job_id: str, **fields: object) -> bool:

@@ -21,6 +21,7 @@ datasets = sa.Table(
     sa.Column("header", sa.LargeBinary, nullable=False),
     sa.Column("types", sa.LargeBinary, nullable=False),
 )
+# Also holds the parts of large job results, with `jobs/<id>` as their dataset.
 chunks = sa.Table(
     "nearkin_chunks",
     metadata,

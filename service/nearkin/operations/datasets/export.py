@@ -1,11 +1,12 @@
 """A dataset's rows, as a page or as a file."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 
+from nearkin.core.budget import Ledger
 from nearkin.core.ingest import to_arrow, widen
 from nearkin.core.table.schema import Column, Schema
 from nearkin.core.table.segment import Segment
@@ -16,25 +17,45 @@ from nearkin.schemas.base import Reply
 from nearkin.schemas.datasets import RowsQuery
 
 DEFAULT_PAGE = 100
+# A row of a page is two dicts, and each of its values is a Python object.
+_ROW_BYTES, _VALUE_BYTES = 500, 80
+# Converting values to Python holds the GIL, so a page is converted this many at a time.
+_BATCH_VALUES = 2**18
+_PIECE_BYTES, _SHARDED_PIECE_BYTES = 2**21, 2**23
+# A download holds a piece as rows and as an Arrow table, and three copies of its text, which is
+# up to three times as long.
+_PIECES_HELD = 11
 
 
 def page_rows(context: Context, table: Table, query: RowsQuery) -> Reply:
     start, stop = _range(table, query.offset, DEFAULT_PAGE if query.limit is None else query.limit)
     per_row = sum(column.plain.width for column in table.schema.columns)
-    context.check_reply_size((stop - start) * per_row, "lower `limit`, or ask for a `format`")
-    rows = []
-    if start < stop:
-        page = table.fetch(np.arange(start, stop))
+    remedy = "lower `limit`, or ask for a `format`"
+    context.check_reply_size((stop - start) * per_row, remedy)
+    # Text is held as rows, as Python strings and as JSON.
+    row_bytes = _ROW_BYTES + _VALUE_BYTES * per_row + 3 * table.nbytes // table.n_rows
+    context.cache.require((stop - start) * row_bytes, f"A page of {stop - start:,} rows", remedy)
+    rows, step = [], max(1, _BATCH_VALUES // per_row)
+    for first in range(start, stop, step):
+        page = table.fetch(np.arange(first, min(first + step, stop)))
         values = to_arrow(table.schema, page.block).to_pylist()
-        rows = [{"row": n, "values": v} for n, v in zip(page.rows.tolist(), values, strict=True)]
+        rows += [{"row": n, "values": v} for n, v in zip(page.rows.tolist(), values, strict=True)]
     return {"rows": rows, "total": table.n_rows, "warnings": []}
 
 
 def export_rows(
-    context: Context, table: Table, query: RowsQuery, format: Literal["csv", "parquet", "arrow"]
-) -> Iterator[bytes]:
+    context: Context,
+    table: Table,
+    query: RowsQuery,
+    format: Literal["csv", "parquet", "arrow"],
+    ledger: Ledger,
+) -> Generator[bytes, None, None]:
+    """Return a file's pieces. Their memory is held in `ledger`, which must outlast the download."""
     start, stop = _range(table, query.offset, table.n_rows if query.limit is None else query.limit)
-    size = table.rows_within(context.piece_bytes)
+    most = _SHARDED_PIECE_BYTES if table.executor else _PIECE_BYTES
+    size = table.rows_within(min(most, context.cache.budget // 128))
+    piece_bytes = table.nbytes * min(size, stop - start) // table.n_rows
+    ledger.hold(_PIECES_HELD * piece_bytes, "The download")
     # Read the shards before the reply starts, while a missing one can still be reported as an
     # error.
     schema = _widest(table)

@@ -11,10 +11,10 @@ from nearkin.core.table.segment import Segment
 from nearkin.core.table.table import Table
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, quote
-from nearkin.operations.context import Context, check_version, find
+from nearkin.operations.context import Context, Preconditions, find
 from nearkin.operations.datasets.describe import describe
 from nearkin.operations.datasets.edit import check_size
-from nearkin.operations.datasets.write import Preconditions, roles_of, writing
+from nearkin.operations.datasets.write import roles_of, writing
 from nearkin.operations.embedding import NO_EMBEDDING, embed_rows, with_embedding
 from nearkin.schemas.base import Reply
 from nearkin.schemas.datasets import RetypeRequest
@@ -56,7 +56,7 @@ def _embed_ahead(
     if request.embedding in (None, NO_EMBEDDING) and not request.text:
         return None
     dataset = find(context.catalog.refresh().datasets, name, "dataset")
-    check_version(preconditions.if_match, name, dataset.version)
+    preconditions.check(name, dataset.version)
     if not (request.embedding or dataset.table.schema.embedded):
         return None
     with context.cache.reserve(_COPIES * dataset.table.nbytes, f"Retyping {name!r}"):

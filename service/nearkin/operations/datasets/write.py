@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +15,7 @@ from nearkin.core.table.schema import Schema
 from nearkin.core.table.table import Table
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import ConflictError, InvalidInputError, NotFoundError, listing
-from nearkin.operations.context import Context, check_version, find
+from nearkin.operations.context import Context, Preconditions, find
 from nearkin.operations.datasets.describe import describe
 from nearkin.operations.datasets.edit import add_block, check_size, new_class_warnings, remove_rows
 from nearkin.operations.datasets.stream import append_stream, create_from_stream
@@ -27,14 +26,6 @@ from nearkin.schemas.base import Reply
 from nearkin.schemas.datasets import AppendRequest, CreateRequest, DeleteRowsQuery, RoleOptions
 from nearkin.store.records import Dataset
 from nearkin.store.write import Write
-
-
-@dataclass(frozen=True)
-class Preconditions:
-    """The conditions of a write: an `If-Match` header, and whether it may break stored models."""
-
-    if_match: str | None = None
-    force: bool = False
 
 
 def create_dataset(context: Context, request: CreateRequest) -> Reply:
@@ -81,7 +72,7 @@ def append_rows(
     context: Context, name: str, rows: AppendRequest | Upload, preconditions: Preconditions
 ) -> Reply:
     known = find(context.catalog.refresh().datasets, name, "dataset")
-    check_version(preconditions.if_match, name, known.version)
+    preconditions.check(name, known.version)
     if isinstance(rows, Upload) and not known.table.schema.embedded:
         with streaming(context, rows, known.table.n_rows) as stream:
             if stream is not None:
@@ -164,7 +155,7 @@ def writing(
     """
     with context.write_on(name) if edits_rows else context.catalog.write() as write:
         old = write.state.datasets.get(name)
-        check_version(preconditions.if_match, name, old.version if old else None)
+        preconditions.check(name, old.version if old else None)
         guarded = old if not preconditions.force and models_on(write.state, name) else None
         if guarded is not None:
             guarded.table.open(context.work)

@@ -3,7 +3,7 @@
 import math
 import struct
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ _JSON_TYPES: dict[str, set[type]] = {
     "f": {int, float},
     "O": {str},
 }
+_BATCH = 2**16
 _LENGTH = struct.Struct("<I")
 
 
@@ -93,14 +94,26 @@ def read_tensor(tensor: InputTensor, part: memoryview | None) -> Values:
 
 
 def _from_json(tensor: InputTensor) -> Values:
-    cells, dtype = tensor.data or [], _DTYPES[tensor.datatype]
-    cells = list(chain.from_iterable(cells)) if _is_nested(tensor) else cells
+    """Convert a batch at a time, since each conversion holds the GIL."""
+    data, dtype = tensor.data or [], _DTYPES[tensor.datatype]
+    cells = chain.from_iterable(data) if _is_nested(tensor) else iter(data)
     allowed = {*_JSON_TYPES[dtype.kind], type(None)}
-    if not set(map(type, cells)) <= allowed:
-        odd = next(cell for cell in cells if type(cell) not in allowed)
-        shown = "a nested value" if isinstance(odd, list | dict) else quote(odd)
-        raise _refuse(tensor, f"holds {shown}, which is not {tensor.datatype}")
-    return np.array(cells, np.float64 if dtype.kind == "f" else object)
+    values = np.empty(math.prod(tensor.shape), np.float64 if dtype.kind == "f" else object)
+    for start in range(0, len(values), _BATCH):
+        batch = list(islice(cells, _BATCH))
+        if not set(map(type, batch)) <= allowed:
+            batch = [
+                None if cell != cell else cell for cell in batch
+            ]  # NaN is missing in any type.
+        if not set(map(type, batch)) <= allowed:
+            odd = next(cell for cell in batch if type(cell) not in allowed)
+            shown = "a nested value" if isinstance(odd, list | dict) else quote(odd)
+            raise _refuse(tensor, f"holds {shown}, which is not {tensor.datatype}")
+        try:
+            values[start : start + _BATCH] = batch
+        except OverflowError:
+            raise _refuse(tensor, f"holds a number too large for {tensor.datatype}") from None
+    return values
 
 
 def _strings(tensor: InputTensor, part: memoryview) -> list[str]:

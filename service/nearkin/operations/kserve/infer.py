@@ -99,7 +99,8 @@ def run_inference(
     layout = match_inputs(request.inputs, table.schema.plain, prepared.model.features)
     outputs = _outputs(table, n_rows)
     as_binary = {n: may_be_binary and b for n, b in _wanted(request, outputs).items()}
-    with context.cache.reserve(_working_bytes(context, request, table), "Reading the inputs"):
+    n_bytes = _working_bytes(context, request, table)
+    with context.cache.reserve(n_bytes, "Reading `inputs`", "send fewer rows at a time"):
         queries = read_inputs(request.inputs, parts, table.schema.plain, layout, table.has_level)
         predicted = answer(context, prepared, queries, as_json=not all(as_binary.values()))
     blobs = []
@@ -136,4 +137,4 @@ def _working_bytes(context: Context, request: InferRequest, table: Table) -> int
         raise TooLargeError(f"The inputs have {n_rows:,} rows and the limit is {limit:,}.")
     n_objects = n_rows * (len(table.schema.features) - len(table.schema.spans))
     n_objects += sum(math.prod(t.shape) for t in request.inputs if t.datatype == "BYTES")
-    return 16 * n_rows * table.schema.width + _OBJECT_BYTES * n_objects
+    return 24 * n_rows * table.schema.width + _OBJECT_BYTES * (n_objects + n_rows)

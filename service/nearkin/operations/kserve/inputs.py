@@ -95,7 +95,7 @@ def _numbers(cells: Values, column: Column) -> Floats:
     try:
         with np.errstate(invalid="ignore"):  # A signalling NaN is missing, like any other.
             numbers = cells.astype(np.float64)
-    except ValueError as error:
+    except (ValueError, OverflowError) as error:
         raise InvalidInputError(
             f"{quote(column.name)} is a {column.type} column, but {str(error)[:100]}."
         ) from None

@@ -3,7 +3,7 @@
 from nearkin.core.learned.serialize import write_fit
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import ConflictError, InvalidInputError, NotFoundError, listing
-from nearkin.operations.context import Context, check_version, find, find_dataset
+from nearkin.operations.context import Context, Preconditions, find, find_dataset
 from nearkin.operations.models.fit import check_k
 from nearkin.operations.models.learning import learning_warnings, with_learned_metric
 from nearkin.operations.models.snapshot import fields_of, take_snapshot, with_stored
@@ -15,7 +15,7 @@ from nearkin.store.records import Dataset, State, StoredModel
 
 
 def put_model(
-    context: Context, name: str, fields: ModelRequest, if_match: str | None
+    context: Context, name: str, fields: ModelRequest, preconditions: Preconditions
 ) -> tuple[Reply, bool]:
     """Check a model against its dataset and store it. Also returns whether the name is new."""
     if (base := fields.model) is not None:
@@ -23,28 +23,39 @@ def put_model(
         fields = with_stored(context, fields, copied)
     if fields.dataset is None:
         raise InvalidInputError("No `dataset` came; name the rows that the model predicts from.")
+    context.look_up(lambda state: _check_min_version(state, fields))
     given = fields.model_fields_set - {"model", "min_version"}
     fit = None
     if isinstance(fields.metric, Learned):  # Before the write, so that other writers need not wait.
-        fit = context.retry_on_stale(lambda own: _learn(own, name, fields, if_match))
+        fit = context.retry_on_stale(lambda own: _learn(own, name, fields, preconditions))
     context.work.check()
     with context.write_on(fields.dataset) as write:
-        is_new = _check_precondition(write.state, name, if_match)
+        is_new = _check_precondition(write.state, name, preconditions)
         stored = write.put_model(name, fields.model_dump(include=given, exclude_none=True), fit)
         model = _bind(context, stored, find_dataset(write.state, fields.dataset))
     return _describe(stored, model), is_new
 
 
-def _check_precondition(state: State, name: str, if_match: str | None) -> bool:
-    """Raise unless `If-Match` holds. Return whether the name is new."""
+def _check_min_version(state: State, fields: ModelRequest) -> None:
+    """`min_version` may come from a write of the dataset, or of the model that is copied."""
+    if fields.min_version is not None:
+        copied = find(state.models, fields.model, "model").version if fields.model else 0
+        if fields.min_version > copied:
+            find_dataset(state, str(fields.dataset), fields.min_version)
+
+
+def _check_precondition(state: State, name: str, preconditions: Preconditions) -> bool:
+    """Raise unless the preconditions hold. Return whether the name is new."""
     old = state.models.get(name)
-    check_version(if_match, name, old.version if old else None)
+    preconditions.check(name, old.version if old else None)
     return old is None
 
 
-def _learn(context: Context, name: str, fields: ModelRequest, if_match: str | None) -> bytes:
+def _learn(
+    context: Context, name: str, fields: ModelRequest, preconditions: Preconditions
+) -> bytes:
     """Check all that can be checked first, since learning takes a while."""
-    _check_precondition(context.catalog.refresh(), name, if_match)
+    _check_precondition(context.catalog.refresh(), name, preconditions)
     model = bind_model(fields, context.latest_dataset(str(fields.dataset), None))
     _check(fields, model)
     learned = with_learned_metric(context, model).learned
@@ -52,9 +63,9 @@ def _learn(context: Context, name: str, fields: ModelRequest, if_match: str | No
     return write_fit(learned)
 
 
-def delete_model(context: Context, name: str, if_match: str | None) -> None:
+def delete_model(context: Context, name: str, preconditions: Preconditions) -> None:
     with context.catalog.write() as write:
-        check_version(if_match, name, find(write.state.models, name, "model").version)
+        preconditions.check(name, find(write.state.models, name, "model").version)
         write.delete_model(name)
 
 

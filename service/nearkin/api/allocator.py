@@ -1,0 +1,30 @@
+"""Returning freed memory to the system, so that the process shrinks when its work ends."""
+
+import ctypes
+import platform
+
+import pyarrow as pa
+
+from nearkin.core.budget import Budget
+
+_M_ARENA_MAX = -8
+# Trimming walks the heap, so it waits until the budget has got this much back.
+_TRIM_BYTES = 2**23
+
+
+class Allocator:
+    """Makes Arrow and every thread share one heap, so that all can reuse what any has freed.
+
+    By default glibc keeps up to eight heaps a core, and Arrow keeps one for each thread.
+    """
+
+    def __init__(self, budget: Budget) -> None:
+        self._budget, self._trimmed_at = budget, 0
+        pa.set_memory_pool(pa.system_memory_pool())
+        if platform.libc_ver()[0] == "glibc":
+            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+    def trim(self) -> None:
+        if self._budget.released_bytes - self._trimmed_at >= _TRIM_BYTES:
+            self._trimmed_at = self._budget.released_bytes
+            pa.system_memory_pool().release_unused()  # This is glibc's malloc_trim.

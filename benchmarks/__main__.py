@@ -17,6 +17,7 @@ GROUPS = {
     "service": ("http", "loads", "appends", "under_load"),
     "growth": ("classes",),
     "learned": ("accuracy",),
+    "embedding": ("embedding",),
     "scaling": ("shards", "rounds", "replicas"),
 }
 

@@ -40,6 +40,7 @@ class SentenceModel:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # Batches run side by side, on the request's threads.
         options.enable_cpu_mem_arena = False  # An arena would keep its memory outside the budget.
+        options.enable_mem_pattern = False
         self._session = onnxruntime.InferenceSession(files.graph, options, ["CPUExecutionProvider"])
         self._inputs = [each.name for each in self._session.get_inputs()]
         outputs = [each.name for each in self._session.get_outputs()]

@@ -95,8 +95,11 @@ def test_queries_in_other_units_are_warned_of(samples):
     assert "'sepal_length';" in warning["message"]
 
 
-def test_too_many_levels_are_refused_by_name(make_client):
+def test_a_category_takes_one_coordinate_and_a_column_too_wide_is_refused_by_name(make_client):
     client = make_client(max_width=20)
-    rows = [{"zip": f"z{i}", "y": i % 2} for i in range(30)]
-    client.ask("/datasets", name="d", target="y", rows=rows)
-    assert "'zip' alone takes 31" in client.refusal("/predict", 413, dataset="d", rows=[["z1"]])
+    rows = [{"zip": f"z{i}", "note": "a b", "y": i % 2} for i in range(30)]
+    client.ask("/datasets", name="d", target="y", text=["note"], category=["zip"], rows=rows)
+    reply = client.ask("/predict", dataset="d", k=1, features=["zip"], rows=[["z1"], ["z2"]])
+    assert reply["predictions"] == [1, 0]
+    refusal = client.refusal("/predict", 413, dataset="d", rows=[["z1", "a"]])
+    assert "'note' alone takes 1,024" in refusal

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.core.arrays import Bools, Floats, Ints
+from nearkin.core.arrays import Floats, Ints
 from nearkin.core.features.encoding import Encoding
 from nearkin.core.features.metric import MetricSpec
 from nearkin.core.jit import kernel
@@ -89,8 +89,8 @@ def _variances(encoding: Encoding, metric_spec: MetricSpec) -> Floats:
     """Return each column's weighted variance, up to a common factor."""
     deviations = encoding.from_numbers(encoding.summary.deviation, 0)
     for name, encoder in encoding.categories.items():
-        shares = np.array([*encoder.counts.values(), 0]) / encoding.n_rows
-        deviations[encoding.spans[name]] = np.sqrt(shares * (1 - shares))
+        shares = np.array([*encoder.counts.values()]) / encoding.n_rows
+        deviations[encoding.spans[name]] = np.sqrt(shares @ (1 - shares))  # As if it were one-hot.
     for name in encoding.schema.text_names & encoding.spans.keys():
         deviations[encoding.spans[name].start] = 1  # Unit vectors have a variance of at most 1.
     if metric_spec.weights is not None:
@@ -123,17 +123,16 @@ class QueryCheck:
         numbers = block.numbers if block.numbers.flags.carray else block.numbers.copy()
         found = _flag_numbers(numbers, *encoding.numeric, self._limits, by_row, by_coordinate)
         levels = []
-        for name in encoding.schema.text_names & encoding.spans.keys():
+        for name in encoding.texts:
             if block.others[name].null_count:
                 by_row[block.others[name].is_null().to_numpy(zero_copy_only=False)] |= EMPTY
                 by_coordinate[encoding.spans[name].start] = EMPTY
                 found = True
-        for name in encoding.categories:
-            last = encoding.spans[name].stop - 1
-            unseen: Bools = points[:, last] > 0
+        for name, encoder in encoding.categories.items():
+            unseen = encoder.is_unseen(points[:, encoding.spans[name]])
             if unseen.any():
                 by_row[unseen] |= UNSEEN
-                by_coordinate[last] = UNSEEN
+                by_coordinate[encoding.spans[name].start] = UNSEEN
                 levels += block.others[name].filter(unseen).unique()[:_MAX_LEVELS_NAMED].to_pylist()
                 found = True
         if not found:

@@ -4,20 +4,23 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
-from typing import Any, Protocol, Self
+from typing import Protocol, Self
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin.core.arrays import Bools, Floats, Ints
 from nearkin.core.cache import Cache
+from nearkin.core.features.trigrams import TEXT_WIDTH, count_trigrams, trigrams_of, write_tf_idf
 from nearkin.core.table.block import Block
 from nearkin.core.table.levels import Level, level_of
 from nearkin.core.table.schema import NUMERIC_TYPES, Column
 from nearkin.core.table.segment import Segment
 from nearkin.core.table.table import Table
 
-TEXT_WIDTH = 1024
+# Up to this many cells, a call into pyarrow costs more than it saves.
+_FEW_ROWS = 16
 
 
 class ColumnEncoder(Protocol):
@@ -68,7 +71,10 @@ class NumberEncoder:
 
 @dataclass(frozen=True, eq=False)
 class CategoryEncoder:
-    """One-hot: a coordinate for each level in `counts`, and a last one for all unseen levels."""
+    """One coordinate, which holds the index of the level in `counts`. Unseen levels share the next.
+
+    Metrics only ask whether two codes are equal, so the number of levels costs nothing.
+    """
 
     name: str
     counts: Mapping[Level, int]
@@ -81,7 +87,7 @@ class CategoryEncoder:
 
     @property
     def widths(self) -> list[int]:
-        return [len(self.counts) + 1]
+        return [1]
 
     @cached_property
     def layout(self) -> dict[Level, int]:
@@ -91,10 +97,34 @@ class CategoryEncoder:
         return b""
 
     def transform(self, block: Block, out: Floats, cache: Cache) -> None:
-        cells = pc.dictionary_encode(block.others[self.name], null_encoding="encode")
-        levels = map(level_of, cells.dictionary.to_pylist())
-        codes = np.array([self.layout.get(level, len(self.counts)) for level in levels], np.int64)
-        out[np.arange(len(block)), codes[cells.indices.to_numpy()]] = 1
+        out[:, 0] = self.codes(block.others[self.name])
+
+    def codes(self, cells: pa.Array) -> Ints:
+        if len(cells) > _FEW_ROWS:
+            coded = pc.dictionary_encode(cells, null_encoding="encode")
+            return self._look_up(coded.dictionary)[coded.indices.to_numpy()]  # type: ignore[no-any-return]
+        return self._look_up(cells)
+
+    def _look_up(self, cells: pa.Array) -> Ints:
+        levels = map(level_of, cells.to_pylist())
+        return np.array([self.layout.get(level, len(self.counts)) for level in levels], np.int64)
+
+    def is_unseen(self, coordinates: Floats) -> Bools:
+        return np.asarray(coordinates[:, 0] == len(self.counts))
+
+
+class OneHotEncoder(CategoryEncoder):
+    """A coordinate for each code, for models that need one, such as a neural network."""
+
+    @property
+    def widths(self) -> list[int]:
+        return [len(self.counts) + 1]
+
+    def transform(self, block: Block, out: Floats, cache: Cache) -> None:
+        out[np.arange(len(block)), self.codes(block.others[self.name])] = 1
+
+    def is_unseen(self, coordinates: Floats) -> Bools:
+        return coordinates[:, -1] > 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,40 +148,11 @@ class TextEncoder:
         return self.idf.tobytes()
 
     def transform(self, block: Block, out: Floats, cache: Cache) -> None:
-        counts = _trigrams(block, self.name, cache).counts
-        rows = np.repeat(np.arange(len(out)), np.diff(counts.indptr))
-        weights = (1 + np.log(counts.data)) * self.idf[counts.indices]
-        lengths = np.sqrt(np.bincount(rows, weights**2, minlength=len(out)))
-        out[rows, counts.indices] = weights / lengths[rows]
-
-
-@dataclass(frozen=True, eq=False)
-class _Trigrams:
-    """Sparse (n_rows, TEXT_WIDTH) `counts`, and the number of rows that contain each trigram."""
-
-    counts: Any
-    rows_with: Ints
-
-
-def _trigrams(block: Block, name: str, cache: Cache) -> _Trigrams:
-    def count() -> _Trigrams:
-        from sklearn.feature_extraction.text import HashingVectorizer
-
-        hasher = HashingVectorizer(
-            analyzer="char_wb",
-            ngram_range=(3, 3),
-            n_features=TEXT_WIDTH,
-            alternate_sign=False,
-            norm=None,
-        )
-        counts = hasher.transform(block.others[name].fill_null("").to_pylist())
-        return _Trigrams(counts, np.bincount(counts.indices, minlength=TEXT_WIDTH))
-
-    return cache.get(block, ("trigrams", name), count)
+        write_tf_idf(count_trigrams(block.others[self.name]), np.arange(len(block)), self.idf, out)
 
 
 def _rows_with_trigram(segment: Segment, name: str, cache: Cache) -> Ints:
-    return _trigrams(segment.block, name, cache).rows_with
+    return trigrams_of(segment, name, cache).rows_with
 
 
 def fit_encoders(table: Table, columns: Sequence[Column], cache: Cache) -> Iterator[ColumnEncoder]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from nearkin.core.arrays import Bools, Floats, Ints
 from nearkin.core.cache import Cache
-from nearkin.core.features.encoders import CategoryEncoder, ColumnEncoder, fit_encoders
+from nearkin.core.features.encoders import CategoryEncoder, ColumnEncoder, TextEncoder, fit_encoders
 from nearkin.core.jit import kernel
 from nearkin.core.table.block import Block
 from nearkin.core.table.schema import Column, Schema
@@ -68,6 +68,16 @@ class Encoding:
     @cached_property
     def categories(self) -> dict[str, CategoryEncoder]:
         return {e.name: e for e in self.encoders if isinstance(e, CategoryEncoder)}
+
+    @cached_property
+    def texts(self) -> dict[str, TextEncoder]:
+        return {e.name: e for e in self.encoders if isinstance(e, TextEncoder)}
+
+    @cached_property
+    def coded(self) -> Ints:
+        """The coordinates that hold a category's code."""
+        names = [name for name, e in self.categories.items() if type(e) is CategoryEncoder]
+        return np.array([self.spans[name].start for name in names], np.int64)
 
     @cached_property
     def numeric(self) -> tuple[Ints, Ints]:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from nearkin.core.arrays import Floats
+from nearkin.core.arrays import Floats, Ints
 from nearkin.core.cache import Cache
 from nearkin.core.features.encoding import Encoding, digest
 from nearkin.core.table.segment import Segment
@@ -53,7 +53,8 @@ class Metric(NamedTuple):
     QUADRATIC  ‖matrix · t‖, or 0 if that is at most noise·‖t‖.
     COSINE     1 − cos between (x − center) / spread and the same for z.
 
-    An ignored coordinate has an infinite `spread`.
+    An ignored coordinate has an infinite `spread`. A coordinate in `coded` holds a category's code,
+    and counts as its one-hot vector would: two unequal codes differ by 1 in two coordinates.
     """
 
     kind: int
@@ -64,13 +65,16 @@ class Metric(NamedTuple):
     weights: Floats
     matrix: Floats
     noise: float
+    coded: Ints
 
 
 def fit_metric(metric_spec: MetricSpec, encoding: Encoding, table: Table, cache: Cache) -> Metric:
     """Fit `metric_spec` to the summaries. Only a covariance matrix needs the rows themselves."""
     center, spread = _fit_scaling(encoding, metric_spec.scaling)
     ones = np.ones(encoding.width)
-    plain = Metric(MINKOWSKI, 2.0, center, spread, ones, ones, np.zeros((1, 1)), 0.0)
+    plain = Metric(
+        MINKOWSKI, 2.0, center, spread, ones, ones, np.zeros((1, 1)), 0.0, encoding.coded
+    )
     weights = np.ones(len(encoding.columns)) if metric_spec.weights is None else metric_spec.weights
     if metric_spec.family == "cosine":
         return plain._replace(kind=COSINE)
@@ -105,7 +109,7 @@ def _fit_scaling(encoding: Encoding, scaling: Scaling) -> tuple[Floats, Floats]:
 
 
 def _one_hot_weights(encoding: Encoding) -> Floats:
-    """Two different levels differ in two one-hot coordinates, so each coordinate weighs 0.5."""
+    """Two different levels count as two coordinates, so each coordinate weighs 0.5."""
     return encoding.per_coordinate([0.5 if c.type == "category" else 1 for c in encoding.columns])
 
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from nearkin.core.arrays import Bools, Floats, Ints
 from nearkin.core.cache import Cache
-from nearkin.core.features.encoders import TEXT_WIDTH, CategoryEncoder, ColumnEncoder, TextEncoder
+from nearkin.core.features.encoders import ColumnEncoder, OneHotEncoder, TextEncoder
+from nearkin.core.features.trigrams import TEXT_WIDTH
 from nearkin.core.jit import kernel
 from nearkin.core.table.block import Block
 from nearkin.core.table.levels import Level
@@ -159,7 +160,7 @@ def make_encoders(
             if feature.type == "text":
                 yield TextEncoder(feature.name, next(idf))
             else:
-                yield CategoryEncoder(feature.name, dict.fromkeys(feature.levels, 0))
+                yield OneHotEncoder(feature.name, dict.fromkeys(feature.levels, 0))
 
 
 def _places(run: Sequence[Feature], schema: Schema) -> Iterator[tuple[int, int, int]]:

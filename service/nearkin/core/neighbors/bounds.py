@@ -19,6 +19,10 @@ DIFFER never counts too many coordinates, because equal numbers round to equal n
 POWER subtracts the rounding error from each |δⱼ|. Its cubic approximations then err by a known
   factor. A term too small for them counts as 2^LEAST_POWER, or as 2^(−126p) if δⱼ is 0.
 If p is too large for POWER, MAX is used instead. It never exceeds any p-norm.
+
+Unequal category codes add their penalties to the value. Each penalty is first shrunk by more than
+the rounding error of their sum, so the sum is at most what the categories add to ρ^power. Adding
+it rounds the rest of the value once more, which γ and BYTES' floor allow for.
 """
 
 import math
@@ -30,7 +34,7 @@ from nearkin.core.arrays import Bools, Floats, Singles
 from nearkin.core.features.metric import COSINE, Metric
 from nearkin.core.jit import helper, inline, kernel
 from nearkin.core.neighbors.cpu import MAX_CODE
-from nearkin.core.neighbors.frame import Frame
+from nearkin.core.neighbors.frame import CLAMP, Frame
 from nearkin.core.neighbors.pack import on_grid
 from nearkin.core.neighbors.steps import (
     ABS,
@@ -38,6 +42,7 @@ from nearkin.core.neighbors.steps import (
     DIFFER,
     DOT,
     EXP_ERROR,
+    GREATEST_POWER,
     LEAST_POWER,
     LOG_ERROR,
     MAX,
@@ -58,6 +63,7 @@ class Prefilter(NamedTuple):
 
     ρ is 2^log_scale times the distance (for cosine, times the chord). `margin` estimates the
     largest ratio of ρ to the distance that the prefilter sees. If it is infinite, LIMIT is fixed.
+    `penalties` is what a differing code in each category adds to the value, per unit of size.
     """
 
     step: int
@@ -70,6 +76,7 @@ class Prefilter(NamedTuple):
     grid_step: float
     weights: Singles
     grid_origin: Singles
+    penalties: Singles
 
 
 def make_prefilter(
@@ -94,8 +101,21 @@ def make_prefilter(
     gain = 2.0 if step == DOT else 2 * frame.grid_step**2 if step == BYTES else 1.0
     margin *= growth ** (1 / power) * (1 + 1e-6)
     is_cosine = metric.kind == COSINE
-    grid = (frame.grid_step, weights, frame.grid_origin)
+    grid = (frame.grid_step, weights, frame.grid_origin, _penalties(step, metric, frame, weights))
     return Prefilter(step, float(power), gain, growth, greatest, is_cosine, float(margin), *grid)
+
+
+def _penalties(step: int, metric: Metric, frame: Frame, weights: Singles) -> Singles:
+    """Two unequal codes differ in two one-hot coordinates. See `Placed` for cosine."""
+    lengths = frame.scale[metric.coded].clip(max=CLAMP)
+    if step == DIFFER:
+        penalties = 2 * weights[metric.coded].astype(np.float64)
+    elif metric.kind == COSINE:
+        penalties = np.full(len(lengths), 2.0)
+    else:
+        penalties = 2 ** (1 / metric.p) * lengths if step == MAX else 2 * lengths**metric.p
+    penalties = np.where(penalties >= 2.0**LEAST_POWER, penalties.clip(max=2.0**GREATEST_POWER), 0)
+    return (penalties * (1 - (len(penalties) + 8) * ROUNDOFF)).astype(np.float32)
 
 
 @inline
@@ -204,5 +224,5 @@ def _grid_terms(
         error += (exact - code) ** 2
     terms[OFFSET] = offset * step**2
     terms[RADIUS] += (math.sqrt(error) * step + row_error) * (1 + 1e-9) + 1e-9 * step
-    terms[FLOOR] += 6 * len(query) * 128**2 * ROUNDOFF * step**2
+    terms[FLOOR] += 12 * len(query) * 128**2 * ROUNDOFF * step**2
     terms[SHORTFALL] += 1.5 * step

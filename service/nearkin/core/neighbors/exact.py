@@ -73,12 +73,12 @@ def _length(t: Floats) -> float:
 
 
 @helper
-def _minkowski(t: Floats, weights: Floats, p: float) -> float:
-    largest, total = _largest(t), 0.0
+def _minkowski(t: Floats, weights: Floats, coded: Ints, p: float) -> float:
+    largest, total, width = _largest(t), 0.0, len(weights)
     if largest == 0:
         return 0.0
     for j in range(len(t)):
-        total += weights[j] * (abs(t[j]) / largest) ** p
+        total += weights[j if j < width else coded[j - width]] * (abs(t[j]) / largest) ** p
     # For a small p the root alone can overflow or underflow. Then it is applied in two halves.
     half: float = total ** (0.5 / p)
     root: float = total ** (1 / p) if 1e-100 < half < 1e100 else 0.0
@@ -86,10 +86,15 @@ def _minkowski(t: Floats, weights: Floats, p: float) -> float:
 
 
 @helper
-def _direction(x: Floats, center: Floats, spread: Floats, out: Floats) -> bool:
-    """Scale `x` and write its unit vector to `out`. Return False for a zero vector."""
+def _direction(x: Floats, center: Floats, spread: Floats, coded: Ints, out: Floats) -> bool:
+    """Scale `x` and write its unit vector to `out`. Return False for a zero vector.
+
+    A code becomes the one nonzero element of its one-hot vector.
+    """
     for j in range(len(x)):
         out[j] = (x[j] - center[j]) / spread[j]
+    for c in range(len(coded)):
+        out[coded[c]] = 1.0
     length = _length(out)
     if length == 0:
         return False
@@ -105,12 +110,17 @@ def _direction(x: Floats, center: Floats, spread: Floats, out: Floats) -> bool:
 
 
 @inline
-def _cosine(metric: Metric, x: Floats, unit: Floats, has_unit: bool, t: Floats) -> float:
+def _cosine(metric: Metric, x: Floats, q: Floats, unit: Floats, has_unit: bool, t: Floats) -> float:
     """Compute 1 − cos as half the squared chord, which stays accurate at small angles."""
-    if _direction(x, metric.center, metric.spread, t) != has_unit:
+    width, coded = len(x), metric.coded
+    if _direction(x, metric.center, metric.spread, coded, t[:width]) != has_unit:
         return 1.0
-    for j in range(len(t)):
+    size = t[coded[0]] if len(coded) else 0.0
+    for j in range(width):
         t[j] -= unit[j]
+    for c in range(len(coded)):
+        j = coded[c]
+        t[j], t[width + c] = (t[j], 0.0) if x[j] == q[j] else (size, unit[j])
     squares = _dot(t, t)
     if squares <= chord_error(len(t)) ** 2:
         return 0.0
@@ -120,10 +130,17 @@ def _cosine(metric: Metric, x: Floats, unit: Floats, has_unit: bool, t: Floats) 
 
 @inline
 def _difference(metric: Metric, x: Floats, q: Floats, t: Floats, image: Floats) -> float:
+    width, coded = len(x), metric.coded
     if metric.p == 0:
-        return _weight_of_differing(x, q, metric.weights)
-    for j in range(len(t)):
+        total = _weight_of_differing(x, q, metric.weights)
+        for c in range(len(coded)):
+            total += metric.weights[coded[c]] if x[coded[c]] != q[coded[c]] else 0.0
+        return total
+    for j in range(width):
         t[j] = (x[j] - q[j]) / metric.spread[j] * metric.factor[j]
+    for c in range(len(coded)):
+        j = coded[c]
+        t[j] = t[width + c] = (x[j] != q[j]) / metric.spread[j] * metric.factor[j]
     if metric.kind == QUADRATIC:
         for r in range(len(image)):
             image[r] = _dot(metric.matrix[r], t)
@@ -133,7 +150,7 @@ def _difference(metric: Metric, x: Floats, q: Floats, t: Floats, image: Floats) 
         return _length(t)
     if metric.p == 1:
         return _sum_of_sizes(t)
-    return _largest(t) if metric.p == np.inf else _minkowski(t, metric.weights, metric.p)
+    return _largest(t) if metric.p == np.inf else _minkowski(t, metric.weights, coded, metric.p)
 
 
 @helper
@@ -148,10 +165,10 @@ def _rerank(
     scratch: Floats,
 ) -> None:
     n_rows, width = points.shape
-    t, unit, image = scratch[0], scratch[1], scratch[1, : len(metric.matrix)]
+    t, unit, image = scratch[0], scratch[1, :width], scratch[1, : len(metric.matrix)]
     for i in range(len(queries)):
         has_unit = metric.kind == COSINE and _direction(
-            queries[i], metric.center, metric.spread, unit
+            queries[i], metric.center, metric.spread, metric.coded, unit
         )
         for c in range(offsets[i], offsets[i + 1]):
             coming = positions[min(c + _AHEAD, len(positions) - 1)] - start
@@ -161,7 +178,7 @@ def _rerank(
             row = positions[c] - start
             if 0 <= row < n_rows:
                 if metric.kind == COSINE:
-                    distance = _cosine(metric, points[row], unit, has_unit, t)
+                    distance = _cosine(metric, points[row], queries[i], unit, has_unit, t)
                 else:
                     distance = _difference(metric, points[row], queries[i], t, image)
                 distances[c] = distance if distance == distance else np.inf
@@ -182,14 +199,14 @@ def rerank(
     `points` holds the rows from position `start` on. Positions outside it are skipped. A distance
     that overflows float64 is written as infinity.
     """
-    scratch = np.empty((2, points.shape[1]))
+    scratch = np.empty((2, points.shape[1] + len(metric.coded)))  # A code takes two coordinates.
     _rerank(metric, points, start, queries, offsets, positions, distances, scratch)
 
 
 @kernel
-def directions(points: Floats, center: Floats, spread: Floats) -> Floats:
+def directions(points: Floats, center: Floats, spread: Floats, coded: Ints) -> Floats:
     """Return exactly the unit vectors that the cosine distance uses. Zero vectors stay zero."""
     out = np.empty_like(points)
     for i in range(len(points)):
-        _direction(points[i], center, spread, out[i])
+        _direction(points[i], center, spread, coded, out[i])
     return out

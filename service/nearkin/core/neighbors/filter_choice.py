@@ -15,21 +15,24 @@ BATCH = 4
 _RECOVERY = 2e-5
 
 
-def choose_prefilter(index: "LocalIndex", n_queries: int) -> Prefilter:
-    """Return the cheapest prefilter whose score is not negative, or else the most precise one."""
+def choose_prefilter(index: "LocalIndex", n_queries: int, has_where: bool = False) -> Prefilter:
+    """Return the cheapest prefilter whose score is not negative, or else the most precise one.
+
+    Batches are scored apart from single queries, and so are searches among some of the rows.
+    """
     filter_scores = index.frame.filter_scores
     for prefilter in index.prefilters[:-1]:
-        key = (prefilter.step, n_queries >= BATCH)
+        key = (prefilter.step, n_queries >= BATCH, has_where)
         if filter_scores.get(key, 0) >= 0:
             return prefilter
         filter_scores[key] += _RECOVERY * n_queries
     return index.prefilters[-1]
 
 
-def is_untried(index: "LocalIndex", prefilter: Prefilter) -> bool:
+def is_untried(index: "LocalIndex", prefilter: Prefilter, has_where: bool) -> bool:
     return (
         prefilter is not index.prefilters[-1]
-        and (prefilter.step, True) not in index.frame.filter_scores
+        and (prefilter.step, True, has_where) not in index.frame.filter_scores
     )
 
 
@@ -40,6 +43,7 @@ def record_search(
     n_pairs: int,
     n_extra: int,
     n_failed: int,
+    has_where: bool = False,
 ) -> None:
     """Update the prefilter's score: the share of time that it saves over the next prefilter.
 
@@ -47,7 +51,8 @@ def record_search(
     `n_failed` queries unproven.
     """
     stats = index.filter_stats
-    stats.scanned_share += (n_pairs / (n_queries * index.n_rows) - stats.scanned_share) / 4
+    if not has_where:
+        stats.scanned_share += (n_pairs / (n_queries * index.n_rows) - stats.scanned_share) / 4
     if prefilter is index.prefilters[-1]:
         return
     is_batch, width = n_queries >= BATCH, index.frame.width
@@ -58,6 +63,6 @@ def record_search(
     else:
         saving = 0.5 if is_batch else 0.2
     score = saving - n_extra * rerank / max(n_pairs * scan, 1) - 2 * n_failed / n_queries
-    key, weight = (prefilter.step, is_batch), min(1.0, n_queries / 12)
+    key, weight = (prefilter.step, is_batch, has_where), min(1.0, n_queries / 12)
     previous = index.frame.filter_scores.get(key, saving)
     index.frame.filter_scores[key] = previous + weight * (max(score, -1) - previous)

@@ -3,10 +3,15 @@
 In the frame, the metric is a plain Minkowski distance. A point is first projected: to a unit vector
 for cosine, or through the matrix for Mahalanobis. It is then centered, scaled and clamped.
 Clamping only brings points closer, so even an extreme outlier cannot make a prefilter drop a row.
+
+In these coordinates all levels of a category look alike. The codes are kept beside them, and a
+prefilter adds a penalty for each code that differs.
 """
 
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,20 +20,22 @@ from nearkin.core.features.metric import COSINE, MINKOWSKI, QUADRATIC, Metric
 from nearkin.core.jit import kernel
 from nearkin.core.neighbors.cpu import BOX_LANES, MAX_CODE
 from nearkin.core.neighbors.exact import directions
-from nearkin.core.neighbors.sketch import Pivots, choose_pivots
+from nearkin.core.neighbors.sketch import Pivots, choose_pivots, sketch
 from nearkin.core.neighbors.steps import TINY
 
 # Typical coordinates are near 1. Clamping at this size keeps sums of squares within float32.
-_CLAMP = 2.0**40
+CLAMP = 2.0**40
 _PROJECTED_AT_ONCE = 2**18
+_NO_CODES = np.zeros((0, 0), np.float32)
 
 
 @dataclass(frozen=True, eq=False)
 class Frame:
     """A projected point y has the coordinates z = (y − origin)·scale.
 
-    Its 8-bit codes are round((z − grid_origin) / grid_step). `filter_scores` is maintained by
-    `filter_choice`, and is keyed by (prefilter's step, whether the queries were a batch).
+    Its 8-bit codes are round((z − grid_origin) / grid_step). `code_gaps` has the typical length of
+    a difference in each category, for building the tree. The last two fields affect only speed, and
+    are maintained by `filter_choice` and `filtered`.
     """
 
     metric: Metric
@@ -37,8 +44,10 @@ class Frame:
     grid_origin: Singles
     grid_step: float
     pivots: Pivots | None
+    code_gaps: Singles
     n_rows: int
-    filter_scores: dict[tuple[int, bool], float] = field(default_factory=dict)
+    filter_scores: dict[tuple[int, bool, bool], float] = field(default_factory=dict)
+    queries_by_column: Counter[str] = field(default_factory=Counter)
 
     @cached_property
     def width(self) -> int:
@@ -47,6 +56,11 @@ class Frame:
     @cached_property
     def padded_width(self) -> int:
         return -(-self.width // BOX_LANES) * BOX_LANES
+
+    @cached_property
+    def coordinate_scale(self) -> Floats:
+        """`scale`, but 0 for the codes that a projection has left in the point."""
+        return _without_codes(self.metric, self.scale)
 
     @property
     def nbytes(self) -> int:
@@ -59,13 +73,24 @@ def fit_frame(metric: Metric, sample: Floats, n_rows: int) -> Frame:
         projected = np.nan_to_num(_project(metric, sample), posinf=0, neginf=0)
         few = projected[:: -(-len(sample) // 255)]
         origin, gains = np.sort(few, axis=0)[len(few) // 2].copy(), _log_gains(metric)
-        sizes = (np.log2(np.abs(few - origin)) + gains).max(axis=1)
+        offsets = np.abs(few - origin)
+        offsets[:, metric.coded] = offsets[:, metric.coded].clip(max=1)
+        sizes = (np.log2(offsets) + gains).max(axis=1)
         sizes = sizes[np.isfinite(sizes)]
         typical = np.median(sizes) if len(sizes) else np.nan_to_num(gains.max(), neginf=0)
         scale = np.where(gains - typical < -1000, 0, np.exp2(np.minimum(gains - typical, 1000)))
     coords = np.empty(projected.shape, np.float32)
-    _to_frame(projected, origin, scale, coords)
-    return Frame(metric, origin, scale, *_fit_grid(coords), choose_pivots(coords, n_rows), n_rows)
+    _to_frame(projected, origin, _without_codes(metric, scale), coords)
+    gaps = scale[metric.coded] * (origin[metric.coded] if metric.kind == COSINE else 1)
+    for_tree = choose_pivots(coords, n_rows), gaps.clip(max=CLAMP).astype(np.float32)
+    return Frame(metric, origin, scale, *_fit_grid(coords), *for_tree, n_rows)
+
+
+def _without_codes(metric: Metric, scale: Floats) -> Floats:
+    scale = scale.copy()
+    if metric.kind == MINKOWSKI:
+        scale[metric.coded] = 0
+    return scale
 
 
 def _fit_grid(coords: Singles) -> tuple[Singles, float]:
@@ -89,17 +114,38 @@ def log_scale_range(frame: Frame, metric: Metric) -> tuple[float, float]:
     return (float(ratios.min()), float(ratios.max())) if counts.any() else (0.0, 0.0)
 
 
-def to_frame(frame: Frame, points: Floats, width: int) -> Singles:
+class Placed(NamedTuple):
+    """Points in the frame. `sketches` has what the tree splits on, starting with any codes.
+
+    `codes` is empty without categories. Otherwise it has each category's code, and then a size by
+    which a penalty is multiplied. That is 1, or under cosine the length of a one-hot vector.
+    """
+
+    coords: Singles
+    sketches: Singles
+    codes: Singles
+
+
+def to_frame(frame: Frame, points: Floats, width: int) -> Placed:
     """Return `points` in the frame, padded with zeros to `width` coordinates."""
-    coords = np.empty((len(points), width), np.float32)
+    coords, coded = np.empty((len(points), width), np.float32), frame.metric.coded
+    codes = np.ones((len(points), len(coded) + 1), np.float32) if len(coded) else _NO_CODES
     if frame.metric.kind == MINKOWSKI:
-        _to_frame(points, frame.origin, frame.scale, coords)
-        return coords
-    size = max(16, _PROJECTED_AT_ONCE // points.shape[1])
-    for start in range(0, len(points), size):
-        part = slice(start, start + size)
-        _to_frame(_project(frame.metric, points[part]), frame.origin, frame.scale, coords[part])
-    return coords
+        _to_frame(points, frame.origin, frame.coordinate_scale, coords)
+    else:
+        size = max(16, _PROJECTED_AT_ONCE // points.shape[1])
+        for start in range(0, len(points), size):
+            part = slice(start, start + size)
+            projected = _project(frame.metric, points[part])
+            _to_frame(projected, frame.origin, frame.scale, coords[part])
+            if len(coded):
+                sizes = np.nan_to_num(projected[:, coded[0]] * frame.scale[coded[0]])
+                codes[part, -1] = np.where(sizes >= TINY, sizes.clip(max=CLAMP), 0)
+    sketches = sketch(frame.pivots, coords)
+    if len(coded):
+        codes[:, :-1] = points.take(coded, axis=1)
+        sketches = np.concatenate([codes[:, :-1], sketches], axis=1)
+    return Placed(coords, sketches, codes)
 
 
 def centered(metric: Metric, points: Floats) -> Floats:
@@ -111,7 +157,7 @@ def centered(metric: Metric, points: Floats) -> Floats:
 def _project(metric: Metric, points: Floats) -> Floats:
     if metric.kind == COSINE:
         # A zero vector stays at the origin. That understates its distances, which is safe.
-        return directions(points, metric.center, metric.spread)
+        return directions(points, metric.center, metric.spread, metric.coded)
     if metric.kind == QUADRATIC:
         with np.errstate(all="ignore"):
             return centered(metric, points) @ metric.matrix.T
@@ -133,6 +179,6 @@ def _to_frame(points: Floats, origin: Floats, scale: Floats, out: Singles) -> No
     for i in range(len(points)):
         for j in range(width):
             z = (points[i, j] - origin[j]) * scale[j]
-            out[i, j] = min(max(z, -_CLAMP), _CLAMP) if abs(z) >= TINY else 0.0
+            out[i, j] = min(max(z, -CLAMP), CLAMP) if abs(z) >= TINY else 0.0
         for j in range(width, out.shape[1]):
             out[i, j] = 0.0

@@ -20,8 +20,13 @@ from nearkin.core.neighbors.bounds import Prefilter, make_prefilter
 from nearkin.core.neighbors.cpu import BYTE_PRODUCT
 from nearkin.core.neighbors.frame import Frame, centered, fit_frame, log_scale_range
 from nearkin.core.neighbors.pack import Pack, pack_bytes, pack_floats
-from nearkin.core.neighbors.search import Visit, search
+from nearkin.core.neighbors.result import Visit
+from nearkin.core.neighbors.rows import IndexedRows
+from nearkin.core.neighbors.search import search
 from nearkin.core.neighbors.steps import ABS, BYTES, DIFFER, DOT, MAX, POWER, SQUARE
+from nearkin.core.neighbors.text import TextIndex, dense_width, suits_text_index
+from nearkin.core.table.filters import RowFilter
+from nearkin.core.table.ordering import Ordering, ranks_of
 from nearkin.core.table.schema import Task
 from nearkin.core.table.segment import Segment
 from nearkin.core.table.table import Table
@@ -43,35 +48,17 @@ class FilterStats:
 
 
 @dataclass(frozen=True, eq=False)
-class LocalIndex:
-    """A small object: the large arrays (points and packs) live in the cache, owned by segments.
+class LocalIndex(IndexedRows):
+    """`prefilters` runs from the cheapest to the most precise."""
 
-    `prefilters` runs from the cheapest to the most precise. If `is_shard`, an overflowing distance
-    is returned as infinity and is not an error, because other shards may have nearer rows.
-    """
-
-    cache: Cache
-    encoding: Encoding
-    metric: Metric
     frame: Frame
     prefilters: tuple[Prefilter, ...]
-    segments: tuple[Segment, ...]
-    starts: list[int]
-    targets: Floats
-    n_classes: int
     filter_stats: FilterStats = field(default_factory=FilterStats)
-    is_shard: bool = False
 
-    @property
-    def n_rows(self) -> int:
-        return self.starts[-1]
-
-    @property
-    def nbytes(self) -> int:
-        return self.targets.nbytes + self.metric.matrix.nbytes + 256 * self.encoding.width
-
-    def search(self, queries: Floats, k: int, work: Work, visit: Visit) -> None:
-        search(self, queries, k, work, visit)
+    def search(
+        self, queries: Floats, k: int, work: Work, visit: Visit, where: RowFilter | None = None
+    ) -> None:
+        search(self, queries, k, work, visit, where)
 
     @cached_property
     def _fingerprints(self) -> list[bytes]:
@@ -86,24 +73,28 @@ class LocalIndex:
         if all(packs):
             return packs
         return work.without_progress().map(
-            lambda i: self._pack(step == BYTES, i, points[i]), range(len(packs))
+            lambda i: self.pack(step == BYTES, i, points[i]), range(len(packs))
         )
 
     def cached_packs(self, step: int) -> list[Pack]:
         """Like `packs`, with None for each that would have to be built."""
         return [
-            self.cache.peek((segment, self.frame), step == BYTES, fingerprint)
+            self.cache.peek((segment, self.frame), (step == BYTES, None), fingerprint)
             for segment, fingerprint in zip(self.segments, self._fingerprints, strict=True)
         ]
 
-    def _pack(self, as_bytes: bool, i: int, points: Floats) -> Pack:
+    def pack(self, as_bytes: bool, i: int, points: Floats, groups: Ordering | None = None) -> Pack:
+        """Return a pack of segment i. Its tree first separates the values of a `groups` column."""
+        segment = self.segments[i]
+
         def build() -> Pack:
             if as_bytes:
-                return pack_bytes(self.frame, self._pack(False, i, points))
-            return pack_floats(self.frame, points)
+                return pack_bytes(self.frame, self.pack(False, i, points, groups))
+            ranks = ranks_of(segment, groups, self.cache).ranks if groups else None
+            return pack_floats(self.frame, points, ranks)
 
         return self.cache.get(
-            (self.segments[i], self.frame), as_bytes, build, self._fingerprints[i]
+            (segment, self.frame), (as_bytes, groups), build, self._fingerprints[i]
         )
 
     def projection_error(self, queries: Floats) -> Floats:
@@ -129,26 +120,30 @@ class LocalIndex:
         return self.metric.noise + 3 * product_error(self.metric)
 
 
-def check_room(table: Table, encoding: Encoding, cache: Cache) -> None:
+def _check_room(table: Table, encoding: Encoding, width: int, cache: Cache) -> None:
     """Refuse a table whose points and packs would not fit the memory budget."""
     encoded = sum(len(segment) for segment in table.local if encoding.copies(segment))
-    needed = encoding.width * (5 * table.n_rows + 8 * encoded)
+    needed = width * (5 * table.n_rows + 8 * encoded)
     cache.check(needed, f"Preparing {table.n_rows:,} rows of {encoding.width:,} coordinates")
 
 
 def build_local_index(
     table: Table, encoding: Encoding, metric: Metric, task: Task, cache: Cache
-) -> LocalIndex:
+) -> IndexedRows:
     """`encoding`, `metric` and `task` belong to `table`, or to a larger one that includes it."""
+    is_sparse = suits_text_index(encoding, metric)
+    _check_room(table, encoding, dense_width(encoding) if is_sparse else encoding.width, cache)
+    targets = np.concatenate(table.map(Segment.targets, task))
+    rows = (cache, encoding, metric, table.local, table.starts, targets, len(task.classes))
+    if is_sparse:
+        return TextIndex(*rows)
     points = [encoding.points_of(segment, cache) for segment in table.local]
     frame = _find_frame(table, encoding, metric, points, cache)
     steps = _steps(metric, frame.width, table.n_rows)
     prefilters = tuple(
         make_prefilter(step, metric, frame, *log_scale_range(frame, metric)) for step in steps
     )
-    targets = np.concatenate(table.map(Segment.targets, task))
-    rows = (table.local, table.starts, targets, len(task.classes))
-    return LocalIndex(cache, encoding, metric, frame, prefilters, *rows)
+    return LocalIndex(*rows, frame, prefilters)
 
 
 def _find_frame(

@@ -5,13 +5,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.core.arrays import Floats, Ints32, Singles
+from nearkin.core.arrays import Floats, Ints, Ints32, Singles
 from nearkin.core.jit import helper, inline, kernel
 from nearkin.core.neighbors.cpu import MAX_CODE, PANEL
-from nearkin.core.neighbors.frame import Frame, to_frame
-from nearkin.core.neighbors.sketch import sketch
+from nearkin.core.neighbors.frame import CLAMP, Frame, to_frame
 from nearkin.core.neighbors.tile import prefetch
 from nearkin.core.neighbors.tree import AFTER, FIRST, STOP, Tree, grow_tree
+
+# A mask with the bit of every row in a panel set.
+WHOLE_PANEL = -1 if PANEL == 64 else 2**PANEL - 1
+
+
+class Columns(NamedTuple):
+    """More values of each row, laid out like a pack's panels, with their range in each node."""
+
+    panels: Singles
+    boxes: Singles
+
+
+NO_COLUMNS = Columns(np.zeros((0, 0, PANEL), np.float32), np.zeros((0, 2, 0), np.float32))
 
 
 class Pack(NamedTuple):
@@ -19,34 +31,54 @@ class Pack(NamedTuple):
 
     In a pack of bytes, each 32-bit cell of `panels` holds four unsigned codes, and `norms` holds
     integers. `error` is then the largest distance by which quantizing moved a row.
+
+    `codes` holds `Placed.codes`. The other two serve filters: `ranks` has the columns that are
+    compared with a query's cells, and `masks` a bit for each row that may be a neighbor.
     """
 
     panels: Singles
     norms: Singles
     tree: Tree
+    codes: Columns
+    ranks: Columns
+    masks: Ints
     error: float
 
 
-def pack_floats(frame: Frame, points: Floats) -> Pack:
-    coords = to_frame(frame, points, frame.width)
-    tree = grow_tree(sketch(frame.pivots, coords), frame.width)
-    pack = _empty(-(-len(points) // PANEL), frame.width, tree)
-    _fill_floats(coords, pack)
-    return pack
+def pack_floats(frame: Frame, points: Floats, groups: Singles | None = None) -> Pack:
+    """The tree first separates any `groups` of rows. A sketch then starts with its group."""
+    (coords, sketches, codes), gaps = to_frame(frame, points, frame.width), frame.code_gaps
+    if groups is not None:
+        sketches, gaps = np.column_stack([groups, sketches]), np.insert(gaps, 0, 4 * CLAMP)
+    tree = grow_tree(sketches, gaps, frame.width)
+    masks = np.full(-(-len(points) // PANEL), WHOLE_PANEL)
+    if rest := len(points) % PANEL:
+        masks[-1] = 2**rest - 1
+    panels, norms = aligned(len(masks), frame.width, PANEL), aligned(len(masks), PANEL)
+    _fill_floats(coords, tree, panels, norms)
+    return Pack(panels, norms, tree, arrange(codes, tree), NO_COLUMNS, masks, 0.0)
 
 
 def pack_bytes(frame: Frame, floats: Pack) -> Pack:
-    pack = _empty(len(floats.panels), frame.padded_width // 4, floats.tree)
-    words, norms = pack.panels.view(np.int32), pack.norms.view(np.int32)
-    error = _fill_bytes(floats.panels, frame.grid_origin, frame.grid_step, words, norms)
-    return pack._replace(error=error)
+    n_panels = len(floats.panels)
+    panels, norms = aligned(n_panels, frame.padded_width // 4, PANEL), aligned(n_panels, PANEL)
+    as_ints = panels.view(np.int32), norms.view(np.int32)
+    error = _fill_bytes(floats.panels, frame.grid_origin, frame.grid_step, *as_ints)
+    return floats._replace(panels=panels, norms=norms, error=error)
 
 
-def _empty(n_panels: int, width: int, tree: Tree) -> Pack:
-    return Pack(_aligned(n_panels, width, PANEL), _aligned(n_panels, PANEL), tree, 0.0)
+def arrange(values: Singles, tree: Tree) -> Columns:
+    """Put (n_rows, n_columns) `values` in the order of `tree`."""
+    if not values.size:
+        return NO_COLUMNS
+    n_panels, width = -(-len(tree.order) // PANEL), values.shape[1]
+    boxes = np.empty((len(tree.nodes), 2, width), np.float32)
+    panels = aligned(n_panels, width, PANEL)
+    _fill_floats(values, tree._replace(boxes=boxes), panels, aligned(n_panels, PANEL))
+    return Columns(panels, boxes)
 
 
-def _aligned(*shape: int) -> Singles:
+def aligned(*shape: int) -> Singles:
     """Return an array of zeros that starts on a cache line."""
     size = math.prod(shape)
     cells = np.zeros(size + 16, np.float32)
@@ -61,8 +93,8 @@ def on_grid(z: float, origin: float, per_step: float) -> float:
 
 
 @kernel
-def _fill_floats(coords: Singles, pack: Pack) -> None:
-    order, nodes, _, boxes = pack.tree
+def _fill_floats(coords: Singles, tree: Tree, panels: Singles, norms: Singles) -> None:
+    order, nodes, _, boxes = tree
     width = coords.shape[1]
     rows, squares = np.empty((PANEL, width), np.float32), np.empty(PANEL)
     for node in range(len(nodes) - 1, -1, -1):
@@ -76,9 +108,9 @@ def _fill_floats(coords: Singles, pack: Pack) -> None:
         for panel in range(nodes[node, FIRST], nodes[node, STOP]):
             _gather(coords, order, panel * PANEL, rows)
             _widen(low, high, rows, width)
-            _transpose(rows, pack.panels[panel], squares)
+            _transpose(rows, panels[panel], squares)
             for lane in range(PANEL):
-                pack.norms[panel, lane] = squares[lane] / 2
+                norms[panel, lane] = squares[lane] / 2
 
 
 @helper

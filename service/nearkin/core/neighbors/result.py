@@ -1,5 +1,6 @@
 """Search results. They include every tied row, but their size does not grow with the ties."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -35,15 +36,22 @@ class Neighbors(NamedTuple):
         return self._replace(starts=self.starts[queries], stops=self.stops[queries])
 
 
+Visit = Callable[[Ints, Neighbors], None]
+
+
 @kernel
 def rank(offsets: Ints, distances: Floats, positions: Ints, k: int) -> Floats:
-    """Sort each query's candidates in place. Return its k-th distance × (1 + TIE_TOLERANCE)."""
+    """Sort each query's candidates in place. Return its k-th distance × (1 + TIE_TOLERANCE).
+
+    That is infinite if a filter has left fewer than k rows.
+    """
     bounds = np.empty(len(offsets) - 1)
     spare_distances, spare_positions = np.empty_like(distances), np.empty_like(positions)
     for i in range(len(bounds)):
         own = slice(offsets[i], offsets[i + 1])
         _sort(distances[own], positions[own], spare_distances, spare_positions)
-        bounds[i] = distances[offsets[i] + k - 1] * (1 + TIE_TOLERANCE)
+        kth = offsets[i] + k - 1
+        bounds[i] = distances[kth] * (1 + TIE_TOLERANCE) if kth < offsets[i + 1] else np.inf
     return bounds
 
 

@@ -7,28 +7,17 @@ import numpy as np
 from nearkin.core.arrays import Floats, Ints, Ints32, Singles
 from nearkin.core.jit import any_int, helper, inline, kernel
 from nearkin.core.neighbors.bounds import LIMIT, OFFSET, Prefilter, guess_limit
+from nearkin.core.neighbors.candidates import CandidateBuffer, heap_push, make_room
 from nearkin.core.neighbors.cpu import PANEL, TILE
-from nearkin.core.neighbors.pack import Pack
+from nearkin.core.neighbors.frame import Placed
+from nearkin.core.neighbors.lanes import add_penalties, lanes_within
+from nearkin.core.neighbors.pack import WHOLE_PANEL, Pack
+from nearkin.core.neighbors.steps import GREATEST_POWER, MAX
 from nearkin.core.neighbors.tile import HEIGHTS, box_distance, lowest_bit, sweep_panels
 from nearkin.core.neighbors.tree import AFTER, DEPTH, FIRST, MAX_DEPTH, STOP, leaf_of
 
 # Testing a box costs about as much as scanning this many rows.
 _BOX_COST = 24
-_SHORT_HEAP = 24
-
-
-class CandidateBuffer(NamedTuple):
-    """Each query's candidates so far. They include every scanned row with a value up to its LIMIT.
-
-    Each array is indexed [part of the scan, query, ...]. `heap` is a max-heap of the k smallest
-    values. The first `counts` items of `values` and `positions` are the candidates.
-    """
-
-    terms: Floats
-    heap: Floats
-    values: Floats
-    positions: Ints32
-    counts: Ints
 
 
 class _ScanState(NamedTuple):
@@ -36,21 +25,12 @@ class _ScanState(NamedTuple):
 
     start: int
     queries: Singles
+    codes: Singles
+    ranges: Singles
     cutoffs: Singles
     ids: Ints
     sums: Singles
     masks: Ints
-
-
-def new_buffer(terms: Floats, k: int, capacity: int) -> CandidateBuffer:
-    shape = terms.shape[:2]
-    return CandidateBuffer(
-        terms,
-        np.full((*shape, k), np.inf),
-        np.empty((*shape, capacity)),
-        np.empty((*shape, capacity), np.int32),
-        np.zeros(shape, np.int64),
-    )
 
 
 @kernel
@@ -58,17 +38,19 @@ def scan(
     prefilter: Prefilter,
     pack: Pack,
     start: int,
-    coords: Singles,
-    sketches: Singles,
+    placed: Placed,
     queries: Singles,
+    ranges: Singles,
     buffer: CandidateBuffer,
     part: int,
 ) -> int:
     """Scan one part of `pack`, and return the number of query-row pairs compared.
 
-    The pack's first row is at position `start`. `coords` holds the queries in the frame. `queries`
-    is the same array, or for BYTES their codes. `buffer` decides the number of equal parts.
+    The pack's first row is at position `start`. `queries` is `placed.coords`, or for BYTES their
+    quantized form. `ranges` is what `RowFilter.ranges` gives for `pack.ranks`. `buffer` decides the
+    number of equal parts.
     """
+    coords, sketches, codes = placed
     n_queries = len(coords)
     cutoffs, active = (
         np.empty(n_queries, np.float32),
@@ -79,7 +61,9 @@ def scan(
         active[0, i], active[-1, i] = i, leaf_of(pack.tree, sketches[i])
     active[0, -1] = n_queries
     sums, masks = np.empty((TILE, PANEL), np.float32), np.empty(TILE, np.int64)
-    state = _ScanState(start, queries, cutoffs, np.empty(TILE, np.int64), sums, masks)
+    state = _ScanState(
+        start, queries, codes, ranges, cutoffs, np.empty(TILE, np.int64), sums, masks
+    )
     return _walk(
         prefilter, pack, coords, buffer, part, state, active, np.zeros((MAX_DEPTH, 2), np.int64)
     )
@@ -121,7 +105,14 @@ def _walk(
             depth = nodes[node, DEPTH]
             if low < high:
                 count = _prune(
-                    prefilter, pack, node, coords, buffer.terms[part], active, box_stats[depth]
+                    prefilter,
+                    pack,
+                    node,
+                    coords,
+                    buffer.terms[part],
+                    state,
+                    active,
+                    box_stats[depth],
                 )
             ids = active[depth + 1, :count]
             next_node = node + 1 if count else nodes[node, AFTER]
@@ -138,6 +129,7 @@ def _prune(
     node: int,
     coords: Singles,
     terms: Floats,
+    state: _ScanState,
     active: Ints,
     box_stats: Ints,
 ) -> int:
@@ -150,10 +142,14 @@ def _prune(
     p, count, ruled_out = np.float32(prefilter.power), 0, 0
     for a in range(above[-1]):
         i = above[a]
-        far = (
-            tests
-            and box_distance(prefilter.step, box, coords[i], prefilter.weights, p) > terms[i, LIMIT]
+        far = state.ranges.shape[1] > 0 and _is_out_of_range(
+            pack.ranks.boxes[node], state.ranges[i]
         )
+        if tests and not far:
+            gap = float(box_distance(prefilter.step, box, coords[i], prefilter.weights, p))
+            if len(prefilter.penalties):
+                gap = _with_penalties(prefilter, gap, pack.codes.boxes[node], state.codes[i])
+            far = gap > terms[i, LIMIT]
         below[count] = i
         count += (not far) & (own_leaves[i] != done)
         ruled_out += far
@@ -162,6 +158,25 @@ def _prune(
         box_stats[1] += ruled_out * (nodes[node, STOP] - nodes[node, FIRST]) * PANEL
     below[-1] = count
     return count
+
+
+@inline
+def _is_out_of_range(box: Singles, ranges: Singles) -> bool:
+    found = False
+    for c in range(len(ranges)):
+        is_empty = max(ranges[c, 0], box[0, c]) > min(ranges[c, 1], box[1, c])
+        found |= is_empty & (ranges[c, 2] == 0)
+    return found
+
+
+@inline
+def _with_penalties(prefilter: Prefilter, gap: float, box: Singles, codes: Singles) -> float:
+    """Add to a box's value the penalty of each category whose range lacks the query's code."""
+    total, by_largest = 0.0, prefilter.step == MAX
+    for c in range(len(prefilter.penalties)):
+        penalty = prefilter.penalties[c] * ((codes[c] < box[0, c]) | (codes[c] > box[1, c]))
+        total = max(total, penalty) if by_largest else total + penalty
+    return max(gap, total) if by_largest else gap + total * box[0, -1] * codes[-1]
 
 
 @inline
@@ -188,10 +203,31 @@ def _scan_leaf(
                 *(state.ids, state.cutoffs, prefilter.weights, p, state.sums, state.masks),
             )
             for t in range(used if panel < stop else 0):
-                if state.masks[t]:
+                if state.masks[t] and _narrow(prefilter, pack, panel, t, state):
                     _collect(prefilter, pack.tree.order, panel, t, buffer, part, state)
             panel += 1
         done += used
+
+
+@inline
+def _narrow(prefilter: Prefilter, pack: Pack, panel: int, t: int, state: _ScanState) -> bool:
+    """Apply the filter and the categories to the rows that passed for the tile's query `t`.
+
+    Return whether any row is left. Most panels never get here, so the tile does without this work.
+    """
+    i, mask = state.ids[t], state.masks[t] & pack.masks[panel]
+    for c in range(state.ranges.shape[1]):
+        low, high = state.ranges[i, c, 0], state.ranges[i, c, 1]
+        within = lanes_within(pack.ranks.panels[panel, c], low, high)
+        mask &= ~within if state.ranges[i, c, 2] else within
+    if mask and len(prefilter.penalties):
+        factor = np.float32(min(state.codes[i, -1] / prefilter.gain, 2.0**GREATEST_POWER))
+        mask &= add_penalties(
+            *(state.sums[t], pack.codes.panels[panel], state.codes[i], prefilter.penalties),
+            *(factor, prefilter.step == MAX, state.cutoffs[i]),
+        )
+    state.masks[t] = mask
+    return bool(mask)
 
 
 @inline
@@ -208,22 +244,20 @@ def _collect(
     i, mask, sums = state.ids[t], state.masks[t], state.sums[t]
     terms, heap, count = buffer.terms[part, i], buffer.heap[part, i], buffer.counts[part, i]
     values, positions = buffer.values[part, i], buffer.positions[part, i]
-    if heap[0] == np.inf and 2 * len(heap) <= PANEL <= len(order) - panel * PANEL:
+    if heap[0] == np.inf and 2 * len(heap) <= PANEL and mask == WHOLE_PANEL:
         _lower_limit(prefilter, terms, prefilter.gain * _above_kth(sums, len(heap)) + terms[OFFSET])
-        mask, cutoff = 0, np.float32(_cutoff(prefilter, terms))
-        for lane in range(PANEL):
-            mask |= np.int64(sums[lane] <= cutoff) << lane
+        mask = lanes_within(sums, np.float32(-np.inf), np.float32(_cutoff(prefilter, terms)))
     while mask:
         lane = lowest_bit(mask)
         mask &= mask - 1
         value = prefilter.gain * sums[lane] + terms[OFFSET]
-        if value > terms[LIMIT] or panel * PANEL + lane >= len(order):
+        if value > terms[LIMIT]:
             continue
         if count == len(values):
-            count = _make_room(terms, heap, values, positions)
+            count = make_room(terms, heap, values, positions)
         values[count], positions[count] = value, state.start + order[panel * PANEL + lane]
         count += 1
-        _heap_push(heap, value)
+        heap_push(heap, value)
     _lower_limit(prefilter, terms, heap[0])
     buffer.counts[part, i], state.cutoffs[i] = count, _cutoff(prefilter, terms)
 
@@ -247,61 +281,3 @@ def _above_kth(sums: Singles, k: int) -> float:
             count = np.int32(count + (sums[lane] <= middle))
         low, high = (low, middle) if count >= k else (middle, high)
     return float(high)
-
-
-@inline
-def _heap_push(heap: Floats, value: float) -> None:
-    """Let `value` replace the top of the heap, if it is smaller."""
-    if len(heap) <= _SHORT_HEAP:
-        # A descending array is also a max-heap, and a value can be inserted without branching.
-        for j in range(len(heap) - 1):
-            kept = value if value < heap[j] else heap[j]
-            heap[j] = kept if kept > heap[j + 1] else heap[j + 1]
-        heap[-1] = value if value < heap[-1] else heap[-1]
-    elif value < heap[0]:
-        hole, child = 0, 1
-        while child < len(heap):
-            child += child + 1 < len(heap) and heap[child + 1] > heap[child]
-            if heap[child] <= value:
-                break
-            heap[hole] = heap[child]
-            hole, child = child, 2 * child + 1
-        heap[hole] = value
-
-
-@helper
-def _make_room(terms: Floats, heap: Floats, values: Floats, positions: Ints32) -> int:
-    """Drop candidates above the limit. If that frees too little, keep k and lower the limit."""
-    k, top, count, below_top = len(heap), heap[0], 0, 0
-    for c in range(len(values)):
-        values[count], positions[count] = values[c], positions[c]
-        below_top += values[c] < top
-        count += values[c] <= max(terms[LIMIT], top)
-    if count < len(values) - (len(values) - k) // 4:
-        return count
-    kept, at_top = 0, k - below_top
-    for c in range(count):
-        if values[c] < top or (values[c] == top and at_top > 0):
-            at_top -= values[c] == top
-            values[kept], positions[kept] = values[c], positions[c]
-            kept += 1
-        else:
-            terms[LIMIT] = min(terms[LIMIT], np.nextafter(values[c], -np.inf))
-    return kept
-
-
-@kernel
-def survivors(buffer: CandidateBuffer) -> tuple[Ints, Ints]:
-    """Return the candidates that are left: query i has `positions[offsets[i]:offsets[i + 1]]`."""
-    n_parts, n_queries = buffer.counts.shape
-    offsets = np.zeros(n_queries + 1, np.int64)
-    positions = np.empty(buffer.counts.sum() + 1, np.int64)
-    count = 0
-    for i in range(n_queries):
-        for part in range(n_parts):
-            limit = max(buffer.terms[part, i, LIMIT], buffer.heap[part, i, 0])
-            for c in range(buffer.counts[part, i]):
-                positions[count] = buffer.positions[part, i, c]
-                count += buffer.values[part, i, c] <= limit
-        offsets[i + 1] = count
-    return offsets, positions[:count]

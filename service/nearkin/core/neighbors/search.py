@@ -5,29 +5,30 @@ distance. The exact k-th distance then shows whether the prefilter's limit was h
 every neighbor. The few queries that fail this check are searched again with safer settings.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from nearkin.core.arrays import Bools, Floats, Ints
 from nearkin.core.neighbors.bounds import Prefilter, check_limits, start_terms
-from nearkin.core.neighbors.exact import overflow, rerank
+from nearkin.core.neighbors.candidates import new_buffer, survivors
+from nearkin.core.neighbors.cpu import PANEL
+from nearkin.core.neighbors.exact import rerank
 from nearkin.core.neighbors.filter_choice import BATCH, choose_prefilter, is_untried, record_search
+from nearkin.core.neighbors.filtered import FilteredRows
 from nearkin.core.neighbors.frame import to_frame
 from nearkin.core.neighbors.pack import Pack
-from nearkin.core.neighbors.result import Neighbors, keep_neighbors, rank
-from nearkin.core.neighbors.scan import new_buffer, scan, survivors
+from nearkin.core.neighbors.result import Visit, rank
+from nearkin.core.neighbors.scan import scan
 from nearkin.core.neighbors.schedule import Schedule, schedule
-from nearkin.core.neighbors.sketch import sketch
 from nearkin.core.neighbors.steps import BYTES, POWER
+from nearkin.core.neighbors.tree import leaves_of
+from nearkin.core.table.filters import NO_RANGES, RowFilter
 from nearkin.core.work import Work
 
 if TYPE_CHECKING:
     from nearkin.core.neighbors.local import LocalIndex
-
-Visit = Callable[[Ints, Neighbors], None]
 
 # The most candidates in one chunk of queries. Each takes about 50 bytes.
 _CHUNK_CANDIDATES = 2**20
@@ -41,30 +42,39 @@ _SHARED_CELLS = 2**22
 _TRIAL_QUERIES = 12
 
 
-def search(index: "LocalIndex", queries: Floats, k: int, work: Work, visit: Visit) -> None:
+def search(
+    index: "LocalIndex", queries: Floats, k: int, work: Work, visit: Visit, where: RowFilter | None
+) -> None:
     """See `Index.search`."""
-    prefilter, points = choose_prefilter(index, len(queries)), index.points()
-    packs = {prefilter.step == BYTES: index.packs(prefilter.step, points, work)}
+    filtered = FilteredRows(index, where, len(queries)) if where else None
+    has_where = where is not None
+    prefilter = choose_prefilter(index, len(queries), has_where)
+    whole = _Search(index, index.points(), filtered, {}, queries, None, k, work, visit)
+    packs, alone = whole.packs_for(prefilter), Work(token=work.token)
     if len(queries) < BATCH * work.threads:
         # Only the thread with the query's own leaf can prune. So split only if little is pruned.
-        share = index.filter_stats.scanned_share
-        is_shared = share > 0.7 and index.n_rows * index.frame.width >= _SHARED_CELLS
-        parts = work if is_shared else Work(token=work.token)
-        whole = _Search(index, points, packs, queries, None, k, parts, visit)
-        whole.run(prefilter, np.arange(len(queries)))
+        n_cells = sum(len(pack.panels) for pack in packs) * PANEL * index.frame.width
+        is_shared = index.filter_stats.scanned_share > 0.7 and n_cells >= _SHARED_CELLS
+        replace(whole, work=work if is_shared else alone).run(prefilter, np.arange(len(queries)))
         return
-    tree = max(packs[prefilter.step == BYTES], key=lambda pack: len(pack.panels)).tree
-    plan = schedule(index.frame, tree, queries, work.without_progress())
-    run = _Search(index, points, packs, queries, plan, k, Work(token=work.token), visit).run
-    groups = np.arange(len(plan.cuts) - 1)
-    while is_untried(index, prefilter) and len(groups) > 8 * _TRIAL_QUERIES:
+    largest = max(range(len(packs)), key=lambda i: len(packs[i].panels))
+
+    def leaves(part: slice) -> Ints:
+        placed = to_frame(index.frame, queries[part], index.frame.width)
+        placed = filtered.place(placed, largest, part) if filtered else placed
+        return leaves_of(packs[largest].tree, placed.sketches)
+
+    plan = schedule(queries, where, work.without_progress(), leaves)
+    run, groups = replace(whole, plan=plan, work=alone).run, np.arange(len(plan.cuts) - 1)
+    while is_untried(index, prefilter, has_where) and len(groups) > 8 * _TRIAL_QUERIES:
         trial = np.linspace(0, len(groups) - 1, _TRIAL_QUERIES).astype(np.int64)
         run(prefilter, groups[trial])
-        groups, prefilter = np.delete(groups, trial), choose_prefilter(index, len(groups))
+        groups = np.delete(groups, trial)
+        prefilter = choose_prefilter(index, len(groups), has_where)
     size = _chunk_size(index, prefilter, first_capacity(prefilter, k))
     n_passes = -(-len(groups) // (size * work.threads))
     chunks = np.array_split(groups, min(n_passes * work.threads, len(groups)))
-    work.map(lambda chunk: run(choose_prefilter(index, len(chunk)), chunk), chunks)
+    work.map(lambda chunk: run(choose_prefilter(index, len(chunk), has_where), chunk), chunks)
 
 
 def first_capacity(prefilter: Prefilter, k: int) -> int:
@@ -90,12 +100,23 @@ class _Search:
 
     index: "LocalIndex"
     points: list[Floats]
+    filtered: FilteredRows | None
     packs: dict[bool, list[Pack]]
     queries: Floats
     plan: Schedule | None
     k: int
     work: Work
     visit: Visit
+
+    def packs_for(self, prefilter: Prefilter) -> list[Pack]:
+        step = prefilter.step
+        if (packs := self.packs.get(step == BYTES)) is None:
+            if self.filtered:
+                packs = [self.filtered.pack(step, *own) for own in enumerate(self.points)]
+            else:
+                packs = self.index.packs(step, self.points, self.work)
+            self.packs[step == BYTES] = packs
+        return packs
 
     def run(self, prefilter: Prefilter, groups: Ints) -> None:
         bounds = np.full(len(groups), np.inf)
@@ -128,54 +149,48 @@ class _Search:
     ) -> Bools:
         """Visit the groups whose neighbors are proven, and return their mask. Lower `bounds`."""
         index, k = self.index, self.k
-        queries = self.queries[self.plan.first_queries(groups) if self.plan else groups]
-        terms, offsets, positions, n_pairs = self._filter(prefilter, queries, bounds, capacity)
+        which = self.plan.first_queries(groups) if self.plan else groups
+        queries = self.queries[which]
+        terms, offsets, positions, n_pairs = self._scan(prefilter, which, queries, bounds, capacity)
         distances = np.empty(len(positions))
         for points, start in zip(self.points, index.starts, strict=False):
             rerank(index.metric, points, start, queries, offsets, positions, distances)
         np.minimum(bounds, rank(offsets, distances, positions, k), out=bounds)
         proven = check_limits(prefilter, terms, bounds)
-        found = proven.nonzero()[0]
         if is_first:
-            n_extra, n_failed = len(positions) - k * len(groups), len(groups) - len(found)
-            record_search(index, prefilter, len(groups), n_pairs, n_extra, n_failed)
-        if not len(found):
-            return proven
-        if bounds[found].max() == np.inf and not index.is_shard:
-            raise overflow()
-        kept, values, counts = keep_neighbors(
-            offsets, distances, positions, bounds, proven, index.targets, index.n_classes, k
-        )
-        members, group = self.plan.members(groups[found]) if self.plan else (groups[found], None)
-        found = found if group is None else found[group]
-        self.visit(
-            members, Neighbors(kept[found], kept[1:][found], distances, positions, values, counts)
-        )
+            counts = n_pairs, len(positions) - k * len(groups), len(groups) - int(proven.sum())
+            record_search(index, prefilter, len(groups), *counts, self.filtered is not None)
+        if proven.any():
+            found = index.neighbors(offsets, distances, positions, bounds, proven, k)
+            members, group = (
+                self.plan.members(groups[proven]) if self.plan else (groups[proven], None)
+            )
+            self.visit(members, found if group is None else found.pick(group))
         return proven
 
-    def _filter(
-        self, prefilter: Prefilter, queries: Floats, bounds: Floats, capacity: int
+    def _scan(
+        self, prefilter: Prefilter, which: Ints, queries: Floats, bounds: Floats, capacity: int
     ) -> tuple[Floats, Ints, Ints, int]:
         """Return the final terms, the candidates' offsets and positions, and the pairs compared."""
-        index, n_parts = self.index, self.work.threads
-        if (packs := self.packs.get(prefilter.step == BYTES)) is None:
-            packs = self.packs[prefilter.step == BYTES] = index.packs(
-                prefilter.step, self.points, self.work
-            )
-        coords = to_frame(index.frame, queries, index.frame.padded_width)
+        index, n_parts, packs = self.index, self.work.threads, self.packs_for(prefilter)
+        placed = to_frame(index.frame, queries, index.frame.padded_width)
         error = max(pack.error for pack in packs)
-        terms, codes = start_terms(
-            prefilter, coords, index.projection_error(queries), bounds, error, n_parts
+        terms, quantized = start_terms(
+            prefilter, placed.coords, index.projection_error(queries), bounds, error, n_parts
         )
         buffer = new_buffer(terms, self.k, min(capacity, index.n_rows + 1))
-        sketches = sketch(index.frame.pivots, coords)
-        operands = codes if prefilter.step == BYTES else coords
+        operands = quantized if prefilter.step == BYTES else placed.coords
 
         def scan_part(part: int) -> int:
-            return sum(
-                scan(prefilter, pack, start, coords, sketches, operands, buffer, part)
-                for pack, start in zip(packs, index.starts, strict=False)
-            )
+            n_pairs, own, ranges = 0, placed, NO_RANGES
+            for i, (pack, start) in enumerate(zip(packs, index.starts, strict=False)):
+                if self.filtered and self.filtered.ranges[i].size:
+                    own, ranges = (
+                        self.filtered.place(placed, i, which),
+                        self.filtered.ranges[i][which],
+                    )
+                n_pairs += scan(prefilter, pack, start, own, operands, ranges, buffer, part)
+            return n_pairs
 
         n_pairs = sum(self.work.map(scan_part, range(n_parts))) if n_parts > 1 else scan_part(0)
         return (terms, *survivors(buffer), n_pairs)

@@ -14,10 +14,11 @@ from nearkin.core.features.encoding import Encoding, digest
 from nearkin.core.features.metric import Metric, MetricSpec, fit_metric
 from nearkin.core.neighbors.cost import search_seconds
 from nearkin.core.neighbors.exact import overflow
-from nearkin.core.neighbors.local import LocalIndex, build_local_index, check_room
+from nearkin.core.neighbors.local import build_local_index
 from nearkin.core.neighbors.merge import compact, join_queries, merge
-from nearkin.core.neighbors.result import LISTED_TIES, Neighbors
-from nearkin.core.neighbors.search import Visit
+from nearkin.core.neighbors.result import LISTED_TIES, Neighbors, Visit
+from nearkin.core.neighbors.rows import IndexedRows
+from nearkin.core.table.filters import RowFilter
 from nearkin.core.table.schema import Task
 from nearkin.core.table.segment import Segment
 from nearkin.core.table.shard import Shard
@@ -60,7 +61,9 @@ class ShardedIndex:
     def nbytes(self) -> int:
         return self.metric.matrix.nbytes + 256 * self._fit.encoding.width
 
-    def search(self, queries: Floats, k: int, work: Work, visit: Visit) -> None:
+    def search(
+        self, queries: Floats, k: int, work: Work, visit: Visit, where: RowFilter | None = None
+    ) -> None:
         """Queries are visited only once every shard has answered for them."""
         n_classes = len(self._fit.task.classes)
         # Where many rows tie, a query also has a tally for each class.
@@ -68,23 +71,36 @@ class ShardedIndex:
         size = self._batch_size(k, per_query)
 
         def run_batch(start: int) -> None:
-            own = queries[start : start + size]
+            own, own_where = (
+                queries[start : start + size],
+                where and where.take(slice(start, start + size)),
+            )
             with self._cache.reserve(per_query * len(own), "Merging the shards' neighbors"):
-                found, *later = self._search_shards(own, k, work)
+                found, *later = self._search_shards(own, k, own_where, work)
                 for part, part_start in zip(later, self._starts[1:-1], strict=True):
                     found = merge(found, part, part_start, n_classes, k)
-            if found.distances.max() == np.inf:
+            if found.distances.max(initial=0) == np.inf:
                 raise overflow()
             visit(np.arange(start, start + len(own)), found)
 
         replace(work, threads=_BATCHES_AT_ONCE).map(run_batch, range(0, len(queries), size))
 
-    def _search_shards(self, queries: Floats, k: int, work: Work) -> list[Neighbors]:
+    def _search_shards(
+        self, queries: Floats, k: int, where: RowFilter | None, work: Work
+    ) -> list[Neighbors]:
         """Search every shard. A fit can take megabytes, so it is resent only where it is needed."""
         found: dict[Shard, Neighbors] = {}
         waiting, fit = self._shards, None if self._is_sent else self._fit
         while waiting:
-            arguments = (self._metric_spec.key, self._fingerprint, fit, queries, k, self._cache)
+            arguments = (
+                self._metric_spec.key,
+                self._fingerprint,
+                fit,
+                queries,
+                k,
+                where,
+                self._cache,
+            )
             parts = waiting[0].executor.run(search_shard, [(s, arguments) for s in waiting], work)
             found |= {shard: part for shard, part in zip(waiting, parts, strict=True) if part}
             waiting, fit = [shard for shard in waiting if shard not in found], self._fit
@@ -110,10 +126,11 @@ def search_shard(
     fit: Fit | None,
     queries: Floats,
     k: int,
+    where: RowFilter | None,
     cache: Cache,
 ) -> Neighbors | None:
     """Return the neighbors within the shard, or None if the caller must send the `fit`."""
-    index: LocalIndex | None = cache.peek(segment, key, fingerprint)
+    index: IndexedRows | None = cache.peek(segment, key, fingerprint)
     if index is None:
         if fit is None:
             return None
@@ -124,12 +141,11 @@ def search_shard(
     def visit(rows: Ints, neighbors: Neighbors) -> None:
         parts.append((rows, compact(neighbors)))
 
-    index.search(queries, min(k, len(segment)), Work(), visit)
+    index.search(queries, min(k, len(segment)), Work(), visit, where)
     return join_queries(parts, len(queries))
 
 
-def _index_shard(segment: Segment, fit: Fit, cache: Cache) -> LocalIndex:
+def _index_shard(segment: Segment, fit: Fit, cache: Cache) -> IndexedRows:
     table = Table(segment.schema, (segment,), segment.last + 1, lineage=segment)
-    check_room(table, fit.encoding, cache)
     # The segment owns this value in the cache, so the value must not refer to the segment.
     return replace(build_local_index(table, *fit, cache), segments=(), is_shard=True)

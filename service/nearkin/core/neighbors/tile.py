@@ -161,7 +161,7 @@ def _sweep_panels(_: Any, *kinds: Any) -> Any:
         key = builder.add(builder.mul(step, I64(8)), height)
         return _switch(builder, key, sorted(cases), I64, emit)
 
-    return _signature(types.int64, kinds, generate)
+    return signature_of(types.int64, kinds, generate)
 
 
 def _box_distance(_: Any, *kinds: Any) -> Any:
@@ -190,7 +190,7 @@ def _box_distance(_: Any, *kinds: Any) -> Any:
         cases = (DOT, SQUARE, ABS, MAX, DIFFER, POWER, BYTES)
         return _switch(builder, step, cases, ir.FloatType(), emit)
 
-    return _signature(types.float32, kinds, generate)
+    return signature_of(types.float32, kinds, generate)
 
 
 def _fold(v: Vectors, vector: Value, combine: Callable[[Value, Value], Value]) -> Value:
@@ -200,7 +200,7 @@ def _fold(v: Vectors, vector: Value, combine: Callable[[Value, Value], Value]) -
     return v.builder.extract_element(vector, I32(0))
 
 
-def _signature(result: Any, kinds: Any, generate: Any) -> Any:
+def signature_of(result: Any, kinds: Any, generate: Any) -> Any:
     """Wrap `generate(builder, *arguments)` as `intrinsic` expects of a variadic function."""
     kinds = [types.unliteral(kind) for kind in kinds]
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.core.arrays import Ints32, Singles
+from nearkin.core.arrays import Ints, Ints32, Singles
 from nearkin.core.jit import helper, inline, kernel
 from nearkin.core.neighbors.cpu import BOX_LANES, PANEL
 
@@ -28,8 +28,11 @@ class Tree(NamedTuple):
     boxes: Singles
 
 
-def grow_tree(sketches: Singles, width: int) -> Tree:
-    """Build a tree from the sketches of rows that are `width` wide. `pack` fills in the boxes."""
+def grow_tree(sketches: Singles, code_gaps: Singles, width: int) -> Tree:
+    """Build a tree from the sketches of rows that are `width` wide. `pack` fills in the boxes.
+
+    The first columns of `sketches` hold codes, and two unequal ones lie `code_gaps` apart.
+    """
     n_rows = len(sketches)
     # With few columns pruning works well, so leaves are small. Otherwise they must fit in L2 cache.
     leaf_rows = 64 if width <= 4 else 128 if width <= 8 else min(256, 65_536 // width)
@@ -41,7 +44,7 @@ def grow_tree(sketches: Singles, width: int) -> Tree:
         np.zeros(2 * n_leaves - 1, np.float32),
         np.zeros((2 * n_leaves - 1, 2, -(-width // BOX_LANES) * BOX_LANES), np.float32),
     )
-    _split(sketches, leaf_panels, tree.order, tree.nodes, tree.cuts)
+    _split(sketches, code_gaps, leaf_panels, tree.order, tree.nodes, tree.cuts)
     return tree
 
 
@@ -56,8 +59,21 @@ def leaf_of(tree: Tree, query: Singles) -> int:
 
 
 @kernel
+def leaves_of(tree: Tree, sketches: Singles) -> Ints:
+    leaves = np.empty(len(sketches), np.int64)
+    for i in range(len(sketches)):
+        leaves[i] = leaf_of(tree, sketches[i])
+    return leaves
+
+
+@kernel
 def _split(
-    sketches: Singles, leaf_panels: int, order: Ints32, nodes: Ints32, cuts: Singles
+    sketches: Singles,
+    code_gaps: Singles,
+    leaf_panels: int,
+    order: Ints32,
+    nodes: Ints32,
+    cuts: Singles,
 ) -> None:
     n_rows = len(sketches)
     keys = np.empty(n_rows, np.float32)
@@ -70,7 +86,7 @@ def _split(
         first, stop = nodes[node, FIRST], nodes[node, STOP]
         middle = first + n_leaves // 2 * leaf_panels
         rows = order[first * PANEL : min(stop * PANEL, n_rows)]
-        axis = _widest(sketches, rows, moments)
+        axis = _widest(sketches, code_gaps, rows, moments)
         for i in range(len(rows)):
             keys[i] = sketches[rows[i], axis]
         rank = (middle - first) * PANEL
@@ -84,7 +100,7 @@ def _split(
 
 
 @helper
-def _widest(sketches: Singles, rows: Ints32, moments: Singles) -> int:
+def _widest(sketches: Singles, code_gaps: Singles, rows: Ints32, moments: Singles) -> int:
     """Return the column with the largest mean absolute deviation in a sample of `rows`."""
     width, count = sketches.shape[1], min(len(rows), _SAMPLED)
     for j in range(width):
@@ -97,6 +113,13 @@ def _widest(sketches: Singles, rows: Ints32, moments: Singles) -> int:
         row = sketches[rows[s * len(rows) // count]]
         for j in range(width):
             moments[1, j] += abs(row[j] * np.float32(count) - moments[0, j])
+    for j in range(len(code_gaps)):
+        differing, previous = 0, sketches[rows[-1], j]
+        for s in range(count):
+            code = sketches[rows[s * len(rows) // count], j]
+            differing, previous = differing + (code != previous), code
+        # As for a number with two values, which neighbors in the sample differ in half the time.
+        moments[1, j] = code_gaps[j] * min(differing, count / 2) * count
     axis = 0
     for j in range(width):
         axis = j if moments[1, j] > moments[1, axis] else axis

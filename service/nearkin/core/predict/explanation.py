@@ -21,16 +21,24 @@ def distance_shares(metric: Metric, widths: list[int], query: Floats, rows: Floa
 
 
 def _terms(metric: Metric, query: Floats, rows: Floats) -> Floats:
+    coded = metric.coded
+    differs = rows[:, coded] != query[coded]
     if metric.kind == COSINE:  # 1 − cos is half the squared distance between the unit vectors.
-        units = directions(np.vstack([query, rows]), metric.center, metric.spread)
+        units = directions(np.vstack([query, rows]), metric.center, metric.spread, coded)
         is_defined = units[1:].any(axis=1, keepdims=True) == units[0].any()
-        return np.where(is_defined, (units[1:] - units[0]) ** 2, np.nan)
+        terms = (units[1:] - units[0]) ** 2
+        terms[:, coded] += 2 * differs * units[1:, coded] * units[0, coded]
+        return np.where(is_defined, terms, np.nan)
+    weights = metric.weights.copy()
+    weights[coded] *= 2
     if metric.p == 0:
-        return np.asarray(metric.weights * (rows != query))
-    steps = (rows - query) / metric.spread * metric.factor
+        return np.asarray(weights * (rows != query))
+    steps = rows - query
+    steps[:, coded] = differs
+    steps = steps / metric.spread * metric.factor
     largest = np.abs(steps).max(axis=1, keepdims=True)
     steps /= np.where(largest > 0, largest, 1)  # So that no power overflows.
     if metric.kind == QUADRATIC:
         return np.asarray(steps * (steps @ metric.matrix.T @ metric.matrix))
     # With p = ∞ this leaves 1 for the largest difference and 0 for the others.
-    return np.asarray(metric.weights * np.abs(steps) ** metric.p)
+    return np.asarray(weights * np.abs(steps) ** metric.p)

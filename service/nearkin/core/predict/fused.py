@@ -6,20 +6,20 @@ Calling those steps one by one from Python costs several times as much as a smal
 
 import numpy as np
 
-from nearkin.core.arrays import Floats, Singles
+from nearkin.core.arrays import Floats
 from nearkin.core.features.metric import Metric
 from nearkin.core.jit import any_bool, any_int, kernel
 from nearkin.core.neighbors.bounds import Prefilter, check_limits, start_terms
+from nearkin.core.neighbors.candidates import CandidateBuffer, survivors
 from nearkin.core.neighbors.exact import rerank
 from nearkin.core.neighbors.filter_choice import choose_prefilter, record_search
-from nearkin.core.neighbors.frame import to_frame
+from nearkin.core.neighbors.frame import Placed, to_frame
 from nearkin.core.neighbors.index import Index
 from nearkin.core.neighbors.local import LocalIndex
 from nearkin.core.neighbors.pack import Pack
 from nearkin.core.neighbors.result import Neighbors, keep_neighbors, rank
-from nearkin.core.neighbors.scan import CandidateBuffer, scan, survivors
+from nearkin.core.neighbors.scan import scan
 from nearkin.core.neighbors.search import first_capacity
-from nearkin.core.neighbors.sketch import sketch
 from nearkin.core.neighbors.steps import BYTES
 from nearkin.core.predict.predictions import Predictions
 from nearkin.core.predict.voting import (
@@ -44,12 +44,10 @@ def search_and_vote(
     (pack,) = index.cached_packs(prefilter.step)
     if pack is None:
         return None
-    coords = to_frame(index.frame, queries, index.frame.padded_width)
-    counted, n_pairs, n_candidates = _vote(
-        *(prefilter, pack, index.metric, index.points()[0], index.targets, index.n_classes),
-        *(queries, coords, sketch(index.frame.pivots, coords), index.projection_error(queries)),
-        *(k, first_capacity(prefilter, k), vote_config, WEIGHTINGS.index(weighting)),
-    )
+    placed = to_frame(index.frame, queries, index.frame.padded_width)
+    rows = prefilter, pack, index.metric, index.points()[0], index.targets, index.n_classes
+    asked = queries, placed, index.projection_error(queries), k, first_capacity(prefilter, k)
+    counted, n_pairs, n_candidates = _vote(*rows, *asked, vote_config, WEIGHTINGS.index(weighting))
     if counted is None:
         return None
     record_search(index, prefilter, len(queries), n_pairs, n_candidates - k * len(queries), 0)
@@ -65,8 +63,7 @@ def _vote(
     targets: Floats,
     n_classes: int,
     queries: Floats,
-    coords: Singles,
-    sketches: Singles,
+    placed: Placed,
     projection_error: Floats,
     k: int,
     capacity: int,
@@ -75,14 +72,15 @@ def _vote(
 ) -> tuple[Counted | None, int, int]:
     n, zero, one, no = len(queries), any_int(0), any_int(1), any_bool(False)
     terms, codes = start_terms(
-        prefilter, coords, projection_error, np.full(n, np.inf), pack.error, one
+        prefilter, placed.coords, projection_error, np.full(n, np.inf), pack.error, one
     )
     found = np.empty((1, n, capacity)), np.empty((1, n, capacity), np.int32)
     buffer = CandidateBuffer(
         terms, np.full((1, n, k), np.inf), found[0], found[1], np.zeros((1, n), np.int64)
     )
-    operands = codes if prefilter.step == BYTES else coords
-    n_pairs = scan(prefilter, pack, zero, coords, sketches, operands, buffer, zero)
+    operands = codes if prefilter.step == BYTES else placed.coords
+    no_ranges = np.zeros((0, 0, 3), np.float32)
+    n_pairs = scan(prefilter, pack, zero, placed, operands, no_ranges, buffer, zero)
     offsets, positions = survivors(buffer)
     distances = np.empty(len(positions))
     rerank(metric, points, zero, queries, offsets, positions, distances)

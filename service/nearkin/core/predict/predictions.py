@@ -29,8 +29,8 @@ class Predictions:
 class Collector:
     """Joins the predictions for `n_rows` queries, which come in parts from several threads.
 
-    `n_classes` is 0 for regression. It starts with room for k probabilities a row, and grows if tied
-    neighbors bring more. `ledger` holds that memory before it is allocated.
+    `n_classes` is 0 for regression. It starts with room for k probabilities a row, and grows if
+    tied neighbors bring more. `ledger` holds that memory before it is allocated.
     """
 
     def __init__(

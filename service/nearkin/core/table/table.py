@@ -178,19 +178,25 @@ class Table:
         """Return a copy of the rows at one or more ascending `positions`."""
         return join_segments(self.map_at(positions, Segment.take))
 
-    def pieces(self, positions: Ints, n_fetched: int) -> Iterator[tuple[Ints, Segment]]:
-        """Yield the ascending `positions` piece by piece, each piece with its rows.
+    def pieces(
+        self, positions: Ints, size: int, *, whole_segments: bool
+    ) -> Iterator[tuple[Ints, Segment]]:
+        """Yield the ascending `positions` piece by piece, each piece with a copy of its rows.
 
-        A piece is the part of one local segment, or `n_fetched` rows fetched from shards.
+        A piece has at most `size` rows. With `whole_segments`, a local segment whose rows are all
+        wanted is yielded itself instead.
         """
         if self.executor:
-            for own in np.split(positions, range(n_fetched, len(positions), n_fetched)):
+            for own in np.split(positions, range(size, len(positions), size)):
                 yield own, self.fetch(own)
             return
         groups = np.split(positions, np.searchsorted(positions, self.starts[1:-1]))
-        for segment, own in zip(self.local, groups, strict=True):
-            if len(own):
-                yield own, segment if len(own) == len(segment) else self.fetch(own)
+        for segment, group in zip(self.local, groups, strict=True):
+            if len(group) == len(segment) and (whole_segments or len(group) <= size):
+                yield group, segment
+                continue
+            for start in range(0, len(group), size):
+                yield group[start : start + size], self.fetch(group[start : start + size])
 
 
 def _sum_counts(parts: Sequence[dict[R, int]]) -> Counter[R]:

@@ -12,6 +12,7 @@ from nearkin.core.features.checks import query_warnings
 from nearkin.core.ingest.identifiers import used_by
 from nearkin.core.neighbors.cost import prepare_seconds, search_seconds
 from nearkin.core.neighbors.result import Neighbors
+from nearkin.core.neighbors.text import suits_text_index
 from nearkin.core.predict.predictions import Predictions
 from nearkin.core.predict.voting import NeighborVotes, VoteConfig, in_pieces
 from nearkin.core.table.schema import Task
@@ -167,10 +168,14 @@ def search_test_rows(
         } | warnings
         n_points = context.piece_bytes // (8 * encoding.width) + 1
         size = min(tested.rows_within(context.piece_bytes), n_points)
-        for part, piece in tested.pieces(positions, size):
+        # An index of text keeps no points, and making them all would take many times its memory.
+        keeps_points = as_stored and not suits_text_index(encoding, fitted.index.metric)
+        for part, piece in tested.pieces(positions, size, whole_segments=keeps_points):
             indices = np.searchsorted(plan.splitter.tested, part)
-            if as_stored:
+            if keeps_points:
                 points = encoding.points_of(piece, context.cache)
+            elif as_stored:
+                points = encoding.transform_stored(piece, context.cache)
             else:
                 points = encoding.transform(queries := match(piece.block), context.cache)
                 if problems := fitted.query_check.problems(queries, points):

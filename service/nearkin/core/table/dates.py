@@ -1,0 +1,91 @@
+"""Reading dates and times that are stored as text."""
+
+import re
+from collections.abc import Iterable
+from datetime import UTC, date, datetime, timedelta
+from typing import Literal
+
+# Which of two leading numbers, as in 3/4/2020, is the day. None means that nothing has shown it.
+DayOrder = Literal["day first", "month first"] | None
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH_OF = {
+    name[:length]: number
+    for number, name in enumerate(_MONTHS.split(), 1)
+    for length in (3, 4, len(name))
+}
+_TIME = (
+    r"(?:(?:t|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?P<second>:\d\d(?:[.,]\d+)?)? ?"
+    r"(?P<half>[ap]m)? ?(?P<zone>z|utc|gmt|[+-]\d\d(?::?\d\d)?)?)?"
+)
+_YEAR, _NAME = r"(?P<year>\d{4}|\d\d)", r"(?P<month>[a-z]{3,9})\.?"
+_SPELLINGS = [
+    re.compile(spelling + _TIME, re.ASCII)
+    for spelling in (
+        r"(?P<year>\d{4})(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)",
+        r"(?P<year>\d{4})[-/](?P<month>\d\d?)",
+        r"(?P<month>\d\d?)[-/](?P<year>\d{4})",
+        rf"(?P<day>\d\d?)\.(?P<month>\d\d?)\.{_YEAR}",
+        rf"(?P<first>\d\d?)(?P<mark>[-/])(?P<next>\d\d?)(?P=mark){_YEAR}",
+        rf"(?:[a-z]+, )?(?P<day>\d\d?)[- ]?{_NAME}[- ]?{_YEAR}",
+        rf"(?:[a-z]+, )?{_NAME} (?P<day>\d\d?),? {_YEAR}",
+        rf"{_NAME}[- ](?P<year>\d{{4}})",
+    )
+]
+
+
+class AmbiguousDateError(ValueError):
+    """The text is two different dates, depending on the order of day and month."""
+
+
+def _parts(text: str) -> dict[str, str] | None:
+    text = text.lower()
+    for spelling in _SPELLINGS:
+        if match := spelling.fullmatch(text):
+            parts = {name: part for name, part in match.groupdict().items() if part}
+            month = parts.get("month", "1")
+            return parts if month.isdecimal() or month in _MONTH_OF else None
+    return None
+
+
+def is_date(text: str) -> bool:
+    return _parts(text) is not None
+
+
+def day_order(texts: Iterable[str]) -> DayOrder:
+    """Return the order that the first date with a number above 12 shows."""
+    for parts in map(_parts, texts):
+        if parts and "first" in parts and max(int(parts["first"]), int(parts["next"])) > 12:
+            return "day first" if int(parts["first"]) > 12 else "month first"
+    return None
+
+
+def microseconds(value: str | date, order: DayOrder) -> int:
+    """Return the time since 1970, or raise `ValueError`. A time without a zone counts as UTC."""
+    if isinstance(value, str):
+        value = _read(value, order or day_order([value]))
+    if not isinstance(value, datetime):
+        value = datetime(value.year, value.month, value.day)
+    return (value.replace(tzinfo=value.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
+
+
+def _read(text: str, order: DayOrder) -> datetime:
+    if (parts := _parts(text)) is None:
+        raise ValueError(text)
+    day, month = parts.get("day", "1"), parts.get("month", "")
+    if "first" in parts:
+        day, month = parts["first"], parts["next"]
+        if order is None and int(day) != int(month):
+            raise AmbiguousDateError(text)
+        day, month = (month, day) if order == "month first" else (day, month)
+    year, hour = int(parts["year"]), int(parts.get("hour", 0))
+    if len(parts["year"]) == 2:
+        year += 1900 if year >= 69 else 2000
+    if "half" in parts:
+        hour = hour % 12 + 12 * (parts["half"] == "pm")
+    zone = parts.get("zone", "z")
+    return datetime.fromisoformat(
+        f"{year:04}-{_MONTH_OF.get(month) or int(month):02}-{int(day):02}T{hour:02}:"
+        f"{parts.get('minute', '00')}{parts.get('second', '')}{'Z' if zone.isalpha() else zone}"
+    )

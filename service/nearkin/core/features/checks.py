@@ -49,7 +49,7 @@ def check_model(encoding: Encoding, metric_spec: MetricSpec) -> list[ApiWarning]
         warnings.append(ApiWarning("imputed", message))
     if metric_spec.embedding_key:
         return warnings
-    if has_numbers and not encoding.schema.text_names.isdisjoint(encoding.spans):
+    if has_numbers and not encoding.schema.plain.text_names.isdisjoint(encoding.spans):
         message = (
             "These features mix text with numbers, and a plain metric cannot tell how much each "
             f"should count; try {_LEARNED}."
@@ -115,6 +115,8 @@ class QueryCheck:
         self._encoding = encoding
         summary = encoding.summary
         margin = np.where(summary.high > summary.low, _FAR * (summary.high - summary.low), np.inf)
+        for column in encoding.schema.embedded:  # Its coordinates have no units to get wrong.
+            margin[encoding.schema.spans[column.name]] = np.inf
         self._limits = np.array([summary.low - margin, summary.high + margin])
 
     def problems(self, block: Block, points: Floats) -> QueryProblems | None:

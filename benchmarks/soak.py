@@ -1,5 +1,6 @@
-"""`python -m benchmarks.soak [seconds]`: 32 clients write and ask at once, on loopback.
+"""`python -m benchmarks.soak [seconds] [budget in MB]`: two soaks of that length, on loopback.
 
+The second is `benchmarks.budget_soak`. In the first, 32 clients write and ask at once.
 Each write answers with the mean of the dataset's targets, and each prediction here is that mean.
 So an answer that mixed two versions would differ from the one that its `dataset_version` implies.
 """
@@ -16,6 +17,7 @@ from pathlib import Path
 import httpx
 import numpy as np
 
+from benchmarks.budget_soak import BudgetSoak, limited_server
 from benchmarks.service import memory
 from tests.servers import Server
 
@@ -116,7 +118,18 @@ def main() -> None:
             soak, resident = run(server, seconds)
         print(f"{soak.statuses.total():,} requests:", dict(sorted(soak.statuses.items())))
     print(f"{len(soak.answers):,} versions were asked. Resident MB: {resident}")
-    sys.exit("\n".join(soak.faults()[:20]) or 0)
+    budget = 10**6 * int(sys.argv[2] if sys.argv[2:] else 1500)
+    sys.exit("\n".join(soak.faults()[:20] + soak_the_budget(seconds, budget)) or 0)
+
+
+def soak_the_budget(seconds: float, budget: int) -> list[str]:
+    with tempfile.TemporaryDirectory() as folder, limited_server(Path(folder), budget) as server:
+        soak = BudgetSoak(server, budget)
+        soak.run(seconds, n_rounds=10**6)
+        print(f"{soak.statuses.total():,} heavy requests:", dict(sorted(soak.statuses.items())))
+        print(f"Idle: {soak.idle // 10**6} MB. Peak above that: {soak.peak:.2f} times the budget.")
+        print(f"The slowest /health/live took {soak.slowest_probe:.2f} s.")
+        return soak.faults()
 
 
 if __name__ == "__main__":

@@ -139,7 +139,7 @@ def test_unread_downloads_stay_in_the_budget_and_give_their_memory_back(start_se
             reply = stack.enter_context(connection.getresponse())
             statuses.append(reply.status)
             reply.read(1)
-        assert memory(server.process.pid, "VmHWM") - before < 200e6
-    assert set(statuses) == {200, 503}
-    until(lambda: memory(server.process.pid) - before < 30e6, 30)
+        taken = memory(server.process.pid, "VmHWM") - before
+    assert (set(statuses), taken < 200e6) == ({200, 503}, True)
+    until(lambda: memory(server.process.pid) - before < taken / 3, 30)
     until(lambda: server.http.get(f"/datasets/d/rows?{query}").status_code == 200)

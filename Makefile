@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 PYTEST := $(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal
 
-.PHONY: run test test-slow test-all compile generators lint bench openapi
+.PHONY: run test test-slow test-all compile generators kserve lint bench openapi
 
 run: $(VENV)/.has-base
 	$(BIN)/nearkin serve --samples $(ARGS)
@@ -30,6 +30,11 @@ generators: | $(BIN)/python
 	$(VENV)/generators/bin/pip install --quiet --requirement tests/generated/requirements.txt
 	cp tests/generated/package.json $(VENV)/generators
 	npm install --prefix $(VENV)/generators --no-package-lock --no-audit --no-fund --ignore-scripts
+
+# KServe's client, for tests/operations/kserve.
+kserve: | $(BIN)/python
+	$(BIN)/python -m venv $(VENV)/kserve
+	$(VENV)/kserve/bin/pip install --quiet --requirement tests/operations/kserve/requirements.txt
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .

@@ -44,7 +44,9 @@ def _numbers(n_rows: int, seed: int) -> pa.Table:
 def _categories(n_rows: int) -> pa.Table:
     numbers = np.random.default_rng(0)
     sizes = {"a": 4, "b": 4, "c": 4, "d": 4, "e": 4, "y": 300}
-    return pa.table({n: [f"v{v}" for v in numbers.integers(s, size=n_rows)] for n, s in sizes.items()})
+    return pa.table(
+        {n: [f"v{v}" for v in numbers.integers(s, size=n_rows)] for n, s in sizes.items()}
+    )
 
 
 class BudgetSoak:

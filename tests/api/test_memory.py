@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -9,10 +10,13 @@ from http.client import HTTPConnection
 
 import numpy as np
 import orjson
+import pyarrow as pa
 import pytest
 
+from benchmarks.budget_soak import BudgetSoak, limited_server
 from benchmarks.service import as_file, memory
 from nearkin import create_app
+from nearkin.formats import write_file
 from nearkin.formats.json_pieces import PIECE_BYTES
 from nearkin.operations.datasets import upload
 from tests.checked_client import CheckedClient
@@ -143,3 +147,24 @@ def test_unread_downloads_stay_in_the_budget_and_give_their_memory_back(start_se
     assert (set(statuses), taken < 200e6) == ({200, 503}, True)
     until(lambda: memory(server.process.pid) - before < taken / 3, 30)
     until(lambda: server.http.get(f"/datasets/d/rows?{query}").status_code == 200)
+
+
+@pytest.mark.parametrize("format", ["parquet", "arrow"])
+def test_a_file_that_does_not_fit_is_refused_with_its_largest_column(make_client, format):
+    codes = np.zeros(20_000, np.int32)
+    notes = pa.DictionaryArray.from_arrays(codes, ["word " * 400])
+    content = b"".join(write_file([pa.table({"x": codes, "notes": notes, "y": codes})], format))
+    client = make_client(memory_budget="20MB")
+    refused = client.put(f"/datasets/d?target=y&format={format}", content=content)
+    assert (refused.status_code, "the column 'notes'" in refused.text) == (413, True), refused.text
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("prlimit"), reason="needs prlimit, to cap the memory")
+def test_a_short_soak_of_the_heavy_routes_stays_in_the_budget(tmp_path):
+    with limited_server(tmp_path, budget := 200 * 10**6) as server:
+        soak = BudgetSoak(server, budget)
+        soak.run(seconds=600, n_rounds=1)
+        assert soak.faults() == []
+    served = {action for action, status in soak.statuses if status < 300}
+    assert len(served) >= len(soak.actions) - 2, "a server that refuses all work proves nothing"

@@ -133,11 +133,11 @@ async def read_json_body(request: Request, settings: Settings) -> bytearray:
 
 
 def _load_tensors(text: bytes) -> Any:
-    """Also take NaN, which the protocol's clients write for a missing number."""
+    """Also take NaN, which clients write for a missing number. Infinity is refused later."""
     try:
         return orjson.loads(text)
     except ValueError:
-        if b"NaN" not in text:
+        if b"NaN" not in text and b"Infinity" not in text:
             raise
     return from_json(text, allow_inf_nan=True)
 

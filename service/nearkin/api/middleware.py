@@ -67,7 +67,10 @@ class RequestMiddleware:
         except Exception as error:
             if status:
                 raise
-            await problem_response(error, path)(scope, receive, send_with_headers)
+            response = problem_response(error, path)
+            # Its frames hold the body, and form a cycle with the future that holds the error.
+            error.__traceback__ = error.__context__ = None
+            await response(scope, receive, send_with_headers)
         finally:
             if resources := scope.get("nearkin.resources"):
                 resources.close()

@@ -136,7 +136,7 @@ class Runner:
             future = self._lanes[lane].submit(self.run_task, task, lane, token, ledger)
             return await asyncio.wrap_future(future)
         except HandOff as hand_off:
-            next_lane = hand_off.lane
+            next_lane, hand_off.__traceback__ = hand_off.lane, None  # It is part of a cycle.
         finally:
             self._admitted[lane] -= 1
             if on_disconnect:

@@ -20,7 +20,11 @@ def table_cells(table: pa.Table, limits: ReadLimits) -> Cells:
     limits.check(n_rows=table.num_rows, n_columns=table.num_columns)
     check_names(table.column_names)
     table.validate(full=True)
-    limits.check(n_bytes=table.get_total_buffer_size() + typed_size(table))
+    sizes = {
+        name: sum(map(_typed_bytes, values.chunks))
+        for name, values in zip(table.column_names, table.columns, strict=True)
+    }
+    limits.check(n_bytes=table.get_total_buffer_size() + sum(sizes.values()), sizes=sizes)
     declared = _declared(table.schema)
     return Cells(
         tuple(

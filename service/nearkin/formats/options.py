@@ -1,10 +1,11 @@
 """The file formats, and the options and limits for reading them."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from nearkin.core.table.sizes import blame_column
 from nearkin.errors import TooLargeError
 
 Format = Literal[
@@ -67,7 +68,15 @@ class ReadLimits:
     max_file_bytes: int = sys.maxsize
     reserve: Callable[[int], None] = lambda _: None
 
-    def check(self, *, n_rows: int = 0, n_columns: int = 0, n_bytes: int = 0) -> None:
+    def check(
+        self,
+        *,
+        n_rows: int = 0,
+        n_columns: int = 0,
+        n_bytes: int = 0,
+        sizes: Mapping[str, int] | None = None,
+    ) -> None:
+        """`sizes` has the bytes of each column, so that a refusal can name the largest."""
         if n_columns > self.max_columns:
             raise TooLargeError(
                 f"The file has {n_columns:,} columns, but at most {self.max_columns:,} are "
@@ -79,10 +88,11 @@ class ReadLimits:
                 "send fewer."
             )
         if n_bytes > self.max_bytes:
+            remedy = blame_column(sizes or {}) or "send fewer rows or columns"
             raise TooLargeError(
                 f"Reading the file would take {n_bytes / 1e6:,.1f} MB or more, but only "
                 f"{self.max_bytes / 1e6:,.1f} MB of memory are free for it; "
-                "send fewer rows or columns, or raise the memory budget."
+                f"{remedy}, or raise the memory budget."
             )
         self.reserve(n_bytes)
 

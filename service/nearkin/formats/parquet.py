@@ -1,7 +1,7 @@
 """Parquet files."""
 
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -36,7 +36,8 @@ class ParquetColumns:
         self.n_rows: int = metadata.num_rows
         limits.check(n_rows=self.n_rows, n_columns=len(self.names))
         check_names(self.names)
-        sizes, self._batch_rows, self.n_bytes = _estimate_sizes(data, metadata, limits)
+        sizes, self._batch_rows, self.column_bytes = _estimate_sizes(data, file, limits)
+        self.n_bytes = self.column_bytes.total()
         strings = [index for index, size in sizes.items() if size <= max_dictionary]
         self._plain = sizes.keys() - strings
         self._file = pq.ParquetFile(
@@ -58,29 +59,32 @@ class ParquetColumns:
 
 def read_parquet(data: memoryview, options: FileOptions, limits: ReadLimits) -> Cells:
     file = ParquetColumns(pa.py_buffer(data), data, limits)
-    limits.check(n_bytes=file.n_bytes)
-    columns, n_bytes = [], 0
+    limits.check(n_bytes=file.n_bytes, sizes=file.column_bytes)
+    columns, n_bytes, sizes = [], 0, Counter[str]()
     for field in file.fields:
         chunks = []
         for batch in file.batches(field.name):
-            n_bytes += batch.get_total_buffer_size()
-            limits.check(n_bytes=n_bytes)
+            n_bytes += (size := batch.get_total_buffer_size())
+            sizes[field.name] += size
+            limits.check(n_bytes=n_bytes, sizes=sizes)
             chunks.append(batch)
         columns.append(pa.chunked_array(chunks, field.type))
     return table_cells(pa.Table.from_arrays(columns, file.names, metadata=file.notes), limits)
 
 
 def _estimate_sizes(
-    data: memoryview, metadata: pq.FileMetaData, limits: ReadLimits
-) -> tuple[dict[int, int], int, int]:
-    """Return each string column's largest chunk size, a safe batch size, and the total bytes."""
-    strings, n_bytes, batch_rows = {}, 0, _BATCH_VALUES
+    data: memoryview, file: pq.ParquetFile, limits: ReadLimits
+) -> tuple[dict[int, int], int, Counter[str]]:
+    """Return each string column's largest chunk, a safe batch size, and each column's bytes."""
+    strings, n_bytes, batch_rows = {}, Counter[str](), _BATCH_VALUES
+    metadata, paths = file.metadata, file.reader.column_paths
     for index, chunks in enumerate(read_chunks(data, metadata.num_columns)):
         column = metadata.schema.column(index)
         n_values = sum(chunk.n_values for chunk in chunks)
         sizes = [chunk.n_bytes for chunk in chunks]
         width = {"FIXED_LEN_BYTE_ARRAY": column.length, "FLOAT": 4, "INT32": 4}
-        n_bytes += max(sum(sizes), n_values * width.get(column.physical_type, 8)) + 8 * n_values
+        as_read = max(sum(sizes), n_values * width.get(column.physical_type, 8))
+        n_bytes[paths[index][0]] += as_read + 8 * n_values
         batch_rows = min(batch_rows, max(_BATCH_VALUES * metadata.num_rows // max(n_values, 1), 1))
         if column.physical_type != "BYTE_ARRAY":
             continue

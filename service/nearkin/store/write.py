@@ -13,6 +13,7 @@ from nearkin.core.cache import Cache
 from nearkin.core.table.edits import LOCAL, Layout
 from nearkin.core.table.segment import Segment
 from nearkin.core.table.shard import Shard, StoredRows, profile_of
+from nearkin.core.table.sizes import blame_column, column_sizes
 from nearkin.core.table.table import Part, Table
 from nearkin.core.warnings import ApiWarning
 from nearkin.store import persistence
@@ -92,7 +93,8 @@ class Write:
         is_sharded = sharding and (self._is_streaming or table.n_rows > sharding.layout.max_rows)
         old = self._before.datasets.get(dataset.name)
         growth = (0 if is_sharded else table.nbytes) - (old.table.held_bytes if old else 0)
-        self._cache.require(max(growth, 0), f"The dataset {dataset.name!r}")
+        remedy = blame_column(column_sizes(table)) if growth > self._cache.room else None
+        self._cache.require(max(growth, 0), f"The dataset {dataset.name!r}", remedy)
         if self._connection is not None:
             persistence.write_dataset(self._connection, dataset, rows)
         if is_sharded or table.executor:

@@ -71,3 +71,13 @@ def test_the_pages_example_prints_what_it_shows(server, expected, capsys):
     code, shown = re.search(r"```python\n(.*?)```\s*```text\n(.*?)```", text, re.DOTALL).groups()
     exec(code.replace("127.0.0.1:8000", server.removeprefix("http://")), {})
     assert capsys.readouterr().out == shown
+
+
+def test_triton_sends_nan_in_json_for_a_missing_value(peer, server):
+    rows = np.array([[6, np.nan, 5, 1.5]])
+    result = peer.infer("flowers", [given("X", rows, "FP64", binary_data=False)])
+    sent = {"json": [[6, None, 5, 1.5]], "trust_env": False}
+    expected = httpx.post(f"{server}/models/flowers/predict", **sent).json()
+    assert result.as_numpy("probabilities").tolist() == expected["probabilities"]
+    with pytest.raises(InferenceServerException, match=r"\[400\].*'sepal_length' is infinite"):
+        peer.infer("flowers", [given("X", rows * [np.inf, 1, 1, 1], "FP64", binary_data=False)])

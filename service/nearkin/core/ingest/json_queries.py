@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from nearkin.core.ingest.batches import as_matrix, cell_types
 from nearkin.core.ingest.cells import RawColumn
 from nearkin.core.ingest.conforming import read_queries
 from nearkin.core.ingest.matching import HasLevel, no_levels
@@ -16,6 +17,7 @@ from nearkin.core.table.levels import level_of
 from nearkin.core.table.schema import Column, Schema
 from nearkin.errors import InvalidInputError, listing, quote
 
+_FEW_VALUES = 2**12
 _NULL = type(None)
 _NUMBERS = {int, float, _NULL}
 _ALLOWED: dict[str, tuple[set[type], str]] = {
@@ -38,15 +40,18 @@ def queries_from_json(
         and not schema.markers
         and all(type(row) is list and len(row) == schema.width for row in rows)
         and len(names) in (1, schema.width)
-        and set(map(type, chain.from_iterable(rows))) <= _NUMBERS
     ):
-        return Block(np.array(rows, np.float64), {})
+        if len(rows) * schema.width <= _FEW_VALUES:  # Batching would slow a small prediction.
+            if set(map(type, chain.from_iterable(rows))) <= _NUMBERS:
+                return Block(np.array(rows, np.float64), {})
+        elif cell_types(rows) <= _NUMBERS:
+            return Block(as_matrix(rows), {})
     ordered = [_in_order(row, names, schema, f"{field}[{i}]") for i, row in enumerate(rows)]
     numbers, raws = np.full((len(rows), schema.width), np.nan), {}
     for j, column in enumerate(map(schema.by_name.__getitem__, names)):
         cells = list(map(itemgetter(j), ordered))
         if column.type == "vector":
-            numbers[:, schema.spans[column.name]] = _vectors(cells, column, field)
+            numbers[:, schema.spans[column.name]] = as_matrix(_vectors(cells, column, field))
             continue
         kinds, expected = _ALLOWED[column.type]
         if not set(map(type, cells)) <= kinds:

@@ -7,10 +7,10 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nearkin.core.ingest.batches import as_matrix, cell_types
 from nearkin.core.ingest.cells import STRING, Cells, Locate, RawColumn, row_at
 from nearkin.core.ingest.names import check_names
 from nearkin.errors import InvalidInputError, TooLargeError, quote
@@ -69,10 +69,10 @@ def cells_from_arrays(
 
 def _number_columns(X: Sequence[Sequence[object]], names: Sequence[str]) -> list[RawColumn] | None:
     """Convert all of `X` in one step, or return None unless float64 holds every cell exactly."""
-    if not len(X) or not set(map(type, chain.from_iterable(X))) <= NUMBERS:
+    if not len(X) or not cell_types(X) <= NUMBERS:
         return None
     try:
-        matrix = np.array(X, dtype=np.float64, order="F")
+        matrix = as_matrix(X, "F")
     except OverflowError:
         return None
     if not matrix.size or not -(2**53) < matrix.min() <= matrix.max() < 2**53:

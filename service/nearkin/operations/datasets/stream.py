@@ -108,7 +108,9 @@ class _PieceConverter:
                 if key is not None:
                     ids.append(block.others[key.name])
                     reservations.enter_context(
-                        self._cache.reserve(3 * ids[-1].nbytes, "Checking the ids")
+                        self._cache.reserve(
+                            3 * ids[-1].nbytes, f"Checking the ids in {quote(key.name)}"
+                        )
                     )
                 yield block
                 del block

@@ -12,6 +12,7 @@ from nearkin.core.ingest.conforming import omitted_columns
 from nearkin.core.table import edits
 from nearkin.core.table.block import Block
 from nearkin.core.table.schema import Schema
+from nearkin.core.table.sizes import blame_column, column_sizes
 from nearkin.core.table.table import Table
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import ConflictError, InvalidInputError, NotFoundError, listing
@@ -52,7 +53,9 @@ def put_dataset(
         if stream is None:
             with reading(context, upload) as read:
                 table, warnings = _build(context, infer(read(), roles), options.embedding)
-            context.cache.require(table.nbytes, f"The dataset {name!r}")
+            context.cache.require(
+                table.nbytes, f"The dataset {name!r}", blame_column(column_sizes(table))
+            )
         with writing(context, name, preconditions) as write:
             is_new = name not in write.state.datasets
             if stream is None:
@@ -186,7 +189,11 @@ def _cells(context: Context, request: AppendRequest, into: Schema | str) -> Cell
     rows = request.rows or request.X or []
     width = len(rows[0]) if rows else 0
     check_size(context, len(rows), width)
-    context.cache.require(24 * len(rows) * width, "Reading the rows")
+    context.cache.require(
+        24 * len(rows) * width,
+        f"Reading `{'rows' if request.X is None else 'X'}`",
+        "append it in parts",
+    )
     if request.X is None or request.y is None:
         return cells_from_records(request.rows or [])
     if isinstance(into, str):

@@ -39,8 +39,8 @@ class SentenceModel:
     def __init__(self, files: ModelFiles) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # Batches run side by side, on the request's threads.
-        options.enable_cpu_mem_arena = False  # An arena would keep its memory outside the budget.
-        options.enable_mem_pattern = False
+        # The runtime would keep these buffers between requests, outside the budget.
+        options.enable_cpu_mem_arena = options.enable_mem_pattern = False
         self._session = onnxruntime.InferenceSession(files.graph, options, ["CPUExecutionProvider"])
         self._inputs = [each.name for each in self._session.get_inputs()]
         outputs = [each.name for each in self._session.get_outputs()]
@@ -68,8 +68,8 @@ class SentenceModel:
         """Estimate the memory that `embed` takes, with its result."""
         n_tokens = min(n_texts * self.max_tokens, _PIECE_TOKENS)
         batch_tokens = min(n_tokens, max(_BATCH_TOKENS, self.max_tokens))
-        # For each token: a layer's values, and the attention of a head for every 32 coordinates.
-        batch = batch_tokens * self.width * (64 + self.max_tokens // 4)
+        # A layer's values and its attention. all-MiniLM-L6-v2 takes about 50 MB for each thread.
+        batch = batch_tokens * self.width * (128 + self.max_tokens)
         return 4 * n_texts * self.width + 64 * n_tokens + min(threads, n_texts) * batch
 
     def embed(self, texts: pa.Array, work: Work) -> tuple[Vectors, Bools]:

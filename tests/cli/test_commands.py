@@ -198,3 +198,14 @@ def test_a_terminal_gets_a_bar_and_a_table_and_a_pipe_gets_neither(server, tmp_p
         api.delete_model("on-screen")
     assert "1.0000" in shown and "all 150 rows" in shown
     assert piped == ""
+
+
+def test_a_model_that_abstains_is_saved_evaluated_tuned_and_used(run):
+    run("save careful fruit -k 1 --max-distance 4 --coverage 0.5")
+    assert "33.3% of them" in run("evaluate --model careful").stdout
+    assert "answered" in run("tune fruit -k 1 --scaling none --max-distance 9").stdout
+    table = pd.read_csv(io.StringIO(run("predict careful new.csv --top 1 --novelty").stdout))
+    assert table["abstained"].tolist() == table["prediction"].isna().tolist() == [False, True]
+    assert table["top_1"].tolist() == [1, 0]
+    assert table["novelty"].tolist() == [0, pytest.approx(1 / 3)]
+    assert "set" in table

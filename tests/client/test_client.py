@@ -172,3 +172,17 @@ def test_a_name_stays_one_path_segment(api, name):
 def test_a_categorical_y_means_classes(api, wrap):
     y = wrap(pd.Categorical(np.arange(60) % 30))
     assert api.upload("points", np.arange(60.0)[:, None], y)["task"] == "classification"
+
+
+@pytest.mark.parametrize("convert", [np.array, pd.DataFrame])
+def test_a_refused_row_leaves_the_other_predictions_their_type(api, convert):
+    rows, fields = convert([[0.0, 0.0], [90.0, 90.0]]), {"k": 1, "abstain": {"max_distance": 1}}
+    if convert is pd.DataFrame:
+        rows.columns = [column["name"] for column in api.upload("d", X, Y)["columns"][:2]]
+    api.upload("d", X, Y)
+    labels = list(api.predict(rows, dataset="d", top=1, **fields)["predictions"])
+    assert list(map(repr, labels)) == ["0", "None"]
+    api.upload("d", X, Y + 0.5)
+    numbers = api.predict(rows, dataset="d", **fields)["predictions"]
+    np.testing.assert_array_equal(numbers, [0.5, np.nan])
+    assert numbers.dtype == np.float64

@@ -93,6 +93,15 @@ def test_curves_thresholds_tuning_and_comparing(pair, validation):
     pair.ask("/compare", a=model, b=model | {"k": 1}, **judged)
 
 
+@pytest.mark.parametrize("validation", ["leave_one_out", "kfold", "sharded dataset"])
+def test_abstaining(pair, validation):
+    model = {"dataset": "mixed", "scaling": "standard", "abstain": {"farthest": 0.2}}
+    reply = pair.ask("/evaluate", validation=VALIDATIONS[validation], include=["rows"], **model)
+    assert 0.6 < reply["answered"] < 0.95
+    pair.ask("/predict", rows=QUERIES, include=["novelty"], top=2, **model)
+    pair.ask("/predict", dataset="ties", rows=[[0, 0], [0, 1.5]], include=["novelty"])
+
+
 def test_the_other_routes(pair):
     pair.ask("/bayes-error", dataset="mixed", features=NUMBERS)
     pair.ask("/predict", dataset="mixed", rows=QUERIES, coverage=0.8, vote_ties="nearest")

@@ -18,7 +18,12 @@ def test_shards_learn_from_the_same_sample_and_answer_alike(pair, monkeypatch):
     assert pair.n_shards("learn") > 3
     saved = pair.send("PUT", "/models/learned", json={"dataset": "learn", "metric": "learned"})
     assert saved["fit"]["n_rows"] == 250
-    fields = {"model": "learned", "rows": queries, "coverage": 0.9, "include": ["explanation"]}
+    fields = {
+        "model": "learned",
+        "rows": queries,
+        "coverage": 0.9,
+        "include": ["explanation", "novelty"],
+    }
     pair.ask("/predict", **fields)
     pair.ask("/datasets/learn/rows", rows=queries[:5])
     assert 400 in [neighbor["row"] for neighbor in pair.ask("/predict", **fields)["neighbors"][0]]

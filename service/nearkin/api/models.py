@@ -18,7 +18,7 @@ from nearkin.operations.context import Context
 from nearkin.operations.models import registry
 from nearkin.operations.models.snapshot import take_snapshot
 from nearkin.operations.prediction.batch import as_table, predict_file
-from nearkin.operations.prediction.predict import predict, prepare
+from nearkin.operations.prediction.predict import Prepared, predict_rows, prepare
 from nearkin.schemas import stored_models as schemas
 from nearkin.schemas.base import Reply
 from nearkin.schemas.predict import Predictor, PredictRequest, PredictResponse
@@ -95,7 +95,7 @@ async def predict_with_model(
 ) -> Response:
     """Predict JSON rows or a file. `Accept` picks JSON, CSV, Parquet or Arrow for the reply."""
     media_type = _choose_reply(request)
-    fields = {"include", "coverage", "min_version"}
+    fields = {"include", "coverage", "top", "min_version"}
     options = {"model": name} | query.model_dump(include=fields, exclude_none=True)
     if is_json(request) and query.format is None:
         body = await read_json_body(request, runner_of(request).settings)
@@ -104,7 +104,9 @@ async def predict_with_model(
             given = parse_json(context, body, PredictRequest, array_as="rows").model_copy(
                 update=options
             )
-            return _render(predict(*take_snapshot(context, given)), None, media_type)
+            context, given = take_snapshot(context, given)
+            prepared = prepare(context, given)
+            return _render(prepared, predict_rows(context, prepared, given.rows), None, media_type)
 
         return await compute(request, from_json, is_short=is_short(body) and media_type is None)
 
@@ -114,7 +116,7 @@ async def predict_with_model(
         context, fields = take_snapshot(context, Predictor.model_validate(options))
         prepared = prepare(context, fields)
         reply, ids = predict_file(context, prepared, upload(), as_json=media_type is None)
-        return _render(reply, ids, media_type)
+        return _render(prepared, reply, ids, media_type)
 
     return await compute(request, from_file, is_short=False)
 
@@ -132,12 +134,14 @@ def _choose_reply(request: Request) -> str | None:
     return media_type if media_type in _FILES else None
 
 
-def _render(reply: Reply, ids: pa.Array | None, media_type: str | None) -> Answer:
+def _render(
+    prepared: Prepared, reply: Reply, ids: pa.Array | None, media_type: str | None
+) -> Answer:
     if media_type is None:
         return reply if ids is None else reply | {"ids": ids.to_pylist()}
     headers = {
         "Nearkin-Dataset-Version": str(reply["spec"]["dataset_version"]),
         **warnings_header(reply["warnings"]),
     }
-    content = b"".join(write_file([as_table(reply, ids)], _FILES[media_type]))
+    content = b"".join(write_file([as_table(prepared, reply, ids)], _FILES[media_type]))
     return Response(content, 200, headers, media_type)

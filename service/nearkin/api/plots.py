@@ -16,6 +16,7 @@ from nearkin.charts import render
 from nearkin.errors import NotFoundError, listing, quote
 from nearkin.operations.context import Context
 from nearkin.operations.models.snapshot import take_snapshot
+from nearkin.operations.plots.abstention import plot_abstention
 from nearkin.operations.plots.curves import plot_calibration, plot_pr, plot_roc
 from nearkin.operations.plots.evaluation import plot_confusion, plot_predicted, plot_tuning
 from nearkin.operations.plots.level_sets import plot_level_sets
@@ -105,6 +106,12 @@ _add_plot(
     plot_calibration,
     CurvePlotRequest,
     {"Two classes": {"dataset": "two_gaussians", "k": 45}},
+)
+_add_plot(
+    "abstention",
+    plot_abstention,
+    CurvePlotRequest,
+    {"Refusing the farthest rows": {"dataset": "digits", "abstain": {"farthest": 0.05}}},
 )
 _add_plot(
     "confusion",

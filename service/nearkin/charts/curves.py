@@ -1,6 +1,6 @@
-"""The ROC, precision-recall and calibration charts."""
+"""The ROC, precision-recall, calibration and abstention charts."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from nearkin.charts import style
@@ -108,6 +108,33 @@ def calibration(labels: Sequence[object], bins: Sequence[Calibration], notes: li
         x="Mean score in the bin",
         y="Share of rows in the class",
         series=[plain(label) for label in labels],
+    )
+
+
+def abstention(
+    lines: Mapping[str, tuple[Sequence[float], Sequence[float]]],
+    point: tuple[float, float] | None,
+    name: str,
+    domain: tuple[float, float],
+    notes: Sequence[str],
+) -> Spec:
+    """Chart the figure `name` against the share answered, with a line for each kind of limit."""
+    rows = [row for i, line in enumerate(lines.values()) for row in line_rows(i, *line)]
+    y, strokes = (
+        position("y", domain, **style.ticks(domain)),
+        style.strokes(len(lines), always_named=True),
+    )
+    dot = {"type": "circle", "size": 150, "color": style.INK, "opacity": 1, "stroke": "white"}
+    if point:
+        notes = [f"At the dot: {point[0]:.1%} answered, {name} {figure(point[1])}", *notes]
+    return style.chart(
+        "Abstaining",
+        notes,
+        [layer("curves", _LINE, x=_X, y=y, **strokes), layer("point", dot, x=_X, y=y)],
+        {"curves": rows, "point": line_rows(0, point[:1], point[1:]) if point else []},
+        x="Share of rows answered",
+        y=f"{name} on the answered rows",
+        series=list(lines),
     )
 
 

@@ -100,7 +100,7 @@ def _regions(
 
 
 def _strips(plane: Plane, grid: Floats) -> list[Spec]:
-    """Return a rectangle for each run of equal cells in a line of the grid."""
+    """Return a rectangle for each run of equal cells in a line of the grid. NaN stays blank."""
     xs, ys = (np.linspace(*ends, len(grid) + 1).tolist() for ends in (plane.x, plane.y))
     strips = []
     for i, line in enumerate(grid):
@@ -108,6 +108,7 @@ def _strips(plane: Plane, grid: Floats) -> list[Spec]:
         strips += [
             {"x": xs[a], "x2": xs[b], "y": ys[i], "y2": ys[i + 1], "series": float(line[a])}
             for a, b in zip(starts, [*starts[1:], len(line)], strict=True)
+            if not np.isnan(line[a])
         ]
     return strips
 

@@ -32,6 +32,9 @@ def evaluate(
     features: options.Features = None,
     positive_label: options.Positive = None,
     threshold: options.Threshold = None,
+    max_distance: options.MaxDistance = None,
+    min_probability: options.MinProbability = None,
+    farthest: options.Farthest = None,
     folds: options.Folds = None,
     holdout: options.Holdout = None,
     test: options.Test = None,
@@ -49,6 +52,7 @@ def evaluate(
     flags: Fields = {"dataset": dataset, "model": model, "k": k, "metric": json_or_text(metric)}
     flags |= {"scaling": scaling, "weighting": weighting, "features": features}
     flags |= {"positive_label": positive_label, "threshold": threshold}
+    flags["abstain"] = options.abstain(max_distance, min_probability, farthest)
     flags["validation"] = validation(folds, holdout, test, group, seed)
     with connected(url) as client:
         fields = request_fields(client, settings, **flags)
@@ -64,6 +68,8 @@ def evaluate(
 
 def _show_evaluation(reply: Fields) -> None:
     say(f"{summary(reply['spec'])}, on {reply['n']:,} test rows")
+    if reply["answered"] < 1:
+        say(f"The figures are for the {reply['answered']:.1%} of them that were answered.")
     if reply["positive_label"] is not None:
         say(f"The positive class is {shown(reply['positive_label'])}.")
     kind = "mean" if reply["task"] == "regression" else "majority"
@@ -105,6 +111,9 @@ def tune(
     features: options.Features = None,
     positive_label: options.Positive = None,
     threshold: options.Threshold = None,
+    max_distance: options.MaxDistance = None,
+    min_probability: options.MinProbability = None,
+    farthest: options.Farthest = None,
     folds: options.Folds = None,
     holdout: options.Holdout = None,
     test: options.Test = None,
@@ -120,6 +129,7 @@ def tune(
     flags: Fields = {"dataset": dataset, "model": model, "features": features}
     flags |= {"objective": objective, "positive_label": positive_label, "threshold": threshold}
     flags["grid"] = given(k=k, metric=metrics, scaling=scaling, weighting=weighting)
+    flags["abstain"] = options.abstain(max_distance, min_probability, farthest)
     flags["validation"] = validation(folds, holdout, test, group, seed)
     with connected(url) as client:
         fields = request_fields(client, settings, **flags)
@@ -133,12 +143,13 @@ def tune(
 
 def _show_tuning(reply: Fields) -> None:
     axes, objective = ["k", "metric", "scaling", "weighting"], reply["objective"]
+    shares = ["answered"] if "answered" in reply["results"][0] else []
     cells = [cell for cell in reply["results"] if cell["score"] is not None]
     # Sort by the gap to the best score, which works whether higher or lower is better.
     cells.sort(key=lambda cell: abs(cell["score"] - reply["score"]))
-    rows = [[cell[name] for name in (*axes, "score")] for cell in cells[:_MAX_RESULTS]]
+    rows = [[cell[name] for name in (*axes, "score", *shares)] for cell in cells[:_MAX_RESULTS]]
     say(f"The best {len(rows)} of {len(reply['results']):,} cells, on {reply['n']:,} test rows")
-    show_table([*axes, objective], rows)
+    show_table([*axes, objective, *shares], rows)
     say(f"Best: {summary(reply['spec'])}")
     say(
         f"{objective} {shown(reply['score'])}; expect {shown(reply['corrected_score'])} on new rows"

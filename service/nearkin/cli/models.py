@@ -21,6 +21,10 @@ def save(
     features: options.Features = None,
     positive_label: options.Positive = None,
     threshold: options.Threshold = None,
+    max_distance: options.MaxDistance = None,
+    min_probability: options.MinProbability = None,
+    farthest: options.Farthest = None,
+    coverage: options.Coverage = None,
     settings: options.Settings = None,
     url: options.Url = None,
     as_json: options.Json = False,
@@ -28,7 +32,8 @@ def save(
     """Store a model under a name."""
     flags: Fields = {"dataset": dataset, "model": model, "k": k, "metric": json_or_text(metric)}
     flags |= {"scaling": scaling, "weighting": weighting, "features": features}
-    flags |= {"positive_label": positive_label, "threshold": threshold}
+    flags |= {"positive_label": positive_label, "threshold": threshold, "coverage": coverage}
+    flags["abstain"] = options.abstain(max_distance, min_probability, farthest)
     with connected(url) as client:
         reply = client.save_model(name, **request_fields(client, settings, **flags))
     show_reply(reply, as_json, lambda _: say(f"Stored {name}: {summary(reply['spec'])}"))

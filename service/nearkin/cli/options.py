@@ -53,6 +53,20 @@ Features = Annotated[
 ]
 Positive = Annotated[str | None, Option(help="The positive class.")]
 Threshold = Annotated[float | None, Option(help="The least score of the positive class.")]
+Coverage = Annotated[
+    float | None, Option(help="Add label sets or intervals at this level, such as 0.9.")
+]
+
+
+def _abstaining(help: str) -> Any:
+    return Option(help=help, rich_help_panel="Abstaining")
+
+
+MaxDistance = Annotated[float | None, _abstaining("Refuse a row with no neighbor this near.")]
+MinProbability = Annotated[float | None, _abstaining("Refuse a row with no class this likely.")]
+Farthest = Annotated[
+    float | None, _abstaining("Refuse rows as remote as this share of the training rows.")
+]
 
 
 def _testing(help: str) -> Any:
@@ -68,6 +82,13 @@ Seed = Annotated[int | None, _testing("Seeds --folds or --holdout.")]
 
 def given(**fields: Any) -> Fields:
     return {name: value for name, value in fields.items() if value is not None}
+
+
+def abstain(
+    max_distance: float | None, min_probability: float | None, farthest: float | None
+) -> Fields | None:
+    limits = given(max_distance=max_distance, min_probability=min_probability, farthest=farthest)
+    return limits or None
 
 
 def json_or_text(text: str | None) -> Any:

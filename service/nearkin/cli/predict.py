@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -35,9 +35,11 @@ def predict(
             help="A .csv, .parquet or .arrow file.",
         ),
     ] = None,
-    coverage: Annotated[
-        float | None, Option(help="Add label sets or intervals at this level, such as 0.9.")
+    coverage: options.Coverage = None,
+    top: Annotated[
+        int | None, Option(help="Give this many of the likeliest labels, not every probability.")
     ] = None,
+    novelty: Annotated[bool, Option("--novelty", help="Add how unusual each row is.")] = False,
     format: options.Format = None,
     encoding: options.Encoding = None,
     decimal: options.Decimal = None,
@@ -53,6 +55,8 @@ def predict(
         raise BadParameter("This would overwrite the rows to predict.", param_hint="--output")
     fields = given(model=model, coverage=coverage, format=format, header=header, sheet=sheet)
     fields |= given(encoding=encoding, decimal=decimal, delimiter=delimiter, skip=skip)
+    include = ["novelty"] if top else ["probabilities", "novelty"]
+    fields |= given(top=top, include=include if novelty else None)
     with connected(url) as client:
         with progress_bar("Predicting") as progress:
             reply = client.predict(file, progress=progress, **fields)
@@ -65,6 +69,11 @@ def predict(
 def _columns(reply: Fields) -> Fields:
     """Return the columns that the server gives when it is asked for a file."""
     columns = given(id=reply.get("ids"), prediction=reply["predictions"], set=reply.get("sets"))
+    columns |= given(abstained=reply.get("abstained"), novelty=reply.get("novelty"))
+    absent: Fields = {"label": None, "probability": 0.0}
+    for rank, entries in enumerate(zip_longest(*reply.get("top", ()), fillvalue=absent), 1):
+        columns[f"top_{rank}"] = [entry["label"] for entry in entries]
+        columns[f"top_{rank}_probability"] = [entry["probability"] for entry in entries]
     if intervals := reply.get("intervals"):
         columns |= zip(("low", "high"), zip(*intervals, strict=True), strict=True)
     if shares := reply["probabilities"]:

@@ -79,17 +79,20 @@ def write_report(client: Client, fields: Reply, evaluation: Reply, path: Path) -
 
 
 def _plot_kinds(fields: Reply, evaluation: Reply) -> list[str]:
+    abstention = ["abstention"] if evaluation["answered"] < 1 else []
     if evaluation["task"] == "regression":
-        return ["predicted"]
+        return ["predicted", *abstention]
     if fields.get("y_pred") is not None:
         return ["confusion"]
     # Scores that are not probabilities have no Brier score and no calibration curve.
     calibration = [] if evaluation["metrics"]["brier"] is None else ["calibration"]
-    return ["confusion", "roc", "pr", *calibration]
+    return ["confusion", "roc", "pr", *calibration, *abstention]
 
 
 def _summary(evaluation: Reply) -> str:
     text = f"{evaluation['task'].capitalize()} on {evaluation['n']:,} test rows."
+    if evaluation["answered"] < 1:
+        text += f" The figures are for the {evaluation['answered']:.1%} that were answered."
     if evaluation["positive_label"] is not None:
         text += f" The positive class is {_text(evaluation['positive_label'])}"
         if evaluation["threshold"] is not None:
@@ -142,6 +145,7 @@ def _model(spec: Reply | None, fields: Reply) -> str:
         return ""
     validation = fields.get("validation") or "leave_one_out"
     shown = {**spec, "validation": validation, "costs": fields.get("costs")}
+    shown["abstain"] = fields.get("abstain")
     if "features" in spec:
         shown["features"] = ", ".join(spec["features"])
     rows = ([name, _text(value)] for name, value in shown.items() if value is not None)

@@ -21,7 +21,7 @@ from nearkin.client.values import (
 
 _DEFAULT_URL = "http://127.0.0.1:8000"
 # The fields that a stored model's route takes beside a file.
-_FILE_OPTIONS = {"model", "include", "coverage"}
+_FILE_OPTIONS = {"model", "include", "coverage", "top"}
 
 
 class Client:

@@ -88,12 +88,16 @@ def predictions_like(rows: Any, reply: Reply) -> Reply:
     if library is None:
         return reply
     values = reply["predictions"]
+    is_regression = reply["classes"] is None and "top" not in reply
     if library == "pandas":
-        values = import_module("pandas").Series(values, rows.index, name="prediction")
+        # Beside a None, pandas would turn integer labels into floats.
+        dtype = float if is_regression else object if None in values else None
+        values = import_module("pandas").Series(values, rows.index, dtype, name="prediction")
     elif library == "polars":
         values = import_module("polars").Series("prediction", values)
     else:
-        values = np.array(values)
+        # An abstention is None among labels, and NaN among numbers.
+        values = np.array(values, np.float64 if is_regression else None)
     matrices = {
         field: matrix_like(rows, reply[field], names)
         for field, names in (("probabilities", reply["classes"]), ("intervals", ["low", "high"]))

@@ -42,6 +42,7 @@ def warm_up() -> None:
     sketch(choose_pivots(placed := np.eye(32, dtype=np.float32), 10_000), placed)
     index.search(index.points()[0], 1, context.work, _merge_with_itself)
     predict(context, request.model_copy(update={"metric": Learned(type="learned")}))
+    predict(context, request.model_copy(update={"include": ["novelty"]}))
     network.compile_kernels()
     json_pieces.compile_kernels()
     evaluation.compile_kernels()

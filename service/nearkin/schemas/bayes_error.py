@@ -4,7 +4,7 @@ from pydantic import Field
 
 from nearkin.schemas.base import Response, Warnings
 from nearkin.schemas.evaluate import Interval
-from nearkin.schemas.model import ModelFields, Spec
+from nearkin.schemas.model import Answered, ModelFields, Spec
 from nearkin.schemas.outputs import Confidence
 
 
@@ -16,6 +16,7 @@ class BayesErrorRequest(ModelFields):
 
 class BayesErrorResponse(Response):
     n: int = Field(description="The number of rows.")
+    answered: Answered
     nn_error: float = Field(
         description="The leave-one-out 1-NN error. Tied neighbors share the vote equally."
     )

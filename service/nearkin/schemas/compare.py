@@ -43,6 +43,7 @@ class Specs(Response):
 
 class CompareResponse(Response):
     n: int = Field(description="The number of test rows.")
+    answered: float = Field(description="The share that both models answered. Only those count.")
     positive_label: ShownLabel | None = Field(description="The positive class, if there is one.")
     differences: Differences = Field(description="The differences, by figure.")
     spec: Specs | None = Field(description="Both k-NN models; null for other models' output.")

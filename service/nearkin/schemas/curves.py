@@ -4,11 +4,11 @@ from pydantic import Field
 
 from nearkin.schemas.base import Response, Warnings
 from nearkin.schemas.evaluate import Interval, ShownLabel, SpecIfAny
-from nearkin.schemas.model import PositiveLabelField
+from nearkin.schemas.model import Answered, ScoreFields
 from nearkin.schemas.outputs import Confidence, SourceFields
 
 
-class CurvesRequest(PositiveLabelField, SourceFields):
+class CurvesRequest(ScoreFields, SourceFields):
     confidence: Confidence = 0.95
     max_points: int = Field(
         2000, ge=2, description="Thin a curve to at most this many points. Areas stay exact."
@@ -60,8 +60,28 @@ class Curve(Response):
     calibration: Calibration | None = Field(description="Null unless scores lie in [0, 1].")
 
 
+class TradeOff(Response):
+    """What one limit of `abstain` would do alone, on all test rows."""
+
+    limits: list[float] = Field(description="Values for the limit, from the strictest on.")
+    answered: list[float] = Field(description="The share of rows answered at each value.")
+    accuracy: list[float | None] | None = Field(None, description="On the answered rows.")
+    rmse: list[float | None] | None = Field(None, description="Regression: on the answered rows.")
+    mae: list[float | None] | None = Field(None, description="Regression: on the answered rows.")
+
+
+class Abstention(Response):
+    max_distance: TradeOff | None = Field(description="Null for another model's output.")
+    min_probability: TradeOff | None = Field(description="Null without probabilities.")
+    farthest: TradeOff | None = Field(description="Null unless `abstain` has `farthest`.")
+
+
 class CurvesResponse(Response):
     n: int = Field(description="The number of test rows.")
-    curves: list[Curve] = Field(description="For the positive class, or else for each class.")
+    answered: Answered
+    curves: list[Curve] = Field(
+        description="For the positive class, or else for each class. Empty for regression."
+    )
+    abstention: Abstention = Field(description="Accuracy or error against the share answered.")
     spec: SpecIfAny
     warnings: Warnings

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from nearkin.schemas.base import Response, Warnings
-from nearkin.schemas.model import DecisionFields, Importance, Spec
+from nearkin.schemas.model import Answered, DecisionFields, Importance, Spec
 from nearkin.schemas.outputs import Confidence, SourceFields
 
 ShownLabel = str | int | bool
@@ -28,7 +28,7 @@ class Confusion(Response):
     matrix: list[list[int]] | None = Field(
         description="Counts, in the order of `classes`; null if too large for a reply."
     )
-    normalized: list[list[float]] | None = Field(description="`matrix` divided by n.")
+    normalized: list[list[float]] | None = Field(description="`matrix` divided by its sum.")
     tp: int | None = Field(description="Positive rows predicted positive.")
     fp: int | None = Field(description="Negative rows predicted positive.")
     tn: int | None = Field(description="Negative rows predicted negative.")
@@ -97,13 +97,16 @@ class ScoredRow(Response):
     row: int = Field(description="The row's number in its dataset, or its place in `y_true`.")
     id: str | float | bool | None = Field(None, description="Its key, if there is an id column.")
     actual: str | float | bool = Field(description="Its target.")
-    predicted: str | float | bool = Field(description="The model's prediction.")
+    predicted: str | float | bool | None = Field(
+        description="The model's prediction. Null if it abstained."
+    )
     probabilities: list[float] | None = Field(description="In the order of `classes`.")
 
 
 class Report(Response):
     task: Literal["classification", "regression"] = Field(description="The kind of target.")
     n: int = Field(description="The number of test rows.")
+    answered: Answered
     classes: list[ShownLabel] | None = Field(description="The sorted labels.")
     positive_label: ShownLabel | None = Field(description="The positive class, if there is one.")
     threshold: float | None = Field(description="The decision threshold, if one was used.")

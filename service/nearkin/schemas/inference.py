@@ -46,7 +46,7 @@ class InferParameters(Parameters):
 class InputTensor(Request):
     name: str = Field(description="A feature's name. A tensor of all features can have any name.")
     shape: list[Annotated[int, Field(ge=1, lt=2**31)]] = Field(
-        min_length=1, max_length=2, fail_fast=True, description="[rows] or [rows, columns]."
+        min_length=1, max_length=6, fail_fast=True, description="[rows] or [rows, columns]."
     )
     datatype: Datatype = Field(description="`BYTES` is UTF-8 text.")
     parameters: InputParameters = Field(InputParameters(), description="How it is encoded.")
@@ -56,7 +56,9 @@ class InputTensor(Request):
 
 
 class RequestedOutput(Request):
-    name: Literal["predictions", "probabilities"] = Field(description="The output.")
+    name: Literal["predictions", "probabilities", "sets", "intervals", "abstained", "novelty"] = (
+        Field(description="The output.")
+    )
     parameters: OutputParameters = Field(OutputParameters(), description="How to send it.")
 
 
@@ -71,7 +73,10 @@ class InferRequest(Request):
         description="One tensor of [rows, features], or one tensor for each feature.",
     )
     outputs: list[RequestedOutput] | None = Field(
-        None, max_length=2, fail_fast=True, description="The outputs to return. All by default."
+        None,
+        max_length=2,
+        fail_fast=True,
+        description="The outputs to return. By default, those in the model's metadata.",
     )
 
 
@@ -107,7 +112,7 @@ class ModelMetadata(Response):
     versions: list[str] = Field(description="The current version. Older ones are not kept.")
     platform: str = Field(description="Always `nearkin`.")
     inputs: list[TensorMetadata] = Field(description="The features, in order.")
-    outputs: list[TensorMetadata] = Field(description="The outputs that can be requested.")
+    outputs: list[TensorMetadata] = Field(description="The outputs of a request that names none.")
     parameters: ReplyParameters = Field(description="The dataset version and the classes.")
 
 

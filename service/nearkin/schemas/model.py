@@ -92,7 +92,48 @@ class PositiveLabelField(Request):
     )
 
 
-class DecisionFields(PositiveLabelField):
+class Abstain(Request):
+    """A row that is beyond any of these limits gets no prediction."""
+
+    max_distance: float | None = Field(
+        None, ge=0, description="Refuse a row whose nearest neighbor is farther than this."
+    )
+    min_probability: float | None = Field(
+        None, ge=0, le=1, description="Refuse a row whose likeliest class has less than this."
+    )
+    farthest: float | None = Field(
+        None,
+        gt=0,
+        lt=1,
+        description="With 0.05, refuse a row that lies farther from its nearest neighbor than 95% "
+        "of the training rows lie from theirs.",
+    )
+
+
+class AbstainField(Request):
+    abstain: Abstain | None = Field(None, description="When to refuse a row rather than predict.")
+
+    @property
+    def limits(self) -> dict[str, float]:
+        """The limits that `abstain` sets."""
+        sent = vars(self.abstain) if self.abstain else {}
+        return {name: limit for name, limit in sent.items() if limit is not None}
+
+
+class CoverageField(Request):
+    coverage: float | None = Field(
+        None,
+        gt=0,
+        lt=1,
+        description="Add conformal label sets or intervals that cover this share of true targets.",
+    )
+
+
+class ScoreFields(AbstainField, PositiveLabelField):
+    """The decision fields of the routes that try every threshold."""
+
+
+class DecisionFields(ScoreFields):
     """How probabilities become a class. By default the most probable one wins."""
 
     threshold: float | None = Field(
@@ -119,6 +160,10 @@ class Spec(Response):
     vote_ties: str = Field(description="The rule for tied votes.")
 
 
+Answered = Annotated[
+    float,
+    Field(description="The share of the test rows that got a prediction. Only those are scored."),
+]
 Importance = Annotated[
     dict[str, float] | None,
     Field(

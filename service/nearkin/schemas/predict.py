@@ -5,14 +5,15 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, WithJsonSchema
 
 from nearkin.schemas.base import Label, Request, Response, Warnings
-from nearkin.schemas.model import DecisionFields, ModelFields, Spec
+from nearkin.schemas.model import CoverageField, DecisionFields, ModelFields, Spec
 
 # Rows are checked against the dataset's columns, which gives better messages than a schema can.
 Row = Annotated[
     Any, WithJsonSchema({"anyOf": [{"type": "object"}, {"type": "array", "items": {}}]})
 ]
 
-Extra = Literal["probabilities", "neighbors", "explanation"]
+Extra = Literal["probabilities", "neighbors", "explanation", "novelty"]
+Top = Annotated[int, Field(ge=1)]
 _USUAL: list[Extra] = ["probabilities"]
 
 
@@ -23,18 +24,17 @@ class RowsField(Request):
     )
 
 
-class PredictOptions(DecisionFields):
+class PredictOptions(CoverageField, DecisionFields):
     # pydantic would deep-copy a plain default each time, which takes 5% of a small request's time.
     include: Annotated[list[Extra], Field(fail_fast=True)] = Field(
         default_factory=_USUAL.copy,
         description="What to return besides the predictions.",
         json_schema_extra={"default": ["probabilities"]},
     )
-    coverage: float | None = Field(
+    top: Top | None = Field(
         None,
-        gt=0,
-        lt=1,
-        description="Add conformal label sets or intervals that cover this share of true targets.",
+        description="Return this many of the likeliest labels. They replace `classes` and "
+        "`probabilities`, unless you send `include` with `probabilities`.",
     )
 
 
@@ -62,11 +62,31 @@ class Neighbor(Response):
     )
 
 
+class Likely(Response):
+    label: Label = Field(description="A class that got votes.")
+    probability: float = Field(description="Its share of the vote.")
+
+
 class PredictResponse(Response):
-    predictions: list[Label | float] = Field(description="A label or a number for each row.")
-    classes: list[Label] | None = Field(description="The sorted labels. Null for regression.")
+    predictions: list[Label | float | None] = Field(
+        description="A label or a number for each row. Null if the model abstained."
+    )
+    classes: list[Label] | None = Field(
+        description="The sorted labels. Null for regression, or if `top` replaces them."
+    )
     probabilities: list[list[float]] | None = Field(
         description="Each class's share of the vote, in the order of `classes`, if included."
+    )
+    top: list[list[Likely]] | None = Field(
+        None, description="With `top`: each row's likeliest labels, of those that got votes."
+    )
+    abstained: list[bool] | None = Field(
+        None, description="Which rows were refused. Present with `abstain`, or if any row was."
+    )
+    novelty: list[float] | None = Field(
+        None,
+        description="If included: the share of training rows that lie nearer to their nearest "
+        "neighbor than this row does to its own.",
     )
     neighbors: list[list[Neighbor]] | None = Field(
         None, description="For each row its k neighbors, by distance and then row number."

@@ -6,11 +6,11 @@ from pydantic import Field
 
 from nearkin.schemas.base import Response, Warnings
 from nearkin.schemas.datasets import FileQuery, VersionQuery
-from nearkin.schemas.model import DecisionFields, Importance, ModelFields, Spec
-from nearkin.schemas.predict import Extra
+from nearkin.schemas.model import CoverageField, DecisionFields, Importance, ModelFields, Spec
+from nearkin.schemas.predict import Extra, Top
 
 
-class ModelRequest(DecisionFields, ModelFields):
+class ModelRequest(CoverageField, DecisionFields, ModelFields):
     """Model and decision fields, such as the `best` of /tune."""
 
 
@@ -21,6 +21,7 @@ class ScoreQuery(FileQuery, VersionQuery):
     coverage: float | None = Field(
         None, gt=0, lt=1, description="Add label sets or intervals at this level."
     )
+    top: Top | None = Field(None, description="Return this many of the likeliest labels.")
 
 
 class ModelEntry(Response):

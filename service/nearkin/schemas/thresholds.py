@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from nearkin.schemas.base import Request
 from nearkin.schemas.evaluate import Report
-from nearkin.schemas.model import PositiveLabelField
+from nearkin.schemas.model import ScoreFields
 from nearkin.schemas.outputs import Confidence, SourceFields
 
 
@@ -58,7 +58,7 @@ Goal = Annotated[
 ]
 
 
-class ThresholdsRequest(PositiveLabelField, SourceFields):
+class ThresholdsRequest(ScoreFields, SourceFields):
     goal: Goal = Field(description="What the threshold is for.")
     confidence: Confidence = 0.95
 

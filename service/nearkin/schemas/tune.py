@@ -6,7 +6,7 @@ from pydantic import Field
 
 from nearkin.schemas.base import Request, Response, Warnings
 from nearkin.schemas.metrics import Metric
-from nearkin.schemas.model import DecisionFields, K, ModelFields, Scaling, Spec, Weighting
+from nearkin.schemas.model import Answered, DecisionFields, K, ModelFields, Scaling, Spec, Weighting
 from nearkin.schemas.validation import ValidationField
 
 ObjectiveName = Literal[
@@ -68,11 +68,15 @@ class Cell(Response):
     scaling: Scaling = Field(description="How number columns were rescaled.")
     weighting: Weighting = Field(description="How votes were weighed by distance.")
     score: float | None = Field(description="The objective, as `/evaluate` gives it.")
+    answered: float | None = Field(
+        None, description="The share of rows answered. Present if any cell refuses a row."
+    )
 
 
 class TuneResponse(Response):
     objective: ObjectiveName = Field(description="The figure that was optimized.")
     n: int = Field(description="The number of test rows.")
+    answered: Answered
     best: dict[str, Any] = Field(
         description="The complete model fields of the best combination, with any decision fields "
         "that were sent, ready for `/predict`. The earliest wins a tie."

@@ -34,7 +34,12 @@ def test_the_other_routes_score_a_thousand_classes_in_a_small_budget(make_client
         "/predict": model | {"rows": rows.tolist(), "include": [], "coverage": 0.001},
     }.items():
         assert client.post(route, json=body).status_code == 200, route
-    listed = client.post("/predict", json=model | {"rows": rows.tolist()})
+    assert "`include`" in client.refusal("/predict", 413, rows=rows.tolist(), **model)
+    client.put("/models/m", json=model)
+    file = "\n".join(
+        [",".join(client.get("/models/m").json()["spec"]["features"]), *["0,1"] * N_ROWS]
+    )
+    listed = client.post("/models/m/predict", content=file, headers={"accept": "text/csv"})
     assert listed.status_code == 413
     assert "`probabilities`" in listed.json()["detail"]
 

@@ -4,13 +4,13 @@ An objective reduces a candidate model's predictions to one number per test row,
 classes there are. From those numbers it computes both the score and its bootstrap resamples.
 """
 
-from dataclasses import dataclass
-from typing import Any, Protocol
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.core.arrays import Floats, Ints
+from nearkin.core.arrays import Bools, Floats, Ints
 from nearkin.core.evaluation import areas, classification, regression
 from nearkin.core.evaluation.ranking import rank
 from nearkin.core.evaluation.rates import ratio
@@ -43,6 +43,9 @@ class Objective(Protocol):
     def keep(self, rows: Ints, output: Output) -> RowValues:
         """Reduce the predictions for the test rows `rows` to one number each."""
 
+    def on(self, rows: Bools) -> Self:
+        """Return the objective for some of the test rows."""
+
     def score(self, kept: RowValues) -> float:
         """Return the score over all test rows."""
 
@@ -66,9 +69,16 @@ def make_objective(
 
 
 @dataclass(frozen=True, eq=False)
-class _RowMean:
+class _OfRows:
     name: str
-    actual: Ints
+    actual: RowValues
+
+    def on(self, rows: Bools) -> Self:
+        return replace(self, actual=self.actual[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class _RowMean(_OfRows):
     rule: DecisionRule
     width = 1
 
@@ -99,9 +109,7 @@ class _RowMean:
 
 
 @dataclass(frozen=True, eq=False)
-class _Tallied:
-    name: str
-    actual: Ints
+class _Tallied(_OfRows):
     n_classes: int
     rule: DecisionRule
 
@@ -140,9 +148,7 @@ class _Tallied:
 
 
 @dataclass(frozen=True, eq=False)
-class _Area:
-    name: str
-    actual: Ints
+class _Area(_OfRows):
     positive: int
     dtype = np.dtype(np.float64)
     width = _MAX_STEPS
@@ -170,9 +176,7 @@ class _Area:
 
 
 @dataclass(frozen=True, eq=False)
-class _Error:
-    name: str
-    actual: Floats
+class _Error(_OfRows):
     dtype = np.dtype(np.float64)
     width = 1
 

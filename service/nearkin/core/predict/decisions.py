@@ -84,6 +84,20 @@ def decide(rule: DecisionRule, scores: ClassScores) -> Ints:
     return np.where(passes, rule.positive, _best(scores, scores.values, rule.positive))
 
 
+def likeliest(scores: ClassScores, winners: Ints, count: int) -> list[list[tuple[int, float]]]:
+    """Return up to `count` (class, probability) pairs for each row, most probable first.
+
+    A class without votes is left out. Among tied classes, the row's winner comes first.
+    """
+    listed = []
+    for start, stop, winner in zip(scores.starts, scores.stops, winners, strict=True):
+        labels, values = scores.labels[start:stop], scores.values[start:stop]
+        keys = values * (1 + VOTE_TOLERANCE * (labels == winner))
+        order = np.argsort(-keys, kind="stable")[:count]
+        listed.append(list(zip(labels[order].tolist(), values[order].tolist(), strict=True)))
+    return listed
+
+
 def _least_cost(costs: Floats, scores: ClassScores) -> Ints:
     probabilities = scores.table()
     # einsum rather than BLAS, whose rounding depends on the size of the batch.

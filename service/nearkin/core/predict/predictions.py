@@ -1,6 +1,7 @@
 """What the votes of some queries come to, and joining the parts that a search delivers."""
 
 import threading
+from collections.abc import Container
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +25,13 @@ class Predictions:
 
     output: Output
     distances: Floats
+
+    def measures(self, limits: Container[str], novelty: Floats | None) -> dict[str, Floats]:
+        """Return the `Measures` that `limits` need, and always the distances."""
+        found = {"max_distance": self.distances}
+        if "min_probability" in limits and isinstance(self.output, ClassScores):
+            found["min_probability"] = self.output.largest()
+        return found if novelty is None else found | {"farthest": novelty}
 
 
 class Collector:

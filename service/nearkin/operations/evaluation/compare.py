@@ -33,13 +33,21 @@ def compare(context: Context, request: CompareRequest) -> Reply:
         a, b = read_outputs(request, [(side, side) for side in sides])
     else:
         a, b = _score_models(context, request, sides)
+    by_a, by_b = a.is_answered(), b.is_answered()
+    a, b = a.answered(by_a & by_b), b.answered(by_a & by_b)
     if isinstance(a, ClassificationSet) and isinstance(b, ClassificationSet):
         differences, warnings = _compare_labels(a, b, request.confidence)
     else:
         assert isinstance(a, RegressionSet) and isinstance(b, RegressionSet)
         differences, warnings = _compare_numbers(a, b, request.confidence)
+    if (by_a != by_b).any():
+        message = (
+            f"`a` answers {by_a.sum():,} of the {len(by_a):,} test rows and `b` answers "
+            f"{by_b.sum():,}. They are compared on the {len(a):,} that both answer."
+        )
+        warnings.append(ApiWarning("different_rows_answered", message))
     return {
-        "n": len(a.actual),
+        **a.counts(),
         "positive_label": a.positive_label if isinstance(a, ClassificationSet) else None,
         "differences": {name: _show(difference) for name, difference in differences.items()},
         "spec": {"a": a.spec, "b": b.spec} if a.spec else None,

@@ -9,9 +9,15 @@ from nearkin.core.table.schema import Label
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import listing
 from nearkin.operations.context import Context
-from nearkin.operations.evaluation.eval_set import ClassificationSet, ranking_of, warnings_of
+from nearkin.operations.evaluation.abstention import trade_offs
+from nearkin.operations.evaluation.eval_set import (
+    ClassificationSet,
+    RegressionSet,
+    ranking_of,
+    warnings_of,
+)
 from nearkin.operations.evaluation.evaluate import area_intervals, show_interval
-from nearkin.operations.evaluation.inputs import score_classes
+from nearkin.operations.evaluation.inputs import need_scores, score_all_rows
 from nearkin.operations.evaluation.warnings import area_interval_warnings, null_warning
 from nearkin.schemas.base import Reply
 from nearkin.schemas.curves import CurvesRequest
@@ -22,8 +28,21 @@ _BYTES_PER_SCORE = 24
 
 
 def curves(context: Context, request: CurvesRequest) -> Reply:
-    """Trace the ROC, precision-recall and calibration curves over every threshold."""
-    eval_set = score_classes(context, request, "Curves need")
+    """Trace the ROC, precision-recall and calibration curves, and what abstaining would gain."""
+    tested = score_all_rows(
+        context, request, "" if request.abstain else "Without `abstain`, curves need"
+    )
+    eval_set = tested.answered()
+    if request.y_pred is not None:
+        need_scores(eval_set, "Curves need")
+    reply = {**eval_set.counts(), "curves": [], "spec": eval_set.spec}
+    reply["abstention"] = trade_offs(tested, request.max_points)
+    if isinstance(eval_set, RegressionSet):
+        return reply | {"warnings": list(eval_set.warnings)}
+    return reply | _class_curves(context, request, eval_set)
+
+
+def _class_curves(context: Context, request: CurvesRequest, eval_set: ClassificationSet) -> Reply:
     positive = eval_set.rule.positive
     labels = range(len(eval_set.classes)) if positive is None else [positive]
     work = replace(context.work, start=context.work.stop)
@@ -38,9 +57,7 @@ def curves(context: Context, request: CurvesRequest) -> Reply:
         traced = work.map(lambda pair: _curve(context, request, eval_set, *pair), pairs)
     by_label = {eval_set.classes[label]: ranking for label, ranking in pairs}
     return {
-        "n": len(eval_set.actual),
         "curves": traced,
-        "spec": eval_set.spec,
         "warnings": [*warnings_of(eval_set), *_null_warnings(eval_set, by_label)],
     }
 

@@ -1,12 +1,15 @@
 """Test rows with a model's output, which is what every evaluation route starts from."""
 
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
-from nearkin.core.arrays import Floats, Ints
+from nearkin.core.arrays import Bools, Floats, Ints
 from nearkin.core.evaluation.ranking import Ranking, rank
+from nearkin.core.predict.abstention import Limits, Measures, is_within
 from nearkin.core.predict.decisions import DecisionRule, decide
 from nearkin.core.predict.scores import ClassScores
 from nearkin.core.table.schema import Label
@@ -17,8 +20,12 @@ from nearkin.schemas.base import Reply
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class EvalSet:
-    """The fields common to both tasks. If `rows` is None, rows are numbered from 0."""
+class EvalSet(ABC):
+    """The fields common to both tasks. If `rows` is None, rows are numbered from 0.
+
+    `limits` says when the model abstains, and `measures` has what they apply to, apart from the
+    probabilities. `n_left_out` counts the test rows that `answered` has removed.
+    """
 
     rows: Ints | None = None
     ids: pa.Array | None = None
@@ -26,12 +33,72 @@ class EvalSet:
     spec: Reply | None = None
     importance: dict[str, float] | None = None
     warnings: tuple[ApiWarning, ...] = ()
+    limits: Limits = field(default_factory=dict)
+    measures: Measures = field(default_factory=dict)
+    n_left_out: int = 0
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def _columns(self, kept: Bools) -> dict[str, Any]:
+        """Return the task's own fields, for some rows."""
+
+    def measure(self, name: str) -> Floats | None:
+        """Return what the limit `name` applies to, if this output has it."""
+        return self.measures.get(name)
+
+    def has_neighbors(self) -> Bools:
+        distances = self.measure("max_distance")
+        return np.ones(len(self), np.bool_) if distances is None else np.isfinite(distances)
+
+    def is_answered(self) -> Bools:
+        answered = self.has_neighbors()
+        for name, limit in self.limits.items():
+            if (measures := self.measure(name)) is None:
+                needs = "probabilities" if name == "min_probability" else "a k-NN model's distances"
+                raise InvalidInputError(
+                    f"`abstain.{name}` needs {needs}, which this output lacks; leave it out."
+                )
+            answered &= is_within(name, limit, measures)
+        return answered
+
+    def answered(self, kept: Bools | None = None) -> Self:
+        """Return the rows to score: those in `kept`, or else those that the model answers."""
+        kept = self.is_answered() if kept is None else kept
+        if kept.all():
+            return self
+        if not kept.any():
+            remedy = "loosen `abstain`" if self.has_neighbors().any() else "no row has a neighbor"
+            raise InvalidInputError(
+                f"None of the {len(self):,} test rows was answered, so there is nothing to score; "
+                f"{remedy}."
+            )
+        return replace(
+            self,
+            rows=np.flatnonzero(kept) if self.rows is None else self.rows[kept],
+            ids=None if self.ids is None else self.ids.filter(kept),
+            measures={name: values[kept] for name, values in self.measures.items()},
+            n_left_out=self.n_left_out + int((~kept).sum()),
+            **self._columns(kept),
+        )
+
+    def counts(self) -> Reply:
+        """Return a reply's `n` and `answered`."""
+        n_tested = len(self) + self.n_left_out
+        return {"n": n_tested, "answered": len(self) / n_tested}
 
 
 @dataclass(frozen=True, eq=False)
 class RegressionSet(EvalSet):
     actual: Floats
     predicted: Floats
+
+    def __len__(self) -> int:
+        return len(self.actual)
+
+    def _columns(self, kept: Bools) -> dict[str, Any]:
+        return {"actual": self.actual[kept], "predicted": self.predicted[kept]}
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +114,18 @@ class ClassificationSet(EvalSet):
     output: ClassScores | Floats | Ints
     rule: DecisionRule
     are_probabilities: bool = True
+
+    def __len__(self) -> int:
+        return len(self.actual)
+
+    def _columns(self, kept: Bools) -> dict[str, Any]:
+        return {"actual": self.actual[kept], "output": self.output[kept]}
+
+    def measure(self, name: str) -> Floats | None:
+        has_all_classes = isinstance(self.output, ClassScores) or len(self.classes) == 2
+        if name == "min_probability" and self.are_probabilities and has_all_classes:
+            return self.class_scores().largest()
+        return super().measure(name)
 
     @property
     def has_scores(self) -> bool:

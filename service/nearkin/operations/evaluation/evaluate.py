@@ -19,7 +19,7 @@ from nearkin.operations.evaluation.eval_set import (
     ranking_of,
     warnings_of,
 )
-from nearkin.operations.evaluation.inputs import score_source
+from nearkin.operations.evaluation.inputs import score_all_rows
 from nearkin.operations.evaluation.warnings import (
     area_interval_warnings,
     classification_warnings,
@@ -33,31 +33,32 @@ _BYTES_PER_LISTED_ROW = 500
 
 def evaluate(context: Context, request: EvaluateRequest) -> Reply:
     """Measure a k-NN model on rows it did not train on, or any model's output, with intervals."""
-    eval_set = score_source(context, request)
-    n_rows = len(eval_set.actual)
+    tested = score_all_rows(context, request)
+    eval_set, n_rows = tested.answered(), len(tested)
     if "rows" in request.include:
         width = 0 if isinstance(eval_set, RegressionSet) else len(eval_set.classes)
         context.check_reply_size(n_rows * (4 + width), "leave `rows` out of `include`")
         context.cache.require(n_rows * (_BYTES_PER_LISTED_ROW + 16 * width), "Listing the rows")
     if isinstance(eval_set, RegressionSet):
         reply = regression_report(context, eval_set, request.confidence)
-        if "rows" in request.include:
-            columns = eval_set.actual.tolist(), eval_set.predicted.tolist(), repeat(None)
-            reply["rows"] = _rows(eval_set, n_rows, *columns)
     else:
-        predicted = eval_set.decisions()
-        reply = classification_report(context, eval_set, predicted, request.confidence)
-        if "rows" in request.include:
-            reply["rows"] = _label_rows(eval_set, predicted)
+        reply = classification_report(context, eval_set, eval_set.decisions(), request.confidence)
+    if "rows" in request.include:
+        reply["rows"] = _listed_rows(tested)
     return reply | {"importance": eval_set.importance}
 
 
-def _label_rows(eval_set: ClassificationSet, predicted: Ints) -> list[Reply]:
-    labels = np.array(eval_set.classes, object)
-    probabilities = eval_set.class_scores().table() if eval_set.are_probabilities else repeat(None)
-    return _rows(
-        eval_set, len(predicted), labels[eval_set.actual], labels[predicted], probabilities
-    )
+def _listed_rows(tested: ClassificationSet | RegressionSet) -> list[Reply]:
+    probabilities: Iterable[object] = repeat(None)
+    if isinstance(tested, RegressionSet):
+        actual, predicted = tested.actual.tolist(), tested.predicted.astype(object)
+    else:
+        labels = np.array(tested.classes, object)
+        actual, predicted = labels[tested.actual].tolist(), labels[tested.decisions()]
+        if tested.are_probabilities:
+            probabilities = tested.class_scores().table()
+    predicted[~tested.is_answered()] = None
+    return _rows(tested, len(tested), actual, predicted, probabilities)
 
 
 def _rows(eval_set: EvalSet, n_rows: int, *columns: Iterable[object]) -> list[Reply]:
@@ -106,7 +107,7 @@ def regression_report(context: Context, eval_set: RegressionSet, confidence: flo
     baseline = regression.error_figures(actual, np.full(len(actual), mean))
     return {
         "task": "regression",
-        "n": len(actual),
+        **eval_set.counts(),
         **dict.fromkeys(("classes", "positive_label", "threshold")),
         "strict": False,
         "confusion": None,
@@ -137,7 +138,7 @@ def classification_report(
     confusion, too_large = _confusion(context, eval_set, predicted, counts)
     return {
         "task": "classification",
-        "n": len(predicted),
+        **eval_set.counts(),
         "classes": eval_set.classes,
         "positive_label": eval_set.positive_label,
         "threshold": rule.threshold,

@@ -19,9 +19,10 @@ from nearkin.operations.validation.cross_predict import (
     cross_predict,
     plan_validation,
 )
+from nearkin.operations.validation.novelty import cross_novelty
 from nearkin.schemas.curves import CurvesRequest
 from nearkin.schemas.evaluate import EvaluateRequest
-from nearkin.schemas.model import ModelFields, PositiveLabelField
+from nearkin.schemas.model import ModelFields, ScoreFields
 from nearkin.schemas.outputs import OutputFields, TruthFields
 from nearkin.schemas.thresholds import ThresholdsRequest
 
@@ -52,9 +53,9 @@ def sends_predictions(*parts: BaseModel) -> bool:
 
 
 def score_model(
-    context: Context, model: Model, plan: ValidationPlan, decision: PositiveLabelField
+    context: Context, model: Model, plan: ValidationPlan, decision: ScoreFields
 ) -> ClassificationSet | RegressionSet:
-    """Run a k-NN model on the test rows, or find its output in the cache."""
+    """Run a k-NN model on all test rows, or find its output in the cache."""
     rule = resolve_rule(decision, plan.task)
     check_k(model.fields.k, plan.max_k)
     if model.is_learned and model.learned is None:
@@ -63,7 +64,12 @@ def score_model(
         model = with_learned_metric(context.part(0, n_fits), model)
         context = context.part(1, n_fits, n_fits - 1) if plan.refits else context
     predictions, warnings = cross_predict(context, model, plan)
+    limits, novelty = decision.limits, None
+    if "farthest" in limits:
+        novelty = cross_novelty(context, model, plan, predictions.distances)
     shared: dict[str, Any] = {
+        "limits": limits,
+        "measures": predictions.measures((), novelty),
         "rows": plan.rows,
         "ids": plan.ids,
         "independent": plan.independent,
@@ -78,7 +84,7 @@ def score_model(
     return ClassificationSet(plan.task.classes, actual, output, rule, **shared)
 
 
-def score_source(
+def score_all_rows(
     context: Context, request: _Request, purpose: str = ""
 ) -> ClassificationSet | RegressionSet:
     """Return a request's test rows and output. With a `purpose`, refuse a regression dataset."""
@@ -90,9 +96,19 @@ def score_source(
     return score_model(context, model, plan_validation(context, model, request.validation), request)
 
 
+def score_source(
+    context: Context, request: _Request, purpose: str = ""
+) -> ClassificationSet | RegressionSet:
+    """Like `score_all_rows`, without the rows on which the model abstains."""
+    return score_all_rows(context, request, purpose).answered()
+
+
 def score_classes(context: Context, request: _Request, purpose: str) -> ClassificationSet:
     """Like `score_source`, for routes that need class scores. `purpose` starts an error message."""
-    eval_set = score_source(context, request, purpose)
+    return need_scores(score_source(context, request, purpose), purpose)
+
+
+def need_scores(eval_set: ClassificationSet | RegressionSet, purpose: str) -> ClassificationSet:
     if isinstance(eval_set, RegressionSet) or not eval_set.has_scores:
         raise InvalidInputError(f"{purpose} scores, but `y_pred` came; send `y_score` instead.")
     return eval_set

@@ -50,7 +50,7 @@ def thresholds(context: Context, request: ThresholdsRequest) -> Reply:
     reply = classification_report(context, eval_set, eval_set.decisions(), request.confidence)
     if isinstance(goal, LeastCost):
         cost = goal.fp * reply["confusion"]["fp"] + goal.fn * reply["confusion"]["fn"]
-        reply["metrics"]["risk"] = cost / reply["n"]
+        reply["metrics"]["risk"] = cost / len(eval_set)
     reply["warnings"] += _threshold_warnings(eval_set, ranking, point, goal)
     return reply | {"bound": bound}
 

@@ -1,50 +1,36 @@
-"""`/tune`: a grid search that needs one neighbor search for each metric and scaling."""
+"""`/tune`: a grid search, from the request's grid to the best model."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
 
-from nearkin.core.arrays import Floats, Ints
+from nearkin.core.arrays import Floats
 from nearkin.core.evaluation import objectives
-from nearkin.core.evaluation.objectives import Objective, RowValues
-from nearkin.core.evaluation.selection import Selection, select, working_bytes
+from nearkin.core.evaluation.selection import Selection
 from nearkin.core.predict.decisions import DecisionRule
-from nearkin.core.predict.voting import WEIGHTINGS, NeighborVotes
+from nearkin.core.predict.voting import WEIGHTINGS
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, listing
 from nearkin.operations.context import Context
+from nearkin.operations.evaluation.grid import Axes, score_grid
 from nearkin.operations.evaluation.inputs import given
 from nearkin.operations.evaluation.warnings import null_warning
 from nearkin.operations.models.spec import Model, resolve_model, resolve_rule
 from nearkin.operations.validation.cross_predict import (
     ValidationPlan,
     plan_validation,
-    search_test_rows,
 )
 from nearkin.schemas.base import Reply
 from nearkin.schemas.metrics import MetricObject, NamedMinkowski, show_metric
-from nearkin.schemas.model import DecisionFields, Scaling, Weighting
+from nearkin.schemas.model import DecisionFields, Scaling
 from nearkin.schemas.tune import TuneRequest
 
 MAX_CELLS = 10_000
 DEFAULT_KS = (1, 3, 5, 7, 9, 11, 15, 21, 31, 41, 51, 75, 101)
 # The learned metric does best with many, smoothly weighted neighbors.
 _LARGE_KS = (151, 221, 321)
-
-
-@dataclass(frozen=True)
-class _Axes:
-    k: Sequence[int]
-    metric: Sequence[MetricObject]
-    scaling: Sequence[Scaling]
-    weighting: Sequence[Weighting]
-
-    @property
-    def shape(self) -> tuple[int, int, int, int]:
-        return len(self.k), len(self.metric), len(self.scaling), len(self.weighting)
 
 
 def tune(context: Context, request: TuneRequest) -> Reply:
@@ -57,7 +43,14 @@ def tune(context: Context, request: TuneRequest) -> Reply:
     rule = resolve_rule(request, plan.task)
     name = _objective_name(request, plan, rule)
     axes = _axes(request, model, metrics, plan)
-    selection, warnings = _score_grid(context, model, plan, axes, name, rule)
+    selection, answered, warnings = score_grid(
+        context, model, plan, axes, name, rule, request.limits
+    )
+    if not answered.any():
+        raise InvalidInputError(
+            "No cell answers any test row, so there is nothing to score; loosen `abstain`, or "
+            "let the rows have neighbors."
+        )
     if selection.best is None:
         raise InvalidInputError(
             f"`{name}` is undefined in every cell, so none is best; choose another `objective` "
@@ -67,19 +60,23 @@ def tune(context: Context, request: TuneRequest) -> Reply:
     k, metric, scaling, weighting = cells[selection.best]
     best = model.vary(k=k, metric=metric, scaling=scaling, weighting=weighting)
     search = selection.best // len(axes.weighting) % len(warnings)
-    decision = request.model_dump(include=set(given(request, DecisionFields.model_fields)))
+    decision = request.model_dump(
+        include=set(given(request, DecisionFields.model_fields)), exclude_none=True
+    )
     return {
         "objective": name,
         "n": len(plan.actual),
+        "answered": float(answered[selection.best]),
         "best": best.complete_fields() | decision,
         "score": float(selection.scores[selection.best]),
         "corrected_score": selection.corrected_score,
-        "results": _results(context, axes, selection.scores),
+        "results": _results(context, axes, selection.scores, answered),
         "spec": best.spec(),
         "warnings": [
             *dict.fromkeys((*plan.warnings, *warnings[search])),
             *_edge_warnings(k, axes.k, plan.max_k),
             *_null_warnings(name, selection),
+            *_abstention_warnings(answered[selection.best], answered.max()),
         ],
     }
 
@@ -112,7 +109,7 @@ def _metrics(request: TuneRequest, model: Model) -> list[MetricObject]:
 
 def _axes(
     request: TuneRequest, model: Model, metrics: list[MetricObject], plan: ValidationPlan
-) -> _Axes:
+) -> Axes:
     """Return the grid. Each axis comes from `grid`, or the request's own field, or a default."""
     fields, grid, types = model.fields, request.grid, {metric.type for metric in metrics}
     fixed = given(request, ("k", "scaling", "weighting"))
@@ -122,7 +119,7 @@ def _axes(
     scalings: list[Scaling] = ["none", "standard", "minmax"] if can_scale else ["none"]
     ks = DEFAULT_KS + _LARGE_KS if "learned" in types else DEFAULT_KS
     weightings = WEIGHTINGS if "learned" in types else WEIGHTINGS[:2]
-    axes = _Axes(
+    axes = Axes(
         grid.k or ([fields.k] if "k" in fixed else [k for k in ks if k <= plan.max_k] or [1]),
         metrics,
         grid.scaling or ([request.scaling] if "scaling" in fixed else scalings),
@@ -140,54 +137,25 @@ def _axes(
     return axes
 
 
-def _score_grid(
-    context: Context, model: Model, plan: ValidationPlan, axes: _Axes, name: str, rule: DecisionRule
-) -> tuple[Selection, list[list[ApiWarning]]]:
-    """Score every combination. Also return each search's warnings, by metric and then scaling."""
-    n_rows, n_classes, n_cells = len(plan.actual), len(plan.task.classes), math.prod(axes.shape)
-    objective = objectives.make_objective(name, plan.actual, n_classes, rule)
-    searches = {
-        (m, s): model.vary(k=max(axes.k), metric=metric, scaling=scaling)
-        for (m, metric), (s, scaling) in product(enumerate(axes.metric), enumerate(axes.scaling))
-    }
-    n_bytes = working_bytes(objective, n_cells, n_rows, context.work.threads)
-    with context.cache.reserve(n_bytes, f"A grid of {n_cells:,} cells on {n_rows:,} test rows"):
-        kept = np.empty((*axes.shape, n_rows), objective.dtype)
-        warnings = []
-        for step, ((m, s), searched) in enumerate(searches.items()):
-            part = context.part(step, len(searches) + 1)
-            warnings.append(_search(part, searched, plan, axes, objective, kept[:, m, s]))
-        work = context.work.part(len(searches), len(searches) + 1)
-        lower = name in objectives.LOWER_IS_BETTER
-        return select(objective, kept.reshape(n_cells, n_rows), plan.actual, lower, work), warnings
-
-
-def _search(
-    context: Context,
-    model: Model,
-    plan: ValidationPlan,
-    axes: _Axes,
-    objective: Objective,
-    kept: RowValues,
-) -> list[ApiWarning]:
-    """Search once, and fill `kept` (ks, weightings, test rows) with what the objective needs."""
-
-    def visit(_: Model, rows: Ints, votes: NeighborVotes) -> None:
-        for (i, k), (j, weighting) in product(enumerate(axes.k), enumerate(axes.weighting)):
-            context.work.check()
-            kept[i, j, rows] = objective.keep(rows, votes.vote(k, weighting).output)
-
-    return search_test_rows(context, model, plan, visit)
-
-
-def _results(context: Context, axes: _Axes, scores: Floats) -> list[Reply]:
-    context.check_reply_size(5 * len(scores), "use a smaller grid")
+def _results(context: Context, axes: Axes, scores: Floats, answered: Floats) -> list[Reply]:
+    context.check_reply_size(6 * len(scores), "use a smaller grid")
     shown = [show_metric(metric, in_full=False) for metric in axes.metric]
+    names = ["k", "metric", "scaling", "weighting", "score", "answered"]
+    # Callers send a cell back as model fields, so it has no more than it needs.
+    names = names if answered.min() < 1 else names[:-1]
     cells = product(axes.k, shown, axes.scaling, axes.weighting)
     return [
-        {"k": k, "metric": metric, "scaling": scaling, "weighting": weighting, "score": score}
-        for (k, metric, scaling, weighting), score in zip(cells, scores.tolist(), strict=True)
+        dict(zip(names, (*cell, score, share), strict=False))
+        for cell, score, share in zip(cells, scores.tolist(), answered.tolist(), strict=True)
     ]
+
+
+def _abstention_warnings(best: float, most: float) -> list[ApiWarning]:
+    message = (
+        f"The best cell answers {best:.1%} of the rows and another answers {most:.1%}. Refusing "
+        "more rows usually raises the score; weigh `score` against `answered` in `results`."
+    )
+    return [ApiWarning("best_answers_fewer", message)] if best < most - 0.01 else []
 
 
 def _edge_warnings(k: int, ks: Sequence[int], max_k: int) -> list[ApiWarning]:

@@ -13,7 +13,7 @@ from nearkin.core.warnings import ApiWarning, about_rows
 from nearkin.errors import InvalidInputError, listing, quote
 from nearkin.operations.evaluation.eval_set import ClassificationSet, RegressionSet
 from nearkin.operations.models.spec import resolve_rule
-from nearkin.schemas.model import PositiveLabelField
+from nearkin.schemas.model import ScoreFields
 from nearkin.schemas.outputs import OutputFields, TruthFields
 
 MAX_INFERRED_CLASSES = 20
@@ -23,7 +23,7 @@ _KIND_NAMES = {str: "strings", bool: "booleans", int: "numbers"}
 
 
 def read_outputs(
-    truth: TruthFields, sides: Sequence[tuple[OutputFields, PositiveLabelField]]
+    truth: TruthFields, sides: Sequence[tuple[OutputFields, ScoreFields]]
 ) -> list[ClassificationSet] | list[RegressionSet]:
     """Return an `EvalSet` for each model's output. They share one task and one set of classes."""
     y_true = truth.y_true
@@ -44,8 +44,10 @@ def read_outputs(
             resolve_rule(decision, Task("regression"))
         actual = np.array(y_true, np.float64)
         return [
-            RegressionSet(actual, np.array(y_pred, np.float64), warnings=warnings)
-            for y_pred in predictions
+            RegressionSet(
+                actual, np.array(y_pred, np.float64), warnings=warnings, limits=side[1].limits
+            )
+            for y_pred, side in zip(predictions, sides, strict=True)
         ]
     order = _classes(truth.classes, set(chain(y_true, *predictions)), positive_label)
     return [_scored_labels(y_true, order, *side, warnings) for side in sides]
@@ -134,7 +136,7 @@ def _scored_labels(
     y_true: list[Any],
     order: list[Any],
     output: OutputFields,
-    decision: PositiveLabelField,
+    decision: ScoreFields,
     warnings: tuple[ApiWarning, ...],
 ) -> ClassificationSet:
     classes = tuple(sorted(order))
@@ -156,7 +158,9 @@ def _scored_labels(
             warnings += _unnormalized(values)
     actual = _indices(y_true, classes)
     scores = ClassScores.from_table(np.asarray(values, np.float64)) if values.ndim == 2 else values
-    return ClassificationSet(classes, actual, scores, rule, are_probabilities, warnings=warnings)
+    return ClassificationSet(
+        classes, actual, scores, rule, are_probabilities, warnings=warnings, limits=decision.limits
+    )
 
 
 def _scores(y_score: list[Any], order: list[Any]) -> Floats:

@@ -6,10 +6,17 @@ import orjson
 
 from nearkin.core.table.schema import NUMERIC_TYPES
 from nearkin.core.table.table import Table
-from nearkin.errors import InvalidInputError, NotFoundError, TooLargeError, quote
+from nearkin.errors import NotFoundError, TooLargeError, quote
 from nearkin.operations.context import Context, find
 from nearkin.operations.kserve.codec import split_binary, tensor_bytes
 from nearkin.operations.kserve.inputs import match_inputs, read_inputs
+from nearkin.operations.kserve.outputs import (
+    check_outputs,
+    describe_outputs,
+    for_outputs,
+    output_values,
+    usual_outputs,
+)
 from nearkin.operations.models.fit import check_k
 from nearkin.operations.models.snapshot import snapshot_of
 from nearkin.operations.models.spec import Model, resolve_model, resolve_rule
@@ -21,9 +28,10 @@ from nearkin.store.records import State, StoredModel
 
 LATEST = "latest"
 
-_LABEL_TYPES = {str: "BYTES", int: "INT64", bool: "BOOL"}
 # The memory that one cell takes as a Python object.
 _OBJECT_BYTES = 80
+# A boolean in its array, and as JSON.
+_MASK_BYTES = 8
 
 
 def _resolve(context: Context, name: str, version: str) -> tuple[Context, Predictor, StoredModel]:
@@ -56,22 +64,15 @@ def describe_model(context: Context, name: str, version: str) -> Reply:
         }
         for column in map(table.schema.plain.by_name.__getitem__, model.features)
     ]
+    outputs = describe_outputs(fields, table.task.classes, -1)
     return {
         "name": name,
         "versions": [str(stored.version)],
         "platform": "nearkin",
         "inputs": inputs,
-        "outputs": list(_outputs(table, -1).values()),
+        "outputs": [outputs[n] for n in usual_outputs(outputs, fields.abstain is not None)],
         "parameters": _parameters(model),
     }
-
-
-def _outputs(table: Table, n_rows: int) -> dict[str, Reply]:
-    classes = table.task.classes
-    kinds = {"predictions": (_LABEL_TYPES[type(classes[0])] if classes else "FP64", [n_rows])}
-    if classes:
-        kinds["probabilities"] = ("FP64", [n_rows, len(classes)])
-    return {n: {"name": n, "datatype": kind, "shape": shape} for n, (kind, shape) in kinds.items()}
 
 
 def _parameters(model: Model) -> Reply:
@@ -92,20 +93,23 @@ def run_inference(
     """Return the reply and its binary outputs. The caller moves `warnings` into `parameters`."""
     context, fields, stored = _resolve(context, name, version)
     parts = split_binary(request.inputs, binary)
-    if request.outputs and all(output.name == "predictions" for output in request.outputs):
-        fields = fields.model_copy(update={"include": []})
-    prepared = prepare(context, fields)
+    prepared = prepare(context, for_outputs(fields, request))
     table, n_rows = prepared.model.dataset.table, request.inputs[0].shape[0]
     layout = match_inputs(request.inputs, table.schema.plain, prepared.model.features)
-    outputs = _outputs(table, n_rows)
-    as_binary = {n: may_be_binary and b for n, b in _wanted(request, outputs).items()}
+    classes = table.task.classes
+    outputs = describe_outputs(fields, classes, n_rows)
+    check_outputs(request, outputs)
+    if "sets" in outputs and prepared.coverage is not None:
+        context.cache.require(_MASK_BYTES * n_rows * len(classes), "The output `sets`")
+    as_binary = _wanted(request, usual_outputs(outputs, fields.abstain is not None), may_be_binary)
     n_bytes = _working_bytes(context, request, table)
     with context.cache.reserve(n_bytes, "Reading `inputs`", "send fewer rows at a time"):
         queries = read_inputs(request.inputs, parts, table.schema.plain, layout, table.has_level)
         predicted = answer(context, prepared, queries, as_json=not all(as_binary.values()))
+    as_binary = _wanted(request, usual_outputs(outputs, "abstained" in predicted), may_be_binary)
     blobs = []
     for output, is_binary in as_binary.items():
-        tensor, values = outputs[output], predicted[output]
+        tensor, values = outputs[output], output_values(output, predicted, classes)
         if is_binary:
             blobs.append(tensor_bytes(values, tensor["datatype"]))
             tensor["parameters"] = {"binary_data_size": len(blobs[-1])}
@@ -122,13 +126,12 @@ def run_inference(
     return reply, blobs
 
 
-def _wanted(request: InferRequest, outputs: dict[str, Reply]) -> dict[str, bool]:
+def _wanted(request: InferRequest, usual: list[str], may_be_binary: bool) -> dict[str, bool]:
     """Return the outputs to send, each with whether it is to be binary."""
     default = request.parameters.binary_data_output
     own: dict[str, bool | None] = {o.name: o.parameters.binary_data for o in request.outputs or ()}
-    if not own.keys() <= outputs.keys():
-        raise InvalidInputError("A regression has no `probabilities`; ask for `predictions`.")
-    return {n: default if b is None else b for n, b in (own or dict.fromkeys(outputs)).items()}
+    wanted = own or dict.fromkeys(usual)
+    return {n: may_be_binary and (default if b is None else b) for n, b in wanted.items()}
 
 
 def _working_bytes(context: Context, request: InferRequest, table: Table) -> int:

@@ -17,7 +17,7 @@ from nearkin.operations.context import Context
 from nearkin.operations.models.metric import resolve_metric
 from nearkin.schemas.base import Reply
 from nearkin.schemas.metrics import Cosine, Learned, NamedMinkowski, show_metric
-from nearkin.schemas.model import MODEL_FIELDS, ModelFields, PositiveLabelField
+from nearkin.schemas.model import MODEL_FIELDS, ModelFields, ScoreFields
 from nearkin.schemas.validation import KFold, SplitColumn, ValidationObject
 from nearkin.store.records import Dataset, StoredModel
 
@@ -227,13 +227,14 @@ def _check_class_weights(fields: ModelFields, task: Task) -> None:
             raise InvalidInputError("`class_weights` has a label twice; give each class once.")
 
 
-def resolve_rule(fields: PositiveLabelField, task: Task) -> DecisionRule:
+def resolve_rule(fields: ScoreFields, task: Task) -> DecisionRule:
     """Check the decision fields of a request, and return them as a rule."""
     threshold, costs = getattr(fields, "threshold", None), getattr(fields, "costs", None)
     if task.is_classification:
         strict, table = getattr(fields, "strict", False), costs and (costs.classes, costs.matrix)
         return make_rule(task.classes, fields.positive_label, threshold, strict, table)
     given = {"positive_label": fields.positive_label, "threshold": threshold, "costs": costs}
+    given["abstain.min_probability"] = fields.limits.get("min_probability")
     for name, value in given.items():
         if value is not None:
             raise InvalidInputError(_only_for_classes(name))

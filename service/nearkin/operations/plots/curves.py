@@ -14,7 +14,7 @@ from nearkin.operations.context import Context
 from nearkin.operations.evaluation.eval_set import ClassificationSet, ranking_of, warnings_of
 from nearkin.operations.evaluation.evaluate import area_intervals, show_interval
 from nearkin.operations.evaluation.inputs import score_classes
-from nearkin.operations.plots.plot import Plot, commonest, messages, source_line, thinned
+from nearkin.operations.plots.plot import Plot, commonest, messages, tested_line, thinned
 from nearkin.schemas.plots import CurvePlotRequest
 
 MAX_POINTS = 4000
@@ -49,7 +49,7 @@ def plot_calibration(context: Context, request: CurvePlotRequest) -> Plot:
     chart = charts.calibration(
         [eval_set.classes[label] for label in labels],
         [calibrate(ranking_of(context, eval_set, label)) for label in labels],
-        [source_line(eval_set.spec, len(eval_set.actual)), *messages(left_out)],
+        [tested_line(eval_set), *messages(left_out)],
     )
     return Plot(chart, {"spec": eval_set.spec}, [*eval_set.warnings, *left_out])
 
@@ -80,7 +80,7 @@ def _plot(
         traced.append(charts.Traced(eval_set.classes[label], curve, auc, precision, chance))
     if is_thinned:
         left_out.append(thinned(f"Thinned to {limit:,} points a curve; areas are exact."))
-    notes = [*notes, source_line(eval_set.spec, len(eval_set.actual)), *messages(left_out)]
+    notes = [*notes, tested_line(eval_set), *messages(left_out)]
     chart = draw(traced, _point(eval_set), notes)
     return Plot(chart, {"spec": eval_set.spec}, [*warnings_of(eval_set), *left_out])
 

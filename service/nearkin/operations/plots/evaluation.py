@@ -19,7 +19,7 @@ from nearkin.operations.plots.plot import (
     metric_name,
     padded,
     sample,
-    source_line,
+    tested_line,
     thinned,
 )
 from nearkin.schemas.base import Reply
@@ -49,7 +49,7 @@ def plot_confusion(context: Context, request: EvaluateRequest) -> Plot:
         {label: eval_set.classes[label] for label in kept},
         np.bincount(pairs, minlength=side**2).reshape(side, side)[:-1, :-1],
         support[kept],
-        [source_line(eval_set.spec, len(eval_set.actual)), *messages(left_out)],
+        [tested_line(eval_set), *messages(left_out)],
     )
     return Plot(chart, {"spec": eval_set.spec}, [*eval_set.warnings, *left_out])
 
@@ -66,7 +66,7 @@ def plot_predicted(context: Context, request: EvaluateRequest) -> Plot:
     actual, predicted = eval_set.actual[shown], eval_set.predicted[shown]
     notes = [
         f"RMSE {figure(errors['rmse'])}, MAE {figure(errors['mae'])}, R² {figure(errors['r2'])}",
-        source_line(eval_set.spec, len(eval_set.actual)),
+        tested_line(eval_set),
         *messages(left_out),
     ]
     chart = charts.predicted(actual, predicted, padded(np.append(actual, predicted)), notes)

@@ -9,6 +9,7 @@ from nearkin.charts.style import Spec, plain
 from nearkin.core.arrays import Floats, Ints
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError
+from nearkin.operations.evaluation.eval_set import EvalSet
 from nearkin.schemas.base import Reply
 
 
@@ -69,3 +70,10 @@ def source_line(spec: Reply | None, n_rows: int, noun: str = "test rows") -> str
     if spec is None:
         return rows
     return f"{plain(spec['dataset'])}, k = {spec['k']}, {metric_name(spec['metric'])}, {rows}"
+
+
+def tested_line(eval_set: EvalSet) -> str:
+    """Like `source_line`, for test rows of which some may have been refused."""
+    n_tested = len(eval_set) + eval_set.n_left_out
+    noun = f"answered of {n_tested:,} test rows" if eval_set.n_left_out else "test rows"
+    return source_line(eval_set.spec, len(eval_set), noun)

@@ -45,6 +45,8 @@ def plot_regions(context: Context, request: RegionsRequest) -> Plot:
         left_out.append(thinned(f"{n_missing:,} rows with a missing value are not shown."))
     rows = np.column_stack([points, targets])[complete[picked]]
     notes = [source_line(reply["spec"], table.n_rows, "training rows")]
+    if "abstained" in reply:
+        notes.append("Blank where the model abstains")
     shape = (request.resolution, request.resolution)
     if not table.task.is_classification:
         ends = float(targets.min()), float(targets.max())
@@ -54,7 +56,7 @@ def plot_regions(context: Context, request: RegionsRequest) -> Plot:
         labels, series, merged = _series(table)
         left_out += merged
         place = dict(zip(table.task.classes, series.tolist(), strict=True))
-        grid = np.array([place[label] for label in reply["predictions"]]).reshape(shape)
+        grid = np.array([place.get(label, np.nan) for label in reply["predictions"]]).reshape(shape)
         rows[:, 2] = series[rows[:, 2].astype(np.int64)]
         chart = charts.class_regions(plane, grid, rows, labels, [*notes, *messages(left_out)])
     # A warning that lists rows is about the grid's cells, which the caller did not send.

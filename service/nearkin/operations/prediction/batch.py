@@ -27,10 +27,20 @@ def predict_file(
     return reply, queries.others.get(schema.id.name) if schema.id else None
 
 
-def as_table(reply: Reply, ids: pa.Array | None) -> pa.Table:
+def as_table(prepared: Prepared, reply: Reply, ids: pa.Array | None) -> pa.Table:
     """Return a row for each prediction: `id`, `prediction`, and what else was asked for."""
     columns = {} if ids is None else {"id": ids}
-    columns["prediction"] = reply["predictions"]
+    # The types and the columns do not depend on which rows were refused, or on the votes.
+    classes = prepared.model.dataset.table.task.classes
+    kind = pa.scalar(classes[0]).type if classes else pa.float64()
+    columns["prediction"] = pa.array(reply["predictions"], kind, from_pandas=True)
+    columns |= {name: reply[name] for name in ("abstained", "novelty") if name in reply}
+    for rank in range(min(prepared.top or 0, len(classes))):
+        entries: list[Reply] = [row[rank] if rank < len(row) else {} for row in reply["top"]]
+        columns[f"top_{rank + 1}"] = pa.array([entry.get("label") for entry in entries], kind)
+        columns[f"top_{rank + 1}_probability"] = [
+            entry.get("probability", 0.0) for entry in entries
+        ]
     if reply["probabilities"] is not None:
         names = [f"probability_{level_of(label)}" for label in reply["classes"]]
         columns |= zip(names, np.ascontiguousarray(reply["probabilities"].T), strict=True)

@@ -48,7 +48,7 @@ def cover(
     if isinstance(predictions.output, ClassScores):
         return {"sets": _sets(context, predictions.output, limit, task.classes)}, warnings
     intervals = conformal.number_intervals(predictions.output, limit)
-    unbounded = np.flatnonzero(np.isnan(intervals).any(axis=1))
+    unbounded = np.flatnonzero(np.isnan(intervals).any(axis=1) & np.isfinite(predictions.distances))
     if len(unbounded) and not warnings:
         message = f"{len(unbounded)} intervals have an end too large for a float, which is null."
         warnings.append(about_rows("undefined_interval", message, unbounded))
@@ -70,10 +70,12 @@ def _calibrate(context: Context, model: Model) -> NonconformityScores:
     plan = plan_validation(context, model, validation, keeps_fit=True)
     if model.fields.k > plan.max_k and model.is_learned:  # Folds that keep copies together.
         model = model.vary(k=plan.max_k)
-    output = cross_predict(context, model, plan)[0].output
+    predictions, _ = cross_predict(context, model, plan)
+    has_neighbors = np.isfinite(predictions.distances)
+    output, actual = predictions.output[has_neighbors], plan.actual[has_neighbors]
     if isinstance(output, ClassScores):
-        return conformal.label_nonconformity(output, np.asarray(plan.actual, np.int64))
-    return conformal.number_nonconformity(output, np.asarray(plan.actual, np.float64))
+        return conformal.label_nonconformity(output, np.asarray(actual, np.int64))
+    return conformal.number_nonconformity(output, np.asarray(actual, np.float64))
 
 
 def _sets(

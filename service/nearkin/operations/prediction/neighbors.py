@@ -26,6 +26,9 @@ def list_neighbors(
     context: Context, table: Table, fitted: Fitted, voters: Voters, points: Floats | None
 ) -> Reply:
     """Return the reply's fields about neighbors. With the queries' `points`, explain them too."""
+    lengths = (voters.positions >= 0).sum(axis=1).tolist()
+    # Row 0 stands in for the neighbors that a query lacks, and is cut from the lists at the end.
+    voters = voters._replace(positions=np.maximum(voters.positions, 0))
     positions, back = np.unique(voters.positions.ravel(), return_inverse=True)
     found, k = table.row_metadata(positions), voters.positions.shape[1]
     targets = found.targets[back]
@@ -46,7 +49,7 @@ def list_neighbors(
             columns["score_contribution"] = parts[:, -1].tolist()
         reply["effective_k"] = voters.effective
     entries = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    return {"neighbors": [entries[i : i + k] for i in range(0, len(entries), k)], **reply}
+    return {"neighbors": [entries[i * k : i * k + n] for i, n in enumerate(lengths)], **reply}
 
 
 def _contributions(

@@ -5,6 +5,7 @@ A request goes through five steps: resolve and fit in `prepare`, then search, vo
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import orjson
@@ -15,11 +16,14 @@ from nearkin.core.ingest.json_queries import queries_from_json
 from nearkin.core.neighbors.cost import search_seconds
 from nearkin.core.neighbors.result import Neighbors
 from nearkin.core.predict import fused
-from nearkin.core.predict.decisions import DecisionRule, decide
-from nearkin.core.predict.predictions import Predictions
+from nearkin.core.predict.abstention import Limits, abstains
+from nearkin.core.predict.decisions import DecisionRule, decide, likeliest
+from nearkin.core.predict.predictions import Output, Predictions
 from nearkin.core.predict.scores import ClassScores
 from nearkin.core.predict.voting import NeighborVotes, VoteConfig, Voters, in_pieces
 from nearkin.core.table.block import Block
+from nearkin.core.table.schema import Task
+from nearkin.errors import InvalidInputError
 from nearkin.operations.context import TINY_SECONDS, Context
 from nearkin.operations.models.fit import Fitted, check_k, fit
 from nearkin.operations.models.learning import learning_warnings, with_learned_metric
@@ -27,12 +31,14 @@ from nearkin.operations.models.spec import Model, resolve_model, resolve_rule
 from nearkin.operations.prediction.conformal import cover
 from nearkin.operations.prediction.neighbors import check_room_to_list, list_neighbors
 from nearkin.operations.validation.collecting import collecting
+from nearkin.operations.validation.novelty import novelty_of
 from nearkin.schemas.base import Reply
 from nearkin.schemas.predict import Predictor, PredictRequest
 
-# In the table, in its copy for a file, and as text.
-_BYTES_PER_PROBABILITY = 24
-_FEW_VALUES = 1000
+# In the table, in its columns and in the file.
+_BYTES_PER_FILE_VALUE = 24
+# As a dict and then as JSON.
+_BYTES_PER_TOP = 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,15 +52,20 @@ class Prepared:
     spec: Reply
     include: list[str]
     coverage: float | None
+    limits: Limits | None
+    top: int | None
     nbytes: int
 
 
 def predict(context: Context, request: PredictRequest) -> Reply:
     """Predict each row's class and probabilities, or its number, from its nearest neighbors."""
-    prepared = prepare(context, request)
+    return predict_rows(context, prepare(context, request), request.rows)
+
+
+def predict_rows(context: Context, prepared: Prepared, rows: list[Any]) -> Reply:
     model = prepared.model
     table = model.dataset.table
-    queries = queries_from_json(request.rows, table.schema, model.features, "rows", table.has_level)
+    queries = queries_from_json(rows, table.schema, model.features, "rows", table.has_level)
     return answer(context, prepared, queries)
 
 
@@ -77,29 +88,28 @@ def prepare(context: Context, request: Predictor) -> Prepared:
         rule, votes = resolve_rule(request, table.task), model.vote_config(table, table.task)
         model = with_learned_metric(context.part(0, 10, 9), model)
         fitted = fit(context, table, model)
-        include, size = list[str](request.include), 8 * len(sent) + fitted.nbytes
-        prepared = Prepared(
-            model, fitted, rule, votes, model.spec(), include, request.coverage, size
-        )
+        include, size = _included(request, table.task), 8 * len(sent) + fitted.nbytes
+        options = request.coverage, request.limits if request.abstain else None, request.top
+        prepared = Prepared(model, fitted, rule, votes, model.spec(), include, *options, size)
         context.cache.put(owner, key, prepared)
     return prepared
 
 
+def _included(request: Predictor, task: Task) -> list[str]:
+    if request.top is None:
+        return list(request.include)
+    if not task.is_classification:
+        raise InvalidInputError("`top` lists classes, but the task is regression; leave it out.")
+    return list(request.include) if "include" in request.model_fields_set else []
+
+
 def answer(context: Context, prepared: Prepared, queries: Block, *, as_json: bool = True) -> Reply:
-    """Search, vote and build the reply. Unless `as_json`, only neighbors count toward its limit."""
+    """Search, vote and build the reply. Unless `as_json`, not all of it counts toward its limit."""
     model, fitted, include = prepared.model, prepared.fitted, prepared.include
     table, warnings = model.dataset.table, fitted.warnings + learning_warnings(model)
-    classes = table.task.classes
-    per_row = (1 + len(classes) * ("probabilities" in include)) * as_json
     explains = "explanation" in include
     list_voters = explains or "neighbors" in include
-    per_row += model.fields.k * (5 * list_voters + len(model.features) * explains)
-    context.check_reply_size(per_row * len(queries), "send fewer rows, or `include` less")
-    if "probabilities" in include and (n_values := len(queries) * len(classes)) > _FEW_VALUES:
-        purpose = f"`include` has `probabilities`, and listing them for {len(classes):,} classes"
-        context.cache.require(_BYTES_PER_PROBABILITY * n_values, purpose)
-    if explains:
-        check_room_to_list(context, model, len(queries))
+    _check_room(context, prepared, len(queries), list_voters, as_json)
 
     context.expect(len(queries) * fitted.encoding.row_seconds)
     points = fitted.encoding.transform(queries, context.cache)
@@ -107,18 +117,71 @@ def answer(context: Context, prepared: Prepared, queries: Block, *, as_json: boo
     if problems := fitted.query_check.problems(queries, points):
         warnings += query_warnings(problems.by_row, [problems])
 
-    output = predictions.output
-    reply: Reply = {"predictions": output, "classes": None, "probabilities": None}
-    if isinstance(output, ClassScores):
-        winners = decide(prepared.rule, output).tolist()
-        reply["predictions"], reply["classes"] = [classes[i] for i in winners], classes
-        reply["probabilities"] = output.table() if "probabilities" in include else None
+    reply = _decisions(prepared, predictions.output)
+    if (
+        prepared.limits is not None
+        or "novelty" in include
+        or np.inf in predictions.distances.tolist()
+    ):
+        _abstain(context, prepared, predictions, reply)
     if voters is not None:
         reply |= list_neighbors(context, table, fitted, voters, points if explains else None)
     if prepared.coverage is not None:
         covered, more = cover(context, model, predictions, prepared.coverage)
         reply, warnings = reply | covered, warnings + more
     return reply | {"spec": prepared.spec, "warnings": warnings}
+
+
+def _check_room(
+    context: Context, prepared: Prepared, n_rows: int, list_voters: bool, as_json: bool
+) -> None:
+    model, include = prepared.model, prepared.include
+    n_classes, explains = len(model.dataset.table.task.classes), "explanation" in include
+    n_listed, n_top = n_classes * ("probabilities" in include), min(prepared.top or 0, n_classes)
+    per_row = (1 + n_listed) * as_json + 2 * n_top
+    per_row += model.fields.k * (5 * list_voters + len(model.features) * explains)
+    context.check_reply_size(per_row * n_rows, "send fewer rows, or `include` less")
+    n_bytes = n_rows * (_BYTES_PER_FILE_VALUE * n_listed * (not as_json) + _BYTES_PER_TOP * n_top)
+    if n_bytes:
+        field = "`top`" if n_top else "`probabilities`"
+        context.cache.require(n_bytes, f"Listing {field} for {n_classes:,} classes")
+    if explains:
+        check_room_to_list(context, model, n_rows)
+
+
+def _decisions(prepared: Prepared, output: Output) -> Reply:
+    if not isinstance(output, ClassScores):
+        return {"predictions": output, "classes": None, "probabilities": None}
+    classes, winners = prepared.model.dataset.table.task.classes, decide(prepared.rule, output)
+    lists_all = "probabilities" in prepared.include
+    reply: Reply = {
+        "predictions": [classes[i] for i in winners.tolist()],
+        "classes": classes if lists_all or prepared.top is None else None,
+        "probabilities": output.table() if lists_all else None,
+    }
+    if prepared.top is not None:
+        reply["top"] = [
+            [{"label": classes[i], "probability": probability} for i, probability in row]
+            for row in likeliest(output, winners, prepared.top)
+        ]
+    return reply
+
+
+def _abstain(context: Context, prepared: Prepared, predictions: Predictions, reply: Reply) -> None:
+    """Add `novelty` and `abstained` to the reply, and take back the refused predictions."""
+    model, limits, novelty = prepared.model, prepared.limits or {}, None
+    if "farthest" in limits or "novelty" in prepared.include:
+        novelty = novelty_of(context, model, model.dataset.table, predictions.distances)
+    if "novelty" in prepared.include:
+        reply["novelty"] = novelty
+    refused = abstains(limits, predictions.measures(limits, novelty))
+    if prepared.limits is not None or refused.any():
+        reply["abstained"] = refused
+    if isinstance(predictions.output, ClassScores):
+        for row in np.flatnonzero(refused):
+            reply["predictions"][row] = None
+    else:  # NaN is written as null.
+        reply["predictions"] = np.where(refused, np.nan, predictions.output)
 
 
 def _search_and_vote(

@@ -158,7 +158,7 @@ def search_test_rows(
         left_out = (rows, plan.actual[rows].astype(np.float64)) if leaves_out else ()
         visit(own, rows, NeighborVotes(neighbors, config, *left_out))
 
-    for own, training, positions in _split_models(context, model, plan):
+    for own, training, positions in split_models(context, model, plan):
         fitted = fit(context, training, own)
         encoding, config = fitted.encoding, own.vote_config(training, plan.task)
         if not done:
@@ -187,7 +187,7 @@ def search_test_rows(
     return [*warnings.values(), *query_warnings(by_row, found, plan.rows)]
 
 
-def _split_models(
+def split_models(
     context: Context, model: Model, plan: ValidationPlan
 ) -> Iterator[tuple[Model, Table, Ints]]:
     """Yield each split's model and training table, with the positions of its test rows."""

@@ -56,7 +56,7 @@ class Splitter(Protocol):
 
 
 @dataclass
-class _TrainOnAll:
+class TrainOnAll:
     """One split, for a separate test dataset or for leave-one-out.
 
     Leave-one-out searches all rows, and drops each test row from its own neighbors afterwards.
@@ -130,7 +130,7 @@ def make_splitter(
     """Return the splitter. `tested` is the separate test dataset's table, or else `table`."""
     if isinstance(validation, LeaveOneOut | OtherDataset):
         min_train = table.n_rows - isinstance(validation, LeaveOneOut)
-        return _TrainOnAll(np.arange(tested.n_rows), min_train)
+        return TrainOnAll(np.arange(tested.n_rows), min_train)
     return context.cache.get(
         table, repr(validation), lambda: _Folds(table.n_rows, _folds(table, validation))
     )

@@ -25,6 +25,7 @@ from nearkin.core.table.block import Block
 from nearkin.core.table.schema import Task
 from nearkin.errors import InvalidInputError
 from nearkin.operations.context import TINY_SECONDS, Context
+from nearkin.operations.embedding import embed_queries
 from nearkin.operations.models.fit import Fitted, check_k, fit
 from nearkin.operations.models.learning import learning_warnings, with_learned_metric
 from nearkin.operations.models.spec import Model, resolve_model, resolve_rule
@@ -64,8 +65,8 @@ def predict(context: Context, request: PredictRequest) -> Reply:
 
 def predict_rows(context: Context, prepared: Prepared, rows: list[Any]) -> Reply:
     model = prepared.model
-    table = model.dataset.table
-    queries = queries_from_json(rows, table.schema, model.features, "rows", table.has_level)
+    table, schema = model.dataset.table, model.dataset.table.schema.plain
+    queries = queries_from_json(rows, schema, model.features, "rows", table.has_level)
     return answer(context, prepared, queries)
 
 
@@ -111,6 +112,9 @@ def answer(context: Context, prepared: Prepared, queries: Block, *, as_json: boo
     list_voters = explains or "neighbors" in include
     _check_room(context, prepared, len(queries), list_voters, as_json)
 
+    if table.schema.embedded:
+        queries, more = embed_queries(context.part(0, 10, 9), table, model.features, queries)
+        context, warnings = context.part(9, 10), warnings + more
     context.expect(len(queries) * fitted.encoding.row_seconds)
     points = fitted.encoding.transform(queries, context.cache)
     predictions, voters = _search_and_vote(context, prepared, points, list_voters)

@@ -1,5 +1,6 @@
 """Datasets whose text is encoded by a sentence model."""
 
+import re
 import sys
 import threading
 
@@ -97,6 +98,10 @@ def test_appends_and_upserts_embed_only_their_own_rows(api, embedded):
     assert [(w["code"], w["rows"]) for w in reply["warnings"]] == [("empty_text", [2])]
 
 
+def without_version(chart):
+    return re.sub(rb"version \d+", b"", chart)
+
+
 def test_numbers_beside_an_embedded_column_keep_their_place(api, sentence_model):
     rows = [{"a": i, **row, "b": -i} for i, row in enumerate(ROWS)]
     api.upload("mixed", rows, **ROLES, embedding=sentence_model)
@@ -106,6 +111,12 @@ def test_numbers_beside_an_embedded_column_keep_their_place(api, sentence_model)
     assert reply["neighbors"][0][0]["contributions"] == {"a": 0, "message": 0, "b": 0.25}
     assert "text_with_numbers" in [warning["code"] for warning in reply["warnings"]]
     assert api.predict([[-4]], **fields, features=["b"])["neighbors"][0][0]["row"] == 4
+    drawn = api.plot("regions", "vega-lite", dataset="mixed", k=1, resolution=10)
+    api.retype("mixed", ignore=["message"])
+    assert without_version(
+        api.plot("regions", "vega-lite", dataset="mixed", k=1, resolution=10)
+    ) == without_version(drawn)
+    api.retype("mixed", text=["message"], embedding=sentence_model)
     learned = api.save_model("learned", dataset="mixed", metric="learned")
     assert learned["importance"].keys() == {"a", "message", "b"}
 

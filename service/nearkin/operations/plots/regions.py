@@ -37,7 +37,7 @@ def plot_regions(context: Context, request: RegionsRequest) -> Plot:
         raise InvalidInputError(f"No row has both of {listing(names)}; choose other `features`.")
     plane = charts.Plane(names, padded(points[complete, 0]), padded(points[complete, 1]))
     queries = queries_from_json(
-        _centers(plane, request.resolution), table.schema, names, "rows", table.has_level
+        _centers(plane, request.resolution), table.schema.plain, names, "rows", table.has_level
     )
     reply = answer(context, prepared, queries, as_json=False)
     picked, left_out = sample(len(complete), request.max_rows)

@@ -113,8 +113,8 @@ def answer(context: Context, prepared: Prepared, queries: Block, *, as_json: boo
     _check_room(context, prepared, len(queries), list_voters, as_json)
 
     if table.schema.embedded:
-        queries, more = embed_queries(context.part(0, 10, 9), table, model.features, queries)
-        context, warnings = context.part(9, 10), warnings + more
+        queries, more = embed_queries(context.part(0, 2), table, model.features, queries)
+        context, warnings = context.part(1, 2), warnings + more
     context.expect(len(queries) * fitted.encoding.row_seconds)
     points = fitted.encoding.transform(queries, context.cache)
     predictions, voters = _search_and_vote(context, prepared, points, list_voters)

@@ -99,7 +99,7 @@ def test_appends_and_upserts_embed_only_their_own_rows(api, embedded):
 
 
 def without_version(chart):
-    return re.sub(rb"version \d+", b"", chart)
+    return re.sub(rb"version\W+\d+", b"", chart)
 
 
 def test_numbers_beside_an_embedded_column_keep_their_place(api, sentence_model):

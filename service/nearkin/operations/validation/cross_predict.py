@@ -172,16 +172,17 @@ def search_test_rows(
         keeps_points = as_stored and not suits_text_index(encoding, fitted.index.metric)
         for part, piece in tested.pieces(positions, size, whole_segments=keeps_points):
             indices = np.searchsorted(plan.splitter.tested, part)
+            step = context.part(done, n_tested, len(part))
             if keeps_points:
                 points = encoding.points_of(piece, context.cache)
             elif as_stored:
                 points = encoding.transform_stored(piece, context.cache)
             else:
-                points = encoding.transform(queries := match(piece.block), context.cache)
+                points = encoding.transform(queries := match(step, piece.block), context.cache)
                 if problems := fitted.query_check.problems(queries, points):
                     by_row[indices] = problems.by_row
                     found.append(problems)
-            work, k = context.work.part(done, n_tested, len(part)), own.fields.k + leaves_out
+            work, k = step.work, own.fields.k + leaves_out
             fitted.index.search(points, k, work, in_pieces(partial(on_found, own, config, indices)))
             done += len(part)
     return [*warnings.values(), *query_warnings(by_row, found, plan.rows)]

@@ -15,32 +15,39 @@ from nearkin.core.table.schema import Column, Label, Task
 from nearkin.core.table.table import Table
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, listing, quote
+from nearkin.operations.context import Context
+from nearkin.operations.embedding import embed_rows
 from nearkin.operations.models.spec import Model
 from nearkin.store.records import Dataset
 
 
-def match_features(model: Model, tested: Dataset) -> Callable[[Block], Block]:
+def match_features(model: Model, tested: Dataset) -> Callable[[Context, Block], Block]:
     """Return a function from rows of `tested` to queries for `model`."""
     schema, own = model.dataset.table.schema, tested.table.schema
     if own.spans == schema.spans and all(
         _kind(own.by_name.get(name)) == _kind(schema.by_name[name]) for name in model.features
     ):
-        return lambda block: block
+        return lambda _, block: block
     names = match_names(model.features, own.by_name)
     if absent := [name for name in model.features if name not in names]:
         raise InvalidInputError(
             f"The test dataset {tested.name!r} lacks the features {listing(absent)}; add them, or "
             "leave them out of `features`."
         )
-    return lambda block: _conform(to_arrow(own, block), names, model.dataset.table, tested.name)
+
+    def match(context: Context, block: Block) -> Block:
+        queries = _conform(to_arrow(own, block), names, model.dataset.table, tested.name)
+        return embed_rows(context, schema, queries, model.features, known=(own, block))[0]
+
+    return match
 
 
-def _kind(column: Column | None) -> tuple[str, int] | None:
-    return (column.type, column.width) if column else None
+def _kind(column: Column | None) -> tuple[object, ...] | None:
+    return (column.type, column.width, column.embedder) if column else None
 
 
 def _conform(cells: pa.Table, names: dict[str, str], table: Table, dataset: str) -> Block:
-    schema = table.schema
+    schema = table.schema.plain
     columns = [RawColumn(name, cells[own]) for name, own in names.items()]
     # An ignored column of a CSV file was stored as text, but it may hold numbers.
     spelled = [

@@ -88,6 +88,9 @@ class LocalIndex(IndexedRows):
         segment = self.segments[i]
 
         def build() -> Pack:
+            # Sorting holds the float32 rows twice, and a few numbers for each row.
+            n_bytes = len(points) * ((1 if as_bytes else 8) * self.frame.width + 40)
+            self.cache.require(n_bytes, f"Indexing {len(points):,} rows")
             if as_bytes:
                 return pack_bytes(self.frame, self.pack(False, i, points, groups))
             ranks = ranks_of(segment, groups, self.cache).ranks if groups else None

@@ -30,8 +30,10 @@ from nearkin.core.work import Work
 if TYPE_CHECKING:
     from nearkin.core.neighbors.local import LocalIndex
 
-# The most candidates in one chunk of queries. Each takes about 50 bytes.
-_CHUNK_CANDIDATES = 2**20
+# The most candidates in one chunk of queries, and the memory that each takes.
+_CHUNK_CANDIDATES, _CANDIDATE_BYTES = 2**20, 50
+# The chunks of all threads together take at most this share of the memory budget.
+_BUDGET_SHARE = 1 / 8
 # The most coordinate pairs in a chunk. That takes about a second, so cancelling stays prompt.
 _CHUNK_PRODUCTS = 2**35
 # The most query coordinates in a chunk, so that they fit in the L2 cache together with a leaf.
@@ -46,6 +48,17 @@ def search(
     index: "LocalIndex", queries: Floats, k: int, work: Work, visit: Visit, where: RowFilter | None
 ) -> None:
     """See `Index.search`."""
+    # The cheapest prefilter keeps the most candidates.
+    capacity = first_capacity(index.prefilters[0], k)
+    n_at_once = work.threads * _chunk_size(index, index.prefilters[0], capacity, work.threads)
+    n_bytes = _CANDIDATE_BYTES * min(capacity, index.n_rows) * min(len(queries), n_at_once)
+    with index.cache.reserve(n_bytes, f"Searching with `k` of {k:,}"):
+        _search(index, queries, k, work, visit, where)
+
+
+def _search(
+    index: "LocalIndex", queries: Floats, k: int, work: Work, visit: Visit, where: RowFilter | None
+) -> None:
     filtered = FilteredRows(index, where, len(queries)) if where else None
     has_where = where is not None
     prefilter = choose_prefilter(index, len(queries), has_where)
@@ -71,7 +84,7 @@ def search(
         run(prefilter, groups[trial])
         groups = np.delete(groups, trial)
         prefilter = choose_prefilter(index, len(groups), has_where)
-    size = _chunk_size(index, prefilter, first_capacity(prefilter, k))
+    size = _chunk_size(index, prefilter, first_capacity(prefilter, k), work.threads)
     n_passes = -(-len(groups) // (size * work.threads))
     chunks = np.array_split(groups, min(n_passes * work.threads, len(groups)))
     work.map(lambda chunk: run(choose_prefilter(index, len(chunk), has_where), chunk), chunks)
@@ -81,13 +94,14 @@ def first_capacity(prefilter: Prefilter, k: int) -> int:
     return 4 * k + 1024 if prefilter.step == BYTES else 2 * k + 256
 
 
-def _chunk_size(index: "LocalIndex", prefilter: Prefilter, capacity: int) -> int:
+def _chunk_size(index: "LocalIndex", prefilter: Prefilter, capacity: int, threads: int = 1) -> int:
     width = index.frame.width
     # With few columns the tree prunes most rows.
     products = min(index.n_rows, 2**width * 64) * width * (20 if prefilter.step == POWER else 1)
     cells = _CHUNK_CELLS * (4 if prefilter.step == BYTES else 1)
     room = min(_MAX_CHUNK, max(cells // width, 48), max(_CHUNK_PRODUCTS // products, 24))
-    return max(1, min(room, _CHUNK_CANDIDATES // capacity))
+    affordable = int(_BUDGET_SHARE * index.cache.budget) // (_CANDIDATE_BYTES * threads)
+    return max(1, min(room, min(_CHUNK_CANDIDATES, affordable) // capacity))
 
 
 @dataclass(frozen=True)

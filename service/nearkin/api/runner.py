@@ -182,12 +182,13 @@ class Runner:
         self.require_ready()  # So that the log says why a probe fails.
 
     def _free_memory(self) -> None:
-        # An idle server's replaced rows may be held by a cycle, such as an exception's traceback.
-        is_idle = not (self._admitted.total() or len(self.jobs))
-        if is_idle and self._collected_at != (retired := self.catalog.retired_bytes):
-            self._collected_at = retired
-            if retired:
-                gc.collect()
+        # Only a full collection frees rows that a cycle holds, and the free lists that pin Python's
+        # arenas. It stops every thread, so it waits until the server is idle.
+        moved = self.cache.released_bytes + self.catalog.retired_bytes
+        is_due = moved - self._collected_at >= self.cache.budget // 16
+        if is_due and not (self._admitted.total() or len(self.jobs)):
+            self._collected_at = moved
+            gc.collect()
         self._allocator.trim()
 
     def _repeat(self, task: Callable[[], None], pause: float) -> None:

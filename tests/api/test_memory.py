@@ -103,6 +103,13 @@ def test_a_page_that_does_not_fit_names_its_limit(make_client):
     assert (refused.status_code, "lower `limit`" in refused.text) == (413, True)
 
 
+def test_listed_neighbors_that_do_not_fit_name_their_fields(make_client):
+    client = make_client(memory_budget="20MB")
+    client.upload("d", table(100), target="y", format="parquet")
+    asked = {"dataset": "d", "k": 50, "rows": [[0] * 20] * 1000, "include": ["neighbors"]}
+    assert "lower `k`, or `include` less" in client.refusal("/predict", 413, **asked)
+
+
 def test_a_restart_with_too_small_a_budget_is_not_ready_and_says_why(make_client, sqlite_url):
     first = with_model(make_client(store=sqlite_url))
     first.upload("large", table(20_000), target="y", format="parquet")

@@ -53,7 +53,7 @@ def _class_curves(context: Context, request: CurvesRequest, eval_set: Classifica
     n_values = _VALUES_PER_POINT * sum(min(len(r.tp), request.max_points) for r in rankings)
     context.check_reply_size(n_values, "lower `max_points` or set `positive_label`")
     pairs = list(zip(labels, rankings, strict=True))
-    with context.cache.reserve(8 * n_values, "Tracing the curves"):
+    with context.cache.reserve(8 * n_values, "Tracing the curves", "lower `max_points`"):
         traced = work.map(lambda pair: _curve(context, request, eval_set, *pair), pairs)
     by_label = {eval_set.classes[label]: ranking for label, ranking in pairs}
     return {

@@ -38,7 +38,11 @@ def evaluate(context: Context, request: EvaluateRequest) -> Reply:
     if "rows" in request.include:
         width = 0 if isinstance(eval_set, RegressionSet) else len(eval_set.classes)
         context.check_reply_size(n_rows * (4 + width), "leave `rows` out of `include`")
-        context.cache.require(n_rows * (_BYTES_PER_LISTED_ROW + 16 * width), "Listing the rows")
+        context.cache.require(
+            n_rows * (_BYTES_PER_LISTED_ROW + 16 * width),
+            "Listing the rows",
+            "leave `rows` out of `include`",
+        )
     if isinstance(eval_set, RegressionSet):
         reply = regression_report(context, eval_set, request.confidence)
     else:

@@ -58,7 +58,9 @@ def score_grid(
         for (m, metric), (s, scaling) in product(enumerate(axes.metric), enumerate(axes.scaling))
     }
     n_bytes = working_bytes(objective, n_cells, n_rows, context.work.threads)
-    with context.cache.reserve(n_bytes, f"A grid of {n_cells:,} cells on {n_rows:,} test rows"):
+    with context.cache.reserve(
+        n_bytes, f"A grid of {n_cells:,} cells on {n_rows:,} test rows", "make `grid` smaller"
+    ):
         kept = np.empty((*axes.shape, n_rows), objective.dtype)
         answered, warnings = np.empty(kept.shape, np.bool_), []
         for step, ((m, s), searched) in enumerate(searches.items()):

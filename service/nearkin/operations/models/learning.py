@@ -39,7 +39,9 @@ def learn_from(context: Context, model: Model, positions: Ints | None, key: Hash
             )
         context.expect(cost.seconds)
         purpose = f"Learning a metric from {cost.n_rows:,} rows of {cost.width:,} coordinates"
-        with context.cache.reserve(cost.n_bytes + _BYTES_PER_ROW * table.n_rows, purpose):
+        with context.cache.reserve(
+            cost.n_bytes + _BYTES_PER_ROW * table.n_rows, purpose, "name fewer `features`"
+        ):
             learned = learn(table, positions, features, context.cache, context.work)
         return replace(
             learned, dataset_version=model.dataset.version, embedders=table.schema.embedders

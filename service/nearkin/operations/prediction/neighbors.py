@@ -16,10 +16,12 @@ from nearkin.schemas.base import Reply
 _BYTES_PER_NEIGHBOR, _BYTES_PER_CONTRIBUTION = 700, 100
 
 
-def check_room_to_list(context: Context, model: Model, n_queries: int) -> None:
-    size = _BYTES_PER_NEIGHBOR + sum(_BYTES_PER_CONTRIBUTION + len(name) for name in model.features)
+def check_room_to_list(context: Context, model: Model, n_queries: int, *, explains: bool) -> None:
+    names = model.features if explains else ()
+    size = _BYTES_PER_NEIGHBOR + sum(_BYTES_PER_CONTRIBUTION + len(name) for name in names)
     n_neighbors = n_queries * model.fields.k
-    context.cache.require(n_neighbors * size, f"Explaining {n_neighbors:,} neighbors")
+    purpose = f"{'Explaining' if explains else 'Listing'} {n_neighbors:,} neighbors"
+    context.cache.require(n_neighbors * size, purpose, "lower `k`, or `include` less")
 
 
 def list_neighbors(

@@ -149,8 +149,8 @@ def _check_room(
     if n_bytes:
         field = "`top`" if n_top else "`probabilities`"
         context.cache.require(n_bytes, f"Listing {field} for {n_classes:,} classes")
-    if explains:
-        check_room_to_list(context, model, n_rows)
+    if list_voters:
+        check_room_to_list(context, model, n_rows, explains=explains)
 
 
 def _decisions(prepared: Prepared, output: Output) -> Reply:

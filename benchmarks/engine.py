@@ -17,6 +17,7 @@ from nearkin.core.neighbors.result import Neighbors
 from nearkin.core.predict.voting import NeighborVotes
 from nearkin.core.table.block import Block
 from nearkin.core.table.edits import new_table
+from nearkin.core.table.filters import RowFilter
 from nearkin.core.table.schema import Column, Schema
 from nearkin.core.work import Work
 from nearkin.operations.context import Context
@@ -31,13 +32,16 @@ THREADS = SETTINGS.threads
 _POOL = ThreadPoolExecutor(THREADS)
 
 
-def context_with(**datasets: Floats) -> Context:
+def context_with(ignored: dict[str, pa.Array] | None = None, **datasets: Floats) -> Context:
+    """Each dataset has the given numbers, a target, and any `ignored` columns."""
+    ignored = ignored or {}
     cache = Cache(SETTINGS.memory_budget)
     context = Context(SETTINGS, Catalog(None, cache), cache, Work(_POOL, THREADS))
     for name, rows in datasets.items():
         columns = [Column(f"x{j}", "number", pa.float64()) for j in range(rows.shape[1])]
+        columns += [Column(own, "ignore", cells.type) for own, cells in ignored.items()]
         schema = Schema((*columns, Column("y", "target", pa.int64())), "classification")
-        table = new_table(schema, Block(rows, {"y": pa.array(labels(rows))}))
+        table = new_table(schema, Block(rows, {"y": pa.array(labels(rows)), **ignored}))
         with context.catalog.write() as write:
             write.create(name, table, ())
     return replace(context, snapshot=context.catalog.state)
@@ -45,7 +49,7 @@ def context_with(**datasets: Floats) -> Context:
 
 def searcher(
     context: Context, k: int, step: int | None = None, **fields: Any
-) -> Callable[[Floats], Floats]:
+) -> Callable[..., Floats]:
     """Return a function from queries to the distances of their k neighbors in `train`.
 
     It also counts the votes, ties included, and lists the neighbors' rows. `step` forces a filter.
@@ -60,7 +64,7 @@ def searcher(
         index = replace(index, prefilters=(prefilter,))
     vote_config = model.vote_config(table, table.task)
 
-    def run(queries: Floats) -> Floats:
+    def run(queries: Floats, where: RowFilter | None = None) -> Floats:
         distances = np.empty((len(queries), k))
 
         def visit(rows: Ints, neighbors: Neighbors) -> None:
@@ -68,7 +72,7 @@ def searcher(
                 NeighborVotes(neighbors, vote_config).count(k, "uniform", True)[1].distances
             )
 
-        index.search(queries, k, context.work, visit)
+        index.search(queries, k, context.work, visit, where)
         return distances
 
     return run

@@ -10,12 +10,16 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from string import ascii_lowercase
 from typing import Any
 
 import numpy as np
 
 from benchmarks.engine import context_with
 from benchmarks.harness import ROUNDS, Row, show, timed_as_served
+from nearkin.core.neighbors import local
+from nearkin.core.neighbors.text import suits_text_index
+from nearkin.operations.validation import cross_predict
 from nearkin.operations.datasets.write import create_dataset
 from nearkin.operations.evaluation.evaluate import evaluate
 from nearkin.operations.models.snapshot import take_snapshot
@@ -55,6 +59,38 @@ def _with_classes(n_rows: int, n_classes: int) -> Callable[[], Any]:
     return evaluating(X=rows.tolist(), y=labels.tolist(), task="classification")
 
 
+def _with_levels(n_rows: int, n_levels: int) -> Callable[[], Any]:
+    random = np.random.default_rng(0)
+    numbers, levels = random.standard_normal((n_rows, 5)), random.integers(n_levels, size=n_rows)
+    rows = [[*row, f"v{level}"] for row, level in zip(numbers.tolist(), levels, strict=True)]
+    return evaluating(X=rows, y=random.integers(2, size=n_rows).tolist(), category=["x5"])
+
+
+def levels() -> Iterator[Row]:
+    work, sizes = "`/evaluate`, 5 numbers and a category", (10_000, 100_000)
+    yield from rows_of(Case(work, _with_levels, "levels", 10, 2000, sizes, 1 / 3))
+
+
+def _with_text(n_rows: int, is_sparse: int) -> Callable[[], Any]:
+    """Unless `is_sparse`, the texts are searched as dense points, as under other metrics."""
+    suits = suits_text_index if is_sparse else lambda *_: False
+    local.suits_text_index = cross_predict.suits_text_index = suits
+    random = np.random.default_rng(0)
+    words = ["".join(random.choice(list(ascii_lowercase), 10)) for _ in range(20_000)]
+    rows = [[" ".join(words[i] for i in row)] for row in random.integers(20_000, size=(n_rows, 12))]
+    return evaluating(X=rows, y=random.integers(2, size=n_rows).tolist(), text=["x0"])
+
+
+def text() -> Iterator[Row]:
+    for n_rows in (5000, 50_000):
+        case = Case("", _with_text, "", 0, 1, (n_rows, n_rows))
+        dense, sparse = (_median_cost(case, n_rows, is_sparse, 1) for is_sparse in (0, 1))
+        for i, (name, shown, target) in enumerate((("time", show, 2), ("peak memory", _megabytes, 4))):
+            work, ratio = f"`/evaluate`, {n_rows:,} texts of 12 words: {name}", dense[i] / sparse[i]
+            target = target if n_rows == 50_000 else None
+            yield Row(work, shown(sparse[i]), "dense points", shown(dense[i]), ratio, target)
+
+
 def classes() -> Iterator[Row]:
     sizes = (50_000, 500_000)
     yield from rows_of(Case("`/evaluate`, 8 numbers", _with_classes, "classes", 10, 1000, sizes))
@@ -71,16 +107,16 @@ def rows_of(case: Case) -> Iterator[Row]:
             yield Row(work, shown(heavy[i]), against, shown(plain[i]), ratio, case.target)
 
 
-def _median_cost(case: Case, n_rows: int, setting: int) -> list[float]:
+def _median_cost(case: Case, n_rows: int, setting: int, rounds: int = ROUNDS) -> list[float]:
     spawn = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as pool:
-        runs = [pool.submit(_cost, case, n_rows, setting).result() for _ in range(ROUNDS)]
+        runs = [pool.submit(_cost, case, n_rows, setting).result() for _ in range(rounds)]
     return [statistics.median(values) for values in zip(*runs, strict=True)]
 
 
 def _cost(case: Case, n_rows: int, setting: int) -> tuple[float, int]:
     """Return the call's seconds, and by how many bytes it raised the resident memory at most."""
-    case.prepare(_WARM_UP_ROWS, case.plain)()
+    case.prepare(_WARM_UP_ROWS, setting)()
     call = case.prepare(n_rows, setting)
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak to the present size.
     before = _peak_bytes()

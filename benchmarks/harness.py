@@ -27,7 +27,7 @@ class Row:
     target: float | None
 
     def __str__(self) -> str:
-        verdict = "" if self.target is None else f"{self.target:g}×"
+        verdict = "" if self.target is None else f"{self.target:.2g}×"
         verdict += ", **missed**" if self.target and self.ratio < self.target else ""
         ratio = f"{self.ratio:.2f}×" if self.ratio < 10 else f"{self.ratio:.0f}×"
         return f"| {self.work} | {self.ours} | {self.peer} | {self.theirs} | {ratio} | {verdict} |"

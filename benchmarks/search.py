@@ -32,7 +32,7 @@ def _brute_force(rows: Floats, queries: Floats, k: int, p: float | str) -> Float
     return np.sort(distances)[:, :k]
 
 
-def _agree(ours: Floats, theirs: Floats) -> None:
+def agree(ours: Floats, theirs: Floats) -> None:
     """FAISS works in float32, and loses digits to cancellation."""
     close = np.isclose(ours, theirs, rtol=2e-3, atol=2e-3 * np.median(ours))
     assert close.mean() > 0.99, "a peer disagrees"
@@ -54,7 +54,7 @@ def _race(
     trials = {name: timed(partial(rival, few))[0] for name, rival in rivals.items()}
     close = [name for name in rivals if trials[name] < 1.5 * min(trials.values())]
     finalists = {name: partial(rivals[name], queries) for name in close}
-    return race(work, partial(ours, queries), finalists, _agree, target)
+    return race(work, partial(ours, queries), finalists, agree, target)
 
 
 def _drawn(kind: str, shape: tuple[int, int, int], p: float | str, target: float | None) -> Row:
@@ -111,4 +111,4 @@ def one_query() -> Iterator[Row]:
         rows, queries = draw(kind, 200_000, 128, 30)
         ours = partial(_one_by_one, searcher(context_with(train=rows), K), queries)
         theirs = {"FAISS flat": partial(_one_by_one, peers.faiss_flat(rows, K, 2), queries)}
-        yield race(f"One query, 200,000 × 128, {kind}", ours, theirs, _agree, 8, per=len(queries))
+        yield race(f"One query, 200,000 × 128, {kind}", ours, theirs, agree, 8, per=len(queries))

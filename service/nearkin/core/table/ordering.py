@@ -50,9 +50,7 @@ class Ranked(NamedTuple):
         return self.ranks.nbytes + size * len(self.values)
 
 
-def find_ordering(
-    table: Table, name: str, markers: frozenset[str], cache: Cache, *, by_size: bool
-) -> Ordering:
+def find_ordering(table: Table, name: str, markers: frozenset[str], *, by_size: bool) -> Ordering:
     """Decide how a column compares. `by_size` means for less and greater, not only for equality.
 
     Strings compare as their first value suggests. `rank_cells` refuses later ones that disagree.
@@ -67,15 +65,11 @@ def find_ordering(
         markers = frozenset()
         if not by_size:
             return Ordering(name, "text")
-
-    def decide() -> Ordering:
-        first = next(filter(None, table.map(_first_text, name, markers)), "")
-        if is_date(first):
-            order = next(filter(None, table.map(_day_order, name)), None)
-            return Ordering(name, "date", markers, order)
-        return Ordering(name, "number" if by_size and _NUMBER.fullmatch(first) else "text", markers)
-
-    return cache.get(table, ("ordering", name, by_size), decide)
+    first = next(filter(None, table.map(_first_text, name, markers)), "")
+    if is_date(first):
+        return Ordering(name, "date", markers, next(filter(None, table.map(_day_order, name)), None))
+    is_number = bool(_NUMBER.fullmatch(first))
+    return Ordering(name, "number" if by_size and is_number else "text", markers)
 
 
 def _first_text(segment: Segment, name: str, markers: frozenset[str]) -> str | None:
@@ -120,7 +114,9 @@ def rank_values(cells: Sequence[object], ordering: Ordering, place: str) -> Rank
 
 def _text(cell: object, markers: frozenset[str]) -> str | None:
     text = unicodedata.normalize("NFC", (level_of(cell) or "").strip())
-    return text if text and cell == cell and text.lower() not in markers else None
+    if not text or cell != cell or text.lower() in markers:
+        return None
+    return text.lower() if text.lower() in ("true", "false") else text
 
 
 def _value(cell: object, ordering: Ordering, place: str) -> Any:

@@ -19,10 +19,10 @@ from benchmarks.engine import context_with
 from benchmarks.harness import ROUNDS, Row, show, timed_as_served
 from nearkin.core.neighbors import local
 from nearkin.core.neighbors.text import suits_text_index
-from nearkin.operations.validation import cross_predict
 from nearkin.operations.datasets.write import create_dataset
 from nearkin.operations.evaluation.evaluate import evaluate
 from nearkin.operations.models.snapshot import take_snapshot
+from nearkin.operations.validation import cross_predict
 from nearkin.schemas.datasets import CreateRequest
 from nearkin.schemas.evaluate import EvaluateRequest
 
@@ -85,7 +85,9 @@ def text() -> Iterator[Row]:
     for n_rows in (5000, 50_000):
         case = Case("", _with_text, "", 0, 1, (n_rows, n_rows))
         dense, sparse = (_median_cost(case, n_rows, is_sparse, 1) for is_sparse in (0, 1))
-        for i, (name, shown, target) in enumerate((("time", show, 2), ("peak memory", _megabytes, 4))):
+        for i, (name, shown, target) in enumerate(
+            (("time", show, 2), ("peak memory", _megabytes, 4))
+        ):
             work, ratio = f"`/evaluate`, {n_rows:,} texts of 12 words: {name}", dense[i] / sparse[i]
             target = target if n_rows == 50_000 else None
             yield Row(work, shown(sparse[i]), "dense points", shown(dense[i]), ratio, target)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
+from pydantic import BaseModel
 
 from nearkin.api.bodies import parse_json, read_json_body
 from nearkin.api.computing import add_json_route
@@ -16,7 +17,7 @@ from nearkin.api.resources import ledger_of, streamed
 from nearkin.api.runner import runner_of
 from nearkin.formats import MEDIA_TYPES
 from nearkin.operations.context import Context, Preconditions
-from nearkin.operations.datasets import describe, export, retype, write
+from nearkin.operations.datasets import describe, export, patch, retype, write
 from nearkin.operations.datasets.upload import name_columns
 from nearkin.schemas import datasets as schemas
 from nearkin.schemas.base import NAME_PATTERN, Reply
@@ -64,6 +65,12 @@ FLOWER = {"sepal_length": 5, "sepal_width": 3.3, "petal_length": 1.5, "petal_wid
 
 def versioned(reply: Reply, status: int = 200) -> Response:
     return json_response(reply, status, {"ETag": f'"{reply["version"]}"'})
+
+
+def _json_body(schema: type[BaseModel], example: object) -> dict[str, Any]:
+    """Describe a write that parses its own body, and that may run as a job."""
+    content = {"application/json": {"schema": schema.model_json_schema(), "example": example}}
+    return {**AS_JOB["openapi_extra"], "requestBody": {"required": True, "content": content}}
 
 
 async def _write(request: Request, task: Callable[[Context], Response]) -> Response:
@@ -144,18 +151,7 @@ async def upload_dataset(
     "/datasets/{name}",
     response_model=schemas.Description,
     responses=AS_JOB["responses"],
-    openapi_extra=AS_JOB["openapi_extra"]
-    | {
-        "requestBody": {
-            "required": True,
-            "content": {
-                "application/json": {
-                    "schema": schemas.RetypeRequest.model_json_schema(),
-                    "example": {"category": ["grams"]},
-                }
-            },
-        }
-    },
+    openapi_extra=_json_body(schemas.RetypeRequest, {"category": ["grams"]}),
 )
 async def retype_dataset(
     request: Request,
@@ -194,15 +190,15 @@ async def describe_dataset(
 async def read_rows(
     request: Request, name: Sample, query: Annotated[schemas.RowsQuery, Query()]
 ) -> Response:
-    """Return a page of rows, or the table as a file."""
+    """Return a page of rows, or the rows as a file. `row`, `id` and `where` select some."""
 
     def read(context: Context) -> Response:
         dataset = context.latest_dataset(name, query.min_version)
         headers = {"ETag": f'"{dataset.version}"'}
         if query.format == "json":
-            return json_response(export.page_rows(context, dataset.table, query), 200, headers)
+            return json_response(export.page_rows(context, dataset, query), 200, headers)
         headers["Content-Disposition"] = f'attachment; filename="{name}.{query.format}"'
-        pieces = export.export_rows(context, dataset.table, query, query.format, ledger_of(request))
+        pieces = export.export_rows(context, dataset, query, query.format, ledger_of(request))
         return streamed(request, pieces, headers, MEDIA_TYPES[query.format])
 
     return await runner_of(request).read(read)
@@ -248,6 +244,29 @@ async def append_rows(
     )
 
 
+@router.patch(
+    "/datasets/{name}/rows",
+    response_model=schemas.Description,
+    responses=AS_JOB["responses"],
+    openapi_extra=_json_body(schemas.PatchRowsRequest, {"rows": [{"row": 7, "species": "setosa"}]}),
+)
+async def patch_rows(
+    request: Request,
+    name: Sample,
+    query: Annotated[schemas.ForceQuery, Query()],
+    conditions: Conditions,
+) -> Response:
+    """Change only the cells that are sent. If any row is unknown, none is changed."""
+    runner, preconditions = runner_of(request), replace(conditions, force=query.force)
+    body = await read_json_body(request, runner.settings)
+
+    def change(context: Context) -> Response:
+        given = parse_json(context, body, schemas.PatchRowsRequest, array_as="rows")
+        return versioned(patch.patch_rows(context, name, given, preconditions))
+
+    return await _write(request, change)
+
+
 @router.delete("/datasets/{name}/rows", response_model=schemas.Description)
 async def delete_rows(
     request: Request,
@@ -255,7 +274,7 @@ async def delete_rows(
     query: Annotated[schemas.DeleteRowsQuery, Query()],
     conditions: Conditions,
 ) -> Response:
-    """Delete rows by number or by id. If any is unknown, none is deleted."""
+    """Delete rows by number, by id or by `where`. If a named row is unknown, none is deleted."""
     preconditions = replace(conditions, force=query.force)
     reply = await runner_of(request).write(
         request, lambda c: write.delete_rows(c, name, query, preconditions)

@@ -13,7 +13,7 @@ _MAX_CLASSES = 20
 
 Columns = list[str] | None
 Target = Annotated[str | None, Option(help="The column to predict.")]
-Task = Annotated[str | None, Option(help="classification or regression.")]
+Task = Annotated[str | None, Option(help="classification, regression or none.")]
 Id = Annotated[str | None, Option(help="A column of unique keys.")]
 Ignore = Annotated[Columns, Option(help="A column not to use; repeat it.")]
 Number = Annotated[Columns, Option(help="A column of numbers; repeat it.")]
@@ -106,7 +106,7 @@ def _show_list(reply: Fields) -> None:
 def _show_dataset(reply: Fields) -> None:
     say(
         f"{reply['name']}, version {reply['version']}: {reply['n_rows']:,} rows, "
-        f"{reply['task']} of {reply['target']}"
+        + (f"{reply['task']} of {reply['target']}" if reply["target"] else "no target")
     )
     rows = [(c["name"], c["type"], c["missing"], _summary(c)) for c in reply["columns"]]
     show_table(["column", "type", "missing", "values"], rows)

@@ -16,8 +16,9 @@ export const listDatasets = () => run(refreshList);
 async function refreshList(signal) {
   const { datasets } = await call("GET", "datasets", { signal });
   stored = datasets.map(({ name }) => name);
-  const prompt = ["", stored.length ? "Choose…" : "None yet"];
-  setOptions($("dataset"), [prompt, ...stored.map((name) => [name, name])], state.dataset?.name ?? "");
+  const usable = datasets.filter(({ task }) => task !== "none");
+  const prompt = ["", usable.length ? "Choose…" : "None yet"];
+  setOptions($("dataset"), [prompt, ...usable.map(({ name }) => [name, name])], state.dataset?.name ?? "");
   loadLibrary().catch(() => {}); // The first chart tries again, and shows the error.
 }
 

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from nearkin.schemas.base import ColumnNames, Label, Name, Request, Response, Warnings
 
-Task = Literal["classification", "regression"]
+Task = Literal["classification", "regression", "none"]
 
 
 class Query(BaseModel):
@@ -26,7 +26,7 @@ class RoleOptions(BaseModel):
     task: Task | None = Field(
         None,
         description="By default, strings, booleans and integers with at most 20 distinct values "
-        "are classes.",
+        "are classes. `none` needs no `target`, and serves `/neighbors`.",
     )
     id: str | None = Field(None, description="A column of unique keys, not used as a feature.")
     ignore: ColumnNames = Field([], description="Columns to store but not to use as features.")
@@ -92,12 +92,21 @@ class UploadQuery(AppendQuery, RoleOptions):
     pass
 
 
-class DeleteRowsQuery(ForceQuery):
+class RowSelection(Query):
+    """The rows that `row` or `id` name, if either is sent, and that match `where`."""
+
     row: list[Annotated[int, Field(ge=0, lt=2**63)]] = Field([], description="Row numbers.")
     id: list[str] = Field([], description="Values of the id column.")
+    where: str | None = Field(
+        None, description='Conditions on the cells, as JSON such as `{"sold": {"gte": 2008}}`.'
+    )
 
 
-class RowsQuery(VersionQuery):
+class DeleteRowsQuery(ForceQuery, RowSelection):
+    pass
+
+
+class RowsQuery(VersionQuery, RowSelection):
     offset: int = Field(0, ge=0, description="How many rows to skip.")
     limit: int | None = Field(
         None, ge=0, description="The row limit. By default 100 for JSON, and all for a file."
@@ -116,11 +125,13 @@ class AppendRequest(Request):
     X: Annotated[list[list[Any]], Field(fail_fast=True)] | None = Field(
         None, description="Arrays of features. A new dataset names them `x0`, `x1`, …"
     )
-    y: list[Any] | None = Field(None, description="The target of each row of `X`.")
+    y: list[Any] | None = Field(
+        None, description="The target of each row of `X`, unless the task is `none`."
+    )
 
     @model_validator(mode="after")
     def _has_one_form(self) -> Self:
-        if (self.X is None) != (self.y is None) or (self.X is None) == (self.rows is None):
+        if (self.X is None) == (self.rows is None) or (self.X is None and self.y is not None):
             raise ValueError("send either `rows`, or `X` with `y`")
         return self
 
@@ -129,6 +140,13 @@ class CreateRequest(AppendRequest, RoleOptions):
     """Either `rows` with `target`, or `X` with `y`."""
 
     name: Name = Field(description="The name of the new dataset.")
+
+
+class PatchRowsRequest(Request):
+    rows: Annotated[list[dict[str, Any]], Field(fail_fast=True, min_length=1)] = Field(
+        description="Objects with the cells to change, and with the id column or the number `row`. "
+        "The cells may also stand under `values`, as in a page of rows."
+    )
 
 
 class RetypeRequest(Request, RoleOptions):
@@ -177,7 +195,7 @@ class DatasetList(Response):
 
 
 class Description(DatasetEntry):
-    target: str = Field(description="The column to predict.")
+    target: str | None = Field(description="The column to predict. Null if the task is `none`.")
     id: str | None = Field(description="The column of keys.")
     classes: list[Label] | None = Field(description="The sorted labels. Null for regression.")
     class_counts: list[int] | None = Field(description="The row count of each of `classes`.")
@@ -192,7 +210,7 @@ class StoredRow(Response):
 
 class RowsPage(Response):
     rows: list[StoredRow] = Field(description="In row order.")
-    total: int = Field(description="The number of rows in the dataset.")
+    total: int = Field(description="The number of rows that are selected, on all pages.")
     warnings: Warnings
 
 

@@ -11,7 +11,7 @@ from nearkin.core.ingest import hints, levels, numeric, spelling
 from nearkin.core.ingest.amounts import refuse_doubtful_points
 from nearkin.core.ingest.assembly import assemble
 from nearkin.core.ingest.cells import STRING, Cells, RawColumn, first_present, is_string, one_array
-from nearkin.core.ingest.ignored import read_ignored_as
+from nearkin.core.ingest.ignored import read_ignored, read_ignored_as
 from nearkin.core.ingest.markers import blank_marked, with_markers
 from nearkin.core.ingest.matching import (
     HasLevel,
@@ -35,16 +35,16 @@ def conform(
     """Type rows to append. Rows without a target are dropped. Absent ignored columns are null."""
     required = [column.name for column in schema.columns if column.type != "ignore"]
     raws = _matched(cells, schema, required)
-    raw_target = raws.pop(schema.target.name)
-    target = conform_target(raw_target, schema.target.dtype, schema.task)
-    if target.values.type == STRING and is_string(raw_target.values.type):
-        target = replace(
-            target, values=keep_stored(raw_target, target.values, schema.target.name, has_level)
-        )
-    rows, left_out = labelled_rows(raw_target, target)
-    warnings = [*cells.warnings, *left_out, *target.warnings]
-    labels = target.values.drop_null()
-    typed = {schema.target.name: labels}
+    rows, warnings, typed = None, list(cells.warnings), {}
+    if (name := schema.target_name) is not None:
+        raw_target = raws.pop(name)
+        target = conform_target(raw_target, schema.target.dtype, schema.task)
+        if target.values.type == STRING and is_string(raw_target.values.type):
+            target = replace(target, values=keep_stored(raw_target, target.values, name, has_level))
+        rows, left_out = labelled_rows(raw_target, target)
+        warnings += [*left_out, *target.warnings]
+        typed[name] = target.values.drop_null()
+    n_rows = len(cells) if rows is None else len(rows)
     for column in schema.columns:
         if (raw := raws.get(column.name)) is not None:
             raw = raw if rows is None else raw.take(rows)
@@ -52,8 +52,8 @@ def conform(
             if column.type == "category" and column.dtype == STRING and is_string(raw.values.type):
                 typed[column.name] = keep_stored(raw, values, column.name, has_level)
         elif column.type == "ignore":
-            typed[column.name] = pa.nulls(len(labels), column.dtype)
-    block = assemble(schema, len(labels), typed)
+            typed[column.name] = pa.nulls(n_rows, column.dtype)
+    block = assemble(schema, n_rows, typed)
     return block, warnings + hints.total_row(cells, rows, block.numbers)
 
 
@@ -101,6 +101,8 @@ def read_queries(
             typed[name] = read_query_text(raw)
         elif column.type == "id" and raw.origin == "spelled" and column.dtype == STRING:
             typed[name] = one_array(spelling.trimmed(raw.values).cast(STRING))
+        elif column.type in ("ignore", "target"):  # A filter reads these, by its own rules.
+            typed[name] = read_ignored(raw)
         elif column.type in ("category", "id"):
             if column.type == "category":
                 _refuse_nested(raw)

@@ -27,31 +27,27 @@ def infer(cells: Cells, roles: Roles) -> tuple[Schema, Block, list[ApiWarning]]:
     markers = as_markers(roles.missing)
     cells = with_markers(cells, markers)
     spelled = {column for column, kind in kinds.items() if kind != "number"} - {name}
-    cells = cells.with_spelling(spelled | ({name} if task == "classification" else set()))
-    raw_target = cells.columns[cells.names.index(name)]
-    target = infer_target(raw_target, task, as_numbers=kinds.get(name) == "number")
-    rows, left_out = labelled_rows(raw_target, target)
-    labels = target.values.drop_null()
-    warnings = [*cells.warnings, *left_out, *target.warnings]
-    if labels.type == STRING:
-        warnings += hints.doubtful_labels(name, labels)
-
-    typed = []
-    for raw in cells.columns:
-        if raw is raw_target:
-            typed.append(TypedColumn(Column(name, "target", labels.type), labels))
-        else:
-            typed.append(
-                type_column(
-                    raw if rows is None else raw.take(rows),
-                    kinds.get(raw.name),
-                    raw is cells.columns[0],
-                )
-            )
-    schema = Schema(tuple(each.column for each in typed), target.task, markers)
+    cells = cells.with_spelling(spelled | ({name} if name and task == "classification" else set()))
+    rows, warnings, given = None, list(cells.warnings), {}
+    if name is not None:
+        raw_target = cells.columns[cells.names.index(name)]
+        target = infer_target(raw_target, task, as_numbers=kinds.get(name) == "number")
+        rows, left_out = labelled_rows(raw_target, target)
+        labels, task = target.values.drop_null(), target.task
+        given[name] = TypedColumn(Column(name, "target", labels.type), labels)
+        warnings += [*left_out, *target.warnings]
+        if labels.type == STRING:
+            warnings += hints.doubtful_labels(name, labels)
+    typed = [
+        given.get(raw.name)
+        or type_column(raw if rows is None else raw.take(rows), kinds.get(raw.name), i == 0)
+        for i, raw in enumerate(cells.columns)
+    ]
+    schema = Schema(tuple(each.column for each in typed), task or "none", markers)
     warnings += [warning for each in typed for warning in each.warnings]
     require_feature(schema, warnings)
-    block = assemble(schema, len(labels), {each.column.name: each.values for each in typed})
+    n_rows = len(cells) if rows is None else len(rows)
+    block = assemble(schema, n_rows, {each.column.name: each.values for each in typed})
     warnings += hints.total_row(cells, rows, block.numbers)
     return schema, block, capped(warnings)
 
@@ -63,15 +59,24 @@ def type_column(raw: RawColumn, kind: ColumnType | None, is_first: bool) -> Type
     return infer_feature(raw, is_first) if kind is None else feature_as(raw, kind)
 
 
-def resolve_roles(cells: Cells, roles: Roles) -> tuple[str, dict[str, ColumnType], TaskName | None]:
+def resolve_roles(
+    cells: Cells, roles: Roles
+) -> tuple[str | None, dict[str, ColumnType], TaskName | None]:
     """Return the target's name, the type that the user gave each named column, and the task.
 
     The target may also be listed under `number`, or under `category`, which means classification.
     """
     choices = listing(cells.names, limit=40)
-    if roles.target is None:
-        raise cells.refuse(f"`target` is required; set it to one of {choices}")
-    asked: list[tuple[str, ColumnType]] = [(roles.target, "target")]
+    if roles.target is None and roles.task != "none":
+        raise cells.refuse(
+            f"`target` is required unless `task` is none; set it to one of {choices}"
+        )
+    if roles.target is not None and roles.task == "none":
+        raise InvalidInputError(
+            f"`task` is none, so there is no target; list {quote(roles.target)} under `ignore` to "
+            "keep it out of the distance, or leave out `task`."
+        )
+    asked: list[tuple[str, ColumnType]] = [] if roles.target is None else [(roles.target, "target")]
     asked += [] if roles.id is None else [(roles.id, "id")]
     listed: tuple[ColumnType, ...] = ("ignore", "number", "category", "text")
     asked += [(name, kind) for kind in listed for name in getattr(roles, kind)]
@@ -88,6 +93,8 @@ def resolve_roles(cells: Cells, roles: Roles) -> tuple[str, dict[str, ColumnType
                 f"Column {quote(given)} is named by both `{earlier}` and `{kind}`; keep one."
             )
         kinds[matches[given]] = kind
+    if roles.target is None:
+        return None, kinds, "none"
     target = matches[roles.target]
     task = roles.task or ("classification" if kinds[target] == "category" else None)
     return target, kinds, task

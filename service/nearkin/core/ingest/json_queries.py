@@ -53,7 +53,7 @@ def queries_from_json(
         if column.type == "vector":
             numbers[:, schema.spans[column.name]] = as_matrix(_vectors(cells, column, field))
             continue
-        kinds, expected = _ALLOWED[column.type]
+        kinds, expected = _ALLOWED.get(column.type, _ALLOWED["category"])
         if not set(map(type, cells)) <= kinds:
             row = next(i for i, cell in enumerate(cells) if type(cell) not in kinds)
             raise _wrong_cell(field, row, column, cells[row], expected)

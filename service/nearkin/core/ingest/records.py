@@ -43,18 +43,18 @@ def cells_from_records(rows: Sequence[Mapping[str, object]], locate: Locate = ro
 
 def cells_from_arrays(
     X: Sequence[Sequence[object]],
-    y: Sequence[object],
+    y: Sequence[object] | None,
     names: Sequence[str] | None = None,
     target: str = "y",
 ) -> Cells:
-    """Return the columns of `X`, named x0, x1, … by default, and then `y`."""
-    if len(X) != len(y):
+    """Return the columns of `X`, named x0, x1, … by default, and then any `y`."""
+    if y is not None and len(X) != len(y):
         raise InvalidInputError(
             f"X has {len(X):,} rows but y has {len(y):,} values; send one value for each row."
         )
     if names is None:
         names = [f"x{index}" for index in range(len(X[0]) if len(X) else 0)]
-    check_names([*names, target])
+    check_names(names if y is None else [*names, target])
     for position, row in enumerate(X):
         if len(row) != len(names):
             raise InvalidInputError(
@@ -64,7 +64,7 @@ def cells_from_arrays(
     columns = _number_columns(X, names) or [
         _column(name, [row[index] for row in X], row_at) for index, name in enumerate(names)
     ]
-    return Cells((*columns, _column(target, list(y), row_at)))
+    return Cells((*columns, *([] if y is None else [_column(target, list(y), row_at)])))
 
 
 def _number_columns(X: Sequence[Sequence[object]], names: Sequence[str]) -> list[RawColumn] | None:

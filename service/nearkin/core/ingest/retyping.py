@@ -37,9 +37,13 @@ def retype(
         for name, values in zip(table.column_names, table.columns, strict=True)
     )
     cells = Cells(tuple(raws))
-    given = replace(roles, target=schema.target.name if roles.target is None else roles.target)
+    given = roles
+    if roles.target is None and roles.task != "none":
+        task = roles.task or ("none" if schema.task == "none" else None)
+        given = replace(roles, target=schema.target_name, task=task)
     target, kinds, task = resolve_roles(cells, given)
-    typed, new_task, has_new_markers = [], schema.task, markers != schema.markers
+    new_task = "none" if target is None else schema.task
+    typed, has_new_markers = [], markers != schema.markers
     for column, raw in zip(schema.columns, cells.columns, strict=True):
         kind = kinds.get(column.name, column.type)
         if column.name == target:

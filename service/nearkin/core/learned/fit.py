@@ -124,7 +124,7 @@ class LearnedFit:
 
     def suits(self, schema: Schema) -> bool:
         """Return whether a dataset still has the columns and the task that were learned from."""
-        return (schema.target.name, schema.task) == (self.target, self.embedding.task) and all(
+        return (schema.target_name, schema.task) == (self.target, self.embedding.task) and all(
             (column := schema.by_name.get(feature.name))
             and (column.type, column.width) == (feature.type, feature.width)
             and column.embedder == self.embedders.get(feature.name)

@@ -53,6 +53,10 @@ def is_date(text: str) -> bool:
     return _parts(text) is not None
 
 
+def as_year(value: object) -> int | None:
+    return int(str(value)) if re.fullmatch("[12][0-9]{3}", str(value)) else None
+
+
 def day_order(texts: Iterable[str]) -> DayOrder:
     """Return the order that the first date with a number above 12 shows."""
     for parts in map(_parts, texts):

@@ -1,7 +1,7 @@
 """New versions of a table, which share the segments that did not change."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import cast
 
@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearkin.core.arrays import Ints
-from nearkin.core.table.block import Block, join_blocks
+from nearkin.core.arrays import Bools, Ints
+from nearkin.core.table.block import Block
 from nearkin.core.table.schema import Schema
 from nearkin.core.table.segment import Segment, join_segments, least_row_bytes
 from nearkin.core.table.table import Part, Table
@@ -49,20 +49,33 @@ def append_rows(table: Table, block: Block, layout: Layout = LOCAL) -> Table:
 
 
 def replace_rows(
-    table: Table, rows: Ints, block: Block, layout: Layout = LOCAL, kept: Sequence[str] = ()
+    table: Table, rows: Ints, block: Block, layout: Layout, kept: Mapping[str, Bools]
 ) -> Table:
     """Return the table with `block` in place of the rows with the ascending numbers `rows`.
 
-    The ignored columns `kept` stay as they are.
+    For some columns, `kept` says which of those rows keep the cell that they have.
     """
-    segments = list(table.segments)
+    segments, spans = list(table.segments), table.schema.spans
     for i, own in rows_by_segment(table, rows):
         old, new = layout.load(segments[i]), block.take(own)
-        source = np.arange(len(old))
-        source[np.searchsorted(old.rows, rows[own])] = len(old) + np.arange(len(own))
-        new = join_blocks([old.block, new]).take(source)
-        others = {**new.others, **{name: old.block.others[name] for name in kept}}
-        segments[i] = Segment(old.schema, old.rows, Block(new.numbers, others))
+        at, numbers, others = np.searchsorted(old.rows, rows[own]), old.block.numbers, {}
+        changes = {c.name: ~kept[c.name][own] for c in table.schema.columns if c.name in kept}
+        if any(name not in changes or changes[name].any() for name in spans):
+            numbers = numbers.copy()
+            numbers[at] = new.numbers
+            for name in changes.keys() & spans.keys():
+                stays = at[~changes[name]]
+                numbers[stays, spans[name]] = old.block.numbers[stays, spans[name]]
+        for name, cells in old.block.others.items():
+            changed, source = (
+                np.arange(len(own))[changes.get(name, slice(None))],
+                np.arange(len(old)),
+            )
+            source[at[changed]] = len(old) + changed
+            others[name] = (
+                pa.concat_arrays([cells, new.others[name]]).take(source) if len(changed) else cells
+            )
+        segments[i] = Segment(old.schema, old.rows, Block(numbers, others))
     return replace(table, segments=tuple(segments))
 
 

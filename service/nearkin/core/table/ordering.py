@@ -67,7 +67,9 @@ def find_ordering(table: Table, name: str, markers: frozenset[str], *, by_size: 
             return Ordering(name, "text")
     first = next(filter(None, table.map(_first_text, name, markers)), "")
     if is_date(first):
-        return Ordering(name, "date", markers, next(filter(None, table.map(_day_order, name)), None))
+        return Ordering(
+            name, "date", markers, next(filter(None, table.map(_day_order, name)), None)
+        )
     is_number = bool(_NUMBER.fullmatch(first))
     return Ordering(name, "number" if by_size and is_number else "text", markers)
 

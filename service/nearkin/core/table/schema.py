@@ -79,6 +79,10 @@ class Schema:
     def target(self) -> Column:
         return next(column for column in self.columns if column.type == "target")
 
+    @property
+    def target_name(self) -> str | None:
+        return None if self.task == "none" else self.target.name
+
     @cached_property
     def id(self) -> Column | None:
         return next((column for column in self.columns if column.type == "id"), None)

@@ -70,7 +70,9 @@ class Segment:
         return summarize(self.targets(Task("regression")).reshape(-1, 1))
 
     def targets(self, task: Task, at: Ints | slice = _ALL) -> Floats:
-        """Return each row's target: a number, or an index into `task.classes`."""
+        """Return each row's target: a number, an index into `task.classes`, or else 0."""
+        if task.name == "none":
+            return np.zeros(len(self.rows[at]))
         if not task.is_classification:
             return np.array(self.block.others[self.schema.target.name].to_numpy()[at], np.float64)
         index, (labels, codes) = {label: i for i, label in enumerate(task.classes)}, self.labels
@@ -89,7 +91,8 @@ class Segment:
     @cached_property
     def hashes(self) -> Hashes:
         """A hash of each row's features and target."""
-        return self.hash_columns([*self.schema.feature_names, self.schema.target.name])
+        target = [] if self.schema.task == "none" else [self.schema.target.name]
+        return self.hash_columns([*self.schema.feature_names, *target])
 
     def hash_columns(self, names: Sequence[str]) -> Hashes:
         """Hash each row's cells in some columns. Stored learned metrics rely on these values."""

@@ -57,7 +57,7 @@ def profile_of(segment: Segment) -> Profile:
         segment.nbytes,
         segment.summary,
         segment.label_counts if has_classes else {},
-        None if has_classes else segment.target_summary,
+        segment.target_summary if segment.schema.task == "regression" else None,
         {c.name: segment.levels(c.name) for c in segment.schema.columns if c.type == "category"},
         {name: segment.missing(name) for name in segment.block.others},
     )

@@ -40,7 +40,7 @@ def describe(context: Context, dataset: Dataset, warnings: Iterable[ApiWarning] 
     columns, column_warnings = context.cache.get(table, "columns", lambda: _describe_columns(table))
     repeats = duplicate_warnings(context, table)
     return _entry(dataset) | {
-        "target": schema.target.name,
+        "target": schema.target_name,
         "id": schema.id and schema.id.name,
         "classes": table.task.classes or None,
         "class_counts": table.class_counts if table.task.is_classification else None,

@@ -1,23 +1,19 @@
 """Changing a dataset's rows within a write, with one shard in memory at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from nearkin.core.arrays import Ints
-from nearkin.core.ingest.spelling import all_match
+from nearkin.core.arrays import Bools, Ints
 from nearkin.core.table import edits
 from nearkin.core.table.block import Block
 from nearkin.core.table.table import Table
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import TooLargeError, listing
 from nearkin.operations.context import Context
+from nearkin.operations.datasets.selection import find_ids
 from nearkin.store.records import Dataset
 from nearkin.store.write import Write
-
-_UUID = r"^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
 
 
 def check_size(context: Context, n_rows: int, width: int) -> None:
@@ -46,10 +42,11 @@ def add_block(
     """
     key = dataset.table.schema.id
     if key is not None and before is not None:
-        known = _find_ids(before, key.name, block.others[key.name])
+        known = find_ids(before, key.name, block.others[key.name])
         if len(found := np.flatnonzero(known >= 0)):
             found = found[np.argsort(known[found])]
-            dataset = _replace(write, dataset, known[found], block.take(found), omitted)
+            kept = dict.fromkeys(omitted, np.ones(len(found), np.bool_))
+            dataset = replace_rows(write, dataset, known[found], block.take(found), kept)
             block = block.take(np.flatnonzero(known < 0))
     if not len(block):
         return dataset
@@ -57,15 +54,6 @@ def add_block(
     check_size(context, old.n_rows + len(block), 0)
     table = edits.append_rows(old, block, write.layout(dataset))
     return write.change(dataset, table, np.arange(old.next_row, table.next_row))
-
-
-def _find_ids(table: Table, name: str, ids: pa.Array) -> Ints:
-    """Like `find_rows`, but a UUID also finds the row that has it without dashes."""
-    rows = edits.find_rows(table, name, ids)
-    if ids.type == pa.large_string() and (rows < 0).any() and all_match(ids, _UUID):
-        plain = edits.find_rows(table, name, pc.replace_substring(ids, "-", ""))
-        rows = np.where(rows < 0, plain, rows)
-    return rows
 
 
 def new_class_warnings(table: Table, block: Block) -> list[ApiWarning]:
@@ -82,11 +70,14 @@ def new_class_warnings(table: Table, block: Block) -> list[ApiWarning]:
     return [ApiWarning("new_class", message)]
 
 
-def _replace(
-    write: Write, dataset: Dataset, rows: Ints, block: Block, kept: Sequence[str]
+def replace_rows(
+    write: Write, dataset: Dataset, rows: Ints, block: Block, kept: Mapping[str, Bools]
 ) -> Dataset:
+    """See `edits.replace_rows`."""
+
     def edit(table: Table, own: Ints, layout: edits.Layout) -> Table:
-        return edits.replace_rows(table, rows[own], block.take(own), layout, kept)
+        own_kept = {name: keeps[own] for name, keeps in kept.items()}
+        return edits.replace_rows(table, rows[own], block.take(own), layout, own_kept)
 
     return _edit(write, dataset, rows, edit)
 

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
+from nearkin.core.arrays import Ints
 from nearkin.core.budget import Ledger
 from nearkin.core.ingest import to_arrow, widen
 from nearkin.core.table.schema import Column, Schema
@@ -13,8 +14,10 @@ from nearkin.core.table.segment import Segment
 from nearkin.core.table.table import Table
 from nearkin.formats import write_file
 from nearkin.operations.context import Context
+from nearkin.operations.datasets.selection import select_rows
 from nearkin.schemas.base import Reply
 from nearkin.schemas.datasets import RowsQuery
+from nearkin.store.records import Dataset
 
 DEFAULT_PAGE = 100
 # A row of a page is two dicts, and each of its values is a Python object.
@@ -27,44 +30,48 @@ _PIECE_BYTES, _SHARDED_PIECE_BYTES = 2**21, 2**23
 _PIECES_HELD = 11
 
 
-def page_rows(context: Context, table: Table, query: RowsQuery) -> Reply:
-    start, stop = _range(table, query.offset, DEFAULT_PAGE if query.limit is None else query.limit)
+def page_rows(context: Context, dataset: Dataset, query: RowsQuery) -> Reply:
+    table, selected = dataset.table, _selected(context, dataset, query)
+    usual = max(DEFAULT_PAGE, len(query.row) + len(query.id))
+    wanted = selected[query.offset :][: usual if query.limit is None else query.limit]
     per_row = sum(column.plain.width for column in table.schema.columns)
     remedy = "lower `limit`, or ask for a `format`"
-    context.check_reply_size((stop - start) * per_row, remedy)
+    context.check_reply_size(len(wanted) * per_row, remedy)
     # Text is held as rows, as Python strings and as JSON.
     row_bytes = _ROW_BYTES + _VALUE_BYTES * per_row + 3 * table.nbytes // table.n_rows
-    context.cache.require((stop - start) * row_bytes, f"A page of {stop - start:,} rows", remedy)
+    context.cache.require(len(wanted) * row_bytes, f"A page of {len(wanted):,} rows", remedy)
     rows, step = [], max(1, _BATCH_VALUES // per_row)
-    for first in range(start, stop, step):
-        page = table.fetch(np.arange(first, min(first + step, stop)))
+    for first in range(0, len(wanted), step):
+        page = table.fetch(np.asarray(wanted[first : first + step]))
         values = to_arrow(table.schema, page.block).to_pylist()
         rows += [{"row": n, "values": v} for n, v in zip(page.rows.tolist(), values, strict=True)]
-    return {"rows": rows, "total": table.n_rows, "warnings": []}
+    return {"rows": rows, "total": len(selected), "warnings": []}
 
 
 def export_rows(
     context: Context,
-    table: Table,
+    dataset: Dataset,
     query: RowsQuery,
     format: Literal["csv", "parquet", "arrow"],
     ledger: Ledger,
 ) -> Generator[bytes, None, None]:
     """Return a file's pieces. Their memory is held in `ledger`, which must outlast the download."""
-    start, stop = _range(table, query.offset, table.n_rows if query.limit is None else query.limit)
+    table, wanted = dataset.table, _selected(context, dataset, query)[query.offset :][: query.limit]
     most = _SHARDED_PIECE_BYTES if table.executor else _PIECE_BYTES
     size = table.rows_within(min(most, context.cache.budget // 128))
-    piece_bytes = table.nbytes * min(size, stop - start) // table.n_rows
-    ledger.hold(_PIECES_HELD * piece_bytes, "The download")
+    piece_bytes = table.nbytes * min(size, len(wanted)) // table.n_rows
+    ledger.hold(
+        _PIECES_HELD * piece_bytes + 8 * len(wanted) * (type(wanted) is not range), "The download"
+    )
     # Read the shards before the reply starts, while a missing one can still be reported as an
     # error.
     schema = _widest(table)
 
     def pieces() -> Iterator[pa.Table]:
-        if start == stop:
+        if not len(wanted):
             yield to_arrow(schema, table.fetch(np.arange(1)).block).slice(0, 0)
-        for first in range(start, stop, size):
-            yield to_arrow(schema, table.fetch(np.arange(first, min(first + size, stop))).block)
+        for first in range(0, len(wanted), size):
+            yield to_arrow(schema, table.fetch(np.asarray(wanted[first : first + size])).block)
 
     return write_file(pieces(), format)
 
@@ -80,5 +87,7 @@ def _widened(segment: Segment) -> tuple[Column, ...]:
     return widen(segment.schema, segment.block).columns
 
 
-def _range(table: Table, offset: int, limit: int) -> tuple[int, int]:
-    return min(offset, table.n_rows), min(offset + limit, table.n_rows)
+def _selected(context: Context, dataset: Dataset, query: RowsQuery) -> range | Ints:
+    """Return the positions of all selected rows, before `offset` and `limit`."""
+    positions = select_rows(context, dataset, query, "nothing was read")
+    return range(dataset.table.n_rows) if positions is None else positions

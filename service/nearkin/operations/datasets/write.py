@@ -3,10 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
-import numpy as np
-import pyarrow as pa
-
-from nearkin.core.arrays import Ints
 from nearkin.core.ingest import Cells, Roles, cells_from_arrays, cells_from_records, conform, infer
 from nearkin.core.ingest.conforming import omitted_columns
 from nearkin.core.table import edits
@@ -15,10 +11,11 @@ from nearkin.core.table.schema import Schema
 from nearkin.core.table.sizes import blame_column, column_sizes
 from nearkin.core.table.table import Table
 from nearkin.core.warnings import ApiWarning
-from nearkin.errors import ConflictError, InvalidInputError, NotFoundError, listing
+from nearkin.errors import ConflictError, InvalidInputError, listing
 from nearkin.operations.context import Context, Preconditions, find
 from nearkin.operations.datasets.describe import describe
 from nearkin.operations.datasets.edit import add_block, check_size, new_class_warnings, remove_rows
+from nearkin.operations.datasets.selection import select_rows
 from nearkin.operations.datasets.stream import append_stream, create_from_stream
 from nearkin.operations.datasets.upload import Upload, reading, streaming
 from nearkin.operations.embedding import NO_EMBEDDING, embed_rows, with_embedding
@@ -32,8 +29,8 @@ from nearkin.store.write import Write
 def create_dataset(context: Context, request: CreateRequest) -> Reply:
     if request.name in context.catalog.state.datasets:  # Another server may have deleted it.
         _refuse_taken(context.catalog.refresh().datasets.get(request.name))
-    roles = roles_of(request, "y" if request.X is not None else None)
-    typed = infer(_cells(context, request, roles.target or "y"), roles)
+    roles = roles_of(request, "y" if request.y is not None else None)
+    typed = infer(_cells(context, request, roles), roles)
     table, warnings = _build(context, typed, request.embedding)
     del typed
     with writing(context, request.name, Preconditions()) as write:
@@ -138,14 +135,16 @@ def _uneven_warnings(
 def delete_rows(
     context: Context, name: str, which: DeleteRowsQuery, preconditions: Preconditions
 ) -> Reply:
-    if not which.row and not which.id:
-        raise InvalidInputError("No rows are named; send `row` or `id`, once for each row.")
     with writing(context, name, preconditions, edits_rows=True) as write:
-        old = find(write.state.datasets, name, "dataset")
-        by_number = _named_rows(old, None, pa.array(which.row, pa.int64()), "numbered")
-        rows = np.union1d(by_number, _by_id(old, which.id))
-        dataset = remove_rows(write, old, rows)
-    return describe(context, dataset)
+        dataset = find(write.state.datasets, name, "dataset")
+        if (positions := select_rows(context, dataset, which, "nothing was deleted")) is None:
+            raise InvalidInputError(
+                "No rows are named; send `row` or `id`, once for each row, or `where`."
+            )
+        if len(positions):
+            dataset = remove_rows(write, dataset, dataset.table.row_metadata(positions).rows)
+    unmatched = ApiWarning("no_rows_matched", "No row matches `where`, so nothing was deleted.")
+    return describe(context, dataset, [] if len(positions) else [unmatched])
 
 
 @contextmanager
@@ -184,8 +183,8 @@ def roles_of(options: RoleOptions, default_target: str | None) -> Roles:
     return Roles(target, options.task, options.id, ignore, number, category, text, missing)
 
 
-def _cells(context: Context, request: AppendRequest, into: Schema | str) -> Cells:
-    """Read JSON rows. `into` is an existing dataset's schema, or a new dataset's target name."""
+def _cells(context: Context, request: AppendRequest, into: Schema | Roles) -> Cells:
+    """Read JSON rows. `into` is an existing dataset's schema, or a new dataset's roles."""
     rows = request.rows or request.X or []
     width = len(rows[0]) if rows else 0
     check_size(context, len(rows), width)
@@ -194,14 +193,16 @@ def _cells(context: Context, request: AppendRequest, into: Schema | str) -> Cell
         f"Reading `{'rows' if request.X is None else 'X'}`",
         "append it in parts",
     )
-    if request.X is None or request.y is None:
+    if request.X is None:
         return cells_from_records(request.rows or [])
-    if isinstance(into, str):
-        return cells_from_arrays(request.X, request.y, None, into)
+    if (request.y is None) != (into.task == "none"):
+        raise InvalidInputError("Send `X` with `y`, or else `X` alone if the task is none.")
+    if isinstance(into, Roles):
+        return cells_from_arrays(request.X, request.y, None, into.target or "y")
     names = [column.name for column in into.columns if column.type != "target"]
     if width != len(names):
         names = list(into.feature_names)
-    return cells_from_arrays(request.X, request.y, names, into.target.name)
+    return cells_from_arrays(request.X, request.y, names, into.target_name or "y")
 
 
 def _build(
@@ -212,22 +213,3 @@ def _build(
     check_size(context, len(block), max(schema.width, len(schema.columns) - 1))
     block, more = embed_rows(context, schema, block)
     return edits.new_table(schema, block, context.catalog.layout), (*warnings, *more)
-
-
-def _by_id(dataset: Dataset, ids: list[str]) -> Ints:
-    column = dataset.table.schema.id
-    if ids and column is None:
-        raise InvalidInputError(f"{dataset.name!r} has no id column; delete by `row` instead.")
-    keys = pa.array(ids, pa.large_string())
-    return _named_rows(dataset, column.name if column else None, keys, "with the id")
-
-
-def _named_rows(dataset: Dataset, column: str | None, keys: pa.Array, how: str) -> Ints:
-    if not len(keys := keys.unique()):
-        return np.zeros(0, np.int64)
-    rows = edits.find_rows(dataset.table, column, keys)
-    if unknown := keys.filter(rows < 0).to_pylist():
-        raise NotFoundError(
-            f"{dataset.name!r} has no row {how} {listing(unknown)}, so nothing was deleted."
-        )
-    return rows

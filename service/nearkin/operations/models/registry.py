@@ -140,7 +140,7 @@ def _fault(context: Context, stored: StoredModel, old: Dataset, new: Dataset | N
         after = _bind(context, stored, new)
     except InvalidInputError as error:
         return str(error).partition(";")[0]
-    if (target := new.table.schema.target.name) != old.table.schema.target.name:
+    if (target := new.table.schema.target_name) != old.table.schema.target_name:
         return f"its target would become {target!r}"
     if new.table.schema.task != old.table.schema.task:
         return f"its task would become {new.table.schema.task}"

@@ -95,7 +95,7 @@ async def predict_with_model(
 ) -> Response:
     """Predict JSON rows or a file. `Accept` picks JSON, CSV, Parquet or Arrow for the reply."""
     media_type = _choose_reply(request)
-    fields = {"include", "coverage", "top", "min_version"}
+    fields = {"include", "coverage", "top", "columns", "min_version"}
     options = {"model": name} | query.model_dump(include=fields, exclude_none=True)
     if is_json(request) and query.format is None:
         body = await read_json_body(request, runner_of(request).settings)

@@ -1,11 +1,13 @@
-"""Routes for predictions and distances."""
+"""Routes for predictions, neighbors and distances."""
 
 from fastapi import APIRouter
 
 from nearkin.api.computing import add_computing_route
 from nearkin.operations.prediction.distances import distances
 from nearkin.operations.prediction.predict import predict
+from nearkin.operations.prediction.search import find_neighbors
 from nearkin.schemas.distances import DistancesRequest, DistancesResponse
+from nearkin.schemas.neighbors import NeighborsRequest, NeighborsResponse
 from nearkin.schemas.predict import PredictRequest, PredictResponse
 
 router = APIRouter(tags=["Prediction"])
@@ -39,6 +41,23 @@ _predict = add_computing_route(
             "coverage": 0.9,
             "rows": [[27.5, 95, 4.8]],
         },
+    },
+    often_tiny=True,
+)
+add_computing_route(
+    router,
+    "/neighbors",
+    find_neighbors,
+    NeighborsRequest,
+    NeighborsResponse,
+    {
+        "Near a new row, with their cells": {
+            "dataset": "iris",
+            "rows": [_FLOWER],
+            "where": {"species": {"ne": "setosa"}},
+            "columns": ["petal_length", "petal_width"],
+        },
+        "Near a stored row": {"dataset": "iris", "ids": [70], "k": 10, "radius": 0.4},
     },
     often_tiny=True,
 )

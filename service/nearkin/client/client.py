@@ -21,7 +21,7 @@ from nearkin.client.values import (
 
 _DEFAULT_URL = "http://127.0.0.1:8000"
 # The fields that a stored model's route takes beside a file.
-_FILE_OPTIONS = {"model", "include", "coverage", "top"}
+_FILE_OPTIONS = {"model", "include", "coverage", "top", "columns"}
 
 
 class Client:
@@ -128,7 +128,7 @@ class Client:
         return self._long_write("PATCH", f"/datasets/{segment(name)}", if_match, progress, body)
 
     def rows(self, name: str, **options: Any) -> Reply:
-        """Return a page of rows, by `offset` and `limit`."""
+        """Return a page of rows, by `offset` and `limit`. `row`, `id` and `where` select some."""
         return self._get(f"/datasets/{segment(name)}/rows", params=query(options))
 
     def export(self, name: str, format: str = "parquet", **options: Any) -> bytes:
@@ -136,8 +136,16 @@ class Client:
         params = query(options | {"format": format})
         return self._session.send("GET", f"/datasets/{segment(name)}/rows", params=params).content
 
+    def patch_rows(
+        self, name: str, rows: Any, *, if_match: int | None = None, force: bool = False
+    ) -> Reply:
+        """Change some cells. `rows` is a frame or a list of dicts, with the id column or `row`."""
+        records = frame_table(rows).to_pylist() if is_frame(rows) else rows
+        body = json_body({"rows": records}) | {"params": {"force": force}}
+        return self._long_write("PATCH", f"/datasets/{segment(name)}/rows", if_match, None, body)
+
     def delete_rows(self, name: str, *, if_match: int | None = None, **options: Any) -> Reply:
-        """Delete the rows that are listed in `row` or `id`."""
+        """Delete the rows that are listed in `row` or `id`, or that match `where`."""
         path = f"/datasets/{segment(name)}/rows"
         return parsed(self._write("DELETE", path, if_match, params=query(options)))
 
@@ -190,6 +198,13 @@ class Client:
             records = frame_table(rows).to_pylist() if is_frame(rows) else rows
             reply = self._compute("/predict", progress, fields | {"rows": records})
         return predictions_like(rows, reply)
+
+    def neighbors(
+        self, rows: Any = None, *, progress: Progress | None = None, **fields: Any
+    ) -> Reply:
+        """Find the stored rows nearest to `rows` (a list, array or frame) or to stored `ids`."""
+        records = frame_table(rows).to_pylist() if is_frame(rows) else rows
+        return self._compute("/neighbors", progress, fields | {"rows": records})
 
     def distances(
         self, X: Any, Z: Any = None, *, progress: Progress | None = None, **fields: Any

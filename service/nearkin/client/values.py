@@ -79,7 +79,9 @@ def json_body(fields: object) -> dict[str, Any]:
 
 
 def query(options: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in plain(options).items() if value is not None}
+    """Return query parameters. One that is a dict, such as `where`, is written as JSON."""
+    given = {name: value for name, value in plain(options).items() if value is not None}
+    return {n: json.dumps(v) if isinstance(v, dict) else v for n, v in given.items()}
 
 
 def predictions_like(rows: Any, reply: Reply) -> Reply:

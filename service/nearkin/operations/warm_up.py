@@ -43,9 +43,17 @@ def warm_up() -> None:
     index.search(index.points()[0], 1, context.work, _merge_with_itself)
     predict(context, request.model_copy(update={"metric": Learned(type="learned")}))
     predict(context, request.model_copy(update={"include": ["novelty"]}))
+    predict(context, request.model_copy(update={"where": {"x0": 0}}))
+    _search_text(context)
     network.compile_kernels()
     json_pieces.compile_kernels()
     evaluation.compile_kernels()
+
+
+def _search_text(context: Context) -> None:
+    created = {"name": "t", "X": [["a b"], ["b c"]], "y": [0, 1], "text": ["x0"]}
+    create_dataset(context, CreateRequest.model_validate(created))
+    predict(*take_snapshot(context, PredictRequest(dataset="t", k=1, rows=[["a"]])))
 
 
 def _merge_with_itself(_: Ints, neighbors: Neighbors) -> None:

@@ -6,6 +6,7 @@ from pydantic import Discriminator, Field, Tag, model_validator
 
 from nearkin.schemas.base import ColumnNames, Label, Matrix, Name, Request, Response
 from nearkin.schemas.metrics import Metric
+from nearkin.schemas.where import Where
 
 MAX_K = 100_000
 
@@ -44,6 +45,12 @@ class ModelFields(Request):
     )
     features: Annotated[ColumnNames, Field(min_length=1)] | None = Field(
         None, description="The columns to use, in the order that arrays follow. All by default."
+    )
+    where: Where | None = Field(
+        None,
+        description="Which stored rows may be neighbors: for each column a value, or an object of "
+        '`eq`, `ne`, `lt`, `lte`, `gt`, `gte`, `in` and `not_in`. The operand `{"query": column}` '
+        "stands for the query's own cell.",
     )
     weighting: Weighting = Field(
         "uniform",
@@ -154,6 +161,7 @@ class Spec(Response):
     metric: str | dict[str, Any] = Field(description="The distance.")
     scaling: Scaling = Field(description="How number columns were rescaled.")
     features: list[str] | None = Field(None, description="The columns used.")
+    where: dict[str, Any] | None = Field(None, description="The filter, if there is one.")
     weighting: Weighting = Field(description="How votes were weighed by distance.")
     class_weights: str | list[dict[str, Any]] | None = Field(description="The class weights.")
     ties: str = Field(description="The rule for tied distances.")

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, WithJsonSchema
 
-from nearkin.schemas.base import Label, Request, Response, Warnings
+from nearkin.schemas.base import ColumnNames, Label, Request, Response, Warnings
 from nearkin.schemas.model import CoverageField, DecisionFields, ModelFields, Spec
 
 # Rows are checked against the dataset's columns, which gives better messages than a schema can.
@@ -24,7 +24,13 @@ class RowsField(Request):
     )
 
 
-class PredictOptions(CoverageField, DecisionFields):
+class ColumnsField(Request):
+    columns: ColumnNames | None = Field(
+        None, description="List the neighbors, each with its cells in these columns under `values`."
+    )
+
+
+class PredictOptions(ColumnsField, CoverageField, DecisionFields):
     # pydantic would deep-copy a plain default each time, which takes 5% of a small request's time.
     include: Annotated[list[Extra], Field(fail_fast=True)] = Field(
         default_factory=_USUAL.copy,
@@ -50,8 +56,9 @@ class Neighbor(Response):
     row: int = Field(description="Its row number.")
     id: str | int | None = Field(None, description="Its id, if the dataset has an id column.")
     distance: float = Field(description="Its distance from the query.")
-    target: Label | float = Field(description="Its label or number.")
+    target: Label | float | None = Field(description="Its label or number, if it has one.")
     weight: float = Field(description="Its share of the whole vote.")
+    values: dict[str, Any] | None = Field(None, description="Its cells in the `columns`.")
     contributions: dict[str, float | None] | None = Field(
         None,
         description="With `explanation`: the part of the distance that each column contributes. "
@@ -89,7 +96,7 @@ class PredictResponse(Response):
         "neighbor than this row does to its own.",
     )
     neighbors: list[list[Neighbor]] | None = Field(
-        None, description="For each row its k neighbors, by distance and then row number."
+        None, description="For each row up to k neighbors, by distance and then row number."
     )
     unlisted_weight: list[float] | None = Field(
         None, description="For each row, the share of the vote from tied neighbors not listed."

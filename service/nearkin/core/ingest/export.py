@@ -1,5 +1,6 @@
 """Converting typed rows back to an Arrow table."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,14 +12,14 @@ from nearkin.core.table.block import Block
 from nearkin.core.table.schema import Column, Schema
 
 
-def to_arrow(schema: Schema, block: Block) -> pa.Table:
-    """Return the rows without loss, with columns in upload order and null for a missing cell.
+def to_arrow(schema: Schema, block: Block, names: Sequence[str] | None = None) -> pa.Table:
+    """Return the rows without loss, with all columns or `names`, and null for a missing cell.
 
     An int64 number column becomes float64 if `block` has a fraction in it. To get the same Arrow
     schema for several blocks, first `widen` the schema with each of them.
     """
     arrays = {}
-    for column in schema.columns:
+    for column in schema.columns if names is None else map(schema.by_name.__getitem__, names):
         if column.plain.type == "vector":
             arrays[column.name] = _lists(block.numbers[:, schema.spans[column.name]])
         elif column.type == "number":

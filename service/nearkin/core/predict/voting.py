@@ -57,7 +57,7 @@ class NeighborVotes:
     """The neighbors of some queries, ready to vote at any k up to the one searched.
 
     For leave-one-out, the search must have found k + 1 neighbors. `left_out` is then each query's
-    own position, and `own_targets` is its target.
+    own position, or −1 if a filter has excluded that row. `own_targets` is its target.
     """
 
     neighbors: Neighbors
@@ -165,7 +165,7 @@ def _count_each(
     n_listed = voters.positions.shape[1]
     for i in range(len(neighbors.starts)):
         own, own_target = -1, 0.0
-        if len(left_out):
+        if len(left_out) and left_out[i] >= 0:
             own_target = own_targets[i]
             own = own_entry(neighbors, i, left_out[i], own_target, vote_config.n_columns > 0)
         split = split_ties(neighbors, i, own, k, vote_config.shares_ties)

@@ -62,7 +62,7 @@ def describe_model(context: Context, name: str, version: str) -> Reply:
             "datatype": "FP64" if column.type in NUMERIC_TYPES else "BYTES",
             "shape": [-1, column.width] if column.type == "vector" else [-1],
         }
-        for column in map(table.schema.plain.by_name.__getitem__, model.features)
+        for column in map(table.schema.plain.by_name.__getitem__, model.inputs)
     ]
     outputs = describe_outputs(fields, table.task.classes, -1)
     return {
@@ -95,7 +95,7 @@ def run_inference(
     parts = split_binary(request.inputs, binary)
     prepared = prepare(context, for_outputs(fields, request))
     table, n_rows = prepared.model.dataset.table, request.inputs[0].shape[0]
-    layout = match_inputs(request.inputs, table.schema.plain, prepared.model.features)
+    layout = match_inputs(request.inputs, table.schema.plain, prepared.model.inputs)
     classes = table.task.classes
     outputs = describe_outputs(fields, classes, n_rows)
     check_outputs(request, outputs)

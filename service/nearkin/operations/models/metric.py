@@ -23,7 +23,7 @@ def resolve_metric(
         if schema.task == "none":
             raise InvalidInputError(
                 "The metric learned is fitted to a dataset's targets, and these rows have none; "
-                'use another metric, or /predict with `include: ["explanation"]`.'
+                "use another metric."
             )
         return MetricSpec(features, "minkowski")  # `Model.with_fit` replaces this.
     if isinstance(metric, Cosine):
@@ -45,11 +45,6 @@ def resolve_metric(
     weights = None if metric.weights is None else _weights(metric.weights, features)
     if isinstance(metric, Gower):
         _allow_only(("number", "category"), "gower", schema, features)
-        if metric.missing == "skip" and schema.task != "none":
-            raise InvalidInputError(
-                '`"missing": "skip"` works in /distances only, because the neighbor search needs '
-                "the same columns for every pair of rows; leave it out to impute."
-            )
         return MetricSpec(features, "gower", weights=weights)
     p = float(metric.p) if isinstance(metric, Minkowski) else _EXPONENTS[metric.type]
     return MetricSpec(features, "minkowski", scaling, p, weights)

@@ -8,6 +8,7 @@ from nearkin.operations.models.fit import check_k
 from nearkin.operations.models.learning import learning_warnings, with_learned_metric
 from nearkin.operations.models.snapshot import fields_of, take_snapshot, with_stored
 from nearkin.operations.models.spec import Model, bind_model, resolve_rule, with_stored_fit
+from nearkin.operations.models.where import resolve_where
 from nearkin.schemas.base import Reply
 from nearkin.schemas.metrics import Learned
 from nearkin.schemas.stored_models import ModelRequest
@@ -33,6 +34,7 @@ def put_model(
         is_new = _check_precondition(write.state, name, preconditions)
         stored = write.put_model(name, fields.model_dump(include=given, exclude_none=True), fit)
         model = _bind(context, stored, find_dataset(write.state, fields.dataset))
+        resolve_where(context, model.dataset.table, fields.where)
     return _describe(stored, model), is_new
 
 
@@ -151,5 +153,5 @@ def _fault(context: Context, stored: StoredModel, old: Dataset, new: Dataset | N
 
 
 def _inputs(model: Model) -> list[tuple[object, ...]]:
-    columns = map(model.dataset.table.schema.by_name.__getitem__, model.features)
+    columns = map(model.dataset.table.schema.by_name.__getitem__, model.inputs)
     return [(column.name, column.type, column.width, column.embedder) for column in columns]

@@ -1,6 +1,7 @@
 """A request's model fields, resolved against one version of a dataset."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,9 @@ from nearkin.core.table.table import Table
 from nearkin.errors import InvalidInputError, listing, quote
 from nearkin.operations.context import Context
 from nearkin.operations.models.metric import resolve_metric
+from nearkin.operations.models.where import query_columns
 from nearkin.schemas.base import Reply
-from nearkin.schemas.metrics import Cosine, Learned, NamedMinkowski, show_metric
+from nearkin.schemas.metrics import Cosine, Gower, Learned, NamedMinkowski, show_metric
 from nearkin.schemas.model import MODEL_FIELDS, ModelFields, ScoreFields
 from nearkin.schemas.validation import KFold, SplitColumn, ValidationObject
 from nearkin.store.records import Dataset, StoredModel
@@ -37,6 +39,12 @@ class Model:
     dataset: Dataset
     metric_spec: MetricSpec
     learned: LearnedFit | None = None
+
+    @cached_property
+    def inputs(self) -> tuple[str, ...]:
+        """The columns that a query has: the features, and then any others that `where` reads."""
+        read = query_columns(self.fields.where, self.dataset.table.schema)
+        return (*self.features, *(name for name in read if name not in self.features))
 
     @property
     def is_learned(self) -> bool:
@@ -73,7 +81,7 @@ class Model:
         voting = fields.k, fields.weighting, fields.class_weights, fields.ties, fields.vote_ties
         # Under validation, each split chooses the fields that were not sent.
         sent = self.is_learned and [name in fields.model_fields_set for name in ("k", "weighting")]
-        return self.metric_spec.key, repr((self.is_learned, sent, voting))
+        return self.metric_spec.key, repr((self.is_learned, sent, voting, fields.where))
 
     def spec(self) -> Reply:
         """Return the `spec` of a reply, which leaves out long lists."""
@@ -96,6 +104,7 @@ class Model:
             "metric": show_metric(fields.metric, in_full=in_full),
             "scaling": fields.scaling,
             "features": fields.features,
+            **({"where": fields.where} if fields.where else {}),
             "weighting": fields.weighting,
             "class_weights": list(map(dict, weights)) if isinstance(weights, list) else weights,
             "ties": fields.ties,
@@ -126,17 +135,32 @@ class Model:
 
 
 def resolve_model(
-    context: Context, fields: ModelFields, validation: ValidationObject | None = None
+    context: Context,
+    fields: ModelFields,
+    validation: ValidationObject | None = None,
+    *,
+    needs_target: bool = True,
 ) -> Model:
     if fields.dataset is None:
         raise InvalidInputError("No `dataset` came; name the training rows, or a stored `model`.")
-    model = bind_model(fields, context.dataset(fields.dataset), validation)
+    dataset = context.dataset(fields.dataset)
+    if needs_target:
+        require_target(dataset)
+    model = bind_model(fields, dataset, validation)
     stored = context.snapshot.models.get(fields.model or "")
     if stored is None or stored.fields["dataset"] != fields.dataset:
         return model
     is_as_saved = fields.features == stored.fields.get("features")
     is_as_saved &= _split_column(model.dataset.table.schema, validation) is None
     return with_stored_fit(context, model, stored, required=is_as_saved)
+
+
+def require_target(dataset: Dataset) -> None:
+    if dataset.table.schema.task == "none":
+        raise InvalidInputError(
+            f"This needs a target, but {dataset.name!r} has the task none; search it with "
+            f"/neighbors, or give it a `target` with PATCH /datasets/{dataset.name}."
+        )
 
 
 def with_stored_fit(
@@ -168,6 +192,12 @@ def bind_model(
     metric = fields.metric
     if metric is None:
         metric = _COSINE if not schema.plain.text_names.isdisjoint(features) else _EUCLIDEAN
+    if isinstance(metric, Gower) and metric.missing == "skip":
+        raise InvalidInputError(
+            '`"missing": "skip"` works in /distances only, because the neighbor search needs the '
+            "same columns for every pair of rows; leave it out to impute."
+        )
+    query_columns(fields.where, schema)
     _check_class_weights(fields, dataset.table.task)
     own = {name: getattr(fields, name) for name in MODEL_FIELDS}
     own |= {"metric": metric, "features": list(features)}
@@ -220,7 +250,7 @@ def _features(schema: Schema, asked: list[str] | None, split: str | None) -> tup
 
 def _check_class_weights(fields: ModelFields, task: Task) -> None:
     if fields.class_weights is not None and not task.is_classification:
-        raise InvalidInputError(_only_for_classes("class_weights"))
+        raise InvalidInputError(_only_for_classes("class_weights", task))
     if isinstance(fields.class_weights, list):
         named = [class_index(task.classes, e.label, "class_weights") for e in fields.class_weights]
         if len(set(named)) < len(named):
@@ -237,12 +267,12 @@ def resolve_rule(fields: ScoreFields, task: Task) -> DecisionRule:
     given["abstain.min_probability"] = fields.limits.get("min_probability")
     for name, value in given.items():
         if value is not None:
-            raise InvalidInputError(_only_for_classes(name))
+            raise InvalidInputError(_only_for_classes(name, task))
     return DecisionRule()
 
 
-def _only_for_classes(field: str) -> str:
+def _only_for_classes(field: str, task: Task) -> str:
     return (
-        f"`{field}` is for classes, but the task is regression; leave it out, or set `task` to "
+        f"`{field}` is for classes, but the task is {task.name}; leave it out, or set `task` to "
         "classification."
     )

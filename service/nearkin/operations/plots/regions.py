@@ -29,6 +29,11 @@ def plot_regions(context: Context, request: RegionsRequest) -> Plot:
     """Fit on two number features, and draw the predictions over their plane with the rows."""
     prepared = _prepare(context, request)
     table, names = prepared.model.dataset.table, prepared.model.features
+    if extra := prepared.model.inputs[len(names) :]:
+        raise InvalidInputError(
+            f"`where` reads {listing(extra)} from each query, but a point of the plot has only its "
+            "two features; compare with a value instead."
+        )
     context.require_for_each_row(table, 80, "Drawing")
     targets = table.targets
     points = np.column_stack([table.column(name).to_numpy() for name in names])

@@ -18,9 +18,7 @@ def predict_file(
     table = prepared.model.dataset.table
     schema = table.schema.plain
     with reading(context, upload) as read:
-        queries, warnings = conform_queries(
-            read(), schema, prepared.model.features, table.has_level
-        )
+        queries, warnings = conform_queries(read(), schema, prepared.model.inputs, table.has_level)
     with context.cache.reserve(queries.nbytes, "The rows to predict"):
         reply = answer(context, prepared, queries, as_json=as_json)
     reply["warnings"] = [*warnings, *reply["warnings"]]

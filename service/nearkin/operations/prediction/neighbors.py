@@ -2,11 +2,14 @@
 
 import numpy as np
 
-from nearkin.core.arrays import Floats
+from nearkin.core.arrays import Floats, Ints
+from nearkin.core.ingest import to_arrow
 from nearkin.core.learned.fit import SCORE
 from nearkin.core.predict.explanation import distance_shares
 from nearkin.core.predict.voting import Voters
+from nearkin.core.table.schema import Schema
 from nearkin.core.table.table import Table
+from nearkin.errors import InvalidInputError, listing
 from nearkin.operations.context import Context
 from nearkin.operations.models.fit import Fitted
 from nearkin.operations.models.spec import Model
@@ -14,6 +17,7 @@ from nearkin.schemas.base import Reply
 
 # As Python objects and then as JSON, without the column's name.
 _BYTES_PER_NEIGHBOR, _BYTES_PER_CONTRIBUTION = 700, 100
+_BYTES_PER_CELL = 100
 
 
 def check_room_to_list(context: Context, model: Model, n_queries: int, *, explains: bool) -> None:
@@ -24,10 +28,34 @@ def check_room_to_list(context: Context, model: Model, n_queries: int, *, explai
     context.cache.require(n_neighbors * size, purpose, "lower `k`, or `include` less")
 
 
+def check_columns(schema: Schema, names: list[str] | None) -> list[str]:
+    if unknown := [name for name in names or () if name not in schema.by_name]:
+        raise InvalidInputError(
+            f"`columns` has {listing(unknown)}, which the dataset does not; choose from "
+            f"{listing(schema.by_name, limit=40)}."
+        )
+    return list(dict.fromkeys(names or ()))
+
+
+def empty_voters(n_queries: int, k: int) -> Voters:
+    shape = (n_queries, k)
+    return Voters(
+        np.empty(shape, np.int64), np.empty(shape), np.empty(shape), *np.empty((2, n_queries))
+    )
+
+
 def list_neighbors(
-    context: Context, table: Table, fitted: Fitted, voters: Voters, points: Floats | None
+    context: Context,
+    table: Table,
+    fitted: Fitted,
+    voters: Voters,
+    points: Floats | None,
+    names: list[str],
 ) -> Reply:
-    """Return the reply's fields about neighbors. With the queries' `points`, explain them too."""
+    """Return the reply's fields about neighbors. With the queries' `points`, explain them too.
+
+    Each neighbor gets its cells in the columns `names`.
+    """
     lengths = (voters.positions >= 0).sum(axis=1).tolist()
     # Row 0 stands in for the neighbors that a query lacks, and is cut from the lists at the end.
     voters = voters._replace(positions=np.maximum(voters.positions, 0))
@@ -40,18 +68,40 @@ def list_neighbors(
     if found.ids is not None:
         columns["id"] = found.ids.take(back).to_pylist()
     columns["distance"] = voters.distances.ravel().tolist()
-    columns["target"] = targets.tolist()
+    columns["target"] = [None] * len(back) if table.task.name == "none" else targets.tolist()
     columns["weight"] = voters.weights.ravel().tolist()
+    if names:
+        cells = _cells(context, table, positions, names, len(back))
+        columns["values"] = [cells[i] for i in back.tolist()]
     reply: Reply = {"unlisted_weight": voters.unlisted}
     if points is not None:
         parts = _contributions(context, table, fitted, voters, points)
-        names = [name for name in fitted.encoding.spans if name != SCORE]
-        columns["contributions"] = [dict(zip(names, row.tolist(), strict=False)) for row in parts]
+        features = [name for name in fitted.encoding.spans if name != SCORE]
+        columns["contributions"] = [
+            dict(zip(features, row.tolist(), strict=False)) for row in parts
+        ]
         if SCORE in fitted.encoding.spans:
             columns["score_contribution"] = parts[:, -1].tolist()
         reply["effective_k"] = voters.effective
     entries = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     return {"neighbors": [entries[i * k : i * k + n] for i, n in enumerate(lengths)], **reply}
+
+
+def _cells(
+    context: Context, table: Table, positions: Ints, names: list[str], n_listed: int
+) -> list[Reply]:
+    """Return the cells of the rows at `positions`, which are listed `n_listed` times in all."""
+    remedy, size = "send fewer `columns`, or lower `k`", table.rows_within(context.piece_bytes)
+    n_values = sum(table.schema.by_name[name].plain.width for name in names)
+    context.check_reply_size(n_listed * n_values, remedy)
+    cells, row_bytes = list[Reply](), 0
+    for own in np.split(positions, range(size, len(positions), size)):
+        context.work.check()
+        piece = to_arrow(table.schema, table.fetch(own).block, names)
+        row_bytes = max(row_bytes, 2 * piece.nbytes // len(own) + _BYTES_PER_CELL * n_values)
+        context.cache.require(n_listed * row_bytes, "Listing the neighbors' `columns`", remedy)
+        cells += piece.to_pylist()
+    return cells
 
 
 def _contributions(

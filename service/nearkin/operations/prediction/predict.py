@@ -22,6 +22,7 @@ from nearkin.core.predict.predictions import Output, Predictions
 from nearkin.core.predict.scores import ClassScores
 from nearkin.core.predict.voting import NeighborVotes, VoteConfig, Voters, in_pieces
 from nearkin.core.table.block import Block
+from nearkin.core.table.filters import RowFilter
 from nearkin.core.table.schema import Task
 from nearkin.errors import InvalidInputError
 from nearkin.operations.context import TINY_SECONDS, Context
@@ -29,8 +30,14 @@ from nearkin.operations.embedding import embed_queries
 from nearkin.operations.models.fit import Fitted, check_k, fit
 from nearkin.operations.models.learning import learning_warnings, with_learned_metric
 from nearkin.operations.models.spec import Model, resolve_model, resolve_rule
+from nearkin.operations.models.where import Where, resolve_where
 from nearkin.operations.prediction.conformal import cover
-from nearkin.operations.prediction.neighbors import check_room_to_list, list_neighbors
+from nearkin.operations.prediction.neighbors import (
+    check_columns,
+    check_room_to_list,
+    empty_voters,
+    list_neighbors,
+)
 from nearkin.operations.validation.collecting import collecting
 from nearkin.operations.validation.novelty import novelty_of
 from nearkin.schemas.base import Reply
@@ -48,6 +55,7 @@ class Prepared:
 
     model: Model
     fitted: Fitted
+    where: Where | None
     rule: DecisionRule
     vote_config: VoteConfig
     spec: Reply
@@ -55,6 +63,7 @@ class Prepared:
     coverage: float | None
     limits: Limits | None
     top: int | None
+    columns: list[str]
     nbytes: int
 
 
@@ -66,7 +75,7 @@ def predict(context: Context, request: PredictRequest) -> Reply:
 def predict_rows(context: Context, prepared: Prepared, rows: list[Any]) -> Reply:
     model = prepared.model
     table, schema = model.dataset.table, model.dataset.table.schema.plain
-    queries = queries_from_json(rows, schema, model.features, "rows", table.has_level)
+    queries = queries_from_json(rows, schema, model.inputs, "rows", table.has_level)
     return answer(context, prepared, queries)
 
 
@@ -87,11 +96,14 @@ def prepare(context: Context, request: Predictor) -> Prepared:
         table = model.dataset.table
         check_k(model.fields.k, table.n_rows)
         rule, votes = resolve_rule(request, table.task), model.vote_config(table, table.task)
+        where = resolve_where(context, table, request.where)
+        columns = check_columns(table.schema, request.columns)
         model = with_learned_metric(context.part(0, 10, 9), model)
         fitted = fit(context, table, model)
         include, size = _included(request, table.task), 8 * len(sent) + fitted.nbytes
         options = request.coverage, request.limits if request.abstain else None, request.top
-        prepared = Prepared(model, fitted, rule, votes, model.spec(), include, *options, size)
+        shown = model.spec(), include, *options, columns
+        prepared = Prepared(model, fitted, where, rule, votes, *shown, size)
         context.cache.put(owner, key, prepared)
     return prepared
 
@@ -109,15 +121,19 @@ def answer(context: Context, prepared: Prepared, queries: Block, *, as_json: boo
     model, fitted, include = prepared.model, prepared.fitted, prepared.include
     table, warnings = model.dataset.table, fitted.warnings + learning_warnings(model)
     explains = "explanation" in include
-    list_voters = explains or "neighbors" in include
+    list_voters = explains or "neighbors" in include or bool(prepared.columns)
     _check_room(context, prepared, len(queries), list_voters, as_json)
 
     if table.schema.embedded:
         queries, more = embed_queries(context.part(0, 2), table, model.features, queries)
         context, warnings = context.part(1, 2), warnings + more
     context.expect(len(queries) * fitted.encoding.row_seconds)
+    where = None
+    if prepared.where is not None:
+        context.leave_event_loop()
+        where = prepared.where.for_queries(queries, table.schema)
     points = fitted.encoding.transform(queries, context.cache)
-    predictions, voters = _search_and_vote(context, prepared, points, list_voters)
+    predictions, voters = _search_and_vote(context, prepared, points, where, list_voters)
     if problems := fitted.query_check.problems(queries, points):
         warnings += query_warnings(problems.by_row, [problems])
 
@@ -129,7 +145,8 @@ def answer(context: Context, prepared: Prepared, queries: Block, *, as_json: boo
     ):
         _abstain(context, prepared, predictions, reply)
     if voters is not None:
-        reply |= list_neighbors(context, table, fitted, voters, points if explains else None)
+        explained = points if explains else None
+        reply |= list_neighbors(context, table, fitted, voters, explained, prepared.columns)
     if prepared.coverage is not None:
         covered, more = cover(context, model, predictions, prepared.coverage)
         reply, warnings = reply | covered, warnings + more
@@ -189,25 +206,19 @@ def _abstain(context: Context, prepared: Prepared, predictions: Predictions, rep
 
 
 def _search_and_vote(
-    context: Context, prepared: Prepared, points: Floats, list_voters: bool
+    context: Context, prepared: Prepared, points: Floats, where: RowFilter | None, list_voters: bool
 ) -> tuple[Predictions, Voters | None]:
     model, index, config = prepared.model, prepared.fitted.index, prepared.vote_config
     k, weighting, table = model.fields.k, model.fields.weighting, model.dataset.table
     n_rows = len(points)
     seconds = search_seconds(n_rows, table.n_rows, points.shape[1], model.metric_spec, k)
     context.at(table).expect(seconds)
-    may_fuse = seconds <= TINY_SECONDS and not list_voters
+    may_fuse = seconds <= TINY_SECONDS and not list_voters and where is None
     if may_fuse and (predictions := fused.search_and_vote(index, points, k, config, weighting)):
         return predictions, None
     # A full search may be slow: it may have to pack the rows, or meet a huge number of ties.
     context.leave_event_loop()
-    voters = None
-    if list_voters:
-        shape = (n_rows, k)
-        voters = Voters(
-            np.empty(shape, np.int64), np.empty(shape), np.empty(shape), *np.empty((2, n_rows))
-        )
-
+    voters = empty_voters(n_rows, k) if list_voters else None
     with collecting(context, model, n_rows, table.task) as collector:
 
         def vote(rows: Ints, neighbors: Neighbors) -> None:
@@ -216,5 +227,5 @@ def _search_and_vote(
             for every, own in zip(voters or (), listed, strict=False):
                 every[rows] = own
 
-        index.search(points, k, context.work, in_pieces(vote))
+        index.search(points, k, context.work, in_pieces(vote), where)
         return collector.finish(), voters

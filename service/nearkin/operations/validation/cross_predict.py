@@ -18,10 +18,12 @@ from nearkin.core.predict.voting import NeighborVotes, VoteConfig, in_pieces
 from nearkin.core.table.schema import Task
 from nearkin.core.table.table import Table
 from nearkin.core.warnings import ApiWarning
+from nearkin.errors import InvalidInputError, quote
 from nearkin.operations.context import Context
 from nearkin.operations.models.fit import check_k, fit
 from nearkin.operations.models.learning import learn_from, learning_warnings, with_learned_metric
-from nearkin.operations.models.spec import Model
+from nearkin.operations.models.spec import Model, require_target
+from nearkin.operations.models.where import Where, resolve_where
 from nearkin.operations.validation.collecting import collecting
 from nearkin.operations.validation.splitters import (
     Splitter,
@@ -83,7 +85,7 @@ def plan_validation(
     """
     table, tested = model.dataset.table, model.dataset
     if isinstance(validation, OtherDataset):
-        tested = context.dataset(validation.name)
+        require_target(tested := context.dataset(validation.name))
     context.require_for_each_row(tested.table, _BYTES_PER_ROW, "Validating on")
     models, refits, feature_sets = [model, rival or model], False, None
     if (
@@ -142,6 +144,7 @@ def search_test_rows(
     """
     tested, match = plan.tested.table, match_features(model, plan.tested)
     check_k(model.fields.k, plan.max_k)
+    where = _where_for_testing(context, model)
     leaves_out = isinstance(plan.validation, LeaveOneOut) and plan.splitter.n_splits == 1
     # A metric that was learned from the test rows must score them out of fold, as stored rows.
     as_stored = leaves_out or (
@@ -152,10 +155,10 @@ def search_test_rows(
     warnings: dict[str, ApiWarning] = {}
 
     def on_found(
-        own: Model, config: VoteConfig, indices: Ints, found: Ints, neighbors: Neighbors
+        own: Model, config: VoteConfig, indices: Ints, at: Ints, found: Ints, neighbors: Neighbors
     ) -> None:
         rows = indices[found]
-        left_out = (rows, plan.actual[rows].astype(np.float64)) if leaves_out else ()
+        left_out = (at[found], plan.actual[rows].astype(np.float64)) if leaves_out else ()
         visit(own, rows, NeighborVotes(neighbors, config, *left_out))
 
     for own, training, positions in split_models(context, model, plan):
@@ -183,9 +186,23 @@ def search_test_rows(
                     by_row[indices] = problems.by_row
                     found.append(problems)
             work, k = step.work, own.fields.k + leaves_out
-            fitted.index.search(points, k, work, in_pieces(partial(on_found, own, config, indices)))
+            row_filter = where.for_stored(piece) if where else None
+            if row_filter is not None and leaves_out:
+                part = np.where(row_filter.matches_itself(piece, context.cache), part, -1)
+            on_piece = in_pieces(partial(on_found, own, config, indices, part))
+            fitted.index.search(points, k, work, on_piece, row_filter)
             done += len(part)
     return [*warnings.values(), *query_warnings(by_row, found, plan.rows)]
+
+
+def _where_for_testing(context: Context, model: Model) -> Where | None:
+    table = model.dataset.table
+    if (target := table.schema.target.name) in model.inputs:
+        raise InvalidInputError(
+            f"`where` reads the target {quote(target)} from each query, so a test would give the "
+            "answer away; compare it with a value instead."
+        )
+    return resolve_where(context, table, model.fields.where)
 
 
 def split_models(

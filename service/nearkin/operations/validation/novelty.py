@@ -68,6 +68,7 @@ def _reference(context: Context, model: Model, training: Table) -> Floats:
             "but there is only one; add rows."
         )
     context = replace(context, work=context.work.without_progress())
+    training.open(context.at(training).work)
     model = replace(model, dataset=replace(model.dataset, table=training))
     size = min(n_rows, MAX_REFERENCE_ROWS)
     positions = np.sort(np.random.default_rng(0).choice(n_rows, size, replace=False))

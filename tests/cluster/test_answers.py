@@ -130,3 +130,39 @@ def test_a_distance_overflows_only_if_it_does_for_the_whole_table(pair):
     model = {"dataset": "far", "metric": {"type": "manhattan", "weights": [1e100, 1]}}
     assert pair.ask("/predict", k=1, rows=[[0, 4]], **model)["predictions"] == ["b"]
     assert "float64" in pair.ask("/predict", 422, k=101, rows=[[0, 4]], **model)["detail"]
+
+
+@pytest.mark.parametrize("features", [None, NUMBERS])
+@pytest.mark.parametrize(
+    "where",
+    [
+        {"part": "test", "b": {"gt": 2500}},
+        {"key": "k399"},
+        {"site": {"eq": {"query": "site"}}, "b": {"lt": {"query": "b"}}},
+    ],
+    ids=str,
+)
+def test_filters(pair, where, features):
+    model = {
+        "dataset": "mixed",
+        "k": 7,
+        "scaling": "standard",
+        "where": where,
+        "features": features,
+    }
+    pair.ask("/predict", rows=QUERIES, columns=["site", "v", "t"], **model)
+    pair.ask("/neighbors", ids=["k399", "k0", "k200"], radius=3, columns=["b"], **model)
+    for validation in ("leave_one_out", "kfold"):
+        pair.ask("/evaluate", validation=VALIDATIONS[validation], include=["rows"], **model)
+
+
+def test_rows_without_a_target_are_selected_patched_and_searched(pair):
+    pair.ask("/datasets", name="plain", rows=mixed_rows(300, 4), task="none", id="key")
+    assert pair.n_shards("plain") > 1
+    path, where = "/datasets/plain/rows", {"where": '{"site": {"in": [3, 4]}}'}
+    pair.send("PATCH", path, json=[{"key": "k299", "site": 3}, {"row": 1, "c": "new", "a": None}])
+    assert pair.send("GET", path, params=where)["rows"][-1]["row"] == 299
+    pair.send("DELETE", path, params=where)
+    assert pair.send("GET", path, params=where)["total"] == 0
+    pair.send("GET", path, params={"format": "csv"})
+    pair.ask("/neighbors", dataset="plain", rows=QUERIES)

@@ -1,6 +1,6 @@
 """The examples in the docs run, and print what the pages show.
 
-The README, the screening guide, the client page and the inference page have their own tests.
+The README, the guides, the client page and the inference page have their own tests.
 """
 
 import json
@@ -69,6 +69,7 @@ def run_python_blocks(page):
         "evaluation.md",
         "files.md",
         "learned-metric.md",
+        "neighbors.md",
         "operations.md",
         "plots.md",
         "prediction.md",

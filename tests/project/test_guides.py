@@ -1,4 +1,4 @@
-"""The screening guide's commands run against a real server and print what it shows."""
+"""The guides' commands run against a real server and print what the guides show."""
 
 import json
 import re
@@ -8,8 +8,10 @@ from pathlib import Path
 
 import pytest
 
-GUIDE = Path(__file__).parents[2] / "docs" / "screening.md"
-STEP = re.compile(r"```sh\n(curl .*?)```(?:\s*```json\n(.*?)```)?", re.DOTALL)
+DOCS = Path(__file__).parents[2] / "docs"
+STEP = re.compile(r"```sh\n((?:curl|cat) .*?)```(?:\s*```json\n(.*?)```)?", re.DOTALL)
+
+pytestmark = pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
 
 
 def assert_shows(shown, reply):
@@ -24,13 +26,22 @@ def assert_shows(shown, reply):
         assert shown == (pytest.approx(reply, abs=5e-4) if isinstance(shown, float) else reply)
 
 
-@pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
-def test_the_screening_guide_runs_and_shows_the_real_replies(server, tmp_path):
-    text = GUIDE.read_text(encoding="utf-8")
+@pytest.mark.parametrize("page", ["screening.md", "comparables.md"])
+def test_a_guide_runs_and_shows_the_real_replies(page, server, tmp_path):
+    follow(page, server, tmp_path)
+
+
+@pytest.mark.slow
+def test_the_intent_router_abstains_and_learns(start_server, sentence_model, tmp_path):
+    follow("intent-router.md", start_server(embedding_models=sentence_model).url, tmp_path)
+
+
+def follow(page, server, tmp_path):
+    text = (DOCS / page).read_text(encoding="utf-8")
     steps = STEP.findall(text)
     assert sum(bool(shown) for _, shown in steps) == text.count("```json") > 0
     for command, shown in steps:
-        script = command.replace("http://127.0.0.1:8000", server)
+        script = command.replace("http://127.0.0.1:8000", server).replace("curl ", "curl --fail ")
         done = subprocess.run(["sh", "-ec", script], cwd=tmp_path, capture_output=True, timeout=120)
         assert done.returncode == 0, done.stderr
         if shown:

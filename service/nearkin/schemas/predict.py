@@ -13,7 +13,7 @@ Row = Annotated[
 ]
 
 Extra = Literal["probabilities", "neighbors", "explanation", "novelty"]
-Top = Annotated[int, Field(ge=1)]
+Top = Annotated[int, Field(ge=1, le=100_000)]
 _USUAL: list[Extra] = ["probabilities"]
 
 

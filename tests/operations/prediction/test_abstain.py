@@ -146,6 +146,7 @@ def test_what_cannot_apply_is_refused_by_name(line):
     assert "`abstain.min_probability`" in line.refusal("/predict", rows=[[1]], **body)
     assert line.put("/models/m", json=body).status_code == 422
     assert "`top`" in line.refusal("/predict", dataset="numbers", rows=[[1]], top=1)
+    assert "top" in line.refusal(f"/models/m/predict?top={2**64}", rows=[[1]])
     assert "farthest" in line.refusal("/evaluate", dataset="labels", abstain={"farthest": 1})
     line.ask("/datasets", name="one", X=[[1]], y=["a"])
     alone = {"dataset": "one", "k": 1, "rows": [[1]], "include": ["novelty"]}
@@ -188,3 +189,15 @@ def test_out_of_scope_messages_are_refused(client, reference_data):
     )
     assert 0.03 < np.mean(known["abstained"]) < 0.07
     assert np.mean(unknown["abstained"]) > 0.9
+
+
+def test_novelty_under_a_filter_ranks_among_filtered_distances(client):
+    # Each row's nearest earlier row is at: none, 1, 2, 3 and 4.
+    rows = [{"x": x, "day": day, "y": "ab"[day % 2]} for day, (x,) in enumerate(LINE)]
+    client.ask("/datasets", name="d", rows=rows, target="y", ignore=["day"])
+    queries = [{"x": 11.5, "day": 9}, {"x": 4.5, "day": 2}, {"x": 0, "day": 0}]
+    body = {"dataset": "d", "where": {"day": {"lt": {"query": "day"}}}, "k": 1}
+    reply = client.ask("/predict", rows=queries, include=["novelty"], **body)
+    assert reply["novelty"] == [0.25, 0.75, 1]
+    assert reply["abstained"] == [False, False, True]
+    assert client.ask("/evaluate", abstain={"farthest": 0.25}, **body)["answered"] == 0.6

@@ -47,6 +47,11 @@ class PredictOptions(ColumnsField, CoverageField, DecisionFields):
 class Predictor(PredictOptions, ModelFields):
     """All fields of a prediction request except its rows."""
 
+    @property
+    def may_abstain(self) -> bool:
+        """Under a filter, a query can be left without neighbors."""
+        return self.abstain is not None or bool(self.where)
+
 
 class PredictRequest(RowsField, Predictor):
     pass
@@ -88,7 +93,7 @@ class PredictResponse(Response):
         None, description="With `top`: each row's likeliest labels, of those that got votes."
     )
     abstained: list[bool] | None = Field(
-        None, description="Which rows were refused. Present with `abstain`, or if any row was."
+        None, description="Which rows were refused. Present with `abstain` or `where`."
     )
     novelty: list[float] | None = Field(
         None,

@@ -183,7 +183,7 @@ def test_a_row_without_neighbors_abstains_everywhere(client, dataset):
     assert reply["answered"] == tuned["answered"] == compared["answered"] == share
     assert curves["abstention"]["max_distance"]["answered"][-1] == share
 
-    queries = [X[0].tolist(), [50, 50]]
+    queries, model = [X[0].tolist(), [50, 50]], model | {"abstain": {}}
     reply = client.ask("/predict", rows=queries, include=["explanation"], coverage=0.5, **model)
     assert (reply["abstained"], reply["predictions"][1]) == ([False, True], None)
     assert list(map(len, reply["neighbors"])) == [is_near[0].sum() + 1, 0]

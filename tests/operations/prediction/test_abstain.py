@@ -201,3 +201,4 @@ def test_novelty_under_a_filter_ranks_among_filtered_distances(client):
     assert reply["novelty"] == [0.25, 0.75, 1]
     assert reply["abstained"] == [False, False, True]
     assert client.ask("/evaluate", abstain={"farthest": 0.25}, **body)["answered"] == 0.6
+    assert client.ask("/predict", rows=queries[:1], **body)["abstained"] == [False]

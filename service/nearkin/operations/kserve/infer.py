@@ -70,7 +70,7 @@ def describe_model(context: Context, name: str, version: str) -> Reply:
         "versions": [str(stored.version)],
         "platform": "nearkin",
         "inputs": inputs,
-        "outputs": [outputs[n] for n in usual_outputs(outputs, fields.abstain is not None)],
+        "outputs": [outputs[n] for n in usual_outputs(outputs, fields.may_abstain)],
         "parameters": _parameters(model),
     }
 
@@ -101,12 +101,11 @@ def run_inference(
     check_outputs(request, outputs)
     if "sets" in outputs and prepared.coverage is not None:
         context.cache.require(_MASK_BYTES * n_rows * len(classes), "The output `sets`")
-    as_binary = _wanted(request, usual_outputs(outputs, fields.abstain is not None), may_be_binary)
+    as_binary = _wanted(request, usual_outputs(outputs, fields.may_abstain), may_be_binary)
     n_bytes = _working_bytes(context, request, table)
     with context.cache.reserve(n_bytes, "Reading `inputs`", "send fewer rows at a time"):
         queries = read_inputs(request.inputs, parts, table.schema.plain, layout, table.has_level)
         predicted = answer(context, prepared, queries, as_json=not all(as_binary.values()))
-    as_binary = _wanted(request, usual_outputs(outputs, "abstained" in predicted), may_be_binary)
     blobs = []
     for output, is_binary in as_binary.items():
         tensor, values = outputs[output], output_values(output, predicted, classes)

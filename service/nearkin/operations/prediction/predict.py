@@ -101,7 +101,7 @@ def prepare(context: Context, request: Predictor) -> Prepared:
         model = with_learned_metric(context.part(0, 10, 9), model)
         fitted = fit(context, table, model)
         include, size = _included(request, table.task), 8 * len(sent) + fitted.nbytes
-        options = request.coverage, request.limits if request.abstain else None, request.top
+        options = request.coverage, request.limits if request.may_abstain else None, request.top
         shown = model.spec(), include, *options, columns
         prepared = Prepared(model, fitted, where, rule, votes, *shown, size)
         context.cache.put(owner, key, prepared)
@@ -138,11 +138,7 @@ def answer(context: Context, prepared: Prepared, queries: Block, *, as_json: boo
         warnings += query_warnings(problems.by_row, [problems])
 
     reply = _decisions(prepared, predictions.output)
-    if (
-        prepared.limits is not None
-        or "novelty" in include
-        or np.inf in predictions.distances.tolist()
-    ):
+    if prepared.limits is not None or "novelty" in include:
         _abstain(context, prepared, predictions, reply)
     if voters is not None:
         explained = points if explains else None
@@ -196,7 +192,7 @@ def _abstain(context: Context, prepared: Prepared, predictions: Predictions, rep
     if "novelty" in prepared.include:
         reply["novelty"] = novelty
     refused = abstains(limits, predictions.measures(limits, novelty))
-    if prepared.limits is not None or refused.any():
+    if prepared.limits is not None:
         reply["abstained"] = refused
     if isinstance(predictions.output, ClassScores):
         for row in np.flatnonzero(refused):

@@ -34,7 +34,7 @@ def test_every_data_route_needs_a_key_and_every_write_the_full_one(make_client):
         assert client.request(method, path, headers=bearer("full")).status_code not in (401, 403)
     assert refused == {
         *("post /datasets", "put /datasets/{name}", "delete /datasets/{name}"),
-        "patch /datasets/{name}",
+        *("patch /datasets/{name}", "patch /datasets/{name}/rows"),
         *("post /datasets/{name}/rows", "delete /datasets/{name}/rows"),
         *("put /models/{name}", "delete /models/{name}"),
     }

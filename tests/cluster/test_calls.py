@@ -8,6 +8,7 @@ from nearkin.api.problems import describe
 from nearkin.core.table.segment import Segment
 from nearkin.core.work import CancelToken
 from nearkin.errors import CancelledError
+from nearkin.operations.context import Caller
 
 pytestmark = pytest.mark.slow
 
@@ -20,7 +21,11 @@ def run_on_shards(make_client, sqlite_url, cluster):
     def run(task):
         token = CancelToken()
         return client.app.state.runner.run_task(
-            lambda context: task(context.latest_dataset("d", None).table, token), "job", token, None
+            lambda context: task(context.latest_dataset("d", None).table, token),
+            "job",
+            token,
+            None,
+            Caller(),
         )
 
     return run

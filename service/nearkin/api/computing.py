@@ -61,7 +61,7 @@ async def compute(
     lane: Lane = "quick" if is_short else "long"
     if is_short and not runner.unready:
         try:
-            return as_response(task(runner.loop_context))
+            return as_response(task(runner.loop_context()))
         except HandOff as hand_off:
             lane = hand_off.lane
     return await runner.run(lane, lambda c: as_response(c.retry_on_stale(task)), request)

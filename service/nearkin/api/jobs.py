@@ -6,8 +6,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Path, Request, Response
 from pydantic import BaseModel, Field
 
-from nearkin.api.access import is_reader
-from nearkin.api.headers import header
+from nearkin.api.access import current_caller
 from nearkin.api.job_runner import split_first_part
 from nearkin.api.replies import Answer, json_response, to_json
 from nearkin.api.resources import ledger_of, resources_of, streamed
@@ -51,22 +50,17 @@ AS_JOB: dict[str, Any] = {
 
 
 async def start_job(request: Request, task: Callable[[Context], Answer]) -> Response:
-    runner, ledger = runner_of(request), ledger_of(request)
+    runner, ledger, caller = runner_of(request), ledger_of(request), current_caller.get()
 
     def run(token: CancelToken) -> Answer:
-        return runner.run_task(task, "job", token, ledger)
+        return runner.run_task(task, "job", token, ledger, caller)
 
-    resources, by_reader = resources_of(request), _by_reader(request)
+    resources, by_reader = resources_of(request), not caller.may_write
     job = await runner.read(
         lambda _: runner.jobs.start(run, resources, ledger, by_reader=by_reader)
     )
     headers = {"Location": f"/jobs/{job.id}", "Preference-Applied": "respond-async"}
     return json_response(_status(job), 202, headers)
-
-
-def _by_reader(request: Request) -> bool:
-    authorization = header(request, b"authorization").encode("latin-1")
-    return is_reader(runner_of(request).settings, authorization)
 
 
 def _status(job: JobRecord) -> Reply:
@@ -126,5 +120,5 @@ async def cancel_job(request: Request, id: JobId) -> Response:
 
     The read key may cancel only the jobs that it started.
     """
-    runner, by_reader = runner_of(request), _by_reader(request)
+    runner, by_reader = runner_of(request), not current_caller.get().may_write
     return await runner.read(lambda _: _shown(request, runner.jobs.cancel(id, by_reader=by_reader)))

@@ -10,7 +10,7 @@ from http import HTTPMethod
 from fastapi import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from nearkin.api.access import check_access
+from nearkin.api.access import check_access, current_caller
 from nearkin.api.computing import Handler
 from nearkin.api.headers import join_repeated
 from nearkin.api.logs import request_id, write_line
@@ -61,7 +61,7 @@ class RequestMiddleware:
             return await send(message)
 
         try:
-            check_access(runner.settings, method, path, headers)
+            current_caller.set(check_access(runner.settings, method, path, headers))
             app = await shortcut(Request(scope, receive)) if shortcut else self._app
             await app(scope, receive, send_with_headers)
         except Exception as error:

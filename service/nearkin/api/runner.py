@@ -7,10 +7,12 @@ import threading
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
 from fastapi import Request
 
+from nearkin.api.access import current_caller
 from nearkin.api.allocator import Allocator
 from nearkin.api.job_runner import JobRunner
 from nearkin.api.prometheus import PrometheusMetrics
@@ -19,7 +21,7 @@ from nearkin.core.cache import Cache
 from nearkin.core.table.edits import SEGMENT_BYTES, Layout
 from nearkin.core.work import CancelToken, Work, cancelled_by
 from nearkin.errors import NotReadyError, OverloadedError, ServiceError, ShardUnavailableError
-from nearkin.operations.context import Context, HandOff, Lane
+from nearkin.operations.context import Caller, Context, HandOff, Lane
 from nearkin.operations.datasets.samples import add_samples
 from nearkin.operations.warm_up import warm_up
 from nearkin.settings import Settings
@@ -60,7 +62,7 @@ class Runner:
             JobStore(self._database, settings.max_jobs, settings.job_keep_seconds)
         )
         self.unready: str | None = "The server is loading its data; try again shortly."
-        self.loop_context = Context(settings, self.catalog, self.cache, Work(), "event loop")
+        self._on_loop = Context(settings, self.catalog, self.cache, Work(), "event loop")
         self._lanes = {n: ThreadPoolExecutor(t, f"nearkin-{n}") for n, t in _LANE_THREADS.items()}
         self._admitted = Counter(dict.fromkeys(_LANE_THREADS, 0))
         self._kernels = ThreadPoolExecutor(settings.threads, "nearkin-kernel")
@@ -74,6 +76,14 @@ class Runner:
             raise NotReadyError(self.unready)
         if excess := self.cache.excess():
             raise NotReadyError(f"The server cannot work, because {excess}.")
+
+    def loop_context(self) -> Context:
+        """Return the context for the current request's work on the event loop."""
+        if (caller := current_caller.get()) is not (last := self._on_loop).caller:
+            self._on_loop = Context(
+                last.settings, last.catalog, last.cache, last.work, last.lane, None, caller
+            )
+        return self._on_loop
 
     def context(self, lane: Lane, token: CancelToken | None = None) -> Context:
         """Return a context for work on a thread, once the stored data is loaded."""
@@ -89,11 +99,16 @@ class Runner:
         return context
 
     def run_task(
-        self, task: Callable[[Context], T], lane: Lane, token: CancelToken, ledger: Ledger | None
+        self,
+        task: Callable[[Context], T],
+        lane: Lane,
+        token: CancelToken,
+        ledger: Ledger | None,
+        caller: Caller,
     ) -> T:
         """Run `task` on this thread, as a step of the request whose memory is in `ledger`."""
         try:
-            context = self.context(lane, token)
+            context = replace(self.context(lane, token), caller=caller)
             with self.cache.scope(ledger), cancelled_by(token):
                 return task(context)
         except ServiceError as error:
@@ -133,7 +148,8 @@ class Runner:
             on_disconnect = asyncio.create_task(_cancel_on_disconnect(request, token))
         self._admitted[lane] += 1
         try:
-            future = self._lanes[lane].submit(self.run_task, task, lane, token, ledger)
+            caller = current_caller.get()
+            future = self._lanes[lane].submit(self.run_task, task, lane, token, ledger, caller)
             return await asyncio.wrap_future(future)
         except HandOff as hand_off:
             next_lane, hand_off.__traceback__ = hand_off.lane, None  # It is part of a cycle.

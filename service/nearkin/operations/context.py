@@ -44,6 +44,14 @@ class HandOff(Exception):
 
 
 @dataclass(frozen=True)
+class Caller:
+    """Who sent a request. `name` is that of its key, or None on a server without keys."""
+
+    name: str | None = None
+    may_write: bool = True
+
+
+@dataclass(frozen=True)
 class Context:
     """`snapshot` holds the datasets and models that the request names, all as of one moment.
 
@@ -56,12 +64,13 @@ class Context:
     work: Work
     lane: Lane = "long"
     cores: int | None = None
+    caller: Caller = Caller()
     snapshot: State = field(default_factory=State)
 
     def with_snapshot(self, snapshot: State) -> "Context":
         # Every request calls this, and `replace` takes several times as long.
         fixed = self.settings, self.catalog, self.cache, self.work, self.lane, self.cores
-        return Context(*fixed, snapshot)
+        return Context(*fixed, self.caller, snapshot)
 
     def part(self, index: int, count: int, length: int = 1) -> "Context":
         """Return the context for a step of the work. See `Work.part`."""

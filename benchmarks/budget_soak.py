@@ -58,7 +58,7 @@ class BudgetSoak:
         self.slowest_probe = 0.0
         self._n_rows = budget // 2500
         table = _numbers(self._n_rows, 0)
-        self._files = {"parquet": _file(table, "parquet"), "csv": _file(table, "csv")}
+        self.files = {"parquet": _file(table, "parquet"), "csv": _file(table, "csv")}
         rows = np.column_stack(_numbers(self._n_rows // 2, 1).columns[:WIDTH])
         tensor = {"name": "X", "shape": rows.shape, "datatype": "FP64", "data": rows.ravel()}
         self._tensor = gzip.compress(_json({"inputs": [tensor]}), 1)
@@ -66,7 +66,7 @@ class BudgetSoak:
         self._queries = _json({"model": "m", "rows": rows[::4].copy(), "include": ["neighbors"]})
         self._lock = threading.Lock()
         http, categories = server.http, _file(_categories(self._n_rows // 10), "csv")
-        http.put("/datasets/d?target=y", content=self._files["csv"]).raise_for_status()
+        http.put("/datasets/d?target=y", content=self.files["csv"]).raise_for_status()
         http.put("/datasets/classes?target=y", content=categories).raise_for_status()
         http.put("/models/m", json={"dataset": "d"}).raise_for_status()
         self.actions = [
@@ -75,9 +75,9 @@ class BudgetSoak:
         ]
 
     def upload(self, http: httpx.Client, choice: random.Random) -> httpx.Response:
-        format = choice.choice(list(self._files))
+        format = choice.choice(list(self.files))
         name = choice.choice(["d", "scratch"])
-        return http.put(f"/datasets/{name}?target=y&format={format}", content=self._files[format])
+        return http.put(f"/datasets/{name}?target=y&format={format}", content=self.files[format])
 
     def append(self, http: httpx.Client, _: random.Random) -> httpx.Response:
         return http.post("/datasets/scratch/rows", content=self._append, headers=_JSON)
@@ -101,7 +101,7 @@ class BudgetSoak:
 
     def score_file(self, http: httpx.Client, _: random.Random) -> httpx.Response:
         headers = {"accept": "text/csv"}
-        return http.post("/models/m/predict", content=self._files["csv"], headers=headers)
+        return http.post("/models/m/predict", content=self.files["csv"], headers=headers)
 
     def evaluate(self, http: httpx.Client, choice: random.Random) -> httpx.Response:
         fields = {"dataset": choice.choice(["d", "classes"]), "k": choice.randrange(1, 20)}

@@ -42,7 +42,7 @@ def attempts():
         ("100000", "/predict", {"dataset": "d", "k": 10**6, "rows": [[0]]}),
         ("reply", "/predict", many),
         ("reply", "/distances", {"X": [[0]] * 10_000}),
-        ("memory budget", "/evaluate", {"dataset": "d"}),
+        ("memory budget", "/predict", {"dataset": "d", "rows": [[0]] * 2000}),
     ):
         yield cause, "post", path, {"json": body}
 

@@ -1,7 +1,8 @@
 """Seeded problems on which intervals are checked, with a model's output and its true figures.
 
-The k-NN here is a plain vote over scipy's tree, since a million requests would take hours. A model's
-true figures are those of the model fitted to all training rows, on a large sample of new rows.
+The k-NN here is a plain vote over scipy's tree, since a million requests would take hours. A
+model's true figures are those of the model fitted to all training rows, on a large sample of new
+rows.
 """
 
 from collections.abc import Iterator
@@ -115,7 +116,9 @@ def score_samples(case: tuple[int, int, float], runs: int, seed: int) -> Iterato
     truth = true_figures((1 - share, share), labels, everyone) | {"roc_auc": ndtr(gap / 2**0.5)}
     y = np.arange(2).repeat([n_negative, n_positive])
     for _ in range(runs):
-        yield Sample(0, truth, {"hold-out": (y, probabilities(random.normal(size=len(y)) + gap * y))})
+        yield Sample(
+            0, truth, {"hold-out": (y, probabilities(random.normal(size=len(y)) + gap * y))}
+        )
 
 
 def true_figures(shares: tuple[float, ...], y: Floats, output: Floats) -> dict[str, float]:

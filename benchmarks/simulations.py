@@ -74,21 +74,6 @@ class Lab:
         return metrics
 
 
-def intervals(lab: Lab, runs: int) -> Findings:
-    """How often a 95% interval holds the fitted model's true figure."""
-    tasks = (
-        (classes, "accuracy balanced_accuracy recall precision f1 roc_auc average_precision"),
-        (numbers, "rmse mae r2"),
-    )
-    for source, names in tasks:
-        for _ in lab.samples(source, runs):
-            truth = lab.truth(**MODEL)
-            for kind, validation in VALIDATIONS.items():
-                found = lab.post("/evaluate", **MODEL, validation=validation)["intervals"]
-                for name in names.split():
-                    yield f"{name}, {kind}", found[name][0] <= truth[name] <= found[name][1]
-
-
 def thresholds(lab: Lab, runs: int) -> Findings:
     """How often a threshold misses its goal on new rows. A refusal is not a miss."""
     goals = (
@@ -166,7 +151,7 @@ def tuning(lab: Lab, runs: int) -> Findings:
 
 SIMULATIONS = {
     simulation.__name__: simulation
-    for simulation in (intervals, thresholds, comparisons, coverage, bayes, tuning)
+    for simulation in (thresholds, comparisons, coverage, bayes, tuning)
 }
 
 

@@ -29,7 +29,7 @@ class Roc(Response):
     fpr: list[float | None] = Field(description="The false-positive rate at each threshold.")
     tpr: list[float | None] = Field(description="The true-positive rate at each threshold.")
     auc: float | None = Field(description="The area under the curve.")
-    auc_interval: Interval | None = Field(description="DeLong's interval.")
+    auc_interval: Interval | None = Field(description="Its interval, by `auc_method`.")
     partial_auc: float | None = Field(None, description="The area up to `max_fpr`, not rescaled.")
 
 
@@ -37,7 +37,7 @@ class PrecisionRecall(Response):
     precision: list[float | None] = Field(description="At each threshold; null at the first.")
     recall: list[float | None] = Field(description="At each threshold.")
     average_precision: float | None = Field(description="The step-wise area under the curve.")
-    average_precision_interval: Interval | None = Field(description="A seeded bootstrap interval.")
+    average_precision_interval: Interval | None = Field(description="Its interval.")
     chance: float = Field(description="The share of positive rows: the precision of guessing.")
 
 

@@ -114,8 +114,7 @@ class Report(Response):
     confusion: Confusion | None = Field(description="Actual against predicted classes.")
     metrics: Metrics = Field(description="The figures. An undefined one is null.")
     intervals: dict[str, Interval | None] = Field(
-        description="[low, high] by figure: Wilson for rates, DeLong for `roc_auc`, and a seeded "
-        "bootstrap for `average_precision` and regression."
+        description="[low, high] by figure, at the level `confidence`."
     )
     per_class: list[ClassFigures] | None = Field(description="Each class against the rest.")
     baselines: Baselines = Field(description="What a constant prediction gets on the same rows.")

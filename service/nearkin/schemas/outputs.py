@@ -77,3 +77,9 @@ class OutputFields(Request):
 
 class SourceFields(OutputFields, TruthFields, ValidationField, ModelFields):
     """What to evaluate: a k-NN model with a validation scheme, or any model's output."""
+
+    auc_method: Literal["score", "delong"] = Field(
+        "score",
+        description="The interval of the ROC area. `delong` is that of pROC, which covers too "
+        "rarely if positives are few or the area is near 1.",
+    )

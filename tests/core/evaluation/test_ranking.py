@@ -48,11 +48,13 @@ def test_delong_agrees_with_its_definition_over_all_pairs(seed):
     wins = (np.sign(scores[is_positive][:, None] - scores[~is_positive]) + 1) / 2
     variance = sum(wins.mean(axis).var(ddof=1) / wins.shape[1 - axis] for axis in (0, 1))
     expected = wins.mean() + np.array([-1, 1]) * 1.6448536269514722 * math.sqrt(variance)
-    assert areas.auc_interval(rank(scores, is_positive), 0.9) == pytest.approx(expected.clip(0, 1))
+    assert areas.delong_interval(rank(scores, is_positive), 0.9) == pytest.approx(
+        expected.clip(0, 1)
+    )
 
 
 @pytest.mark.parametrize("n", [150, 3000])
-def test_resampling_counts_gives_the_width_that_resampling_rows_does(n):
+def test_the_interval_of_average_precision_has_the_width_that_resampling_gives(n):
     rng = np.random.default_rng(n)
     is_positive = rng.random(n) < 0.3
     scores = rng.normal(size=n) + is_positive

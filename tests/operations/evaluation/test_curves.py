@@ -82,7 +82,8 @@ def test_the_asah_figures_are_those_of_proc(samples, reference_data):
     rows = list(csv.DictReader((reference_data / "asah.csv").read_text().splitlines()))
     truth = {"y_true": [row["outcome"] for row in rows], "positive_label": "Poor"}
     scores = {n: {"y_score": [float(row[n]) for row in rows]} for n in ("s100b", "wfns", "ndka")}
-    roc = {n: curves(samples, **truth, **s, max_fpr=0.1)[0]["roc"] for n, s in scores.items()}
+    options = {"max_fpr": 0.1, "auc_method": "delong"}
+    roc = {n: curves(samples, **truth, **s, **options)[0]["roc"] for n, s in scores.items()}
 
     def published(value):
         return pytest.approx(value, abs=1e-13)

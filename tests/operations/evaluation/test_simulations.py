@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks import simulations
+from benchmarks import interval_cases, intervals, simulations
 
 pytestmark = pytest.mark.slow
 
@@ -20,11 +20,17 @@ def among(findings, *words):
     return values
 
 
-def test_intervals_hold_the_true_figures(client):
-    found = simulations.measure("intervals", client, 30)
-    assert 0.9 <= np.mean(among(found, "hold-out")) < 1
-    assert np.mean(among(found, "leave-one-out")) >= 0.85
-    assert min(found.values()) >= 0.75
+@pytest.mark.parametrize("case", interval_cases.SCORES[:3])
+def test_intervals_hold_where_positives_are_few_and_the_model_is_strong(case):
+    (found,) = intervals.coverage(interval_cases.score_samples(case, 400, 1)).values()
+    assert min(found.values()) >= 0.915 and 0.94 <= found["roc_auc"] < 0.995
+
+
+@pytest.mark.parametrize("name", ["300 rows, three classes", "200 rows, regression, heavy tails"])
+def test_intervals_hold_under_every_validation(name):
+    grid = intervals.coverage(interval_cases.samples(interval_cases.PROBLEMS[name], 100, 1))
+    for found in grid.values():
+        assert 0.925 <= np.mean(list(found.values())) < 0.995 and min(found.values()) >= 0.87
 
 
 @pytest.mark.usefixtures("small_population")

@@ -2,6 +2,7 @@
 
 import random
 
+import numpy as np
 import pytest
 
 DELONG = {"y_true": [1] * 5 + [0] * 6, "y_score": [1, 0.8, 0.8, 0.6, 0.4, 0.8, 0.4, 0.4, 0.2, 0, 0]}
@@ -28,7 +29,7 @@ def test_figures_match_a_count_by_hand(samples):
 
 
 def test_delong_gives_the_known_interval(samples):
-    reply = samples.ask("/evaluate", **DELONG)
+    reply = samples.ask("/evaluate", **DELONG, auc_method="delong")
     assert reply["metrics"]["roc_auc"] == pytest.approx(0.8666666667)
     assert reply["intervals"]["roc_auc"] == pytest.approx([0.6492470610, 1])
     assert reply["metrics"]["average_precision"] == pytest.approx(0.785)
@@ -38,7 +39,7 @@ def test_every_interval_holds_its_figure_and_narrows_with_less_confidence(sample
     wide, narrow = (samples.ask("/evaluate", **DELONG, confidence=level) for level in (0.95, 0.6))
     for name, (low, high) in narrow["intervals"].items():
         assert wide["intervals"][name][0] < low <= wide["metrics"][name] <= high
-        assert high <= wide["intervals"][name][1] <= 1
+        assert high <= wide["intervals"][name][1] <= (np.inf if name == "log_loss" else 1)
 
 
 def test_a_score_on_the_threshold_is_positive_unless_strict(samples):
@@ -60,6 +61,8 @@ def test_the_positive_class_is_never_guessed(samples):
     assert refusal.status_code == 422 and "'sick', 'well'" in refusal.json()["detail"]
     reply = samples.ask("/evaluate", **SICK, positive_label="sick")
     assert reply["metrics"]["roc_auc"] == reply["metrics"]["accuracy"] == 1
+    assert reply["intervals"]["roc_auc"][0] < 0.7 and reply["warnings"] == []
+    reply = samples.ask("/evaluate", **SICK, positive_label="sick", auc_method="delong")
     assert [warning["code"] for warning in reply["warnings"]] == ["degenerate_interval"]
 
 

@@ -1,11 +1,12 @@
 """Scores for predicted classes and their probabilities."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from nearkin.core.arrays import Floats, Ints
-from nearkin.core.evaluation.rates import defined_mean, ratio, wilson
+from nearkin.core.evaluation.rates import critical_z, defined_mean, ratio, wilson
 from nearkin.core.predict.scores import ClassScores
 
 
@@ -122,6 +123,59 @@ def rate_intervals(
             intervals[name] = wilson(hits, trials, confidence)
         intervals["f1"] = by_class["f1"][positive]
     return intervals
+
+
+def table_intervals(
+    actual: Ints, predicted: Ints, counts: ClassCounts, confidence: float
+) -> dict[str, Floats]:
+    """Return intervals for `mcc` and `macro_f1`, by the delta method on a smoothed table.
+
+    As in Agresti and Coull's interval, z²/2 correct rows and z²/2 wrong ones are added. They are
+    spread evenly over the classes that occur.
+    """
+    occurs = counts.support + counts.predicted > 0
+    if (size := int(occurs.sum())) < 2:
+        only = class_intervals(counts, confidence)["f1"][occurs.argmax()]
+        return {"mcc": np.full(2, np.nan), "macro_f1": only}
+    z, place, exact = critical_z(confidence), np.cumsum(occurs) - 1, overall_figures(counts)
+    added, is_wrong = z * z / (2 * size), actual != predicted
+    rows, columns = (own[occurs] + 2 * added for own in (counts.support, counts.predicted))
+    smooth = ClassCounts(rows, columns, counts.hits[occurs] + added)
+    centers, intervals = overall_figures(smooth), {}
+    for name, (by_row, by_column, by_hit) in _gradients(smooth, centers["mcc"]).items():
+        on_diagonal = by_row + by_column
+        every_cell = size * np.sum(by_row**2 + by_column**2) + 2 * by_row.sum() * by_column.sum()
+        variance = (
+            np.sum(smooth.hits * (on_diagonal + by_hit) ** 2)
+            + np.sum((by_row[place[actual[is_wrong]]] + by_column[place[predicted[is_wrong]]]) ** 2)
+            + added / (size - 1) * (every_cell - np.sum(on_diagonal**2))
+        )
+        low, high = centers[name] + z * np.sqrt(max(variance, 0)) * np.array([-1, 1])
+        ends = [np.minimum(low, exact[name]), np.maximum(high, exact[name])]
+        intervals[name] = np.clip(ends, -1 if name == "mcc" else 0, 1)
+    return intervals
+
+
+def _gradients(counts: ClassCounts, mcc: Floats) -> dict[str, tuple[Floats, Floats, Floats]]:
+    """Return the figures' derivatives by each class's support, predictions and hits."""
+    rows, columns, n = counts.support, counts.predicted, counts.support.sum()
+    row_spread, column_spread = n * n - np.sum(rows**2), n * n - np.sum(columns**2)
+    root, both = np.sqrt(row_spread * column_spread), rows + columns
+    by_row = (counts.hits.sum() - columns) / root - mcc * (n - rows) / row_spread
+    by_column = -rows / root - mcc * (n - columns) / column_spread
+    by_either = -2 * counts.hits / both**2 / len(rows)
+    return {
+        "mcc": (by_row, by_column, np.full(len(rows), n / root)),
+        "macro_f1": (by_either, by_either, 2 / both / len(rows)),
+    }
+
+
+def worst_log_loss(probabilities: ClassScores) -> float:
+    """Return the largest loss that any row could have had, had its class been another."""
+    least = 0.0
+    if (probabilities.stops - probabilities.starts).min() == probabilities.n_classes:
+        least = min(float(chunk.table().min()) for chunk in probabilities.chunks())
+    return -math.log(max(least, np.finfo(np.float64).eps))
 
 
 def log_losses(probabilities: ClassScores, actual: Ints) -> Floats:

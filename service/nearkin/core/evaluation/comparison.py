@@ -1,4 +1,7 @@
-"""Paired tests of whether two models differ on the same rows."""
+"""Paired tests of whether two models differ on the same rows.
+
+Each multiplies its variance by a design `effect`, which is 1 for independent rows.
+"""
 
 import math
 from dataclasses import dataclass
@@ -24,14 +27,16 @@ class Difference:
     p_value: float = math.nan
 
 
-def compare_auc(a: Floats, b: Floats, is_positive: Bools, confidence: float) -> Difference:
+def compare_auc(
+    a: Floats, b: Floats, is_positive: Bools, confidence: float, effect: float = 1
+) -> Difference:
     """Run DeLong's paired test on two models' scores. It needs two positives and two negatives."""
     first, second = rank(a, is_positive), rank(b, is_positive)
     if min(first.n_positive, first.n_negative) < 2:
         return Difference(first.auc, second.auc)
     gaps = _row_placements(first, a, is_positive) - _row_placements(second, b, is_positive)
     kinds = (gaps[is_positive], gaps[~is_positive])
-    error = math.sqrt(sum(float(np.var(kind, ddof=1)) / len(kind) for kind in kinds))
+    error = math.sqrt(effect * sum(float(np.var(kind, ddof=1)) / len(kind) for kind in kinds))
     gap, half_width = first.auc - second.auc, critical_z(confidence) * error
     p_value = 1.0 if gap == 0 else math.nan
     if error > 1e-15:
@@ -47,10 +52,12 @@ def _row_placements(ranking: Ranking, scores: Floats, is_positive: Bools) -> Flo
     return np.where(is_positive, if_positive[steps], if_negative[steps])
 
 
-def compare_accuracy(a_correct: Bools, b_correct: Bools, confidence: float) -> Difference:
+def compare_accuracy(
+    a_correct: Bools, b_correct: Bools, confidence: float, effect: float = 1
+) -> Difference:
     """Run McNemar's exact test. The interval is Bonett and Price's adjusted Wald interval."""
-    n = len(a_correct)
-    only_a, only_b = int(np.sum(a_correct & ~b_correct)), int(np.sum(b_correct & ~a_correct))
+    counts = len(a_correct), np.sum(a_correct & ~b_correct), np.sum(b_correct & ~a_correct)
+    n, only_a, only_b = (int(count) / effect for count in counts)
     fewer, more = sorted((only_a, only_b))
     p_value = 1.0 if fewer == more else min(1.0, 2 * float(betainc(more, fewer + 1, 0.5)))
     gap, center = (only_a - only_b) / n, (only_a - only_b) / (n + 2)
@@ -65,7 +72,7 @@ def _within_one(low: float, high: float) -> tuple[float, float]:
 
 
 def compare_errors(
-    actual: Floats, a: Floats, b: Floats, confidence: float
+    actual: Floats, a: Floats, b: Floats, confidence: float, effect: float = 1
 ) -> dict[str, Difference]:
     """Run a seeded, paired bootstrap on each regression score. It needs two rows."""
     exact = [error_figures(actual, predicted) for predicted in (a, b)]
@@ -75,6 +82,8 @@ def compare_errors(
     differences = {}
     for name in exact[0]:
         gaps = resampled[0][name] - resampled[1][name]
+        if effect != 1:
+            gaps += (gaps - (exact[0][name] - exact[1][name])) * (math.sqrt(effect) - 1)
         low, high = percentile_interval(gaps, confidence).tolist()
         if len(actual) < 2 or math.isnan(low):
             differences[name] = Difference(exact[0][name], exact[1][name])

@@ -6,14 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearkin.core.arrays import Floats
+from nearkin.core.evaluation.means import mean_interval
 from nearkin.core.evaluation.rates import ratio
-from nearkin.core.evaluation.resampling import (
-    Blocks,
-    assign_blocks,
-    draws,
-    percentile_interval,
-    weighted_sums,
-)
+from nearkin.core.evaluation.resampling import Blocks, weighted_sums
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,10 +77,29 @@ def resampled_errors(
 
 
 def error_intervals(actual: Floats, predicted: Floats, confidence: float) -> dict[str, Floats]:
-    """Return a seeded bootstrap interval for each of `error_figures`. It needs two rows."""
-    blocks = assign_blocks(actual, [predicted])
-    resampled = resampled_errors(actual, predicted, blocks, draws(blocks.count))
+    """Return an interval for each of `error_figures`. It needs two rows.
+
+    Errors have no upper limit, so the upper ends imagine one more row with the largest error seen.
+    """
+    terms, n = _terms(actual, predicted), len(actual)
+    ones, absolute, squared, drift, spread = terms.columns()
+    mae, mse = (mean_interval(own, own.max(), confidence, 1) for own in (absolute, squared))
+
+    def figures(mean_squares: Floats) -> dict[str, Floats]:
+        totals = [np.full(2, column.sum()) for column in (ones, drift, spread)]
+        return terms.figures([totals[0], n * mae, n * mean_squares, *totals[1:]])
+
+    intervals = figures(mse)
+    if squared.any() and spread.any():
+        # 1 − r² is a ratio. Its logarithm varies as that of `mse` does, times `relative`.
+        shares, largest = squared / squared.sum(), (squared.max() / squared.sum()) ** 2
+        of_ratio, of_mse = (np.sum((shares - own) ** 2) for own in (spread / spread.sum(), 1 / n))
+        relative = math.sqrt((of_ratio + largest) / (of_mse + largest))
+        intervals["r2"] = figures(squared.mean() * (mse / squared.mean()) ** relative)["r2"][::-1]
+    exact = error_figures(actual, predicted)
     return {
-        name: percentile_interval(values, confidence) if len(actual) > 1 else np.full(2, np.nan)
-        for name, values in resampled.items()
+        name: np.array([np.minimum(low, exact[name]), np.maximum(high, exact[name])])
+        if n > 1
+        else np.full(2, np.nan)
+        for name, (low, high) in intervals.items()
     }

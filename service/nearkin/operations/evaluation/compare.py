@@ -10,8 +10,8 @@ from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, quote
 from nearkin.operations.context import Context
 from nearkin.operations.evaluation.eval_set import ClassificationSet, RegressionSet, warnings_of
-from nearkin.operations.evaluation.evaluate import show_interval
 from nearkin.operations.evaluation.inputs import score_model, sends_predictions
+from nearkin.operations.evaluation.intervals import show_interval
 from nearkin.operations.evaluation.user_predictions import read_outputs
 from nearkin.operations.evaluation.warnings import (
     no_positive_label,
@@ -95,7 +95,7 @@ def _compare_labels(
         warnings += null_warning(reason, ["accuracy"])
         return {"roc_auc": auc, "accuracy": _UNKNOWN}, warnings
     a_correct, b_correct = (side.decisions() == side.actual for side in (a, b))
-    accuracy = comparison.compare_accuracy(a_correct, b_correct, confidence)
+    accuracy = comparison.compare_accuracy(a_correct, b_correct, confidence, a.design_effect)
     return {"roc_auc": auc, "accuracy": accuracy}, warnings
 
 
@@ -108,7 +108,7 @@ def _compare_auc(
     if positive is None:
         return _UNKNOWN, [no_positive_label(a.classes, "`roc_auc` is")]
     scores = a.scores_of(positive), b.scores_of(positive)
-    auc = comparison.compare_auc(*scores, a.actual == positive, confidence)
+    auc = comparison.compare_auc(*scores, a.actual == positive, confidence, a.auc_design_effect)
     if math.isnan(auc.a):
         return auc, null_warning("the test rows are all positive or all negative", ["roc_auc"])
     if math.isnan(auc.interval[0]):
@@ -122,7 +122,9 @@ def _compare_auc(
 def _compare_numbers(
     a: RegressionSet, b: RegressionSet, confidence: float
 ) -> tuple[dict[str, Difference], list[ApiWarning]]:
-    differences = comparison.compare_errors(a.actual, a.predicted, b.predicted, confidence)
+    differences = comparison.compare_errors(
+        a.actual, a.predicted, b.predicted, confidence, a.design_effect
+    )
     gaps = {name: difference.a - difference.b for name, difference in differences.items()}
     intervals = {name: show_interval(found.interval) for name, found in differences.items()}
     return differences, regression_warnings(a.actual, gaps, intervals)

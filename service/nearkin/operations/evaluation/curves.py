@@ -16,8 +16,8 @@ from nearkin.operations.evaluation.eval_set import (
     ranking_of,
     warnings_of,
 )
-from nearkin.operations.evaluation.evaluate import area_intervals, show_interval
 from nearkin.operations.evaluation.inputs import need_scores, score_all_rows
+from nearkin.operations.evaluation.intervals import area_intervals, show_interval
 from nearkin.operations.evaluation.warnings import area_interval_warnings, null_warning
 from nearkin.schemas.base import Reply
 from nearkin.schemas.curves import CurvesRequest
@@ -101,7 +101,7 @@ def _curve(
 
 
 def _null_warnings(eval_set: ClassificationSet, rankings: dict[Label, Ranking]) -> list[ApiWarning]:
-    warnings = area_interval_warnings(rankings)
+    warnings = area_interval_warnings(rankings, eval_set)
     if absent := listing(label for label, ranking in rankings.items() if not ranking.n_positive):
         names = ("tpr", "recall", "auc", "average_precision")
         warnings += null_warning(f"no test row has the class, for {absent}", names)

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from nearkin.core.arrays import Bools, Floats, Ints
+from nearkin.core.evaluation.dependence import AUC_DESIGN_EFFECT, DESIGN_EFFECT
 from nearkin.core.evaluation.ranking import Ranking, rank
 from nearkin.core.predict.abstention import Limits, Measures, is_within
 from nearkin.core.predict.decisions import DecisionRule, decide
@@ -30,6 +31,7 @@ class EvalSet(ABC):
     rows: Ints | None = None
     ids: pa.Array | None = None
     independent: bool = True
+    auc_method: str = "score"
     spec: Reply | None = None
     importance: dict[str, float] | None = None
     warnings: tuple[ApiWarning, ...] = ()
@@ -43,6 +45,14 @@ class EvalSet(ABC):
     @abstractmethod
     def _columns(self, kept: Bools) -> dict[str, Any]:
         """Return the task's own fields, for some rows."""
+
+    @property
+    def design_effect(self) -> float:
+        return 1 if self.independent else DESIGN_EFFECT
+
+    @property
+    def auc_design_effect(self) -> float:
+        return 1 if self.independent else AUC_DESIGN_EFFECT
 
     def measure(self, name: str) -> Floats | None:
         """Return what the limit `name` applies to, if this output has it."""
@@ -187,7 +197,7 @@ def warnings_of(eval_set: EvalSet) -> list[ApiWarning]:
     approximate = ApiWarning(
         "approximate_intervals",
         "Under leave-one-out and k-fold the test rows also train each other's models, so "
-        "intervals, bounds and p-values are approximate and tend to be too sure; a hold-out set "
-        "gives independent rows.",
+        "intervals and p-values are widened by a factor that simulations chose, and bounds are "
+        "approximate; a hold-out set gives independent rows.",
     )
     return [*eval_set.warnings, approximate]

@@ -7,8 +7,9 @@ from itertools import repeat
 import numpy as np
 
 from nearkin.core.arrays import Floats, Ints
-from nearkin.core.evaluation import areas, classification, regression
+from nearkin.core.evaluation import classification, regression
 from nearkin.core.evaluation.classification import ClassCounts
+from nearkin.core.evaluation.dependence import widened
 from nearkin.core.evaluation.objectives import AREAS, BINARY
 from nearkin.core.warnings import ApiWarning
 from nearkin.operations.context import Context
@@ -20,6 +21,13 @@ from nearkin.operations.evaluation.eval_set import (
     warnings_of,
 )
 from nearkin.operations.evaluation.inputs import score_all_rows
+from nearkin.operations.evaluation.intervals import (
+    area_intervals,
+    decision_intervals,
+    error_intervals,
+    loss_intervals,
+    show_interval,
+)
 from nearkin.operations.evaluation.warnings import (
     area_interval_warnings,
     classification_warnings,
@@ -76,36 +84,11 @@ def _rows(eval_set: EvalSet, n_rows: int, *columns: Iterable[object]) -> list[Re
     return [dict(zip(fields, row, strict=True)) for row in zip(*fields.values(), strict=False)]
 
 
-def show_interval(interval: Floats | tuple[float, float]) -> list[float] | None:
-    """Return [low, high], or None if an end is undefined."""
-    low, high = map(float, interval)
-    return [low, high] if math.isfinite(low) and math.isfinite(high) else None
-
-
-def area_intervals(
-    context: Context, eval_set: ClassificationSet, label: int, confidence: float
-) -> dict[str, Floats]:
-    """Return the intervals of ROC AUC and average precision, for one class against the rest."""
-
-    def build() -> dict[str, Floats]:
-        ranking = ranking_of(context, eval_set, label)
-        return {
-            "roc_auc": areas.auc_interval(ranking, confidence),
-            "average_precision": areas.average_precision_interval(ranking, confidence),
-        }
-
-    return context.cache.get(eval_set.output, ("area intervals", label, confidence), build)
-
-
 def regression_report(context: Context, eval_set: RegressionSet, confidence: float) -> Reply:
     """Return the reply of `/evaluate` for regression."""
     actual, predicted = eval_set.actual, eval_set.predicted
     metrics = regression.error_figures(actual, predicted)
-    intervals = context.cache.get(
-        predicted,
-        ("error intervals", confidence),
-        lambda: regression.error_intervals(actual, predicted, confidence),
-    )
+    intervals = error_intervals(context, eval_set, confidence)
     shown = {name: show_interval(interval) for name, interval in intervals.items()}
     mean = regression.mean_of(actual)
     baseline = regression.error_figures(actual, np.full(len(actual), mean))
@@ -133,12 +116,14 @@ def classification_report(
     metrics = _decision_figures(counts, rule.positive) | _score_figures(context, eval_set)
     if rule.costs is not None:
         metrics["risk"] = float(rule.costs[eval_set.actual, predicted].mean())
-    intervals = classification.rate_intervals(counts, rule.positive, confidence)
+    intervals = decision_intervals(eval_set, predicted, counts, confidence)
+    if eval_set.are_probabilities:
+        intervals |= loss_intervals(context, eval_set, confidence)
     warnings = [*warnings_of(eval_set), *classification_warnings(eval_set, counts, metrics)]
     if rule.positive is not None and eval_set.has_scores:
         intervals |= area_intervals(context, eval_set, rule.positive, confidence)
         ranking = ranking_of(context, eval_set, rule.positive)
-        warnings += area_interval_warnings({eval_set.classes[rule.positive]: ranking})
+        warnings += area_interval_warnings({eval_set.classes[rule.positive]: ranking}, eval_set)
     confusion, too_large = _confusion(context, eval_set, predicted, counts)
     return {
         "task": "classification",
@@ -149,7 +134,7 @@ def classification_report(
         "strict": rule.strict,
         "confusion": confusion,
         "metrics": metrics,
-        "intervals": dict.fromkeys((*BINARY, *AREAS)) | _shown(intervals),
+        "intervals": dict.fromkeys(metrics) | _shown(intervals),
         "per_class": _per_class(context, eval_set, counts, confidence),
         "baselines": _baselines(eval_set, counts.support),
         "spec": eval_set.spec,
@@ -213,7 +198,7 @@ def _per_class(
 ) -> list[Reply]:
     context.check_reply_size(13 * len(eval_set.classes), "use fewer classes")
     figures = classification.class_figures(counts)
-    intervals = classification.class_intervals(counts, confidence)
+    intervals = classification.class_intervals(counts, widened(confidence, eval_set.design_effect))
     return [
         {
             "label": label,

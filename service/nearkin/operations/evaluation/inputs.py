@@ -1,6 +1,7 @@
 """Building an `EvalSet` from a request, which names a k-NN model or sends predictions."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -89,11 +90,14 @@ def score_all_rows(
 ) -> ClassificationSet | RegressionSet:
     """Return a request's test rows and output. With a `purpose`, refuse a regression dataset."""
     if sends_predictions(request):
-        return read_outputs(request, [(request, request)])[0]
-    model = resolve_model(context, request, request.validation)
-    if purpose:
-        need_classes(model, purpose)
-    return score_model(context, model, plan_validation(context, model, request.validation), request)
+        eval_set = read_outputs(request, [(request, request)])[0]
+    else:
+        model = resolve_model(context, request, request.validation)
+        if purpose:
+            need_classes(model, purpose)
+        plan = plan_validation(context, model, request.validation)
+        eval_set = score_model(context, model, plan, request)
+    return replace(eval_set, auc_method=request.auc_method)
 
 
 def score_source(

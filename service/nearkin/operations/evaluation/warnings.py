@@ -79,13 +79,17 @@ def _per_class_warnings(classes: tuple[Label, ...], counts: ClassCounts) -> list
     return warnings
 
 
-def area_interval_warnings(rankings: Mapping[Label, Ranking]) -> list[ApiWarning]:
+def area_interval_warnings(
+    rankings: Mapping[Label, Ranking], eval_set: ClassificationSet
+) -> list[ApiWarning]:
     """Warn where ROC AUC is defined but its interval is null or has zero width."""
     few, flat = [], []
     for label, ranking in rankings.items():
         if 1 in (ranking.n_positive, ranking.n_negative) and ranking.n_positive:
             few.append(label)
-        elif ranking.auc in (0, 1) or (len(ranking.tp) == 2 and ranking.auc == 0.5):
+        elif eval_set.auc_method == "delong" and (
+            ranking.auc in (0, 1) or (len(ranking.tp) == 2 and ranking.auc == 0.5)
+        ):
             flat.append(label)
     findings = (
         (few, "undefined_interval", "is null where only one row is positive or negative"),

@@ -12,8 +12,8 @@ from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError
 from nearkin.operations.context import Context
 from nearkin.operations.evaluation.eval_set import ClassificationSet, ranking_of, warnings_of
-from nearkin.operations.evaluation.evaluate import area_intervals, show_interval
 from nearkin.operations.evaluation.inputs import score_classes
+from nearkin.operations.evaluation.intervals import area_intervals, show_interval
 from nearkin.operations.plots.plot import Plot, commonest, messages, tested_line, thinned
 from nearkin.schemas.plots import CurvePlotRequest
 

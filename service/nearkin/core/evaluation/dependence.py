@@ -1,0 +1,26 @@
+"""Widening intervals where the test rows also train each other's models.
+
+Two rows that are each other's neighbors tend to be right or wrong together. A *design effect* is
+the factor by which that raises a figure's variance. These constants come from
+`benchmarks/intervals.py`, where it ran from 0.9 to 1.6 in nearly all cases. It differed as much
+between the figures of one model as between models, so it is not derived from the graph of
+neighbors.
+"""
+
+import math
+
+from scipy.special import ndtr
+
+from nearkin.core.evaluation.rates import critical_z
+
+DESIGN_EFFECT = 1.5
+# A ROC area also compares the scores of different models, and rare positives bias it downward.
+AUC_DESIGN_EFFECT = 1.8
+
+
+def widened(confidence: float, design_effect: float) -> float:
+    """Return the level at which an interval for independent rows reaches `confidence` here."""
+    if design_effect == 1:
+        return confidence
+    tails = 2 * float(ndtr(-critical_z(confidence) * math.sqrt(design_effect)))
+    return max(confidence, 1 - max(tails, 1e-15))

@@ -68,6 +68,7 @@ def run_python_blocks(page):
         "datasets.md",
         "evaluation.md",
         "files.md",
+        "intervals.md",
         "learned-metric.md",
         "neighbors.md",
         "operations.md",

@@ -27,7 +27,9 @@ def answered_rows(client, **body):
 
 
 @pytest.mark.parametrize("abstain", LIMITS)
-def test_the_figures_are_those_of_the_answered_rows(client, abstain):
+def test_the_figures_are_those_of_the_answered_rows(client, abstain, monkeypatch):
+    for name in ("DESIGN_EFFECT", "AUC_DESIGN_EFFECT"):  # As for another model's output.
+        monkeypatch.setattr(f"nearkin.operations.evaluation.eval_set.{name}", 1)
     reply, rows = answered_rows(client, dataset="labels", abstain=abstain)
     assert (reply["n"], reply["answered"]) == (160, len(rows) / 160)
     assert 40 < len(rows) < 140

@@ -20,7 +20,7 @@ def test_each_side_is_what_evaluate_gives_and_swapping_flips_the_sign(samples, a
         assert found["difference"] == found["a"] - found["b"]
         assert back[figure]["interval"] == pytest.approx([-end for end in found["interval"][::-1]])
         assert back[figure]["p_value"] == pytest.approx(found["p_value"])
-    assert forth[name]["p_value"] < 0.01 and forth[name]["interval"][0] > 0
+    assert forth[name]["p_value"] < 0.05 and forth[name]["interval"][0] > 0
 
 
 @pytest.mark.parametrize("dataset", ["two_gaussians", "diabetes"])

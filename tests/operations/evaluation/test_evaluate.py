@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from nearkin.core.evaluation.rates import wilson
 from nearkin.operations.evaluation import inputs
 
 CANCER = {"dataset": "breast_cancer", "k": 9, "scaling": "standard", "positive_label": "malignant"}
@@ -35,8 +36,13 @@ def test_a_model_scores_as_its_own_output_does(samples):
         positive_label="malignant",
         threshold=0.3,
     )
-    for part in ("confusion", "metrics", "intervals", "per_class", "baselines"):
+    for part in ("confusion", "metrics", "baselines"):
         assert reply[part] == own[part]
+    for name, (low, high) in own["intervals"].items():  # Its rows count as independent.
+        assert reply["intervals"][name][0] < low and high <= reply["intervals"][name][1]
+    tp, fn = (reply["confusion"][cell] / 1.5 for cell in ("tp", "fn"))
+    assert reply["intervals"]["recall"] == pytest.approx(wilson(tp, tp + fn, 0.95))
+    assert reply["per_class"][1]["intervals"]["recall"] == reply["intervals"]["recall"]
 
 
 @pytest.mark.parametrize(

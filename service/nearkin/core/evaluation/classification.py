@@ -138,7 +138,7 @@ def table_intervals(
         only = class_intervals(counts, confidence)["f1"][occurs.argmax()]
         return {"mcc": np.full(2, np.nan), "macro_f1": only}
     z, place, exact = critical_z(confidence), np.cumsum(occurs) - 1, overall_figures(counts)
-    added, is_wrong = z * z / (2 * size), actual != predicted
+    added, is_wrong = max(z * z, 1e-3) / (2 * size), actual != predicted
     rows, columns = (own[occurs] + 2 * added for own in (counts.support, counts.predicted))
     smooth = ClassCounts(rows, columns, counts.hits[occurs] + added)
     centers, intervals = overall_figures(smooth), {}

@@ -128,7 +128,9 @@ class TextIndex(IndexedRows):
     def _project(self, points: Floats) -> Floats:
         metric = self._short_metric
         if metric.kind == COSINE:
-            return directions(points, metric.center, metric.spread, metric.coded)
+            return directions(
+                np.ascontiguousarray(points), metric.center, metric.spread, metric.coded
+            )
         points[:, metric.coded] = 1
         return points
 

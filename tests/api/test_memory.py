@@ -111,6 +111,24 @@ def test_listed_neighbors_that_do_not_fit_name_their_fields(make_client):
     assert "lower `k`, or `include` less" in client.refusal("/predict", 413, **asked)
 
 
+@pytest.mark.parametrize(
+    ("step", "n_stored", "n_asked", "metric"),
+    [
+        ("A matrix of", 10, 1, {"type": "mahalanobis"}),
+        ("Preparing", 500, 1, "euclidean"),
+        ("Encoding the rows", 10, 500, "euclidean"),
+    ],
+)
+def test_points_that_do_not_fit_name_their_widest_column(client, step, n_stored, n_asked, metric):
+    rows = [{"x": i, "wide": [i] * 400, "y": i % 2} for i in range(n_stored)]
+    client.ask("/datasets", name="d", rows=rows, target="y")
+    asked = {"dataset": "d", "features": ["wide", "x"], "rows": [[None, 1]] * n_asked}
+    cache = client.app.state.runner.cache
+    cache.budget = cache.dataset_bytes + 10**6
+    refusal = client.refusal("/predict", 413, metric=metric, **asked)
+    assert refusal.startswith(step) and "the widest is 'wide', with 400 of the 401" in refusal
+
+
 def test_a_restart_with_too_small_a_budget_is_not_ready_and_says_why(make_client, sqlite_url):
     first = with_model(make_client(store=sqlite_url))
     first.upload("large", table(20_000), target="y", format="parquet")

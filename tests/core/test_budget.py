@@ -68,3 +68,38 @@ def test_helper_threads_reserve_for_their_request():
     with ThreadPoolExecutor(1) as pool, cache.scope():
         Work(pool, 2).map(step, ["One", "Two"])
         assert cache.room == 80 * MB
+
+
+def watched(budget):
+    """Return a cache, and a list that holds the size which it measures."""
+    cache, size = Cache(budget), [0]
+    cache.resident = lambda: size[0]
+    return cache, size
+
+
+def test_memory_that_no_reservation_covers_takes_room_until_it_is_freed():
+    cache, size = watched(100 * MB)
+    with Ledger(cache) as running:
+        running.hold(20 * MB, "An estimate")
+        size[0] = 50 * MB
+        with pytest.raises(BudgetBusyError), cache.scope():
+            cache.require(60 * MB, "Another request")
+        running.hold(60 * MB, "An estimate")
+        cache.measure()
+        assert cache.room == 10 * MB  # A reservation that is not yet taken hides nothing.
+    size[0] = 5 * MB
+    cache.measure()
+    assert cache.room == 95 * MB
+
+
+def test_uncounted_memory_evicts_but_never_stops_a_lone_request_or_all_caching():
+    (cache, size), owner = watched(100 * MB), Work()
+    cache.put(owner, "old", bytes(40 * MB))
+    cache.put(owner, "new", bytes(40 * MB))
+    size[0] = 500 * MB
+    cache.measure()
+    assert [cache.peek(owner, key) is None for key in ("old", "new")] == [True, False]
+    with cache.scope():
+        cache.require(100 * MB, "A lone request")
+        with pytest.raises(TooLargeError, match=r"only 0\.0 MB"):
+            cache.require(1, "More")

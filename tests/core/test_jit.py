@@ -35,6 +35,17 @@ def test_every_kind_of_import_is_followed(tmp_path, statement):
     assert fingerprint(tmp_path / "c", statement, "STEP = 2") != before
 
 
+@pytest.mark.parametrize(("name", "counts"), [("budget", False), ("arrays", True)])
+def test_a_module_that_no_kernel_can_use_does_not_count(tmp_path, name, counts):
+    found = set()
+    for value in "12":
+        (folder := tmp_path / value / "nearkin" / "core").mkdir(parents=True)
+        (folder / f"{name}.py").write_text(f"VALUE = {value}")
+        (folder / "top.py").write_text(f"import nearkin.core.{name}")
+        found.add(jit.code_fingerprint(folder / "top.py", tmp_path / value))
+    assert len(found) == 1 + counts
+
+
 def test_a_comment_keeps_the_compiled_kernel_and_a_changed_helper_does_not(tmp_path):
     package = tmp_path / "pkg" / "core"
     package.mkdir(parents=True)

@@ -3,6 +3,7 @@
 import ctypes
 import platform
 
+import psutil
 import pyarrow as pa
 
 from nearkin.core.budget import Budget
@@ -23,6 +24,18 @@ class Allocator:
         pa.set_memory_pool(pa.system_memory_pool())
         if platform.libc_ver()[0] == "glibc":
             ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+    def watch(self) -> None:
+        """Take the process's present size as idle, and let the budget see what it grows by."""
+        process = psutil.Process()
+
+        def resident() -> int:
+            sizes = process.memory_info()
+            # The system can take back the pages of mapped files, which Linux calls shared.
+            return int(sizes.rss - getattr(sizes, "shared", 0))
+
+        idle = resident() - self._budget.dataset_bytes
+        self._budget.resident = lambda: resident() - idle
 
     def trim(self) -> None:
         if self._budget.released_bytes - self._trimmed_at >= _TRIM_BYTES:

@@ -50,6 +50,7 @@ class PrometheusMetrics:
             ("cluster_threads", "The threads of running workers.", threads),
             ("dataset_bytes", "Memory in datasets.", lambda: cache.dataset_bytes),
             ("cache_bytes", "Memory in caches.", lambda: cache.cached_bytes),
+            ("uncounted_bytes", "Memory that no estimate covers.", lambda: cache.uncounted_bytes),
             ("budget_bytes", "The memory budget.", lambda: cache.budget),
         ):
             self._readings.append((self._gauge(name, meaning), read))

@@ -45,10 +45,13 @@ _log = logging.getLogger("nearkin")
 
 
 class Runner:
-    """Owns the store, cache, threads and jobs. `unready` says why the app is not ready yet."""
+    """Owns the store, cache, threads and jobs. `unready` says why the app is not ready yet.
+
+    Set `owns_process` if nothing else runs in the process, so that all its memory is this app's.
+    """
 
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+        self.settings, self.owns_process = settings, False
         self.cache = Cache(settings.memory_budget, _SHARDED_REMEDY if settings.cluster else REMEDY)
         self._allocator, self._collected_at = Allocator(self.cache), 0
         self._database = Database.open(settings.store)
@@ -192,6 +195,8 @@ class Runner:
             self.context("long")
             self.unready = "The server is compiling its kernels; try again shortly."
             warm_up()
+            if self.owns_process:
+                self._allocator.watch()
             self.unready = None
             _log.info("ready")
         self.catalog.refresh()
@@ -206,6 +211,7 @@ class Runner:
             self._collected_at = moved
             gc.collect()
         self._allocator.trim()
+        self.cache.measure()
 
     def _repeat(self, task: Callable[[], None], pause: float) -> None:
         failure = None

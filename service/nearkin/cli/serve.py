@@ -98,4 +98,6 @@ def _app(settings: "Settings | None" = None) -> "FastAPI":
     log_as_json()
     # A thread that has finished a kernel waits this long for the GIL. The default is 5 ms.
     sys.setswitchinterval(0.001)
-    return create_app(settings)
+    app = create_app(settings)
+    app.state.runner.owns_process = True
+    return app

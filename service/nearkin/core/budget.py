@@ -1,13 +1,15 @@
 """The memory budget, and the ledgers in which running work holds its share of it."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 from nearkin.errors import BudgetBusyError, TooLargeError
 
 REMEDY = "use less data, delete a dataset or raise NEARKIN_MEMORY_BUDGET"
+# Measuring takes a system call, so smaller reservations go by the last measurement.
+_MEASURED_BYTES = 2**20
 
 
 def megabytes(n_bytes: int) -> str:
@@ -18,19 +20,40 @@ class Budget:
     """`budget` bytes, shared by the datasets and by the reservations of running work.
 
     `released_bytes` is the total of all that has ever been given back to the budget.
+
+    Reservations are estimates, and miss such memory as modules that were imported late. If
+    `resident` is set, it returns what the process really holds beyond its idle size. The part of
+    that which nothing accounts for, `uncounted_bytes`, then takes up room too.
     """
 
     def __init__(self, budget: int, remedy: str = REMEDY) -> None:
         self.budget, self._remedy = budget, remedy
         self.dataset_bytes = self.reserved_bytes = self.released_bytes = 0
+        self.cached_bytes = self.uncounted_bytes = 0
+        self.resident: Callable[[], int] | None = None
         self._ledger: ContextVar[Ledger | None] = ContextVar("ledger", default=None)
         # Reentrant, because the garbage collector can release memory while the lock is held.
         self._lock = threading.RLock()
 
     @property
     def room(self) -> int:
-        """The bytes that can be reserved now."""
-        return max(0, self.budget - self.dataset_bytes - self.reserved_bytes)
+        """The bytes that can be reserved or cached now."""
+        free = self.budget - self.dataset_bytes
+        # Uncounted memory may never be freed, so it cannot take all the room.
+        return max(0, free - self.reserved_bytes - min(self.uncounted_bytes, free // 2))
+
+    def measure(self) -> None:
+        """Update `uncounted_bytes` from the process's real size.
+
+        Running work has taken an unknown part of its reservations, so a measurement gives only
+        bounds. The estimate moves just enough to stay within them. With no work, it is exact.
+        """
+        if self.resident is not None:
+            with self._lock:
+                most = self.resident() - self.dataset_bytes - self.cached_bytes
+                least = most - self.reserved_bytes
+                self.uncounted_bytes = max(0, least, min(self.uncounted_bytes, most))
+                self.shrink()
 
     @property
     def room_alone(self) -> int:
@@ -38,9 +61,8 @@ class Budget:
         return self._room_for(self._ledger.get())
 
     def _room_for(self, ledger: "Ledger | None") -> int:
-        if ledger is None:
-            return self.room
-        return max(0, self.budget - self.dataset_bytes - ledger.root.total)
+        held = ledger.root.total if ledger else self.reserved_bytes
+        return max(0, self.budget - self.dataset_bytes - held)
 
     def step(self) -> "Ledger":
         """Return a ledger for a step of the current request. Release it with a `with` block."""
@@ -84,10 +106,14 @@ class Budget:
     def _admit(
         self, ledger: "Ledger | None", n_bytes: int, purpose: str, remedy: str | None, held: int = 0
     ) -> None:
+        if n_bytes - held >= _MEASURED_BYTES:
+            self.measure()
         if n_bytes - held <= self.room:
             return
         needs, alone = f"{purpose} needs about {megabytes(n_bytes)}", self._room_for(ledger) + held
         if n_bytes <= alone:
+            if ledger is None or ledger.root.total == self.reserved_bytes:
+                return  # Only uncounted memory is in its way, and waiting would not free that.
             raise BudgetBusyError(
                 f"{needs}, but other requests are using the memory budget; try again shortly."
             )

@@ -51,7 +51,6 @@ class Cache(Budget):
 
     def __init__(self, budget: int, remedy: str = REMEDY) -> None:
         super().__init__(budget, remedy)
-        self.cached_bytes = 0
         self._entries: OrderedDict[Slot, _Entry] = OrderedDict()
         self._building: dict[Slot, threading.Lock] = {}
 

@@ -23,6 +23,8 @@ _OPTIONS = {"nogil": True, "error_model": "numpy"}
 _HELPER_OPTIONS = {**_OPTIONS, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _NO_OPERATION = dis.opmap["NOP"]  # What is left of a docstring.
 _SOURCE_ROOT = Path(__file__).parents[2]
+# The modules beside kernels import these, but no kernel can call them or reads a constant of them.
+_NEVER_COMPILED = {"core/budget.py", "core/cache.py", "core/work.py", "errors.py"}
 
 
 def kernel(function: F) -> F:
@@ -86,12 +88,13 @@ _LOCATORS = ",".join(f"{__name__}.{locator.__name__}" for locator in _ByCode.__s
 def code_fingerprint(path: Path, root: Path = _SOURCE_ROOT) -> str:
     """Hash the code of a module and of every module under `root` that it imports, even indirectly.
 
-    Comments, docstrings and line numbers do not count.
+    Comments, docstrings and line numbers do not count, and nor do the `_NEVER_COMPILED` modules.
     """
+    skipped = {root / "nearkin" / name for name in _NEVER_COMPILED}
     hashes: dict[Path, bytes] = {}
     waiting = [path]
     while waiting:
-        if (module := waiting.pop()) not in hashes:
+        if (module := waiting.pop()) not in hashes and module not in skipped:
             hashes[module], imported = _read_module(module, root)
             waiting += imported
     return hashlib.sha256(b"".join(sorted(hashes.values()))).hexdigest()

@@ -20,6 +20,7 @@ from nearkin.core.table.schema import Column, Schema
 from nearkin.core.table.segment import Segment
 from nearkin.core.table.summary import Summary
 from nearkin.core.table.table import Table
+from nearkin.errors import quote
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +56,17 @@ class Encoding:
     @cached_property
     def width(self) -> int:
         return sum(self.widths)
+
+    @cached_property
+    def remedy(self) -> str:
+        """What to tell a user whose points do not fit the memory budget."""
+        widths = {name: span.stop - span.start for name, span in self.spans.items()}
+        # A learned metric's score is among the spans, but is no column of the dataset.
+        widest = max(filter(self.schema.by_name.__contains__, widths), key=widths.__getitem__)
+        return (
+            f"name fewer `features` (the widest is {quote(widest)}, with {widths[widest]:,} of the "
+            f"{self.width:,} coordinates)"
+        )
 
     @cached_property
     def spans(self) -> dict[str, slice]:
@@ -103,7 +115,7 @@ class Encoding:
         if self.is_plain and block.numbers.flags.carray and not _has_nan(block.numbers):
             return block.numbers
         n_bytes = 8 * len(block) * (self.width + len(self.numeric[0]))
-        with cache.reserve(n_bytes, "Encoding the rows"):
+        with cache.reserve(n_bytes, "Encoding the rows", self.remedy):
             points, stop = np.zeros((len(block), self.width)), 0
             for encoder in self.encoders:
                 start, stop = stop, stop + sum(encoder.widths)

@@ -84,7 +84,8 @@ def fit_metric(metric_spec: MetricSpec, encoding: Encoding, table: Table, cache:
         return _minkowski(plain, encoding, weights, metric_spec.p)
     plain = plain._replace(kind=QUADRATIC, center=encoding.from_numbers(encoding.summary.mean, 0))
     n_matrices = 4 + (len(table.segments) - 1) * (metric_spec.matrix is None)
-    cache.require(8 * n_matrices * encoding.width**2, f"A matrix of {encoding.width:,} coordinates")
+    purpose = f"A matrix of {encoding.width:,} coordinates"
+    cache.require(8 * n_matrices * encoding.width**2, purpose, encoding.remedy)
     if metric_spec.matrix is None:
         return _inverse_covariance(plain, encoding, table, cache)
     return _given_matrix(plain, metric_spec.matrix)

@@ -127,7 +127,8 @@ def _check_room(table: Table, encoding: Encoding, width: int, cache: Cache) -> N
     """Refuse a table whose points and packs would not fit the memory budget."""
     encoded = sum(len(segment) for segment in table.local if encoding.copies(segment))
     needed = width * (5 * table.n_rows + 8 * encoded)
-    cache.check(needed, f"Preparing {table.n_rows:,} rows of {encoding.width:,} coordinates")
+    purpose = f"Preparing {table.n_rows:,} rows of {encoding.width:,} coordinates"
+    cache.check(needed, purpose, encoding.remedy)
 
 
 def build_local_index(

@@ -75,7 +75,7 @@ class ShardUnavailableError(ServiceError):
 
 
 class StaleShardError(ShardUnavailableError):
-    """A later write changed the shard's rows in the store, so the shard cannot be loaded."""
+    """The shard's version has expired or been erased, so the shard cannot be loaded."""
 
 
 class NotReadyError(ServiceError):

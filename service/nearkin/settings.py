@@ -103,6 +103,15 @@ class Settings(BaseSettings):
     )
     max_jobs: int = Field(100, ge=1, description="The most jobs that are kept, finished or not.")
     job_keep_seconds: float = Field(3600, gt=0, description="How long a finished job is kept.")
+    history_seconds: float = Field(
+        7 * 86_400, ge=0, description="How long a version is kept after it has been replaced."
+    )
+    history_versions: int = Field(
+        1000,
+        ge=1,
+        lt=2**31,
+        description="The most versions of a dataset or model, besides pinned ones.",
+    )
     embedding_models: Paths = Field(
         (), description="The Hugging Face names and the folders that `embedding` may name."
     )

@@ -59,6 +59,8 @@ def test_every_route_succeeds_with_each_of_its_examples_from_top_to_bottom(make_
         content = operation.get("requestBody", {}).get("content", {})
         bodies = [(kind, body) for kind, item in content.items() for body in example_of(item)]
         assert bodies or not content, path
+        if path == "/models/{name}/restore":  # No example can know the number of a revision.
+            bodies[0][1]["version"] = client.get("/models/flowers").json()["version"]
         for kind, body in bodies or [("", "")]:
             response = client.request(
                 method,

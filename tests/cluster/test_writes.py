@@ -102,35 +102,51 @@ def test_wide_rows_stored_without_a_cluster_are_cut_so_that_they_can_be_edited(
     assert sharded.delete("/datasets/d/rows?row=5").json()["n_rows"] == 2999
 
 
-def test_a_request_starts_over_when_a_lost_shard_has_been_rewritten(
+def test_a_lost_shard_is_loaded_as_it_was_although_it_has_been_rewritten(
     make_sharded, make_client, cluster, sqlite_url
 ):
     writer, others = make_client(store=sqlite_url), cluster.shards().keys()
     writer.ask("/datasets", name="d", rows=mixed_rows(50, 0), **MIXED)
-    lagging, body = (
-        make_sharded(sqlite_url, refresh_seconds=600),
-        MODEL | {"rows": mixed_rows(1, 5)},
-    )
-    lagging.ask("/predict", **body)
-    version = writer.delete("/datasets/d/rows?row=3").json()["version"]
+    lagging = make_sharded(sqlite_url, refresh_seconds=600)
+    before = everything(lagging)
+    writer.delete("/datasets/d/rows?row=3").raise_for_status()
+    writer.ask("/datasets/d/rows", rows=mixed_rows(30, 1, first_key=35))
     for future in list(lagging.app.state.runner._cluster._futures.values()):
         future.cancel()
     until(lambda: not cluster.shards().keys() - others)
-    assert lagging.ask("/predict", **body)["spec"]["dataset_version"] == version
+    assert everything(lagging) == before
 
 
-def test_a_server_that_lags_moves_on_when_its_shards_are_no_longer_stored(
+def test_a_server_that_lags_behind_a_purge_does_not_load_the_erased_rows(
     make_sharded, make_client, sqlite_url, monkeypatch
 ):
     monkeypatch.setattr("nearkin.api.runner.Runner._preload_shards", lambda _: None)
     writer = make_client(store=sqlite_url)
-    first = writer.ask("/datasets", name="d", rows=mixed_rows(50, 0), **MIXED)["version"]
-    lagging, behind = (make_sharded(sqlite_url, size, refresh_seconds=600) for size in (20, 30))
-    writer.ask("/datasets/d/rows", rows=mixed_rows(50, 1, first_key=50))
-    assert (found := lagging.get("/datasets/d").json())["version"] == first, "appends change no row"
-    assert found["n_rows"] == 50
-    writer.ask("/datasets/d/rows", rows=mixed_rows(1, 2))
-    assert behind.get("/datasets/d").json()["version"] == first + 2
+    writer.ask("/datasets", name="d", rows=mixed_rows(50, 0), **MIXED)
+    lagging = make_sharded(sqlite_url, refresh_seconds=600)
+    version = writer.delete("/datasets/d/rows?row=3&purge=true").json()["version"]
+    refused = lagging.get("/datasets/d")
+    assert (refused.status_code, "no longer has" in refused.json()["detail"]) == (503, True)
+    assert lagging.get(f"/datasets/d?min_version={version}").json()["n_rows"] == 49
+
+
+def test_history_on_shards_gives_the_answers_of_one_process(make_sharded, make_client, store_url):
+    pair = ServerPair(make_sharded(store_url), make_client())
+    first = pair.ask("/datasets", name="d", rows=mixed_rows(70, 0), **MIXED)["version"]
+    before = everything(pair.sharded)
+    pair.send("PUT", "/models/m", json=MODEL | {"dataset_version": first})
+    pair.ask("/datasets/d/rows", rows=mixed_rows(30, 1, first_key=55))
+    pair.send("DELETE", "/datasets/d/rows", params={"row": list(range(10, 40))})
+    pair.send("PUT", "/datasets/d?target=y", content="x,y\n1,a\n")
+    assert make_sharded(store_url).ask("/evaluate", model="m", include=["rows"]) == before[2]
+    pair.ask("/datasets/d/restore", version=first)
+    assert everything(pair.sharded)[2]["rows"] == before[2]["rows"]
+    pair.ask("/datasets/d/rows", rows=mixed_rows(3, 2, first_key=68))
+    pair.send("DELETE", "/datasets/d/rows", params={"id": ["k0", "k20", "k80"], "purge": True})
+    assert pair.ask("/evaluate", model="m", include=["rows"])["n"] == 68
+    for entry in pair.single.get("/datasets/d/versions").json()["versions"]:
+        pair.send("GET", f"/datasets/d/rows?version={entry['version']}")
+    assert_alike(everything(make_sharded(store_url)), everything(pair.single))
 
 
 def test_a_refused_write_changes_no_shard(make_sharded, make_client, sqlite_url):

@@ -167,6 +167,9 @@ def test_a_store_in_format_1_opens_whole(make_client, tmp_path, store_url):
     """The file was written by the release that introduced the format. Never write it again."""
     url = copy_of("format-1.db", tmp_path, store_url)
     client = make_client(store=url)
+    assert [v["kind"] for v in client.get("/datasets/mixed/versions").json()["versions"]] == [
+        "migrate"
+    ]
     rows = client.get("/datasets/mixed/rows").json()["rows"]
     assert [(row["row"], *row["values"].values()) for row in rows] == [
         (0, "k0", 7.5, [1, 2], "red", "one two", "2024-01-31", "b"),
@@ -183,9 +186,11 @@ def test_a_store_in_format_1_opens_whole(make_client, tmp_path, store_url):
     ]
     appended = client.ask("/datasets/mixed/rows", rows=[rows[0]["values"] | {"key": "k4"}])
     assert (appended["version"], appended["n_rows"]) == (6, 4)
+    client.delete("/datasets/mixed/rows?id=k2").raise_for_status()
+    assert client.get("/datasets/mixed/rows?version=4").json()["rows"] == rows
     saved = client.put("/models/new", json={"dataset": "numbers", "metric": "learned"}).json()
     assert make_client(store=url).get("/models/new").json() == saved
-    assert dump(url)[meta] == [{"format": 2, "clock": 7}]
+    assert dump(url)[meta] == [{"format": 2, "clock": 8}]
 
 
 def test_a_failed_migration_leaves_the_store_as_it_was(tmp_path, store_url, monkeypatch):
@@ -206,8 +211,14 @@ def test_a_failed_migration_leaves_the_store_as_it_was(tmp_path, store_url, monk
 
 def test_a_store_in_format_2_gives_the_answers_that_it_gave(make_client, tmp_path, store_url):
     """The release that introduced the format wrote both files. Never write them again."""
-    client = make_client(store=copy_of("format-2.db", tmp_path, store_url))
+    client = make_client(store=copy_of("format-2.db", tmp_path, store_url), history_seconds=1e12)
     recorded = json.loads(Path(__file__).with_name("format-2.json").read_text())
     for name, (request, expected) in recorded.items():
         reply = client.ask("/predict", model=name, **request)
         assert_alike({field: reply[field] for field in expected}, expected)
+    listed = client.get("/datasets/edited/versions").json()["versions"]
+    pages = [client.get(f"/datasets/edited/rows?version={v['version']}").json() for v in listed]
+    assert [[row["values"]["x"] for row in page["rows"]] for page in pages] == [
+        *([1, 7, 3], [9], [7, 3], [1, 7, 3], [1, 2]),
+    ]
+    assert client.ask("/predict", model="pinned", rows=[[7]])["predictions"] == ["b"]

@@ -57,14 +57,14 @@ async def compute(
     """
     runner = runner_of(request)
     if wants_job(request):
-        return await start_job(request, lambda context: context.retry_on_stale(task))
+        return await start_job(request, task)
     lane: Lane = "quick" if is_short else "long"
     if is_short and not runner.unready:
         try:
             return as_response(task(runner.loop_context()))
         except HandOff as hand_off:
             lane = hand_off.lane
-    return await runner.run(lane, lambda c: as_response(c.retry_on_stale(task)), request)
+    return await runner.run(lane, lambda c: as_response(task(c)), request)
 
 
 def add_computing_route(

@@ -19,6 +19,7 @@ from nearkin.formats import MEDIA_TYPES
 from nearkin.operations.context import Context, Preconditions
 from nearkin.operations.datasets import describe, export, patch, retype, write
 from nearkin.operations.datasets.upload import name_columns
+from nearkin.operations.models.versions import open_dataset
 from nearkin.schemas import datasets as schemas
 from nearkin.schemas.base import NAME_PATTERN, Reply
 
@@ -57,6 +58,10 @@ Conditions = Annotated[Preconditions, Depends(_conditions)]
 MinVersion = Annotated[
     int | None,
     Query(ge=0, description=schemas.VersionQuery.model_fields["min_version"].description),
+]
+AtVersion = Annotated[
+    int | None,
+    Query(ge=1, lt=2**63, description=schemas.RowsQuery.model_fields["version"].description),
 ]
 
 _FRUIT = "grams,colour,kind\n150,red,apple\n170,green,apple\n120,yellow,banana\n115,green,banana\n"
@@ -172,12 +177,12 @@ async def retype_dataset(
 
 @router.get("/datasets/{name}", response_model=schemas.Description)
 async def describe_dataset(
-    request: Request, name: Sample, min_version: MinVersion = None
+    request: Request, name: Sample, min_version: MinVersion = None, version: AtVersion = None
 ) -> Response:
     """Describe a dataset: its columns, classes and warnings."""
     return await runner_of(request).read(
         lambda context: versioned(
-            describe.describe(context, context.latest_dataset(name, min_version))
+            describe.describe(context, open_dataset(context, name, version, min_version))
         )
     )
 
@@ -193,7 +198,7 @@ async def read_rows(
     """Return a page of rows, or the rows as a file. `row`, `id` and `where` select some."""
 
     def read(context: Context) -> Response:
-        dataset = context.latest_dataset(name, query.min_version)
+        dataset = open_dataset(context, name, query.version, query.min_version)
         headers = {"ETag": f'"{dataset.version}"'}
         if query.format == "json":
             return json_response(export.page_rows(context, dataset, query), 200, headers)
@@ -289,7 +294,7 @@ async def delete_dataset(
     query: Annotated[schemas.ForceQuery, Query()],
     conditions: Conditions,
 ) -> Response:
-    """Delete a dataset."""
+    """Delete a dataset, and erase all its versions."""
     preconditions = replace(conditions, force=query.force)
     await runner_of(request).write(
         request, lambda context: write.delete_dataset(context, name, preconditions)

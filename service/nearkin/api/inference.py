@@ -23,7 +23,7 @@ ModelName = Annotated[str, name_in_path("flowers")]
 Version = Annotated[
     str,
     Path(
-        description=f"The model's current version, or `{LATEST}`.",
+        description=f"A revision of the model, or `{LATEST}`.",
         openapi_examples={LATEST: {"value": LATEST}},
     ),
 ]
@@ -104,21 +104,21 @@ async def infer(request: Request, name: ModelName) -> Response:
 
 @router.get("/models/{name}/versions/{version}", response_model=schemas.ModelMetadata)
 async def model_version_metadata(request: Request, name: ModelName, version: Version) -> Response:
-    """List a stored model's inputs and outputs, if it is at this version."""
-    return json_response(await _metadata(request, name, version))
+    """List the inputs and outputs of a revision of a stored model."""
+    return json_response(await _metadata(request, name, version, lists_versions=True))
 
 
 @router.get("/models/{name}/versions/{version}/ready", response_model=schemas.ModelReady)
 async def model_version_ready(request: Request, name: ModelName, version: Version) -> Response:
-    """Answer 200 if a stored model is at this version and can predict."""
+    """Answer 200 if this revision of a stored model can predict."""
     runner_of(request).require_ready()
-    await _metadata(request, name, version)
+    await _metadata(request, name, version, lists_versions=False)
     return json_response({"name": name, "ready": True})
 
 
 @router.post("/models/{name}/versions/{version}/infer", **_INFER)
 async def infer_with_version(request: Request, name: ModelName, version: Version) -> Response:
-    """Predict from tensors, if the stored model is at this version."""
+    """Predict from tensors, with a revision of a stored model."""
     body = await read_body(request, runner_of(request).settings.max_json_bytes, _REMEDY)
     json_length = header(request, _JSON_LENGTH.lower().encode())
     # A job's outputs are always JSON, so that they can be embedded in the job's status.
@@ -135,8 +135,10 @@ async def infer_with_version(request: Request, name: ModelName, version: Version
     return await compute(request, task, is_short=is_short(body))
 
 
-async def _metadata(request: Request, name: str, version: str) -> Reply:
-    return await runner_of(request).read(lambda c: describe_model(c, name, version))
+async def _metadata(request: Request, name: str, version: str, *, lists_versions: bool) -> Reply:
+    return await runner_of(request).read(
+        lambda c: describe_model(c, name, version, lists_versions=lists_versions)
+    )
 
 
 def _json_end(declared: str, size: int) -> int:

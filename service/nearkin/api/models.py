@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from nearkin.api.bodies import parse_json, read_json_body
 from nearkin.api.computing import compute, is_short
-from nearkin.api.datasets import FLOWER, Conditions, MinVersion, name_in_path, versioned
+from nearkin.api.datasets import FLOWER, AtVersion, Conditions, MinVersion, name_in_path, versioned
 from nearkin.api.files import file_content, receive_file
 from nearkin.api.headers import choose_media_type, is_json, wants_job
 from nearkin.api.jobs import AS_JOB, start_job
@@ -77,10 +77,12 @@ async def store_model(
 
 @router.get("/models/{name}", response_model=schemas.ModelDescription)
 async def describe_model(
-    request: Request, name: ModelName, min_version: MinVersion = None
+    request: Request, name: ModelName, min_version: MinVersion = None, version: AtVersion = None
 ) -> Response:
     """Return a model's fields, and how they resolve on its dataset now."""
-    reply = await runner_of(request).read(lambda c: registry.describe_model(c, name, min_version))
+    reply = await runner_of(request).read(
+        lambda c: registry.describe_model(c, name, min_version, version)
+    )
     return versioned(reply)
 
 
@@ -95,7 +97,15 @@ async def predict_with_model(
 ) -> Response:
     """Predict JSON rows or a file. `Accept` picks JSON, CSV, Parquet or Arrow for the reply."""
     media_type = _choose_reply(request)
-    fields = {"include", "coverage", "top", "columns", "min_version"}
+    fields = {
+        "include",
+        "coverage",
+        "top",
+        "columns",
+        "min_version",
+        "dataset_version",
+        "model_version",
+    }
     options = {"model": name} | query.model_dump(include=fields, exclude_none=True)
     if is_json(request) and query.format is None:
         body = await read_json_body(request, runner_of(request).settings)
@@ -123,7 +133,7 @@ async def predict_with_model(
 
 @router.delete("/models/{name}", status_code=204)
 async def delete_model(request: Request, name: ModelName, conditions: Conditions) -> Response:
-    """Delete a model. Its dataset stays."""
+    """Delete a model with all its revisions. Its dataset stays."""
     await runner_of(request).write(request, lambda c: registry.delete_model(c, name, conditions))
     return Response(status_code=204)
 

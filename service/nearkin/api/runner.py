@@ -28,7 +28,7 @@ from nearkin.settings import Settings
 from nearkin.store.catalog import Catalog
 from nearkin.store.database import Database
 from nearkin.store.jobs import JobStore
-from nearkin.store.records import Sharding
+from nearkin.store.records import Retention, Sharding
 
 if TYPE_CHECKING:
     from nearkin.cluster.executor import Cluster
@@ -38,7 +38,7 @@ T = TypeVar("T")
 # Each kind of work has its own threads and queue, so that overloading one does not block the rest.
 _LANE_THREADS: dict[Lane, int] = {"quick": 8, "shards": 8, "write": 2, "long": 4}
 _CLUSTER_CHECK_SECONDS, _PRELOAD_SECONDS = 0.5, 2
-_FREE_SECONDS = 0.5
+_FREE_SECONDS, _EXPIRE_SECONDS = 0.5, 60
 _SHARDED_REMEDY = "use less data, lower NEARKIN_SHARD_ROWS or raise NEARKIN_MEMORY_BUDGET"
 
 _log = logging.getLogger("nearkin")
@@ -60,6 +60,7 @@ class Runner:
             None if settings.store == "memory" else self._database,
             self.cache,
             Sharding(self._cluster, _shard_layout(settings)) if self._cluster else None,
+            Retention(settings.history_seconds, settings.history_versions),
         )
         self.jobs = JobRunner(
             JobStore(self._database, settings.max_jobs, settings.job_keep_seconds)
@@ -122,7 +123,7 @@ class Runner:
             self._allocator.trim()
 
     async def read(self, task: Callable[[Context], T]) -> T:
-        return await self.run("quick", lambda context: context.retry_on_stale(task))
+        return await self.run("quick", task)
 
     async def write(self, request: Request, task: Callable[[Context], T]) -> T:
         return await self.run("write", task, request, may_cancel=False)
@@ -169,6 +170,7 @@ class Runner:
             self._follow_store: pause,
             self.jobs.report: pause,
             self._free_memory: _FREE_SECONDS,
+            self._expire: max(pause, min(_EXPIRE_SECONDS, self.settings.history_seconds)),
         }
         if self._cluster:
             self._cluster.connection.start()
@@ -201,6 +203,10 @@ class Runner:
             _log.info("ready")
         self.catalog.refresh()
         self.require_ready()  # So that the log says why a probe fails.
+
+    def _expire(self) -> None:
+        if self._is_loaded:
+            self.catalog.expire()
 
     def _free_memory(self) -> None:
         # Only a full collection frees rows that a cycle holds, and the free lists that pin Python's

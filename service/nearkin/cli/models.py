@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from nearkin.cli import options
 from nearkin.cli.connection import connected
@@ -25,6 +25,9 @@ def save(
     min_probability: options.MinProbability = None,
     farthest: options.Farthest = None,
     coverage: options.Coverage = None,
+    dataset_version: Annotated[
+        int | None, Option(help="Pin it to this version of the dataset.")
+    ] = None,
     settings: options.Settings = None,
     url: options.Url = None,
     as_json: options.Json = False,
@@ -33,6 +36,7 @@ def save(
     flags: Fields = {"dataset": dataset, "model": model, "k": k, "metric": json_or_text(metric)}
     flags |= {"scaling": scaling, "weighting": weighting, "features": features}
     flags |= {"positive_label": positive_label, "threshold": threshold, "coverage": coverage}
+    flags["dataset_version"] = dataset_version
     flags["abstain"] = options.abstain(max_distance, min_probability, farthest)
     with connected(url) as client:
         reply = client.save_model(name, **request_fields(client, settings, **flags))

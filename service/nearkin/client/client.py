@@ -21,7 +21,15 @@ from nearkin.client.values import (
 
 _DEFAULT_URL = "http://127.0.0.1:8000"
 # The fields that a stored model's route takes beside a file.
-_FILE_OPTIONS = {"model", "include", "coverage", "top", "columns"}
+_FILE_OPTIONS = {
+    "model",
+    "include",
+    "coverage",
+    "top",
+    "columns",
+    "dataset_version",
+    "model_version",
+}
 
 
 class Client:
@@ -65,9 +73,9 @@ class Client:
         """List the datasets."""
         return self._get("/datasets")
 
-    def dataset(self, name: str) -> Reply:
+    def dataset(self, name: str, *, version: int | None = None) -> Reply:
         """Describe a dataset: its version, columns, classes and warnings."""
-        return self._get(f"/datasets/{segment(name)}")
+        return self._get(f"/datasets/{segment(name)}", params=query({"version": version}))
 
     def upload(
         self,
@@ -145,7 +153,10 @@ class Client:
         return self._long_write("PATCH", f"/datasets/{segment(name)}/rows", if_match, None, body)
 
     def delete_rows(self, name: str, *, if_match: int | None = None, **options: Any) -> Reply:
-        """Delete the rows that are listed in `row` or `id`, or that match `where`."""
+        """Delete the rows that are listed in `row` or `id`, or that match `where`.
+
+        `purge=True` erases them from every earlier version too.
+        """
         path = f"/datasets/{segment(name)}/rows"
         return parsed(self._write("DELETE", path, if_match, params=query(options)))
 
@@ -153,13 +164,24 @@ class Client:
         """Delete a dataset. One that a stored model uses needs `force=True`."""
         self._write("DELETE", f"/datasets/{segment(name)}", if_match, params=query(options))
 
+    def dataset_versions(self, name: str) -> Reply:
+        """List the kept versions of a dataset, newest first."""
+        return self._get(f"/datasets/{segment(name)}/versions")
+
+    def restore_dataset(
+        self, name: str, version: int, *, if_match: int | None = None, force: bool = False
+    ) -> Reply:
+        """Make the content of an earlier version the newest version."""
+        body = json_body({"version": version}) | {"params": {"force": force}}
+        return parsed(self._write("POST", f"/datasets/{segment(name)}/restore", if_match, **body))
+
     def models(self) -> Reply:
         """List the stored models."""
         return self._get("/models")
 
-    def model(self, name: str) -> Reply:
+    def model(self, name: str, *, version: int | None = None) -> Reply:
         """Describe a stored model."""
-        return self._get(f"/models/{segment(name)}")
+        return self._get(f"/models/{segment(name)}", params=query({"version": version}))
 
     def save_model(
         self,
@@ -175,6 +197,15 @@ class Client:
         """
         path = f"/models/{segment(name)}"
         return self._long_write("PUT", path, if_match, progress, json_body(fields))
+
+    def model_versions(self, name: str) -> Reply:
+        """List the kept revisions of a stored model, newest first."""
+        return self._get(f"/models/{segment(name)}/versions")
+
+    def restore_model(self, name: str, version: int, *, if_match: int | None = None) -> Reply:
+        """Make an earlier revision the newest one, with its learned metric if it has one."""
+        body = json_body({"version": version})
+        return parsed(self._write("POST", f"/models/{segment(name)}/restore", if_match, **body))
 
     def delete_model(self, name: str, *, if_match: int | None = None) -> None:
         """Delete a stored model. Its dataset stays."""

@@ -99,7 +99,7 @@ class Cluster:
             return
         client = self.connection.client(work)
         futures = self._load(client, shards, work)
-        with suppress(StaleShardError):  # A newer version will be loaded on the next call.
+        with suppress(StaleShardError):  # The next call has a version that is still kept.
             for table in tables:
                 table.open(work)
             sizes = {future: shard.nbytes for future, shard in zip(futures, shards, strict=True)}

@@ -1,7 +1,7 @@
 """What an operation gets besides its request: settings, stored data, memory and threads."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Literal, TypeVar
 
@@ -19,7 +19,7 @@ from nearkin.errors import (
 )
 from nearkin.settings import Settings
 from nearkin.store.catalog import Catalog
-from nearkin.store.records import Dataset, State
+from nearkin.store.records import Dataset, State, StoredModel
 from nearkin.store.write import Write
 
 T = TypeVar("T")
@@ -27,7 +27,6 @@ T = TypeVar("T")
 # A search this short takes less time than passing it to a thread and back.
 TINY_SECONDS = 5e-4
 _QUICK_SECONDS = 0.1
-_MAX_ATTEMPTS = 8
 # A float64 takes up to 24 characters of JSON.
 _JSON_VALUE_BYTES, _UNCOUNTED_VALUES = 24, 2**13
 
@@ -141,17 +140,6 @@ class Context:
         """The number of bytes of a table to hold at a time while reading through it."""
         return min(2**25, self.cache.budget // 16)
 
-    def retry_on_stale(self, task: Callable[["Context"], T]) -> T:
-        """Run a read-only task. Retry if a concurrent write replaced one of its shards."""
-        for _ in range(_MAX_ATTEMPTS - 1):
-            before = self.catalog.state.clock  # The state itself would keep every dataset alive.
-            try:
-                return task(self)
-            except StaleShardError:
-                if self.catalog.refresh().clock == before:
-                    raise
-        return task(self)
-
     def look_up(self, read: Callable[[State], T]) -> T:
         """Call `read` on this server's catalog, and return its result.
 
@@ -164,29 +152,42 @@ class Context:
             self.leave_event_loop()
         return read(self.catalog.refresh())
 
-    def dataset(self, name: str) -> Dataset:
+    def dataset(self, name: str, version: int | None = None) -> Dataset:
         """Return a dataset of the snapshot, with its shards loaded."""
-        return self._opened(self.snapshot.datasets[name])
+        return self.opened(self.snapshot.datasets[snapshot_key(name, version)])
+
+    def stored_model(self, name: str | None, version: int | None) -> StoredModel | None:
+        """Return a model of the snapshot, if `name` is given."""
+        return self.snapshot.models.get(snapshot_key(name or "", version))
 
     def latest_dataset(self, name: str, min_version: int | None) -> Dataset:
         """Like `dataset`, for a request that names nothing else and so needs no snapshot."""
-        return self._opened(self.look_up(lambda state: find_dataset(state, name, min_version)))
+        return self.opened(self.look_up(lambda state: find_dataset(state, name, min_version)))
+
+    def write(self, kind: str) -> AbstractContextManager[Write]:
+        """Start a write, which history records with its `kind` and the caller's name."""
+        return self.catalog.write(kind, self.caller.name)
 
     @contextmanager
-    def write_on(self, name: str) -> Iterator[Write]:
+    def write_on(self, name: str, kind: str) -> Iterator[Write]:
         """Start a write, and load the shards of the dataset `name` if it exists."""
         # Load them before taking the write lock too, so that other writers need not wait for that.
         if (known := self.catalog.state.datasets.get(name)) is not None:
             with suppress(StaleShardError):
-                self._opened(known)
-        with self.catalog.write() as write:
+                self.opened(known)
+        with self.write(kind) as write:
             if name in write.state.datasets:
-                self._opened(write.state.datasets[name])
+                self.opened(write.state.datasets[name])
             yield write
 
-    def _opened(self, dataset: Dataset) -> Dataset:
+    def opened(self, dataset: Dataset) -> Dataset:
         dataset.table.open(self.at(dataset.table).work)
         return dataset
+
+
+def snapshot_key(name: str, version: int | None) -> str:
+    """A request may name several versions of one dataset or model."""
+    return name if version is None else f"{name}/{version}"
 
 
 def find(named: Mapping[str, T], name: str, kind: str) -> T:

@@ -32,6 +32,7 @@ def _label(value: object) -> str | int | bool:
 
 Label = Annotated[str | int | bool, PlainValidator(_label, json_schema_input_type=str | int | bool)]
 Name = Annotated[str, Field(pattern=NAME_PATTERN)]
+Version = Annotated[int, Field(ge=1, lt=2**63)]
 Numbers = Annotated[list[float], Field(fail_fast=True)]
 Matrix = Annotated[list[Numbers], Field(fail_fast=True)]
 ColumnNames = Annotated[list[str], Field(fail_fast=True)]

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from nearkin.schemas.base import ColumnNames, Label, Name, Request, Response, Warnings
+from nearkin.schemas.base import ColumnNames, Label, Name, Request, Response, Version, Warnings
 
 Task = Literal["classification", "regression", "none"]
 
@@ -103,10 +103,15 @@ class RowSelection(Query):
 
 
 class DeleteRowsQuery(ForceQuery, RowSelection):
-    pass
+    purge: bool = Field(
+        False, description="Also erase the rows from every earlier version. That cannot be undone."
+    )
 
 
 class RowsQuery(VersionQuery, RowSelection):
+    version: Version | None = Field(
+        None, description="Read this version. An old one needs a key that can write."
+    )
     offset: int = Field(0, ge=0, description="How many rows to skip.")
     limit: int | None = Field(
         None, ge=0, description="The row limit. By default 100 for JSON, and all for a file."

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
-from nearkin.schemas.base import ColumnNames, Label, Matrix, Name, Request, Response
+from nearkin.schemas.base import ColumnNames, Label, Matrix, Name, Request, Response, Version
 from nearkin.schemas.metrics import Metric
 from nearkin.schemas.where import Where
 
@@ -62,6 +62,14 @@ class ModelFields(Request):
     )
     min_version: int | None = Field(
         None, ge=0, description="Use at least this version of the dataset."
+    )
+    dataset_version: Version | None = Field(
+        None,
+        description="Use exactly this version of the dataset. A stored model then stays on it. "
+        "Sending an old one needs a key that can write.",
+    )
+    model_version: Version | None = Field(
+        None, description="Use this revision of `model`. An old one needs a key that can write."
     )
     ties: Literal["share", "first"] = Field(
         "share",

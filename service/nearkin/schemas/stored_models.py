@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import Field
 
-from nearkin.schemas.base import Response, Warnings
+from nearkin.schemas.base import Response, Version, Warnings
 from nearkin.schemas.datasets import FileQuery, VersionQuery
 from nearkin.schemas.model import CoverageField, DecisionFields, Importance, ModelFields, Spec
 from nearkin.schemas.predict import Extra, Top
@@ -23,6 +23,8 @@ class ScoreQuery(FileQuery, VersionQuery):
     )
     columns: list[str] | None = Field(None, description="List the neighbors with these cells.")
     top: Top | None = Field(None, description="Return this many of the likeliest labels.")
+    dataset_version: Version | None = Field(None, description="Use this version of the dataset.")
+    model_version: Version | None = Field(None, description="Use this revision of the model.")
 
 
 class ModelEntry(Response):
@@ -30,7 +32,10 @@ class ModelEntry(Response):
 
     name: str = Field(description="Its name.")
     version: int = Field(description="Rises with each write and never repeats. Also the `ETag`.")
-    dataset: str = Field(description="The dataset whose latest version it follows.")
+    dataset: str = Field(description="Its dataset.")
+    dataset_version: int | None = Field(
+        None, description="The version that it is pinned to. Without one, it follows the latest."
+    )
 
 
 class ModelList(Response):

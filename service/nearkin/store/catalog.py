@@ -3,51 +3,63 @@
 import threading
 import time
 import weakref
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import TypeVar
 
-from nearkin.core.budget import Ledger
+import sqlalchemy as sa
+
 from nearkin.core.cache import Cache
 from nearkin.core.table.edits import LOCAL
-from nearkin.core.table.segment import Segment
 from nearkin.errors import StoreUnavailableError
-from nearkin.store import persistence
+from nearkin.store import history, persistence
 from nearkin.store.database import Database
 from nearkin.store.engines import BUSY_SECONDS, Lock
-from nearkin.store.records import Sharding, State
+from nearkin.store.memory import RowMemory
+from nearkin.store.records import Author, Dataset, Retention, Sharding, State
 from nearkin.store.write import Write
+
+T = TypeVar("T")
 
 
 class Catalog:
-    """The current `State`, kept in step with the database. Without one, it is in memory only.
+    """The current `State`, kept in step with the database. Without one, it makes a private one.
 
     `state` includes every write that was acknowledged before the monotonic time `checked_at`.
     """
 
     def __init__(
-        self, database: Database | None, cache: Cache, sharding: Sharding | None = None
+        self,
+        database: Database | None,
+        cache: Cache,
+        sharding: Sharding | None = None,
+        retention: Retention | None = None,
     ) -> None:
         self.state, self.sharding = State(), sharding
         self.layout = sharding.layout if sharding else LOCAL
         self._cache = cache
-        self._database = database
+        self._database, self._is_shared = database or Database.open("memory"), database is not None
+        if database is None:
+            weakref.finalize(self, self._database.close)
+        self._retention = retention or Retention()
         self.checked_at = time.monotonic()
         self._write_lock = threading.Lock()
         # Held while `state` is being replaced.
         self._state_lock = threading.Lock()
         self._is_writing = False
-        self._retired = Ledger(cache)
+        self.memory = RowMemory(cache)
 
     @property
     def retired_bytes(self) -> int:
         """The memory of replaced or deleted rows that requests, such as downloads, still read."""
-        return self._retired.total
+        return self.memory.retired.total
 
     def refresh(self) -> State:
         """Load the changes that other servers have made to the store, and return the new state."""
         start = time.monotonic()
         # A running write already has the latest state, and it blocks every other writer.
-        while self._database is not None and not self._is_writing:
+        while self._is_shared and not self._is_writing:
             if self._state_lock.acquire(timeout=0.01):
                 try:
                     with self._database.transaction() as connection:
@@ -63,40 +75,56 @@ class Catalog:
         return self.state
 
     @contextmanager
-    def write(self) -> Iterator[Write]:
+    def write(self, kind: str = "upload", key: str | None = None) -> Iterator[Write]:
         """Yield a write, exclusive across all servers. On exit it is committed and visible."""
-        transaction = self._database.transaction(Lock.CATALOG) if self._database else nullcontext()
         with self._write_lock, ExitStack() as until_published:
-            with transaction as connection:
+            with self._database.transaction(Lock.CATALOG) as connection:
                 # Lock the state only now, so that `refresh` can run while we wait for other
                 # servers.
                 until_published.enter_context(self._state_lock)
-                if connection is not None:
-                    self._publish(persistence.read_state(connection, self.state, self.sharding))
-                write = Write(self.state, connection, self._cache, self.sharding)
+                self._publish(persistence.read_state(connection, self.state, self.sharding))
+                write = Write(
+                    self.state,
+                    connection,
+                    self._cache,
+                    self.sharding,
+                    Author(kind, key),
+                    self._retention,
+                )
                 self._is_writing = True
                 try:
                     yield write
+                    write.finish()
                 finally:
                     self._is_writing = False
             self._publish(write.state)
 
     def _publish(self, state: State) -> None:
         if state is not self.state:
-            retired, self.state = _segments(self.state) - _segments(state), state
-            fits = sum(len(model.fit or b"") for model in state.models.values())
-            tables = sum(dataset.table.held_bytes for dataset in state.datasets.values())
-            self._cache.dataset_bytes = tables + fits
-            while retired:
-                self._count_until_freed(retired.pop())
-            self._cache.shrink()
+            self.state = state
+            self.memory.follow(state)
 
-    def _count_until_freed(self, segment: Segment) -> None:
-        ledger = Ledger(self._cache, self._retired)
-        ledger.count(segment.nbytes)
-        weakref.finalize(segment, ledger.release)
+    def read(self, query: Callable[..., T], *arguments: object) -> T:
+        """Return `query(connection, *arguments)`. Do not call this within a write."""
+        with self._database.transaction() as connection:
+            return query(connection, *arguments)
 
+    def old_version(self, newest: Dataset, version: int) -> Dataset:
+        """Return an earlier version of a dataset, loading it within the memory budget."""
 
-def _segments(state: State) -> set[Segment]:
-    tables = (dataset.table for dataset in state.datasets.values())
-    return {segment for table in tables if table.executor is None for segment in table.local}
+        def reserve(n_bytes: int) -> None:
+            self._cache.require(n_bytes, f"Version {version} of {newest.name!r}")
+
+        def load(connection: sa.Connection) -> Dataset:
+            history.require_version(connection, newest.name, version)
+            old = persistence.read_dataset(connection, version, newest, self.sharding, reserve)
+            return replace(old, purged=newest.purged)
+
+        return self.memory.get(newest, version, lambda: self.read(load))
+
+    def expire(self) -> None:
+        """Drop the history that the retention no longer covers, and idle old versions."""
+        self.memory.drop_idle()
+        if self.read(history.has_expired, self._retention):
+            with self.write() as write:
+                write.expire()

@@ -11,13 +11,19 @@ from nearkin.errors import StoreFullError, StoreUnavailableError
 from nearkin.store import engines
 from nearkin.store.engines import Lock
 from nearkin.store.migrations import migrate
-from nearkin.store.tables import FORMAT, chunks, meta, metadata
+from nearkin.store.tables import FORMAT, chunks, meta, metadata, undo
 
 
-def _format_of(connection: sa.Connection) -> int | None:
+def format_of(connection: sa.Connection) -> int | None:
     if not sa.inspect(connection).has_table(meta.name):
         return None
     return int(connection.execute(sa.select(meta.c.format)).scalar_one())
+
+
+def create_tables(connection: sa.Connection) -> None:
+    metadata.create_all(connection)
+    for table in (chunks, undo):
+        engines.keep_uncompressed(connection, table.c.content)
 
 
 class Database:
@@ -29,7 +35,7 @@ class Database:
         # An in-memory database has a single connection, so its transactions need a lock.
         self._connection_lock = threading.Lock() if url == "memory" else nullcontext()
         # The name for messages omits the URL's query string, which may also hold a password.
-        self._name = self.url.set(query={}).render_as_string(hide_password=True)
+        self.name = self.url.set(query={}).render_as_string(hide_password=True)
 
     @classmethod
     def open(cls, url: str) -> "Database":
@@ -45,17 +51,16 @@ class Database:
     def _prepare(self) -> None:
         # Lock only a store that must change, so that a starting server need not wait for writes.
         with self.transaction() as connection:
-            is_behind = (_format_of(connection) or 0) < FORMAT
+            is_behind = (format_of(connection) or 0) < FORMAT
         with self.transaction(Lock.CATALOG if is_behind else None) as connection:
-            if (found := _format_of(connection)) is None:
-                metadata.create_all(connection)
-                engines.keep_uncompressed(connection, chunks.c.content)
+            if (found := format_of(connection)) is None:
+                create_tables(connection)
                 connection.execute(meta.insert().values(format=FORMAT, clock=0))
             elif found < FORMAT:
                 migrate(connection, found)
             elif found > FORMAT:
                 raise StoreUnavailableError(
-                    f"The store {self._name} is in format {found}, and this release of nearkin "
+                    f"The store {self.name} is in format {found}, and this release of nearkin "
                     f"reads up to format {FORMAT}; upgrade nearkin. The store is unchanged."
                 )
 
@@ -82,7 +87,7 @@ class Database:
                 "free some space and try again."
             )
         return StoreUnavailableError(
-            f"The store {self._name} cannot be used ({cause}); check it and retry."
+            f"The store {self.name} cannot be used ({cause}); check it and retry."
         )
 
     def close(self) -> None:

@@ -43,9 +43,11 @@ class Lock(IntEnum):
 
 def make_engine(url: str | sa.URL) -> sa.Engine:
     if url == "memory":
-        # With no name, SQLite spills to an unlinked file, so jobs' results do not fill the memory.
+        # With no name, SQLite spills to an unlinked file, so stored bytes do not fill the memory.
         def connect() -> sqlite3.Connection:
-            return sqlite3.connect("", isolation_level=None, check_same_thread=False)
+            connection = sqlite3.connect("", isolation_level=None, check_same_thread=False)
+            connection.execute("PRAGMA secure_delete = ON")
+            return connection
 
         return sa.create_engine("sqlite://", creator=connect, poolclass=sa.StaticPool)
     try:
@@ -82,6 +84,8 @@ def _sqlite(url: sa.URL) -> sa.Engine:
         # The rollback journal stays: SQLite before 3.51.3 can corrupt a WAL shared by connections.
         # EXTRA also syncs the journal's removal, which is the commit.
         connection.execute("PRAGMA synchronous = EXTRA")
+        # Overwrite deleted rows, which would otherwise stay in the file's free pages.
+        connection.execute("PRAGMA secure_delete = ON")
 
     return engine
 

@@ -1,30 +1,36 @@
-"""Reading and writing datasets and models within one transaction."""
+"""Reading and writing versions of datasets and revisions of models, within one transaction."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
+from typing import Any
 
+import numpy as np
 import orjson
 import pyarrow as pa
 import sqlalchemy as sa
 
 from nearkin.core.arrays import Ints
-from nearkin.core.table.segment import Segment
+from nearkin.core.table.segment import Segment, least_row_bytes
 from nearkin.core.table.shard import Shard, StoredRows
 from nearkin.core.table.table import Lineage, Part, Table
 from nearkin.errors import StaleShardError, StoreUnavailableError
 from nearkin.store.chunks import (
     Extent,
-    ReadChunks,
+    MissingRowsError,
     extents_of,
-    read_header,
+    outline_of,
+    read_outline,
     read_segment,
+    rows_of_chunk,
     split_extent,
-    write_chunks,
     write_header,
+    write_outline,
 )
-from nearkin.store.engines import read_blobs
-from nearkin.store.records import Dataset, Sharding, State, StoredModel
-from nearkin.store.tables import chunks, datasets, meta, models
+from nearkin.store.generation import Generation, erase_generation
+from nearkin.store.records import Author, Dataset, Sharding, State, StoredModel
+from nearkin.store.tables import generations, meta, revisions, versions
 
 
 def read_state(connection: sa.Connection, known: State, sharding: Sharding | None) -> State:
@@ -33,21 +39,26 @@ def read_state(connection: sa.Connection, known: State, sharding: Sharding | Non
     if clock == known.clock:
         return known
     found_datasets, found_models = {}, {}
-    for name, version in connection.execute(sa.select(datasets.c.name, datasets.c.version)).all():
+    for name, version in _newest(connection, versions):
         dataset = known.datasets.get(name)
         if dataset is None or dataset.version != version:
-            dataset = _dataset(connection, name, dataset, sharding)
+            dataset = read_dataset(connection, version, dataset, sharding)
         found_datasets[name] = dataset
-    for name, version in connection.execute(sa.select(models.c.name, models.c.version)).all():
+    for name, version in _newest(connection, revisions):
         model = known.models.get(name)
         if model is None or model.version != version:
-            model = _model(connection, name)
+            model = read_model(connection, version)
         found_models[name] = model
     return State(clock, found_datasets, found_models)
 
 
+def _newest(connection: sa.Connection, table: sa.Table) -> list[tuple[str, int]]:
+    query = sa.select(table.c.name, table.c.version).where(table.c.replaced_at.is_(None))
+    return [(name, version) for name, version in connection.execute(query)]
+
+
 @contextmanager
-def _reading(name: str) -> Iterator[None]:
+def reading(name: str) -> Iterator[None]:
     try:
         yield
     except (ValueError, OSError, pa.ArrowException) as error:
@@ -56,113 +67,162 @@ def _reading(name: str) -> Iterator[None]:
         ) from error
 
 
-def _dataset(
-    connection: sa.Connection, name: str, earlier: Dataset | None, sharding: Sharding | None
+def read_dataset(
+    connection: sa.Connection,
+    version: int,
+    other: Dataset | None,
+    sharding: Sharding | None,
+    reserve: Callable[[int], None] = lambda _: None,
 ) -> Dataset:
-    """Rebuild a dataset, sharing the segments of an `earlier` version that have not changed."""
-    row = connection.execute(datasets.select().where(datasets.c.name == name)).one()
-    with _reading(name):
-        header = read_header(row.header, row.types, row.version)
-        schema, extents, size = header.schema, header.extents, header.chunk_rows
-        read = _reader(connection, name, size)
+    """Rebuild a version, sharing the segments that it has in common with an `other` one.
+
+    `reserve` is called with the bytes that are needed so far, before they are used.
+    """
+    row = connection.execute(versions.select().filter_by(version=version)).one()
+    with reading(row.name):
+        generation, outline = Generation.open(connection, row.created), read_outline(row.outline)
+        header, extents, read = (
+            generation.header,
+            outline.extents,
+            partial(generation.read, version),
+        )
+        schema, executor = header.schema, None
         lineage: object = Lineage()
         known: dict[Extent, Part] = {}
-        if earlier is not None and earlier.created == row.created:
-            schema, lineage = earlier.table.schema, earlier.table.lineage
-            known = dict(zip(extents_of(earlier), earlier.table.segments, strict=True))
-        executor = None
-        if sharding and sum(extent.n_rows for extent in extents) > sharding.layout.max_rows:
+        if other is not None and other.created == row.created:
+            schema, lineage = other.table.schema, other.table.lineage
+            known = dict(zip(extents_of(other), other.table.segments, strict=True))
+        if sharding and row.n_rows > sharding.layout.max_rows:
             executor, most = sharding.executor, sharding.layout.most_rows(schema)
-            extents = [own for whole in extents for own in split_extent(schema, whole, most, read)]
-
-        def part(extent: Extent) -> Part:
+            extents = [own for whole in extents for own in split_extent(whole, most, read)]
+        parts, n_bytes = list[Part](), 0
+        for extent in extents:
             if isinstance(own := known.get(extent), Shard if executor else Segment):
-                return own
-            if executor:
-                source = StoredRows(name, row.created, extent.written_version)
-                return Shard(executor, source, *extent[:3])
-            return read_segment(schema, extent, read)
+                parts.append(own)
+            elif executor:
+                source = StoredRows(row.name, row.created, extent.written_version)
+                parts.append(Shard(executor, source, *extent[:3]))
+            else:
+                reserve(n_bytes := n_bytes + extent.n_rows * least_row_bytes(schema))
+                parts.append(read_segment(schema, extent, read, partial(_more, reserve, n_bytes)))
+                n_bytes += parts[-1].nbytes - extent.n_rows * least_row_bytes(schema)
+    table = Table(schema, tuple(parts), row.next_row, lineage)
+    written = tuple(extent.written_version for extent in extents)
+    fields = header.chunk_rows, header.warnings, outline.edited, outline.purged, outline.origins
+    return Dataset(row.name, version, row.created, table, written, *fields)
 
-        table = Table(schema, tuple(map(part, extents)), header.next_row, lineage)
-    versions = tuple(extent.written_version for extent in extents)
-    return Dataset(
-        name, row.version, row.created, table, versions, size, header.warnings, header.edited
-    )
+
+def _more(reserve: Callable[[int], None], held: int, n_bytes: int) -> None:
+    reserve(held + n_bytes)
 
 
 def read_shard(connection: sa.Connection, name: str, created: int, extent: Extent) -> Segment:
-    """Return a segment's rows as they were written, if no later write has changed them."""
-    query = datasets.select().where(datasets.c.name == name, datasets.c.created == created)
-    with _reading(name):
-        if (row := connection.execute(query).one_or_none()) is not None:
-            header = read_header(row.header, row.types, row.version)
+    """Return a segment's rows as they were written, from any kept version that has them."""
+    query = sa.select(versions.c.version, versions.c.outline).filter_by(name=name, created=created)
+    query = query.where(versions.c.version >= extent.written_version)
+    with reading(name):
+        for version, content in connection.execute(query.order_by(versions.c.version.desc())).all():
+            outline = read_outline(content)
             is_listed = any(
                 own.written_version == extent.written_version
                 and own.first <= extent.first
                 and extent.last <= own.last
-                for own in header.extents
+                for own in outline.extents
             )
             # An append may merge small segments under a new version without changing their rows.
-            if is_listed or header.edited <= extent.written_version <= row.version:
-                read = _reader(connection, name, header.chunk_rows)
-                return read_segment(header.schema, extent, read)
+            if is_listed or outline.edited <= extent.written_version:
+                generation = Generation.open(connection, created)
+                read = partial(generation.read, version)
+                try:
+                    return read_segment(generation.header.schema, extent, read)
+                except MissingRowsError:
+                    if not _was_purged(connection, name, extent.written_version):
+                        raise
+                    break
     raise StaleShardError(
         f"A shard of {name!r} had to be loaded, but the workers' store no longer has that version; "
         "try again, and if this lasts, check that they reach the same store as this server."
     )
 
 
-def _reader(connection: sa.Connection, name: str, chunk_rows: int) -> ReadChunks:
-    def read(first: int, last: int) -> Iterator[bytes]:
-        span = chunks.c.chunk.between(first // chunk_rows, last // chunk_rows)
-        query = sa.select(chunks.c.content).where(chunks.c.dataset == name, span)
-        return read_blobs(connection, query.order_by(chunks.c.chunk))
-
-    return read
+def _was_purged(connection: sa.Connection, name: str, since: int) -> bool:
+    query = sa.select(versions.c.outline).filter_by(name=name, replaced_at=None)
+    return read_outline(connection.execute(query).scalar_one()).purged > since
 
 
-def _model(connection: sa.Connection, name: str) -> StoredModel:
-    row = connection.execute(models.select().where(models.c.name == name)).one()
-    return StoredModel(name, row.version, orjson.loads(row.fields), row.fit)
+def read_model(connection: sa.Connection, version: int) -> StoredModel:
+    row = connection.execute(revisions.select().filter_by(version=version)).one()
+    return StoredModel(row.name, version, orjson.loads(row.fields), row.fit)
 
 
 def write_clock(connection: sa.Connection, clock: int) -> None:
     connection.execute(meta.update().values(clock=clock))
 
 
-def write_dataset(connection: sa.Connection, dataset: Dataset, rows: Ints | None) -> None:
-    """Store a dataset. `rows` has the row numbers that changed, or is None to store all rows."""
-    name, (header, types) = dataset.name, write_header(dataset)
-    fields = {"version": dataset.version, "created": dataset.created, "header": header}
-    if rows is None:
-        erase_dataset(connection, name)
-        connection.execute(datasets.insert().values(name=name, types=types, **fields))
-    else:
-        connection.execute(datasets.update().where(datasets.c.name == name).values(**fields))
-    read = _reader(connection, name, dataset.chunk_rows)
-    for chunk, content in write_chunks(dataset, dataset.table.rows if rows is None else rows, read):
-        if rows is not None:
-            connection.execute(
-                chunks.delete().where(chunks.c.dataset == name, chunks.c.chunk == chunk)
-            )
-        if content is not None:
-            connection.execute(
-                chunks.insert(), {"dataset": name, "chunk": chunk, "content": content}
-            )
-
-
-def erase_dataset(connection: sa.Connection, name: str) -> None:
-    connection.execute(chunks.delete().where(chunks.c.dataset == name))
-    connection.execute(datasets.delete().where(datasets.c.name == name))
-
-
-def write_model(connection: sa.Connection, model: StoredModel) -> None:
-    erase_model(connection, model.name)
-    fields = orjson.dumps(model.fields)
+def begin_generation(connection: sa.Connection, dataset: Dataset, numbering: int) -> None:
+    (header, types), created = write_header(dataset), dataset.created
+    fields = {"name": dataset.name, "place": f"rows/{created}", "numbering": numbering}
     connection.execute(
-        models.insert().values(name=model.name, version=model.version, fields=fields, fit=model.fit)
+        generations.insert().values(created=created, header=header, types=types, **fields)
     )
 
 
+def write_rows(connection: sa.Connection, dataset: Dataset, rows: Ints) -> None:
+    """Store the rows with the ascending numbers `rows`, which `dataset` added, changed or lost."""
+    generation, size = Generation.open(connection, dataset.created), dataset.chunk_rows
+    if generation.header.warnings != dataset.warnings:
+        update = generations.update().filter_by(created=dataset.created)
+        connection.execute(update.values(header=write_header(dataset)[0]))
+    before = generation.marks(versions.c.version < dataset.version, limit=1)
+    touched, starts = np.unique(rows // size, return_index=True)
+    with reading(dataset.name):
+        for chunk, own in zip(touched.tolist(), np.split(rows, starts[1:]), strict=False):
+            if before and own[0] < before[0].next_row:
+                generation.remember(before[0], chunk, own, generation.chunk(chunk))
+            generation.put_chunk(chunk, rows_of_chunk(dataset, chunk, generation.chunk))
+
+
+def write_version(
+    connection: sa.Connection, dataset: Dataset, author: Author, restored: int | None = None
+) -> None:
+    """Make `dataset` the newest version. A write may call this again as it goes on."""
+    table = dataset.table
+    if author.kind == "append" and dataset.edited == dataset.version:
+        author = author._replace(kind="upsert")
+    connection.execute(versions.delete().filter_by(version=dataset.version))
+    sizes = {"created": dataset.created, "n_rows": table.n_rows, "next_row": table.next_row}
+    fields = {"outline": write_outline(outline_of(dataset)), "restored": restored}
+    _add_newest(connection, versions, dataset, author, sizes | fields)
+
+
+def write_model(
+    connection: sa.Connection, model: StoredModel, author: Author, restored: int | None
+) -> None:
+    fields = {"fields": orjson.dumps(model.fields), "fit": model.fit, "restored": restored}
+    fields |= {"dataset": model.fields["dataset"], "pinned": model.pinned}
+    source = sa.select(revisions.c.has_erased_rows).filter_by(version=restored)
+    fields["has_erased_rows"] = bool(restored and connection.scalar(source))
+    _add_newest(connection, revisions, model, author, fields)
+
+
+def _add_newest(
+    connection: sa.Connection,
+    table: sa.Table,
+    record: Dataset | StoredModel,
+    author: Author,
+    fields: dict[str, Any],
+) -> None:
+    now, update = time.time(), table.update().filter_by(name=record.name, replaced_at=None)
+    connection.execute(update.values(replaced_at=now))
+    own = {"name": record.name, "version": record.version, "written_at": now}
+    connection.execute(table.insert(), own | author._asdict() | fields)
+
+
+def erase_dataset(connection: sa.Connection, name: str) -> None:
+    query = sa.select(generations.c.created, generations.c.place).filter_by(name=name)
+    for created, place in connection.execute(query).all():
+        erase_generation(connection, created, place)
+
+
 def erase_model(connection: sa.Connection, name: str) -> None:
-    connection.execute(models.delete().where(models.c.name == name))
+    connection.execute(revisions.delete().filter_by(name=name))

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from nearkin.core.table.edits import Layout
 from nearkin.core.table.shard import ShardExecutor
@@ -18,6 +18,20 @@ class Sharding:
     layout: Layout
 
 
+class Retention(NamedTuple):
+    """How long a replaced version or revision is kept, and how many a name keeps in all."""
+
+    seconds: float = 0
+    n_versions: int = 1
+
+
+class Author(NamedTuple):
+    """The kind of a write, and the name of the key that sent it."""
+
+    kind: str = "upload"
+    key: str | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """One version of a dataset.
@@ -25,6 +39,8 @@ class Dataset:
     `created` is the version that last created or replaced it, and `warnings` come from that write.
     `written_versions` has the version that wrote each segment. `chunk_rows` is how many row numbers
     one stored chunk spans. Since version `edited`, rows have only been appended.
+    `purged` is the version of the latest purge, or else the first under this name. After a restore,
+    `origins` has the ranges of earlier versions whose rows it has too.
     """
 
     name: str
@@ -35,6 +51,12 @@ class Dataset:
     chunk_rows: int
     warnings: tuple[ApiWarning, ...]
     edited: int
+    purged: int
+    origins: tuple[tuple[int, int], ...] = ()
+
+    def has_rows_of(self, version: int) -> bool:
+        """Return whether it has every row of an earlier version, unchanged."""
+        return version >= self.edited or any(a <= version <= b for a, b in self.origins)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +70,11 @@ class StoredModel:
     version: int
     fields: Mapping[str, Any]
     fit: bytes | None
+
+    @property
+    def pinned(self) -> int | None:
+        """The version of its dataset that it stays on. With None, it follows the newest."""
+        return self.fields.get("dataset_version")
 
 
 @dataclass(frozen=True, eq=False)

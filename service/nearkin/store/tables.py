@@ -1,5 +1,7 @@
 """The tables of a store."""
 
+from typing import Any
+
 import sqlalchemy as sa
 
 FORMAT = 2
@@ -12,16 +14,52 @@ meta = sa.Table(
     sa.Column("format", sa.Integer, nullable=False),
     sa.Column("clock", sa.BigInteger, nullable=False),
 )
-datasets = sa.Table(
-    "nearkin_datasets",
+# An upload of a dataset, with all edits to it. See `generation.py`.
+generations = sa.Table(
+    "nearkin_generations",
     metadata,
-    sa.Column("name", sa.String(64), primary_key=True),
-    sa.Column("version", sa.BigInteger, nullable=False),
-    sa.Column("created", sa.BigInteger, nullable=False),
+    sa.Column("created", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("name", sa.String(64), nullable=False),
+    sa.Column("place", sa.String(64), nullable=False),
+    sa.Column("numbering", sa.BigInteger, nullable=False),
     sa.Column("header", sa.LargeBinary, nullable=False),
     sa.Column("types", sa.LargeBinary, nullable=False),
 )
-# Also holds the parts of large job results, with `jobs/<id>` as their dataset.
+
+
+def _history_columns() -> list[sa.Column[Any]]:
+    """`replaced_at` is null for the newest entry of a name. `restored` is the entry it copies."""
+    return [
+        sa.Column("version", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("name", sa.String(64), nullable=False, index=True),
+        sa.Column("written_at", sa.Double, nullable=False),
+        sa.Column("replaced_at", sa.Double, index=True),
+        sa.Column("kind", sa.String(16), nullable=False),
+        sa.Column("key", sa.Text),
+        sa.Column("restored", sa.BigInteger),
+    ]
+
+
+versions = sa.Table(
+    "nearkin_versions",
+    metadata,
+    *_history_columns(),
+    sa.Column("created", sa.BigInteger, nullable=False),
+    sa.Column("n_rows", sa.BigInteger, nullable=False),
+    sa.Column("next_row", sa.BigInteger, nullable=False),
+    sa.Column("outline", sa.LargeBinary, nullable=False),
+    sa.Index("nearkin_versions_of_generation", "created", "version"),
+)
+# `content` is a count and that many row numbers as little-endian int64, then any rows as a chunk.
+undo = sa.Table(
+    "nearkin_undo",
+    metadata,
+    sa.Column("created", sa.BigInteger, primary_key=True),
+    sa.Column("version", sa.BigInteger, primary_key=True),
+    sa.Column("chunk", sa.BigInteger, primary_key=True),
+    sa.Column("content", sa.LargeBinary, nullable=False),
+)
+# `dataset` is a generation's `place`, or `jobs/<id>` for the parts of a large job result.
 chunks = sa.Table(
     "nearkin_chunks",
     metadata,
@@ -29,11 +67,14 @@ chunks = sa.Table(
     sa.Column("chunk", sa.BigInteger, primary_key=True),
     sa.Column("content", sa.LargeBinary, nullable=False),
 )
-models = sa.Table(
-    "nearkin_models",
+# `pinned` is the dataset version in `fields`. A fit that `has_erased_rows` may have seen such rows.
+revisions = sa.Table(
+    "nearkin_revisions",
     metadata,
-    sa.Column("name", sa.String(64), primary_key=True),
-    sa.Column("version", sa.BigInteger, nullable=False),
+    *_history_columns(),
+    sa.Column("dataset", sa.String(64), nullable=False),
+    sa.Column("pinned", sa.BigInteger),
+    sa.Column("has_erased_rows", sa.Boolean, nullable=False),
     sa.Column("fields", sa.LargeBinary, nullable=False),
     sa.Column("fit", sa.LargeBinary),
 )

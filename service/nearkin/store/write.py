@@ -16,33 +16,44 @@ from nearkin.core.table.shard import Shard, StoredRows, profile_of
 from nearkin.core.table.sizes import blame_column, column_sizes
 from nearkin.core.table.table import Part, Table
 from nearkin.core.warnings import ApiWarning
-from nearkin.store import persistence
+from nearkin.store import history, persistence
 from nearkin.store.chunks import choose_chunk_rows, shard_extent
-from nearkin.store.records import Dataset, Sharding, State, StoredModel
+from nearkin.store.erasure import KEPT_WARNING
+from nearkin.store.generation import Generation
+from nearkin.store.records import Author, Dataset, Retention, Sharding, State, StoredModel
+from nearkin.store.tables import versions
 
 # An edit holds three copies of a shard: the old one, the new one and an intermediate one.
 _COPIES = 3
+# How many restores of restores a version can be traced through.
+_MAX_ORIGINS = 8
 
 
 class Write:
-    """One transaction on the catalog. `state` includes the changes made so far."""
+    """One transaction on the catalog. `state` includes the changes made so far.
+
+    `warnings` are about the write as a whole, for its reply.
+    """
 
     def __init__(
         self,
         state: State,
-        connection: sa.Connection | None,
+        connection: sa.Connection,
         cache: Cache,
         sharding: Sharding | None,
+        author: Author,
+        retention: Retention,
     ) -> None:
         self.state, self._is_streaming = state, False
-        self._before, self._connection = state, connection
+        self._before, self.connection = state, connection
         self._cache, self._sharding = cache, sharding
+        self._author, self._retention = author, retention
+        self.warnings: list[ApiWarning] = []
 
     def _advance(self, version: int | None = None, **changes: Any) -> None:
         clock = max(self.state.clock, version or self.state.clock + 1)
         self.state = replace(self.state, clock=clock, **changes)
-        if self._connection is not None:
-            persistence.write_clock(self._connection, clock)
+        persistence.write_clock(self.connection, clock)
 
     def layout(self, dataset: Dataset) -> Layout:
         """Return the layout for editing `dataset`. It loads shards within this transaction."""
@@ -52,31 +63,64 @@ class Write:
     def _load(self, dataset: Dataset, part: Part) -> Segment:
         if isinstance(part, Segment):
             return part
-        assert self._connection is not None
         self._cache.require(_COPIES * part.nbytes, f"Changing a shard of {dataset.name!r}")
         extent = shard_extent(part)
-        return persistence.read_shard(self._connection, dataset.name, dataset.created, extent)
+        return persistence.read_shard(self.connection, dataset.name, dataset.created, extent)
 
-    def create(self, name: str, table: Table, warnings: tuple[ApiWarning, ...]) -> Dataset:
-        """Create or replace a dataset."""
-        version = self.state.clock + 1
+    def create(
+        self, name: str, table: Table, warnings: tuple[ApiWarning, ...], *, renumbers: bool = True
+    ) -> Dataset:
+        """Create or replace a dataset. Unless it `renumbers`, its rows have kept their numbers."""
+        version, old = self.state.clock + 1, self.state.datasets.get(name)
         written_versions, size = (version,) * len(table.segments), choose_chunk_rows(table)
-        return self._put(
-            Dataset(name, version, version, table, written_versions, size, warnings, version), None
+        fields = written_versions, size, warnings, version, old.purged if old else version
+        dataset, numbering = Dataset(name, version, version, table, *fields), version
+        if old and not renumbers:
+            numbering = Generation.open(self.connection, old.created).numbering
+        persistence.begin_generation(self.connection, dataset, numbering)
+        return self._put(dataset, table.rows)
+
+    def restore(self, old: Dataset) -> Dataset:
+        """Make the content of `old`, which is loaded already, the newest version of its dataset."""
+        name, version = old.name, self.state.clock + 1
+        history.require_version(self.connection, name, old.version)
+        generation = Generation.open(self.connection, old.created)
+        newest = generation.marks(limit=1)[0]
+        with persistence.reading(name):
+            generation.rewind(generation.marks(versions.c.version == old.version)[0], newest)
+        dataset = replace(
+            old,
+            version=version,
+            table=replace(old.table, next_row=newest.next_row),  # Numbers are never reused.
+            edited=version,
+            purged=self.state.datasets[name].purged,
+            origins=(*old.origins, (old.edited, old.version))[-_MAX_ORIGINS:],
         )
+        persistence.write_version(self.connection, dataset, self._author, old.version)
+        self._advance(version, datasets={**self.state.datasets, name: dataset})
+        return dataset
+
+    def mark_purged(self, dataset: Dataset) -> Dataset:
+        """Record a purge as a version, which makes every server drop its cached old versions."""
+        history.mark_fits(self.connection, dataset.name)
+        warnings = tuple(warning for warning in dataset.warnings if warning.code == KEPT_WARNING)
+        marked = replace(dataset, purged=self._version_for(dataset), warnings=warnings)
+        return self.change(marked, dataset.table, np.zeros(0, np.int64))
+
+    def _version_for(self, dataset: Dataset) -> int:
+        return dataset.version if dataset.version > self._before.clock else self.state.clock + 1
 
     def change(self, dataset: Dataset, table: Table, rows: Ints) -> Dataset:
         """Give a dataset a new table, which differs in the rows numbered `rows`.
 
         Several changes in one write make one version.
         """
-        version = dataset.version if dataset.version > self._before.clock else self.state.clock + 1
+        version = self._version_for(dataset)
         earlier = dict(zip(dataset.table.segments, dataset.written_versions, strict=True))
         written_versions = tuple(earlier.get(segment, version) for segment in table.segments)
-        edited = version if (rows < dataset.table.next_row).any() else dataset.edited
-        changed = replace(
-            dataset, version=version, table=table, written_versions=written_versions, edited=edited
-        )
+        changed = replace(dataset, version=version, table=table, written_versions=written_versions)
+        if (rows < dataset.table.next_row).any():
+            changed = replace(changed, edited=version, origins=())
         return self._put(changed, rows)
 
     def begin_stream(self) -> None:
@@ -88,15 +132,15 @@ class Write:
         self._is_streaming = False
         return self.change(dataset, dataset.table, np.zeros(0, np.int64))
 
-    def _put(self, dataset: Dataset, rows: Ints | None) -> Dataset:
+    def _put(self, dataset: Dataset, rows: Ints) -> Dataset:
         sharding, table = self._sharding, dataset.table
         is_sharded = sharding and (self._is_streaming or table.n_rows > sharding.layout.max_rows)
         old = self._before.datasets.get(dataset.name)
         growth = (0 if is_sharded else table.nbytes) - (old.table.held_bytes if old else 0)
         remedy = blame_column(column_sizes(table)) if growth > self._cache.room else None
         self._cache.require(max(growth, 0), f"The dataset {dataset.name!r}", remedy)
-        if self._connection is not None:
-            persistence.write_dataset(self._connection, dataset, rows)
+        persistence.write_rows(self.connection, dataset, rows)
+        persistence.write_version(self.connection, dataset, self._author)
         if is_sharded or table.executor:
             load = partial(self._load, dataset)
             parts = self._as_shards(dataset) if is_sharded else map(load, table.segments)
@@ -115,18 +159,32 @@ class Write:
 
     def delete(self, name: str) -> None:
         self._advance(datasets={n: d for n, d in self.state.datasets.items() if n != name})
-        if self._connection is not None:
-            persistence.erase_dataset(self._connection, name)
+        persistence.erase_dataset(self.connection, name)
+        history.mark_fits(self.connection, name)
 
-    def put_model(self, name: str, fields: Mapping[str, Any], fit: bytes | None) -> StoredModel:
+    def put_model(
+        self, name: str, fields: Mapping[str, Any], fit: bytes | None, restored: int | None = None
+    ) -> StoredModel:
+        """Add a revision of a model. `restored` is the revision that it copies, if any."""
         self._cache.require(len(fit or b""), f"The model {name!r}")
         model = StoredModel(name, self.state.clock + 1, fields, fit)
         self._advance(models={**self.state.models, name: model})
-        if self._connection is not None:
-            persistence.write_model(self._connection, model)
+        persistence.write_model(self.connection, model, self._author, restored)
+        history.drop_marked_fits(self.connection)
         return model
 
     def delete_model(self, name: str) -> None:
         self._advance(models={n: m for n, m in self.state.models.items() if n != name})
-        if self._connection is not None:
-            persistence.erase_model(self._connection, name)
+        persistence.erase_model(self.connection, name)
+
+    def expire(self) -> None:
+        history.drop_expired(self.connection, self._retention, None)
+        self._advance()
+
+    def finish(self) -> None:
+        """Drop the history that this write has pushed past the retention."""
+        if self.state.models is not self._before.models:
+            history.drop_expired(self.connection, self._retention, None)
+        for name, dataset in self.state.datasets.items():
+            if dataset.version > self._before.clock:
+                history.drop_expired(self.connection, self._retention, name)

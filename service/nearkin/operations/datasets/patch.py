@@ -47,7 +47,7 @@ def patch_rows(
     patches = [_read_patch(row, schema, f"`rows[{i}]`") for i, row in enumerate(request.rows)]
     # Type and embed before taking the write lock, so that other writes need not wait for that.
     block, kept, warnings = _typed(context, known.table, patches)
-    with writing(context, name, preconditions, edits_rows=True) as write:
+    with writing(context, name, preconditions, "patch") as write:
         dataset = find(write.state.datasets, name, "dataset")
         if fits := dataset.table.schema == schema:
             rows = _row_numbers(dataset, patches)
@@ -56,7 +56,7 @@ def patch_rows(
             dataset = replace_rows(write, dataset, rows[order], block.take(order), kept)
     if not fits:  # The dataset was replaced meanwhile.
         return patch_rows(context, name, request, preconditions)
-    return describe(context, dataset, warnings)
+    return describe(context, dataset, write.warnings + warnings)
 
 
 def _read_patch(row: dict[str, Any], schema: Schema, place: str) -> _Patch:

@@ -35,7 +35,7 @@ def retype_dataset(
     if not request.model_dump(exclude_defaults=True):
         raise InvalidInputError("Nothing is to change; send `target`, `task` or a type option.")
     known = _embed_ahead(context, name, request, preconditions)
-    with writing(context, name, preconditions, edits_rows=True) as write:
+    with writing(context, name, preconditions, "retype") as write:
         old = find(write.state.datasets, name, "dataset")
         with context.cache.reserve(_COPIES * old.table.nbytes, f"Retyping {name!r}"):
             rows, warnings = _retyped(context, old.table, request, known)
@@ -45,8 +45,10 @@ def retype_dataset(
         changed = [quote(c.name) for c in set(old.table.schema.columns) - set(schema.columns)]
         kept = [w for w in old.warnings if not any(column in w.message for column in changed)]
         table = replace(table, segments=parts, next_row=old.table.next_row)
-        dataset = write.create(name, table, tuple(dict.fromkeys((*warnings, *kept))))
-    return describe(context, dataset, known.warnings if known else ())
+        dataset = write.create(
+            name, table, tuple(dict.fromkeys((*warnings, *kept))), renumbers=False
+        )
+    return describe(context, dataset, write.warnings + (known.warnings if known else []))
 
 
 def _embed_ahead(
@@ -60,9 +62,7 @@ def _embed_ahead(
     if not (request.embedding or dataset.table.schema.embedded):
         return None
     with context.cache.reserve(_COPIES * dataset.table.nbytes, f"Retyping {name!r}"):
-        return context.retry_on_stale(
-            lambda _: _retyped(context, context.latest_dataset(name, None).table, request, None)
-        )
+        return _retyped(context, context.opened(dataset).table, request, None)
 
 
 def _retyped(

@@ -1,5 +1,6 @@
 """Finding stored rows by number, by id or by conditions on their cells."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -39,11 +40,17 @@ def select_rows(
             rows_with_ids(dataset, which.id, outcome),
         )
         rows = np.union1d(*named)
-    where = None if which.where is None else _fixed_filter(context, table, which.where)
+    where = None if which.where is None else fixed_filter(context, table, which.where)
     if rows is None and where is None:
         return None
     context.require_for_each_row(table, 16, "Selecting among")
     return positions_of(table, rows, where, context.cache)
+
+
+def no_rows_named() -> InvalidInputError:
+    return InvalidInputError(
+        "No rows are named; send `row` or `id`, once for each row, or `where`."
+    )
 
 
 def positions_of(table: Table, rows: Ints | None, where: RowFilter | None, cache: Cache) -> Ints:
@@ -57,7 +64,7 @@ def _positions(segment: Segment, rows: Ints | None, where: RowFilter | None, cac
     return np.flatnonzero(kept if where is None else kept & where.matches(segment, cache))
 
 
-def _fixed_filter(context: Context, table: Table, text: str) -> RowFilter | None:
+def fixed_filter(context: Context, table: Table, text: str) -> RowFilter | None:
     try:
         where = resolve_where(context, table, _WHERE.validate_json(text))
     except ValidationError as error:
@@ -77,12 +84,23 @@ def find_ids(table: Table, name: str, ids: pa.Array) -> Ints:
     return rows
 
 
-def rows_with_ids(dataset: Dataset, ids: Sequence[str], outcome: str) -> Ints:
-    """Return the row number for each id."""
+def id_spellings(ids: Sequence[str]) -> pa.Array:
+    """Return the ids, and each UUID among them without dashes too."""
+    plain = [own.replace("-", "") for own in ids if re.match(_UUID, own)]
+    return pa.array([*ids, *plain], pa.large_string())
+
+
+def require_id_column(dataset: Dataset, ids: Sequence[str]) -> str | None:
+    """Return the name of the id column, which must exist if there are any `ids`."""
     if (column := dataset.table.schema.id) is None and ids:
         raise InvalidInputError(f"{dataset.name!r} has no id column; name rows by `row` instead.")
+    return column.name if column else None
+
+
+def rows_with_ids(dataset: Dataset, ids: Sequence[str], outcome: str) -> Ints:
+    """Return the row number for each id."""
     return _find(
-        dataset, column.name if column else None, pa.array(ids, pa.large_string()), outcome
+        dataset, require_id_column(dataset, ids), pa.array(ids, pa.large_string()), outcome
     )
 
 

@@ -15,11 +15,12 @@ from nearkin.errors import ConflictError, InvalidInputError, listing
 from nearkin.operations.context import Context, Preconditions, find
 from nearkin.operations.datasets.describe import describe
 from nearkin.operations.datasets.edit import add_block, check_size, new_class_warnings, remove_rows
-from nearkin.operations.datasets.selection import select_rows
+from nearkin.operations.datasets.purge import purge_rows
+from nearkin.operations.datasets.selection import no_rows_named, select_rows
 from nearkin.operations.datasets.stream import append_stream, create_from_stream
 from nearkin.operations.datasets.upload import Upload, reading, streaming
 from nearkin.operations.embedding import NO_EMBEDDING, embed_rows, with_embedding
-from nearkin.operations.models.registry import models_on, refuse_breaking
+from nearkin.operations.models.guard import harm_warnings, models_on, refuse_breaking
 from nearkin.schemas.base import Reply
 from nearkin.schemas.datasets import AppendRequest, CreateRequest, DeleteRowsQuery, RoleOptions
 from nearkin.store.records import Dataset
@@ -33,7 +34,7 @@ def create_dataset(context: Context, request: CreateRequest) -> Reply:
     typed = infer(_cells(context, request, roles), roles)
     table, warnings = _build(context, typed, request.embedding)
     del typed
-    with writing(context, request.name, Preconditions()) as write:
+    with writing(context, request.name, Preconditions(), "upload") as write:
         _refuse_taken(write.state.datasets.get(request.name))
         dataset = write.create(request.name, table, warnings)
     return describe(context, dataset)
@@ -53,17 +54,17 @@ def put_dataset(
             context.cache.require(
                 table.nbytes, f"The dataset {name!r}", blame_column(column_sizes(table))
             )
-        with writing(context, name, preconditions) as write:
+        with writing(context, name, preconditions, "upload") as write:
             is_new = name not in write.state.datasets
             if stream is None:
                 dataset = write.create(name, table, warnings)
             else:
                 dataset = create_from_stream(context, write, name, stream, roles)
-    return describe(context, dataset), is_new
+    return describe(context, dataset, write.warnings), is_new
 
 
 def delete_dataset(context: Context, name: str, preconditions: Preconditions) -> None:
-    with writing(context, name, preconditions) as write:
+    with writing(context, name, preconditions, "drop") as write:
         find(write.state.datasets, name, "dataset")
         write.delete(name)
 
@@ -76,22 +77,22 @@ def append_rows(
     if isinstance(rows, Upload) and not known.table.schema.embedded:
         with streaming(context, rows, known.table.n_rows) as stream:
             if stream is not None:
-                with writing(context, name, preconditions, edits_rows=True) as write:
+                with writing(context, name, preconditions, "append") as write:
                     old = find(write.state.datasets, name, "dataset")
                     dataset, warnings = append_stream(context, write, old, stream)
-                return describe(context, dataset, warnings)
+                return describe(context, dataset, write.warnings + warnings)
     # Parse before taking the write lock, so that writes and file reads do not wait for each other.
     block, warnings, omitted = _parse_rows(context, rows, known.table)
     block, more = embed_rows(context, known.table.schema, block)
     warnings += more
-    with writing(context, name, preconditions, edits_rows=True) as write:
+    with writing(context, name, preconditions, "append") as write:
         dataset = find(write.state.datasets, name, "dataset")
         if fits := dataset.table.schema == known.table.schema:
             warnings += new_class_warnings(dataset.table, block)
             dataset = add_block(context, write, dataset, block, dataset.table, omitted)
     if not fits:  # The dataset was replaced meanwhile.
         return append_rows(context, name, rows, preconditions)
-    return describe(context, dataset, warnings)
+    return describe(context, dataset, write.warnings + warnings)
 
 
 def _parse_rows(
@@ -135,35 +136,39 @@ def _uneven_warnings(
 def delete_rows(
     context: Context, name: str, which: DeleteRowsQuery, preconditions: Preconditions
 ) -> Reply:
-    with writing(context, name, preconditions, edits_rows=True) as write:
-        dataset = find(write.state.datasets, name, "dataset")
-        if (positions := select_rows(context, dataset, which, "nothing was deleted")) is None:
-            raise InvalidInputError(
-                "No rows are named; send `row` or `id`, once for each row, or `where`."
-            )
-        if len(positions):
-            dataset = remove_rows(write, dataset, dataset.table.row_metadata(positions).rows)
+    with writing(context, name, preconditions, "purge" if which.purge else "delete") as write:
+        dataset = old = find(write.state.datasets, name, "dataset")
+        if which.purge:
+            dataset = purge_rows(context, write, old, which)
+        elif (positions := select_rows(context, old, which, "nothing was deleted")) is None:
+            raise no_rows_named()
+        elif len(positions):
+            dataset = remove_rows(write, old, old.table.row_metadata(positions).rows)
     unmatched = ApiWarning("no_rows_matched", "No row matches `where`, so nothing was deleted.")
-    return describe(context, dataset, [] if len(positions) else [unmatched])
+    return describe(context, dataset, [unmatched] if dataset is old else write.warnings)
 
 
 @contextmanager
 def writing(
-    context: Context, name: str, preconditions: Preconditions, *, edits_rows: bool = False
+    context: Context, name: str, preconditions: Preconditions, kind: str
 ) -> Iterator[Write]:
-    """Start a write that checks `preconditions`.
+    """Start a write of some `kind` that checks `preconditions`, and that guards stored models.
 
     Shards are loaded only if needed, so a dataset can be deleted while its cluster is down.
     """
-    with context.write_on(name) if edits_rows else context.catalog.write() as write:
-        old = write.state.datasets.get(name)
+    reads_rows = kind not in ("upload", "restore", "drop")
+    with context.write_on(name, kind) if reads_rows else context.write(kind) as write:
+        old, settings = write.state.datasets.get(name), context.settings
         preconditions.check(name, old.version if old else None)
-        guarded = old if not preconditions.force and models_on(write.state, name) else None
-        if guarded is not None:
+        guarded = old if models_on(write.state, name) else None
+        if guarded is not None and not preconditions.force:
             guarded.table.open(context.work)
         yield write
         if guarded is not None:
-            refuse_breaking(context, write.state, guarded)
+            if not preconditions.force:
+                refuse_breaking(context, write.state, guarded)
+            is_kept = kind != "purge" and settings.history_versions > 1 and settings.history_seconds
+            write.warnings += harm_warnings(write.state, guarded, is_kept=bool(is_kept))
 
 
 def _refuse_taken(dataset: Dataset | None) -> None:

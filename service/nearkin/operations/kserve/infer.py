@@ -1,12 +1,13 @@
 """Metadata and inference for stored models, in the Open Inference Protocol's format."""
 
 import math
+import re
 
 import orjson
 
 from nearkin.core.table.schema import NUMERIC_TYPES
 from nearkin.core.table.table import Table
-from nearkin.errors import NotFoundError, TooLargeError, quote
+from nearkin.errors import TooLargeError
 from nearkin.operations.context import Context, find
 from nearkin.operations.kserve.codec import split_binary, tensor_bytes
 from nearkin.operations.kserve.inputs import match_inputs, read_inputs
@@ -20,13 +21,16 @@ from nearkin.operations.kserve.outputs import (
 from nearkin.operations.models.fit import check_k
 from nearkin.operations.models.snapshot import snapshot_of
 from nearkin.operations.models.spec import Model, resolve_model, resolve_rule
+from nearkin.operations.models.versions import model_at
 from nearkin.operations.prediction.predict import answer, prepare
 from nearkin.schemas.base import Reply
 from nearkin.schemas.inference import InferRequest
 from nearkin.schemas.predict import Predictor
+from nearkin.store import history
 from nearkin.store.records import State, StoredModel
 
 LATEST = "latest"
+_NUMBER = re.compile("[1-9][0-9]{0,17}")
 
 # The memory that one cell takes as a Python object.
 _OBJECT_BYTES = 80
@@ -37,19 +41,21 @@ _MASK_BYTES = 8
 def _resolve(context: Context, name: str, version: str) -> tuple[Context, Predictor, StoredModel]:
     """Like `take_snapshot`, for a model that is named with a version."""
 
+    number = int(version) if _NUMBER.fullmatch(version) else None
+
     def read(state: State) -> tuple[Context, Predictor, StoredModel]:
-        stored = find(state.models, name, "model")
-        if version not in (LATEST, str(stored.version)):
-            raise NotFoundError(
-                f"The model {name!r} has no version {quote(version)}; only its latest is kept, so "
-                f"use {stored.version}, `{LATEST}` or no version."
-            )
-        return *snapshot_of(context, state, Predictor(model=name)), stored
+        if number is None and version != LATEST:
+            find(state.models, name, "model")
+            raise history.no_version("model", name, version)
+        fields = (
+            Predictor(model=name) if number is None else Predictor(model=name, model_version=number)
+        )
+        return *snapshot_of(context, state, fields), model_at(context, state, name, number)
 
     return context.look_up(read)
 
 
-def describe_model(context: Context, name: str, version: str) -> Reply:
+def describe_model(context: Context, name: str, version: str, *, lists_versions: bool) -> Reply:
     """Return a model's inputs and outputs, or raise the reason that it cannot predict."""
     context, fields, stored = _resolve(context, name, version)
     model = resolve_model(context, fields)
@@ -64,10 +70,12 @@ def describe_model(context: Context, name: str, version: str) -> Reply:
         }
         for column in map(table.schema.plain.by_name.__getitem__, model.inputs)
     ]
-    outputs = describe_outputs(fields, table.task.classes, -1)
+    outputs, kept = describe_outputs(fields, table.task.classes, -1), [stored.version]
+    if lists_versions and context.caller.may_write:
+        kept = [row.version for row in context.catalog.read(history.list_revisions, name)]
     return {
         "name": name,
-        "versions": [str(stored.version)],
+        "versions": [str(own) for own in kept],
         "platform": "nearkin",
         "inputs": inputs,
         "outputs": [outputs[n] for n in usual_outputs(outputs, fields.may_abstain)],

@@ -59,7 +59,7 @@ def learning_warnings(model: Model) -> list[ApiWarning]:
             "columns were scaled to count alike. With more rows, save the model again."
         )
         warnings.append(ApiWarning("too_little_to_learn", message))
-    if learned is not None and learned.dataset_version < model.dataset.edited:
+    if learned is not None and not model.dataset.has_rows_of(learned.dataset_version):
         message = (
             f"The metric was learned from version {learned.dataset_version} of the dataset, and "
             "rows have been replaced or deleted since. It may not suit the present rows, and it "

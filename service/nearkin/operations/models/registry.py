@@ -1,17 +1,26 @@
-"""Models stored under a name. Each predicts from the latest version of its dataset."""
+"""Models stored under a name. Each follows its dataset, or is pinned to one version of it."""
+
+import orjson
 
 from nearkin.core.learned.serialize import write_fit
 from nearkin.core.warnings import ApiWarning
-from nearkin.errors import ConflictError, InvalidInputError, NotFoundError, listing
+from nearkin.errors import InvalidInputError, NotFoundError
 from nearkin.operations.context import Context, Preconditions, find, find_dataset
 from nearkin.operations.models.fit import check_k
 from nearkin.operations.models.learning import learning_warnings, with_learned_metric
-from nearkin.operations.models.snapshot import fields_of, take_snapshot, with_stored
+from nearkin.operations.models.snapshot import fields_of, no_model_named, take_snapshot, with_stored
 from nearkin.operations.models.spec import Model, bind_model, resolve_rule, with_stored_fit
+from nearkin.operations.models.versions import (
+    history_entry,
+    model_at,
+    open_dataset,
+    require_history,
+)
 from nearkin.operations.models.where import resolve_where
 from nearkin.schemas.base import Reply
 from nearkin.schemas.metrics import Learned
 from nearkin.schemas.stored_models import ModelRequest
+from nearkin.store import history
 from nearkin.store.records import Dataset, State, StoredModel
 
 
@@ -19,23 +28,66 @@ def put_model(
     context: Context, name: str, fields: ModelRequest, preconditions: Preconditions
 ) -> tuple[Reply, bool]:
     """Check a model against its dataset and store it. Also returns whether the name is new."""
+    sent = fields
     if (base := fields.model) is not None:
-        copied = context.look_up(lambda state: find(state.models, base, "model"))
+        copied = context.look_up(lambda state: model_at(context, state, base, sent.model_version))
         fields = with_stored(context, fields, copied)
+    elif fields.model_version is not None:
+        raise no_model_named()
     if fields.dataset is None:
         raise InvalidInputError("No `dataset` came; name the rows that the model predicts from.")
     context.look_up(lambda state: _check_min_version(state, fields))
-    given = fields.model_fields_set - {"model", "min_version"}
-    fit = None
-    if isinstance(fields.metric, Learned):  # Before the write, so that other writers need not wait.
-        fit = context.retry_on_stale(lambda own: _learn(own, name, fields, preconditions))
-    context.work.check()
-    with context.write_on(fields.dataset) as write:
-        is_new = _check_precondition(write.state, name, preconditions)
-        stored = write.put_model(name, fields.model_dump(include=given, exclude_none=True), fit)
-        model = _bind(context, stored, find_dataset(write.state, fields.dataset))
-        resolve_where(context, model.dataset.table, fields.where)
+    given = fields.model_fields_set - {"model", "model_version", "min_version"}
+    stored, saved = fields.model_dump(include=given, exclude_none=True), None
+    while saved is None:
+        _check_precondition(context.catalog.refresh(), name, preconditions)
+        dataset = open_dataset(context, fields.dataset, fields.dataset_version)
+        # Learn before the write, so that other writers need not wait.
+        fit = _learn(context, fields, dataset) if isinstance(fields.metric, Learned) else None
+        context.work.check()
+        saved = _save(context, StoredModel(name, 0, stored, fit), dataset, preconditions, None)
+    return saved
+
+
+def restore_model(context: Context, name: str, version: int, preconditions: Preconditions) -> Reply:
+    saved = None
+    while saved is None:
+        state = context.catalog.refresh()
+        old = model_at(context, state, name, version)
+        dataset = open_dataset(context, old.fields["dataset"], old.pinned)
+        saved = _save(context, old, dataset, preconditions, version)
+    return saved[0]
+
+
+def _save(
+    context: Context,
+    draft: StoredModel,
+    dataset: Dataset,
+    preconditions: Preconditions,
+    restored: int | None,
+) -> tuple[Reply, bool] | None:
+    """Add a revision, unless rows have been purged since `dataset` was read."""
+    with context.write_on(dataset.name, "restore" if restored else "save") as write:
+        newest = find_dataset(write.state, dataset.name)
+        if newest.purged != dataset.purged:
+            return None
+        is_new = _check_precondition(write.state, draft.name, preconditions)
+        if restored:
+            history.require_revision(write.connection, draft.name, restored)
+        if draft.pinned:
+            history.require_version(write.connection, dataset.name, draft.pinned)
+        stored = write.put_model(draft.name, draft.fields, draft.fit, restored)
+        model = bind_stored(context, stored, dataset if draft.pinned else newest)
+        resolve_where(context, model.dataset.table, model.fields.where)
     return _describe(stored, model), is_new
+
+
+def list_revisions(context: Context, name: str) -> Reply:
+    require_history(context, "Listing revisions")
+    find(context.catalog.refresh().models, name, "model")
+    found = context.catalog.read(history.list_revisions, name)
+    entries = [history_entry(row) | {"fields": orjson.loads(row.fields)} for row in found]
+    return {"versions": entries, "warnings": []}
 
 
 def _check_min_version(state: State, fields: ModelRequest) -> None:
@@ -53,12 +105,9 @@ def _check_precondition(state: State, name: str, preconditions: Preconditions) -
     return old is None
 
 
-def _learn(
-    context: Context, name: str, fields: ModelRequest, preconditions: Preconditions
-) -> bytes:
+def _learn(context: Context, fields: ModelRequest, dataset: Dataset) -> bytes:
     """Check all that can be checked first, since learning takes a while."""
-    _check_precondition(context.catalog.refresh(), name, preconditions)
-    model = bind_model(fields, context.latest_dataset(str(fields.dataset), None))
+    model = bind_model(fields, dataset)
     _check(fields, model)
     learned = with_learned_metric(context, model).learned
     assert learned is not None
@@ -66,7 +115,7 @@ def _learn(
 
 
 def delete_model(context: Context, name: str, preconditions: Preconditions) -> None:
-    with context.catalog.write() as write:
+    with context.write("delete") as write:
         preconditions.check(name, find(write.state.models, name, "model").version)
         write.delete_model(name)
 
@@ -76,14 +125,19 @@ def list_models(context: Context) -> Reply:
     return {"models": [_entry(models[name]) for name in sorted(models)], "warnings": []}
 
 
-def describe_model(context: Context, name: str, min_version: int | None) -> Reply:
-    request = ModelRequest().model_copy(update={"model": name, "min_version": min_version})
+def describe_model(
+    context: Context, name: str, min_version: int | None, version: int | None
+) -> Reply:
+    named = {"model": name, "model_version": version, "min_version": min_version}
+    stored = None
     try:
-        context, fields = take_snapshot(context, request)
-        stored = context.snapshot.models[name]
-        model = _bind(context, stored, context.dataset(str(fields.dataset)))
+        context, fields = take_snapshot(context, ModelRequest().model_copy(update=named))
+        stored = context.stored_model(name, version)
+        assert stored is not None
+        dataset = context.dataset(str(fields.dataset), fields.dataset_version)
+        model = bind_stored(context, stored, dataset)
     except (InvalidInputError, NotFoundError) as error:
-        stored = find(context.snapshot.models or context.catalog.state.models, name, "model")
+        stored = stored or model_at(context, context.catalog.state, name, version)
         broken = ApiWarning("broken_model", f"This model cannot predict now: {error}")
         return _entry(stored) | {"task": None, "classes": None, "spec": None, "warnings": [broken]}
     return _describe(stored, model)
@@ -103,7 +157,7 @@ def _entry(stored: StoredModel) -> Reply:
     return {"name": stored.name, "version": stored.version, **stored.fields}
 
 
-def _bind(context: Context, stored: StoredModel, dataset: Dataset) -> Model:
+def bind_stored(context: Context, stored: StoredModel, dataset: Dataset) -> Model:
     fields = fields_of(context, stored)
     model = with_stored_fit(context, bind_model(fields, dataset), stored, required=True)
     _check(fields, model)
@@ -113,45 +167,3 @@ def _bind(context: Context, stored: StoredModel, dataset: Dataset) -> Model:
 def _check(fields: ModelRequest, model: Model) -> None:
     check_k(model.fields.k, model.dataset.table.n_rows)
     resolve_rule(fields, model.dataset.table.task)
-
-
-def models_on(state: State, dataset: str) -> list[StoredModel]:
-    return [model for model in state.models.values() if model.fields["dataset"] == dataset]
-
-
-def refuse_breaking(context: Context, state: State, old: Dataset) -> None:
-    """Raise `ConflictError` if a model that worked on `old` would break or change in `state`."""
-    own, new = models_on(state, old.name), state.datasets.get(old.name)
-    faults = {m.name: f for m in own if (f := _fault(context, m, old, new))}
-    if faults:
-        raise ConflictError(
-            f"This would break the stored model {listing(faults)} "
-            f"({next(iter(faults.values()))}); change or delete that first, or send `force=true`."
-        )
-
-
-def _fault(context: Context, stored: StoredModel, old: Dataset, new: Dataset | None) -> str | None:
-    """Return why replacing `old` by `new` would break a model, or None if it would not."""
-    try:
-        before = _bind(context, stored, old)
-    except InvalidInputError:
-        return None
-    if new is None:
-        return "its dataset would be gone"
-    try:
-        after = _bind(context, stored, new)
-    except InvalidInputError as error:
-        return str(error).partition(";")[0]
-    if (target := new.table.schema.target_name) != old.table.schema.target_name:
-        return f"its target would become {target!r}"
-    if new.table.schema.task != old.table.schema.task:
-        return f"its task would become {new.table.schema.task}"
-    if _inputs(after) != _inputs(before):
-        features = listing(after.features)
-        return f"its features would change in name, order, type or embedding, to {features}"
-    return None
-
-
-def _inputs(model: Model) -> list[tuple[object, ...]]:
-    columns = map(model.dataset.table.schema.by_name.__getitem__, model.inputs)
-    return [(column.name, column.type, column.width, column.embedder) for column in columns]

@@ -4,9 +4,12 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
-from nearkin.operations.context import Context, find, find_dataset
+from nearkin.errors import InvalidInputError
+from nearkin.operations.context import Context, find_dataset, snapshot_key
+from nearkin.operations.models.versions import dataset_at, model_at, require_history
 from nearkin.schemas.compare import CompareRequest
-from nearkin.schemas.model import ModelFields
+from nearkin.schemas.model import MODEL_FIELDS, ModelFields
+from nearkin.schemas.predict import Predictor
 from nearkin.schemas.stored_models import ModelRequest
 from nearkin.schemas.validation import OtherDataset
 from nearkin.store.records import State, StoredModel
@@ -15,6 +18,14 @@ R = TypeVar("R", bound=BaseModel)
 F = TypeVar("F", bound=ModelFields)
 
 _DECISION_RULES = {"threshold", "costs"}
+_ABOUT_ROWS = {"neighbors", "explanation"}
+_CHOOSING_ROWS = set(MODEL_FIELDS) - {
+    "model",
+    "model_version",
+    "min_version",
+    "dataset",
+    "dataset_version",
+}
 
 
 def take_snapshot(context: Context, request: R) -> tuple[Context, R]:
@@ -32,15 +43,27 @@ def snapshot_of(context: Context, state: State, request: R) -> tuple[Context, R]
         datasets[validation.name] = find_dataset(state, validation.name)
         test_version = datasets[validation.name].version
 
-    def complete(fields: F) -> F:
-        newest = test_version
+    def complete(sent: F) -> F:
+        fields, newest, pinned = sent, test_version, None
         if fields.model is not None:
-            stored = models[fields.model] = find(state.models, fields.model, "model")
+            stored = model_at(context, state, fields.model, fields.model_version)
+            models[snapshot_key(fields.model, fields.model_version)] = stored
             fields, newest = with_stored(context, fields, stored), max(newest, stored.version)
-        if fields.dataset is not None:
+            pinned = stored.pinned
+        elif fields.model_version is not None:
+            raise no_model_named()
+        if (name := fields.dataset) is not None:
             # `min_version` may come from a write of the model or of the test dataset instead.
             wanted = fields.min_version if (fields.min_version or 0) > newest else None
-            datasets[fields.dataset] = find_dataset(state, fields.dataset, wanted)
+            dataset = find_dataset(state, name, wanted)
+            if (version := fields.dataset_version) is None:
+                datasets[name] = dataset
+                return fields
+            is_pinned = version == pinned and name == stored.fields["dataset"]
+            if is_pinned and not (context.caller.may_write or dataset.has_rows_of(version)):
+                _require_plain_prediction(context, sent)
+            if (key := snapshot_key(name, version)) not in datasets:
+                datasets[key] = dataset_at(context, dataset, version, is_pinned=is_pinned)
         return fields
 
     if isinstance(request, ModelFields):
@@ -48,6 +71,23 @@ def snapshot_of(context: Context, state: State, request: R) -> tuple[Context, R]
     elif isinstance(request, CompareRequest):
         request = request.model_copy(update={"a": complete(request.a), "b": complete(request.b)})
     return context.with_snapshot(State(state.clock, datasets, models)), request
+
+
+def no_model_named() -> InvalidInputError:
+    return InvalidInputError("`model_version` came without `model`; name the stored model too.")
+
+
+def _require_plain_prediction(context: Context, sent: ModelFields) -> None:
+    """A pinned version may have rows that are deleted now. It predicts, but does not show them."""
+    shows_rows = not isinstance(sent, Predictor | ModelRequest) or (
+        isinstance(sent, Predictor) and (sent.columns or _ABOUT_ROWS.intersection(sent.include))
+    )
+    if shows_rows or sent.model_fields_set & _CHOOSING_ROWS:
+        require_history(
+            context,
+            f"The model {sent.model!r} is pinned to rows that have changed since, so anything but "
+            "a prediction with its own fields and without neighbors",
+        )
 
 
 def fields_of(context: Context, stored: StoredModel) -> ModelRequest:
@@ -59,4 +99,6 @@ def with_stored(context: Context, request: F, stored: StoredModel) -> F:
     saved, sent = fields_of(context, stored), request.model_fields_set
     # Either of `threshold` and `costs` in the request replaces both in the model.
     names = saved.model_fields_set - sent - (_DECISION_RULES if sent & _DECISION_RULES else set())
+    if "dataset" in sent and request.dataset != saved.dataset:
+        names.discard("dataset_version")
     return request.model_copy(update={n: getattr(saved, n) for n in names if n in vars(request)})

@@ -100,6 +100,7 @@ class Model:
         assert fields.metric is not None
         return {
             "dataset": self.dataset.name,
+            **({"dataset_version": fields.dataset_version} if fields.dataset_version else {}),
             "k": fields.k,
             "metric": show_metric(fields.metric, in_full=in_full),
             "scaling": fields.scaling,
@@ -143,11 +144,11 @@ def resolve_model(
 ) -> Model:
     if fields.dataset is None:
         raise InvalidInputError("No `dataset` came; name the training rows, or a stored `model`.")
-    dataset = context.dataset(fields.dataset)
+    dataset = context.dataset(fields.dataset, fields.dataset_version)
     if needs_target:
         require_target(dataset)
     model = bind_model(fields, dataset, validation)
-    stored = context.snapshot.models.get(fields.model or "")
+    stored = context.stored_model(fields.model, fields.model_version)
     if stored is None or stored.fields["dataset"] != fields.dataset:
         return model
     is_as_saved = fields.features == stored.fields.get("features")

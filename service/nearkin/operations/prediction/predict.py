@@ -87,7 +87,7 @@ def prepare(context: Context, request: Predictor) -> Prepared:
     """
     sent = orjson.dumps(vars(request) | {"rows": None}, default=vars)
     owner, key = (
-        context.catalog.state,
+        context.catalog.memory.stamp,
         (context.snapshot.clock, sent, frozenset(request.model_fields_set)),
     )
     prepared: Prepared | None = context.cache.peek(owner, key)

@@ -1,0 +1,46 @@
+"""`nearkin versions` and `nearkin restore`."""
+
+import json
+from typing import Annotated
+
+from typer import Argument, Option
+
+from nearkin.cli import options
+from nearkin.cli.connection import connected
+from nearkin.cli.datasets import Force
+from nearkin.cli.terminal import say, show_reply, show_table
+
+Name = Annotated[str, Argument(help="A dataset, or with --model a stored model.")]
+IsModel = Annotated[bool, Option("--model", help="The name is that of a stored model.")]
+
+
+def versions(
+    name: Name, is_model: IsModel = False, url: options.Url = None, as_json: options.Json = False
+) -> None:
+    """List the versions of a dataset, or the revisions of a model."""
+    with connected(url) as client:
+        reply = client.model_versions(name) if is_model else client.dataset_versions(name)
+    header = ["version", "time", "kind", "key", "fields" if is_model else "rows"]
+    rows = [
+        [*map(entry.get, header[:-1]), json.dumps(entry["fields"]) if is_model else entry["n_rows"]]
+        for entry in reply["versions"]
+    ]
+    show_reply(reply, as_json, lambda _: show_table(header, rows))
+
+
+def restore(
+    name: Name,
+    version: Annotated[int, Argument(help="The version to bring back.")],
+    is_model: IsModel = False,
+    force: Force = False,
+    url: options.Url = None,
+    as_json: options.Json = False,
+) -> None:
+    """Make an earlier version of a dataset or a model the newest one."""
+    with connected(url) as client:
+        if is_model:
+            reply = client.restore_model(name, version)
+        else:
+            reply = client.restore_dataset(name, version, force=force)
+    message = f"Restored version {version} of {name} as version {reply['version']}."
+    show_reply(reply, as_json, lambda _: say(message))

@@ -1,0 +1,42 @@
+"""The versions of datasets and the revisions of models."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from nearkin.schemas.base import Request, Response, Version, Warnings
+
+
+class RestoreRequest(Request):
+    version: Version = Field(description="The version to bring back, as `/versions` lists it.")
+
+
+class HistoryEntry(Response):
+    version: int = Field(description="The version that the write returned.")
+    time: str = Field(description="When it was written, in UTC, as in RFC 3339.")
+    key: str | None = Field(description="The name of the key that wrote it, if there was one.")
+    restored: int | None = Field(description="For a restore: the version that it brought back.")
+
+
+class DatasetVersion(HistoryEntry):
+    kind: Literal[
+        "upload", "append", "upsert", "patch", "delete", "purge", "retype", "restore", "migrate"
+    ] = Field(description="The kind of write. `migrate` is a version from an earlier release.")
+    n_rows: int = Field(description="Its number of rows.")
+
+
+class DatasetVersions(Response):
+    versions: list[DatasetVersion] = Field(description="The kept versions, newest first.")
+    warnings: Warnings
+
+
+class ModelRevision(HistoryEntry):
+    kind: Literal["save", "restore", "migrate"] = Field(
+        description="The kind of write. `migrate` is a model from an earlier release."
+    )
+    fields: dict[str, Any] = Field(description="The fields that were stored.")
+
+
+class ModelVersions(Response):
+    versions: list[ModelRevision] = Field(description="The kept revisions, newest first.")
+    warnings: Warnings

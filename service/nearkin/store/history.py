@@ -1,0 +1,108 @@
+"""Listing the kept versions of datasets and revisions of models, and dropping the expired ones."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from nearkin.errors import NotFoundError, quote
+from nearkin.store.generation import Generation
+from nearkin.store.persistence import read_model
+from nearkin.store.records import Retention, StoredModel
+from nearkin.store.tables import revisions, versions
+
+_SHARED = "version", "written_at", "kind", "key", "restored"
+
+
+def list_versions(connection: sa.Connection, name: str) -> Sequence[sa.Row[Any]]:
+    return _list(connection, versions, name, "n_rows")
+
+
+def list_revisions(connection: sa.Connection, name: str) -> Sequence[sa.Row[Any]]:
+    return _list(connection, revisions, name, "fields")
+
+
+def _list(
+    connection: sa.Connection, table: sa.Table, name: str, column: str
+) -> Sequence[sa.Row[Any]]:
+    query = sa.select(*(table.c[own] for own in (*_SHARED, column))).filter_by(name=name)
+    return connection.execute(query.order_by(table.c.version.desc())).all()
+
+
+def count_rows(connection: sa.Connection, name: str, version: int) -> int:
+    """Return the number of rows in a version of a dataset, or 0 if it is not kept."""
+    query = sa.select(versions.c.n_rows).filter_by(name=name, version=version)
+    return connection.scalar(query) or 0
+
+
+def require_version(connection: sa.Connection, name: str, version: int) -> None:
+    _require(connection, versions, "dataset", name, version)
+
+
+def require_revision(connection: sa.Connection, name: str, version: int) -> None:
+    _require(connection, revisions, "model", name, version)
+
+
+def read_revision(connection: sa.Connection, name: str, version: int) -> StoredModel:
+    require_revision(connection, name, version)
+    return read_model(connection, version)
+
+
+def _require(
+    connection: sa.Connection, table: sa.Table, kind: str, name: str, version: int
+) -> None:
+    if connection.scalar(sa.select(table.c.name).filter_by(version=version)) != name:
+        raise no_version(kind, name, version)
+
+
+def no_version(kind: str, name: str, version: object) -> NotFoundError:
+    return NotFoundError(
+        f"The {kind} {name!r} has no version {quote(version)}, or it is no longer kept; "
+        f"GET /{kind}s/{name}/versions lists them."
+    )
+
+
+def has_expired(connection: sa.Connection, retention: Retention) -> bool:
+    return bool(
+        _expired(connection, revisions, retention, None)
+        or _expired(connection, versions, retention, None)
+    )
+
+
+def drop_expired(connection: sa.Connection, retention: Retention, dataset: str | None) -> None:
+    """Drop the expired versions of one `dataset`, or else all expired revisions and versions."""
+    if dataset is None:
+        for version in _expired(connection, revisions, retention, None):
+            connection.execute(revisions.delete().filter_by(version=version))
+    for version in _expired(connection, versions, retention, dataset):
+        created = connection.execute(sa.select(versions.c.created).filter_by(version=version))
+        Generation.open(connection, created.scalar_one()).drop(version)
+
+
+def _expired(
+    connection: sa.Connection, table: sa.Table, retention: Retention, name: str | None
+) -> Sequence[int]:
+    """Age counts from when a version was replaced, so that a write can always be undone."""
+    rank = sa.func.row_number().over(partition_by=table.c.name, order_by=table.c.version.desc())
+    own = sa.select(table.c.version, table.c.replaced_at, rank.label("rank"))
+    ranked = (own if name is None else own.filter_by(name=name)).subquery()
+    is_old = ranked.c.replaced_at <= time.time() - retention.seconds
+    query = sa.select(ranked.c.version).where(is_old | (ranked.c.rank > retention.n_versions))
+    if table is versions:
+        pinned = sa.select(revisions.c.pinned).where(revisions.c.pinned.is_not(None))
+        query = query.where(ranked.c.version.not_in(pinned))
+    return connection.scalars(query.order_by(ranked.c.version)).all()
+
+
+def mark_fits(connection: sa.Connection, dataset: str) -> None:
+    """Note that the fits learned from `dataset` may have seen rows that are now erased."""
+    update = revisions.update().where(revisions.c.dataset == dataset, revisions.c.fit.is_not(None))
+    connection.execute(update.values(has_erased_rows=True))
+    drop_marked_fits(connection)
+
+
+def drop_marked_fits(connection: sa.Connection) -> None:
+    """Such a fit stays only while it is a model's newest revision."""
+    marked = revisions.c.has_erased_rows, revisions.c.replaced_at.is_not(None)
+    connection.execute(revisions.delete().where(*marked))

@@ -37,6 +37,8 @@ def test_every_data_route_needs_a_key_and_every_write_the_full_one(make_client):
         *("patch /datasets/{name}", "patch /datasets/{name}/rows"),
         *("post /datasets/{name}/rows", "delete /datasets/{name}/rows"),
         *("put /models/{name}", "delete /models/{name}"),
+        *("get /datasets/{name}/versions", "post /datasets/{name}/restore"),
+        *("get /models/{name}/versions", "post /models/{name}/restore"),
     }
     assert client.get("/datasets").headers["www-authenticate"] == "Bearer"
     assert client.get("/docs").status_code == client.get("/openapi.json").status_code == 200

@@ -47,11 +47,11 @@ def test_a_copy_during_writes_is_one_state_of_the_store(make_client, store_url, 
     with ThreadPoolExecutor(1) as pool:
         writes = [pool.submit(client.ask, "/datasets/d/rows", **rows) for _ in range(12)]
         writes[1].result()
-        assert run(store_url, target := f"sqlite:///{tmp_path}/backup.db")[0] == 0
+        status, _ = run(store_url, target := f"sqlite:///{tmp_path}/backup.db")
     backup = make_client(store=target)
     found = backup.get("/datasets/d").json()
     assert (found["n_rows"], kept(backup)[0]) == (300 * found["version"], found["version"])
-    assert writes[-1].result()["n_rows"] == 13 * 300
+    assert (status, writes[-1].result()["n_rows"]) == (0, 13 * 300)
 
 
 def test_a_store_in_format_1_is_copied_as_it_is(make_client, store_url, tmp_path, postgres):

@@ -67,7 +67,7 @@ def test_where_selects_by_any_column(sales, where, expected):
         ({"area": [1, 2]}, "use `in`"),
         ({"area": {}}, "no condition"),
         ({"area": {"lt": None}}, "nothing is `lt` null"),
-        ({"area": "big"}, "'big', which is not a number"),
+        ({"area": "big"}, "'big', which is not a plain number"),
         ({"sold": {"lt": "3/4/2009"}}, "either number could be the day"),
         ({"sold": {"lt": "2009-02-30"}}, "not a date"),
         ({"sold": {"lt": {"query": "sold"}}}, "no query here"),
@@ -101,6 +101,13 @@ def test_dates_compare_in_the_usual_spellings(client, dates):
 def test_a_stored_cell_that_is_no_date_is_named(client):
     client.upload("s", "x,on,y\n1,2020-01-01,a\n2,soon,b\n", target="y", ignore="on")
     assert "Column 'on' has 'soon'" in read(client, {"on": {"lt": "2021-01-01"}}).json()["detail"]
+
+
+def test_equality_works_on_any_cells_and_amounts_are_never_sorted_as_text(client):
+    file = 'key,x,batch,year,fee,y\na,1,2020-01,2008.0,"$1,200",p\nb,2,old,2009.0,$90,q\n'
+    client.upload("s", file, target="y", id="key", ignore=["batch", "year", "fee"])
+    assert keys(client, {"batch": "old", "year": 2009, "fee": "$90"}) == "b"
+    assert "'$1,200', which is not a plain" in read(client, {"fee": {"gt": 100}}).json()["detail"]
 
 
 def test_rows_are_read_by_id_and_number_in_pages_and_files(sales):

@@ -1,10 +1,12 @@
 """Widening intervals where the test rows also train each other's models.
 
 Two rows that are each other's neighbors tend to be right or wrong together. A *design effect* is
-the factor by which that raises a figure's variance. These constants come from
-`benchmarks/intervals.py`, where it ran from 0.9 to 1.6 in nearly all cases. It differed as much
-between the figures of one model as between models, so it is not derived from the graph of
-neighbors.
+the factor by which that raises a figure's variance. These constants come from the problems in
+`benchmarks/interval_cases.py`, where it ran from 0.9 to 1.6 in nearly all cases.
+
+The graph of neighbors can estimate it, by voting again without each mutual neighbor. That gives
+slightly narrower intervals for accuracy, but needs k more votes a row and a formula for each
+figure.
 """
 
 import math

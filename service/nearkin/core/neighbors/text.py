@@ -30,6 +30,7 @@ from nearkin.core.neighbors.text_scan import (
     SparseTexts,
     TextCandidates,
     TextQueries,
+    most_candidates,
     new_candidates,
     scan_texts,
 )
@@ -37,7 +38,7 @@ from nearkin.core.table.filters import NO_RANGES, RowFilter
 from nearkin.core.table.segment import Segment
 from nearkin.core.work import Work
 
-_CELLS_AT_ONCE = 2**18
+_CELLS_AT_ONCE, _CANDIDATE_BYTES = 2**17, 48
 _NO_RANKS = np.zeros((0, 0), np.float32)
 
 
@@ -88,7 +89,12 @@ class TextIndex(IndexedRows):
             visit(members, found.pick(group))
 
         groups = np.arange(len(plan.cuts) - 1)
-        work.map(run, np.split(groups, range(PANEL, len(groups), PANEL)))
+        blocks = np.split(groups, range(PANEL, len(groups), PANEL))
+        n_candidates = min(most_candidates(PANEL, k, self.n_rows), len(groups) * self.n_rows)
+        per_block = 8 * _CELLS_AT_ONCE + _CANDIDATE_BYTES * n_candidates
+        n_bytes = min(work.threads, len(blocks)) * per_block
+        with self.cache.reserve(n_bytes, f"Searching with `k` of {k:,}"):
+            work.map(run, blocks)
 
     @cached_property
     def _spans(self) -> list[slice]:
@@ -156,9 +162,10 @@ class TextIndex(IndexedRows):
             return np.zeros((len(segment), 0))
 
         def build() -> Floats:
+            self.cache.require(8 * len(segment) * len(at), f"Encoding {len(segment):,} rows")
             others, size = (
                 np.empty((len(segment), len(at))),
-                1 + 4 * _CELLS_AT_ONCE // encoding.width,
+                1 + 8 * _CELLS_AT_ONCE // encoding.width,
             )
             for rows in np.split(np.arange(len(segment)), range(size, len(segment), size)):
                 others[rows] = encoding.transform_stored(segment.take(rows), self.cache)[:, at]

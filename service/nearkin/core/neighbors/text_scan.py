@@ -120,9 +120,13 @@ class TextCandidates(NamedTuple):
         return offsets, positions[kept].astype(np.int64)
 
 
+def most_candidates(n_queries: int, k: int, n_rows: int) -> int:
+    """There is always room for every row of a single query."""
+    return min(n_queries * n_rows, max(n_rows, _LEAST_ROOM + 8 * k * n_queries))
+
+
 def new_candidates(n_queries: int, k: int, n_rows: int) -> TextCandidates:
-    """A single query has room for every row."""
-    room = n_rows if n_queries == 1 else min(n_queries * n_rows, _LEAST_ROOM + 8 * k * n_queries)
+    room = most_candidates(n_queries, k, n_rows)
     entries = np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room)
     return TextCandidates(np.full((n_queries, k), np.inf), *entries, np.zeros(1, np.int64))
 

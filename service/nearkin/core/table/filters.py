@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from hashlib import blake2b
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -38,9 +39,10 @@ class RowFilter:
     varying: tuple[Condition, ...] = ()
 
     @cached_property
-    def key(self) -> str:
+    def key(self) -> bytes:
         """The cache key of the fixed conditions."""
-        return ascii([(o, op, list(v), r.tolist()) for o, op, (v, r) in self.fixed])
+        listed = [(o, op, v.tolist(), r.tolist()) for o, op, (v, r) in self.fixed]
+        return blake2b(ascii(listed).encode(), digest_size=16).digest()
 
     def take(self, queries: Ints | slice) -> "RowFilter":
         """Return the filter for some of the queries."""

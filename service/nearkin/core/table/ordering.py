@@ -22,6 +22,8 @@ from nearkin.errors import InvalidInputError, quote
 MISSING_RANK = -1
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
+# Text such as $1,200 would sort wrongly as text. It counts as a number, and so is refused by name.
+_AMOUNT = re.compile(r"\W*\d[\d.,' ]*([eE][+-]?\d+)?\W*")
 _BYTES_PER_VALUE = 160
 
 
@@ -66,12 +68,23 @@ def find_ordering(table: Table, name: str, markers: frozenset[str], *, by_size: 
         if not by_size:
             return Ordering(name, "text")
     first = next(filter(None, table.map(_first_text, name, markers)), "")
+    as_text, ordering = Ordering(name, "text", markers), None
     if is_date(first):
-        return Ordering(
-            name, "date", markers, next(filter(None, table.map(_day_order, name)), None)
-        )
-    is_number = bool(_NUMBER.fullmatch(first))
-    return Ordering(name, "number" if by_size and is_number else "text", markers)
+        order = next(filter(None, table.map(_day_order, name)), None)
+        ordering = Ordering(name, "date", markers, order)
+    elif _AMOUNT.fullmatch(first) and (by_size or "." in first):
+        ordering = Ordering(name, "number", markers)
+    # Any cells can be compared for equality, as text.
+    is_usable = ordering is not None and (by_size or all(table.map(_fits, ordering)))
+    return ordering if ordering and is_usable else as_text
+
+
+def _fits(segment: Segment, ordering: Ordering) -> bool:
+    try:
+        rank_cells(segment.column(ordering.column), ordering, "")
+    except InvalidInputError:
+        return False
+    return True
 
 
 def _first_text(segment: Segment, name: str, markers: frozenset[str]) -> str | None:
@@ -127,7 +140,8 @@ def _value(cell: object, ordering: Ordering, place: str) -> Any:
         return text
     if ordering.kind == "number" and _NUMBER.fullmatch(text):
         return int(text) if text.lstrip("+-").isdecimal() and len(text) < 21 else float(text)
-    remedy = f"which is not a {ordering.kind}, although {quote(ordering.column)} is compared as one"
+    kind = "plain number" if ordering.kind == "number" else "date"
+    remedy = f"which is not a {kind}, although {quote(ordering.column)} is compared as one"
     try:
         if ordering.kind == "date":
             remedy += "; write it like 2020-12-31 or 2020-12-31T23:59:59Z"

@@ -1,7 +1,7 @@
 """How often each 95% interval holds the true figure, over a grid of problems and validations.
 
-Run `python -m benchmarks.intervals [runs]`. It prints the grid as Markdown, with † on a share below
-92.5% and * on one above 98.5%. A run in which a figure or its interval is null does not count.
+Run `python -m benchmarks.intervals [runs]`. It prints the grid as Markdown, with ↓ on a share below
+92.5% and ↑ on one above 98.5%. A run in which a figure or its interval is null does not count.
 """
 
 import sys
@@ -61,7 +61,7 @@ def as_markdown(grid: Iterable[tuple[str, Coverage]]) -> Iterator[str]:
                 yield f"\n| Problem | k | Validation | {' | '.join(f'`{n}`' for n in names)} |"
                 yield "|---|--:|---|" + "--:|" * len(names)
             cells = (
-                f"{100 * s:.1f}{'†' * int(s < LEAST)}{'*' * int(s > MOST)}" for s in row.values()
+                f"{100 * s:.1f}{'↓' * int(s < LEAST)}{'↑' * int(s > MOST)}" for s in row.values()
             )
             yield f"| {problem} | {k or ''} | {validation} | {' | '.join(cells)} |"
             shares += row.values()

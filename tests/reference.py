@@ -59,8 +59,11 @@ def _mahalanobis(delta, train, matrix):
     return np.sqrt(np.maximum(((delta @ np.asarray(matrix, WIDE)) * delta).sum(axis=2), 0))
 
 
-def vote_shares(distances, k, ties="share", weighting="uniform"):
-    """Return each row's share of the vote, for one query. A row left out is infinitely far."""
+def vote_shares(distances, k, ties="share", weighting="uniform", row_weights=1):
+    """Return each row's share of the vote, for one query. A row left out is infinitely far.
+
+    The shares are NaN if every voter weighs 0.
+    """
     kth = np.sort(distances)[k - 1]
     nearer = distances < kth * (1 - TOLERANCE)
     tied = np.flatnonzero(~nearer & (distances <= kth * (1 + TOLERANCE)))
@@ -69,6 +72,9 @@ def vote_shares(distances, k, ties="share", weighting="uniform"):
         votes[tied] = left / len(tied)
     else:
         votes[tied[:left]] = 1
+    votes = votes * row_weights
+    if not votes.any():
+        return np.full(len(votes), np.nan)
     if weighting == "distance":
         at_zero = (distances == 0) & (votes > 0)
         votes = votes * at_zero if at_zero.any() else votes / np.where(votes > 0, distances, 1)

@@ -78,6 +78,20 @@ def test_ties_across_shards(pair, dataset, ties, k):
     pair.ask("/evaluate", include=["rows"], **model)
 
 
+@pytest.mark.parametrize("task", ["classification", "regression"])
+def test_row_weights_across_shards(pair, task):
+    cells = np.random.default_rng(1).choice(3, (500, 3), p=[0.7, 0.2, 0.1]).tolist()
+    rows = [dict(zip("xwy", row, strict=True)) for row in cells]
+    pair.ask("/datasets", name=task, rows=rows, target="y", task=task)
+    model = {"dataset": task, "row_weights": "w"}
+    pair.ask("/predict", rows=[[0], [2]], include=["probabilities", "explanation"], **model)
+    for validation in "leave_one_out", "kfold":
+        pair.ask("/evaluate", include=["rows"], validation=VALIDATIONS[validation], **model)
+    pair.ask(f"/datasets/{task}/rows", rows=[{"x": 0, "w": -1, "y": 0}])
+    assert "-1 in row 500" in pair.ask("/predict", 422, rows=[[0]], **model)["detail"]
+    pair.send("DELETE", f"/datasets/{task}")
+
+
 def test_uniform_scores_are_the_same_to_the_bit(pair):
     body = {"dataset": "ties", "k": 9, "positive_label": "a", "validation": VALIDATIONS["kfold"]}
     assert pair.ask("/curves", **body)["curves"] == pair.single.ask("/curves", **body)["curves"]

@@ -52,6 +52,11 @@ class ModelFields(Request):
         '`eq`, `ne`, `lt`, `lte`, `gt`, `gte`, `in` and `not_in`. The operand `{"query": column}` '
         "stands for the query's own cell.",
     )
+    row_weights: str | None = Field(
+        None,
+        description="A column of numbers, 0 or more, that multiply each stored row's vote. It is "
+        "not a feature.",
+    )
     weighting: Weighting = Field(
         "uniform",
         description="`distance` weighs each vote by 1/d. `triangular` and `gaussian` fall smoothly "
@@ -170,6 +175,7 @@ class Spec(Response):
     scaling: Scaling = Field(description="How number columns were rescaled.")
     features: list[str] | None = Field(None, description="The columns used.")
     where: dict[str, Any] | None = Field(None, description="The filter, if there is one.")
+    row_weights: str | None = Field(None, description="The column of weights, if there is one.")
     weighting: Weighting = Field(description="How votes were weighed by distance.")
     class_weights: str | list[dict[str, Any]] | None = Field(description="The class weights.")
     ties: str = Field(description="The rule for tied distances.")

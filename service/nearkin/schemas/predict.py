@@ -49,8 +49,8 @@ class Predictor(PredictOptions, ModelFields):
 
     @property
     def may_abstain(self) -> bool:
-        """Under a filter, a query can be left without neighbors."""
-        return self.abstain is not None or bool(self.where)
+        """A filter can leave a query without neighbors, and weights of 0 without votes."""
+        return self.abstain is not None or bool(self.where) or self.row_weights is not None
 
 
 class PredictRequest(RowsField, Predictor):
@@ -93,7 +93,8 @@ class PredictResponse(Response):
         None, description="With `top`: each row's likeliest labels, of those that got votes."
     )
     abstained: list[bool] | None = Field(
-        None, description="Which rows were refused. Present with `abstain` or `where`."
+        None,
+        description="Which rows were refused. Present with `abstain`, `where` or `row_weights`.",
     )
     novelty: list[float] | None = Field(
         None,

@@ -8,7 +8,7 @@ from nearkin.core.neighbors.result import Neighbors
 from nearkin.core.predict.decisions import DecisionRule, decide
 from nearkin.core.predict.predictions import Collector
 from nearkin.core.predict.scores import ClassScores
-from nearkin.core.predict.voting import WEIGHTINGS, NeighborVotes, VoteConfig
+from nearkin.core.predict.voting import WEIGHTINGS, LeftOut, NeighborVotes, VoteConfig
 from tests import reference
 
 
@@ -88,7 +88,7 @@ def test_a_short_list_votes_as_if_k_were_its_length(weighting):
 
 def test_a_row_that_is_its_only_neighbor_has_none_when_left_out():
     distances = np.array([[0, np.inf], [2, 0]])
-    own = {"left_out": np.arange(2), "own_targets": np.arange(2.0)}
+    own = {"left_out": LeftOut(np.arange(2), np.arange(2.0), np.ones(2))}
     predictions = votes_of(distances, [0, 1], 2, **own).vote(1, "uniform")
     assert predictions.output.table().tolist() == [[0, 0], [1, 0]]
     assert predictions.distances.tolist() == [np.inf, 2]

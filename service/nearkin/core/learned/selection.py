@@ -14,7 +14,7 @@ from nearkin.core.learned.fit import SMOOTH, Embedding
 from nearkin.core.neighbors.index import Index, build_index
 from nearkin.core.neighbors.result import Neighbors
 from nearkin.core.predict.scores import ClassScores
-from nearkin.core.predict.voting import WEIGHTINGS, NeighborVotes, VoteConfig, in_pieces
+from nearkin.core.predict.voting import WEIGHTINGS, LeftOut, NeighborVotes, VoteConfig, in_pieces
 from nearkin.core.table.table import Table
 from nearkin.core.work import Work
 
@@ -61,7 +61,9 @@ def _losses(table: Table, index: Index, points: Floats, ks: Ints, work: Work) ->
 
     def score(queries: Ints, neighbors: Neighbors) -> None:
         actual = targets[tested[queries]]
-        votes = NeighborVotes(neighbors, config, tested[queries], actual)
+        votes = NeighborVotes(
+            neighbors, config, LeftOut(tested[queries], actual, np.ones(len(actual)))
+        )
         for i, j in np.ndindex(losses.shape[:2]):
             output = votes.vote(int(ks[i]), WEIGHTINGS[j]).output
             if isinstance(output, ClassScores):

@@ -11,6 +11,7 @@ from nearkin.core.neighbors.result import Visit
 from nearkin.core.neighbors.sharded import ShardedIndex
 from nearkin.core.table.filters import RowFilter
 from nearkin.core.table.table import Table
+from nearkin.core.table.weights import WeightColumn
 from nearkin.core.work import Work
 
 
@@ -21,6 +22,9 @@ class Index(Protocol):
     @property
     def nbytes(self) -> int:
         """The index's own memory. Its rows, points and packs are counted separately."""
+
+    def weighted(self, column: WeightColumn) -> "Index":
+        """Return an index of the same rows, whose neighbors have the weights in `column`."""
 
     def search(
         self, queries: Floats, k: int, work: Work, visit: Visit, where: RowFilter | None = None

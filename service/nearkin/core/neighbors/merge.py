@@ -6,7 +6,14 @@ import numpy as np
 
 from nearkin.core.arrays import Floats, Ints
 from nearkin.core.jit import kernel
-from nearkin.core.neighbors.result import LISTED_TIES, TALLY, TIE_TOLERANCE, Neighbors
+from nearkin.core.neighbors.result import (
+    LISTED_TIES,
+    TALLY,
+    TIE_TOLERANCE,
+    Neighbors,
+    add_weights,
+    weights_at,
+)
 
 
 def compact(neighbors: Neighbors) -> Neighbors:
@@ -14,7 +21,8 @@ def compact(neighbors: Neighbors) -> Neighbors:
     lengths = neighbors.stops - neighbors.starts
     stops = np.cumsum(lengths)
     entries = np.repeat(neighbors.stops - stops, lengths) + np.arange(stops[-1])
-    return Neighbors._make([stops - lengths, stops, *(values[entries] for values in neighbors[2:])])
+    arrays = (values[entries] if len(values) else values for values in neighbors[2:])
+    return Neighbors._make([stops - lengths, stops, *arrays])
 
 
 def join_queries(parts: Sequence[tuple[Ints, Neighbors]], n_queries: int) -> Neighbors:
@@ -40,10 +48,11 @@ def merge(early: Neighbors, late: Neighbors, late_start: int, n_classes: int, k:
 @kernel
 def _merge(
     early: Neighbors, late: Neighbors, late_start: int, n_classes: int, k: int
-) -> tuple[Ints, Floats, Ints, Floats, Ints]:
+) -> tuple[Ints, Floats, Ints, Floats, Ints, Floats]:
     size = len(early.distances) + len(late.distances)
     distances, positions = np.empty(size), np.empty(size, np.int64)
     values, counts = np.empty(size), np.empty(size, np.int64)
+    weights = np.zeros((len(early.weights) + len(late.weights), 2))
     offsets = np.zeros(len(early.starts) + 1, np.int64)
     slots = np.full(max(n_classes, 1), -1)  # The entry of each class's latest tally.
     end = 0
@@ -57,10 +66,12 @@ def _merge(
             ):
                 distance, position = early.distances[a], early.positions[a]
                 value, count = early.values[a], early.counts[a]
+                total, squares = weights_at(early, a)
                 a += 1
             else:
                 distance, position = late.distances[b], late.positions[b] + late_start
                 value, count = late.values[b], late.counts[b]
+                total, squares = weights_at(late, b)
                 b += 1
             if distance > bound:
                 break
@@ -75,10 +86,12 @@ def _merge(
                 if slots[slot] >= group:
                     counts[slots[slot]] += count
                     values[slots[slot]] += 0.0 if n_classes else value
+                    add_weights(weights, slots[slot], total, squares)
                     continue
                 slots[slot], position = end, TALLY
             distances[end], positions[end] = distance, position
             values[end], counts[end] = value, count
+            add_weights(weights, end, total, squares)
             end += 1
         offsets[i + 1] = end
-    return offsets, distances[:end], positions[:end], values[:end], counts[:end]
+    return offsets, distances[:end], positions[:end], values[:end], counts[:end], weights[:end]

@@ -14,6 +14,8 @@ TALLY = 2**62
 # At most this many rows at one distance are listed, or k if that is more. The rest are tallied.
 LISTED_TIES = 64
 
+UNWEIGHTED = np.zeros((0, 2))
+
 _RUN = 16
 
 
@@ -23,6 +25,9 @@ class Neighbors(NamedTuple):
     They cover every row within the k-th distance × (1 + TIE_TOLERANCE). A listed row's entry has
     its target as the value and a count of 1. At each distance, at least the first k rows are
     listed. The rest go into tallies: one per class, or for regression one with the targets' sum.
+
+    If the rows have weights, `weights` has each entry's sum of them and of their squares, and for
+    regression each target is multiplied by its row's weight. Otherwise `weights` is empty.
     """
 
     starts: Ints
@@ -31,6 +36,7 @@ class Neighbors(NamedTuple):
     positions: Ints
     values: Floats
     counts: Ints
+    weights: Floats = UNWEIGHTED
 
     def pick(self, queries: Ints) -> "Neighbors":
         return self._replace(starts=self.starts[queries], stops=self.stops[queries])
@@ -101,15 +107,17 @@ def keep_neighbors(
     bounds: Floats,
     wanted: Bools,
     targets: Floats,
+    row_weights: Floats,
     n_classes: int,
     k: int,
-) -> tuple[Ints, Floats, Ints]:
+) -> tuple[Ints, Floats, Ints, Floats]:
     """Turn the sorted candidates of the `wanted` queries into `Neighbors` entries, in place.
 
-    Return the entries' offsets, values and counts. `n_classes` is 0 for regression.
+    Return the entries' offsets, values, counts and weights. `n_classes` is 0 for regression.
     """
     kept = np.zeros_like(offsets)
     values, counts = np.empty_like(distances), np.ones_like(positions)
+    weights = np.zeros((len(distances) if len(row_weights) else 0, 2))
     slots = np.full(max(n_classes, 1), -1)  # The entry of each class's latest tally.
     end = 0
     for i in range(len(bounds)):
@@ -120,15 +128,33 @@ def keep_neighbors(
                 break
             if distance != previous:
                 group, previous = end, distance
-            target = targets[position]
+            weight = row_weights[position] if len(row_weights) else 1.0
+            target = targets[position] if n_classes else targets[position] * weight
             if end - group >= max(k, LISTED_TIES):
                 slot = int(target) if n_classes else 0
                 if slots[slot] >= group:
                     counts[slots[slot]] += 1
                     values[slots[slot]] += 0.0 if n_classes else target
+                    add_weights(weights, slots[slot], weight, weight * weight)
                     continue
                 slots[slot], position = end, TALLY
             distances[end], positions[end], values[end] = distance, position, target
+            add_weights(weights, end, weight, weight * weight)
             end += 1
         kept[i + 1] = end
-    return kept, values, counts
+    return kept, values, counts, weights
+
+
+@inline
+def add_weights(weights: Floats, entry: int, total: float, squares: float) -> None:
+    if len(weights):
+        weights[entry, 0] += total
+        weights[entry, 1] += squares
+
+
+@inline
+def weights_at(neighbors: Neighbors, entry: int) -> tuple[float, float]:
+    """Return the sum of an entry's row weights, and of their squares. A row weighs 1 by default."""
+    if len(neighbors.weights):
+        return neighbors.weights[entry, 0], neighbors.weights[entry, 1]
+    return float(neighbors.counts[entry]), float(neighbors.counts[entry])

@@ -1,6 +1,7 @@
 """What every index of rows in this process has, whichever way it scans them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from nearkin.core.neighbors.exact import overflow
 from nearkin.core.neighbors.result import Neighbors, Visit, keep_neighbors
 from nearkin.core.table.filters import RowFilter
 from nearkin.core.table.segment import Segment
+from nearkin.core.table.weights import WeightColumn
 from nearkin.core.work import Work
 
 
@@ -20,7 +22,7 @@ class IndexedRows:
     """A small object: the large arrays live in the cache, owned by the segments.
 
     If `is_shard`, an overflowing distance is returned as infinity and is not an error, because
-    other shards may have nearer rows.
+    other shards may have nearer rows. `row_weights` is empty unless the index is `weighted`.
     """
 
     cache: Cache
@@ -31,6 +33,7 @@ class IndexedRows:
     targets: Floats
     n_classes: int
     is_shard: bool = field(default=False, kw_only=True)
+    row_weights: Floats = field(default_factory=lambda: np.zeros(0), kw_only=True)
 
     @property
     def n_rows(self) -> int:
@@ -38,7 +41,12 @@ class IndexedRows:
 
     @property
     def nbytes(self) -> int:
-        return self.targets.nbytes + self.metric.matrix.nbytes + 256 * self.encoding.width
+        arrays = self.targets, self.row_weights, self.metric.matrix
+        return sum(array.nbytes for array in arrays) + 256 * self.encoding.width
+
+    def weighted(self, column: WeightColumn) -> Self:
+        weights = [column.of(segment, self.cache) for segment in self.segments]
+        return replace(self, row_weights=np.concatenate(weights))
 
     def search(
         self, queries: Floats, k: int, work: Work, visit: Visit, where: RowFilter | None = None
@@ -55,9 +63,10 @@ class IndexedRows:
         k: int,
     ) -> Neighbors:
         """Return the neighbors of the `wanted` queries, from candidates that `rank` has sorted."""
-        kept, values, counts = keep_neighbors(
-            offsets, distances, positions, bounds, wanted, self.targets, self.n_classes, k
-        )
+        rows = self.targets, self.row_weights, self.n_classes
+        kept, *entries = keep_neighbors(offsets, distances, positions, bounds, wanted, *rows, k)
         if not self.is_shard and distances[: kept[-1]].max(initial=0) == np.inf:
             raise overflow()
-        return Neighbors(kept[:-1][wanted], kept[1:][wanted], distances, positions, values, counts)
+        return Neighbors._make(
+            [kept[:-1][wanted], kept[1:][wanted], distances, positions, *entries]
+        )

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 # The most candidates in one chunk of queries, and the memory that each takes.
 _CHUNK_CANDIDATES, _CANDIDATE_BYTES = 2**20, 50
+_WEIGHT_BYTES = 16
 # The chunks of all threads together take at most this share of the memory budget.
 _BUDGET_SHARE = 1 / 8
 # The most coordinate pairs in a chunk. That takes about a second, so cancelling stays prompt.
@@ -51,7 +52,8 @@ def search(
     # The cheapest prefilter keeps the most candidates.
     capacity = first_capacity(index.prefilters[0], k)
     n_at_once = work.threads * _chunk_size(index, index.prefilters[0], capacity, work.threads)
-    n_bytes = _CANDIDATE_BYTES * min(capacity, index.n_rows) * min(len(queries), n_at_once)
+    each = _CANDIDATE_BYTES + _WEIGHT_BYTES * bool(len(index.row_weights))
+    n_bytes = each * min(capacity, index.n_rows) * min(len(queries), n_at_once)
     with index.cache.reserve(n_bytes, f"Searching with `k` of {k:,}"):
         _search(index, queries, k, work, visit, where)
 

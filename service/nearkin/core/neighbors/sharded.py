@@ -3,6 +3,7 @@
 The server fits the metric to the whole table. Workers run `search_shard` with that metric.
 """
 
+from copy import copy
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -23,11 +24,12 @@ from nearkin.core.table.schema import Task
 from nearkin.core.table.segment import Segment
 from nearkin.core.table.shard import Shard
 from nearkin.core.table.table import Table
+from nearkin.core.table.weights import WeightColumn
 from nearkin.core.work import Work
 
 # Batches are small, because every shard gets a copy and a running call cannot be cancelled.
 _BATCH_QUERY_BYTES, _CALL_SECONDS = 2**22, 4
-_BATCH_RESULT_BYTES, _ENTRY_BYTES = 2**28, 32
+_BATCH_RESULT_BYTES, _ENTRY_BYTES = 2**28, 48
 # The next batch keeps the workers busy while this one is gathered and merged.
 _BATCHES_AT_ONCE = 2
 
@@ -56,10 +58,16 @@ class ShardedIndex:
         self._fit = Fit(encoding, self.metric, table.task)
         self._fingerprint = self._fit.fingerprint()
         self._is_sent = False
+        self._weights: WeightColumn | None = None
 
     @property
     def nbytes(self) -> int:
         return self.metric.matrix.nbytes + 256 * self._fit.encoding.width
+
+    def weighted(self, column: WeightColumn) -> "ShardedIndex":
+        index = copy(self)
+        index._weights = column
+        return index
 
     def search(
         self, queries: Floats, k: int, work: Work, visit: Visit, where: RowFilter | None = None
@@ -99,6 +107,7 @@ class ShardedIndex:
                 queries,
                 k,
                 where,
+                self._weights,
                 self._cache,
             )
             parts = waiting[0].executor.run(search_shard, [(s, arguments) for s in waiting], work)
@@ -127,6 +136,7 @@ def search_shard(
     queries: Floats,
     k: int,
     where: RowFilter | None,
+    weights: WeightColumn | None,
     cache: Cache,
 ) -> Neighbors | None:
     """Return the neighbors within the shard, or None if the caller must send the `fit`."""
@@ -136,6 +146,7 @@ def search_shard(
             return None
         index = cache.get(segment, key, lambda: _index_shard(segment, fit, cache), fingerprint)
     index, queries = replace(index, segments=(segment,)), np.require(queries, None, ["C", "W"])
+    index = index.weighted(weights) if weights else index
     parts: list[tuple[Ints, Neighbors]] = []
 
     def visit(rows: Ints, neighbors: Neighbors) -> None:

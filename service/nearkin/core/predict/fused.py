@@ -25,6 +25,7 @@ from nearkin.core.predict.predictions import Predictions
 from nearkin.core.predict.voting import (
     WEIGHTINGS,
     Counted,
+    LeftOut,
     VoteConfig,
     Weighting,
     as_predictions,
@@ -45,7 +46,8 @@ def search_and_vote(
     if pack is None:
         return None
     placed = to_frame(index.frame, queries, index.frame.padded_width)
-    rows = prefilter, pack, index.metric, index.points()[0], index.targets, index.n_classes
+    labels = index.targets, index.row_weights, index.n_classes
+    rows = prefilter, pack, index.metric, index.points()[0], *labels
     asked = queries, placed, index.projection_error(queries), k, first_capacity(prefilter, k)
     counted, n_pairs, n_candidates = _vote(*rows, *asked, vote_config, WEIGHTINGS.index(weighting))
     if counted is None:
@@ -61,6 +63,7 @@ def _vote(
     metric: Metric,
     points: Floats,
     targets: Floats,
+    row_weights: Floats,
     n_classes: int,
     queries: Floats,
     placed: Placed,
@@ -89,9 +92,11 @@ def _vote(
     for i in range(n):
         if not proven[i] or bounds[i] == np.inf:
             return None, n_pairs, len(positions)
-    kept, values, counts = keep_neighbors(
-        offsets, distances, positions, bounds, proven, targets, n_classes, k
+    kept, values, counts, weights = keep_neighbors(
+        offsets, distances, positions, bounds, proven, targets, row_weights, n_classes, k
     )
-    neighbors = Neighbors(kept[:-1], kept[1:], distances, positions, values, counts)
-    counted = count_votes(neighbors, vote_config, counts[:0], values, k, weighting, no)
+    neighbors = Neighbors(kept[:-1], kept[1:], distances, positions, values, counts, weights)
+    counted = count_votes(
+        neighbors, vote_config, LeftOut(counts[:0], values, values), k, weighting, no
+    )
     return counted[0], n_pairs, len(positions)

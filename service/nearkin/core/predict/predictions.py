@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearkin.core.arrays import Floats, Ints
+from nearkin.core.arrays import Bools, Floats, Ints
 from nearkin.core.budget import Ledger
 from nearkin.core.predict.scores import ClassScores
 
@@ -19,16 +19,24 @@ _BYTES_PER_ROW = 32
 class Predictions:
     """`output` has each query's class probabilities, or its predicted number.
 
-    `distances` has the distance to its nearest neighbor. For a query without neighbors that is
-    infinite, and the query has no probabilities, or the number NaN.
+    `distances` has the distance to its nearest neighbor. That is infinite for a query without
+    neighbors. If it has none, or they all weigh 0, it has no probabilities, or the number NaN.
     """
 
     output: Output
     distances: Floats
 
+    def has_votes(self) -> Bools:
+        if isinstance(self.output, ClassScores):
+            return self.output.stops > self.output.starts
+        return ~np.isnan(self.output)
+
     def measures(self, limits: Container[str], novelty: Floats | None) -> dict[str, Floats]:
-        """Return the `Measures` that `limits` need, and always the distances."""
-        found = {"max_distance": self.distances}
+        """Return the `Measures` that `limits` need, and always the distances.
+
+        A query without votes counts as infinitely far, so that it is refused.
+        """
+        found = {"max_distance": np.where(self.has_votes(), self.distances, np.inf)}
         if "min_probability" in limits and isinstance(self.output, ClassScores):
             found["min_probability"] = self.output.largest()
         return found if novelty is None else found | {"farthest": novelty}

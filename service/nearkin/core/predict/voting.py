@@ -8,7 +8,7 @@ import numpy as np
 
 from nearkin.core.arrays import Floats, Ints, Ints32
 from nearkin.core.jit import helper, inline, kernel
-from nearkin.core.neighbors.result import TALLY, Neighbors
+from nearkin.core.neighbors.result import TALLY, Neighbors, weights_at
 from nearkin.core.predict.predictions import Predictions
 from nearkin.core.predict.scores import ClassScores
 from nearkin.core.predict.ties import own_entry, split_ties
@@ -18,7 +18,6 @@ Weighting = Literal["uniform", "distance", "triangular", "gaussian"]
 WEIGHTINGS: tuple[Weighting, ...] = get_args(Weighting)
 _UNIFORM, _DISTANCE, _TRIANGULAR, _GAUSSIAN = range(4)
 
-_NO_ROWS = np.zeros(0, np.int64)
 _ENTRIES_PER_PIECE = 2**17
 
 
@@ -52,30 +51,39 @@ class VoteConfig(NamedTuple):
     tracks_nearest: bool
 
 
+class LeftOut(NamedTuple):
+    """The stored rows that some queries are. A position is −1 if a filter has excluded that row."""
+
+    positions: Ints
+    targets: Floats
+    weights: Floats
+
+    def pick(self, queries: Ints) -> "LeftOut":
+        return LeftOut(self.positions[queries], self.targets[queries], self.weights[queries])
+
+
+_NOBODY = LeftOut(np.zeros(0, np.int64), np.zeros(0), np.zeros(0))
+
+
 @dataclass(frozen=True, eq=False)
 class NeighborVotes:
     """The neighbors of some queries, ready to vote at any k up to the one searched.
 
-    For leave-one-out, the search must have found k + 1 neighbors. `left_out` is then each query's
-    own position, or −1 if a filter has excluded that row. `own_targets` is its target.
+    With rows that are `left_out`, the search must have found k + 1 neighbors.
     """
 
     neighbors: Neighbors
     vote_config: VoteConfig
-    left_out: Ints | None = None
-    own_targets: Floats | None = None
+    left_out: LeftOut | None = None
 
     def vote(self, k: int, weighting: Weighting) -> Predictions:
         return self.count(k, weighting, list_voters=False)[0]
 
     def count(self, k: int, weighting: Weighting, list_voters: bool) -> tuple[Predictions, Voters]:
-        left_out = _NO_ROWS if self.left_out is None else self.left_out
-        own = self.neighbors.values if self.own_targets is None else self.own_targets
         counted, voters = count_votes(
             self.neighbors,
             self.vote_config,
-            left_out,
-            own,
+            self.left_out or _NOBODY,
             k,
             WEIGHTINGS.index(weighting),
             list_voters,
@@ -127,8 +135,7 @@ class _Sums(NamedTuple):
 def count_votes(
     neighbors: Neighbors,
     vote_config: VoteConfig,
-    left_out: Ints,
-    own_targets: Floats,
+    left_out: LeftOut,
     k: int,
     weighting: int,
     list_voters: bool,
@@ -145,7 +152,7 @@ def count_votes(
     )
     sums = _Sums(np.zeros(width), np.full(width, np.inf), np.empty(width, np.int64))
     counted = Counted(offsets, labels, values, nearest, distances)
-    _count_each(neighbors, vote_config, left_out, own_targets, k, weighting, sums, counted, voters)
+    _count_each(neighbors, vote_config, left_out, k, weighting, sums, counted, voters)
     end = offsets[n] if vote_config.n_columns else n
     return Counted(offsets, labels[:end], values[:end], nearest[:end], distances), voters
 
@@ -154,8 +161,7 @@ def count_votes(
 def _count_each(
     neighbors: Neighbors,
     vote_config: VoteConfig,
-    left_out: Ints,
-    own_targets: Floats,
+    left_out: LeftOut,
     k: int,
     weighting: int,
     sums: _Sums,
@@ -164,10 +170,11 @@ def _count_each(
 ) -> None:
     n_listed = voters.positions.shape[1]
     for i in range(len(neighbors.starts)):
-        own, own_target = -1, 0.0
-        if len(left_out) and left_out[i] >= 0:
-            own_target = own_targets[i]
-            own = own_entry(neighbors, i, left_out[i], own_target, vote_config.n_columns > 0)
+        own, own_target, own_weight = -1, 0.0, 0.0
+        if len(left_out.positions) and left_out.positions[i] >= 0:
+            position = left_out.positions[i]
+            own_target, own_weight = left_out.targets[i], left_out.weights[i]
+            own = own_entry(neighbors, i, position, own_target, vote_config.n_columns > 0)
         split = split_ties(neighbors, i, own, k, vote_config.shares_ties)
         total, squares, number, closest, listed, n_voted = 0.0, 0.0, 0.0, np.inf, 0, 0
         for e in range(neighbors.starts[i], split.stop):
@@ -175,28 +182,32 @@ def _count_each(
             if count == 0 or (e >= split.tied and neighbors.positions[e] > split.last):
                 continue
             weight, value = float(split.full if e < split.tied else split.part), neighbors.values[e]
-            closest = min(closest, distance)
+            mass, mass_squares = weights_at(neighbors, e)
+            if e == own:
+                mass, mass_squares = mass - own_weight, mass_squares - own_weight * own_weight
+            counted.distances[i] = min(counted.distances[i], distance)
+            if mass > 0:
+                closest = min(closest, distance)
             if weighting != _UNIFORM:
                 weight *= _weight(weighting, distance, closest, split.kth, e >= split.tied, split.k)
             if vote_config.n_columns:
                 weight *= vote_config.class_weights[int(value)]
                 column = vote_config.columns[int(value)]
-                n_voted = _add_votes(sums, n_voted, column, weight * count, distance)
+                n_voted = _add_votes(sums, n_voted, column, weight * mass, distance)
             else:
-                number += weight * (value - own_target if e == own else value)
-            total += weight * count
-            squares += weight * weight * count
+                number += weight * (value - own_target * own_weight if e == own else value)
+            total += weight * mass
+            squares += weight * weight * mass_squares
             if listed < n_listed and neighbors.positions[e] != TALLY:
                 voters.positions[i, listed] = neighbors.positions[e]
-                voters.distances[i, listed], voters.weights[i, listed] = distance, weight
+                voters.distances[i, listed], voters.weights[i, listed] = distance, weight * mass
                 listed += 1
             else:
-                voters.unlisted[i] += weight * count
-        counted.distances[i] = closest
+                voters.unlisted[i] += weight * mass
         if vote_config.n_columns:
             _move_probabilities(sums, n_voted, total, counted, i)
         else:
-            counted.values[i] = number / total
+            counted.values[i] = number / total if total > 0 else np.nan
         _to_shares(voters, i, listed, total, squares)
 
 

@@ -30,6 +30,8 @@ def bayes_error(context: Context, request: BayesErrorRequest) -> Reply:
     The bounds are Cover and Hart's, from the leave-one-out 1-NN error. They are asymptotic.
     """
     model = resolve_model(context, request.model_copy(update=_PLAIN_VOTE), LEAVE_ONE_OUT)
+    if model.fields.row_weights is not None:  # Its column stays out of the features.
+        model = model.vary(row_weights=None)
     need_classes(model, "The Bayes error needs")
     plan = plan_validation(context, model, LEAVE_ONE_OUT)
     n_classes = len(plan.task.classes)
@@ -49,7 +51,8 @@ def bayes_error(context: Context, request: BayesErrorRequest) -> Reply:
     errors = float(np.sum(1 - eval_set.class_scores().of(eval_set.actual)))
     low, high = wilson(errors, n_rows, request.confidence).tolist()
     warnings = [*dict.fromkeys((*plan.warnings, *found)), _ASYMPTOTIC]
-    if unused := [n for n in given(request, _PLAIN_VOTE) if getattr(request, n) != _PLAIN_VOTE[n]]:
+    unused = [n for n in given(request, _PLAIN_VOTE) if getattr(request, n) != _PLAIN_VOTE[n]]
+    if unused := unused + given(request, ["row_weights"]):
         message = f"The bounds rest on plain 1-NN, so these were not used: {', '.join(unused)}."
         warnings.append(ApiWarning("unused_fields", message))
     return {

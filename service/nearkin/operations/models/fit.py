@@ -1,18 +1,23 @@
 """Fitting a model: its encoding, its metric and the index of its training rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nearkin.core.arrays import Floats
+from nearkin.core.cache import Cache
 from nearkin.core.features.checks import QueryCheck, check_model
 from nearkin.core.features.encoding import Encoding, fit_encoding
 from nearkin.core.neighbors.cost import prepare_seconds
 from nearkin.core.neighbors.index import Index, build_index
+from nearkin.core.table.segment import Segment
 from nearkin.core.table.table import Table
+from nearkin.core.table.weights import WeightColumn
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, TooLargeError, quote
 from nearkin.operations.context import Context
 from nearkin.operations.models.spec import Model
+from nearkin.operations.models.weights import resolve_weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +26,10 @@ class Fitted:
     index: Index
     query_check: QueryCheck
     warnings: list[ApiWarning]
+    weights: WeightColumn | None = None
+
+    def weights_of(self, rows: Segment, cache: Cache) -> Floats:
+        return self.weights.of(rows, cache) if self.weights else np.ones(len(rows))
 
     @property
     def nbytes(self) -> int:
@@ -44,7 +53,15 @@ def fit(context: Context, table: Table, model: Model) -> Fitted:
         warnings = check_model(encoding, metric_spec)
         return Fitted(encoding, index, QueryCheck(encoding), warnings)
 
-    return context.cached(table, metric_spec.key, build)
+    weights = resolve_weights(context, model.dataset.table, model.fields.row_weights)
+    fitted = context.cached(table, metric_spec.key, build)
+    if weights is None:
+        return fitted
+    return context.cached(
+        table,
+        (metric_spec.key, weights),
+        lambda: replace(fitted, index=fitted.index.weighted(weights), weights=weights),
+    )
 
 
 def check_width(encoding: Encoding, limit: int) -> None:

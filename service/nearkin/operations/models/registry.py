@@ -16,6 +16,7 @@ from nearkin.operations.models.versions import (
     open_dataset,
     require_history,
 )
+from nearkin.operations.models.weights import resolve_weights
 from nearkin.operations.models.where import resolve_where
 from nearkin.schemas.base import Reply
 from nearkin.schemas.metrics import Learned
@@ -79,6 +80,7 @@ def _save(
         stored = write.put_model(draft.name, draft.fields, draft.fit, restored)
         model = bind_stored(context, stored, dataset if draft.pinned else newest)
         resolve_where(context, model.dataset.table, model.fields.where)
+        resolve_weights(context, model.dataset.table, model.fields.row_weights)
     return _describe(stored, model), is_new
 
 
@@ -161,6 +163,8 @@ def bind_stored(context: Context, stored: StoredModel, dataset: Dataset) -> Mode
     fields = fields_of(context, stored)
     model = with_stored_fit(context, bind_model(fields, dataset), stored, required=True)
     _check(fields, model)
+    if not dataset.table.executor:  # Workers cannot read the rows of a write before it commits.
+        resolve_weights(context, dataset.table, fields.row_weights)
     return model
 
 

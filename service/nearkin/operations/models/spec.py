@@ -16,7 +16,7 @@ from nearkin.core.table.table import Table
 from nearkin.errors import InvalidInputError, listing, quote
 from nearkin.operations.context import Context
 from nearkin.operations.models.metric import resolve_metric
-from nearkin.operations.models.where import query_columns
+from nearkin.operations.models.where import check_column, query_columns
 from nearkin.schemas.base import Reply
 from nearkin.schemas.metrics import Cosine, Gower, Learned, NamedMinkowski, show_metric
 from nearkin.schemas.model import MODEL_FIELDS, ModelFields, ScoreFields
@@ -81,7 +81,8 @@ class Model:
         voting = fields.k, fields.weighting, fields.class_weights, fields.ties, fields.vote_ties
         # Under validation, each split chooses the fields that were not sent.
         sent = self.is_learned and [name in fields.model_fields_set for name in ("k", "weighting")]
-        return self.metric_spec.key, repr((self.is_learned, sent, voting, fields.where))
+        rows = fields.where, fields.row_weights
+        return self.metric_spec.key, repr((self.is_learned, sent, voting, rows))
 
     def spec(self) -> Reply:
         """Return the `spec` of a reply, which leaves out long lists."""
@@ -106,6 +107,7 @@ class Model:
             "scaling": fields.scaling,
             "features": fields.features,
             **({"where": fields.where} if fields.where else {}),
+            **({"row_weights": fields.row_weights} if fields.row_weights is not None else {}),
             "weighting": fields.weighting,
             "class_weights": list(map(dict, weights)) if isinstance(weights, list) else weights,
             "ties": fields.ties,
@@ -152,6 +154,7 @@ def resolve_model(
     if stored is None or stored.fields["dataset"] != fields.dataset:
         return model
     is_as_saved = fields.features == stored.fields.get("features")
+    is_as_saved &= fields.row_weights == stored.fields.get("row_weights")
     is_as_saved &= _split_column(model.dataset.table.schema, validation) is None
     return with_stored_fit(context, model, stored, required=is_as_saved)
 
@@ -189,7 +192,10 @@ def bind_model(
 ) -> Model:
     """Check `fields` against a dataset's columns and classes, and fill in their defaults."""
     schema = dataset.table.schema
-    features = _features(schema, fields.features, _split_column(schema, validation))
+    taken = {_split_column(schema, validation): "validation", fields.row_weights: "row_weights"}
+    if fields.row_weights is not None:
+        check_column(schema, fields.row_weights, "row_weights")
+    features = _features(schema, fields.features, taken)
     metric = fields.metric
     if metric is None:
         metric = _COSINE if not schema.plain.text_names.isdisjoint(features) else _EUCLIDEAN
@@ -221,13 +227,17 @@ def _split_column(schema: Schema, validation: ValidationObject | None) -> str | 
     return name
 
 
-def _features(schema: Schema, asked: list[str] | None, split: str | None) -> tuple[str, ...]:
+def _features(
+    schema: Schema, asked: list[str] | None, taken: dict[str | None, str]
+) -> tuple[str, ...]:
+    """`taken` has the columns that serve another purpose, each with the field that names it."""
     usable = schema.feature_names
-    if split in usable:
-        usable = tuple(name for name in usable if name != split)
+    if any(name in usable for name in taken):
+        usable = tuple(name for name in usable if name not in taken)
     if not usable:
+        last = schema.feature_names[-1]
         raise InvalidInputError(
-            f"`validation` takes {quote(split)}, the only feature; split by another column."
+            f"`{taken[last]}` takes {quote(last)}, the only feature; name another column."
         )
     if asked is None:
         return usable
@@ -238,8 +248,8 @@ def _features(schema: Schema, asked: list[str] | None, split: str | None) -> tup
             fault = "is not a column"
         elif column.type not in FEATURE_TYPES:
             fault = "is ignored" if column.type == "ignore" else f"is the {column.type}"
-        elif name == split or name in seen:
-            fault = "`validation` uses" if name == split else "stands there twice"
+        elif name in taken or name in seen:
+            fault = f"`{taken[name]}` uses" if name in taken else "stands there twice"
         else:
             seen.add(name)
             continue

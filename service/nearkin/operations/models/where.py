@@ -96,13 +96,16 @@ def query_columns(where: dict[str, Any] | None, schema: Schema) -> tuple[str, ..
     return tuple(dict.fromkeys(names))
 
 
+def missing_markers(schema: Schema) -> frozenset[str]:
+    return frozenset(MISSING if schema.markers is None else schema.markers)
+
+
 def ordering_of(context: Context, table: Table, name: str, *, by_size: bool) -> Ordering:
     """Decide how a column compares. See `find_ordering`."""
-    markers = MISSING if table.schema.markers is None else table.schema.markers
 
     def find() -> Ordering:
         table.open(context.at(table).work)
-        return find_ordering(table, name, frozenset(markers), by_size=by_size)
+        return find_ordering(table, name, missing_markers(table.schema), by_size=by_size)
 
     return context.cached(table, ("ordering", name, by_size), find)
 

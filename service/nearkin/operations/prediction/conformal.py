@@ -48,7 +48,7 @@ def cover(
     if isinstance(predictions.output, ClassScores):
         return {"sets": _sets(context, predictions.output, limit, task.classes)}, warnings
     intervals = conformal.number_intervals(predictions.output, limit)
-    unbounded = np.flatnonzero(np.isnan(intervals).any(axis=1) & np.isfinite(predictions.distances))
+    unbounded = np.flatnonzero(np.isnan(intervals).any(axis=1) & predictions.has_votes())
     if len(unbounded) and not warnings:
         message = f"{len(unbounded)} intervals have an end too large for a float, which is null."
         warnings.append(about_rows("undefined_interval", message, unbounded))
@@ -71,8 +71,8 @@ def _calibrate(context: Context, model: Model) -> NonconformityScores:
     if model.fields.k > plan.max_k and model.is_learned:  # Folds that keep copies together.
         model = model.vary(k=plan.max_k)
     predictions, _ = cross_predict(context, model, plan)
-    has_neighbors = np.isfinite(predictions.distances)
-    output, actual = predictions.output[has_neighbors], plan.actual[has_neighbors]
+    has_votes = predictions.has_votes()
+    output, actual = predictions.output[has_votes], plan.actual[has_votes]
     if isinstance(output, ClassScores):
         return conformal.label_nonconformity(output, np.asarray(actual, np.int64))
     return conformal.number_nonconformity(output, np.asarray(actual, np.float64))

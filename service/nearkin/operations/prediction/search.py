@@ -9,7 +9,7 @@ from nearkin.core.features.checks import query_warnings
 from nearkin.core.ingest.json_queries import queries_from_json
 from nearkin.core.neighbors.cost import search_seconds
 from nearkin.core.neighbors.result import TIE_TOLERANCE, Neighbors
-from nearkin.core.predict.voting import NeighborVotes, in_pieces
+from nearkin.core.predict.voting import LeftOut, NeighborVotes, in_pieces
 from nearkin.core.table.filters import RowFilter
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, quote
@@ -34,12 +34,12 @@ _OUTCOME = "nothing was searched"
 
 
 class _Queries(NamedTuple):
-    """For stored rows, `own` has the positions and targets that `NeighborVotes` leaves out."""
+    """For stored rows, `own` has what `NeighborVotes` leaves out."""
 
     points: Floats
     where: RowFilter | None
     warnings: list[ApiWarning]
-    own: tuple[Ints, Floats] | None = None
+    own: LeftOut | None = None
 
 
 def find_neighbors(context: Context, request: NeighborsRequest) -> Reply:
@@ -68,8 +68,8 @@ def find_neighbors(context: Context, request: NeighborsRequest) -> Reply:
     voters, config = empty_voters(n_queries, k), model.vote_config(table, table.task)
 
     def visit(rows: Ints, neighbors: Neighbors) -> None:
-        own = (queries.own[0][rows], queries.own[1][rows]) if queries.own else ()
-        votes = NeighborVotes(_within(neighbors, request.radius), config, *own)
+        own = queries.own.pick(rows) if queries.own else None
+        votes = NeighborVotes(_within(neighbors, request.radius), config, own)
         for every, part in zip(voters, votes.count(k, weighting, True)[1], strict=True):
             every[rows] = part
 
@@ -105,7 +105,8 @@ def _stored_rows(
     if row_filter is not None:
         positions[~row_filter.matches_itself(rows, context.cache)] = -1
     points = fitted.encoding.transform_stored(rows, context.cache)
-    return _Queries(points, row_filter, [], (positions, rows.targets(table.task)))
+    own = LeftOut(positions, rows.targets(table.task), fitted.weights_of(rows, context.cache))
+    return _Queries(points, row_filter, [], own)
 
 
 def _row_numbers(dataset: Dataset, ids: list[str | int]) -> Ints:

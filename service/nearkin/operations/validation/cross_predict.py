@@ -14,7 +14,7 @@ from nearkin.core.neighbors.cost import prepare_seconds, search_seconds
 from nearkin.core.neighbors.result import Neighbors
 from nearkin.core.neighbors.text import suits_text_index
 from nearkin.core.predict.predictions import Predictions
-from nearkin.core.predict.voting import NeighborVotes, VoteConfig, in_pieces
+from nearkin.core.predict.voting import LeftOut, NeighborVotes, VoteConfig, in_pieces
 from nearkin.core.table.schema import Task
 from nearkin.core.table.table import Table
 from nearkin.core.warnings import ApiWarning
@@ -155,11 +155,16 @@ def search_test_rows(
     warnings: dict[str, ApiWarning] = {}
 
     def on_found(
-        own: Model, config: VoteConfig, indices: Ints, at: Ints, found: Ints, neighbors: Neighbors
+        own: Model,
+        config: VoteConfig,
+        indices: Ints,
+        left_out: LeftOut | None,
+        found: Ints,
+        neighbors: Neighbors,
     ) -> None:
-        rows = indices[found]
-        left_out = (at[found], plan.actual[rows].astype(np.float64)) if leaves_out else ()
-        visit(own, rows, NeighborVotes(neighbors, config, *left_out))
+        visit(
+            own, indices[found], NeighborVotes(neighbors, config, left_out and left_out.pick(found))
+        )
 
     for own, training, positions in split_models(context, model, plan):
         fitted = fit(context, training, own)
@@ -189,7 +194,11 @@ def search_test_rows(
             row_filter = where.for_stored(piece) if where else None
             if row_filter is not None and leaves_out:
                 part = np.where(row_filter.matches_itself(piece, context.cache), part, -1)
-            on_piece = in_pieces(partial(on_found, own, config, indices, part))
+            left_out = None
+            if leaves_out:
+                targets = plan.actual[indices].astype(np.float64)
+                left_out = LeftOut(part, targets, fitted.weights_of(piece, context.cache))
+            on_piece = in_pieces(partial(on_found, own, config, indices, left_out))
             fitted.index.search(points, k, work, on_piece, row_filter)
             done += len(part)
     return [*warnings.values(), *query_warnings(by_row, found, plan.rows)]

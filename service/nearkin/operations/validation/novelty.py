@@ -23,7 +23,13 @@ from nearkin.schemas.validation import LEAVE_ONE_OUT
 MAX_REFERENCE_ROWS = 10_000
 MAX_COPIES = 64
 
-_PLAIN_VOTE = {"weighting": "uniform", "class_weights": None, "ties": "share", "vote_ties": "first"}
+_PLAIN_VOTE = {
+    "weighting": "uniform",
+    "class_weights": None,
+    "ties": "share",
+    "vote_ties": "first",
+    "row_weights": None,
+}
 
 
 def novelty_of(context: Context, model: Model, training: Table, distances: Floats) -> Floats:

@@ -15,6 +15,7 @@ GROUPS = {
     "kernels": ("peak",),
     "operations": ("first_prediction", "evaluate", "curves", "tune"),
     "service": ("http", "loads", "appends", "under_load"),
+    "drift": ("drift",),
     "filters": ("filters",),
     "growth": ("levels", "text", "classes"),
     "learned": ("accuracy",),

@@ -117,6 +117,7 @@ class Settings(BaseSettings):
     )
     api_key: SecretStr | None = Field(None, description="The bearer key for reading and writing.")
     read_key: SecretStr | None = Field(None, description="A bearer key that cannot write.")
+    keys_file: Path | None = Field(None, description="The file of keys that `nearkin keys` makes.")
     allowed_hosts: Names = Field(
         (), description="Domain names under which a server without a key may be reached."
     )

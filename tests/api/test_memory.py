@@ -188,6 +188,15 @@ def test_a_file_that_does_not_fit_is_refused_with_its_largest_column(make_client
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("prlimit"), reason="needs prlimit, to cap the memory")
 def test_a_short_soak_of_the_heavy_routes_stays_in_the_budget(tmp_path):
+    def once_idle(action):
+        """The rows that an earlier write replaced count until they are collected."""
+
+        def admitted():
+            reply = action(server.http, random.Random(0))
+            return reply.status_code != 503 and reply
+
+        return until(admitted, 30)
+
     with limited_server(tmp_path, budget := 400 * 10**6) as server:
         soak = BudgetSoak(server, budget)
         soak.run(seconds=600, n_rounds=1)
@@ -196,5 +205,6 @@ def test_a_short_soak_of_the_heavy_routes_stays_in_the_budget(tmp_path):
         server.http.put("/datasets/scratch?target=y", content=soak.files["csv"]).raise_for_status()
         for action in soak.actions:
             if action.__name__ not in served:
-                action(server.http, random.Random(0)).raise_for_status()
+                once_idle(action).raise_for_status()
+        print(f"The peak was {soak.peak:.2f} times the budget.")
         assert soak.faults() == []

@@ -8,7 +8,7 @@ from nearkin.api.problems import describe
 from nearkin.core.table.segment import Segment
 from nearkin.core.work import CancelToken
 from nearkin.errors import CancelledError
-from nearkin.operations.context import Caller
+from nearkin.operations.caller import Access, Caller
 
 pytestmark = pytest.mark.slow
 
@@ -25,7 +25,7 @@ def run_on_shards(make_client, sqlite_url, cluster):
             "job",
             token,
             None,
-            Caller(),
+            Access(Caller()),
         )
 
     return run

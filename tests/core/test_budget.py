@@ -87,9 +87,9 @@ def test_memory_that_no_reservation_covers_takes_room_until_it_is_freed():
         running.hold(60 * MB, "An estimate")
         cache.measure()
         assert cache.room == 10 * MB  # A reservation that is not yet taken hides nothing.
-    size[0] = 5 * MB
-    cache.measure()
-    assert cache.room == 95 * MB
+    for size[0], room in (28 * MB, 72 * MB), (0, 75 * MB):  # Some is always assumed.
+        cache.measure()
+        assert cache.room == room
 
 
 def test_uncounted_memory_evicts_but_never_stops_a_lone_request_or_all_caching():
@@ -99,7 +99,8 @@ def test_uncounted_memory_evicts_but_never_stops_a_lone_request_or_all_caching()
     size[0] = 500 * MB
     cache.measure()
     assert [cache.peek(owner, key) is None for key in ("old", "new")] == [True, False]
-    with cache.scope():
-        cache.require(100 * MB, "A lone request")
-        with pytest.raises(TooLargeError, match=r"only 0\.0 MB"):
+    with Ledger(cache) as lingering, cache.scope():
+        lingering.count(1 * MB)
+        cache.require(99 * MB, "A lone request")
+        with pytest.raises(BudgetBusyError):
             cache.require(1, "More")

@@ -1,29 +1,34 @@
 """Access control: bearer keys, and protection against requests from other sites' pages."""
 
-import hmac
 import ipaddress
 import re
 from collections.abc import Mapping
-from contextvars import ContextVar
 from functools import lru_cache
 
-from pydantic import SecretStr
-
-from nearkin.errors import ForbiddenError, UnauthorizedError, quote
-from nearkin.operations.context import Caller
+from nearkin.api.keys import KeyRing
+from nearkin.errors import ForbiddenError, NotReadyError, UnauthorizedError, quote
+from nearkin.operations.caller import Access, Caller
+from nearkin.schemas.base import NAME_PATTERN
 from nearkin.settings import Settings
+from nearkin.store.records import State
 
 _PROBES = re.compile(r"(/v2)?/health/(live|ready)|/metrics")
 _PAGES = re.compile(r"/(docs|openapi\.json|(static-offline-docs|explorer)/.*)?")
-# Of the routes that take POST, only those under /datasets and a model's /restore write.
-_WRITES = re.compile(
-    r"(PUT|DELETE|PATCH) /(?!jobs/).*|POST /(datasets.*|models/.+/restore)", re.DOTALL
+_V2_MODEL = r"/v2/models/[^/]+(/versions/[^/]+)?"
+_PREDICTS = re.compile(
+    rf"POST (/predict|/models/[^/]+/predict|{_V2_MODEL}/infer)"
+    rf"|(GET|HEAD) (/v2|{_V2_MODEL}(/ready)?|/jobs/[^/]+(/result)?)|DELETE /jobs/[^/]+"
 )
+# Every route that writes is under /datasets or /models.
+_READS = re.compile(
+    r"(GET|HEAD|OPTIONS) .*|POST /(?!datasets|models).*|POST /models/[^/]+/predict|DELETE /jobs/.*",
+    re.DOTALL,
+)
+_NAMED = re.compile(r"(?:/v2)?/(dataset|model)s/([^/]+)")
+_NAME = re.compile(NAME_PATTERN)
 
-_ANYONE, _VISITOR = Caller(), Caller(may_write=False)
-_API_KEY, _READ_KEY = Caller("api_key"), Caller("read_key", may_write=False)
-
-current_caller: ContextVar[Caller] = ContextVar("caller", default=_VISITOR)
+VISITOR = Caller(may_write=False, patterns=())
+_ANYONE = Caller()
 
 
 def needs_key(path: str) -> bool:
@@ -37,8 +42,8 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def check_access(
-    settings: Settings, method: str, path: str, headers: Mapping[bytes, bytes]
+def identify(
+    settings: Settings, keys: KeyRing, path: str, headers: Mapping[bytes, bytes]
 ) -> Caller:
     """Return who sent the request, or raise to refuse it. `headers` has lower-case names."""
     host = headers.get(b"host", b"").decode("latin-1").lower()
@@ -50,16 +55,36 @@ def check_access(
                 f"A page of {quote(origin)} may not call this server; add it to "
                 "NEARKIN_CORS_ORIGINS if it should."
             )
-    if settings.api_key is not None:
-        if not needs_key(path):
-            return _VISITOR
-        return _check_key(settings, headers.get(b"authorization", b""), f"{method} {path}")
-    if not _is_own_name(host, settings.allowed_hosts) and not _PROBES.fullmatch(path):
+    if keys.are_required:
+        try:
+            return _owner(keys, headers.get(b"authorization", b""))
+        except (UnauthorizedError, NotReadyError):
+            if needs_key(path):
+                raise
+            return VISITOR
+    if _is_own_name(host, settings.allowed_hosts):
+        return _ANYONE
+    if _PROBES.fullmatch(path):
+        return VISITOR
+    raise ForbiddenError(
+        f"This server has no key, so it does not answer to the name {quote(host)}; set "
+        "NEARKIN_API_KEY, or add the name to NEARKIN_ALLOWED_HOSTS."
+    )
+
+
+def check_route(access: Access, state: State, method: str, path: str) -> None:
+    """Refuse a name in the path or a route that is not for the caller, before the body is read."""
+    if (named := _NAMED.match(path)) and _NAME.fullmatch(name := named[2]):
+        access.reach(named[1], name, state.models.get(name) if named[1] == "model" else None)
+    caller = access.caller
+    allowed = _PREDICTS if caller.only_predicts else _READS
+    if caller.may_write or allowed.fullmatch(f"{method} {path}") or not needs_key(path):
+        return
+    if caller.only_predicts:
         raise ForbiddenError(
-            f"This server has no key, so it does not answer to the name {quote(host)}; set "
-            "NEARKIN_API_KEY, or add the name to NEARKIN_ALLOWED_HOSTS."
+            "The key is for predicting only; call a stored model with POST /models/{name}/predict."
         )
-    return _ANYONE
+    raise ForbiddenError("The key is for reading only; send a key that can write.")
 
 
 @lru_cache(64)
@@ -71,18 +96,9 @@ def _is_own_name(host: str, allowed: tuple[str, ...]) -> bool:
     return is_address or is_listed or "." not in name or name.endswith(".localhost")
 
 
-def _is_key(key: SecretStr | None, authorization: bytes) -> bool:
+def _owner(keys: KeyRing, authorization: bytes) -> Caller:
     scheme, _, sent = authorization.partition(b" ")
-    if key is None or scheme.lower() != b"bearer":
-        return False
-    return hmac.compare_digest(sent.strip(), key.get_secret_value().encode())
-
-
-def _check_key(settings: Settings, authorization: bytes, request_line: str) -> Caller:
-    is_full = _is_key(settings.api_key, authorization)
-    if not (is_full or _is_key(settings.read_key, authorization)):
-        came = "The key is wrong" if authorization else "No key came"
-        raise UnauthorizedError(f"{came}; send the header `Authorization: Bearer <key>`.")
-    if not is_full and _WRITES.fullmatch(request_line):
-        raise ForbiddenError("The key is for reading only; send the full key to write.")
-    return _API_KEY if is_full else _READ_KEY
+    if scheme.lower() == b"bearer" and (caller := keys.find(sent.strip())):
+        return caller
+    came = "The key is wrong" if authorization else "No key came"
+    raise UnauthorizedError(f"{came}; send the header `Authorization: Bearer <key>`.")

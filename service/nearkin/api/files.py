@@ -17,6 +17,7 @@ from nearkin.api.runner import runner_of
 from nearkin.errors import InvalidInputError, listing, quote
 from nearkin.formats.spool import new_spool, spooling
 from nearkin.operations.datasets.upload import Upload
+from nearkin.operations.predict_scope import about_request
 from nearkin.schemas.datasets import FileQuery
 
 _REMEDY = "append it in parts, or raise NEARKIN_MAX_UPLOAD_BYTES"
@@ -76,6 +77,7 @@ def _on_disk(
     return Upload(content, media_type, name, options, file)
 
 
+@about_request
 def _unwrap(request: Request, body: Upload) -> Upload:
     if body.media_type != "multipart/form-data":
         return body

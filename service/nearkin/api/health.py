@@ -1,5 +1,6 @@
 """Routes for health probes and Prometheus metrics."""
 
+import asyncio
 from typing import Literal
 
 from fastapi import APIRouter, Request, Response
@@ -9,6 +10,7 @@ from pydantic import BaseModel, Field
 
 from nearkin.api.replies import json_response
 from nearkin.api.runner import runner_of
+from nearkin.operations.caller import own_access
 
 router = APIRouter(tags=["Operations"])
 
@@ -32,5 +34,12 @@ async def ready(request: Request) -> Response:
 
 @router.get("/metrics", response_class=PlainTextResponse)
 async def metrics(request: Request) -> Response:
-    """Give the metrics of this server, with all its workers, in the Prometheus format."""
-    return Response(generate_latest(runner_of(request).prometheus), media_type=CONTENT_TYPE_LATEST)
+    """Give the metrics of this server, with all its workers, in the Prometheus format.
+
+    If the server has keys, the series about stored models need a key that can read those models.
+    """
+    runner = runner_of(request)
+    content = generate_latest(runner.prometheus)
+    if not own_access().caller.only_predicts:
+        content += await asyncio.to_thread(generate_latest, runner.drift)
+    return Response(content, media_type=CONTENT_TYPE_LATEST)

@@ -1,6 +1,5 @@
 """Running this server's jobs, and keeping their records in the store up to date."""
 
-import secrets
 import threading
 from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +9,7 @@ from dataclasses import dataclass, field, replace
 import orjson
 from fastapi import Response
 
+from nearkin.api.job_ids import may_cancel, may_see, new_job_id
 from nearkin.api.problems import describe
 from nearkin.api.replies import Answer, as_response, json_response, to_json
 from nearkin.core.budget import Ledger
@@ -22,13 +22,12 @@ from nearkin.errors import (
     StoreUnavailableError,
     quote,
 )
+from nearkin.operations.caller import Caller
 from nearkin.store.jobs import PART_BYTES, UNFINISHED, JobRecord, JobStore
 
 _JOB_THREADS = 2
 # A store that takes heartbeats but fails to take a result this often is refusing that result.
 _MAX_REFUSALS = 3
-# The id of a job that the read key started begins with this letter, which is no hexadecimal digit.
-_BY_READER = "r"
 
 
 @dataclass
@@ -82,11 +81,10 @@ class JobRunner:
         task: Callable[[CancelToken], Answer],
         resources: ExitStack,
         ledger: Ledger,
-        *,
-        by_reader: bool,
+        caller: Caller,
     ) -> JobRecord:
         """Queue a job. It takes over the request's `resources`, which include its `ledger`."""
-        job_id = (_BY_READER * by_reader + secrets.token_hex(16))[:32]
+        job_id = new_job_id(caller)
         self._store.add(job_id)
         self._local_jobs[job_id] = _Job(task, resources.pop_all(), ledger)
         self._pool.submit(self._run, job_id)
@@ -152,10 +150,10 @@ class JobRunner:
                 if job.state != "running":
                     job.release()
 
-    def get(self, job_id: str) -> JobRecord:
+    def get(self, job_id: str, caller: Caller) -> JobRecord:
         """Return a job. It is `done` only once the store has its result."""
         job, record = self._local_jobs.get(job_id), self._store.get(job_id)
-        if record is None:
+        if record is None or not may_see(caller, job_id):
             raise _no_job(job_id)
         if record.state == "lost":
             reply = _first_part(json_response(describe(_STOPPED)))
@@ -173,16 +171,16 @@ class JobRunner:
                 raise _no_job(job_id)
             yield part
 
-    def cancel(self, job_id: str, *, by_reader: bool) -> JobRecord:
-        state = self.get(job_id).state
-        if by_reader and not job_id.startswith(_BY_READER):
+    def cancel(self, job_id: str, caller: Caller) -> JobRecord:
+        state = self.get(job_id, caller).state
+        if not may_cancel(caller, job_id):
             raise ForbiddenError(
                 "The read key may cancel only the jobs that it started; send the full key."
             )
         if state in UNFINISHED:
             self._store.finish(job_id, "cancelled")
             self._stop(job_id)
-        return self.get(job_id)
+        return self.get(job_id, caller)
 
     def close(self) -> None:
         for job in list(self._local_jobs.values()):

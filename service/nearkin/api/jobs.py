@@ -6,14 +6,16 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Path, Request, Response
 from pydantic import BaseModel, Field
 
-from nearkin.api.access import current_caller
 from nearkin.api.job_runner import split_first_part
+from nearkin.api.logs import access_fields, request_id, write_line
 from nearkin.api.replies import Answer, json_response, to_json
 from nearkin.api.resources import ledger_of, resources_of, streamed
 from nearkin.api.runner import runner_of
 from nearkin.core.work import CancelToken
 from nearkin.errors import ConflictError
+from nearkin.operations.caller import own_access
 from nearkin.operations.context import Context
+from nearkin.operations.predict_scope import restricted_error
 from nearkin.schemas.base import Problem, Reply
 from nearkin.store.jobs import PART_BYTES, JobRecord
 
@@ -50,15 +52,20 @@ AS_JOB: dict[str, Any] = {
 
 
 async def start_job(request: Request, task: Callable[[Context], Answer]) -> Response:
-    runner, ledger, caller = runner_of(request), ledger_of(request), current_caller.get()
+    runner, ledger, logged = runner_of(request), ledger_of(request), request_id.get()
+    access = own_access().copy()  # The request's own is logged while the job runs.
 
     def run(token: CancelToken) -> Answer:
-        return runner.run_task(task, "job", token, ledger, caller)
+        try:
+            return runner.run_task(task, "job", token, ledger, access)
+        except Exception as error:
+            raise restricted_error(access, error) from None
+        finally:
+            if runner.settings.access_log:  # Only now are the names in its body known.
+                write_line("info", "job", {"request_id": logged, **access_fields(access)})
 
-    resources, by_reader = resources_of(request), not caller.may_write
-    job = await runner.read(
-        lambda _: runner.jobs.start(run, resources, ledger, by_reader=by_reader)
-    )
+    resources = resources_of(request)
+    job = await runner.read(lambda c: runner.jobs.start(run, resources, ledger, c.caller))
     headers = {"Location": f"/jobs/{job.id}", "Preference-Applied": "respond-async"}
     return json_response(_status(job), 202, headers)
 
@@ -101,14 +108,14 @@ def _stored_reply(
 async def follow_job(request: Request, id: JobId) -> Response:
     """Return a job's state and progress, and at the end its result or error."""
     runner = runner_of(request)
-    return await runner.read(lambda _: _shown(request, runner.jobs.get(id)))
+    return await runner.read(lambda c: _shown(request, runner.jobs.get(id, c.caller)))
 
 
 @router.get("/jobs/{id}/result", response_class=Response, responses={200: {"content": {"*/*": {}}}})
 async def fetch_job_result(request: Request, id: JobId) -> Response:
     """Return the body that the request would have got, had it not been a job."""
     runner = runner_of(request)
-    job = await runner.read(lambda _: runner.jobs.get(id))
+    job = await runner.read(lambda c: runner.jobs.get(id, c.caller))
     if job.state != "done" or job.reply is None:
         raise ConflictError(f"The job is {job.state}, so it has no result; see /jobs/{id}.")
     return _stored_reply(request, job)
@@ -118,7 +125,7 @@ async def fetch_job_result(request: Request, id: JobId) -> Response:
 async def cancel_job(request: Request, id: JobId) -> Response:
     """Cancel a job. A job that has already ended is not changed.
 
-    The read key may cancel only the jobs that it started.
+    Only `api_key` may cancel a job that another key started.
     """
-    runner, by_reader = runner_of(request), not current_caller.get().may_write
-    return await runner.read(lambda _: _shown(request, runner.jobs.cancel(id, by_reader=by_reader)))
+    runner = runner_of(request)
+    return await runner.read(lambda c: _shown(request, runner.jobs.cancel(id, c.caller)))

@@ -1,4 +1,4 @@
-"""Logs as JSON lines. They hold no key, no query string and nothing from a body."""
+"""Logs as JSON lines. They hold no secret, no query string and no cell of data."""
 
 import logging
 import sys
@@ -8,6 +8,8 @@ from contextvars import ContextVar
 
 import orjson
 
+from nearkin.operations.caller import Access
+
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
 
@@ -15,6 +17,14 @@ def write_line(level: str, message: str, fields: dict[str, object]) -> None:
     """Write to standard error directly, since `logging` would cost as much as a small search."""
     line = {"time": round(time.time(), 3), "level": level, "message": message} | fields
     sys.stderr.write(orjson.dumps(line, default=ascii, option=orjson.OPT_APPEND_NEWLINE).decode())
+
+
+def access_fields(access: Access) -> dict[str, str]:
+    """Return the names of a request's `key`, `dataset` and `model`. Commas join several."""
+    fields = {"key": access.caller.name} if access.caller.name else {}
+    for kind, name in access.reached:
+        fields[kind] = f"{fields[kind]},{name}" if kind in fields else name
+    return fields
 
 
 class _JsonHandler(logging.Handler):

@@ -8,15 +8,18 @@ from collections.abc import Mapping
 from http import HTTPMethod
 
 from fastapi import Request
+from starlette._utils import get_route_path  # So that the access check sees what the router sees.
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from nearkin.api.access import check_access, current_caller
+from nearkin.api.access import VISITOR, check_route, identify
 from nearkin.api.computing import Handler
 from nearkin.api.headers import join_repeated
-from nearkin.api.logs import request_id, write_line
+from nearkin.api.logs import access_fields, request_id, write_line
 from nearkin.api.problems import problem_response
 from nearkin.api.runner import Runner
 from nearkin.core.budget import Ledger
+from nearkin.operations.caller import Access, current_access
+from nearkin.operations.predict_scope import restricted_error
 from nearkin.schemas.base import Reply
 
 _SENT_ID = re.compile(rb"[\w.-]{1,64}")
@@ -45,10 +48,11 @@ class RequestMiddleware:
             own_id = b"%s-%d" % (self._prefix, next(self._numbers))
         request_id.set(own_id.decode())
         scope["nearkin.runner"], scope["nearkin.headers"] = runner, headers
-        method, path = scope["method"], scope["path"].removeprefix(scope.get("root_path", ""))
+        method, path = scope["method"], get_route_path(scope)
         if method == "HEAD":  # The ASGI server drops the body, going by its own copy of the scope.
             scope = {**scope, "method": "GET", "nearkin.is_head": True}
         shortcut = self._shortcuts.get((method, path))
+        current_access.set(access := Access(VISITOR))
 
         async def send_with_headers(message: Message) -> None:
             nonlocal status
@@ -61,13 +65,14 @@ class RequestMiddleware:
             return await send(message)
 
         try:
-            current_caller.set(check_access(runner.settings, method, path, headers))
+            access.caller = identify(runner.settings, runner.keys, path, headers)
+            check_route(access, runner.catalog.state, method, path)
             app = await shortcut(Request(scope, receive)) if shortcut else self._app
             await app(scope, receive, send_with_headers)
         except Exception as error:
             if status:
                 raise
-            response = problem_response(error, path)
+            response = problem_response(restricted_error(access, error), path)
             # Its frames hold the body, and form a cycle with the future that holds the error.
             error.__traceback__ = error.__context__ = None
             await response(scope, receive, send_with_headers)
@@ -75,7 +80,7 @@ class RequestMiddleware:
             if resources := scope.get("nearkin.resources"):
                 resources.close()
             route = path if shortcut else getattr(scope.get("route"), "path", "other")
-            self._record(method, route, status, time.perf_counter() - start)
+            self._record(method, route, status, time.perf_counter() - start, access)
         return None
 
     async def _send_in_slices(self, message: Message, send: Send) -> None:
@@ -88,10 +93,10 @@ class RequestMiddleware:
                 has_more = start + _SEND_BYTES < len(body) or message.get("more_body", False)
                 await send({"type": message["type"], "body": part, "more_body": has_more})
 
-    def _record(self, method: str, route: str, status: int, seconds: float) -> None:
+    def _record(self, method: str, route: str, status: int, seconds: float, access: Access) -> None:
         method = method if method in _METHODS else "other"
         self._runner.prometheus.count(method, route, status, seconds)
         if self._runner.settings.access_log:
             fields: Reply = {"request_id": request_id.get(), "method": method, "route": route}
             fields |= {"status": status, "ms": round(seconds * 1e3, 2)}
-            write_line("info", "request", fields)
+            write_line("info", "request", fields | access_fields(access))

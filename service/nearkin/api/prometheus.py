@@ -20,14 +20,18 @@ _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 2.5, 10, 60)
 _SHARE_SECONDS = 1
 
 
+def shared_folder() -> str | None:
+    """Return the folder in which several workers keep their metrics, as files."""
+    return os.environ.get("PROMETHEUS_MULTIPROC_DIR")
+
+
 class PrometheusMetrics:
     """Counters and histograms add up over the workers. Gauges have a series for each `pid`."""
 
     def __init__(
         self, cache: Cache, catalog: Catalog, admitted: Mapping[Lane, int], jobs: Sized
     ) -> None:
-        # With several workers, the library keeps every value in a file in this folder.
-        self._folder = os.environ.get("PROMETHEUS_MULTIPROC_DIR")
+        self._folder = shared_folder()
         self._registry = CollectorRegistry()
         self._requests = self._counter("requests", "Requests answered.", _LABELS)
         self._seconds = self._histogram("request_seconds", "Time to answer.", _LABELS, _BUCKETS)
@@ -50,7 +54,7 @@ class PrometheusMetrics:
             ("cluster_threads", "The threads of running workers.", threads),
             ("dataset_bytes", "Memory in datasets.", lambda: cache.dataset_bytes),
             ("cache_bytes", "Memory in caches.", lambda: cache.cached_bytes),
-            ("uncounted_bytes", "Memory that no estimate covers.", lambda: cache.uncounted_bytes),
+            ("uncounted_bytes", "Memory beyond the estimates.", lambda: cache.uncounted_bytes),
             ("budget_bytes", "The memory budget.", lambda: cache.budget),
         ):
             self._readings.append((self._gauge(name, meaning), read))

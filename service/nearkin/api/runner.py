@@ -12,16 +12,18 @@ from typing import TYPE_CHECKING, TypeVar
 
 from fastapi import Request
 
-from nearkin.api.access import current_caller
 from nearkin.api.allocator import Allocator
+from nearkin.api.drift import DriftMetrics
 from nearkin.api.job_runner import JobRunner
-from nearkin.api.prometheus import PrometheusMetrics
+from nearkin.api.keys import KeyRing
+from nearkin.api.prometheus import PrometheusMetrics, shared_folder
 from nearkin.core.budget import REMEDY, Ledger
 from nearkin.core.cache import Cache
 from nearkin.core.table.edits import SEGMENT_BYTES, Layout
 from nearkin.core.work import CancelToken, Work, cancelled_by
 from nearkin.errors import NotReadyError, OverloadedError, ServiceError, ShardUnavailableError
-from nearkin.operations.context import Caller, Context, HandOff, Lane
+from nearkin.operations.caller import Access, Caller, accessing, own_access
+from nearkin.operations.context import Context, HandOff, Lane
 from nearkin.operations.datasets.samples import add_samples
 from nearkin.operations.warm_up import warm_up
 from nearkin.settings import Settings
@@ -37,8 +39,8 @@ T = TypeVar("T")
 
 # Each kind of work has its own threads and queue, so that overloading one does not block the rest.
 _LANE_THREADS: dict[Lane, int] = {"quick": 8, "shards": 8, "write": 2, "long": 4}
-_CLUSTER_CHECK_SECONDS, _PRELOAD_SECONDS = 0.5, 2
-_FREE_SECONDS, _EXPIRE_SECONDS = 0.5, 60
+_KEYS_SECONDS, _CLUSTER_CHECK_SECONDS, _PRELOAD_SECONDS = 0.5, 0.5, 2
+_FREE_SECONDS, _DRIFT_SECONDS, _EXPIRE_SECONDS = 0.5, 1, 60
 _SHARDED_REMEDY = "use less data, lower NEARKIN_SHARD_ROWS or raise NEARKIN_MEMORY_BUDGET"
 
 _log = logging.getLogger("nearkin")
@@ -52,6 +54,7 @@ class Runner:
 
     def __init__(self, settings: Settings) -> None:
         self.settings, self.owns_process = settings, False
+        self.keys = KeyRing(settings)
         self.cache = Cache(settings.memory_budget, _SHARDED_REMEDY if settings.cluster else REMEDY)
         self._allocator, self._collected_at = Allocator(self.cache), 0
         self._database = Database.open(settings.store)
@@ -66,7 +69,8 @@ class Runner:
             JobStore(self._database, settings.max_jobs, settings.job_keep_seconds)
         )
         self.unready: str | None = "The server is loading its data; try again shortly."
-        self._on_loop = Context(settings, self.catalog, self.cache, Work(), "event loop")
+        self.drift = DriftMetrics(self.catalog, shared_folder())
+        self._on_loop = self._context(Work(), "event loop", Caller())
         self._lanes = {n: ThreadPoolExecutor(t, f"nearkin-{n}") for n, t in _LANE_THREADS.items()}
         self._admitted = Counter(dict.fromkeys(_LANE_THREADS, 0))
         self._kernels = ThreadPoolExecutor(settings.threads, "nearkin-kernel")
@@ -83,16 +87,18 @@ class Runner:
 
     def loop_context(self) -> Context:
         """Return the context for the current request's work on the event loop."""
-        if (caller := current_caller.get()) is not (last := self._on_loop).caller:
-            self._on_loop = Context(
-                last.settings, last.catalog, last.cache, last.work, last.lane, None, caller
-            )
+        if (caller := own_access().caller) is not self._on_loop.caller:
+            self._on_loop = self._context(self._on_loop.work, "event loop", caller)
         return self._on_loop
+
+    def _context(self, work: Work, lane: Lane, caller: Caller) -> Context:
+        shared = self.settings, self.catalog, self.cache
+        return Context(*shared, work, lane, None, caller, self.drift.tallies)
 
     def context(self, lane: Lane, token: CancelToken | None = None) -> Context:
         """Return a context for work on a thread, once the stored data is loaded."""
         work = Work(self._kernels, self.settings.threads, token or CancelToken())
-        context = Context(self.settings, self.catalog, self.cache, work, lane)
+        context = self._context(work, lane, Caller())
         with self._loading:
             if not self._is_loaded:
                 self.catalog.refresh()
@@ -108,12 +114,12 @@ class Runner:
         lane: Lane,
         token: CancelToken,
         ledger: Ledger | None,
-        caller: Caller,
+        access: Access,
     ) -> T:
         """Run `task` on this thread, as a step of the request whose memory is in `ledger`."""
         try:
-            context = replace(self.context(lane, token), caller=caller)
-            with self.cache.scope(ledger), cancelled_by(token):
+            context = replace(self.context(lane, token), caller=access.caller)
+            with self.cache.scope(ledger), cancelled_by(token), accessing(access):
                 return task(context)
         except ServiceError as error:
             # Drop the traceback. It would keep shards alive until the next garbage collection.
@@ -152,8 +158,9 @@ class Runner:
             on_disconnect = asyncio.create_task(_cancel_on_disconnect(request, token))
         self._admitted[lane] += 1
         try:
-            caller = current_caller.get()
-            future = self._lanes[lane].submit(self.run_task, task, lane, token, ledger, caller)
+            future = self._lanes[lane].submit(
+                self.run_task, task, lane, token, ledger, own_access()
+            )
             return await asyncio.wrap_future(future)
         except HandOff as hand_off:
             next_lane, hand_off.__traceback__ = hand_off.lane, None  # It is part of a cycle.
@@ -170,8 +177,11 @@ class Runner:
             self._follow_store: pause,
             self.jobs.report: pause,
             self._free_memory: _FREE_SECONDS,
+            self.drift.publish: _DRIFT_SECONDS,
             self._expire: max(pause, min(_EXPIRE_SECONDS, self.settings.history_seconds)),
         }
+        if self.settings.keys_file:
+            periodic[self.keys.reload] = _KEYS_SECONDS
         if self._cluster:
             self._cluster.connection.start()
             periodic[self._cluster.connection.check] = _CLUSTER_CHECK_SECONDS

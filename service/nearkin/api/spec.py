@@ -15,6 +15,12 @@ from nearkin.schemas.stored_models import ModelRequest
 
 _PROBLEM = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
 _V2_ERROR = {"application/json": {"schema": {"$ref": "#/components/schemas/InferenceError"}}}
+_KEY = {
+    "type": "http",
+    "scheme": "bearer",
+    "description": "Needed if the server has keys. A key's scope is `predict`, `read` or `write`, "
+    "and patterns may limit the names that it reaches. Anything else gets 403.",
+}
 _ANY_OBJECT = {"type": "object", "additionalProperties": True}
 # Query models cannot give a parameter the example that Swagger UI fills in.
 _EXAMPLES = {("upload_dataset", "target"): "kind", ("delete_rows", "row"): [149]}
@@ -41,9 +47,9 @@ def _completed(spec: dict[str, Any]) -> dict[str, Any]:
     ]
     _, more = models_json_schema(unseen, ref_template="#/components/schemas/{model}")  # type: ignore[arg-type]
     schemas |= more["$defs"] | schemas
-    spec["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    spec["components"]["securitySchemes"] = {"key": _KEY}
     for path, operation in ((p, o) for p, item in spec["paths"].items() for o in item.values()):
-        if needs_key(path):
+        if needs_key(path) or path == "/metrics":
             operation["security"] = [{"key": []}, {}]
         operation["operationId"] = operation["summary"].lower().replace(" ", "_")
         responses = operation["responses"]

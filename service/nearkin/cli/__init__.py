@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from nearkin.cli import datasets, evaluate, history, models, predict, store
+from nearkin.cli import datasets, evaluate, history, keys, models, predict, store
 from nearkin.cli.serve import serve
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -18,6 +18,7 @@ app.command()(evaluate.tune)
 app.command()(models.save)
 app.command()(models.models)
 app.command()(predict.predict)
+app.add_typer(keys.app, name="keys")
 app.command()(history.versions)
 app.command()(history.restore)
 app.add_typer(store.app, name="store")

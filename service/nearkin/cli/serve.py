@@ -40,11 +40,14 @@ def serve(
     from nearkin.api.access import is_loopback
     from nearkin.errors import ServiceError
     from nearkin.settings import Settings
+    from nearkin.store.keys import parse_keys, read_content
 
     flags = given(host=host, port=port, samples=samples or None, store=store)
     flags |= given(workers=workers, cluster=cluster)
     try:
         settings = Settings(**flags)
+        if settings.keys_file:  # A running server would only log that the file is broken.
+            parse_keys(read_content(settings.keys_file), settings.keys_file)
         app = _app(settings)
     except ValidationError as error:
         for fault in error.errors():
@@ -53,7 +56,7 @@ def serve(
     except ServiceError as error:
         typer.echo(str(error), err=True)
         raise typer.Exit(1) from None
-    if not settings.api_key and not is_loopback(settings.host):
+    if not (settings.api_key or settings.keys_file) and not is_loopback(settings.host):
         logging.getLogger("nearkin").warning(
             "NO KEY IS SET: anyone who can reach %s can read, change and delete every dataset. "
             "Set NEARKIN_API_KEY.",

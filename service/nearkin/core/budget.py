@@ -10,6 +10,9 @@ from nearkin.errors import BudgetBusyError, TooLargeError
 REMEDY = "use less data, delete a dataset or raise NEARKIN_MEMORY_BUDGET"
 # Measuring takes a system call, so smaller reservations go by the last measurement.
 _MEASURED_BYTES = 2**20
+# Uncounted memory can hide behind reservations that are not yet taken, so this much is assumed
+# before it is seen. `benchmarks.soak` leaves 140 to 170 MB, of which scikit-learn's modules are 60.
+_USUAL_UNCOUNTED = 100 * 10**6
 
 
 def megabytes(n_bytes: int) -> str:
@@ -46,13 +49,14 @@ class Budget:
         """Update `uncounted_bytes` from the process's real size.
 
         Running work has taken an unknown part of its reservations, so a measurement gives only
-        bounds. The estimate moves just enough to stay within them. With no work, it is exact.
+        bounds. The estimate moves just enough to stay within them.
         """
         if self.resident is not None:
             with self._lock:
                 most = self.resident() - self.dataset_bytes - self.cached_bytes
                 least = most - self.reserved_bytes
-                self.uncounted_bytes = max(0, least, min(self.uncounted_bytes, most))
+                usual = min(_USUAL_UNCOUNTED, self.budget // 4)
+                self.uncounted_bytes = max(usual, least, min(self.uncounted_bytes, most))
                 self.shrink()
 
     @property
@@ -112,8 +116,9 @@ class Budget:
             return
         needs, alone = f"{purpose} needs about {megabytes(n_bytes)}", self._room_for(ledger) + held
         if n_bytes <= alone:
-            if ledger is None or ledger.root.total == self.reserved_bytes:
-                return  # Only uncounted memory is in its way, and waiting would not free that.
+            others = self.reserved_bytes - ledger.root.total if ledger else 0
+            if n_bytes + others <= alone and others <= self.budget // 32:
+                return  # It runs nearly alone, and waiting would not free the uncounted memory.
             raise BudgetBusyError(
                 f"{needs}, but other requests are using the memory budget; try again shortly."
             )

@@ -17,6 +17,8 @@ from nearkin.errors import (
     listing,
     quote,
 )
+from nearkin.operations.caller import Caller, reach, visible
+from nearkin.operations.drift import Tallies
 from nearkin.settings import Settings
 from nearkin.store.catalog import Catalog
 from nearkin.store.records import Dataset, State, StoredModel
@@ -29,6 +31,7 @@ TINY_SECONDS = 5e-4
 _QUICK_SECONDS = 0.1
 # A float64 takes up to 24 characters of JSON.
 _JSON_VALUE_BYTES, _UNCOUNTED_VALUES = 24, 2**13
+_UNRESTRICTED = Caller()
 
 # A lane is where a request runs: on the event loop, or in one of several thread pools. A small
 # request starts in one of the first two, and moves if it turns out to be slow or to need shards.
@@ -40,14 +43,6 @@ class HandOff(Exception):
 
     def __init__(self, lane: Lane) -> None:
         self.lane = lane
-
-
-@dataclass(frozen=True)
-class Caller:
-    """Who sent a request. `name` is that of its key, or None on a server without keys."""
-
-    name: str | None = None
-    may_write: bool = True
 
 
 @dataclass(frozen=True)
@@ -63,13 +58,14 @@ class Context:
     work: Work
     lane: Lane = "long"
     cores: int | None = None
-    caller: Caller = Caller()
+    caller: Caller = _UNRESTRICTED
+    tallies: Tallies = field(default_factory=dict)
     snapshot: State = field(default_factory=State)
 
     def with_snapshot(self, snapshot: State) -> "Context":
         # Every request calls this, and `replace` takes several times as long.
         fixed = self.settings, self.catalog, self.cache, self.work, self.lane, self.cores
-        return Context(*fixed, self.caller, snapshot)
+        return Context(*fixed, self.caller, self.tallies, snapshot)
 
     def part(self, index: int, count: int, length: int = 1) -> "Context":
         """Return the context for a step of the work. See `Work.part`."""
@@ -191,8 +187,11 @@ def snapshot_key(name: str, version: int | None) -> str:
 
 
 def find(named: Mapping[str, T], name: str, kind: str) -> T:
+    """Look a dataset or a model up by name. This is where a key's patterns are checked."""
+    reach(kind, name, named.get(name))
     if name not in named:
-        known = f"there are {listing(sorted(named))}" if named else "there are none yet"
+        names = sorted(visible(named))
+        known = f"there are {listing(names)}" if names else "there are none yet"
         raise NotFoundError(
             f"There is no {kind} {quote(name)}; {known}, and PUT /{kind}s/{{name}} makes one."
         )

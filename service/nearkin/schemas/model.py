@@ -168,7 +168,7 @@ class DecisionFields(ScoreFields):
 class Spec(Response):
     """The model fields as resolved. A matrix, and over 100 names or weights, are left out."""
 
-    dataset: str = Field(description="The dataset.")
+    dataset: str = Field(description="The dataset. Empty for a key that may only predict.")
     dataset_version: int = Field(description="The dataset version that this reply comes from.")
     k: int = Field(description="How many neighbors voted.")
     metric: str | dict[str, Any] = Field(description="The distance.")

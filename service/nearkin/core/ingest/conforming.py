@@ -1,6 +1,6 @@
 """Typing cells to match the schema of an existing dataset."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -34,7 +34,7 @@ def conform(
 ) -> tuple[Block, list[ApiWarning]]:
     """Type rows to append. Rows without a target are dropped. Absent ignored columns are null."""
     required = [column.name for column in schema.columns if column.type != "ignore"]
-    raws = _matched(cells, schema, required)
+    raws = _matched(cells, schema, required, schema.by_name)
     rows, warnings, typed = None, list(cells.warnings), {}
     if (name := schema.target_name) is not None:
         raw_target = raws.pop(name)
@@ -67,7 +67,7 @@ def conform_queries(
     cells: Cells, schema: Schema, features: Sequence[str], has_level: HasLevel = no_levels
 ) -> tuple[Block, list[ApiWarning]]:
     """Read the `features` of a file's rows as queries, with the id column if it is there."""
-    raws = _matched(_named_by_position(cells, schema, features), schema, features)
+    raws = _matched(_named_by_position(cells, schema, features), schema, features, features)
     names = [*features, *([schema.id.name] if schema.id and schema.id.name in raws else [])]
     block, warnings = read_queries(
         schema, {name: raws[name] for name in names}, len(cells), None, has_level
@@ -129,7 +129,9 @@ def _named_by_position(cells: Cells, schema: Schema, features: Sequence[str]) ->
     return replace(cells, columns=tuple(columns), reread=None)
 
 
-def _matched(cells: Cells, schema: Schema, required: Sequence[str]) -> dict[str, RawColumn]:
+def _matched(
+    cells: Cells, schema: Schema, required: Sequence[str], suggested: Iterable[str]
+) -> dict[str, RawColumn]:
     """Return the columns of `cells`, keyed by the dataset's column names that they match."""
     if not len(cells):
         raise cells.refuse("The table has no rows; send at least one")
@@ -146,7 +148,7 @@ def _matched(cells: Cells, schema: Schema, required: Sequence[str]) -> dict[str,
         lacking = f", and lack {listing(absent)}" if absent else ""
         raise cells.refuse(
             f"The rows have columns that the dataset does not, {listing(unknown)}{lacking}; "
-            f"use only {listing(schema.by_name, limit=40)}"
+            f"use only {listing(suggested, limit=40)}"
         )
     if absent:
         raise InvalidInputError(

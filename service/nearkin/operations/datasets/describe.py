@@ -11,6 +11,7 @@ from nearkin.core.table.summary import Summary
 from nearkin.core.table.table import Table
 from nearkin.core.warnings import MAX_LISTED_ROWS, ApiWarning, about_rows
 from nearkin.errors import ShardUnavailableError, StoreUnavailableError, TooLargeError, listing
+from nearkin.operations.caller import visible
 from nearkin.operations.context import Context
 from nearkin.schemas.base import Reply
 from nearkin.store.records import Dataset
@@ -21,7 +22,7 @@ MAX_SHARDED_ROWS = 4_000_000
 
 
 def list_datasets(context: Context) -> Reply:
-    datasets = context.catalog.state.datasets
+    datasets = visible(context.catalog.state.datasets)
     return {"datasets": [_entry(datasets[name]) for name in sorted(datasets)], "warnings": []}
 
 

@@ -21,6 +21,7 @@ from nearkin.core.table.segment import Segment
 from nearkin.core.table.table import Table
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import ConflictError, InvalidInputError, NotFoundError, listing
+from nearkin.operations.caller import name_models
 from nearkin.operations.context import Context
 from nearkin.operations.datasets.edit import remove_rows
 from nearkin.operations.datasets.selection import (
@@ -208,19 +209,19 @@ def _check_models(
     broken = [m.name for m, version in pinned if left[version] < fields_of(context, m).k]
     if broken and not force:
         raise ConflictError(
-            f"This would break the stored model {listing(broken)} (its pinned version would be "
+            f"This would break the stored model {name_models(broken)} (its pinned version would be "
             "erased, or keep fewer than k rows); change or delete that first, or send `force=true`."
         )
     if pinned:
         message = (
-            f"Rows were erased from the version that {listing(m.name for m, _ in pinned)} is "
+            f"Rows were erased from the version that {name_models(m.name for m, _ in pinned)} is "
             "pinned to, so its answers may change."
         )
         warnings.append(ApiWarning("pinned_version_changed", message))
     if learned := [model.name for model in models if model.fit is not None]:
         message = (
-            f"The learned metric of {listing(learned)} may hold traces of the erased rows; save "
-            "the model again, which erases that fit."
+            f"The learned metric of {name_models(learned)} may hold traces of the erased rows; "
+            "save the model again, which erases that fit."
         )
         warnings.append(ApiWarning("fit_not_erased", message))
     return warnings

@@ -12,6 +12,7 @@ from nearkin.core.table.sizes import blame_column, column_sizes
 from nearkin.core.table.table import Table
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import ConflictError, InvalidInputError, listing
+from nearkin.operations.caller import reach
 from nearkin.operations.context import Context, Preconditions, find
 from nearkin.operations.datasets.describe import describe
 from nearkin.operations.datasets.edit import add_block, check_size, new_class_warnings, remove_rows
@@ -28,6 +29,7 @@ from nearkin.store.write import Write
 
 
 def create_dataset(context: Context, request: CreateRequest) -> Reply:
+    reach("dataset", request.name)
     if request.name in context.catalog.state.datasets:  # Another server may have deleted it.
         _refuse_taken(context.catalog.refresh().datasets.get(request.name))
     roles = roles_of(request, "y" if request.y is not None else None)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.errors import InvalidInputError, quote
+from nearkin.operations.predict_scope import about_request
 from nearkin.schemas.inference import InputTensor
 
 # An array of numbers, or an object array of strings, integers or booleans with None for missing.
@@ -33,6 +34,7 @@ _BATCH = 2**16
 _LENGTH = struct.Struct("<I")
 
 
+@about_request
 def split_binary(tensors: Sequence[InputTensor], binary: memoryview) -> list[memoryview | None]:
     """Return each tensor's part of `binary`, or None for a tensor that was sent as JSON.
 

@@ -14,12 +14,14 @@ from nearkin.core.table.block import Block
 from nearkin.core.table.schema import NUMERIC_TYPES, Column, Schema
 from nearkin.errors import InvalidInputError, listing, quote
 from nearkin.operations.kserve.codec import Values, read_tensor
+from nearkin.operations.predict_scope import about_request
 from nearkin.schemas.inference import InputTensor
 
 # For each feature: its column, the index of its input tensor, and its slice of that tensor.
 Layout = list[tuple[Column, int, slice]]
 
 
+@about_request
 def match_inputs(tensors: Sequence[InputTensor], schema: Schema, features: Sequence[str]) -> Layout:
     """Match the inputs to the features, by their names and shapes alone."""
     columns, first = [schema.by_name[name] for name in features], tensors[0]
@@ -62,6 +64,7 @@ def _places(
     return {tensor.name: place for place, tensor in enumerate(tensors)}
 
 
+@about_request
 def read_inputs(
     tensors: Sequence[InputTensor],
     parts: Sequence[memoryview | None],

@@ -6,6 +6,7 @@ import numpy as np
 
 from nearkin.core.table.schema import Label
 from nearkin.errors import InvalidInputError, listing
+from nearkin.operations.predict_scope import about_request
 from nearkin.schemas.base import Reply
 from nearkin.schemas.inference import InferRequest
 from nearkin.schemas.predict import Predictor
@@ -43,6 +44,7 @@ def for_outputs(fields: Predictor, request: InferRequest) -> Predictor:
     return fields.model_copy(update=update)
 
 
+@about_request
 def check_outputs(request: InferRequest, outputs: dict[str, Reply]) -> None:
     for output in request.outputs or ():
         if output.name not in outputs:

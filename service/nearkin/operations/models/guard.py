@@ -2,6 +2,7 @@
 
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import ConflictError, InvalidInputError, listing
+from nearkin.operations.caller import name_models
 from nearkin.operations.context import Context
 from nearkin.operations.models.registry import bind_stored
 from nearkin.operations.models.spec import Model
@@ -18,7 +19,7 @@ def refuse_breaking(context: Context, state: State, old: Dataset) -> None:
     faults = {m.name: f for m in own if (f := _fault(context, m, old, new))}
     if faults:
         raise ConflictError(
-            f"This would break the stored model {listing(faults)} "
+            f"This would break the stored model {name_models(faults)} "
             f"({next(iter(faults.values()))}); change or delete that first, or send `force=true`."
         )
 
@@ -69,7 +70,7 @@ def harm_warnings(state: State, old: Dataset, *, is_kept: bool) -> list[ApiWarni
             )
     if not losses:
         return []
-    message = f"This write {' and '.join(losses)} under the stored model {listing(names)}."
+    message = f"This write {' and '.join(losses)} under the stored model {name_models(names)}."
     if is_kept:
         message += (
             f" If that was not meant, restore version {old.version} with POST "

@@ -5,6 +5,7 @@ import orjson
 from nearkin.core.learned.serialize import write_fit
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, NotFoundError
+from nearkin.operations.caller import reach, visible
 from nearkin.operations.context import Context, Preconditions, find, find_dataset
 from nearkin.operations.models.fit import check_k
 from nearkin.operations.models.learning import learning_warnings, with_learned_metric
@@ -89,6 +90,7 @@ def list_revisions(context: Context, name: str) -> Reply:
     find(context.catalog.refresh().models, name, "model")
     found = context.catalog.read(history.list_revisions, name)
     entries = [history_entry(row) | {"fields": orjson.loads(row.fields)} for row in found]
+    entries = [entry for entry in entries if context.caller.matches(entry["fields"]["dataset"])]
     return {"versions": entries, "warnings": []}
 
 
@@ -102,7 +104,7 @@ def _check_min_version(state: State, fields: ModelRequest) -> None:
 
 def _check_precondition(state: State, name: str, preconditions: Preconditions) -> bool:
     """Raise unless the preconditions hold. Return whether the name is new."""
-    old = state.models.get(name)
+    reach("model", name, old := state.models.get(name))
     preconditions.check(name, old.version if old else None)
     return old is None
 
@@ -123,7 +125,7 @@ def delete_model(context: Context, name: str, preconditions: Preconditions) -> N
 
 
 def list_models(context: Context) -> Reply:
-    models = context.catalog.state.models
+    models = visible(context.catalog.state.models)
     return {"models": [_entry(models[name]) for name in sorted(models)], "warnings": []}
 
 

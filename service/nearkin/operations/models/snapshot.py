@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from nearkin.errors import InvalidInputError
 from nearkin.operations.context import Context, find_dataset, snapshot_key
 from nearkin.operations.models.versions import dataset_at, model_at, require_history
+from nearkin.operations.predict_scope import check_fields
 from nearkin.schemas.compare import CompareRequest
 from nearkin.schemas.model import MODEL_FIELDS, ModelFields
 from nearkin.schemas.predict import Predictor
@@ -37,6 +38,8 @@ def take_snapshot(context: Context, request: R) -> tuple[Context, R]:
 
 
 def snapshot_of(context: Context, state: State, request: R) -> tuple[Context, R]:
+    if context.caller.only_predicts:
+        check_fields(request)
     datasets, models, test_version = {}, {}, 0
     validation = vars(request).get("validation")  # A failing getattr is slow in pydantic.
     if validation is not None and isinstance(validation, OtherDataset):

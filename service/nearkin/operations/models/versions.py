@@ -6,6 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from nearkin.errors import ForbiddenError
+from nearkin.operations.caller import reach
 from nearkin.operations.context import Context, find, find_dataset
 from nearkin.schemas.base import Reply
 from nearkin.store import history
@@ -53,11 +54,13 @@ def model_at(context: Context, state: State, name: str, version: int | None) -> 
     if version > newest.version:
         raise history.no_version("model", name, version)
     require_history(context, f"Using revision {version} of {name!r}")
-    return context.cached(
+    revision = context.cached(
         state,
         ("revision", name, version),
         lambda: context.catalog.read(history.read_revision, name, version),
     )
+    reach("model", name, revision)  # It may have had another dataset.
+    return revision
 
 
 def history_entry(row: sa.Row[Any]) -> Reply:

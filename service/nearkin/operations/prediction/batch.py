@@ -4,9 +4,13 @@ import numpy as np
 import pyarrow as pa
 
 from nearkin.core.ingest import conform_queries
+from nearkin.core.table.block import Block
 from nearkin.core.table.levels import level_of
+from nearkin.core.warnings import ApiWarning
 from nearkin.operations.context import Context
 from nearkin.operations.datasets.upload import Upload, reading
+from nearkin.operations.models.spec import Model
+from nearkin.operations.predict_scope import about_request
 from nearkin.operations.prediction.predict import Prepared, answer
 from nearkin.schemas.base import Reply
 
@@ -15,14 +19,19 @@ def predict_file(
     context: Context, prepared: Prepared, upload: Upload, *, as_json: bool
 ) -> tuple[Reply, pa.Array | None]:
     """Return the reply for a file's rows, and their ids if it has the dataset's id column."""
-    table = prepared.model.dataset.table
-    schema = table.schema.plain
-    with reading(context, upload) as read:
-        queries, warnings = conform_queries(read(), schema, prepared.model.inputs, table.has_level)
+    schema = prepared.model.dataset.table.schema.plain
+    queries, warnings = _read_queries(context, prepared.model, upload)
     with context.cache.reserve(queries.nbytes, "The rows to predict"):
         reply = answer(context, prepared, queries, as_json=as_json)
     reply["warnings"] = [*warnings, *reply["warnings"]]
     return reply, queries.others.get(schema.id.name) if schema.id else None
+
+
+@about_request
+def _read_queries(context: Context, model: Model, upload: Upload) -> tuple[Block, list[ApiWarning]]:
+    table = model.dataset.table
+    with reading(context, upload) as read:
+        return conform_queries(read(), table.schema.plain, model.inputs, table.has_level)
 
 
 def as_table(prepared: Prepared, reply: Reply, ids: pa.Array | None) -> pa.Table:

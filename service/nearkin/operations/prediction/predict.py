@@ -26,11 +26,14 @@ from nearkin.core.table.filters import RowFilter
 from nearkin.core.table.schema import Task
 from nearkin.errors import InvalidInputError
 from nearkin.operations.context import TINY_SECONDS, Context
+from nearkin.operations.drift import Tally
 from nearkin.operations.embedding import embed_queries
 from nearkin.operations.models.fit import Fitted, check_k, fit
 from nearkin.operations.models.learning import learning_warnings, with_learned_metric
+from nearkin.operations.models.snapshot import fields_of
 from nearkin.operations.models.spec import Model, resolve_model, resolve_rule
 from nearkin.operations.models.where import Where, resolve_where
+from nearkin.operations.predict_scope import about_request, check_included, restricted_reply
 from nearkin.operations.prediction.conformal import cover
 from nearkin.operations.prediction.neighbors import (
     check_columns,
@@ -42,11 +45,18 @@ from nearkin.operations.validation.collecting import collecting
 from nearkin.operations.validation.novelty import novelty_of
 from nearkin.schemas.base import Reply
 from nearkin.schemas.predict import Predictor, PredictRequest
+from nearkin.schemas.stored_models import ModelRequest
 
 # In the table, in its columns and in the file.
 _BYTES_PER_FILE_VALUE = 24
 # As a dict and then as JSON.
 _BYTES_PER_TOP = 400
+_DECIDING_FIELDS = {*ModelRequest.model_fields} - {
+    "model",
+    "model_version",
+    "min_version",
+    "coverage",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +74,7 @@ class Prepared:
     limits: Limits | None
     top: int | None
     columns: list[str]
+    tally: Tally | None
     nbytes: int
 
 
@@ -72,11 +83,14 @@ def predict(context: Context, request: PredictRequest) -> Reply:
     return predict_rows(context, prepare(context, request), request.rows)
 
 
+@about_request
+def _read_rows(model: Model, rows: list[Any]) -> Block:
+    table = model.dataset.table
+    return queries_from_json(rows, table.schema.plain, model.inputs, "rows", table.has_level)
+
+
 def predict_rows(context: Context, prepared: Prepared, rows: list[Any]) -> Reply:
-    model = prepared.model
-    table, schema = model.dataset.table, model.dataset.table.schema.plain
-    queries = queries_from_json(rows, schema, model.inputs, "rows", table.has_level)
-    return answer(context, prepared, queries)
+    return answer(context, prepared, _read_rows(prepared.model, rows))
 
 
 def prepare(context: Context, request: Predictor) -> Prepared:
@@ -103,9 +117,23 @@ def prepare(context: Context, request: Predictor) -> Prepared:
         include, size = _included(request, table.task), 8 * len(sent) + fitted.nbytes
         options = request.coverage, request.limits if request.may_abstain else None, request.top
         shown = model.spec(), include, *options, columns
-        prepared = Prepared(model, fitted, where, rule, votes, *shown, size)
+        prepared = Prepared(
+            model, fitted, where, rule, votes, *shown, _tally(context, request), size
+        )
         context.cache.put(owner, key, prepared)
     return prepared
+
+
+def _tally(context: Context, request: Predictor) -> Tally | None:
+    """Return the counts of the stored model, if the request uses its current revision as saved."""
+    stored = context.stored_model(request.model, request.model_version)
+    newest = context.catalog.state.models.get(request.model or "")
+    if stored is None or newest is None or stored.version != newest.version:
+        return None
+    saved = fields_of(context, stored)
+    if any(getattr(request, name) != getattr(saved, name) for name in _DECIDING_FIELDS):
+        return None
+    return context.tallies.setdefault((stored.name, stored.version), Tally())
 
 
 def _included(request: Predictor, task: Task) -> list[str]:
@@ -120,6 +148,8 @@ def answer(context: Context, prepared: Prepared, queries: Block, *, as_json: boo
     """Search, vote and build the reply. Unless `as_json`, not all of it counts toward its limit."""
     model, fitted, include = prepared.model, prepared.fitted, prepared.include
     table, warnings = model.dataset.table, fitted.warnings + learning_warnings(model)
+    if context.caller.only_predicts:
+        check_included(include)
     explains = "explanation" in include
     list_voters = explains or "neighbors" in include or bool(prepared.columns)
     _check_room(context, prepared, len(queries), list_voters, as_json)
@@ -131,7 +161,7 @@ def answer(context: Context, prepared: Prepared, queries: Block, *, as_json: boo
     where = None
     if prepared.where is not None:
         context.leave_event_loop()
-        where = prepared.where.for_queries(queries, table.schema)
+        where = about_request(prepared.where.for_queries)(queries, table.schema)
     points = fitted.encoding.transform(queries, context.cache)
     predictions, voters = _search_and_vote(context, prepared, points, where, list_voters)
     if problems := fitted.query_check.problems(queries, points):
@@ -146,7 +176,10 @@ def answer(context: Context, prepared: Prepared, queries: Block, *, as_json: boo
     if prepared.coverage is not None:
         covered, more = cover(context, model, predictions, prepared.coverage)
         reply, warnings = reply | covered, warnings + more
-    return reply | {"spec": prepared.spec, "warnings": warnings}
+    if prepared.tally is not None:
+        prepared.tally.add(reply, predictions.distances, problems.by_row if problems else None)
+    reply |= {"spec": prepared.spec, "warnings": warnings}
+    return restricted_reply(reply) if context.caller.only_predicts else reply
 
 
 def _check_room(

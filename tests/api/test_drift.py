@@ -154,6 +154,7 @@ def test_workers_add_up_their_counts_and_follow_the_keys_file(start_server, sqli
         finally:
             idle.resume()
     until(lambda: series(http)["rows_total"] == 8)
+    until(lambda: re.search(r"nearkin_uncounted_bytes\S+ [1-9]", http.get("/metrics").text))
     workers[0].kill()
     until(lambda: not workers[0].is_running())
     assert series(http)["predictions_total a"] == 4

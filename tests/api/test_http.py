@@ -52,7 +52,7 @@ def test_head_has_the_headers_of_get_and_no_body(server, path):
 def test_allow_lists_every_method_of_a_path(samples):
     for path, allowed in (
         ("/datasets/iris", "DELETE, GET, HEAD, PATCH, PUT"),
-        ("/datasets/iris/rows", "DELETE, GET, HEAD, POST"),
+        ("/datasets/iris/rows", "DELETE, GET, HEAD, PATCH, POST"),
         ("/predict", "POST"),
     ):
         refused = samples.request("TRACE", path)

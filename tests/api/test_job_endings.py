@@ -68,9 +68,11 @@ def test_cancelling_a_queued_job_frees_its_memory_at_once(client):
     body = json.dumps(ENDLESS).encode() + b" " * 60_000_000
     headers = ASYNC | {"content-type": "application/json"}
     queued = client.post("/evaluate", content=body, headers=headers).headers["location"]
-    assert cache.reserved_bytes >= len(body)
+    # The running jobs' reservations come and go, so the total would not show this.
+    ledger = client.app.state.runner.jobs._local_jobs[queued.rpartition("/")[2]].ledger
+    assert cache.reserved_bytes >= ledger.total >= len(body)
     assert client.delete(queued).json()["state"] == "cancelled"
-    assert cache.reserved_bytes < len(body) / 2
+    assert ledger.total == 0
     assert [client.delete(location).json()["state"] for location in running] == ["cancelled"] * 2
     until(lambda: not cache.reserved_bytes)
 

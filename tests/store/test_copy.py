@@ -19,6 +19,7 @@ def run(source, target):
     return result.exit_code, result.output
 
 
+@pytest.mark.slow
 def test_everything_survives_the_way_to_postgresql_and_back(
     make_client, sqlite_url, postgres, tmp_path
 ):

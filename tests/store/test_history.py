@@ -62,6 +62,7 @@ def _small_chunks(monkeypatch):
     monkeypatch.setattr(chunks, "_MAX_CHUNK_ROWS", 7)
 
 
+@pytest.mark.slow
 def test_old_versions_give_the_same_bits_on_any_server(make_client, store_url):
     random, recorded = np.random.default_rng(1), {}
     servers = [make_client(store=store_url, refresh_seconds=600) for _ in "12"]
@@ -80,7 +81,7 @@ def stored_targets(url):
     return lambda number: np.float64(number).tobytes() in stored
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
 def test_expiry_and_purges_keep_exactly_the_rows_of_the_kept_versions(
     make_client, sqlite_url, seed
 ):

@@ -74,6 +74,13 @@ class Generation:
         found = self.connection.execute(query.order_by(versions.c.version.desc()).limit(limit))
         return [Mark(*row) for row in found]
 
+    def next_row(self) -> int:
+        """Return the first row number that no kept version with this numbering has given out."""
+        query = sa.select(sa.func.max(versions.c.next_row)).where(
+            versions.c.created == generations.c.created, generations.c.numbering == self.numbering
+        )
+        return int(self.connection.execute(query).scalar_one())
+
     def read(self, version: int, first: int, last: int) -> Iterator[Segment]:
         """Yield the chunks of `version` that cover its row numbers `first` to `last`.
 

@@ -91,7 +91,7 @@ class Write:
         dataset = replace(
             old,
             version=version,
-            table=replace(old.table, next_row=newest.next_row),  # Numbers are never reused.
+            table=replace(old.table, next_row=generation.next_row()),
             edited=version,
             purged=self.state.datasets[name].purged,
             origins=(*old.origins, (old.edited, old.version))[-_MAX_ORIGINS:],

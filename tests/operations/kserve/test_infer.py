@@ -121,10 +121,13 @@ def test_metadata_lists_the_features_and_outputs(service):
     ]
 
 
-def test_only_the_current_version_answers(service):
+def test_a_version_answers_until_its_model_is_deleted(service):
     (version,) = service.get("/v2/models/m").json()["versions"]
     path = f"/v2/models/m/versions/{version}"
     assert service.ask(f"{path}/infer", **BODY)["model_version"] == version
+    service.put("/models/m", json={"dataset": "fruit", "k": 1})
+    assert service.ask(f"{path}/infer", **BODY)["model_version"] == version
+    service.delete("/models/m")
     service.put("/models/m", json={"dataset": "fruit", "k": 1})
     assert "no version" in error(service.post(f"{path}/infer", json=BODY), 404)
     assert [service.get(path + end).status_code for end in ("", "/ready")] == [404, 404]

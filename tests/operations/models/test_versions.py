@@ -49,6 +49,15 @@ def test_each_kind_of_write_is_listed_with_its_key_time_and_size(make_client):
     assert [row["row"] for row in client.get("/datasets/d/rows").json()["rows"]] == [0, 1, 2, 4]
 
 
+def test_a_restore_across_a_retype_reuses_no_row_number(client):
+    first = client.ask("/datasets", name="d", X=[[0], [1]], y=["a", "b"])["version"]
+    client.patch("/datasets/d", json={"category": ["x0"]}).raise_for_status()
+    client.ask("/datasets/d/rows", X=[[2]], y=["a"])
+    client.ask("/datasets/d/restore", version=first)
+    client.ask("/datasets/d/rows", X=[[3]], y=["a"])
+    assert [row["row"] for row in client.get("/datasets/d/rows").json()["rows"]] == [0, 1, 3]
+
+
 def test_a_pinned_model_stays_and_a_following_one_warns(client):
     good = client.ask("/datasets", name="d", **ROWS)["version"]
     save(client, "pinned", dataset_version=good, k=4)

@@ -11,8 +11,18 @@ from nearkin.store.jobs import PART_BYTES
 from nearkin.store.tables import chunks, jobs
 from tests.api.test_jobs_and_load import ASYNC, ENDLESS, ended, load, start
 from tests.servers import until
+from tests.store.test_store import dump
 
 POINTS = {"X": [[i / 7] for i in range(500)]}
+
+
+def test_an_expired_result_leaves_the_store_without_a_further_job(make_client, sqlite_url):
+    client = make_client(store=sqlite_url)
+    ended(client, start(client, "/distances", **POINTS))
+    assert len(dump(sqlite_url)[chunks]) > 1
+    make_client(store=sqlite_url, job_keep_seconds=0.01, history_seconds=0, refresh_seconds=0.05)
+    until(lambda: not dump(sqlite_url)[jobs], 20)
+    assert dump(sqlite_url)[chunks] == []
 
 
 def test_a_large_result_is_kept_in_parts_and_deleted_with_its_job(make_client, store_url):

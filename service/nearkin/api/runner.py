@@ -65,9 +65,8 @@ class Runner:
             Sharding(self._cluster, _shard_layout(settings)) if self._cluster else None,
             Retention(settings.history_seconds, settings.history_versions),
         )
-        self.jobs = JobRunner(
-            JobStore(self._database, settings.max_jobs, settings.job_keep_seconds)
-        )
+        self._job_store = JobStore(self._database, settings.max_jobs, settings.job_keep_seconds)
+        self.jobs = JobRunner(self._job_store)
         self.unready: str | None = "The server is loading its data; try again shortly."
         self.drift = DriftMetrics(self.catalog, shared_folder())
         self._on_loop = self._context(Work(), "event loop", Caller())
@@ -217,6 +216,7 @@ class Runner:
     def _expire(self) -> None:
         if self._is_loaded:
             self.catalog.expire()
+            self._job_store.expire()
 
     def _free_memory(self) -> None:
         # Only a full collection frees rows that a cycle holds, and the free lists that pin Python's

@@ -2,7 +2,7 @@
 
 import socket
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -63,6 +63,11 @@ def _is_gone(owner: str, seen: float) -> bool:
         return True
 
 
+def _delete(connection: sa.Connection, job_ids: Sequence[str]) -> None:
+    connection.execute(jobs.delete().where(jobs.c.id.in_(job_ids)))
+    connection.execute(chunks.delete().where(chunks.c.dataset.in_([*map(_parts_key, job_ids)])))
+
+
 class JobStore:
     def __init__(self, database: Database, max_jobs: int, keep_seconds: float) -> None:
         self._database, self._max_jobs, self._keep_seconds = database, max_jobs, keep_seconds
@@ -81,12 +86,19 @@ class JobStore:
                 )
             excess = len(rows) + 1 - self._max_jobs
             gone = [r.id for i, r in enumerate(ended) if i < excess or self._has_expired(r.seen)]
-            connection.execute(jobs.delete().where(jobs.c.id.in_(gone)))
-            connection.execute(
-                chunks.delete().where(chunks.c.dataset.in_([*map(_parts_key, gone)]))
-            )
+            _delete(connection, gone)
             fields = {"state": "queued", "progress": 0, "owner": self._owner, "seen": time.time()}
             connection.execute(jobs.insert().values(id=job_id, **fields))
+
+    def expire(self) -> None:
+        """Delete the results that are no longer served, since they may quote erased rows."""
+        is_old = jobs.c.seen < time.time() - self._keep_seconds
+        query = sa.select(jobs.c.id).where(is_old, jobs.c.state.not_in(UNFINISHED))
+        with self._database.transaction() as connection:
+            gone = connection.scalars(query).all()
+        if gone:
+            with self._database.transaction(Lock.JOBS) as connection:
+                _delete(connection, gone)
 
     def _is_lost(self, row: Any) -> bool:
         # No server can report while the database is down.

@@ -63,6 +63,10 @@ class _Keys(NamedTuple):
             return pa.array(list(map(level_of, cells.to_pylist())), pa.large_string())
         return cells.cast(pa.large_string())
 
+    def without(self, other: "_Keys") -> "_Keys":
+        ids = self.ids.filter(pc.invert(pc.is_in(self.ids, other.ids)))
+        return _Keys(self.column, np.setdiff1d(self.numbers, other.numbers), ids)
+
     def joined(self, parts: list["_Keys"]) -> "_Keys":
         numbers = np.unique(np.concatenate([_NO_NUMBERS, *(part.numbers for part in parts)]))
         ids = pa.concat_arrays([_NO_IDS, *(part.ids for part in parts)]).unique()
@@ -82,41 +86,65 @@ class _Selection:
         return kept if self.where is None else kept & self.where.matches(rows, cache)
 
 
+class _Found(NamedTuple):
+    """What a search of history found.
+
+    `traced` has the selection for each generation in which rows can be traced. `rows` has the rows
+    that ever matched, under each numbering.
+    """
+
+    traced: dict[Generation, _Selection]
+    untraced: list[Generation]
+    rows: dict[int, _Keys]
+    numbering: int
+
+    @property
+    def ever(self) -> _Keys:
+        """All the ids that were found, and the numbers under the present `numbering`."""
+        own = self.rows[self.numbering]
+        return own._replace(ids=own.joined(list(self.rows.values())).ids)
+
+
 def purge_rows(context: Context, write: Write, dataset: Dataset, which: DeleteRowsQuery) -> Dataset:
     """Delete the selected rows and erase their history. They may have been deleted already."""
-    table, name, key = dataset.table, dataset.name, require_id_column(dataset, which.id)
-    named = _Keys(key, np.array(which.row, np.int64), id_spellings(which.id))
-    where = None if which.where is None else fixed_filter(context, table, which.where)
-    if where is None and not (which.row or which.id):
-        raise no_rows_named()
-    selection = _Selection(named, bool(which.row or which.id), where)
-    context.require_for_each_row(table, 16, "Selecting among")
-    now = named.joined(table.map(_selected, selection, context.cache))
-    generations = erasure.generations_of(write.connection, name)
-    traced, untraced, seen = _search_history(context, dataset, generations, selection, which)
-    found = {numbering: named.joined(parts) for numbering, parts in seen.items()}
-    numbering = next(own.numbering for own in generations if own.created == dataset.created)
-    ever = named.joined(list(found.values()))._replace(numbers=found[numbering].numbers)
-    if where is None:
-        _refuse_unknown(name, which.row, [] if untraced else which.id, ever)
-    if not (untraced or len(ever.numbers) or len(ever.ids)):
+    table, name, selection = dataset.table, dataset.name, _read_selection(context, dataset, which)
+    found = _search_history(context, write, dataset, selection, which)
+    ever = found.ever
+    if selection.where is None:
+        _refuse_unknown(name, which.row, [] if found.untraced else which.id, ever)
+    if not (found.untraced or len(ever.numbers) or len(ever.ids)):
         return dataset
-    # A row that matched only in the past stays, and loses just the states that matched.
-    live = named.joined(table.map(_selected, _Selection(ever, True, None), context.cache))
-    ids = pa.concat_arrays([ever.ids.filter(pc.invert(pc.is_in(ever.ids, live.ids))), now.ids])
-    staying = np.setdiff1d(live.numbers, now.numbers)
-    pins = {m.pinned: 0 for m in models_on(write.state, name) if m.pinned is not None}
+    context.require_for_each_row(table, 16, "Selecting among")
+    now = ever.joined(table.map(_selected, selection, context.cache))
+    live = ever.joined(table.map(_selected, _Selection(ever, True, None), context.cache))
+    pins = {model.pinned for model in models_on(write.state, name) if model.pinned}
     before = {version: history.count_rows(write.connection, name, version) for version in pins}
     if len(now.numbers):
         dataset = remove_rows(write, dataset, now.numbers)
     dataset = write.mark_purged(dataset)
-    for generation, own in traced.items():
-        numbers = found[generation.numbering].numbers
-        numbers = np.setdiff1d(numbers, staying) if generation.numbering == numbering else numbers
-        erasure.erase_rows(generation, partial(_is_erased, context, own, _Keys(key, numbers, ids)))
-    write.warnings += _erase_whole(untraced)
+    _erase_traced(context, found, live.without(now))
+    write.warnings += _erase_whole(found.untraced)
     write.warnings += _check_models(context, write, name, before, which.force)
     return dataset
+
+
+def _read_selection(context: Context, dataset: Dataset, which: DeleteRowsQuery) -> _Selection:
+    key, is_named = require_id_column(dataset, which.id), bool(which.row or which.id)
+    where = None if which.where is None else fixed_filter(context, dataset.table, which.where)
+    if where is None and not is_named:
+        raise no_rows_named()
+    named = _Keys(key, np.array(which.row, np.int64), id_spellings(which.id))
+    return _Selection(named, is_named, where)
+
+
+def _erase_traced(context: Context, found: _Found, staying: _Keys) -> None:
+    """The rows that are `staying` matched only in the past, and lose just those states."""
+    gone = found.ever.without(staying)
+    for generation, selection in found.traced.items():
+        keys = gone
+        if generation.numbering != found.numbering:
+            keys = gone._replace(numbers=found.rows[generation.numbering].numbers)
+        erasure.erase_rows(generation, partial(_is_erased, context, selection, keys))
 
 
 def _selected(rows: Segment, selection: _Selection, cache: Cache) -> _Keys:
@@ -129,12 +157,12 @@ def _is_erased(context: Context, selection: _Selection, keys: _Keys, rows: Segme
 
 def _search_history(
     context: Context,
+    write: Write,
     dataset: Dataset,
-    generations: list[Generation],
     selection: _Selection,
     which: DeleteRowsQuery,
-) -> tuple[dict[Generation, _Selection], list[Generation], dict[int, list[_Keys]]]:
-    """Return each traceable generation's selection, the others, and the matches by numbering."""
+) -> _Found:
+    generations = erasure.generations_of(write.connection, dataset.name)
     current = next(own for own in generations if own.created == dataset.created)
     traced, untraced, seen = {}, [], defaultdict[int, list[_Keys]](list)
     for generation in generations:
@@ -151,7 +179,8 @@ def _search_history(
         else:
             traced[generation] = own
             seen[generation.numbering] += found
-    return traced, untraced, seen
+    matched = {numbering: selection.named.joined(parts) for numbering, parts in seen.items()}
+    return _Found(traced, untraced, matched, current.numbering)
 
 
 def _translate(

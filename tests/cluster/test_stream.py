@@ -79,6 +79,12 @@ def test_a_streamed_append_replaces_known_ids_in_one_version(small, client, tabl
         ).json()
         assert (reply["n_rows"], reply["version"]) == (N_ROWS, version + 1)
     assert_alike(contents(small), contents(client))
+    for each in small, client:
+        assert each.ask("/datasets/d/restore", version=version)["n_rows"] == 4000
+    restored = contents(small)
+    assert_alike(restored, contents(client))
+    put(client, parquet(table[:4000])).raise_for_status()
+    assert restored[2] == contents(client)[2]
 
 
 def test_a_dataset_of_three_times_the_budget_is_served(make_client, client, cluster, store_url):

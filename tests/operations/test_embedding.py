@@ -45,6 +45,18 @@ def embedded(monkeypatch, sentence_model):
     return texts
 
 
+def test_an_old_version_keeps_its_vectors(api, embedded):
+    before = api.predict(AS_ROWS, model="m", include=["neighbors"])
+    version = before["spec"]["dataset_version"]
+    api.retype("d", embedding="none", force=True)
+    assert api.predict(AS_ROWS, model="m", dataset_version=version, include=["neighbors"]) == before
+    api.restore_dataset("d", version, force=True)
+    assert (
+        api.predict(AS_ROWS, model="m", include=["neighbors"])["neighbors"] == before["neighbors"]
+    )
+    assert set(embedded) <= set(QUERIES)
+
+
 def test_queries_are_plain_text_by_every_way_in(api, shared, embedded):
     reply = api.predict(AS_ROWS, model="m", include=["explanation"])
     assert (reply["predictions"], reply["warnings"]) == (INTENTS, [])

@@ -25,6 +25,8 @@ VALIDATIONS = {
     "holdout": {"type": "holdout", "seed": 3},
     "kfold": {"type": "kfold", "folds": 3},
     "grouped": {"type": "kfold", "folds": 3, "group": "site"},
+    "grouped leave_one_out": {"type": "leave_one_out", "group": "site"},
+    "time": {"type": "time", "column": "site", "folds": 2},
     "column": {"type": "column", "column": "part", "test": "test"},
     "small dataset": {"type": "dataset", "name": "few"},
     "sharded dataset": {"type": "dataset", "name": "others"},

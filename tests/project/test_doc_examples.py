@@ -68,6 +68,7 @@ def run_python_blocks(page):
         "datasets.md",
         "evaluation.md",
         "files.md",
+        "validation.md",
         "intervals.md",
         "learned-metric.md",
         "neighbors.md",

@@ -40,6 +40,8 @@ def evaluate(
     test: options.Test = None,
     group: options.Group = None,
     seed: options.Seed = None,
+    time: options.Time = None,
+    start: options.From = None,
     report: Annotated[
         Path | None,
         Option(dir_okay=False, callback=check_folder, help="Also write an HTML report."),
@@ -53,7 +55,7 @@ def evaluate(
     flags |= {"scaling": scaling, "weighting": weighting, "features": features}
     flags |= {"positive_label": positive_label, "threshold": threshold}
     flags["abstain"] = options.abstain(max_distance, min_probability, farthest)
-    flags["validation"] = validation(folds, holdout, test, group, seed)
+    flags["validation"] = validation(folds, holdout, test, group, seed, time, start)
     with connected(url) as client:
         fields = request_fields(client, settings, **flags)
         with progress_bar("Evaluating") as progress:
@@ -119,6 +121,8 @@ def tune(
     test: options.Test = None,
     group: options.Group = None,
     seed: options.Seed = None,
+    time: options.Time = None,
+    start: options.From = None,
     save: Annotated[str | None, Option(help="Store the best model under this name.")] = None,
     settings: options.Settings = None,
     url: options.Url = None,
@@ -130,7 +134,7 @@ def tune(
     flags |= {"objective": objective, "positive_label": positive_label, "threshold": threshold}
     flags["grid"] = given(k=k, metric=metrics, scaling=scaling, weighting=weighting)
     flags["abstain"] = options.abstain(max_distance, min_probability, farthest)
-    flags["validation"] = validation(folds, holdout, test, group, seed)
+    flags["validation"] = validation(folds, holdout, test, group, seed, time, start)
     with connected(url) as client:
         fields = request_fields(client, settings, **flags)
         with progress_bar("Tuning") as progress:

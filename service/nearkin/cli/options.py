@@ -69,14 +69,16 @@ Farthest = Annotated[
 ]
 
 
-def _testing(help: str) -> Any:
-    return Option(help=help, rich_help_panel="Test rows (leave-one-out by default)")
+def _testing(help: str, *names: str) -> Any:
+    return Option(*names, help=help, rich_help_panel="Test rows (leave-one-out by default)")
 
 
 Folds = Annotated[int | None, _testing("Test each of this many folds.")]
 Holdout = Annotated[float | None, _testing("Test this share of the rows.")]
 Test = Annotated[str | None, _testing("Test this other dataset.")]
-Group = Annotated[str | None, _testing("With --folds: a column whose equal values stay together.")]
+Group = Annotated[str | None, _testing("A column whose equal values never train each other.")]
+Time = Annotated[str | None, _testing("Test later rows on earlier ones, by this column.")]
+From = Annotated[str | None, _testing("With --time: test the rows from this time on.", "--from")]
 Seed = Annotated[int | None, _testing("Seeds --folds or --holdout.")]
 
 
@@ -99,17 +101,30 @@ def json_or_text(text: str | None) -> Any:
 
 
 def validation(
-    folds: int | None, holdout: float | None, test: str | None, group: str | None, seed: int | None
+    folds: int | None,
+    holdout: float | None,
+    test: str | None,
+    group: str | None,
+    seed: int | None,
+    time: str | None,
+    start: str | None,
 ) -> Fields | None:
+    if time is not None:
+        if given(holdout=holdout, test=test, group=group, seed=seed):
+            raise typer.BadParameter("--time goes only with --folds or --from.")
+        return {"type": "time", "column": time, **given(folds=folds, **{"from": start})}
+    if start is not None:
+        raise typer.BadParameter("--from needs --time.")
     chosen = given(folds=folds, test_fraction=holdout, name=test)
     if len(chosen) > 1:
         raise typer.BadParameter("Give only one of --folds, --holdout and --test.")
-    if group is not None and folds is None:
-        raise typer.BadParameter("--group needs --folds.")
+    if group is not None and test is not None:
+        raise typer.BadParameter("--group does not go with --test.")
     if seed is not None and folds is None and holdout is None:
         raise typer.BadParameter("--seed needs --folds or --holdout.")
     kind = "kfold" if folds is not None else "holdout" if holdout is not None else "dataset"
-    return {"type": kind, **chosen, **given(group=group, seed=seed)} if chosen else None
+    fields = chosen | given(group=group, seed=seed)
+    return {"type": kind if chosen else "leave_one_out", **fields} if fields else None
 
 
 def request_fields(client: "Client", settings: list[str] | None, **flags: Any) -> Fields:

@@ -1,11 +1,19 @@
 """Train/test splits. They come from scikit-learn, so a notebook can reproduce them by seed."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from nearkin.core.arrays import Ints
 from nearkin.errors import InvalidInputError
+
+
+class Split(NamedTuple):
+    """Ascending row positions. `train` is None if every row is a training row."""
+
+    train: Ints | None
+    test: Ints
 
 
 def holdout(
@@ -28,6 +36,32 @@ def holdout(
         np.arange(n_rows), test_size=fraction, random_state=seed, stratify=strata
     )
     return [np.sort(test)]
+
+
+def group_holdout(groups: Ints, fraction: float, seed: int, stratify: bool | None) -> list[Ints]:
+    """Like `holdout`, for a `fraction` of the `groups`, which are numbered from 0 without gaps."""
+    from sklearn.model_selection import GroupShuffleSplit
+
+    _stratified(stratify, "a holdout of whole groups cannot keep the class proportions")
+    if math.ceil(fraction * (n_groups := int(groups.max()) + 1)) >= n_groups:
+        raise InvalidInputError(
+            f"A `test_fraction` of {fraction:g} tests all {n_groups} groups and leaves none for "
+            "training; use a smaller one."
+        )
+    splitter = GroupShuffleSplit(1, test_size=fraction, random_state=seed)
+    return [next(splitter.split(groups, groups=groups))[1]]
+
+
+def time_cuts(counts: Ints, folds: int) -> list[int]:
+    """Return the index of the time at which each of up to `folds` test periods starts.
+
+    `counts` has the number of rows at each of two or more ascending times. The cuts are those of
+    scikit-learn's `TimeSeriesSplit`, each moved to the nearest place between two times.
+    """
+    n_rows, places = int(counts.sum()), np.cumsum(counts)[:-1]
+    wanted = n_rows - max(1, n_rows // (folds + 1)) * np.arange(1, folds + 1)
+    nearest = np.searchsorted((places[:-1] + places[1:]) / 2, wanted)
+    return sorted(set((nearest + 1).tolist()))
 
 
 def kfold(

@@ -11,9 +11,9 @@ from nearkin.schemas.outputs import Confidence, SourceFields
 
 
 class BestFigure(Request):
-    """The highest tpr − fpr (Youden's J), or the highest F1."""
+    """The highest tpr − fpr (Youden's J), the highest F1, or the least fpr² + fnr²."""
 
-    type: Literal["youden", "f1"] = Field(description="The kind of goal.")
+    type: Literal["youden", "f1", "closest_to_corner"] = Field(description="The kind of goal.")
 
 
 class LeastCost(Request):
@@ -48,12 +48,21 @@ class RequiredRate(Request):
     )
 
 
-GoalObject = Annotated[BestFigure | LeastCost | RequiredRate, Field(discriminator="type")]
+class TopShare(Request):
+    """The most rows that fit in a share of them. Rows with equal scores stay together."""
+
+    type: Literal["top_share"] = Field(description="The kind of goal.")
+    value: float = Field(gt=0, le=1, description="The largest share of the rows to flag.")
+
+
+GoalObject = Annotated[
+    BestFigure | LeastCost | RequiredRate | TopShare, Field(discriminator="type")
+]
 Goal = Annotated[
     GoalObject,
     BeforeValidator(
         lambda value: {"type": value} if isinstance(value, str) else value,
-        json_schema_input_type=Literal["youden", "f1"] | GoalObject,
+        json_schema_input_type=Literal["youden", "f1", "closest_to_corner"] | GoalObject,
     ),
 ]
 
@@ -67,6 +76,10 @@ class ThresholdsResponse(Report):
     """What `/evaluate` gives at the threshold picked."""
 
     threshold: float = Field(description="The lowest score that is predicted as positive.")
+    flagged: float = Field(description="The share of the answered rows predicted as positive.")
+    lift: float | None = Field(
+        description="The precision divided by the share of positive rows. Null if none is flagged."
+    )
     bound: float | None = Field(
         description="With the goal's `confidence`: the bound on its rate that holds for new rows."
     )

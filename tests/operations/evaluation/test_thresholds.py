@@ -1,6 +1,8 @@
 import re
 
+import numpy as np
 import pytest
+from sklearn.metrics import roc_curve
 
 SCORES = {"y_true": [1, 1, 0, 1, 0, 0, 1, 0], "y_score": [0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2]}
 CANCER = {"dataset": "breast_cancer", "k": 25, "scaling": "standard", "positive_label": "malignant"}
@@ -80,3 +82,25 @@ def test_a_goal_out_of_reach_names_the_best_that_is_within_it(samples, kind, val
 def test_bad_input_names_its_cause(samples, source, goal, cause):
     reply = pick(samples, source, **goal)
     assert reply.status_code == 422 and cause in reply.json()["detail"]
+
+
+def test_closest_to_corner_is_the_nearest_point_of_the_roc_curve(samples):
+    random = np.random.default_rng(0)
+    y = random.random(300) < 0.3
+    scores = random.normal(y, 1 + y)
+    fpr, tpr, cuts = roc_curve(y, scores, drop_intermediate=False)
+    body = {"y_true": y.tolist(), "y_score": scores.tolist()}
+    reply = samples.ask("/thresholds", goal="closest_to_corner", **body)
+    assert reply["threshold"] == cuts[np.hypot(fpr, 1 - tpr).argmin()]
+    assert reply["threshold"] != samples.ask("/thresholds", goal="youden", **body)["threshold"]
+
+
+@pytest.mark.parametrize(
+    ("share", "flagged", "lift", "is_short"),
+    [(0.2, 0.2, 2.5, False), (0.4, 0.2, 2.5, True), (0.5, 0.5, 1.5, False), (0.1, 0, None, True)],
+)
+def test_top_share_flags_no_more_than_the_share(samples, share, flagged, lift, is_short):
+    body = {"y_true": [1, 1, 1, 0, 0, 1, 0, 0, 0, 0], "y_score": [9, 9, 7, 7, 7, 4, 3, 2, 1, 0]}
+    reply = samples.ask("/thresholds", goal={"type": "top_share", "value": share}, **body)
+    assert (reply["flagged"], reply["lift"]) == (flagged, lift and pytest.approx(lift))
+    assert ("share_not_reached" in [warning["code"] for warning in reply["warnings"]]) == is_short

@@ -118,3 +118,20 @@ def test_tuning_lifts_german_credit_to_its_known_auc(client, reference_data):
     reply = client.ask("/tune", dataset="credit", objective="roc_auc", positive_label="bad")
     assert reply["score"] == pytest.approx(0.77, abs=0.01)
     assert reply["score"] - 0.03 < reply["corrected_score"] < reply["score"]
+
+
+@pytest.mark.parametrize(
+    ("y", "fields", "advice"),
+    [
+        ("aaab", {}, "\"roc_auc\"` with the `positive_label` 'b'"),
+        ("aaab", {"positive_label": "b"}, '"roc_auc"`, and then'),
+        ("aaabc", {}, '"balanced_accuracy"'),
+        ("aaab", {"objective": "accuracy"}, None),
+        ("aaabb", {}, None),
+    ],
+)
+def test_unbalanced_classes_are_pointed_to_a_better_objective(client, y, fields, advice):
+    client.ask("/datasets", name="d", X=[[i] for i in range(4 * len(y))], y=list(4 * y))
+    reply = client.ask("/tune", dataset="d", k=3, **fields)
+    found = [w["message"] for w in reply["warnings"] if w["code"] == "unbalanced_classes"]
+    assert [advice in message for message in found] == [True] * bool(advice)

@@ -109,7 +109,7 @@ def test_the_best_of_a_tuning_keeps_its_weights_as_a_stored_model(client):
 
 @pytest.mark.parametrize(
     ("cell", "message"),
-    [("-1", "has -1 in row 2"), (None, "has no value in row 2"), ("much", "not a number")],
+    [("-1", "has -1 in row 2"), (None, "has no value in row 2"), ("much", "not a plain number")],
 )
 def test_a_bad_weight_is_named_also_after_an_append(client, cell, message):
     upload(client, [[0, 0], [1, 1]], np.arange(2), ["1", "2"], ignore=["w"])

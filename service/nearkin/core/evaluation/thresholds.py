@@ -35,6 +35,18 @@ def best_f1(ranking: Ranking) -> int:
     return int(np.argmax(ranking.tp / (ranking.tp + ranking.fp + ranking.n_positive)))
 
 
+def closest_to_corner(ranking: Ranking) -> int:
+    """Return the point of the ROC curve that is nearest to (0, 1)."""
+    distances = np.hypot(ranking.fp / ranking.n_negative, 1 - ranking.tp / ranking.n_positive)
+    return int(np.argmax(distances <= distances.min() * (1 + _COST_TOLERANCE)))
+
+
+def top_share(ranking: Ranking, share: float) -> int:
+    """Return the point that flags the most rows, but no more than `share` of them."""
+    flagged = ranking.tp + ranking.fp
+    return int(np.searchsorted(flagged, share * flagged[-1] * (1 + _COST_TOLERANCE), "right")) - 1
+
+
 def least_cost(ranking: Ranking, fp_cost: float, fn_cost: float) -> int:
     cost = fp_cost * ranking.fp + fn_cost * (ranking.n_positive - ranking.tp)
     return int(np.argmax(cost <= cost.min() * (1 + _COST_TOLERANCE)))

@@ -196,7 +196,7 @@ def warnings_of(eval_set: EvalSet) -> list[ApiWarning]:
         return list(eval_set.warnings)
     approximate = ApiWarning(
         "approximate_intervals",
-        "Under leave-one-out and k-fold the test rows also train each other's models, so "
+        "Under this validation the test rows also train each other's models, so "
         "intervals and p-values are widened by a factor that simulations chose, and bounds are "
         "approximate; a hold-out set gives independent rows.",
     )

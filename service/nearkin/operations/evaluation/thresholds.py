@@ -7,7 +7,9 @@ from nearkin.core.evaluation.ranking import Ranking
 from nearkin.core.evaluation.thresholds import (
     best_f1,
     best_youden,
+    closest_to_corner,
     least_cost,
+    top_share,
     with_max_fpr,
     with_min_precision,
     with_min_recall,
@@ -20,8 +22,15 @@ from nearkin.operations.evaluation.eval_set import ClassificationSet, ranking_of
 from nearkin.operations.evaluation.evaluate import classification_report
 from nearkin.operations.evaluation.inputs import score_classes
 from nearkin.schemas.base import Reply
-from nearkin.schemas.thresholds import GoalObject, LeastCost, RequiredRate, ThresholdsRequest
+from nearkin.schemas.thresholds import (
+    GoalObject,
+    LeastCost,
+    RequiredRate,
+    ThresholdsRequest,
+    TopShare,
+)
 
+_BEST = {"youden": best_youden, "f1": best_f1, "closest_to_corner": closest_to_corner}
 _REQUIREMENTS = {
     "min_recall": (with_min_recall, "a recall of at least"),
     "min_precision": (with_min_precision, "a precision of at least"),
@@ -52,15 +61,19 @@ def thresholds(context: Context, request: ThresholdsRequest) -> Reply:
         cost = goal.fp * reply["confusion"]["fp"] + goal.fn * reply["confusion"]["fn"]
         reply["metrics"]["risk"] = cost / len(eval_set)
     reply["warnings"] += _threshold_warnings(eval_set, ranking, point, goal)
-    return reply | {"bound": bound}
+    flagged = int(ranking.tp[point] + ranking.fp[point]) / len(eval_set)
+    lift = reply["metrics"]["precision"] * len(eval_set) / ranking.n_positive
+    return reply | {"flagged": flagged, "lift": lift, "bound": bound}
 
 
 def _pick(ranking: Ranking, goal: GoalObject) -> tuple[int, float | None]:
     """Return the index of the chosen threshold, and the rate's confidence bound if requested."""
     if isinstance(goal, LeastCost):
         return least_cost(ranking, goal.fp, goal.fn), None
+    if isinstance(goal, TopShare):
+        return top_share(ranking, goal.value), None
     if not isinstance(goal, RequiredRate):
-        return (best_f1 if goal.type == "f1" else best_youden)(ranking), None
+        return _BEST[goal.type](ranking), None
     search, wording = _REQUIREMENTS[goal.type]
     pick = search(ranking, goal.value, goal.confidence)
     if pick.point is None:
@@ -94,11 +107,25 @@ def _remedy(ranking: Ranking, goal: RequiredRate) -> str:
     return f"test on at least {needed:,} {kind} rows instead of {n_rows:,}"
 
 
+def _share_warnings(ranking: Ranking, point: int, share: float, remedy: str) -> list[ApiWarning]:
+    flagged = ranking.tp + ranking.fp
+    if flagged[point] >= 0.9 * math.floor(share * flagged[-1]):
+        return []
+    here, beyond = flagged[point : point + 2] / flagged[-1]
+    message = (
+        f"So many rows have one score that this threshold flags {here:.1%} of the rows and the "
+        f"next flags {beyond:.1%}; {remedy}."
+    )
+    return [ApiWarning("share_not_reached", message)]
+
+
 def _threshold_warnings(
     eval_set: ClassificationSet, ranking: Ranking, point: int, goal: GoalObject
 ) -> list[ApiWarning]:
     warnings = []
     finer = "a larger k gives finer scores" if eval_set.spec else "finer scores may do better"
+    if isinstance(goal, TopShare):  # It reads no labels, so it is not optimistic.
+        return _share_warnings(ranking, point, goal.value, finer)
     if point == len(ranking.tp) - 1:
         message = f"The goal is served only by calling everyone positive; {finer}."
         warnings.append(ApiWarning("everyone_positive", message))

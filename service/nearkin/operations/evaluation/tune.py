@@ -12,7 +12,7 @@ from nearkin.core.evaluation.selection import Selection
 from nearkin.core.predict.decisions import DecisionRule
 from nearkin.core.predict.voting import WEIGHTINGS
 from nearkin.core.warnings import ApiWarning
-from nearkin.errors import InvalidInputError, listing
+from nearkin.errors import InvalidInputError, listing, quote
 from nearkin.operations.context import Context
 from nearkin.operations.evaluation.grid import Axes, score_grid
 from nearkin.operations.evaluation.inputs import given
@@ -31,6 +31,8 @@ MAX_CELLS = 10_000
 DEFAULT_KS = (1, 3, 5, 7, 9, 11, 15, 21, 31, 41, 51, 75, 101)
 # The learned metric does best with many, smoothly weighted neighbors.
 _LARGE_KS = (151, 221, 321)
+# Classes count as unbalanced once one has this many times the rows of another.
+_UNBALANCED = 2
 
 
 def tune(context: Context, request: TuneRequest) -> Reply:
@@ -74,6 +76,7 @@ def tune(context: Context, request: TuneRequest) -> Reply:
         "spec": best.spec(),
         "warnings": [
             *dict.fromkeys((*plan.warnings, *warnings[search])),
+            *(_balance_warnings(plan, rule) if request.objective is None else ()),
             *_edge_warnings(k, axes.k, plan.max_k),
             *_null_warnings(name, selection),
             *_abstention_warnings(answered[selection.best], answered.max()),
@@ -148,6 +151,30 @@ def _results(context: Context, axes: Axes, scores: Floats, answered: Floats) -> 
         dict(zip(names, (*cell, score, share), strict=False))
         for cell, score, share in zip(cells, scores.tolist(), answered.tolist(), strict=True)
     ]
+
+
+def _balance_warnings(plan: ValidationPlan, rule: DecisionRule) -> list[ApiWarning]:
+    """Warn that the default objective suits these classes badly."""
+    if not plan.task.is_classification:
+        return []
+    counts = np.bincount(plan.actual)
+    if (rarest := counts[counts > 0].min()) * _UNBALANCED > counts.max():
+        return []
+    if rule.costs is not None:
+        better = '`"objective": "risk"`, which uses your `costs`'
+    elif rule.positive is not None:
+        better = '`"objective": "roc_auc"`, and then pick a threshold with /thresholds'
+    elif len(plan.task.classes) == 2:
+        label = quote(plan.task.classes[int(counts.argmin())])
+        better = f'`"objective": "roc_auc"` with the `positive_label` {label}'
+    else:
+        better = '`"objective": "balanced_accuracy"`'
+    message = (
+        f"The commonest class has {counts.max() / counts.sum():.1%} of the rows and the rarest "
+        f"{rarest / counts.sum():.1%}. Accuracy, the default objective, then favors models that "
+        f"overlook rare classes; send {better}."
+    )
+    return [ApiWarning("unbalanced_classes", message)]
 
 
 def _abstention_warnings(best: float, most: float) -> list[ApiWarning]:

@@ -20,7 +20,7 @@ from nearkin.operations.models.where import check_column, query_columns
 from nearkin.schemas.base import Reply
 from nearkin.schemas.metrics import Cosine, Gower, Learned, NamedMinkowski, show_metric
 from nearkin.schemas.model import MODEL_FIELDS, ModelFields, ScoreFields
-from nearkin.schemas.validation import KFold, SplitColumn, ValidationObject
+from nearkin.schemas.validation import InTime, ValidationObject
 from nearkin.store.records import Dataset, StoredModel
 
 MAX_ECHOED_FEATURES = 100
@@ -155,7 +155,7 @@ def resolve_model(
         return model
     is_as_saved = fields.features == stored.fields.get("features")
     is_as_saved &= fields.row_weights == stored.fields.get("row_weights")
-    is_as_saved &= _split_column(model.dataset.table.schema, validation) is None
+    is_as_saved &= bool(fields.features) or _split_column(dataset.table.schema, validation) is None
     return with_stored_fit(context, model, stored, required=is_as_saved)
 
 
@@ -192,7 +192,8 @@ def bind_model(
 ) -> Model:
     """Check `fields` against a dataset's columns and classes, and fill in their defaults."""
     schema = dataset.table.schema
-    taken = {_split_column(schema, validation): "validation", fields.row_weights: "row_weights"}
+    split = _split_column(schema, validation)
+    taken = {None if fields.features else split: "validation", fields.row_weights: "row_weights"}
     if fields.row_weights is not None:
         check_column(schema, fields.row_weights, "row_weights")
     features = _features(schema, fields.features, taken)
@@ -215,16 +216,14 @@ def bind_model(
 
 
 def _split_column(schema: Schema, validation: ValidationObject | None) -> str | None:
-    name = validation.column if isinstance(validation, SplitColumn) else None
-    name = validation.group if isinstance(validation, KFold) else name
-    columns = schema.plain.by_name
-    if name is not None and (name not in columns or columns[name].type == "vector"):
-        usable = listing(column.name for column in columns.values() if column.type != "vector")
-        raise InvalidInputError(
-            f"`validation` names {quote(name)}, which is no column of single values; use one of "
-            f"{usable}."
-        )
-    return name
+    """Check the column that `validation` reads, and return it if it is no feature by default.
+
+    A time stays a feature, because the model will have it when it is used.
+    """
+    name: str | None = getattr(validation, "column", getattr(validation, "group", None))
+    if name is not None:
+        check_column(schema, name, "validation")
+    return None if isinstance(validation, InTime) else name
 
 
 def _features(

@@ -23,16 +23,17 @@ from nearkin.operations.context import Context
 from nearkin.operations.models.fit import check_k, fit
 from nearkin.operations.models.learning import learn_from, learning_warnings, with_learned_metric
 from nearkin.operations.models.spec import Model, require_target
-from nearkin.operations.models.where import Where, resolve_where
+from nearkin.operations.models.where import Where, ordering_of, resolve_where
 from nearkin.operations.validation.collecting import collecting
 from nearkin.operations.validation.splitters import (
     Splitter,
     has_many_copies,
     make_learning_splitter,
     make_splitter,
+    split_warnings,
 )
 from nearkin.operations.validation.test_dataset import match_features, match_targets
-from nearkin.schemas.validation import KFold, LeaveOneOut, OtherDataset, ValidationObject
+from nearkin.schemas.validation import InTime, KFold, LeaveOneOut, OtherDataset, ValidationObject
 from nearkin.store.records import Dataset
 
 Visit = Callable[[Model, Ints, NeighborVotes], None]
@@ -66,8 +67,15 @@ class ValidationPlan:
         return self.splitter.min_train
 
     @property
+    def leaves_out(self) -> bool:
+        """Whether the test rows are among the rows that are searched."""
+        return isinstance(self.validation, LeaveOneOut) and self.splitter.n_splits == 1
+
+    @property
     def independent(self) -> bool:
         """False if some test rows are training rows for other test rows."""
+        if isinstance(self.validation, InTime):
+            return self.splitter.n_splits == 1
         return not isinstance(self.validation, LeaveOneOut | KFold)
 
 
@@ -98,7 +106,7 @@ def plan_validation(
     else:
         splitter = make_splitter(context, table, tested.table, validation)
     rows, targets, ids = tested.table.row_metadata(splitter.tested)
-    task, warnings = tested.table.task, list[ApiWarning]()
+    task, warnings = tested.table.task, split_warnings(context, table, validation, splitter)
     if isinstance(validation, OtherDataset):
         task, targets, warnings = match_targets(model.dataset, tested, targets)
     actual = targets.astype(np.int64) if task.is_classification else targets
@@ -144,8 +152,8 @@ def search_test_rows(
     """
     tested, match = plan.tested.table, match_features(model, plan.tested)
     check_k(model.fields.k, plan.max_k)
-    where = _where_for_testing(context, model)
-    leaves_out = isinstance(plan.validation, LeaveOneOut) and plan.splitter.n_splits == 1
+    where = _where_for_testing(context, model, plan)
+    leaves_out = plan.leaves_out
     # A metric that was learned from the test rows must score them out of fold, as stored rows.
     as_stored = leaves_out or (
         model.is_learned and not plan.refits and not isinstance(plan.validation, OtherDataset)
@@ -204,14 +212,18 @@ def search_test_rows(
     return [*warnings.values(), *query_warnings(by_row, found, plan.rows)]
 
 
-def _where_for_testing(context: Context, model: Model) -> Where | None:
+def _where_for_testing(context: Context, model: Model, plan: ValidationPlan) -> Where | None:
     table = model.dataset.table
     if (target := table.schema.target.name) in model.inputs:
         raise InvalidInputError(
             f"`where` reads the target {quote(target)} from each query, so a test would give the "
             "answer away; compare it with a value instead."
         )
-    return resolve_where(context, table, model.fields.where)
+    where = resolve_where(context, table, model.fields.where) or Where((), ())
+    if plan.leaves_out and (group := getattr(plan.validation, "group", None)) is not None:
+        ordering = ordering_of(context, table, group, by_size=False)
+        return Where(where.fixed, (*where.varying, (ordering, "ne", group)))
+    return where if model.fields.where else None
 
 
 def split_models(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -12,18 +12,24 @@ import pyarrow.compute as pc
 from nearkin.core import splits
 from nearkin.core.arrays import Ints
 from nearkin.core.learned.copies import (
+    RowKeys,
     balanced_folds,
     feature_hashes,
     first_copies,
     join_copies,
     row_keys,
 )
+from nearkin.core.splits import Split
 from nearkin.core.table.levels import Level, level_of
 from nearkin.core.table.table import Table
+from nearkin.core.warnings import ApiWarning, about_rows
 from nearkin.errors import InvalidInputError, listing, quote
 from nearkin.operations.context import Context
+from nearkin.operations.validation.columns import group_numbers, read_groups, read_times
+from nearkin.operations.validation.periods import Periods, period_warnings
 from nearkin.schemas.validation import (
     Holdout,
+    InTime,
     KFold,
     LeaveOneOut,
     OtherDataset,
@@ -32,13 +38,6 @@ from nearkin.schemas.validation import (
 )
 
 LEARNING_FOLDS = 5
-
-
-class Split(NamedTuple):
-    """Ascending row positions. `train` is None if every row is a training row."""
-
-    train: Ints | None
-    test: Ints
 
 
 class Splitter(Protocol):
@@ -85,7 +84,7 @@ def make_learning_splitter(
     context: Context,
     table: Table,
     feature_sets: tuple[tuple[str, ...], ...],
-    validation: LeaveOneOut | Holdout | KFold | SplitColumn,
+    validation: LeaveOneOut | Holdout | KFold | InTime | SplitColumn,
 ) -> Splitter:
     """Return the splits for a metric that is learned anew in each.
 
@@ -93,19 +92,25 @@ def make_learning_splitter(
     go where the first of them goes, unless the request's own column decides the split. Rows are
     copies if they are so under any of the `feature_sets`.
     """
-    if isinstance(validation, SplitColumn) or (isinstance(validation, KFold) and validation.group):
+    if isinstance(validation, SplitColumn | InTime) or (
+        validation.group is not None and not isinstance(validation, LeaveOneOut)
+    ):
         return make_splitter(context, table, table, validation)
 
     def build() -> Splitter:
         targets = table.targets
-        keys = reduce(
-            join_copies, (row_keys(feature_hashes(table, f), targets) for f in feature_sets)
-        )
+        if validation.group is None:
+            keys = reduce(
+                join_copies, (row_keys(feature_hashes(table, f), targets) for f in feature_sets)
+            )
+        else:
+            groups = group_numbers(read_groups(context, table, validation.group))
+            keys = RowKeys(groups.astype(np.uint64), np.lexsort((targets, groups)))
         if isinstance(validation, LeaveOneOut):
             fold_of = balanced_folds(keys, targets, LEARNING_FOLDS)
         else:
             fold_of = np.full(table.n_rows, -1)
-            for number, fold in enumerate(_folds(table, validation)):
+            for number, fold in enumerate(_folds(context, table, validation)):
                 fold_of[fold] = number
             fold_of = fold_of[first_copies(keys.keys)]
         if len(numbers := np.unique(fold_of)) < 2:
@@ -128,17 +133,47 @@ def make_splitter(
     context: Context, table: Table, tested: Table, validation: ValidationObject
 ) -> Splitter:
     """Return the splitter. `tested` is the separate test dataset's table, or else `table`."""
-    if isinstance(validation, LeaveOneOut | OtherDataset):
-        min_train = table.n_rows - isinstance(validation, LeaveOneOut)
-        return TrainOnAll(np.arange(tested.n_rows), min_train)
+    if isinstance(validation, OtherDataset):
+        return TrainOnAll(np.arange(tested.n_rows), table.n_rows)
+    if isinstance(validation, LeaveOneOut):
+        n_left_out = 1
+        if validation.group is not None:
+            groups = group_numbers(read_groups(context, table, validation.group))
+            n_left_out = int(np.bincount(groups).max())
+        return TrainOnAll(np.arange(table.n_rows), table.n_rows - n_left_out)
+    if isinstance(validation, InTime):
+        return Periods(read_times(context, table, validation.column), validation)
     return context.cache.get(
-        table, repr(validation), lambda: _Folds(table.n_rows, _folds(table, validation))
+        table, repr(validation), lambda: _Folds(table.n_rows, _folds(context, table, validation))
     )
 
 
-def _folds(table: Table, split: Holdout | KFold | SplitColumn) -> list[Ints]:
+def split_warnings(
+    context: Context, table: Table, validation: ValidationObject, splitter: Splitter
+) -> list[ApiWarning]:
+    """Say where a column could not divide the rows as was asked."""
+    if isinstance(validation, InTime):
+        column = read_times(context, table, validation.column)
+        warnings = period_warnings(splitter.n_splits, validation)
+        code, outcome = "missing_time", "they were neither tested nor trained on"
+    elif isinstance(validation, LeaveOneOut | Holdout) and validation.group is not None:
+        column, warnings = read_groups(context, table, validation.group), []
+        code, outcome = "missing_group", "each is a group of its own"
+    else:
+        return []
+    if len(missing := column.missing):
+        name = quote(column.ordering.column)
+        message = f"{len(missing):,} rows have no value in {name}, so {outcome}."
+        warnings.append(about_rows(code, message, table.row_metadata(missing).rows))
+    return warnings
+
+
+def _folds(context: Context, table: Table, split: Holdout | KFold | SplitColumn) -> list[Ints]:
     if isinstance(split, SplitColumn):
         return [_marked(table, split)]
+    if isinstance(split, Holdout) and split.group is not None:
+        numbers = group_numbers(read_groups(context, table, split.group))
+        return splits.group_holdout(numbers, split.test_fraction, split.seed, split.stratify)
     labels = table.targets.astype(np.int64) if table.task.is_classification else None
     if isinstance(split, Holdout):
         return splits.holdout(table.n_rows, labels, split.test_fraction, split.seed, split.stratify)

@@ -76,9 +76,7 @@ class SplitColumn(Request):
     """Rows whose `column` equals `test` are tested against the others."""
 
     type: Literal["column"] = Field(description="The kind of validation.")
-    column: str = Field(
-        description="Marks the test rows. A feature only if `features` lists it."
-    )
+    column: str = Field(description="Marks the test rows. A feature only if `features` lists it.")
     test: Label = Field(description="Its value in the test rows.")
 
 

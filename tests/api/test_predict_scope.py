@@ -114,6 +114,15 @@ def test_it_gets_neither_novelty_nor_an_old_revision_as_tensors(keyed, key):
     assert keyed.post(path, json=body, headers=key).status_code == 403
 
 
+def test_it_calls_a_model_that_is_pinned_to_replaced_rows(keyed, key):
+    pinned = MODEL | {"dataset_version": keyed.get("/datasets/secret-rows").json()["version"]}
+    keyed.put("/models/m", json=pinned).raise_for_status()
+    upload(keyed, CSV.replace("yes", "maybe"))
+    for reply in calls(keyed, key):
+        assert reply.is_success and "secret" not in reply.text and "maybe" not in reply.text
+    assert keyed.post("/models/m/predict", json=[ROW], headers=key).json()["predictions"] == ["yes"]
+
+
 @pytest.mark.parametrize("fault", ["a cell", "a column", "the dataset"])
 def test_the_error_of_a_broken_model_quotes_nothing_that_is_stored(keyed, key, fault):
     dated = MODEL | {"where": {"day": {"lt": "2021-01-01"}}, "features": ["x", "shop"]}

@@ -18,7 +18,7 @@ from nearkin.core.predict.scores import ClassScores
 from nearkin.core.work import Work
 from nearkin.operations.context import Context
 from nearkin.operations.evaluation.eval_set import ClassificationSet, RegressionSet
-from nearkin.operations.evaluation.evaluate import classification_report, regression_report
+from nearkin.operations.evaluation.report import classification_report, regression_report
 from nearkin.settings import Settings
 from nearkin.store.catalog import Catalog
 

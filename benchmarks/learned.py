@@ -53,7 +53,10 @@ def _measure(client: Client, tables: Path, entry: tuple) -> dict[str, object]:
     task = "regression" if regresses else "classification"
     client.upload(name, paths[0], target=entry.target, task=task)
     model = client.save_model(name, dataset=name, metric="learned")
-    reply, classes = client.predict(paths[1], model=name, coverage=0.9), model["classes"]
+    reply, classes = (
+        client.predict(paths[1], model=name, coverage=0.9, adaptive=False),
+        model["classes"],
+    )
     tested = client.evaluate(model=name, include=["rows"])["rows"]
     if regresses:
         output, claimed = reply["predictions"], [row["predicted"] for row in tested]

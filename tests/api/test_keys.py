@@ -25,7 +25,7 @@ SCOPES = {
         get /jobs/{{id}}, get /jobs/{{id}}/result, delete /jobs/{{id}}""",
     "read": """get /datasets, get /datasets/{name}, get /datasets/{name}/rows, get /models,
         get /models/{name}, post /columns, post /neighbors, post /distances, post /evaluate,
-        post /curves, post /thresholds, post /tune, post /compare, post /bayes-error,
+        post /curves, post /thresholds, post /tune, post /compare, post /bayes-error, post /audit,
         post /plots/*""",
     "write": """post /datasets, put /datasets/{name}, patch /datasets/{name},
         delete /datasets/{name}, post /datasets/{name}/rows, patch /datasets/{name}/rows,

@@ -182,3 +182,10 @@ def test_rows_without_a_target_are_selected_patched_and_searched(pair):
     assert pair.send("GET", path, params=where)["total"] == 0
     pair.send("GET", path, params={"format": "csv"})
     pair.ask("/neighbors", dataset="plain", rows=QUERIES)
+
+
+def test_audits_segments_and_adaptive_coverage(pair):
+    pair.ask("/audit", dataset="mixed", scaling="standard", limit=10)
+    fields = {"coverage": 0.8, "adaptive": True, "validation": VALIDATIONS["time"]}
+    pair.ask("/evaluate", dataset="mixed", by="b", sample_weight="n", **fields)
+    pair.ask("/predict", dataset="amounts", rows=[[0, 1]], coverage=0.8, adaptive=True)

@@ -36,6 +36,14 @@ def test_the_intent_router_abstains_and_learns(start_server, sentence_model, tmp
     follow("intent-router.md", start_server(embedding_models=sentence_model).url, tmp_path)
 
 
+def test_the_churn_list_is_mostly_of_customers_who_left(server, reference_data, tmp_path):
+    for name in "telco_train.csv", "telco_test.csv":
+        shutil.copy(reference_data / "tables" / name, tmp_path)
+    follow("churn.md", server, tmp_path)
+    left = [line.split(",")[1] for line in (tmp_path / "churn_list.csv").read_text().splitlines()]
+    assert len(left) == 211 and left.count("Yes") > 0.65 * len(left)
+
+
 def follow(page, server, tmp_path):
     text = (DOCS / page).read_text(encoding="utf-8")
     steps = STEP.findall(text)

@@ -3,12 +3,14 @@
 from fastapi import APIRouter
 
 from nearkin.api.computing import add_computing_route
+from nearkin.operations.evaluation.audit import audit
 from nearkin.operations.evaluation.bayes_error import bayes_error
 from nearkin.operations.evaluation.compare import compare
 from nearkin.operations.evaluation.curves import curves
 from nearkin.operations.evaluation.evaluate import evaluate
 from nearkin.operations.evaluation.thresholds import thresholds
 from nearkin.operations.evaluation.tune import tune
+from nearkin.schemas.audit import AuditRequest, AuditResponse
 from nearkin.schemas.bayes_error import BayesErrorRequest, BayesErrorResponse
 from nearkin.schemas.compare import CompareRequest, CompareResponse
 from nearkin.schemas.curves import CurvesRequest, CurvesResponse
@@ -98,6 +100,14 @@ add_computing_route(
             "b": {"y_score": [0.6, 0.9, 0.2, 0.4, 0.8, 0.3, 0.5, 0.1]},
         },
     },
+)
+add_computing_route(
+    router,
+    "/audit",
+    audit,
+    AuditRequest,
+    AuditResponse,
+    {"Doubtful labels": {"dataset": "iris", "limit": 3}},
 )
 add_computing_route(
     router,

@@ -100,6 +100,7 @@ async def predict_with_model(
     fields = {
         "include",
         "coverage",
+        "adaptive",
         "top",
         "columns",
         "min_version",

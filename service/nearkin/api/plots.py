@@ -22,13 +22,15 @@ from nearkin.operations.plots.evaluation import plot_confusion, plot_predicted, 
 from nearkin.operations.plots.level_sets import plot_level_sets
 from nearkin.operations.plots.plot import Plot
 from nearkin.operations.plots.regions import plot_regions
-from nearkin.schemas.evaluate import EvaluateRequest
+from nearkin.operations.plots.segments import plot_segments
+from nearkin.schemas.evaluate import ReportRequest
 from nearkin.schemas.plots import (
     CurvePlotRequest,
     LevelSetsRequest,
     PlotFormat,
     PlotQuery,
     RegionsRequest,
+    SegmentsRequest,
 )
 from nearkin.schemas.tune import TuneRequest
 
@@ -116,14 +118,17 @@ _add_plot(
 _add_plot(
     "confusion",
     plot_confusion,
-    EvaluateRequest,
+    ReportRequest,
     _AT_A_THRESHOLD | {"Ten classes": {"dataset": "digits"}},
 )
 _add_plot(
     "predicted",
     plot_predicted,
-    EvaluateRequest,
+    ReportRequest,
     {"Regression": {"dataset": "diabetes", "k": 15, "scaling": "standard"}},
+)
+_add_plot(
+    "segments", plot_segments, SegmentsRequest, {"By age": {"dataset": "diabetes", "by": "age"}}
 )
 _add_plot("tuning", plot_tuning, TuneRequest, {"The default grid": {"dataset": "breast_cancer"}})
 _add_plot(

@@ -70,6 +70,29 @@ def predicted(
     )
 
 
+def segments(
+    names: Sequence[str], rows: Sequence[Spec], pooled: float, figure: str, notes: Sequence[str]
+) -> Spec:
+    """Each of `rows` has a `segment`, which is an index into `names`, `x`, `low` and `high`."""
+    axis = {"labelExpr": "text.names[datum.value]", "labelFontSize": 12, "labelLimit": 260}
+    y: Spec = {
+        "field": "segment",
+        "type": "ordinal",
+        "title": None,
+        "axis": axis | {"ticks": False},
+    }
+    x, colour = position("x", **style.ticks([pooled or 1])), style.COLOURS[0]
+    bar = {"type": "rule", "color": colour, "strokeWidth": 2}
+    layers = [
+        layer("pooled", {"type": "rule", "color": style.GREY, "strokeDash": [4, 4]}, x=x),
+        layer("rows", bar, x=x | {"field": "low"}, x2={"field": "high"}, y=y),
+        layer("rows", {"type": "circle", "size": 70, "opacity": 1, "color": colour}, x=x, y=y),
+    ]
+    data = {"rows": rows, "pooled": [{"x": pooled}]}
+    chart = style.chart("Figure by segment", notes, layers, data, x=figure, names=list(names))
+    return chart | {"height": 30 * max(len(rows), 2)}
+
+
 @dataclass(frozen=True)
 class Sweep:
     """One metric's scores at each k. `lines[0]` is its best setting, which `name` describes."""

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from nearkin.cli import datasets, evaluate, history, keys, models, predict, store
+from nearkin.cli import audit, datasets, evaluate, history, keys, models, predict, store
 from nearkin.cli.serve import serve
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -15,6 +15,7 @@ app.command()(datasets.retype)
 app.command()(datasets.datasets)
 app.command()(evaluate.evaluate)
 app.command()(evaluate.tune)
+app.command()(audit.audit)
 app.command()(models.save)
 app.command()(models.models)
 app.command()(predict.predict)

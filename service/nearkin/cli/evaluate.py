@@ -42,6 +42,9 @@ def evaluate(
     seed: options.Seed = None,
     time: options.Time = None,
     start: options.From = None,
+    by: Annotated[str | None, Option(help="Add the figures for each value of this column.")] = None,
+    coverage: options.Coverage = None,
+    adaptive: options.Adaptive = None,
     report: Annotated[
         Path | None,
         Option(dir_okay=False, callback=check_folder, help="Also write an HTML report."),
@@ -54,6 +57,7 @@ def evaluate(
     flags: Fields = {"dataset": dataset, "model": model, "k": k, "metric": json_or_text(metric)}
     flags |= {"scaling": scaling, "weighting": weighting, "features": features}
     flags |= {"positive_label": positive_label, "threshold": threshold}
+    flags |= {"by": by, "coverage": coverage, "adaptive": adaptive}
     flags["abstain"] = options.abstain(max_distance, min_probability, farthest)
     flags["validation"] = validation(folds, holdout, test, group, seed, time, start)
     with connected(url) as client:
@@ -82,6 +86,21 @@ def _show_evaluation(reply: Fields) -> None:
         if value is not None
     ]
     show_table(["figure", "value", "interval", f"{kind} baseline"], figures)
+    if covered := reply.get("coverage"):
+        say(
+            f"Coverage {shown(covered['reached'])}, at a mean size of {shown(covered['mean_size'])}"
+        )
+    if reply.get("segments"):
+        name = next(
+            n
+            for n in ("roc_auc", "accuracy", "rmse")
+            if n == "rmse" or reply["metrics"].get(n) is not None
+        )
+        parts = [
+            (own["value"], own["n"], own["metrics"].get(name), _span(own["intervals"].get(name)))
+            for own in reply["segments"]
+        ]
+        show_table(["segment", "rows", name, "interval"], parts)
     if reply["per_class"]:
         names = ["support", "precision", "recall", "f1"]
         rows = [[c["label"], *(c[name] for name in names)] for c in reply["per_class"]]

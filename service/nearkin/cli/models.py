@@ -25,6 +25,7 @@ def save(
     min_probability: options.MinProbability = None,
     farthest: options.Farthest = None,
     coverage: options.Coverage = None,
+    adaptive: options.Adaptive = None,
     dataset_version: Annotated[
         int | None, Option(help="Pin it to this version of the dataset.")
     ] = None,
@@ -34,7 +35,12 @@ def save(
 ) -> None:
     """Store a model under a name."""
     flags: Fields = {"dataset": dataset, "model": model, "k": k, "metric": json_or_text(metric)}
-    flags |= {"scaling": scaling, "weighting": weighting, "features": features}
+    flags |= {
+        "scaling": scaling,
+        "weighting": weighting,
+        "features": features,
+        "adaptive": adaptive,
+    }
     flags |= {"positive_label": positive_label, "threshold": threshold, "coverage": coverage}
     flags["dataset_version"] = dataset_version
     flags["abstain"] = options.abstain(max_distance, min_probability, farthest)

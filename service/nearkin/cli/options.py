@@ -56,6 +56,9 @@ Threshold = Annotated[float | None, Option(help="The least score of the positive
 Coverage = Annotated[
     float | None, Option(help="Add label sets or intervals at this level, such as 0.9.")
 ]
+Adaptive = Annotated[
+    bool | None, Option(help="Fit the coverage to each row or class.", show_default="if learned")
+]
 
 
 def _abstaining(help: str) -> Any:

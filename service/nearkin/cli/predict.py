@@ -36,6 +36,7 @@ def predict(
         ),
     ] = None,
     coverage: options.Coverage = None,
+    adaptive: options.Adaptive = None,
     top: Annotated[
         int | None, Option(help="Give this many of the likeliest labels, not every probability.")
     ] = None,
@@ -56,7 +57,7 @@ def predict(
     fields = given(model=model, coverage=coverage, format=format, header=header, sheet=sheet)
     fields |= given(encoding=encoding, decimal=decimal, delimiter=delimiter, skip=skip)
     include = ["novelty"] if top else ["probabilities", "novelty"]
-    fields |= given(top=top, include=include if novelty else None)
+    fields |= given(adaptive=adaptive, top=top, include=include if novelty else None)
     with connected(url) as client:
         with progress_bar("Predicting") as progress:
             reply = client.predict(file, progress=progress, **fields)

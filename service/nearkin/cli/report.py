@@ -10,6 +10,7 @@ from nearkin.client import Client
 
 Reply = Mapping[str, Any]
 
+_NOT_PLOTTED = {"include", "by", "bins", "sample_weight", "cell", "coverage", "adaptive"}
 _NAMES = {
     "accuracy": "Accuracy",
     "error_rate": "Error rate",
@@ -56,8 +57,10 @@ def write_report(client: Client, fields: Reply, evaluation: Reply, path: Path) -
     """Write the `evaluation` that `/evaluate` gave for `fields`, with plots that `client` gets."""
     spec = evaluation["spec"]
     title = escape(f"Evaluation of {spec['dataset'] if spec else 'a model’s output'}")
-    asked = {name: value for name, value in fields.items() if name != "include"}
-    plots = (client.plot(kind, **asked).decode() for kind in _plot_kinds(fields, evaluation))
+    asked = {name: value for name, value in fields.items() if name not in _NOT_PLOTTED}
+    plots = [client.plot(kind, **asked).decode() for kind in _plot_kinds(fields, evaluation)]
+    if evaluation.get("segments"):
+        plots.append(client.plot("segments", **fields).decode())
     warnings = "".join(f"<li>{escape(own['message'])}</li>" for own in evaluation["warnings"])
     sections = {
         "Figures": _figures(evaluation, fields.get("confidence") or 0.95),

@@ -25,6 +25,7 @@ _FILE_OPTIONS = {
     "model",
     "include",
     "coverage",
+    "adaptive",
     "top",
     "columns",
     "dataset_version",
@@ -268,6 +269,10 @@ class Client:
     def compare(self, *, progress: Progress | None = None, **fields: Any) -> Reply:
         """Test whether the models `a` and `b` differ on the same rows."""
         return self._compute("/compare", progress, fields)
+
+    def audit(self, *, progress: Progress | None = None, **fields: Any) -> Reply:
+        """List the stored rows whose targets are most likely wrong."""
+        return self._compute("/audit", progress, fields)
 
     def bayes_error(self, *, progress: Progress | None = None, **fields: Any) -> Reply:
         """Estimate bounds on the lowest error that any classifier could reach."""

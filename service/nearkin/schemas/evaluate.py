@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from nearkin.schemas.base import Response, Warnings
-from nearkin.schemas.model import Answered, DecisionFields, Importance, Spec
+from nearkin.schemas.base import Label, Request, Response, Warnings
+from nearkin.schemas.model import Answered, CoverageField, DecisionFields, Importance, Spec
 from nearkin.schemas.outputs import Confidence, SourceFields
 
 ShownLabel = str | int | bool
@@ -15,11 +15,38 @@ SpecIfAny = Annotated[
 ]
 
 
-class EvaluateRequest(DecisionFields, SourceFields):
+_Weight = Annotated[float, Field(ge=0)]
+
+
+class ConfusionCell(Request):
+    actual: Label = Field(description="The rows' class.")
+    predicted: Label = Field(description="The class that they were predicted as.")
+
+
+class ReportRequest(DecisionFields, SourceFields):
     confidence: Confidence = 0.95
     include: Annotated[list[Literal["rows"]], Field(fail_fast=True)] = Field(
         [], description="`rows` adds each test row's actual and predicted value."
     )
+
+
+class EvaluateRequest(CoverageField, ReportRequest):
+    by: str | Annotated[list[str | bool | int | float | None], Field(fail_fast=True)] | None = (
+        Field(None, description="Adds `segments`: a column, or with `y_true` a value for each row.")
+    )
+    bins: int = Field(
+        5, ge=1, le=200, description="The quantile bins of `by`, if it has many numbers or dates."
+    )
+    sample_weight: str | Annotated[list[_Weight], Field(fail_fast=True)] | None = Field(
+        None, description="How much each test row counts: a column, or with `y_true` a list."
+    )
+    cell: ConfusionCell | None = Field(
+        None, description="List just the `rows` in this cell of the confusion matrix."
+    )
+
+    @property
+    def lists_rows(self) -> bool:
+        return "rows" in self.include or self.cell is not None
 
 
 class Confusion(Response):
@@ -122,6 +149,29 @@ class Report(Response):
     warnings: Warnings
 
 
+class Reached(Response):
+    reached: float | None = Field(description="The share of targets in their set or interval.")
+    mean_size: float | None = Field(description="The mean number of labels, or the mean width.")
+
+
+class Coverage(Reached):
+    level: float = Field(description="The coverage that was asked for.")
+    adaptive: bool = Field(description="Whether the sets or intervals were adaptive.")
+
+
+class SegmentFigures(Response):
+    value: str | float | bool | list[str | float] | None = Field(
+        description="Its value, a bin's lowest and highest value, or null for missing cells."
+    )
+    n: int = Field(description="The number of its test rows.")
+    answered: Answered
+    metrics: Metrics = Field(description="Its figures. Empty if none of its rows was scored.")
+    intervals: dict[str, Interval | None] = Field(description="[low, high] by figure.")
+    coverage: Reached | None = Field(None, description="With `coverage`: its own figures.")
+
+
 class EvaluateResponse(Report):
+    segments: list[SegmentFigures] | None = Field(None, description="With `by`, sorted by value.")
+    coverage: Coverage | None = Field(None, description="With `coverage`: how well it held.")
     importance: Importance = None
     rows: list[ScoredRow] | None = Field(None, description="The test rows, if included.")

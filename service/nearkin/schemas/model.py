@@ -147,6 +147,11 @@ class CoverageField(Request):
         lt=1,
         description="Add conformal label sets or intervals that cover this share of true targets.",
     )
+    adaptive: bool | None = Field(
+        None,
+        description="With `coverage`: fit each interval's width to its row, and cover each class "
+        "on its own. On by default under the metric `learned`.",
+    )
 
 
 class ScoreFields(AbstainField, PositiveLabelField):

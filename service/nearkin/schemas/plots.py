@@ -7,8 +7,10 @@ from pydantic import Field, model_validator
 from nearkin.schemas.base import Request
 from nearkin.schemas.curves import CurvesRequest
 from nearkin.schemas.datasets import Query
+from nearkin.schemas.evaluate import EvaluateRequest
 from nearkin.schemas.metrics import Metric
 from nearkin.schemas.model import DecisionFields, ModelFields, Scaling
+from nearkin.schemas.tune import ObjectiveName
 
 MAX_DRAWN_ROWS = 2000
 
@@ -28,6 +30,14 @@ class PlotQuery(Query):
 
 class CurvePlotRequest(DecisionFields, CurvesRequest):
     """The fields of `/curves`. `threshold` or `costs` marks its point on the ROC or PR curve."""
+
+
+class SegmentsRequest(EvaluateRequest):
+    """The fields of `/evaluate`, with `by`."""
+
+    figure: ObjectiveName | None = Field(
+        None, description="The figure to draw: `roc_auc`, or else `accuracy` or `rmse`."
+    )
 
 
 class RegionsRequest(DecisionFields, ModelFields):

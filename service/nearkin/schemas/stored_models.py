@@ -21,6 +21,7 @@ class ScoreQuery(FileQuery, VersionQuery):
     coverage: float | None = Field(
         None, gt=0, lt=1, description="Add label sets or intervals at this level."
     )
+    adaptive: bool | None = Field(None, description="Fit the coverage to each row or class.")
     columns: list[str] | None = Field(None, description="List the neighbors with these cells.")
     top: Top | None = Field(None, description="Return this many of the likeliest labels.")
     dataset_version: Version | None = Field(None, description="Use this version of the dataset.")

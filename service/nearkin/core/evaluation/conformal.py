@@ -11,18 +11,10 @@ from nearkin.core.predict.scores import ClassScores
 
 # Keeps rounding error from pushing a whole rank, such as 0.7 × 10, up to the next one.
 _ROUNDING = 1 - 1e-12
-
-
-@dataclass(frozen=True, eq=False)
-class NonconformityScores:
-    """How wrong each out-of-sample prediction was, in ascending order."""
-
-    values: Floats
-
-    def limit(self, coverage: float) -> float:
-        """Return the conformal quantile for `coverage`, or infinity if there are too few rows."""
-        rank = math.ceil((len(self.values) + 1) * coverage * _ROUNDING)
-        return float(self.values[rank - 1]) if rank <= len(self.values) else math.inf
+# Adaptive intervals are calibrated within up to this many ranges of the prediction.
+_MAX_RANGES, _ROWS_PER_RANGE = 5, 150
+# Added to every spread, as a share of the mean spread, so that agreeing neighbors give some width.
+_FLOOR = 0.1
 
 
 def rows_needed(coverage: float) -> int:
@@ -30,25 +22,82 @@ def rows_needed(coverage: float) -> int:
     return math.ceil(coverage * _ROUNDING / (1 - coverage * _ROUNDING))
 
 
-def label_nonconformity(probabilities: ClassScores, actual: Ints) -> NonconformityScores:
-    """Score each row by the negated probability of its true class."""
-    return NonconformityScores(np.sort(-probabilities.of(actual)))
+def _limit(scores: Floats, coverage: float) -> float:
+    """Return the conformal quantile of ascending `scores`, or infinity if they are too few."""
+    rank = math.ceil((len(scores) + 1) * coverage * _ROUNDING)
+    return float(scores[rank - 1]) if rank <= len(scores) else math.inf
 
 
-def number_nonconformity(predicted: Floats, actual: Floats) -> NonconformityScores:
-    """Score each row by its absolute error."""
-    with np.errstate(over="ignore"):
-        return NonconformityScores(np.sort(np.abs(predicted - actual)))
+def _sorted_by_group(scores: Floats, groups: Ints, n_groups: int) -> list[Floats]:
+    ends = np.cumsum(np.bincount(groups, minlength=n_groups))
+    return np.split(scores[np.lexsort((scores, groups))], ends[:-1])
 
 
-def label_sets(probabilities: Floats, limit: float) -> Bools:
+@dataclass(frozen=True, eq=False)
+class LabelCalibration:
+    """The negated probabilities of the true classes, ascending: for all rows, or for each class.
+
+    `sample` has the probabilities of some of these rows.
+    """
+
+    scores: list[Floats]
+    sample: ClassScores
+
+    @classmethod
+    def of(cls, probabilities: ClassScores, actual: Ints, adaptive: bool) -> "LabelCalibration":
+        n_groups = probabilities.n_classes if adaptive else 1
+        scores = _sorted_by_group(-probabilities.of(actual), actual * adaptive, n_groups)
+        return cls(scores, probabilities[:: len(actual) // 1000 + 1])
+
+    def limits(self, coverage: float) -> Floats:
+        return np.array([_limit(own, coverage) for own in self.scores])
+
+
+def label_sets(probabilities: Floats, limits: Floats) -> Bools:
     """Return a mask of the classes in each row's set. The most probable are always included."""
-    least = np.minimum(-limit, probabilities.max(axis=1, keepdims=True))
+    least = np.minimum(-limits, probabilities.max(axis=1, keepdims=True))
     return np.asarray(probabilities >= least * (1 - VOTE_TOLERANCE))
 
 
-def number_intervals(predicted: Floats, limit: float) -> Floats:
-    """Return each row's interval, as (n_rows, 2). An end that is not finite is NaN."""
-    with np.errstate(over="ignore"):
-        ends = predicted[:, None] + np.array([-limit, limit])
-    return np.where(np.isfinite(ends), ends, np.nan)
+@dataclass(frozen=True, eq=False)
+class NumberCalibration:
+    """The absolute errors, ascending, within each range of the prediction that `edges` divide.
+
+    With spreads, each error has been divided by its row's spread plus `floor`.
+    """
+
+    scores: list[Floats]
+    edges: Floats
+    floor: float
+
+    @classmethod
+    def of(cls, predicted: Floats, actual: Floats, spreads: Floats | None) -> "NumberCalibration":
+        errors = np.abs(predicted - actual)
+        if spreads is None or not len(errors):
+            return cls([np.sort(errors)], np.zeros(0), 1.0)
+        edges = np.zeros(0)
+        if (n_ranges := min(_MAX_RANGES, len(errors) // _ROWS_PER_RANGE)) > 1:
+            edges = np.unique(np.quantile(predicted, np.arange(1, n_ranges) / n_ranges))
+        floor, ranges = spread_floor(spreads), edges.searchsorted(predicted)
+        return cls(
+            _sorted_by_group(errors / (spreads + floor), ranges, len(edges) + 1), edges, floor
+        )
+
+    def limits(self, coverage: float) -> Floats:
+        """A range with too few rows takes the limit of all rows."""
+        limits = np.array([_limit(own, coverage) for own in self.scores])
+        if len(limits) > 1 and np.isinf(limits).any():
+            limits[np.isinf(limits)] = _limit(np.sort(np.concatenate(self.scores)), coverage)
+        return limits
+
+    def intervals(self, predicted: Floats, spreads: Floats | None, coverage: float) -> Floats:
+        """Return each row's interval, as (n_rows, 2). An end that is not finite is NaN."""
+        reach = self.limits(coverage)[self.edges.searchsorted(predicted)]
+        with np.errstate(over="ignore"):
+            reach = reach if spreads is None else reach * (spreads + self.floor)
+            ends = np.column_stack([predicted - reach, predicted + reach])
+        return np.where(np.isfinite(ends), ends, np.nan)
+
+
+def spread_floor(spreads: Floats) -> float:
+    return _FLOOR * float(spreads.mean()) or 1.0

@@ -1,231 +1,152 @@
-"""`/evaluate`: a model's figures on its test rows, with confidence intervals and baselines."""
-
-import math
-from collections.abc import Iterable, Mapping
-from itertools import repeat
+"""`/evaluate`: the report, with the weights, segments and coverage that were asked for."""
 
 import numpy as np
 
-from nearkin.core.arrays import Floats, Ints
-from nearkin.core.evaluation import classification, regression
-from nearkin.core.evaluation.classification import ClassCounts
+from nearkin.core.arrays import Bools, Floats
+from nearkin.core.cache import Cache
 from nearkin.core.evaluation.dependence import widened
-from nearkin.core.evaluation.objectives import AREAS, BINARY
+from nearkin.core.evaluation.weighted import kish_effect
+from nearkin.core.table.segment import Segment
+from nearkin.core.table.weights import WeightColumn
 from nearkin.core.warnings import ApiWarning
+from nearkin.errors import InvalidInputError
 from nearkin.operations.context import Context
-from nearkin.operations.evaluation.eval_set import (
-    ClassificationSet,
-    EvalSet,
-    RegressionSet,
-    ranking_of,
-    warnings_of,
+from nearkin.operations.evaluation.coverage import Covered, cover_test_rows
+from nearkin.operations.evaluation.eval_set import ClassificationSet, RegressionSet
+from nearkin.operations.evaluation.inputs import Source, given, plan_source, score_planned
+from nearkin.operations.evaluation.report import (
+    baselines,
+    classification_report,
+    list_rows,
+    regression_report,
 )
-from nearkin.operations.evaluation.inputs import score_all_rows
-from nearkin.operations.evaluation.intervals import (
-    area_intervals,
-    decision_intervals,
-    error_intervals,
-    loss_intervals,
-    show_interval,
-)
-from nearkin.operations.evaluation.warnings import (
-    area_interval_warnings,
-    classification_warnings,
-    regression_warnings,
-)
+from nearkin.operations.evaluation.segments import Segments, segments_of_column, segments_of_values
+from nearkin.operations.evaluation.weighting import weigh_report
+from nearkin.operations.models.weights import resolve_weights
+from nearkin.operations.prediction.conformal import is_adaptive
 from nearkin.schemas.base import Reply
 from nearkin.schemas.evaluate import EvaluateRequest
 
-_BYTES_PER_LISTED_ROW = 500
+_Tested = ClassificationSet | RegressionSet
 
 
 def evaluate(context: Context, request: EvaluateRequest) -> Reply:
     """Measure a k-NN model on rows it did not train on, or any model's output, with intervals."""
-    tested = score_all_rows(context, request)
-    eval_set, n_rows = tested.answered(), len(tested)
-    if "rows" in request.include:
-        width = 0 if isinstance(eval_set, RegressionSet) else len(eval_set.classes)
-        context.check_reply_size(n_rows * (4 + width), "leave `rows` out of `include`")
-        context.cache.require(
-            n_rows * (_BYTES_PER_LISTED_ROW + 16 * width),
-            "Listing the rows",
-            "leave `rows` out of `include`",
-        )
-    if isinstance(eval_set, RegressionSet):
-        reply = regression_report(context, eval_set, request.confidence)
+    source = plan_source(context, request)
+    _check_forms(request, source)
+    segments, weights = _segments(context, request, source), _weights(context, request, source)
+    tested = score_planned(context, request, source)
+    answered = tested.is_answered()
+    listed = list_rows(context, tested, request.cell) if request.lists_rows else None
+    reply = _report(context, tested, answered, weights, request.confidence)
+    covered = None
+    if source is not None and request.coverage is not None:
+        adaptive = is_adaptive(request, source.model)
+        covered, warnings = cover_test_rows(context, *source, request.coverage, adaptive)
+        reply["coverage"] = {"level": request.coverage, "adaptive": adaptive}
+        reply["coverage"] |= covered.figures(tested.has_neighbors(), weights)
+        reply["warnings"] += warnings
+    if segments is not None:
+        reply["segments"] = [
+            {"value": value}
+            | _segment(context, tested, segments.of_row == i, answered, weights, covered, request)
+            for i, value in enumerate(segments.values)
+        ]
+        reply["warnings"] += _segment_warnings(reply)
+    return reply | {"importance": tested.importance} | ({} if listed is None else {"rows": listed})
+
+
+def _check_forms(request: EvaluateRequest, source: Source | None) -> None:
+    if source is None and request.coverage is not None:
+        raise InvalidInputError("`coverage` needs a k-NN model to calibrate; leave it out.")
+    for name in given(request, ("by", "sample_weight")):
+        value, n_rows = getattr(request, name), len(request.y_true or ())
+        if source is not None and not isinstance(value, str):
+            raise InvalidInputError(f"`{name}` is a list, but with a dataset it names a column.")
+        if source is None and (isinstance(value, str) or len(value) != n_rows):
+            raise InvalidInputError(
+                f"With `y_true`, `{name}` is a list with a value for each of its {n_rows:,} rows."
+            )
+
+
+def _segments(context: Context, request: EvaluateRequest, source: Source | None) -> Segments | None:
+    if isinstance(request.by, list):
+        return segments_of_values(request.by, request.bins)
+    if request.by is None or source is None:
+        return None
+    table, positions = source.plan.tested.table, source.plan.splitter.tested
+    return segments_of_column(context, table, request.by, positions, request.bins)
+
+
+def _weights(context: Context, request: EvaluateRequest, source: Source | None) -> Floats | None:
+    """Return the test rows' weights, scaled so that the largest is 1."""
+    if isinstance(sent := request.sample_weight, list):
+        weights = np.array(sent, np.float64)
+    elif sent is not None and source is not None:
+        table = source.plan.tested.table
+        column = resolve_weights(context, table, sent, "sample_weight")
+        parts = table.map(_weights_of, column, context.cache)
+        weights = np.concatenate(parts)[source.plan.splitter.tested]
     else:
-        reply = classification_report(context, eval_set, eval_set.decisions(), request.confidence)
-    if "rows" in request.include:
-        reply["rows"] = _listed_rows(tested)
-    return reply | {"importance": eval_set.importance}
+        return None
+    if not weights.any():
+        raise InvalidInputError("`sample_weight` is 0 for every test row; give some a weight.")
+    return np.asarray(weights / weights.max())
 
 
-def _listed_rows(tested: ClassificationSet | RegressionSet) -> list[Reply]:
-    probabilities: Iterable[object] = repeat(None)
-    if isinstance(tested, RegressionSet):
-        actual, predicted = tested.actual.tolist(), tested.predicted.astype(object)
-    else:
-        labels = np.array(tested.classes, object)
-        actual, predicted = labels[tested.actual].tolist(), labels[tested.decisions()]
-        if tested.are_probabilities:
-            probabilities = tested.class_scores().table()
-    predicted[~tested.is_answered()] = None
-    return _rows(tested, len(tested), actual, predicted, probabilities)
+def _weights_of(segment: Segment, column: WeightColumn, cache: Cache) -> Floats:
+    return column.of(segment, cache)
 
 
-def _rows(eval_set: EvalSet, n_rows: int, *columns: Iterable[object]) -> list[Reply]:
-    """Return the rows, with `columns` as their `actual`, `predicted` and `probabilities`."""
-    fields: dict[str, Iterable[object]] = {
-        "row": range(n_rows) if eval_set.rows is None else eval_set.rows.tolist()
-    }
-    if eval_set.ids is not None:
-        fields["id"] = eval_set.ids.to_pylist()
-    fields |= zip(("actual", "predicted", "probabilities"), columns, strict=True)
-    return [dict(zip(fields, row, strict=True)) for row in zip(*fields.values(), strict=False)]
-
-
-def regression_report(context: Context, eval_set: RegressionSet, confidence: float) -> Reply:
-    """Return the reply of `/evaluate` for regression."""
-    actual, predicted = eval_set.actual, eval_set.predicted
-    metrics = regression.error_figures(actual, predicted)
-    intervals = error_intervals(context, eval_set, confidence)
-    shown = {name: show_interval(interval) for name, interval in intervals.items()}
-    mean = regression.mean_of(actual)
-    baseline = regression.error_figures(actual, np.full(len(actual), mean))
-    return {
-        "task": "regression",
-        **eval_set.counts(),
-        **dict.fromkeys(("classes", "positive_label", "threshold")),
-        "strict": False,
-        "confusion": None,
-        "metrics": metrics,
-        "intervals": shown,
-        "per_class": None,
-        "baselines": {"mean": {"prediction": mean, **baseline}},
-        "spec": eval_set.spec,
-        "warnings": [*warnings_of(eval_set), *regression_warnings(actual, metrics, shown)],
-    }
-
-
-def classification_report(
-    context: Context, eval_set: ClassificationSet, predicted: Ints, confidence: float
+def _report(
+    context: Context, tested: _Tested, answered: Bools, weights: Floats | None, confidence: float
 ) -> Reply:
-    """Return the reply of `/evaluate` for classification."""
-    rule = eval_set.rule
-    counts = classification.tally(eval_set.actual, predicted, len(eval_set.classes))
-    metrics = _decision_figures(counts, rule.positive) | _score_figures(context, eval_set)
-    if rule.costs is not None:
-        metrics["risk"] = float(rule.costs[eval_set.actual, predicted].mean())
-    intervals = decision_intervals(eval_set, predicted, counts, confidence)
-    if eval_set.are_probabilities:
-        intervals |= loss_intervals(context, eval_set, confidence)
-    warnings = [*warnings_of(eval_set), *classification_warnings(eval_set, counts, metrics)]
-    if rule.positive is not None and eval_set.has_scores:
-        intervals |= area_intervals(context, eval_set, rule.positive, confidence)
-        ranking = ranking_of(context, eval_set, rule.positive)
-        warnings += area_interval_warnings({eval_set.classes[rule.positive]: ranking}, eval_set)
-    confusion, too_large = _confusion(context, eval_set, predicted, counts)
-    return {
-        "task": "classification",
-        **eval_set.counts(),
-        "classes": eval_set.classes,
-        "positive_label": eval_set.positive_label,
-        "threshold": rule.threshold,
-        "strict": rule.strict,
-        "confusion": confusion,
-        "metrics": metrics,
-        "intervals": dict.fromkeys(metrics) | _shown(intervals),
-        "per_class": _per_class(context, eval_set, counts, confidence),
-        "baselines": _baselines(eval_set, counts.support),
-        "spec": eval_set.spec,
-        "warnings": warnings + too_large,
-    }
+    counts = {"n": len(tested), "answered": float(answered.mean())}
+    kept = answered if weights is None else answered & (weights > 0)
+    eval_set, level = tested.answered(kept), confidence
+    if weights is not None:
+        weights = weights[kept] if np.ptp(weights[kept]) else None
+        level = confidence if weights is None else widened(confidence, kish_effect(weights))
+    if isinstance(eval_set, RegressionSet):
+        reply = regression_report(context, eval_set, level)
+    else:
+        reply = classification_report(context, eval_set, eval_set.decisions(), level)
+        if weights is not None:
+            support = np.bincount(eval_set.actual, weights, len(eval_set.classes))
+            reply["baselines"] = baselines(eval_set, np.asarray(support, np.float64))
+    if weights is not None:
+        weigh_report(context, reply, eval_set, weights, confidence)
+    return reply | counts
 
 
-def _shown(intervals: Mapping[str, Floats]) -> Reply:
-    return {name: show_interval(interval) for name, interval in intervals.items()}
+def _segment(
+    context: Context,
+    tested: _Tested,
+    rows: Bools,
+    answered: Bools,
+    weights: Floats | None,
+    covered: Covered | None,
+    request: EvaluateRequest,
+) -> Reply:
+    context.work.check()
+    segment: Reply = {"n": int(rows.sum()), "answered": float(answered[rows].mean())}
+    segment |= {"metrics": {}, "intervals": {}}
+    if covered is not None:
+        segment["coverage"] = covered.figures(rows & tested.has_neighbors(), weights)
+    if (scored := rows & answered).any() and (weights is None or weights[scored].any()):
+        report = _report(context, tested, scored, weights, request.confidence)
+        segment |= {name: report[name] for name in ("metrics", "intervals")}
+    return segment
 
 
-def _decision_figures(counts: ClassCounts, positive: int | None) -> dict[str, float]:
-    figures = classification.overall_figures(counts)
-    if positive is not None:
-        figures |= classification.binary_figures(counts, positive)
-    return {name: float(figures.get(name, math.nan)) for name in (*figures, *BINARY)}
-
-
-def _score_figures(context: Context, eval_set: ClassificationSet) -> dict[str, float]:
-    figures = dict.fromkeys(("brier", "log_loss", *AREAS), math.nan)
-    positive = eval_set.rule.positive
-
-    def mean_losses() -> dict[str, float]:
-        scores, actual = eval_set.class_scores(), eval_set.actual
-        return {
-            "brier": float(classification.brier_losses(scores, actual, positive).mean()),
-            "log_loss": float(classification.log_losses(scores, actual).mean()),
-        }
-
-    if eval_set.are_probabilities:
-        figures |= context.cache.get(eval_set.output, ("losses", positive), mean_losses)
-    if positive is not None and eval_set.has_scores:
-        ranking = ranking_of(context, eval_set, positive)
-        figures |= {"roc_auc": ranking.auc, "average_precision": ranking.average_precision}
-    return figures
-
-
-def _confusion(
-    context: Context, eval_set: ClassificationSet, predicted: Ints, counts: ClassCounts
-) -> tuple[Reply, list[ApiWarning]]:
-    n_classes, positive = len(eval_set.classes), eval_set.rule.positive
-    confusion: Reply = {"rows": "actual", "columns": "predicted"}
-    confusion |= dict.fromkeys(("matrix", "normalized", "tp", "fp", "tn", "fn"))
-    if positive is not None:
-        confusion |= zip(("tp", "fp", "tn", "fn"), map(int, counts.cells(positive)), strict=True)
-    n_values = 2 * n_classes**2
-    # Each value takes 8 bytes in its array and about as many as text.
-    if n_values > context.settings.max_reply_values or 16 * n_values > context.cache.room:
-        message = (
-            f"A confusion matrix of {n_classes:,} classes is too large for a reply, so `matrix` "
-            "and `normalized` are null; `per_class` has each class's figures."
-        )
-        return confusion, [ApiWarning("confusion_omitted", message)]
-    with context.cache.reserve(8 * n_values, "The confusion matrix"):
-        matrix = classification.confusion_matrix(eval_set.actual, predicted, n_classes)
-        return confusion | {"matrix": matrix, "normalized": matrix / len(predicted)}, []
-
-
-def _per_class(
-    context: Context, eval_set: ClassificationSet, counts: ClassCounts, confidence: float
-) -> list[Reply]:
-    context.check_reply_size(13 * len(eval_set.classes), "use fewer classes")
-    figures = classification.class_figures(counts)
-    intervals = classification.class_intervals(counts, widened(confidence, eval_set.design_effect))
-    return [
-        {
-            "label": label,
-            "support": int(counts.support[place]),
-            "predicted": int(counts.predicted[place]),
-            **{name: float(values[place]) for name, values in figures.items()},
-            "intervals": {name: show_interval(ends[place]) for name, ends in intervals.items()},
-        }
-        for place, label in enumerate(eval_set.classes)
-    ]
-
-
-def _baselines(eval_set: ClassificationSet, support: Floats) -> Reply:
-    rule = eval_set.rule
-
-    def always(label: int) -> Reply:
-        figures = _decision_figures(classification.constant_tally(support, label), rule.positive)
-        if rule.costs is not None:
-            figures["risk"] = float(np.sum(support * rule.costs[:, label]) / support.sum())
-        return {"prediction": eval_set.classes[label], **figures}
-
-    baselines = {"majority": always(int(support.argmax()))} | dict.fromkeys(
-        ("always_positive", "always_negative")
+def _segment_warnings(reply: Reply) -> list[ApiWarning]:
+    defined = [name for name, value in reply["metrics"].items() if not np.isnan(value)]
+    n_short = sum(
+        np.isnan([own["metrics"].get(name, np.nan) for name in defined]).any()
+        for own in reply["segments"]
     )
-    if rule.positive is not None:
-        baselines["always_positive"] = always(rule.positive)
-        if len(support) > 1:
-            others = np.where(np.arange(len(support)) == rule.positive, -1, support)
-            baselines["always_negative"] = always(int(others.argmax()))
-    return baselines
+    message = (
+        f"{n_short} segments lack some figures, because they have no scored rows, or only one "
+        "actual or predicted value."
+    )
+    return [ApiWarning("undefined_segment_metric", message)] if n_short else []

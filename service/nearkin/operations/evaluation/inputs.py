@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel
@@ -22,12 +22,12 @@ from nearkin.operations.validation.cross_predict import (
 )
 from nearkin.operations.validation.novelty import cross_novelty
 from nearkin.schemas.curves import CurvesRequest
-from nearkin.schemas.evaluate import EvaluateRequest
+from nearkin.schemas.evaluate import ReportRequest
 from nearkin.schemas.model import ModelFields, ScoreFields
 from nearkin.schemas.outputs import OutputFields, TruthFields
 from nearkin.schemas.thresholds import ThresholdsRequest
 
-_Request = EvaluateRequest | CurvesRequest | ThresholdsRequest
+_Request = ReportRequest | CurvesRequest | ThresholdsRequest
 MODEL_FIELDS = (*ModelFields.model_fields, "validation")
 OUTPUT_FIELDS = (*TruthFields.model_fields, *OutputFields.model_fields)
 
@@ -85,19 +85,36 @@ def score_model(
     return ClassificationSet(plan.task.classes, actual, output, rule, **shared)
 
 
+class Source(NamedTuple):
+    model: Model
+    plan: ValidationPlan
+
+
+def plan_source(context: Context, request: _Request, purpose: str = "") -> Source | None:
+    """Return the k-NN model and its splits, or None if the request sends predictions."""
+    if sends_predictions(request):
+        return None
+    model = resolve_model(context, request, request.validation)
+    if purpose:
+        need_classes(model, purpose)
+    return Source(model, plan_validation(context, model, request.validation))
+
+
+def score_planned(
+    context: Context, request: _Request, source: Source | None
+) -> ClassificationSet | RegressionSet:
+    if source is None:
+        eval_set = read_outputs(request, [(request, request)])[0]
+    else:
+        eval_set = score_model(context, *source, request)
+    return replace(eval_set, auc_method=request.auc_method)
+
+
 def score_all_rows(
     context: Context, request: _Request, purpose: str = ""
 ) -> ClassificationSet | RegressionSet:
     """Return a request's test rows and output. With a `purpose`, refuse a regression dataset."""
-    if sends_predictions(request):
-        eval_set = read_outputs(request, [(request, request)])[0]
-    else:
-        model = resolve_model(context, request, request.validation)
-        if purpose:
-            need_classes(model, purpose)
-        plan = plan_validation(context, model, request.validation)
-        eval_set = score_model(context, model, plan, request)
-    return replace(eval_set, auc_method=request.auc_method)
+    return score_planned(context, request, plan_source(context, request, purpose))
 
 
 def score_source(

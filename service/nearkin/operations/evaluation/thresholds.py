@@ -19,8 +19,8 @@ from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, listing, quote
 from nearkin.operations.context import Context
 from nearkin.operations.evaluation.eval_set import ClassificationSet, ranking_of
-from nearkin.operations.evaluation.evaluate import classification_report
 from nearkin.operations.evaluation.inputs import score_classes
+from nearkin.operations.evaluation.report import classification_report
 from nearkin.schemas.base import Reply
 from nearkin.schemas.thresholds import (
     GoalObject,

@@ -23,7 +23,7 @@ from nearkin.operations.plots.plot import (
     thinned,
 )
 from nearkin.schemas.base import Reply
-from nearkin.schemas.evaluate import EvaluateRequest
+from nearkin.schemas.evaluate import ReportRequest
 from nearkin.schemas.plots import MAX_DRAWN_ROWS
 from nearkin.schemas.tune import TuneRequest
 
@@ -32,7 +32,7 @@ MAX_METRICS = 5
 MAX_FAINT_POINTS = 2000
 
 
-def plot_confusion(context: Context, request: EvaluateRequest) -> Plot:
+def plot_confusion(context: Context, request: ReportRequest) -> Plot:
     """Draw the confusion matrix, with actual classes as rows."""
     eval_set = score_source(context, request)
     if not isinstance(eval_set, ClassificationSet):
@@ -54,7 +54,7 @@ def plot_confusion(context: Context, request: EvaluateRequest) -> Plot:
     return Plot(chart, {"spec": eval_set.spec}, [*eval_set.warnings, *left_out])
 
 
-def plot_predicted(context: Context, request: EvaluateRequest) -> Plot:
+def plot_predicted(context: Context, request: ReportRequest) -> Plot:
     """Draw each test row's predicted number against its actual one, for regression."""
     eval_set = score_source(context, request)
     if not isinstance(eval_set, RegressionSet):

@@ -20,6 +20,7 @@ from nearkin.core.predict.abstention import Limits, abstains
 from nearkin.core.predict.decisions import DecisionRule, decide, likeliest
 from nearkin.core.predict.predictions import Output, Predictions
 from nearkin.core.predict.scores import ClassScores
+from nearkin.core.predict.spread import SPREAD_NEIGHBORS, spread
 from nearkin.core.predict.voting import NeighborVotes, VoteConfig, Voters, in_pieces
 from nearkin.core.table.block import Block
 from nearkin.core.table.filters import RowFilter
@@ -34,7 +35,7 @@ from nearkin.operations.models.snapshot import fields_of
 from nearkin.operations.models.spec import Model, resolve_model, resolve_rule
 from nearkin.operations.models.where import Where, resolve_where
 from nearkin.operations.predict_scope import about_request, check_included, restricted_reply
-from nearkin.operations.prediction.conformal import cover
+from nearkin.operations.prediction.conformal import cover, is_adaptive
 from nearkin.operations.prediction.neighbors import (
     check_columns,
     check_room_to_list,
@@ -71,6 +72,7 @@ class Prepared:
     spec: Reply
     include: list[str]
     coverage: float | None
+    adaptive: bool
     limits: Limits | None
     top: int | None
     columns: list[str]
@@ -115,7 +117,8 @@ def prepare(context: Context, request: Predictor) -> Prepared:
         model = with_learned_metric(context.part(0, 10, 9), model)
         fitted = fit(context, table, model)
         include, size = _included(request, table.task), 8 * len(sent) + fitted.nbytes
-        options = request.coverage, request.limits if request.may_abstain else None, request.top
+        limits = request.limits if request.may_abstain else None
+        options = request.coverage, is_adaptive(request, model), limits, request.top
         shown = model.spec(), include, *options, columns
         prepared = Prepared(
             model, fitted, where, rule, votes, *shown, _tally(context, request), size
@@ -174,7 +177,12 @@ def answer(context: Context, prepared: Prepared, queries: Block, *, as_json: boo
         explained = points if explains else None
         reply |= list_neighbors(context, table, fitted, voters, explained, prepared.columns)
     if prepared.coverage is not None:
-        covered, more = cover(context, model, predictions, prepared.coverage)
+        spreads = None
+        if prepared.adaptive and not isinstance(predictions.output, ClassScores):
+            spreads = _spreads(context, prepared, points, where, predictions.output)
+        covered, more = cover(
+            context, model, predictions, spreads, prepared.coverage, prepared.adaptive
+        )
         reply, warnings = reply | covered, warnings + more
     if prepared.tally is not None:
         prepared.tally.add(reply, predictions.distances, problems.by_row if problems else None)
@@ -232,6 +240,21 @@ def _abstain(context: Context, prepared: Prepared, predictions: Predictions, rep
             reply["predictions"][row] = None
     else:  # NaN is written as null.
         reply["predictions"] = np.where(refused, np.nan, predictions.output)
+
+
+def _spreads(
+    context: Context, prepared: Prepared, points: Floats, where: RowFilter | None, predicted: Floats
+) -> Floats:
+    context.leave_event_loop()
+    spreads, k = np.empty(len(points)), min(SPREAD_NEIGHBORS, prepared.model.dataset.table.n_rows)
+
+    def visit(rows: Ints, neighbors: Neighbors) -> None:
+        spreads[rows] = spread(NeighborVotes(neighbors, prepared.vote_config), predicted[rows])
+
+    prepared.fitted.index.search(
+        points, k, context.work.without_progress(), in_pieces(visit), where
+    )
+    return spreads
 
 
 def _search_and_vote(

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from nearkin.core.arrays import Floats, Ints
 from nearkin.core.features.checks import query_warnings
+from nearkin.core.features.encoding import digest
 from nearkin.core.ingest.identifiers import used_by
 from nearkin.core.neighbors.cost import prepare_seconds, search_seconds
 from nearkin.core.neighbors.result import Neighbors
@@ -27,13 +28,22 @@ from nearkin.operations.models.where import Where, ordering_of, resolve_where
 from nearkin.operations.validation.collecting import collecting
 from nearkin.operations.validation.splitters import (
     Splitter,
+    TrainOnAll,
     has_many_copies,
+    is_repeated,
     make_learning_splitter,
     make_splitter,
     split_warnings,
 )
 from nearkin.operations.validation.test_dataset import match_features, match_targets
-from nearkin.schemas.validation import InTime, KFold, LeaveOneOut, OtherDataset, ValidationObject
+from nearkin.schemas.validation import (
+    LEAVE_ONE_OUT,
+    InTime,
+    KFold,
+    LeaveOneOut,
+    OtherDataset,
+    ValidationObject,
+)
 from nearkin.store.records import Dataset
 
 Visit = Callable[[Model, Ints, NeighborVotes], None]
@@ -96,11 +106,10 @@ def plan_validation(
         require_target(tested := context.dataset(validation.name))
     context.require_for_each_row(tested.table, _BYTES_PER_ROW, "Validating on")
     models, refits, feature_sets = [model, rival or model], False, None
-    if (
-        any(own.is_learned for own in models)
-        and not isinstance(validation, OtherDataset)
-        and (not keeps_fit or has_many_copies(table, model.features))
-    ):
+    joins_copies = any(own.is_learned for own in models)
+    if keeps_fit:
+        joins_copies = (has_many_copies if joins_copies else is_repeated)(table, model.features)
+    if joins_copies and not isinstance(validation, OtherDataset):
         refits, feature_sets = not keeps_fit, tuple(sorted({own.features for own in models}))
         splitter = make_learning_splitter(context, table, feature_sets, validation)
     else:
@@ -124,6 +133,19 @@ def plan_validation(
     )
 
 
+def leave_each_out(model: Model, positions: Ints) -> ValidationPlan:
+    """Plan to test the rows at ascending `positions` against all others, under the model's fit."""
+    table = model.dataset.table
+    (rows, targets, ids), splitter = (
+        table.row_metadata(positions),
+        TrainOnAll(positions, table.n_rows - 1),
+    )
+    key = "left out", digest(positions.tobytes())
+    return ValidationPlan(
+        LEAVE_ONE_OUT, model.dataset, splitter, table.task, targets, rows, ids, [], False, key
+    )
+
+
 def cross_predict(
     context: Context, model: Model, plan: ValidationPlan
 ) -> tuple[Predictions, list[ApiWarning]]:
@@ -143,12 +165,13 @@ def cross_predict(
 
 
 def search_test_rows(
-    context: Context, model: Model, plan: ValidationPlan, visit: Visit
+    context: Context, model: Model, plan: ValidationPlan, visit: Visit, k: int | None = None
 ) -> list[ApiWarning]:
     """Find each test row's neighbors, and call `visit(model, indices of test rows, their votes)`.
 
     That model is the split's own, since a learned metric chooses k in each. The calls come from
-    several threads, in no fixed order.
+    several threads, in no fixed order. With `k`, that many neighbors are found, or as many as
+    there are.
     """
     tested, match = plan.tested.table, match_features(model, plan.tested)
     check_k(model.fields.k, plan.max_k)
@@ -198,7 +221,7 @@ def search_test_rows(
                 if problems := fitted.query_check.problems(queries, points):
                     by_row[indices] = problems.by_row
                     found.append(problems)
-            work, k = step.work, own.fields.k + leaves_out
+            n_found = min(k or own.fields.k, training.n_rows - leaves_out) + leaves_out
             row_filter = where.for_stored(piece) if where else None
             if row_filter is not None and leaves_out:
                 part = np.where(row_filter.matches_itself(piece, context.cache), part, -1)
@@ -207,7 +230,7 @@ def search_test_rows(
                 targets = plan.actual[indices].astype(np.float64)
                 left_out = LeftOut(part, targets, fitted.weights_of(piece, context.cache))
             on_piece = in_pieces(partial(on_found, own, config, indices, left_out))
-            fitted.index.search(points, k, work, on_piece, row_filter)
+            fitted.index.search(points, n_found, step.work, on_piece, row_filter)
             done += len(part)
     return [*warnings.values(), *query_warnings(by_row, found, plan.rows)]
 

@@ -13,11 +13,10 @@ from nearkin.operations.context import Context
 from nearkin.operations.models.spec import Model
 from nearkin.operations.validation.cross_predict import (
     ValidationPlan,
+    leave_each_out,
     search_test_rows,
     split_models,
 )
-from nearkin.operations.validation.splitters import TrainOnAll
-from nearkin.schemas.validation import LEAVE_ONE_OUT
 
 # Leave-one-out can take quadratic time. This many rows place a share of 5% to about ±0.4 points.
 MAX_REFERENCE_ROWS = 10_000
@@ -86,13 +85,7 @@ def _reference(context: Context, model: Model, training: Table) -> Floats:
 
 
 def _past_copies(context: Context, model: Model, positions: Ints) -> Floats:
-    table, distances = model.dataset.table, np.empty(len(positions))
-    splitter = TrainOnAll(positions, table.n_rows - 1)
-    # Nothing votes here, so the plan needs neither the true targets nor the row numbers.
-    unread = np.zeros(len(positions)), positions, None
-    plan = ValidationPlan(
-        LEAVE_ONE_OUT, model.dataset, splitter, table.task, *unread, [], False, ()
-    )
+    plan, distances = leave_each_out(model, positions), np.empty(len(positions))
 
     def visit(_: Model, rows: Ints, votes: NeighborVotes) -> None:
         distances[rows] = distances_past_copies(votes.neighbors)

@@ -129,6 +129,19 @@ def has_many_copies(table: Table, features: tuple[str, ...]) -> bool:
     return len(np.unique(keys)) < 0.99 * table.n_rows
 
 
+def is_repeated(table: Table, features: tuple[str, ...]) -> bool:
+    """Return whether over 10% of the rows were copied, targets and all, rather than drawn anew.
+
+    New rows that happen to repeat earlier features often differ in their targets.
+    """
+    targets = table.targets
+    keys, order = row_keys(feature_hashes(table, features), targets)
+    same_features = keys[order][1:] == keys[order][:-1]
+    n_copies = int(np.sum(same_features & (np.diff(targets[order]) == 0)))
+    has_folds = table.n_rows - same_features.sum() >= LEARNING_FOLDS
+    return bool(has_folds and n_copies > max(0.1 * table.n_rows, 0.95 * same_features.sum()))
+
+
 def make_splitter(
     context: Context, table: Table, tested: Table, validation: ValidationObject
 ) -> Splitter:

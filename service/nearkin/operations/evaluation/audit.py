@@ -1,0 +1,127 @@
+"""`/audit`: the stored rows whose targets are most likely wrong."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nearkin.core.arrays import Floats, Ints
+from nearkin.core.evaluation.conformal import spread_floor
+from nearkin.core.learned.copies import feature_hashes
+from nearkin.core.predict.decisions import VOTE_TOLERANCE
+from nearkin.core.predict.scores import ClassScores
+from nearkin.core.predict.voting import NeighborVotes
+from nearkin.core.warnings import MAX_LISTED_ROWS
+from nearkin.operations.context import Context
+from nearkin.operations.models.fit import fit
+from nearkin.operations.models.learning import with_learned_metric
+from nearkin.operations.models.spec import Model, resolve_model
+from nearkin.operations.prediction.neighbors import (
+    check_columns,
+    check_room_to_list,
+    empty_voters,
+    list_neighbors,
+)
+from nearkin.operations.validation.cross_predict import (
+    ValidationPlan,
+    cross_predict,
+    leave_each_out,
+    search_test_rows,
+)
+from nearkin.operations.validation.spreads import cross_spreads
+from nearkin.schemas.audit import AuditRequest
+from nearkin.schemas.base import Reply
+
+_BYTES_PER_ROW, _BYTES_PER_LISTED_ROW = 128, 400
+
+
+def audit(context: Context, request: AuditRequest) -> Reply:
+    """List the rows whose neighbors contradict their target, and equal rows that disagree."""
+    model = resolve_model(context, request)
+    table = model.dataset.table
+    columns = check_columns(table.schema, request.columns)
+    context.require_for_each_row(table, _BYTES_PER_ROW, "Auditing")
+    model = with_learned_metric(context.part(0, 2), model)
+    n_listed = min(request.limit, table.n_rows)
+    context.check_reply_size(5 * n_listed * (model.fields.k + 1), "lower `limit` or `k`")
+    check_room_to_list(context, model, n_listed, explains=False)
+
+    plan = leave_each_out(model, np.arange(table.n_rows))
+    predictions, warnings = cross_predict(context.part(1, 2), model, plan)
+    context = replace(context, work=context.work.without_progress())
+    if isinstance(output := predictions.output, ClassScores):
+        suggested, scores = _margins(output, plan.actual.astype(np.int64))
+        is_suspect = scores >= -VOTE_TOLERANCE
+    else:
+        spreads = cross_spreads(context, model, plan, predictions)
+        suggested, scores = output, np.abs(output - plan.actual) / (spreads + spread_floor(spreads))
+        is_suspect = ~np.isclose(output, plan.actual, 1e-12, 0)
+    suspects = np.flatnonzero(is_suspect & predictions.has_votes())
+    # At equal scores, a row that lies close to its neighbors is the more suspect.
+    order = np.lexsort((predictions.distances[suspects], -scores[suspects].round(12)))
+    listed = suspects[order[:n_listed]]
+    rows = _entries(plan, listed)
+    found = _shown(plan, suggested[listed]), scores[listed].tolist()
+    nearest = _neighbors(context, model, listed, columns) if len(listed) else []
+    for row, target, score, neighbors in zip(rows, *found, nearest, strict=True):
+        others = [neighbor for neighbor in neighbors if neighbor["target"] != row["actual"]]
+        row |= {"suggested": target, "score": score, "neighbors": others}
+    reply = {"n": table.n_rows, "rows": rows, **_conflicts(context, model, plan, request.limit)}
+    return reply | {"spec": model.spec(), "warnings": warnings}
+
+
+def _margins(probabilities: ClassScores, actual: Ints) -> tuple[Ints | Floats, Floats]:
+    """Return each row's likeliest other class, and by how much that leads the actual class."""
+    rivals, done = np.empty(len(actual), np.int64), 0
+    for chunk in probabilities.chunks():
+        table, own = chunk.table(), slice(done, done + len(chunk))
+        table[np.arange(len(chunk)), actual[own]] = -1
+        rivals[own], done = table.argmax(axis=1), own.stop
+    margins = probabilities.of(rivals) - probabilities.of(actual)
+    return rivals, np.where(rivals == actual, -1, margins)
+
+
+def _shown(plan: ValidationPlan, targets: Ints | Floats) -> list[object]:
+    classes = plan.task.classes
+    return [classes[int(target)] if classes else target for target in targets.tolist()]
+
+
+def _entries(plan: ValidationPlan, positions: Ints) -> list[Reply]:
+    fields = {"row": plan.rows[positions].tolist()}
+    if plan.ids is not None:
+        fields["id"] = plan.ids.take(positions).to_pylist()
+    fields["actual"] = _shown(plan, plan.actual[positions])
+    return [dict(zip(fields, row, strict=True)) for row in zip(*fields.values(), strict=True)]
+
+
+def _neighbors(
+    context: Context, model: Model, positions: Ints, columns: list[str]
+) -> list[list[Reply]]:
+    table, k, order = model.dataset.table, model.fields.k, positions.argsort()
+    voters = empty_voters(len(positions), k)
+
+    def visit(_: Model, rows: Ints, votes: NeighborVotes) -> None:
+        for every, part in zip(
+            voters, votes.count(k, model.fields.weighting, True)[1], strict=True
+        ):
+            every[order[rows]] = part
+
+    search_test_rows(context, model, leave_each_out(model, positions[order]), visit)
+    reply = list_neighbors(context, table, fit(context, table, model), voters, None, columns)
+    return list(reply["neighbors"])
+
+
+def _conflicts(context: Context, model: Model, plan: ValidationPlan, limit: int) -> Reply:
+    hashes = feature_hashes(model.dataset.table, model.features)
+    order = np.lexsort((plan.actual, hashes))
+    _, starts, sizes = np.unique(hashes[order], return_index=True, return_counts=True)
+    mixed = np.flatnonzero(plan.actual[order[starts]] != plan.actual[order[starts + sizes - 1]])
+    listed = mixed[np.lexsort((order[starts[mixed]], -sizes[mixed]))[:limit]]
+    n_bytes = _BYTES_PER_LISTED_ROW * int(np.minimum(sizes[listed], MAX_LISTED_ROWS).sum())
+    context.cache.require(n_bytes, "Listing the conflicts", "lower `limit`")
+    conflicts = []
+    for start, size in zip(starts[listed].tolist(), sizes[listed].tolist(), strict=True):
+        own = order[start : start + size]
+        repeats = np.append(False, np.diff(plan.actual[own]) == 0)
+        shown = own[np.argsort(repeats, kind="stable")[:MAX_LISTED_ROWS]]
+        conflicts.append({"n": size, "rows": _entries(plan, shown)})
+    return {"n_conflicts": len(mixed), "conflicts": conflicts}

@@ -157,6 +157,8 @@ def test_a_patch_changes_only_the_cells_sent(sales):
         ({"key": "b", "area": "wide"}, 422, "'wide'"),
         ({"key": "b", "price": None}, 422, "would empty the target"),
         ({"key": "b", "row": 2, "area": 1}, 422, "id cannot be changed"),
+        ({"id": "c", "key": "b", "area": 1}, 422, "id cannot be changed"),
+        ({"id": "c", "values": {"key": "b", "area": 1}}, 422, "id cannot be changed"),
         ({"row": 0, "kind": "x"}, 422, "Row 0 is named twice"),
     ],
     ids=str,

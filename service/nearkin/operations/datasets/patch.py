@@ -75,8 +75,13 @@ def _read_patch(row: dict[str, Any], schema: Schema, place: str) -> _Patch:
     cells = {names[name]: cell for name, cell in given.items()}
     if len(cells) < len(given):
         raise InvalidInputError(f"{place} names a column twice; keep one spelling.")
-    if schema.id is not None:
-        key = cells.pop(schema.id.name, key)
+    if schema.id is not None and (own := cells.pop(schema.id.name, None)) is not None:
+        if key is not None and level_of(key) != level_of(own):
+            raise InvalidInputError(
+                f"{place} has the `id` {quote(key)}, but {quote(own)} in {quote(schema.id.name)}; "
+                "an id cannot be changed, so send one of the two."
+            )
+        key = own
     if number is not None and (type(number) is not int or not 0 <= number < 2**63):
         raise InvalidInputError(f"{place} has the `row` {quote(number)}; send a row number.")
     if (number is None and key is None) or not cells:

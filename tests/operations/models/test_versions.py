@@ -4,6 +4,8 @@ from datetime import UTC, datetime
 
 import pytest
 
+from tests.keys import KeyedClient, add_key
+
 ROWS = {"X": [[i] for i in range(12)], "y": list("aaaabbbbcccc")}
 BAD = "x0,y\n0,z\n5,z\n9,z\n"
 FULL, READER = ({"authorization": f"Bearer {key}"} for key in ("full", "reader"))
@@ -169,6 +171,7 @@ def guarded(make_client):
 
 def test_only_a_key_that_can_write_looks_into_history(guarded):
     pinned, query = {"model": "m"}, {"model": "m", "rows": [[5]]}
+    tensor = {"name": "X", "shape": [1, 1], "datatype": "FP64", "data": [5]}
     requests = [
         *(("GET", f"/datasets/d{tail}", None) for tail in ("/versions", "?version=1")),
         ("GET", "/datasets/d/rows?version=1&format=csv", None),
@@ -178,6 +181,9 @@ def test_only_a_key_that_can_write_looks_into_history(guarded):
         ("POST", "/predict", query | {"model_version": 2}),
         ("POST", "/predict", query | {"include": ["neighbors"]}),
         ("POST", "/predict", query | {"include": ["explanation"]}),
+        ("POST", "/predict", query | {"include": ["novelty"]}),
+        ("POST", "/predict", query | {"abstain": {"max_distance": 0}}),
+        ("POST", "/v2/models/m/infer", {"inputs": [tensor], "outputs": [{"name": "novelty"}]}),
         ("POST", "/predict", query | {"columns": ["x0"]}),
         ("POST", "/predict", query | {"where": {"x0": 5}}),
         ("POST", "/models/m/predict?include=neighbors", {"rows": [[5]]}),
@@ -209,3 +215,38 @@ def test_a_reader_sees_a_pinned_models_neighbors_while_its_rows_are_all_there(gu
     guarded.ask("/datasets/d/rows", X=[[5]], y=["c"])
     guarded.headers.update(READER)
     assert guarded.ask("/neighbors", model="m", rows=[[5]])["neighbors"][0][0]["row"] == 5
+
+
+def test_no_warning_quotes_a_deleted_cell_to_a_reader(guarded):
+    guarded.put("/datasets/e?target=y", content="x,c,y\n0,ames,a\n1,ames,a\n2,ames,b\n3,AMES,b\n")
+    assert "AMES" in str(guarded.get("/datasets/e", headers=READER).json()["warnings"])
+    guarded.delete("/datasets/e/rows?row=3").raise_for_status()
+    assert "AMES" not in guarded.get("/datasets/e", headers=READER).text
+    guarded.patch("/datasets/e", json={"category": ["x"]}).raise_for_status()
+    assert "AMES" not in guarded.get("/datasets/e", headers=READER).text
+
+
+def test_a_cell_that_a_models_filter_cannot_compare_is_refused(client):
+    client.upload("d", "x,sold,y\n0,2020-01-01,a\n1,2020-01-02,b\n", target="y", ignore="sold")
+    earlier = {"sold": {"lt": {"query": "sold"}}}
+    save(client, where=earlier)
+    row = {"x": 2, "sold": "pending", "y": "a"}
+    for method, body in ("POST", row), ("PATCH", row | {"row": 1}):
+        refused = client.request(method, "/datasets/d/rows", json=[body])
+        assert refused.status_code == 409 and "'pending'" in refused.json()["detail"]
+    assert client.ask("/predict", model="m", rows=[[1, "2020-01-02"]])["predictions"] == ["a"]
+    client.post("/datasets/d/rows?force=true", json=[row]).raise_for_status()
+    assert codes(client.get("/models/m").json()) == ["broken_model"]
+    assert (
+        client.put("/models/m", json={"dataset": "d", "k": 1, "where": earlier}).status_code == 422
+    )
+
+
+def test_a_conflict_does_not_quote_a_model_outside_the_keys_patterns(tmp_path):
+    key = add_key(tmp_path / "keys.json", "own", "write", "d")
+    with KeyedClient(tmp_path / "keys.json") as client:
+        client.ask("/datasets", name="d", **ROWS)
+        save(client, "hidden", class_weights=[{"label": "c", "weight": 2}])
+        replies = [client.put("/datasets/d?target=y", content=BAD, headers=h) for h in ({}, key)]
+    assert [reply.status_code for reply in replies] == [409, 409]
+    assert ["class_weights" in reply.text for reply in replies] == [True, False]

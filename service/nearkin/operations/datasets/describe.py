@@ -14,6 +14,7 @@ from nearkin.errors import ShardUnavailableError, StoreUnavailableError, TooLarg
 from nearkin.operations.caller import visible
 from nearkin.operations.context import Context
 from nearkin.schemas.base import Reply
+from nearkin.store.erasure import KEPT_WARNING
 from nearkin.store.records import Dataset
 
 MAX_LEVELS_SHOWN = 50
@@ -40,14 +41,21 @@ def describe(context: Context, dataset: Dataset, warnings: Iterable[ApiWarning] 
     table, schema = dataset.table, dataset.table.schema
     columns, column_warnings = context.cache.get(table, "columns", lambda: _describe_columns(table))
     repeats = duplicate_warnings(context, table)
+    stored = dataset.warnings if context.caller.may_write else current_warnings(dataset)
     return _entry(dataset) | {
         "target": schema.target_name,
         "id": schema.id and schema.id.name,
         "classes": table.task.classes or None,
         "class_counts": table.class_counts if table.task.is_classification else None,
         "columns": columns,
-        "warnings": list(dict.fromkeys((*warnings, *dataset.warnings, *repeats, *column_warnings))),
+        "warnings": list(dict.fromkeys((*warnings, *stored, *repeats, *column_warnings))),
     }
+
+
+def current_warnings(dataset: Dataset) -> tuple[ApiWarning, ...]:
+    """Return the upload's warnings, without those that may quote a changed or deleted cell."""
+    is_intact = dataset.has_rows_of(dataset.created)
+    return tuple(own for own in dataset.warnings if is_intact or own.code == KEPT_WARNING)
 
 
 def _describe_columns(table: Table) -> tuple[list[Reply], list[ApiWarning]]:

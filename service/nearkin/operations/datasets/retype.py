@@ -12,7 +12,7 @@ from nearkin.core.table.table import Table
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, quote
 from nearkin.operations.context import Context, Preconditions, find
-from nearkin.operations.datasets.describe import describe
+from nearkin.operations.datasets.describe import current_warnings, describe
 from nearkin.operations.datasets.edit import check_size
 from nearkin.operations.datasets.write import roles_of, writing
 from nearkin.operations.embedding import NO_EMBEDDING, embed_rows, with_embedding
@@ -43,7 +43,7 @@ def retype_dataset(
             table = edits.new_table(schema, rows.block, context.catalog.layout)
             parts = tuple(Segment(schema, rows.rows[part.rows], part.block) for part in table.local)
         changed = [quote(c.name) for c in set(old.table.schema.columns) - set(schema.columns)]
-        kept = [w for w in old.warnings if not any(column in w.message for column in changed)]
+        kept = [w for w in current_warnings(old) if not any(own in w.message for own in changed)]
         table = replace(table, segments=parts, next_row=old.table.next_row)
         dataset = write.create(
             name, table, tuple(dict.fromkeys((*warnings, *kept))), renumbers=False

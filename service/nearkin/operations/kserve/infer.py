@@ -38,7 +38,9 @@ _OBJECT_BYTES = 80
 _MASK_BYTES = 8
 
 
-def _resolve(context: Context, name: str, version: str) -> tuple[Context, Predictor, StoredModel]:
+def _resolve(
+    context: Context, name: str, version: str, request: InferRequest | None = None
+) -> tuple[Context, Predictor, StoredModel]:
     """Like `take_snapshot`, for a model that is named with a version."""
 
     number = int(version) if _NUMBER.fullmatch(version) else None
@@ -50,6 +52,8 @@ def _resolve(context: Context, name: str, version: str) -> tuple[Context, Predic
         fields = (
             Predictor(model=name) if number is None else Predictor(model=name, model_version=number)
         )
+        if request and any(output.name == "novelty" for output in request.outputs or ()):
+            fields = fields.model_copy(update={"include": ["novelty"]})  # The snapshot checks it.
         return *snapshot_of(context, state, fields), model_at(context, state, name, number)
 
     return context.look_up(read)
@@ -99,7 +103,7 @@ def run_inference(
     may_be_binary: bool,
 ) -> tuple[Reply, list[bytes]]:
     """Return the reply and its binary outputs. The caller moves `warnings` into `parameters`."""
-    context, fields, stored = _resolve(context, name, version)
+    context, fields, stored = _resolve(context, name, version, request)
     parts = split_binary(request.inputs, binary)
     prepared = prepare(context, for_outputs(fields, request))
     table, n_rows = prepared.model.dataset.table, request.inputs[0].shape[0]

@@ -18,9 +18,11 @@ def refuse_breaking(context: Context, state: State, old: Dataset) -> None:
     own, new = models_on(state, old.name), state.datasets.get(old.name)
     faults = {m.name: f for m in own if (f := _fault(context, m, old, new))}
     if faults:
+        # A fault may quote the model's name or its fields.
+        shown = (f" ({fault})" for name, fault in faults.items() if context.caller.matches(name))
         raise ConflictError(
-            f"This would break the stored model {name_models(faults)} "
-            f"({next(iter(faults.values()))}); change or delete that first, or send `force=true`."
+            f"This would break the stored model {name_models(faults)}{next(shown, '')}; change or "
+            "delete that first, or send `force=true`."
         )
 
 

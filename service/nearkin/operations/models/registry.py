@@ -18,7 +18,7 @@ from nearkin.operations.models.versions import (
     require_history,
 )
 from nearkin.operations.models.weights import resolve_weights
-from nearkin.operations.models.where import resolve_where
+from nearkin.operations.models.where import check_cells, resolve_where
 from nearkin.schemas.base import Reply
 from nearkin.schemas.metrics import Learned
 from nearkin.schemas.stored_models import ModelRequest
@@ -167,6 +167,7 @@ def bind_stored(context: Context, stored: StoredModel, dataset: Dataset) -> Mode
     _check(fields, model)
     if not dataset.table.executor:  # Workers cannot read the rows of a write before it commits.
         resolve_weights(context, dataset.table, fields.row_weights)
+        check_cells(context, dataset.table, fields.where)
     return model
 
 

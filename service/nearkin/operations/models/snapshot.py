@@ -19,8 +19,9 @@ R = TypeVar("R", bound=BaseModel)
 F = TypeVar("F", bound=ModelFields)
 
 _DECISION_RULES = {"threshold", "costs"}
-_ABOUT_ROWS = {"neighbors", "explanation"}
-_CHOOSING_ROWS = set(MODEL_FIELDS) - {
+_ABOUT_ROWS = {"neighbors", "explanation", "novelty"}
+# With `abstain`, repeated queries could measure the distance to a row, and so locate it.
+_CHOOSING_ROWS = {*MODEL_FIELDS, "abstain"} - {
     "model",
     "model_version",
     "min_version",

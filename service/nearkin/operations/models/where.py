@@ -19,6 +19,7 @@ from nearkin.core.table.ordering import (
     find_ordering,
     rank_cells,
     rank_values,
+    ranks_of,
 )
 from nearkin.core.table.schema import Schema
 from nearkin.core.table.segment import Segment
@@ -146,3 +147,12 @@ def resolve_where(context: Context, table: Table, where: dict[str, Any] | None) 
             )
         fixed.append(Condition(ordering, operator, ranked))
     return Where(tuple(fixed), tuple(varying))
+
+
+def check_cells(context: Context, table: Table, where: dict[str, Any] | None) -> None:
+    """Raise unless `where` can compare every cell that it reads from a local table."""
+    if (resolved := resolve_where(context, table, where)) is None:
+        return
+    for ordering in dict.fromkeys(own[0] for own in (*resolved.fixed, *resolved.varying)):
+        for segment in table.local:
+            ranks_of(segment, ordering, context.cache)

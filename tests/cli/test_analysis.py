@@ -1,0 +1,20 @@
+"""The commands that look for where a model fails."""
+
+from typer.testing import CliRunner
+
+from nearkin.cli import app
+
+
+def printed(server, line):
+    result = CliRunner().invoke(app, [*line.split(), "--url", server])
+    assert result.exit_code == 0, result.output
+    return result.output
+
+
+def test_audit_lists_the_most_suspect_row(server):
+    assert "83" in printed(server, "audit iris --limit 1")
+
+
+def test_evaluate_shows_segments_and_coverage_in_time(server):
+    output = printed(server, "evaluate diabetes --time age --from 50 --by bmi --coverage 0.8")
+    assert "segment" in output and "Coverage 0." in output

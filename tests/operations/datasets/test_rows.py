@@ -49,6 +49,10 @@ def keys(client, where=None, **params):
         ({"sold": {"gte": 2009}}, "bd"),
         ({"sold": {"lte": 2009}}, "ab"),
         ({"sold": 2009}, "b"),
+        ({"sold": {"ne": 2009}}, "acd"),
+        ({"sold": {"in": [2008, "2010-07", None]}}, "acd"),
+        ({"sold": {"lte": "2009-01"}}, "ab"),
+        ({"sold": {"gt": "2009-01"}}, "d"),
         ({"owner": 9007199254740993}, "a"),
         ({"owner": {"lt": 10}}, "d"),
         ({"owner": None}, "c"),
@@ -96,6 +100,7 @@ def test_dates_compare_in_the_usual_spellings(client, dates):
     ]
     client.upload("s", "\n".join(["key,x,on,y", *lines]), target="y", id="key", ignore="on")
     assert keys(client, {"on": {"gte": "2020-01-01", "lt": "2020-01-03"}}) == "b"
+    assert keys(client, {"on": "2019-12-31"}) == keys(client, {"on": {"lte": "2019-12-31"}}) == "a"
 
 
 def test_a_stored_cell_that_is_no_date_is_named(client):

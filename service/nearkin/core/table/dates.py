@@ -1,6 +1,7 @@
 """Reading dates and times that are stored as text."""
 
 import re
+from calendar import monthrange
 from collections.abc import Iterable
 from datetime import UTC, date, datetime, timedelta
 from typing import Literal
@@ -72,6 +73,18 @@ def microseconds(value: str | date, order: DayOrder) -> int:
     if not isinstance(value, datetime):
         value = datetime(value.year, value.month, value.day)
     return (value.replace(tzinfo=value.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
+
+
+def period(text: str, order: DayOrder) -> tuple[int, int]:
+    """Return the first and last microsecond of a year, a month, a day or an exact time."""
+    if year := as_year(text):
+        return microseconds(date(year, 1, 1), None), microseconds(date(year + 1, 1, 1), None) - 1
+    first, parts = microseconds(text, order), _parts(text) or {}
+    if "hour" in parts:
+        return first, first
+    day = _read(text, order or day_order([text]))
+    n_days = 1 if parts.keys() & {"day", "first"} else monthrange(day.year, day.month)[1]
+    return first, first + n_days * 86_400_000_000 - 1
 
 
 def _read(text: str, order: DayOrder) -> datetime:

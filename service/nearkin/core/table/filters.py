@@ -20,11 +20,15 @@ NO_RANGES = np.zeros((0, 0, 3), np.float32)
 
 
 class Condition(NamedTuple):
-    """`operand` has the values that the column is compared with, or else one for each query."""
+    """`operand` has the values that the column is compared with, or else one for each query.
+
+    With `lasts`, each value stands for the range up to its entry there, such as a whole day.
+    """
 
     ordering: Ordering
     operator: Operator
     operand: Ranked
+    lasts: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,12 +45,15 @@ class RowFilter:
     @cached_property
     def key(self) -> bytes:
         """The cache key of the fixed conditions."""
-        listed = [(o, op, v.tolist(), r.tolist()) for o, op, (v, r) in self.fixed]
+        listed = [
+            (*own[:2], [np.asarray(a).tolist() for a in (*own.operand, own.lasts)])
+            for own in self.fixed
+        ]
         return blake2b(ascii(listed).encode(), digest_size=16).digest()
 
     def take(self, queries: Ints | slice) -> "RowFilter":
         """Return the filter for some of the queries."""
-        varying = (Condition(o, op, Ranked(v, r[queries])) for o, op, (v, r) in self.varying)
+        varying = (Condition(o, op, Ranked(v, r[queries])) for o, op, (v, r), _ in self.varying)
         return RowFilter(self.fixed, tuple(varying))
 
     def matches(self, segment: Segment, cache: Cache) -> Bools:
@@ -60,7 +67,10 @@ class RowFilter:
             if len(spans) == 1:
                 own = (ranks >= np.float32(spans[0, 0])) & (ranks <= np.float32(spans[0, 1]))
             else:
-                own = np.isin(ranks.astype(np.int32), spans[spans[:, 0] == spans[:, 1], 0])
+                is_listed = np.zeros(len(values) + 1, np.bool_)  # The last is for a missing cell.
+                for low, high in spans.tolist():
+                    is_listed[low : None if low == MISSING_RANK else high + 1] = True
+                own = is_listed[ranks.astype(np.int64)]
             kept &= own != (condition.operator in _NEGATED)
         return kept
 
@@ -99,7 +109,8 @@ class RowFilter:
 def _spans(condition: Condition, values: np.ndarray) -> Ints:
     """Return the first and last matching index of `values`, for each distinct operand."""
     operands, operator = condition.operand.values, condition.operator
-    below, through = values.searchsorted(operands, "left"), values.searchsorted(operands, "right")
+    lasts = operands if condition.lasts is None else condition.lasts
+    below, through = values.searchsorted(operands, "left"), values.searchsorted(lasts, "right")
     spans = np.empty((len(operands), 2), np.int64)
     spans[:, 0] = 0 if operator in ("lt", "lte") else through if operator == "gt" else below
     stops = len(values) if operator in ("gt", "gte") else below if operator == "lt" else through

@@ -13,7 +13,15 @@ from numpy.typing import NDArray
 
 from nearkin.core.arrays import Singles
 from nearkin.core.cache import Cache
-from nearkin.core.table.dates import AmbiguousDateError, DayOrder, day_order, is_date, microseconds
+from nearkin.core.table.dates import (
+    AmbiguousDateError,
+    DayOrder,
+    as_year,
+    day_order,
+    is_date,
+    microseconds,
+    period,
+)
 from nearkin.core.table.levels import level_of
 from nearkin.core.table.segment import Segment
 from nearkin.core.table.table import Table
@@ -125,6 +133,22 @@ def rank_values(cells: Sequence[object], ordering: Ordering, place: str) -> Rank
     rank_of = {None: MISSING_RANK} | {value: rank for rank, value in enumerate(distinct)}
     values = np.array(distinct, object if ordering.kind == "text" else np.longdouble)
     return Ranked(values, np.array([rank_of[value] for value in read], np.float32))
+
+
+def rank_periods(cells: Sequence[object], ordering: Ordering, place: str) -> tuple[Ranked, Any]:
+    """Like `rank_values` for dates that stand for periods. Also return where each period ends."""
+    lasts: dict[int, int] = {}
+    for cell in cells:
+        if (text := _text(cell, ordering.markers)) is not None:
+            if not as_year(text):
+                _value(cell, ordering, place)  # For its error.
+            first, last = period(text, ordering.day_order)
+            lasts[first] = max(last, lasts.get(first, last))
+    firsts = sorted(lasts)
+    has_missing = any(_text(cell, ordering.markers) is None for cell in cells)
+    ranks = np.arange(MISSING_RANK if has_missing else 0, len(firsts), dtype=np.float32)
+    ends = np.array([lasts[first] for first in firsts], np.longdouble)
+    return Ranked(np.array(firsts, np.longdouble), ranks), ends
 
 
 def _text(cell: object, markers: frozenset[str]) -> str | None:

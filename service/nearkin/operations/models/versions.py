@@ -39,7 +39,7 @@ def dataset_at(
 def open_dataset(
     context: Context, name: str, version: int | None, min_version: int | None = None
 ) -> Dataset:
-    """Like `Context.latest_dataset`, at `version` if that is given."""
+    """Return a dataset with its shards loaded, at `version` if that is given."""
     return context.opened(
         context.look_up(
             lambda state: dataset_at(context, find_dataset(state, name, min_version), version)

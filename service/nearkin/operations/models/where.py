@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import date
 from typing import Any
 
 import pyarrow as pa
@@ -10,14 +9,13 @@ import pyarrow as pa
 from nearkin.core.ingest.cells import MISSING
 from nearkin.core.ingest.names import match_names
 from nearkin.core.table.block import Block
-from nearkin.core.table.dates import as_year
 from nearkin.core.table.filters import BY_SIZE, Condition, Operator, RowFilter
 from nearkin.core.table.ordering import (
     MISSING_RANK,
     Ordering,
-    Ranked,
     find_ordering,
     rank_cells,
+    rank_periods,
     rank_values,
     ranks_of,
 )
@@ -111,19 +109,6 @@ def ordering_of(context: Context, table: Table, name: str, *, by_size: bool) -> 
     return context.cached(table, ("ordering", name, by_size), find)
 
 
-def _in_year(ordering: Ordering, operator: Operator, year: int) -> list[Condition]:
-    """Compare dates with a whole year, so that `"lte": 2008` includes its last day."""
-    start, stop = (rank_values([date(own, 1, 1)], ordering, "`where`") for own in (year, year + 1))
-    limits: dict[str, list[tuple[Operator, Ranked]]] = {
-        "lt": [("lt", start)],
-        "lte": [("lt", stop)],
-        "gt": [("gte", stop)],
-        "gte": [("gte", start)],
-        "eq": [("gte", start), ("lt", stop)],
-    }
-    return [Condition(ordering, *limit) for limit in limits[operator]]
-
-
 def resolve_where(context: Context, table: Table, where: dict[str, Any] | None) -> Where | None:
     if not where:
         return None
@@ -134,18 +119,17 @@ def resolve_where(context: Context, table: Table, where: dict[str, Any] | None) 
         if isinstance(operand, dict):
             varying.append((ordering, operator, operand["query"]))
             continue
-        if ordering.kind == "date" and (year := as_year(operand)) and operator != "ne":
-            fixed += _in_year(ordering, operator, year)
-            continue
-        ranked = rank_values(
-            operand if isinstance(operand, list) else [operand], ordering, "`where`"
-        )
+        values, lasts = operand if isinstance(operand, list) else [operand], None
+        if ordering.kind == "date":
+            ranked, lasts = rank_periods(values, ordering, "`where`")
+        else:
+            ranked = rank_values(values, ordering, "`where`")
         if operator in BY_SIZE and ranked.ranks[0] == MISSING_RANK:
             raise InvalidInputError(
                 f"`where` has {quote(operand)} for {quote(column)}, which stands for a missing "
                 f"cell, and nothing is `{operator}` that; use `eq` or `ne`."
             )
-        fixed.append(Condition(ordering, operator, ranked))
+        fixed.append(Condition(ordering, operator, ranked, lasts))
     return Where(tuple(fixed), tuple(varying))
 
 

@@ -9,6 +9,7 @@ from nearkin.core.table.segment import Segment
 from nearkin.core.work import CancelToken
 from nearkin.errors import CancelledError
 from nearkin.operations.caller import Access, Caller
+from nearkin.operations.models.versions import open_dataset
 
 pytestmark = pytest.mark.slow
 
@@ -21,7 +22,7 @@ def run_on_shards(make_client, sqlite_url, cluster):
     def run(task):
         token = CancelToken()
         return client.app.state.runner.run_task(
-            lambda context: task(context.latest_dataset("d", None).table, token),
+            lambda context: task(open_dataset(context, "d", None).table, token),
             "job",
             token,
             None,

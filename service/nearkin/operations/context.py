@@ -156,10 +156,6 @@ class Context:
         """Return a model of the snapshot, if `name` is given."""
         return self.snapshot.models.get(snapshot_key(name or "", version))
 
-    def latest_dataset(self, name: str, min_version: int | None) -> Dataset:
-        """Like `dataset`, for a request that names nothing else and so needs no snapshot."""
-        return self.opened(self.look_up(lambda state: find_dataset(state, name, min_version)))
-
     def write(self, kind: str) -> AbstractContextManager[Write]:
         """Start a write, which history records with its `kind` and the caller's name."""
         return self.catalog.write(kind, self.caller.name)

@@ -137,6 +137,7 @@ def check_cells(context: Context, table: Table, where: dict[str, Any] | None) ->
     """Raise unless `where` can compare every cell that it reads from a local table."""
     if (resolved := resolve_where(context, table, where)) is None:
         return
-    for ordering in dict.fromkeys(own[0] for own in (*resolved.fixed, *resolved.varying)):
+    orderings = [own.ordering for own in resolved.fixed] + [own[0] for own in resolved.varying]
+    for ordering in dict.fromkeys(orderings):
         for segment in table.local:
             ranks_of(segment, ordering, context.cache)

@@ -59,7 +59,7 @@ def assert_finds(index, queries, k, distances, where=None, work=None):
     def visit(rows, neighbors):
         for i, start, stop in zip(rows, neighbors.starts, neighbors.stops, strict=True):
             seen.append(i)
-            found, positions, _, counts = (values[start:stop] for values in neighbors[2:])
+            found, positions, _, counts = (values[start:stop] for values in neighbors[2:6])
             expected = np.sort(distances[i][np.isfinite(distances[i])])
             close = {"rtol": 1e-9, "atol": 1e-14 * (index.metric.kind == 1)}
             np.testing.assert_allclose(found.repeat(counts)[:k], expected[:k], **close)

@@ -117,6 +117,9 @@ def steer(service, case, random):
         case.headers, case.query = {}, query | some(case.query or {}, random)
         if examples := examples_of(case):
             case.body = grafted(random.choice(examples), case.body, random)
+        if case.path.endswith("/restore"):
+            described = service.get(case.path.removesuffix("/restore").format(**names)).json()
+            case.body = {"version": described["version"]}
 
 
 def grafted(example, body, random):

@@ -166,10 +166,11 @@ def test_attempts_to_connect_leave_no_threads_behind(monkeypatch):
 
 def test_a_worker_without_room_says_so(make_client, sqlite_url, tmp_path):
     with DaskCluster(tmp_path, 1, memory_limit="1500MB") as cluster:
-        client = make_client(store=sqlite_url, cluster=cluster.address, shard_rows=9000)
-        X = [[f"level {i}"] for i in range(18_000)]
-        client.ask("/datasets", name="d", X=X, y=["a"] * len(X), category=["x0"])
-        assert "on a worker" in client.refusal("/predict", 413, dataset="d", rows=X[:1])
+        client = make_client(store=sqlite_url, cluster=cluster.address, shard_rows=45_000)
+        X = [[f"note {i}"] for i in range(90_000)]
+        client.ask("/datasets", name="d", X=X, y=["a"] * len(X), text=["x0"])
+        dense = {"dataset": "d", "metric": "manhattan"}
+        assert "on a worker" in client.refusal("/predict", 413, **dense, rows=X[:1])
 
 
 def test_shards_work_over_tls_and_only_with_a_certificate(start_server, sqlite_url, tmp_path):

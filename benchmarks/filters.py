@@ -6,6 +6,7 @@ from itertools import count
 import faiss
 import numpy as np
 import pyarrow as pa
+from threadpoolctl import threadpool_limits
 
 from benchmarks.data import draw
 from benchmarks.engine import context_with, searcher
@@ -15,7 +16,7 @@ from nearkin.core.arrays import Bools, Floats
 from nearkin.core.table.block import Block
 from nearkin.operations.models.where import resolve_where
 
-SHAPES = (("clusters", 200_000, 128, 2000), ("normal", 200_000, 4, 20_000))
+SHAPES = (("clusters", 200_000, 128, 2000), ("one normal", 200_000, 4, 20_000))
 _TARGET = 1 / 1.5
 
 
@@ -49,8 +50,10 @@ def _on_table(kind: str, n_rows: int, width: int, n_queries: int) -> Iterator[Ro
         return search(own, resolve_where(context, table, where).for_queries(block, table.schema))
 
     def unfiltered_row(name: str, ours: object, own: Floats = queries) -> Row:
-        work = f"{n_rows:,} × {width}, {len(own):,} queries, {name}"
-        return race(work, ours, {"no filter": lambda: search(own)}, lambda *_: None, _TARGET)
+        asking = f"{len(own):,} queries" if len(own) > 1 else "one query"
+        work = f"{n_rows:,} × {width}, {asking}, {name}"
+        with threadpool_limits(1, "blas"):  # Both sides are nearkin, as it is served.
+            return race(work, ours, {"no filter": lambda: search(own)}, lambda *_: None, _TARGET)
 
     for limit in (0.9, 0.5, 0.1, 0.01, 0.001):
         # The same rows match each time, but the filter is a new one, so nothing of it is cached.

@@ -94,7 +94,7 @@ def text() -> Iterator[Row]:
 
 
 def classes() -> Iterator[Row]:
-    sizes = (50_000, 500_000)
+    sizes = (5000, 50_000)
     yield from rows_of(Case("`/evaluate`, 8 numbers", _with_classes, "classes", 10, 1000, sizes))
 
 

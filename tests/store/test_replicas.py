@@ -1,6 +1,7 @@
 """Servers that share a store: what each sees, and when."""
 
 import itertools
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -149,7 +150,7 @@ def test_workers_share_the_port_the_store_and_the_budget(start_server, store_url
             == rows["y"]
         )
         metrics = server.http.get("/metrics", headers=headers)
-        assert "nearkin_budget_bytes 5e+08" in metrics.text
+        assert re.search(r'nearkin_budget_bytes{pid="\d+"} 5e\+08', metrics.text)
         starts.add(metrics.headers["x-request-id"].partition("-")[0])
 
     numbers = itertools.count()

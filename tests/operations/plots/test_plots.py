@@ -45,7 +45,9 @@ def drawn_texts(client, kind, **body):
 
 
 def test_a_plot_comes_as_svg_png_or_spec(samples):
-    assert "1: AUC 0.889 (0.581 to 1.000)" in drawn_texts(samples, "roc", **SCORES, auc_method="delong")
+    assert "1: AUC 0.889 (0.581 to 1.000)" in drawn_texts(
+        samples, "roc", **SCORES, auc_method="delong"
+    )
     png = samples.post("/plots/roc?format=png", json=SCORES)
     assert (png.headers["content-type"], png.content[:4]) == ("image/png", b"\x89PNG")
     assert "vega-lite" in chart(samples, "roc", **SCORES)["$schema"]

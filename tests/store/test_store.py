@@ -214,7 +214,7 @@ def test_a_store_in_format_2_gives_the_answers_that_it_gave(make_client, tmp_pat
     client = make_client(store=copy_of("format-2.db", tmp_path, store_url), history_seconds=1e12)
     recorded = json.loads(Path(__file__).with_name("format-2.json").read_text())
     for name, (request, expected) in recorded.items():
-        reply = client.ask("/predict", model=name, **request)
+        reply = client.ask("/predict", model=name, adaptive=False, **request)
         assert_alike({field: reply[field] for field in expected}, expected)
     listed = client.get("/datasets/edited/versions").json()["versions"]
     pages = [client.get(f"/datasets/edited/rows?version={v['version']}").json() for v in listed]

@@ -47,7 +47,7 @@ class LabelCalibration:
     def of(cls, probabilities: ClassScores, actual: Ints, adaptive: bool) -> "LabelCalibration":
         n_groups = probabilities.n_classes if adaptive else 1
         scores = _sorted_by_group(-probabilities.of(actual), actual * adaptive, n_groups)
-        return cls(scores, probabilities[:: len(actual) // 1000 + 1])
+        return cls(scores, probabilities[np.arange(0, len(actual), len(actual) // 1000 + 1)])
 
     def limits(self, coverage: float) -> Floats:
         return np.array([_limit(own, coverage) for own in self.scores])

@@ -101,7 +101,11 @@ def prepare(context: Context, request: Predictor) -> Prepared:
     Callers mostly send the same fields again with other rows, and resolving them would take as
     long as a small search. So the result is cached until the next write.
     """
-    sent = orjson.dumps(vars(request) | {"rows": None}, default=vars)
+    fields = vars(request) | {"rows": None}
+    try:
+        sent = orjson.dumps(fields, default=vars)
+    except TypeError:  # An integer of over 64 bits.
+        sent = ascii(fields).encode()
     owner, key = (
         context.catalog.memory.stamp,
         (context.snapshot.clock, sent, frozenset(request.model_fields_set)),

@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from nearkin import Client
+from tests.shown_replies import assert_shows
 
 ROOT = Path(__file__).parents[2]
 DOCS = ROOT / "docs"
@@ -39,18 +40,6 @@ def _as_a_reader(server, tmp_path, monkeypatch):
         yield
         for name in names() - before:
             client.delete_dataset(name, force=True)
-
-
-def assert_shows(shown, reply):
-    """The pages leave fields out, and round to three decimals."""
-    if isinstance(shown, dict):
-        for name, value in shown.items():
-            assert_shows(value, reply[name])
-    elif isinstance(shown, list):
-        for pair in zip(shown, reply, strict=True):
-            assert_shows(*pair)
-    else:
-        assert shown == (pytest.approx(reply, abs=5e-4) if isinstance(shown, float) else reply)
 
 
 def run_python_blocks(page):

@@ -8,22 +8,12 @@ from pathlib import Path
 
 import pytest
 
+from tests.shown_replies import assert_shows
+
 DOCS = Path(__file__).parents[2] / "docs"
 STEP = re.compile(r"```sh\n((?:curl|cat) .*?)```(?:\s*```json\n(.*?)```)?", re.DOTALL)
 
 pytestmark = pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
-
-
-def assert_shows(shown, reply):
-    """The guide leaves fields out, and rounds to three decimals."""
-    if isinstance(shown, dict):
-        for name, value in shown.items():
-            assert_shows(value, reply[name])
-    elif isinstance(shown, list):
-        for pair in zip(shown, reply, strict=True):
-            assert_shows(*pair)
-    else:
-        assert shown == (pytest.approx(reply, abs=5e-4) if isinstance(shown, float) else reply)
 
 
 @pytest.mark.parametrize("page", ["screening.md", "comparables.md"])

@@ -3,6 +3,7 @@ VENV ?= .venv
 WORKERS ?= 2
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+BIOME := $(VENV)/biome/node_modules/.bin/biome
 PYTEST := $(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal
 
 .PHONY: run test test-slow test-all compile generators kserve lint bench openapi
@@ -22,7 +23,7 @@ test-all: compile
 # Compile the bytecode and the kernels once, or each test worker and server would do so for itself.
 compile: $(VENV)/.has-dev
 	$(BIN)/python -m compileall -q service
-	$(BIN)/python -c 'from nearkin.operations.warm_up import warm_up; warm_up()'
+	$(BIN)/python -m nearkin.operations.compiling
 
 # The programs that generate clients from the OpenAPI description, for tests/generated.
 generators: | $(BIN)/python
@@ -36,11 +37,17 @@ kserve: | $(BIN)/python
 	$(BIN)/python -m venv $(VENV)/kserve
 	$(VENV)/kserve/bin/pip install --quiet --requirement tests/operations/kserve/requirements.txt
 
-lint: $(VENV)/.has-dev
+lint: $(VENV)/.has-dev $(BIOME)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict service
 	$(BIN)/lint-imports --no-cache
+	$(BIOME) ci --error-on-warnings
+
+$(BIOME): Makefile | $(BIN)/python
+	npm install --prefix $(VENV)/biome --no-package-lock --no-audit --no-fund --ignore-scripts \
+		@biomejs/biome@2.6.11
+	touch $@
 
 bench: $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks $(ARGS)

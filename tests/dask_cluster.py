@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+import time
+from collections import Counter
 from contextlib import contextmanager
 
 from tests.servers import free_port, until
@@ -58,6 +60,32 @@ class DaskCluster:
         with self.client() as client:
             held = client.who_has().items()
         return {key: own for key, own in held if own and str(key).startswith("nearkin-shard")}
+
+    def is_balanced(self):
+        """Return whether each shard is on one worker, and the workers hold about as many each."""
+        held = list(self.shards().values())
+        counts = Counter(worker for own in held for worker in own)
+        is_spread = counts.total() == len(held) and len(counts) == len(self.workers)
+        return is_spread and max(counts.values()) <= min(counts.values()) + 1
+
+    @contextmanager
+    def counting(self):
+        """Yield what ends up counting a block's rounds, tasks, and messages to workers."""
+        since = time.time()
+
+        def count(dask_scheduler):
+            events = [event for at, event in dask_scheduler.get_events("scheduler") if at >= since]
+            return {
+                "rounds": sum(event.get("action") == "update-graph" for event in events),
+                "tasks": dask_scheduler.n_tasks,
+                "messages": sum(own.message_count for own in dask_scheduler.stream_comms.values()),
+            }
+
+        with self.client() as client:
+            counts, before = Counter(), client.run_on_scheduler(count)
+            yield counts
+            counts.update(client.run_on_scheduler(count))
+            counts.subtract(before)
 
     def __enter__(self):
         try:

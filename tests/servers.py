@@ -8,6 +8,8 @@ import time
 
 import httpx
 
+from nearkin.client.session import http_options
+
 
 def free_port():
     """Return a port that the system gives to nobody else while a server is starting on it.
@@ -48,7 +50,7 @@ class Server:
                 stdout=log,
                 stderr=log,
             )
-        self.http = httpx.Client(base_url=self.url, timeout=600, trust_env=False)
+        self.http = httpx.Client(base_url=self.url, trust_env=False, **http_options(600))
 
     def __enter__(self):
         try:

@@ -22,6 +22,7 @@ from nearkin.api import (
     models,
     plots,
     prediction,
+    scoring,
 )
 from nearkin.api.middleware import RequestMiddleware
 from nearkin.api.problems import leave_errors_to_the_middleware
@@ -62,6 +63,7 @@ def create_app(settings: Settings | None = None, **overrides: Any) -> FastAPI:
     app.state.runner = runner
     for module in (
         prediction,
+        scoring,
         datasets,
         evaluation,
         plots,

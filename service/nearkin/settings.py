@@ -63,7 +63,7 @@ class Settings(BaseSettings):
         1_000_000, ge=1, description="The most rows in a shard. Larger datasets are sharded."
     )
     cluster_wait_seconds: float = Field(
-        10, gt=0, description="How long a request waits for a cluster without workers."
+        10, gt=0, description="How long a request waits for a missing or frozen worker."
     )
     keep_alive_seconds: int = Field(
         75, ge=1, description="How long `nearkin serve` keeps an idle connection open."

@@ -30,6 +30,7 @@ OPERATIONS = [(method.upper(), path) for path, item in spec()["paths"].items() f
 FRUIT = "grams,colour,kind\n" + "150,red,apple\n170,,apple\n120,yellow,banana\n,green,banana\n" * 3
 PETALS = "sepal_length,sepal_width,petal_length,petal_width,species\n5,3,1,0.2,setosa\n"
 QUERIES = {
+    ("POST", "/predict/file"): {"fields": '{"dataset": "iris"}'},
     ("PUT", "/datasets/{name}"): {"target": "kind"},
     ("DELETE", "/datasets/{name}/rows"): {"row": [1]},
 }

@@ -26,7 +26,7 @@ SCOPES = {
     "read": """get /datasets, get /datasets/{name}, get /datasets/{name}/rows, get /models,
         get /models/{name}, post /columns, post /neighbors, post /distances, post /evaluate,
         post /curves, post /thresholds, post /tune, post /compare, post /bayes-error, post /audit,
-        post /plots/*""",
+        post /plots/*, post /predict/file""",
     "write": """post /datasets, put /datasets/{name}, patch /datasets/{name},
         delete /datasets/{name}, post /datasets/{name}/rows, patch /datasets/{name}/rows,
         delete /datasets/{name}/rows, get /datasets/{name}/versions, post /datasets/{name}/restore,
@@ -208,6 +208,21 @@ def test_a_broken_or_missing_file_opens_nothing(make_client, keys_file, caplog, 
     assert running.get("/datasets", headers=key).status_code == 200
 
 
+def test_a_repeated_prediction_is_checked_for_each_key(shop):
+    def sent(key, **body):
+        return shop.post("/predict", json=body | {"rows": [[1]]}, headers=key)
+
+    other, narrow = shop.key("read", "shop-*"), shop.key("predict", "bank-*")
+    for _ in range(2):
+        for body in {"model": "bank-m"}, {"model": "bank-m", "k": 2}:
+            assert sent(ROOT, **body).json()["spec"]["dataset"] == "bank-rows"
+            assert sent(other, **body).status_code == 403
+        assert sent(narrow, model="bank-m").json()["spec"]["dataset"] == ""
+        assert sent(narrow, model="bank-m", k=2).status_code == 403
+    shop.delete("/models/bank-m").raise_for_status()
+    assert sent(ROOT, model="bank-m").status_code == 404
+
+
 def test_the_log_names_the_key_the_datasets_and_the_models(make_keyed, capsys):
     client = make_keyed(access_log=True)
     key = client.key("write", "d*", "m", name="etl")
@@ -216,6 +231,7 @@ def test_the_log_names_the_key_the_datasets_and_the_models(make_keyed, capsys):
         ("upload", "put", "/datasets/d?target=y", {"content": CSV}),
         ("save", "put", "/models/m", {"json": {"dataset": "d", "k": 1}}),
         ("predict", "post", "/predict", {"json": {"model": "m", "rows": [[1]]}}),
+        ("again", "post", "/predict", {"json": {"model": "m", "rows": [[2]]}}),
         ("two", "post", "/compare", {"json": sides | {"b": {"dataset": "d2"}}}),
         ("refused", "get", "/datasets/other", {}),
         ("no-name", "get", "/datasets/a%20secret", {}),
@@ -227,7 +243,7 @@ def test_the_log_names_the_key_the_datasets_and_the_models(make_keyed, capsys):
     lines = sorted(map(json.loads, log.splitlines()), key=lambda line: line["message"] == "job")
     names = {own["request_id"]: [own.get(f) for f in ("key", "dataset", "model")] for own in lines}
     assert names["upload"] == ["etl", "d", None]
-    assert names["save"] == names["predict"] == names["job"] == ["etl", "d", "m"]
+    assert names["save"] == names["predict"] == names["again"] == names["job"] == ["etl", "d", "m"]
     assert (names["two"], names["refused"]) == (["etl", "d,d2", "m"], ["etl", "other", None])
     assert "secret" not in log and key["authorization"][-20:] not in log
     assert client.get("/datasets/d/versions").json()["versions"][0]["key"] == "etl"

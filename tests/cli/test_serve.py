@@ -1,6 +1,7 @@
 """`nearkin serve` on the platforms that people run it on."""
 
 import socket
+import time
 
 import httpx
 import psutil
@@ -10,6 +11,20 @@ from pydantic import ValidationError
 
 from nearkin.settings import Settings
 from tests.servers import until
+
+
+def get(server, path):
+    """Ask on a new connection, which any worker may take."""
+    return server.http.get(path, headers={"connection": "close"})
+
+
+def samples(server, name):
+    families = text_string_to_metric_families(get(server, "/metrics").text)
+    return [sample for family in families for sample in family.samples if sample.name == name]
+
+
+def pids(server, name="nearkin_budget_bytes"):
+    return {int(sample.labels["pid"]) for sample in samples(server, name) if sample.value}
 
 
 def test_the_port_variable_of_a_kubernetes_service_is_ignored(monkeypatch):
@@ -36,33 +51,38 @@ def test_an_idle_connection_outlives_the_five_seconds_for_which_clients_reuse_it
 def test_metrics_cover_all_workers_and_keep_the_counts_of_a_dead_one(start_server, sqlite_url):
     server = start_server("--workers", "2", store=sqlite_url)
 
-    def get(path):
-        return server.http.get(path, headers={"connection": "close"})
-
-    def samples(name):
-        families = text_string_to_metric_families(get("/metrics").text)
-        return [sample for family in families for sample in family.samples if sample.name == name]
-
-    def pids(name="nearkin_budget_bytes"):
-        return {int(sample.labels["pid"]) for sample in samples(name) if sample.value}
-
     def listed(name):
-        return [sample.value for sample in samples(name) if sample.labels["route"] == "/datasets"]
+        found = samples(server, name)
+        return [sample.value for sample in found if sample.labels["route"] == "/datasets"]
 
-    until(lambda: len(pids()) == 2)
-    workers = [psutil.Process(pid) for pid in pids()]
+    until(lambda: len(pids(server)) == 2)
+    workers = [psutil.Process(pid) for pid in pids(server)]
     assert {worker.ppid() for worker in workers} == {server.process.pid}
-    assert pids("process_resident_memory_bytes") == pids()
+    assert pids(server, "process_resident_memory_bytes") == pids(server)
     for idle in workers:  # So that each of them answers three requests.
         idle.suspend()
         try:
-            assert [get("/datasets").status_code for _ in range(3)] == [200] * 3
-            get("/health/live")  # The last request is counted after its reply.
+            assert [get(server, "/datasets").status_code for _ in range(3)] == [200] * 3
+            get(server, "/health/live")  # The last request is counted after its reply.
         finally:
             idle.resume()
     assert listed("nearkin_requests_total") == listed("nearkin_request_seconds_count") == [6]
 
     workers[0].kill()
     until(lambda: not workers[0].is_running())
-    assert workers[0].pid not in pids()
+    assert workers[0].pid not in pids(server)
     assert listed("nearkin_requests_total") == [6]
+
+
+@pytest.mark.slow
+def test_a_worker_that_dies_during_a_health_check_is_replaced(start_server, sqlite_url):
+    server = start_server("--workers", "2", store=sqlite_url)
+    until(lambda: len(pids(server)) == 2)
+    for _ in range(2):  # The second time, the worker that dies is the replacement.
+        before = pids(server)
+        worker = max(map(psutil.Process, before), key=psutil.Process.create_time)
+        worker.suspend()
+        time.sleep(2)  # Workers are checked twice a second, so a check now waits for this one.
+        worker.kill()
+        until(lambda before=before: pids(server) - before)
+        assert pids(server) & before == before - {worker.pid}

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tests.cluster.server_pair import MIXED, mixed_rows
+from tests.core.neighbors.test_axes import correlated
 
 pytestmark = pytest.mark.slow
 
@@ -189,3 +190,15 @@ def test_audits_segments_and_adaptive_coverage(pair):
     fields = {"coverage": 0.8, "adaptive": True, "validation": VALIDATIONS["time"]}
     pair.ask("/evaluate", dataset="mixed", by="b", sample_weight="n", **fields)
     pair.ask("/predict", dataset="amounts", rows=[[0, 1]], coverage=0.8, adaptive=True)
+
+
+def test_a_file_is_scored_without_a_stored_model(pair):
+    fields = '{"dataset": "mixed", "features": ["a", "b"], "include": ["probabilities"]}'
+    pair.send("POST", "/predict/file", params={"fields": fields}, content="a,b\n0,500\n1,900\n")
+
+
+def test_wide_shards_answer_alike_before_and_after_the_switch_to_principal_axes(pair):
+    rows, y, queries = correlated(4600, 128, 2000)
+    pair.ask("/datasets", name="wide", X=rows.tolist(), y=y.tolist())
+    for asked in queries[:2], queries, queries[:2]:
+        pair.ask("/predict", dataset="wide", rows=asked.tolist(), include=["neighbors"], k=2)

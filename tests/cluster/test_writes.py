@@ -111,7 +111,7 @@ def test_a_lost_shard_is_loaded_as_it_was_although_it_has_been_rewritten(
     before = everything(lagging)
     writer.delete("/datasets/d/rows?row=3").raise_for_status()
     writer.ask("/datasets/d/rows", rows=mixed_rows(30, 1, first_key=35))
-    for future in list(lagging.app.state.runner._cluster._futures.values()):
+    for future in list(lagging.app.state.runner._cluster._placement._futures.values()):
         future.cancel()
     until(lambda: not cluster.shards().keys() - others)
     assert everything(lagging) == before

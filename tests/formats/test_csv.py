@@ -130,6 +130,21 @@ def test_a_header_of_numbers_names_the_option():
     assert rows == [{"x0": 1, "x1": 2, "x2": "a"}, {"x0": 3, "x1": 4, "x2": "b"}]
 
 
+@pytest.mark.parametrize(
+    ("content", "target", "is_warned"),
+    [
+        ("red,small,no\nred,large,yes\nblue,small,no\n", "no", True),
+        ("ham,see you soon\nspam,win a prize\nham,on my way\n", "ham", True),
+        ("7,red,Oslo,no\n8,blue,Rome,yes\n9,green,Bonn,no\n", "no", True),
+        ("kind,size,y\nkind,large,yes\nstern,small,no\n", "y", False),
+        ("Email,Phone,y\nEmail,,yes\n,Phone,no\nEmail,Phone,no\n", "y", False),
+        ("color,y\nred,yes\ncolor,y\nblue,no\n", "y", False),
+    ],
+)
+def test_a_header_whose_cells_come_again_names_the_option(content, target, is_warned):
+    assert ("`header`" in load(content, Roles(target))[2].get("header_like_row", "")) == is_warned
+
+
 def test_an_unnamed_index_column_is_kept_but_is_no_feature():
     schema, rows, warnings = load(",x,y\n0,5,a\n1,6,b\n")
     assert [column.name for column in schema.features] == ["x"]

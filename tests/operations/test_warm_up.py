@@ -35,12 +35,16 @@ def exercise():
         before = signatures()
         rows = np.random.default_rng(0).normal(size=(8000, 40))
         client.upload("wide", as_file(rows, "parquet"), target="y", format="parquet")
+        singles = as_file(rows.astype(np.float32), "parquet")
+        client.upload("singles", singles, target="y", format="parquet")
         client.upload("one", as_file(rows[:, :1], "csv"), target="y")
         client.upload(
             "mixed", "x,c,t,y\n1,a,hi there,p\n,b,so long,q\n3,,,p\n", target="y", text="t"
         )
-        for name in ("wide", "one", "mixed", "diabetes"):
+        for name in ("wide", "singles", "one", "mixed", "diabetes"):
             client.put("/models/m", json={"dataset": name, "k": 2, "vote_ties": "nearest"})
+            for _ in range(2):
+                client.ask("/neighbors", dataset=name, k=2, ids=[0])
             table = client.get(f"/datasets/{name}/rows?format=arrow&limit=50").content
             client.post(
                 "/models/m/predict?format=arrow&coverage=0.5", content=table
@@ -48,6 +52,10 @@ def exercise():
             client.post(f"/datasets/{name}/rows?format=arrow", content=table).raise_for_status()
             for metric in ("cosine", "hamming", {"type": "minkowski", "p": 3}):
                 client.ask("/evaluate", model="m", metric=metric, validation={"type": "holdout"})
+        correlated = rows[:2500, :6] @ rows[:6].repeat(4, axis=1)
+        client.upload("correlated", as_file(correlated, "parquet"), target="y", format="parquet")
+        client.ask("/evaluate", dataset="correlated")
+        client.ask("/predict", dataset="correlated", rows=correlated[:1].tolist())
         for path in ("/evaluate", "/curves", "/tune", "/bayes-error"):
             client.ask(path, dataset="two_gaussians")
         for _ in range(2):

@@ -16,8 +16,8 @@ BATCH = 400
 
 
 def batch(number):
-    """Rows that span several stored chunks, all marked with `number`."""
-    return {"X": [[number, *range(199)]] * BATCH, "y": ["a"] * BATCH}
+    """Rows that span several stored chunks, all marked with `number`. 0.1 keeps them float64."""
+    return {"X": [[number, 0.1, *range(198)]] * BATCH, "y": ["a"] * BATCH}
 
 
 def batches_in(server):

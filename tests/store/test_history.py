@@ -142,10 +142,11 @@ def test_deleting_a_dataset_erases_every_version(make_client, store_url):
 def test_one_row_writes_grow_the_file_by_about_a_row(make_client, sqlite_url, monkeypatch):
     monkeypatch.setattr(chunks, "_MAX_CHUNK_ROWS", 8192)
     client, random = make_client(store=sqlite_url), np.random.default_rng(0)
+    pages = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
 
     def size():
         with closing(sqlite3.connect(sqlite_url.removeprefix("sqlite:///"))) as connection:
-            return connection.execute("PRAGMA page_count").fetchone()[0] * 4096
+            return connection.execute(pages).fetchone()[0]
 
     first = client.ask("/datasets", name="d", X=random.random((2000, 100)).tolist(), y=[0] * 2000)
     before = size()

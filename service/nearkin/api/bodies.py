@@ -154,15 +154,19 @@ def parse_json(
     loads: Any = (
         _load_cells if is_stored else _load_tensors if schema is InferRequest else orjson.loads
     )
-    try:
-        fields = loads(body) if len(body) <= PIECE_BYTES else _load_large(context, body, loads)
-    except ValueError as error:
-        raise _not_json(body, error) from None
+    fields = load_json(context, body, loads)
     if array_as and type(fields) is list:
         fields = {array_as: fields}
     if is_stored and type(fields) is dict:
         return _validate_rows(schema, fields)
     return schema.model_validate(fields)
+
+
+def load_json(context: Context, body: bytearray, loads: Any = orjson.loads) -> Any:
+    try:
+        return loads(body) if len(body) <= PIECE_BYTES else _load_large(context, body, loads)
+    except ValueError as error:
+        raise _not_json(body, error) from None
 
 
 def _load_large(context: Context, body: bytearray, loads: Loads) -> Any:

@@ -8,7 +8,7 @@ from fastapi.openapi.models import Example
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
 
-from nearkin.api.bodies import parse_json, read_json_body
+from nearkin.api.bodies import load_json, parse_json, read_json_body
 from nearkin.api.headers import wants_job
 from nearkin.api.jobs import AS_JOB, start_job
 from nearkin.api.replies import Answer, as_response
@@ -76,13 +76,19 @@ def add_computing_route(
     examples: Mapping[str, object],
     *,
     often_tiny: bool = False,
+    from_json: Callable[[Context, Any], Reply] | None = None,
 ) -> Handler:
-    """Serve `operation` at `path`, under its own name and docstring."""
+    """Serve `operation` at `path`, under its own name and docstring.
+
+    `from_json` is a quicker way to the same reply, which validates the parsed body itself.
+    """
 
     async def handle(request: Request) -> Response:
         body = await read_json_body(request, runner_of(request).settings)
 
         def task(context: Context) -> Reply:
+            if from_json:
+                return from_json(context, load_json(context, body))
             return operation(*take_snapshot(context, parse_json(context, body, schema)))
 
         return await compute(request, task, is_short=often_tiny and is_short(body))

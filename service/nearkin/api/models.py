@@ -2,32 +2,28 @@
 
 from typing import Annotated, Any
 
-import pyarrow as pa
 from fastapi import APIRouter, Query, Request, Response
 
 from nearkin.api.bodies import parse_json, read_json_body
 from nearkin.api.computing import compute, is_short
 from nearkin.api.datasets import FLOWER, AtVersion, Conditions, MinVersion, name_in_path, versioned
-from nearkin.api.files import file_content, receive_file
-from nearkin.api.headers import choose_media_type, is_json, wants_job
+from nearkin.api.files import file_content
+from nearkin.api.headers import is_json, wants_job
 from nearkin.api.jobs import AS_JOB, start_job
-from nearkin.api.replies import Answer, json_response, warnings_header
+from nearkin.api.replies import Answer, json_response
 from nearkin.api.runner import runner_of
-from nearkin.formats import MEDIA_TYPES, write_file
+from nearkin.api.scoring import SCORED, choose_reply, render, score_file
 from nearkin.operations.context import Context
 from nearkin.operations.models import registry
 from nearkin.operations.models.snapshot import take_snapshot
-from nearkin.operations.prediction.batch import as_table, predict_file
-from nearkin.operations.prediction.predict import Prepared, predict_rows, prepare
+from nearkin.operations.prediction.batch import Scored
+from nearkin.operations.prediction.predict import predict_rows, prepare
 from nearkin.schemas import stored_models as schemas
-from nearkin.schemas.base import Reply
 from nearkin.schemas.predict import Predictor, PredictRequest, PredictResponse
 
 router = APIRouter(tags=["Models"])
 
 ModelName = Annotated[str, name_in_path("flowers")]
-
-_FILES: dict[str, Any] = {MEDIA_TYPES[format]: format for format in ("csv", "parquet", "arrow")}
 
 
 def _json_content(schema: str, example: object) -> dict[str, Any]:
@@ -89,14 +85,13 @@ async def describe_model(
 @router.post(
     "/models/{name}/predict",
     response_model=PredictResponse,
-    responses=AS_JOB["responses"] | {200: {"content": {media_type: {} for media_type in _FILES}}},
+    responses=SCORED,
     openapi_extra=AS_JOB["openapi_extra"] | {"requestBody": {"required": True, "content": _ROWS}},
 )
 async def predict_with_model(
     request: Request, name: ModelName, query: Annotated[schemas.ScoreQuery, Query()]
 ) -> Response:
     """Predict JSON rows or a file. `Accept` picks JSON, CSV, Parquet or Arrow for the reply."""
-    media_type = _choose_reply(request)
     fields = {
         "include",
         "coverage",
@@ -108,7 +103,9 @@ async def predict_with_model(
         "model_version",
     }
     options = {"model": name} | query.model_dump(include=fields, exclude_none=True)
-    if is_json(request) and query.format is None:
+    has_json_rows = is_json(request) and query.format is None
+    if has_json_rows:
+        media_type = choose_reply(request, keep_columns=query.keep_columns, has_file=False)
         body = await read_json_body(request, runner_of(request).settings)
 
         def from_json(context: Context) -> Answer:
@@ -117,19 +114,11 @@ async def predict_with_model(
             )
             context, given = take_snapshot(context, given)
             prepared = prepare(context, given)
-            return _render(prepared, predict_rows(context, prepared, given.rows), None, media_type)
+            return render(prepared, Scored(predict_rows(context, prepared, given.rows)), media_type)
 
         return await compute(request, from_json, is_short=is_short(body) and media_type is None)
 
-    upload = await receive_file(request, query)
-
-    def from_file(context: Context) -> Answer:
-        context, fields = take_snapshot(context, Predictor.model_validate(options))
-        prepared = prepare(context, fields)
-        reply, ids = predict_file(context, prepared, upload(), as_json=media_type is None)
-        return _render(prepared, reply, ids, media_type)
-
-    return await compute(request, from_file, is_short=False)
+    return await score_file(request, query, lambda: Predictor.model_validate(options))
 
 
 @router.delete("/models/{name}", status_code=204)
@@ -137,22 +126,3 @@ async def delete_model(request: Request, name: ModelName, conditions: Conditions
     """Delete a model with all its revisions. Its dataset stays."""
     await runner_of(request).write(request, lambda c: registry.delete_model(c, name, conditions))
     return Response(status_code=204)
-
-
-def _choose_reply(request: Request) -> str | None:
-    """Return the file type that the `Accept` header prefers, or None for JSON."""
-    media_type = choose_media_type(request, ["application/json", *_FILES])
-    return media_type if media_type in _FILES else None
-
-
-def _render(
-    prepared: Prepared, reply: Reply, ids: pa.Array | None, media_type: str | None
-) -> Answer:
-    if media_type is None:
-        return reply if ids is None else reply | {"ids": ids.to_pylist()}
-    headers = {
-        "Nearkin-Dataset-Version": str(reply["spec"]["dataset_version"]),
-        **warnings_header(reply["warnings"]),
-    }
-    content = b"".join(write_file([as_table(prepared, reply, ids)], _FILES[media_type]))
-    return Response(content, 200, headers, media_type)

@@ -5,6 +5,7 @@ from fastapi import APIRouter
 from nearkin.api.computing import add_computing_route
 from nearkin.operations.prediction.distances import distances
 from nearkin.operations.prediction.predict import predict
+from nearkin.operations.prediction.repeated import predict_body
 from nearkin.operations.prediction.search import find_neighbors
 from nearkin.schemas.distances import DistancesRequest, DistancesResponse
 from nearkin.schemas.neighbors import NeighborsRequest, NeighborsResponse
@@ -43,6 +44,7 @@ _predict = add_computing_route(
         },
     },
     often_tiny=True,
+    from_json=predict_body,
 )
 add_computing_route(
     router,

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import subprocess
 import threading
 from collections import Counter
 from collections.abc import Callable
@@ -19,6 +20,7 @@ from nearkin.api.keys import KeyRing
 from nearkin.api.prometheus import PrometheusMetrics, shared_folder
 from nearkin.core.budget import REMEDY, Ledger
 from nearkin.core.cache import Cache
+from nearkin.core.neighbors.every_row import scan_is_compiling
 from nearkin.core.table.edits import SEGMENT_BYTES, Layout
 from nearkin.core.work import CancelToken, Work, cancelled_by
 from nearkin.errors import NotReadyError, OverloadedError, ServiceError, ShardUnavailableError
@@ -38,7 +40,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 # Each kind of work has its own threads and queue, so that overloading one does not block the rest.
-_LANE_THREADS: dict[Lane, int] = {"quick": 8, "shards": 8, "write": 2, "long": 4}
+_LANE_THREADS: dict[Lane, int] = {"quick": 8, "shards": 64, "write": 2, "long": 4}
 _KEYS_SECONDS, _CLUSTER_CHECK_SECONDS, _PRELOAD_SECONDS = 0.5, 0.5, 2
 _FREE_SECONDS, _DRIFT_SECONDS, _EXPIRE_SECONDS = 0.5, 1, 60
 _SHARDED_REMEDY = "use less data, lower NEARKIN_SHARD_ROWS or raise NEARKIN_MEMORY_BUDGET"
@@ -47,13 +49,11 @@ _log = logging.getLogger("nearkin")
 
 
 class Runner:
-    """Owns the store, cache, threads and jobs. `unready` says why the app is not ready yet.
-
-    Set `owns_process` if nothing else runs in the process, so that all its memory is this app's.
-    """
+    """Owns the store, cache, threads and jobs. `unready` says why the app is not ready yet."""
 
     def __init__(self, settings: Settings) -> None:
-        self.settings, self.owns_process = settings, False
+        self.settings, self._owns_process = settings, False
+        self._compiler: subprocess.Popen[bytes] | None = None
         self.keys = KeyRing(settings)
         self.cache = Cache(settings.memory_budget, _SHARDED_REMEDY if settings.cluster else REMEDY)
         self._allocator, self._collected_at = Allocator(self.cache), 0
@@ -77,6 +77,15 @@ class Runner:
         self._loading = threading.Lock()
         self._is_loaded = False
         self.prometheus = PrometheusMetrics(self.cache, self.catalog, self._admitted, self.jobs)
+
+    def own_process(self, compiler: "subprocess.Popen[bytes] | None") -> None:
+        """Say that nothing else runs in the process, so that all its memory is this app's.
+
+        `compiler` is the child that is compiling the kernels, if they need that.
+        """
+        self._owns_process, self._compiler = True, compiler
+        if compiler:
+            scan_is_compiling.set()
 
     def require_ready(self) -> None:
         if self.unready:
@@ -190,6 +199,8 @@ class Runner:
 
     def close(self) -> None:
         self._stopping.set()
+        if self._compiler:
+            self._compiler.communicate()  # This closes its input, which ends it.
         self.jobs.close()
         for pool in (*self._lanes.values(), self._kernels):
             pool.shutdown()
@@ -205,13 +216,17 @@ class Runner:
         if self.unready:
             self.context("long")
             self.unready = "The server is compiling its kernels; try again shortly."
+        self.catalog.refresh()
+        is_compiled = self._compiler is None or self._compiler.poll() is not None
+        if self.unready and is_compiled:
+            scan_is_compiling.clear()
             warm_up()
-            if self.owns_process:
+            if self._owns_process:
                 self._allocator.watch()
             self.unready = None
             _log.info("ready")
-        self.catalog.refresh()
-        self.require_ready()  # So that the log says why a probe fails.
+        if is_compiled:
+            self.require_ready()  # So that the log says why a probe fails.
 
     def _expire(self) -> None:
         if self._is_loaded:

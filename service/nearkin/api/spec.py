@@ -23,7 +23,11 @@ _KEY = {
 }
 _ANY_OBJECT = {"type": "object", "additionalProperties": True}
 # Query models cannot give a parameter the example that Swagger UI fills in.
-_EXAMPLES = {("upload_dataset", "target"): "kind", ("delete_rows", "row"): [149]}
+_EXAMPLES = {
+    ("upload_dataset", "target"): "kind",
+    ("delete_rows", "row"): [149],
+    ("predict_file", "fields"): '{"dataset": "iris", "k": 7}',
+}
 
 
 def complete_spec(app: FastAPI) -> None:

@@ -1,5 +1,6 @@
 """`nearkin serve`."""
 
+import gc
 import logging
 import os
 import sys
@@ -14,9 +15,6 @@ if TYPE_CHECKING:
     from fastapi import FastAPI
 
     from nearkin.settings import Settings
-
-# Parsing a large body holds the GIL, and uvicorn must not mistake that for a hung process.
-_HANG_SECONDS = 300
 
 
 def serve(
@@ -37,7 +35,6 @@ def serve(
     """Run the server. Every setting is also a variable NEARKIN_<NAME>."""
     from pydantic import ValidationError
 
-    from nearkin.api.access import is_loopback
     from nearkin.errors import ServiceError
     from nearkin.settings import Settings
     from nearkin.store.keys import parse_keys, read_content
@@ -56,6 +53,9 @@ def serve(
     except ServiceError as error:
         typer.echo(str(error), err=True)
         raise typer.Exit(1) from None
+    from nearkin.api.access import is_loopback
+    from nearkin.cli.listen import listen, listen_in_workers
+
     if not (settings.api_key or settings.keys_file) and not is_loopback(settings.host):
         logging.getLogger("nearkin").warning(
             "NO KEY IS SET: anyone who can reach %s can read, change and delete every dataset. "
@@ -63,38 +63,25 @@ def serve(
             settings.host,
         )
     if settings.workers == 1:
-        _listen(app, settings)
+        listen(app, settings)
         return
     app.state.runner.close()  # This app was only built to check the settings and the store.
     flags["memory_budget"] = max(settings.memory_budget // settings.workers, 1)
     os.environ.update({f"NEARKIN_{name.upper()}": str(value) for name, value in flags.items()})
     with tempfile.TemporaryDirectory(prefix="nearkin-metrics-") as folder:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
-        _listen(f"{__name__}:_app", settings)
-
-
-def _listen(app: "FastAPI | str", settings: "Settings") -> None:
-    """Serve an app, or in each worker the app that a named function returns."""
-    import uvicorn
-
-    uvicorn.run(
-        app,
-        factory=isinstance(app, str),
-        workers=settings.workers,
-        timeout_keep_alive=settings.keep_alive_seconds,
-        timeout_worker_healthcheck=_HANG_SECONDS,
-        host=settings.host,
-        port=settings.port,
-        log_config=None,
-        access_log=False,
-        server_header=False,
-        proxy_headers=False,
-        ws="none",
-    )
+        listen_in_workers(f"{__name__}:_app", settings)
 
 
 def _app(settings: "Settings | None" = None) -> "FastAPI":
     """Set this process up for serving, and return its app."""
+    # Importing makes many objects and keeps them, so frequent garbage collection would be wasted.
+    usual = gc.get_threshold()
+    gc.set_threshold(1_000_000)
+    from nearkin.operations.compiling import start_compiler
+
+    compiler = start_compiler()  # It works while this process imports the rest.
+
     from nearkin.api.logs import log_as_json
     from nearkin.app import create_app
 
@@ -102,5 +89,7 @@ def _app(settings: "Settings | None" = None) -> "FastAPI":
     # A thread that has finished a kernel waits this long for the GIL. The default is 5 ms.
     sys.setswitchinterval(0.001)
     app = create_app(settings)
-    app.state.runner.owns_process = True
+    app.state.runner.own_process(compiler)
+    gc.freeze()
+    gc.set_threshold(*usual)
     return app

@@ -1,84 +1,117 @@
-"""Shards as the results of Dask tasks, which Dask recomputes when their worker dies."""
+"""Calling a function on shards. One round sends one Dask task to each worker that holds any."""
 
-import hashlib
-import io
 import logging
 import pickle
 import secrets
-import threading
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from operator import itemgetter
 from typing import Any, TypeVar
-from weakref import WeakKeyDictionary
 
 import sqlalchemy as sa
+from dask.base import annotate
 
 from nearkin.cluster import worker
-from nearkin.cluster.connection import Connection
-from nearkin.cluster.entry import enter
-from nearkin.cluster.rebalance import Balancer
-from nearkin.core.cache import Cache
-from nearkin.core.table.shard import Arguments, Shard, Subset
+from nearkin.cluster.connection import Connection, WorkerLostError
+from nearkin.cluster.entry import enter, move_shards
+from nearkin.cluster.placement import Placement
+from nearkin.cluster.rebalance import plan_moves
+from nearkin.core.table.shard import Arguments, Shard
 from nearkin.core.table.table import Table
 from nearkin.core.work import Work
 from nearkin.errors import ServiceError, StaleShardError
-from nearkin.store.chunks import shard_extent
 
 R = TypeVar("R")
+Calls = Sequence[tuple[Shard, Arguments]]
+
+# Calls are sent again if their shards moved. A call that kills its worker must not kill them all.
+_MAX_ROUNDS = 4
 
 _log = logging.getLogger("nearkin")
 
 
-class _Pickler(pickle.Pickler):
-    dispatch_table = {Cache: lambda _: (worker.worker_cache, ())}  # noqa: RUF012
-
-
-def _pickle_call(function: Callable[..., Any], *arguments: Any) -> bytes:
-    _Pickler(content := io.BytesIO(), 5).dump(partial(function, *arguments))
-    return content.getvalue()
+def _name(function: Callable[..., Any]) -> str:
+    if isinstance(function, partial):
+        return _name(function.args[0] if function.func is worker.call_each else function.func)
+    return getattr(function, "__name__", "read").replace("_", "")
 
 
 class Cluster:
-    """A `ShardExecutor` on Dask. Workers keep a shard while any server still refers to it."""
+    """A `WorkerExecutor` on Dask."""
 
     def __init__(self, address: str, store: sa.URL, wait_seconds: float) -> None:
-        self.connection, self._store = Connection(address, wait_seconds), store
-        self._futures: WeakKeyDictionary[Shard, Any] = WeakKeyDictionary()
-        self._lock, self._balancer = threading.Lock(), Balancer(self.connection)
+        self.connection = Connection(address, wait_seconds)
+        self._placement = Placement(self.connection, store)
 
     @property
     def threads(self) -> int:
         return sum(self.connection.workers.values())
 
-    def run(
-        self, function: Callable[..., R], calls: Sequence[tuple[Shard, Arguments]], work: Work
-    ) -> list[R]:
-        client, futures = self.connection.client(work), []
-        distinct = {id(arguments): arguments for _, arguments in calls}
-        packed = {key: _pickle_call(worker.apply, function, own) for key, own in distinct.items()}
-        # Dask estimates a task's duration from the prefix of its key. A tuple key puts each task in
-        # its own group, because Dask would schedule a large group without regard to where its
-        # shards are.
-        name = f"nearkin-{getattr(function, '__name__', 'read').replace('_', '')}"
-        keys = [(f"{name}-{secrets.token_hex(16)}", i) for i in range(len(calls))]
+    def run(self, function: Callable[..., R], calls: Calls, work: Work) -> list[R]:
+        results: dict[int, R] = {}
+        for own in self.run_by_worker(partial(worker.call_each, function), calls, work):
+            results |= own
+        return [results[i] for i in range(len(calls))]
+
+    def run_by_worker(self, function: Callable[..., R], calls: Calls, work: Work) -> list[R]:
+        client, waiting, results = self.connection.client(work), dict(enumerate(calls)), []
+        for _ in range(_MAX_ROUNDS):
+            try:
+                replies = self._round(client, function, waiting, work)
+            except MemoryError:
+                raise
+            except Exception as error:  # From a task, or from Dask about a lost scheduler.
+                raise self._explain(error) from None
+            for reply in replies:
+                if isinstance(reply, ServiceError):
+                    raise self._explain(reply)
+                results.append(reply.result)
+                for i in reply.done:
+                    del waiting[i]
+            if not waiting:
+                return results
+            self._placement.forget(shard for shard, _ in waiting.values())
+        raise self.connection.failure(
+            f"lost a worker or moved a shard {_MAX_ROUNDS} times in a row"
+        )
+
+    def _round(
+        self,
+        client: Any,
+        function: Callable[..., Any],
+        calls: Mapping[int, tuple[Shard, Arguments]],
+        work: Work,
+    ) -> list[worker.Reply | ServiceError]:
+        """Return the replies of the workers that lived, and that still held any of their shards."""
+        shards = [shard for shard, _ in calls.values()]
+        loaded = self._placement.load(client, shards, work)
+        holders = self._placement.locate(client, shards, loaded, work)
+        by_worker: dict[str, list[worker.Sent]] = defaultdict(list)
+        for (i, (_, arguments)), future, holder in zip(calls.items(), loaded, holders, strict=True):
+            by_worker[holder].append((i, future.key, arguments))
+        pickled = [worker.pickle_call(worker.apply, function, own) for own in by_worker.values()]
+        # Dask estimates a task's duration from the prefix of its key. The tasks name no shard as a
+        # dependency, because the scheduler's time for a task grows with their number.
+        keys = [(f"nearkin-{_name(function)}-{secrets.token_hex(16)}", own) for own in by_worker]
+        with annotate(workers=itemgetter(1)):
+            tasks = dict(zip(by_worker, client.map(enter, pickled, key=keys), strict=True))
+        return [pickle.loads(reply) for reply in self._gather(client, tasks, work) if reply]
+
+    def _gather(self, client: Any, tasks: dict[str, Any], work: Work) -> list[bytes]:
+        """Return the results of each worker's task, leaving out the workers that are lost."""
         try:
-            shards = self._load(client, [shard for shard, _ in calls], work)
-            pickled_calls = [packed[id(arguments)] for _, arguments in calls]
-            futures = client.map(enter, pickled_calls, shards, key=keys)
-            gather = partial(client.gather, futures, asynchronous=True)
-            results = list(map(pickle.loads, self.connection.wait_for(client, gather, work)))
-        except MemoryError:
-            raise
-        except Exception as error:  # From a task, or from Dask about a lost worker or scheduler.
-            raise self._explain(error) from None
+            while tasks:
+                gather = partial(client.gather, list(tasks.values()), asynchronous=True)
+                try:
+                    return list(self.connection.wait_for(client, gather, work, tasks))
+                except WorkerLostError as lost:
+                    tasks.pop(lost.address).release()
+            return []
         finally:
-            for future in futures:
-                future.release()
-        for result in results:
-            if isinstance(result, ServiceError):
-                raise self._explain(result)
-        return results
+            for task in tasks.values():
+                task.release()
 
     def _explain(self, error: Exception) -> Exception:
         """Return a new error. Dask keeps the original, whose traceback would keep shards alive."""
@@ -98,32 +131,18 @@ class Cluster:
         if not self.connection.workers:
             return
         client = self.connection.client(work)
-        futures = self._load(client, shards, work)
+        futures = self._placement.load(client, shards, work)
         with suppress(StaleShardError):  # The next call has a version that is still kept.
             for table in tables:
                 table.open(work)
-            sizes = {future: shard.nbytes for future, shard in zip(futures, shards, strict=True)}
-            self._balancer.step(client, sizes)
+            sizes = {own.key: shard.nbytes for own, shard in zip(futures, shards, strict=True)}
+            self._balance(client, sizes, work)
 
-    def _load(self, client: Any, shards: Sequence[Shard], work: Work) -> list[Any]:
-        with self._lock:
-            futures = [self._future(client, shard) for shard in shards]
-        if failed := [future for future in futures if future.status == "error"]:
-            self.connection.wait_for(client, partial(client.retry, failed, asynchronous=True), work)
-        return futures
-
-    def _future(self, client: Any, shard: Shard) -> Any:
-        future, source = self._futures.get(shard), shard.source
-        if future is not None and future.client is client and not future.cancelled():
-            return future
-        if isinstance(source, Subset):
-            inputs = _pickle_call(worker.subset, source.bits), self._future(client, source.parent)
-            future = client.submit(enter, *inputs, key=f"nearkin-subset-{secrets.token_hex(16)}")
-        else:
-            extent = shard_extent(shard)
-            place = (worker.RELEASE, self._store, source.dataset, source.created, extent)
-            # The same key on every server of this store, so that they share one copy.
-            key = f"nearkin-shard-{hashlib.sha256(repr(place).encode()).hexdigest()[:32]}"
-            future = client.submit(enter, _pickle_call(worker.load, *place), key=key)
-        self._futures[shard] = future
-        return future
+    def _balance(self, client: Any, sizes: dict[str, int], work: Work) -> None:
+        connection = self.connection
+        if len(workers := connection.workers) < 2 or not sizes:
+            return
+        ask = partial(client.scheduler.who_has, keys=list(sizes))
+        if moves := plan_moves(sizes, connection.wait_for(client, ask, work), workers):
+            move = partial(client.run_on_scheduler, move_shards, moves)
+            connection.wait_for(client, move, work)

@@ -1,14 +1,16 @@
-"""What runs on a Dask worker: loading a shard, and calling a function on it."""
+"""What runs on a Dask worker: loading a shard, and calling a function on the shards held."""
 
+import io
 import pickle
 import threading
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from distributed import get_worker
@@ -18,6 +20,7 @@ from threadpoolctl import threadpool_limits
 from nearkin.core.cache import Cache
 from nearkin.core.table.segment import Segment
 from nearkin.core.table.shard import Arguments, take_subset
+from nearkin.core.work import Work
 from nearkin.errors import ServiceError, ShardUnavailableError
 from nearkin.store.chunks import Extent
 from nearkin.store.database import Database
@@ -25,7 +28,36 @@ from nearkin.store.persistence import read_shard
 
 RELEASE = version("nearkin")
 
+# A call's number, the Dask key of its shard, and its arguments.
+Sent = tuple[int, str, Arguments]
+
 _setup_lock = threading.Lock()
+
+
+class Call(NamedTuple):
+    """A `HeldShard`. `key` is its key in `data`, the results that this worker keeps for Dask."""
+
+    number: int
+    key: str
+    arguments: Arguments
+    data: Mapping[Any, Any]
+
+    def segment(self) -> Segment:
+        shard: LoadedShard | None = self.data.get(self.key)
+        if shard is None:
+            raise _ShardMovedError
+        return shard.segment
+
+
+class Reply(NamedTuple):
+    """The numbers of the calls whose shards a worker held, and the function's result for them."""
+
+    done: list[int]
+    result: Any
+
+
+class _ShardMovedError(ServiceError):
+    """Dask dropped this worker's copy of a shard while a task was running."""
 
 
 class WorkerError(Exception):
@@ -68,6 +100,16 @@ def worker_cache() -> Cache:
         return _set_up()
 
 
+class _Pickler(pickle.Pickler):
+    dispatch_table = {Cache: lambda _: (worker_cache, ())}  # noqa: RUF012
+
+
+def pickle_call(function: Callable[..., Any], *arguments: Any) -> bytes:
+    """Pickle a call for `enter`. The worker replaces any `Cache` in it with its own."""
+    _Pickler(content := io.BytesIO(), 5).dump(partial(function, *arguments))
+    return content.getvalue()
+
+
 @cache
 def _set_up() -> Cache:
     # BLAS's own threads would compete with Dask's, and could change the rounding.
@@ -96,10 +138,29 @@ def subset(bits: bytes, parent: LoadedShard) -> LoadedShard:
         return LoadedShard(take_subset(parent.segment, bits))
 
 
-def apply(function: Callable[..., Any], arguments: Arguments, shard: LoadedShard) -> bytes:
-    """Return the pickled result. A service error is returned too, since Dask logs raised errors."""
-    try:
-        with _reporting_bugs():
-            return pickle.dumps(function(shard.segment, *arguments), 5)
-    except ServiceError as error:
-        return pickle.dumps(error)
+@cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, "nearkin-shard")
+
+
+def call_each(function: Callable[..., Any], calls: Sequence[Call], work: Work) -> dict[int, Any]:
+    return dict(work.map(lambda c: (c.number, function(c.segment(), *c.arguments)), calls))
+
+
+def apply(function: Callable[[Sequence[Call], Work], Any], sent: list[Sent]) -> bytes:
+    """Call `function` with the calls whose shards are here, and with all of the worker's threads.
+
+    Return a pickled `Reply`, or nothing if the shards have moved. A service error is returned too,
+    since Dask logs raised errors.
+    """
+    data, threads = get_worker().data, get_worker().state.nthreads
+    while calls := [Call(number, key, own, data) for number, key, own in sent if key in data]:
+        try:
+            with _reporting_bugs():
+                result = function(calls, Work(_pool(threads), threads))
+                return pickle.dumps(Reply([call.number for call in calls], result), 5)
+        except _ShardMovedError:
+            continue  # Start again here, so that moves do not use up the server's few retries.
+        except ServiceError as error:
+            return pickle.dumps(error)
+    return b""

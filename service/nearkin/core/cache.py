@@ -97,6 +97,9 @@ class Cache(Budget):
                 self.cached_bytes += size
                 self.shrink()
 
+    def discard(self, owner: object, key: Hashable) -> None:
+        self._drop(_slot(owner, key))
+
     def shrink(self) -> None:
         """Drop the least recently used values until the rest fit the budget."""
         with self._lock:

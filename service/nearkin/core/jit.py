@@ -10,7 +10,9 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from filelock import FileLock
 from numba.core import caching, config
+from numba.core.compiler_lock import global_compiler_lock
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -19,8 +21,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 any_int = cast(Callable[[int], int], np.int64)
 any_bool = cast(Callable[[bool], bool], np.bool_)
 
-_OPTIONS = {"nogil": True, "error_model": "numpy"}
-_HELPER_OPTIONS = {**_OPTIONS, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_HELPER_OPTIONS = {**_OPTIONS, "_nrt": False, "no_cpython_wrapper": True}
 _NO_OPERATION = dis.opmap["NOP"]  # What is left of a docstring.
 _SOURCE_ROOT = Path(__file__).parents[2]
 # The modules beside kernels import these, but no kernel can call them or reads a constant of them.
@@ -31,11 +33,28 @@ def kernel(function: F) -> F:
     """Compile `function` on first use. It is single-threaded and releases the GIL."""
     usual, config.CACHE_LOCATOR_CLASSES = config.CACHE_LOCATOR_CLASSES, _LOCATORS
     try:
-        return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
+        return cast(F, _one_process_at_a_time(numba.njit(cache=True, **_OPTIONS)(function)))
     except RuntimeError:  # No cache folder is writable, as on a read-only root.
         return cast(F, numba.njit(**_OPTIONS)(function))
     finally:
         config.CACHE_LOCATOR_CLASSES = usual
+
+
+def _one_process_at_a_time(dispatcher: Any) -> Any:
+    """Make a process wait for another that is compiling the same kernel, and load its result.
+
+    numba does not lock its cache, so two signatures saved at once could swap their machine code.
+    """
+    unlocked, function = dispatcher.compile, dispatcher.py_func
+    path = Path(dispatcher.stats.cache_path, f"{function.__module__}.{function.__name__}.lock")
+
+    def locked(signature: object) -> object:
+        # numba's own lock comes first, as it does when one kernel compiles another.
+        with global_compiler_lock, FileLock(path):
+            return unlocked(signature)
+
+    dispatcher.compile = locked
+    return dispatcher
 
 
 def inline(function: F) -> F:

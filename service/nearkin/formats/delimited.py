@@ -26,6 +26,8 @@ from nearkin.formats.text import as_utf8, count_bytes, line_at
 # third of the memory of their text.
 EARLY_NUMBERS_BYTES = 1 << 22
 _BLOCK_BYTES = 1 << 22
+# A piece must not be empty, and pyarrow would drop a byte-order mark from its start.
+_CUT = re.compile(rb"\n(?=[^\xef])")
 _MISSING = [
     "".join(letters)
     for word in MISSING
@@ -121,27 +123,51 @@ def _split(rows: _Rows, early: set[int], handler: "_RaggedRowHandler") -> pa.Tab
     layout = rows.layout
     types = {str(i): pa.float64() if i in early else pa.string() for i in range(layout.width)}
     longest = max((sum(map(len, row)) for row in layout.head), default=0)
-    return csv.read_csv(
-        pa.py_buffer(rows.body),
-        csv.ReadOptions(
-            column_names=list(types),
-            use_threads=False,
-            block_size=min(max(_BLOCK_BYTES, 16 * longest), 2**30),
-        ),
-        csv.ParseOptions(
-            delimiter=layout.delimiter,
-            quote_char=layout.quote,
-            newlines_in_values=True,
-            ignore_empty_lines=False,  # As rows of empty cells they keep the line count right.
-            invalid_row_handler=handler,
-        ),
-        csv.ConvertOptions(
-            column_types=types,
-            null_values=["", *_MISSING],
-            decimal_point=rows.options.decimal or ".",
-            check_utf8=False,
-        ),
-    )
+    block_size = min(max(_BLOCK_BYTES, 16 * longest), 2**30)
+
+    def read(
+        body: memoryview, handler: _RaggedRowHandler | None = None, use_threads: bool = False
+    ) -> pa.Table:
+        return csv.read_csv(
+            pa.py_buffer(body),
+            csv.ReadOptions(
+                column_names=list(types), use_threads=use_threads, block_size=block_size
+            ),
+            csv.ParseOptions(
+                delimiter=layout.delimiter,
+                quote_char=layout.quote,
+                newlines_in_values=True,
+                ignore_empty_lines=False,  # As rows of empty cells they keep the line count right.
+                invalid_row_handler=handler,
+            ),
+            csv.ConvertOptions(
+                column_types=types,
+                null_values=["", *_MISSING],
+                decimal_point=rows.options.decimal or ".",
+                check_utf8=False,
+            ),
+        )
+
+    if rows.limits.work.threads > 1 and len(rows.body) > 2 * block_size:
+        try:
+            if re.search(layout.quote.encode(), rows.body):
+                return read(rows.body, use_threads=True)
+            # Each line is a row. pyarrow's own threads would hold many parsed blocks at a time.
+            return pa.concat_tables(rows.limits.work.map(read, _pieces(rows.body, block_size)))
+        except pa.ArrowInvalid as error:
+            # Only a reader with one thread tells the handler which row is ragged.
+            if "conversion error" in str(error):
+                raise
+    return read(rows.body, handler)
+
+
+def _pieces(body: memoryview, size: int) -> list[memoryview]:
+    """Cut after line feeds, into pieces that mostly fit in one block of `size` bytes."""
+    pieces = []
+    while cut := _CUT.search(body, size - size // 16):
+        pieces.append(body[: cut.end()])
+        body = body[cut.end() :]
+    return [*pieces, body]
 
 
 def _check_size(rows: _Rows, n_early: int) -> None:

@@ -104,12 +104,10 @@ def grid_cells(
             raws.append(raw)
     advice = "rename one, or set `skip` or `header` if that line is not the header"
     check_names([raw.name for raw in raws], advice)
-    cells = Cells(
-        tuple(raws),
-        (*warnings, *_header_warnings(header or [])),
-        naming="name" if header else "position",
-    )
-    return _without_empty_rows(_without_notes(cells)) if len(raws) > 1 else cells
+    cells = Cells(tuple(raws), tuple(warnings), naming="name" if header else "position")
+    if len(raws) > 1:
+        cells = _without_empty_rows(_without_notes(cells))
+    return replace(cells, warnings=(*cells.warnings, *_header_warnings(cells)))
 
 
 def _without_notes(cells: Cells) -> Cells:
@@ -130,15 +128,29 @@ def _without_notes(cells: Cells) -> Cells:
     )
 
 
-def _header_warnings(header: Sequence[str]) -> list[ApiWarning]:
-    numbers = [cell for cell in filled(header) if NUMBER.fullmatch(cell)]
-    if not numbers or 2 * len(numbers) < len(filled(header)):
+def _header_warnings(cells: Cells) -> list[ApiWarning]:
+    """Warn if at least half of the header's cells look like those of a row."""
+    named = [raw for raw in cells.columns if cells.naming == "name" and not raw.unnamed]
+    found = [raw.name for raw in named if NUMBER.fullmatch(raw.name)]
+    code, what = "numeric_header", "numbers"
+    if 2 * len(found) < len(named):
+        found = [raw.name for raw in named if _is_named_like_a_level(raw)] + found
+        code, what = "header_like_row", "values that its columns hold too"
+    if not found or 2 * len(found) < len(named):
         return []
     message = (
-        f"The header holds numbers, such as {quote(numbers[0])}; "
+        f"The header holds {what}, such as {quote(found[0])}; "
         "set `header` to false if it is a row of data."
     )
-    return [ApiWarning("numeric_header", message)]
+    return [ApiWarning(code, message)]
+
+
+def _is_named_like_a_level(raw: RawColumn) -> bool:
+    """A column of nothing but its own name does not count, since forms export tick boxes so."""
+    if not is_string(raw.values.type):
+        return False
+    levels = set(filled(raw.values.slice(0, HEAD_ROWS).drop_null().to_pylist()))
+    return raw.name in levels and len(levels) > 1
 
 
 def _blank(values: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -2,10 +2,11 @@
 
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from nearkin.core.table.sizes import blame_column
+from nearkin.core.work import Work
 from nearkin.errors import TooLargeError
 
 Format = Literal[
@@ -59,7 +60,8 @@ class ReadLimits:
     """`max_bytes` is the memory that reading and typing may take, beside the file itself.
 
     `max_file_bytes` is the size to which a compressed file may expand. `reserve` is told the
-    memory that the read takes in all, before it is taken.
+    memory that the read takes in all, before it is taken. A reader that `may_destroy` the file can
+    free its bytes as it goes. `work` has the threads to read with.
     """
 
     max_bytes: int
@@ -67,6 +69,8 @@ class ReadLimits:
     max_columns: int
     max_file_bytes: int = sys.maxsize
     reserve: Callable[[int], None] = lambda _: None
+    may_destroy: bool = False
+    work: Work = field(default_factory=Work)
 
     def check(
         self,

@@ -1,8 +1,12 @@
 """Parquet files."""
 
 import sys
+import threading
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from copy import copy
+from functools import partial
+from itertools import product
 from typing import Any
 
 import pyarrow as pa
@@ -12,9 +16,12 @@ from nearkin.core.ingest import Cells
 from nearkin.core.ingest.names import check_names
 from nearkin.formats.columnar import table_cells
 from nearkin.formats.options import FileOptions, ReadLimits
+from nearkin.formats.pages import ReadOnce, ReadOnceFile
 from nearkin.formats.parquet_footer import read_chunks
 
 _BATCH_VALUES = 1 << 20
+# A column is read in several batches, so that it can be freed bit by bit as rows are assembled.
+_N_BATCHES, _MIN_BATCH_ROWS = 4, 8000
 # The batch size for strings read without a dictionary. Each row may be a copy of one long string.
 _PLAIN_ROWS = 128
 
@@ -40,19 +47,32 @@ class ParquetColumns:
         self.n_bytes = self.column_bytes.total()
         strings = [index for index, size in sizes.items() if size <= max_dictionary]
         self._plain = sizes.keys() - strings
-        self._file = pq.ParquetFile(
-            source, metadata=metadata, read_dictionary=strings, pre_buffer=False, buffer_size=2**16
+        self._open = partial(
+            pq.ParquetFile,
+            metadata=metadata,
+            read_dictionary=strings,
+            pre_buffer=False,
+            buffer_size=2**16,
         )
-        self.fields = list(self._file.schema_arrow)
+        self._file = self._open(source)
+        self.fields, self.groups = list(self._file.schema_arrow), range(metadata.num_row_groups)
         self._leaves = defaultdict(list)
         for index, path in enumerate(self._file.reader.column_paths):
             self._leaves[path[0]].append(index)
 
-    def batches(self, name: str, max_rows: int = _BATCH_VALUES) -> Iterator[pa.Array]:
+    def reopened(self, source: Any) -> "ParquetColumns":
+        """Return a reader of the same file through another `source`, for use by another thread."""
+        other = copy(self)
+        other._file = self._open(source)
+        return other
+
+    def batches(
+        self, name: str, max_rows: int, groups: Iterable[int] | None = None
+    ) -> Iterator[pa.Array]:
         """Yield one column's batches. Each open column holds its pages and dictionary in memory."""
         size = min(self._batch_rows, max_rows)
         size = size if self._plain.isdisjoint(self._leaves[name]) else min(size, _PLAIN_ROWS)
-        for group in range(self._file.num_row_groups):
+        for group in self.groups if groups is None else groups:
             for batch in self._file.reader.iter_batches(size, [group], self._leaves[name], False):
                 yield batch.column(0)
 
@@ -60,15 +80,27 @@ class ParquetColumns:
 def read_parquet(data: memoryview, options: FileOptions, limits: ReadLimits) -> Cells:
     file = ParquetColumns(pa.py_buffer(data), data, limits)
     limits.check(n_bytes=file.n_bytes, sizes=file.column_bytes)
-    columns, n_bytes, sizes = [], 0, Counter[str]()
-    for field in file.fields:
-        chunks = []
-        for batch in file.batches(field.name):
-            n_bytes += (size := batch.get_total_buffer_size())
-            sizes[field.name] += size
-            limits.check(n_bytes=n_bytes, sizes=sizes)
-            chunks.append(batch)
-        columns.append(pa.chunked_array(chunks, field.type))
+    once = ReadOnce(data) if limits.may_destroy and not data.readonly else None
+    readers: dict[int, ParquetColumns] = {}
+    n_bytes, sizes, lock = 0, Counter[str](), threading.Lock()
+
+    def read(name: str, group: int) -> Iterator[pa.Array]:
+        nonlocal n_bytes
+        if (thread := threading.get_ident()) not in readers:
+            readers[thread] = file.reopened(ReadOnceFile(once) if once else pa.py_buffer(data))
+        max_rows = max(_MIN_BATCH_ROWS, file.n_rows // _N_BATCHES)
+        for batch in readers[thread].batches(name, max_rows, [group]):
+            with lock:
+                n_bytes += (size := batch.get_total_buffer_size())
+                sizes[name] += size
+                limits.check(n_bytes=n_bytes, sizes=sizes)
+            yield batch
+
+    parts = iter(limits.work.map(lambda at: list(read(*at)), [*product(file.names, file.groups)]))
+    columns = [
+        pa.chunked_array([batch for _ in file.groups for batch in next(parts)], field.type)
+        for field in file.fields
+    ]
     return table_cells(pa.Table.from_arrays(columns, file.names, metadata=file.notes), limits)
 
 

@@ -35,7 +35,7 @@ def read_workbook(data: memoryview, options: FileOptions, limits: ReadLimits) ->
     if others:
         advice = f"set `sheet` if the table is not in {quote(name)} but in {listing(others)}"
     if not columns:
-        return Cells((), advice=advice)
+        return Cells((), advice=advice, sheets=(name, *others))
     top = min(options.skip or 0, len(columns[0]))
     top += min(_first_filled(text.slice(top)) for text in columns)
     head = list(
@@ -57,7 +57,7 @@ def read_workbook(data: memoryview, options: FileOptions, limits: ReadLimits) ->
     )
     limits.check(n_rows=len(cells))
     raws = tuple(replace(raw, values=_without_midnight(raw.values)) for raw in cells.columns)
-    return replace(cells, columns=raws, advice=advice)
+    return replace(cells, columns=raws, advice=advice, sheets=(name, *others))
 
 
 def _open(

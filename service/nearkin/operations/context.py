@@ -63,9 +63,10 @@ class Context:
     snapshot: State = field(default_factory=State)
 
     def with_snapshot(self, snapshot: State) -> "Context":
-        # Every request calls this, and `replace` takes several times as long.
-        fixed = self.settings, self.catalog, self.cache, self.work, self.lane, self.cores
-        return Context(*fixed, self.caller, self.tallies, snapshot)
+        # Every request calls this, and a frozen dataclass's constructor sets fields slowly.
+        twin = object.__new__(Context)
+        vars(twin).update(vars(self), snapshot=snapshot)
+        return twin
 
     def part(self, index: int, count: int, length: int = 1) -> "Context":
         """Return the context for a step of the work. See `Work.part`."""

@@ -13,8 +13,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearkin.core.arrays import Bools, Floats
+from nearkin.core.arrays import Bools
 from nearkin.core.table.block import Block
+from nearkin.core.table.precision import Numbers
 from nearkin.core.table.schema import Column, Embedder, Schema
 from nearkin.core.table.table import Table
 from nearkin.core.warnings import ApiWarning, about_rows
@@ -84,8 +85,10 @@ def embed_rows(
     if not schema.embedded:
         return block, []
     context.leave_event_loop()
-    context.cache.require(8 * len(block) * schema.width, "Holding the texts' embeddings")
-    numbers, warnings = np.zeros((len(block), schema.width)), []
+    dtype = block.numbers.dtype  # A model's vectors are float32, and so fit either type.
+    n_bytes = dtype.itemsize * len(block) * schema.width
+    context.cache.require(n_bytes, "Holding the texts' embeddings")
+    numbers, warnings = np.zeros((len(block), schema.width), dtype), []
     for name, span in schema.plain.spans.items():
         numbers[:, schema.spans[name]] = block.numbers[:, span]
     columns = [column for column in schema.embedded if names is None or column.name in names]
@@ -99,7 +102,7 @@ def embed_rows(
     return replace(block, numbers=numbers), warnings
 
 
-def _copy_known(known: Known, column: Column, texts: pa.Array, out: Floats) -> Bools:
+def _copy_known(known: Known, column: Column, texts: pa.Array, out: Numbers) -> Bools:
     """Fill in the vectors of the texts that `known` has, and return which texts those are."""
     schema, block = known
     if schema.by_name.get(column.name) != column:
@@ -110,7 +113,7 @@ def _copy_known(known: Known, column: Column, texts: pa.Array, out: Floats) -> B
 
 
 def _embed(
-    context: Context, column: Column, texts: pa.Array, is_new: Bools, out: Floats
+    context: Context, column: Column, texts: pa.Array, is_new: Bools, out: Numbers
 ) -> list[ApiWarning]:
     assert column.embedder is not None
     model, distinct = _model(context, column.embedder, ConflictError), texts.filter(is_new).unique()
@@ -129,7 +132,7 @@ def _embed(
     return [ApiWarning("long_text", message)]
 
 
-def _copy_rows(vectors: np.ndarray, sources: np.ndarray, out: Floats) -> None:
+def _copy_rows(vectors: np.ndarray, sources: np.ndarray, out: Numbers) -> None:
     """Set `out[i]` to `vectors[sources[i]]` unless that source is −1, without a whole copy."""
     rows = np.flatnonzero(sources >= 0)
     for own in np.array_split(rows, len(rows) // 1024 + 1):

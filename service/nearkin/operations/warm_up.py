@@ -6,8 +6,10 @@ from nearkin.core import evaluation
 from nearkin.core.arrays import Ints
 from nearkin.core.cache import Cache
 from nearkin.core.learned import network
+from nearkin.core.neighbors.frame import along_axes
 from nearkin.core.neighbors.local import LocalIndex
 from nearkin.core.neighbors.merge import compact, merge
+from nearkin.core.neighbors.quantized import quantize_queries, quantize_rows
 from nearkin.core.neighbors.result import Neighbors
 from nearkin.core.neighbors.sketch import choose_pivots, sketch
 from nearkin.core.neighbors.steps import BYTES
@@ -25,22 +27,29 @@ from nearkin.store.catalog import Catalog
 
 
 def warm_up() -> None:
-    """Each kernel has one signature, so a few tiny requests on a private dataset reach them all."""
+    """A few tiny requests on private datasets reach every signature of every kernel."""
     cache = Cache(2**26)
     # The defaults, since the operator's limits could refuse even these requests.
     settings = Settings.model_construct()
     context = Context(settings, Catalog(None, cache), cache, Work())
-    rows = (np.arange(24.0).reshape(8, 3) ** 2).tolist()
-    create_dataset(context, CreateRequest.model_validate({"name": "w", "X": rows, "y": [0, 1] * 4}))
-    request = PredictRequest.model_validate({"dataset": "w", "metric": "cosine", "rows": rows})
-    context, request = take_snapshot(context, request)
-    for _ in range(2):  # The first call packs the rows, so that the second takes the fused path.
-        predict(context, request)
-    index = prepare(context, request).fitted.index
+    whole = np.arange(24.0).reshape(8, 3) ** 2
+    # Whole numbers are held as float32, for which the search has a second signature.
+    for name, rows in ("float64", (whole / 10).tolist()), ("float32", whole.tolist()):
+        created = {"name": name, "X": rows, "y": [0, 1] * 4}
+        create_dataset(context, CreateRequest.model_validate(created))
+        request = PredictRequest.model_validate({"dataset": name, "metric": "cosine", "rows": rows})
+        context, request = take_snapshot(context, request)
+        for _ in range(2):  # The first call packs the rows, so the second takes the fused path.
+            predict(context, request)
+        index = prepare(context, request).fitted.index
+        index.search(np.array(rows[:1]), 1, context.work, _merge_with_itself)
     assert isinstance(index, LocalIndex)
     index.packs(BYTES, index.points(), context.work)
     sketch(choose_pivots(placed := np.eye(32, dtype=np.float32), 10_000), placed)
-    index.search(index.points()[0], 1, context.work, _merge_with_itself)
+    along_axes(np.eye(32, 15), placed)
+    quantize_rows(placed)
+    quantize_queries(placed)
+    index.search(np.array(rows), 1, context.work, _merge_with_itself)
     predict(context, request.model_copy(update={"metric": Learned(type="learned")}))
     predict(context, request.model_copy(update={"include": ["novelty"]}))
     predict(context, request.model_copy(update={"where": {"x0": 0}}))
@@ -57,4 +66,4 @@ def _search_text(context: Context) -> None:
 
 
 def _merge_with_itself(_: Ints, neighbors: Neighbors) -> None:
-    merge(own := compact(neighbors), own, 8, 2, 1)
+    merge(own := compact(neighbors), own, 2, 1)

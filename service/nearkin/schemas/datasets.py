@@ -221,4 +221,8 @@ class RowsPage(Response):
 
 class ColumnsResponse(Response):
     columns: list[str] = Field(description="The file's column names, in order.")
+    target: str | None = Field(description="A guess at the column to predict.")
+    sheets: list[str] = Field(
+        description="A workbook's sheets, starting with the one that was read."
+    )
     warnings: Warnings

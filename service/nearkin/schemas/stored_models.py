@@ -14,7 +14,19 @@ class ModelRequest(CoverageField, DecisionFields, ModelFields):
     """Model and decision fields, such as the `best` of /tune."""
 
 
-class ScoreQuery(FileQuery, VersionQuery):
+class ScoredFileQuery(FileQuery):
+    keep_columns: bool = Field(
+        False, description="Start a file reply with all the columns of the file that was sent."
+    )
+
+
+class PredictFileQuery(ScoredFileQuery):
+    fields: str = Field(
+        description="The fields of /predict other than `rows`, as a JSON object.",
+    )
+
+
+class ScoreQuery(ScoredFileQuery, VersionQuery):
     include: list[Extra] | None = Field(
         None, description="What to return besides the predictions: probabilities by default."
     )

@@ -3,6 +3,8 @@
 Chunk i is an Arrow stream of the rows numbered from i × chunk_rows on, so a write replaces only
 the chunks that its rows fall in. The outline lists the segments, so a reloaded version has the
 same layout, and sums over it are rounded in the same way.
+
+A chunk's numbers are float32 or float64, as its stream says. Format 1 has only float64.
 """
 
 from bisect import bisect_left, bisect_right
@@ -16,8 +18,9 @@ import orjson
 import pyarrow as pa
 
 from nearkin.core.table.block import Block
+from nearkin.core.table.precision import Numbers, fits_float32, narrowed
 from nearkin.core.table.schema import Column, Embedder, Schema
-from nearkin.core.table.segment import Segment, join_segments
+from nearkin.core.table.segment import Segment, join_segments, least_row_bytes
 from nearkin.core.table.shard import Shard, StoredRows
 from nearkin.core.table.table import Table
 from nearkin.core.warnings import ApiWarning
@@ -63,7 +66,7 @@ class MissingRowsError(ValueError):
 
 
 def choose_chunk_rows(table: Table) -> int:
-    return min(table.rows_within(_CHUNK_BYTES), _MAX_CHUNK_ROWS)
+    return min(max(1, _CHUNK_BYTES * table.n_rows // table.nbytes), _MAX_CHUNK_ROWS)
 
 
 def extents_of(dataset: Dataset) -> list[Extent]:
@@ -139,31 +142,29 @@ def rows_of_chunk(
         for part in own
         if (source := part if isinstance(part, Segment) else stored)
     ]
-    return join_segments(pieces) if any(map(len, pieces)) else None
+    if not any(map(len, pieces)):
+        return None
+    return pieces[0] if len(pieces) == 1 else join_segments(pieces)
 
 
-def to_bytes(segment: Segment) -> bytes:
-    numbers = segment.block.numbers
+def to_bytes(segment: Segment) -> memoryview:
+    numbers = narrowed(segment.block.numbers)
     offsets = np.arange(len(numbers) + 1) * numbers.shape[1]
     arrays = [pa.array(segment.rows), pa.LargeListArray.from_arrays(offsets, numbers.ravel())]
-    arrays += [segment.block.others[name] for name in _other_names(segment.schema)]
+    arrays += [segment.block.others[name] for name in segment.schema.other_names]
     batch = pa.RecordBatch.from_arrays(arrays, [str(i) for i in range(len(arrays))])
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, batch.schema) as writer:
         writer.write_batch(batch)
-    return bytes(sink.getvalue().to_pybytes())
+    return memoryview(sink.getvalue()).cast("B")
 
 
 def from_bytes(schema: Schema, chunk: bytes) -> Segment:
     """Return a chunk's rows, as read-only views of it."""
     rows, cells, *others = pa.ipc.open_stream(chunk).read_next_batch().columns
     numbers = cells.flatten().to_numpy().reshape(len(rows), schema.width)
-    block = Block(numbers, dict(zip(_other_names(schema), others, strict=True)))
+    block = Block(numbers, dict(zip(schema.other_names, others, strict=True)))
     return Segment(schema, rows.to_numpy(), block)
-
-
-def _other_names(schema: Schema) -> list[str]:
-    return [column.name for column in schema.columns if column.name not in schema.plain.spans]
 
 
 def read_segment(
@@ -172,20 +173,27 @@ def read_segment(
     read_chunks: ReadChunks,
     reserve: Callable[[int], None] = lambda _: None,
 ) -> Segment:
-    """`reserve` is called with the bytes that the cells other than numbers need so far."""
+    """`reserve` is called with the bytes that the segment needs so far, before they are used."""
     first, last, count, _ = extent
-    rows, numbers = np.empty(count, np.int64), np.empty((count, schema.width))
-    parts: dict[str, list[pa.Array]] = {name: [] for name in _other_names(schema)}
+    reserve(count * least_row_bytes(schema, 4))
+    rows = np.empty(count, np.int64)
+    numbers: Numbers = np.empty((count, schema.width), np.float32)
+    parts: dict[str, list[pa.Array]] = {name: [] for name in schema.other_names}
     filled = n_bytes = 0
     for found in read_chunks(first, last):
         wanted = slice(*np.searchsorted(found.rows, [first, last + 1]).tolist())
         own = slice(filled, filled + wanted.stop - wanted.start)
+        if numbers.itemsize == 4 and not fits_float32(found.block.numbers[wanted]):
+            reserve(count * least_row_bytes(schema, 8) + numbers[:filled].nbytes + n_bytes)
+            earlier, numbers = numbers[:filled], np.empty(numbers.shape)
+            numbers[:filled] = earlier
+            del earlier
         rows[own], numbers[own] = found.rows[wanted], found.block.numbers[wanted]
         for name, part in parts.items():
             # Copy the slice, so that the chunk can be freed.
             part.append(pa.concat_arrays([found.block.others[name][wanted]]))
             n_bytes += part[-1].nbytes
-        reserve(2 * n_bytes)
+        reserve(count * least_row_bytes(schema, numbers.itemsize) + 2 * n_bytes)
         filled = own.stop
     if filled != count:
         raise MissingRowsError(f"rows {first} to {last} should be {count} but are {filled}")

@@ -81,6 +81,8 @@ def _sqlite(url: sa.URL) -> sa.Engine:
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:
+        # A page takes a system call to write or read. This applies only to a new file.
+        connection.execute("PRAGMA page_size = 16384")
         # The rollback journal stays: SQLite before 3.51.3 can corrupt a WAL shared by connections.
         # EXTRA also syncs the journal's removal, which is the commit.
         connection.execute("PRAGMA synchronous = EXTRA")

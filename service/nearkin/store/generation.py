@@ -18,6 +18,12 @@ from nearkin.store.chunks import Header, from_bytes, read_header, to_bytes
 from nearkin.store.engines import read_blobs
 from nearkin.store.tables import chunks, generations, undo, versions
 
+# A write may run these thousands of times, and building them takes longer than running them.
+_DELETE_CHUNK = chunks.delete().filter_by(
+    dataset=sa.bindparam("dataset"), chunk=sa.bindparam("chunk")
+)
+_INSERT_CHUNK = chunks.insert()
+
 
 class Undo(NamedTuple):
     """The `numbers` of the rows that a later write changed, and those `rows` that existed."""
@@ -110,11 +116,14 @@ class Generation:
         return list(self.connection.scalars(sa.select(chunks.c.chunk).where(*own)))
 
     def put_chunk(self, chunk: int, rows: Segment | None) -> None:
-        own = chunks.c.dataset == self.place, chunks.c.chunk == chunk
-        self.connection.execute(chunks.delete().where(*own))
+        self.connection.execute(_DELETE_CHUNK, {"dataset": self.place, "chunk": chunk})
+        self.add_chunk(chunk, rows)
+
+    def add_chunk(self, chunk: int, rows: Segment | None) -> None:
+        """Like `put_chunk`, for a chunk that is not stored."""
         if rows:
             fields = {"dataset": self.place, "chunk": chunk, "content": to_bytes(rows)}
-            self.connection.execute(chunks.insert(), fields)
+            self.connection.execute(_INSERT_CHUNK, fields)
 
     def _undone(self, *conditions: Any) -> list[int]:
         query = sa.select(undo.c.chunk).where(undo.c.created == self.created, *conditions)

@@ -6,13 +6,12 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-import numpy as np
 import orjson
 import pyarrow as pa
 import sqlalchemy as sa
 
 from nearkin.core.arrays import Ints
-from nearkin.core.table.segment import Segment, least_row_bytes
+from nearkin.core.table.segment import Segment
 from nearkin.core.table.shard import Shard, StoredRows
 from nearkin.core.table.table import Lineage, Part, Table
 from nearkin.errors import StaleShardError, StoreUnavailableError
@@ -103,9 +102,8 @@ def read_dataset(
                 source = StoredRows(row.name, row.created, extent.written_version)
                 parts.append(Shard(executor, source, *extent[:3]))
             else:
-                reserve(n_bytes := n_bytes + extent.n_rows * least_row_bytes(schema))
                 parts.append(read_segment(schema, extent, read, partial(_more, reserve, n_bytes)))
-                n_bytes += parts[-1].nbytes - extent.n_rows * least_row_bytes(schema)
+                n_bytes += parts[-1].nbytes
     table = Table(schema, tuple(parts), row.next_row, lineage)
     written = tuple(extent.written_version for extent in extents)
     fields = header.chunk_rows, header.warnings, outline.edited, outline.purged, outline.origins
@@ -174,12 +172,22 @@ def write_rows(connection: sa.Connection, dataset: Dataset, rows: Ints) -> None:
         update = generations.update().filter_by(created=dataset.created)
         connection.execute(update.values(header=write_header(dataset)[0]))
     before = generation.marks(versions.c.version < dataset.version, limit=1)
-    touched, starts = np.unique(rows // size, return_index=True)
     with reading(dataset.name):
-        for chunk, own in zip(touched.tolist(), np.split(rows, starts[1:]), strict=False):
+        is_empty = not (before or generation.chunk_numbers())
+        put = generation.add_chunk if is_empty else generation.put_chunk
+        for chunk, own in _by_chunk(rows, size):
             if before and own[0] < before[0].next_row:
                 generation.remember(before[0], chunk, own, generation.chunk(chunk))
-            generation.put_chunk(chunk, rows_of_chunk(dataset, chunk, generation.chunk))
+            put(chunk, rows_of_chunk(dataset, chunk, generation.chunk))
+
+
+def _by_chunk(rows: Ints, size: int) -> Iterator[tuple[int, Ints]]:
+    """Split ascending row numbers by their chunk."""
+    while len(rows):
+        chunk = int(rows[0]) // size
+        stop = rows.searchsorted((chunk + 1) * size)
+        yield chunk, rows[:stop]
+        rows = rows[stop:]
 
 
 def write_version(

@@ -63,7 +63,7 @@ class Write:
     def _load(self, dataset: Dataset, part: Part) -> Segment:
         if isinstance(part, Segment):
             return part
-        self._cache.require(_COPIES * part.nbytes, f"Changing a shard of {dataset.name!r}")
+        self._cache.require(_COPIES * part.widened_bytes, f"Changing a shard of {dataset.name!r}")
         extent = shard_extent(part)
         return persistence.read_shard(self.connection, dataset.name, dataset.created, extent)
 

@@ -57,13 +57,13 @@ def test_narrower_vectors_give_the_answers_of_brute_force(
 ):
     if lanes > cpu.LANES:
         pytest.skip("this CPU lacks AVX2")
-    # numba does not lock its cache, so two CPUs compiled at once could swap their machine code.
+    # In a shared cache, each kernel would be compiled for only one CPU at a time.
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(cache.mkdir(f"kernels-{cpu_name}")))
     probe = "from nearkin.core.neighbors.cpu import LANES; print(LANES)"
     assert int(run_for(cpu_name, features, "-c", probe)) == lanes
-    tests = Path(__file__).with_name("test_exactness.py")
+    tests = [Path(__file__).with_name(f"test_{name}.py") for name in ("exactness", "axes")]
     chosen = "every_l2_filter or (every_metric and 400) or every_row or most_of_the_table"
-    assert " passed" in run_for(cpu_name, features, "-m", "pytest", "-qx", tests, "-k", chosen)
+    assert " passed" in run_for(cpu_name, features, "-m", "pytest", "-qx", *tests, "-k", chosen)
 
 
 @pytest.mark.parametrize(

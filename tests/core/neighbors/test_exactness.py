@@ -214,3 +214,12 @@ def test_the_cubics_are_within_their_stated_errors():
     x = np.linspace(0, 1, 10_001)
     assert np.abs(steps.LOG_CUBIC(1 + x) - np.log2(1 + x)).max() < steps.LOG_ERROR
     assert np.abs(steps.EXP_CUBIC(x) / np.exp2(x) - 1).max() < steps.EXP_ERROR
+
+
+def test_pixels_need_no_second_search(monkeypatch):
+    random, failures = np.random.default_rng(0), []
+    pixels = random.integers(256, size=(1540, 700)).astype(float)
+    index = index_of(table_of(pixels[:1500], np.arange(1500) % 3), "euclidean")
+    monkeypatch.setattr(search, "record_search", lambda *counts: failures.append(counts[6]))
+    filtered(with_filter(index, steps.BYTES), pixels[1500:], 10)
+    assert sum(failures) <= 4

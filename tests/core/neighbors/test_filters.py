@@ -102,7 +102,7 @@ def test_bytes_and_threads_respect_a_filter(monkeypatch):
 def test_a_new_filter_packs_no_rows_again(monkeypatch):
     index, queries, distances, cells = case("normal", 5, [], 0, "euclidean", Cache(2**26))
     assert_finds(index, queries, 5, distances)
-    monkeypatch.setattr("nearkin.core.neighbors.local.pack_floats", None)
+    monkeypatch.setattr("nearkin.core.neighbors.local.pack_rows", None)
     for conditions in FILTERS:
         where, matches = make_filter(conditions, cells)
         assert_finds(index, queries, 5, np.where(matches, distances, np.inf), where)

@@ -58,6 +58,7 @@ def test_query_warnings_name_an_unseen_level_and_an_empty_text(client):
     found = messages(predict(client, ["Zed", " "]))
     assert "'Zed'" in found["unseen_category"]
     assert "'t'" in found["empty_text"]
+    assert messages(predict(client, [None, "day"]))["unseen_category"].endswith(": '(missing)'.")
 
 
 def test_an_evaluation_warns_only_if_it_uses_an_identifier(client):

@@ -3,6 +3,7 @@
 import io
 
 import numpy as np
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -232,6 +233,36 @@ def test_what_json_cannot_hold_is_not_stored(client, cell):
     body = f'{{"name": "d", "X": [[{cell}]], "y": [1]}}'
     headers = {"content-type": "application/json"}
     assert client.post("/datasets", content=body, headers=headers).status_code == 422
+
+
+@pytest.mark.parametrize(
+    "header, line, target",
+    [
+        ("size,kind", "{i}.5,k{odd}", "kind"),
+        ("size,Label,weight", "{i}.5,k{odd},{i}", "Label"),
+        ("kind,message", "k{odd},please call me back about order {i} today", "kind"),
+        ("kind,size,split", "k{odd},{i}.5,s{odd}", "kind"),
+        ("id,price,message", "{i},{i}.5,please call me back about order {i} today", "price"),
+        ("ticket_no,team,message", "{i},k{odd},please call me back about order {i} today", "team"),
+        ("kind,size,remark", "k{odd},{i}.5,{rare}", "kind"),
+        ("message", "please call me back about order {i} today", None),
+    ],
+)
+def test_columns_proposes_a_target_that_could_be_predicted(client, header, line, target):
+    content = "\n".join(
+        [header, *(line.format(i=i, odd=i % 2, rare="odd" * (i < 9)) for i in range(200))]
+    )
+    assert client.post("/columns", content=content).json()["target"] == target
+
+
+def test_columns_lists_a_workbooks_sheets_even_if_the_first_is_empty(client):
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    book.create_sheet("Sales").append(["units", "price"])
+    book.save(content)
+    first = client.post("/columns?format=xlsx", content=content.getvalue()).json()
+    assert (first["sheets"], first["columns"]) == (["Sheet", "Sales"], [])
+    other = client.post("/columns?format=xlsx&sheet=Sales", content=content.getvalue()).json()
+    assert (other["sheets"], other["columns"]) == (["Sales", "Sheet"], ["units", "price"])
 
 
 def test_columns_names_a_files_columns_and_stores_nothing(client):

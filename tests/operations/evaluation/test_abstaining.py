@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from nearkin.core.predict import voting
+from nearkin.core.predict import fused, voting
 from tests import reference
 from tests.learnable import codes, create, learnable_rows
 
@@ -164,6 +164,8 @@ def _within_a_radius(monkeypatch):
         return count(neighbors._replace(stops=neighbors.starts + lengths), *others)
 
     monkeypatch.setattr(voting, "count_votes", count_near)
+    # That path votes in compiled code, where the cut cannot reach. Filters never take it either.
+    monkeypatch.setattr(fused, "search_and_vote", lambda *_: None)
 
 
 @pytest.mark.usefixtures("_within_a_radius")

@@ -71,6 +71,24 @@ def test_the_area_under_the_drawn_steps_is_the_average_precision(samples):
     assert np.diff(recall) @ precision[1:] == pytest.approx((1 + 1 + 3 / 4) / 3)
 
 
+@pytest.mark.parametrize(
+    "threshold, strict, shown",
+    [(7 / 15, False, "≥ 0.4666"), (1 / 3, False, "≥ 0.3333"), (1 / 3, True, "> 0.3334")],
+)
+def test_the_threshold_on_a_marker_reproduces_its_result(samples, threshold, strict, shown):
+    fields = CANCER | {"strict": strict}
+    (point,) = chart(samples, "roc", **fields, threshold=threshold)["datasets"]["point"]
+    assert point["rule"] == f"score {shown}"
+    again = samples.ask("/evaluate", **fields, threshold=float(shown[2:]))["metrics"]
+    assert (again["fpr"], again["tpr"]) == (point["x"], point["y"])
+
+
+def test_a_single_mistake_is_not_shaded_like_an_empty_cell(client):
+    labels = [0] * 500 + [1] * 500
+    svg = client.post("/plots/confusion", json={"y_true": labels, "y_pred": [1, *labels[1:]]}).text
+    assert svg.count('fill="#f08a3c"') == 1
+
+
 def test_calibration_and_confusion_hold_the_figures_of_their_routes(samples):
     bins = samples.ask("/curves", **CANCER)["curves"][0]["calibration"]
     shown = points(chart(samples, "calibration", **CANCER), "bins")

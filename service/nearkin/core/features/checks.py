@@ -10,6 +10,7 @@ from nearkin.core.features.encoding import Encoding
 from nearkin.core.features.metric import MetricSpec
 from nearkin.core.jit import kernel
 from nearkin.core.table.block import Block
+from nearkin.core.table.precision import for_kernels
 from nearkin.core.warnings import ApiWarning, about_rows
 from nearkin.errors import listing, quote
 
@@ -109,7 +110,10 @@ class QueryProblems(NamedTuple):
 
 
 class QueryCheck:
-    """Finds missing numbers, unseen categories and out-of-range numbers in queries."""
+    """Finds missing numbers, unseen categories and out-of-range numbers in queries.
+
+    `limits` has the lowest and the highest usual value of each column of `Block.numbers`.
+    """
 
     def __init__(self, encoding: Encoding) -> None:
         self._encoding = encoding
@@ -117,13 +121,13 @@ class QueryCheck:
         margin = np.where(summary.high > summary.low, _FAR * (summary.high - summary.low), np.inf)
         for column in encoding.schema.embedded:  # Its coordinates have no units to get wrong.
             margin[encoding.schema.spans[column.name]] = np.inf
-        self._limits = np.array([summary.low - margin, summary.high + margin])
+        self.limits = np.array([summary.low - margin, summary.high + margin])
 
     def problems(self, block: Block, points: Floats) -> QueryProblems | None:
         encoding = self._encoding
         by_row, by_coordinate = np.zeros(len(block), np.int64), np.zeros(encoding.width, np.int64)
-        numbers = block.numbers if block.numbers.flags.carray else block.numbers.copy()
-        found = _flag_numbers(numbers, *encoding.numeric, self._limits, by_row, by_coordinate)
+        numbers = for_kernels(block.numbers)
+        found = _flag_numbers(numbers, *encoding.numeric, self.limits, by_row, by_coordinate)
         levels = []
         for name in encoding.texts:
             if block.others[name].null_count:
@@ -155,10 +159,22 @@ def query_warnings(
             names = {name: None for p in parts for name, bits in p.by_column.items() if bits & bit}
             message = f"{len(hit):,} of {len(by_row):,} rows {what.format(listing(names))}."
             if bit == UNSEEN:
-                levels = dict.fromkeys(level for part in parts for level in part.levels)
+                levels = dict.fromkeys(
+                    "(missing)" if level is None else level for p in parts for level in p.levels
+                )
                 message = f"{message[:-1]}: {listing(levels, limit=_MAX_LEVELS_NAMED)}."
             warnings.append(about_rows(code, message, hit if rows is None else rows[hit]))
     return warnings
+
+
+@kernel
+def are_within(points: Floats, limits: Floats) -> bool:
+    """Return whether all points lie between the two rows of `limits`. NaN does not."""
+    for i in range(len(points)):
+        for j in range(points.shape[1]):
+            if not limits[0, j] <= points[i, j] <= limits[1, j]:
+                return False
+    return True
 
 
 @kernel

@@ -8,19 +8,30 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nearkin.core.arrays import Bools, Floats, Ints
 from nearkin.core.cache import Cache
-from nearkin.core.features.encoders import CategoryEncoder, ColumnEncoder, TextEncoder, fit_encoders
+from nearkin.core.features.encoders import (
+    CategoryEncoder,
+    ColumnEncoder,
+    NumberEncoder,
+    TextEncoder,
+    fit_encoders,
+)
 from nearkin.core.jit import kernel
 from nearkin.core.table.block import Block
+from nearkin.core.table.precision import Numbers
 from nearkin.core.table.schema import Column, Schema
 from nearkin.core.table.segment import Segment
 from nearkin.core.table.summary import Summary
 from nearkin.core.table.table import Table
 from nearkin.errors import quote
+
+_MAX_FLOAT32_CODE = 2**24
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,12 +122,15 @@ class Encoding:
         return digest(self.layout, *(encoder.fingerprint(has_missing) for encoder in self.encoders))
 
     def transform(self, block: Block, cache: Cache) -> Floats:
-        """Return the (n_rows, width) points of `block`. The result may be `block.numbers`."""
-        if self.is_plain and block.numbers.flags.carray and not _has_nan(block.numbers):
-            return block.numbers
-        n_bytes = 8 * len(block) * (self.width + len(self.numeric[0]))
+        """Return the (n_rows, width) float64 points of `block`. They may be `block.numbers`."""
+        numbers = cast(Floats, block.numbers)
+        is_ready = self.is_plain and numbers.itemsize == 8 and numbers.flags.carray
+        return numbers if is_ready and not _has_nan(numbers) else self._encode(block, 8, cache)
+
+    def _encode(self, block: Block, itemsize: int, cache: Cache) -> NDArray[Any]:
+        n_bytes = itemsize * len(block) * (self.width + len(self.numeric[0]))
         with cache.reserve(n_bytes, "Encoding the rows", self.remedy):
-            points, stop = np.zeros((len(block), self.width)), 0
+            points, stop = np.zeros((len(block), self.width), f"f{itemsize}"), 0
             for encoder in self.encoders:
                 start, stop = stop, stop + sum(encoder.widths)
                 encoder.transform(block, points[:, start:stop], cache)
@@ -128,16 +142,33 @@ class Encoding:
 
     def copies(self, segment: Segment) -> bool:
         """Return whether encoding `segment` needs a new array."""
-        return not self.is_plain or bool(segment.has_missing.any())
+        return not self.is_plain or bool(np.count_nonzero(segment.has_missing))
 
-    def points_of(self, segment: Segment, cache: Cache) -> Floats:
-        """Return the points of stored rows. They are cached until their fingerprint changes."""
+    def coordinate_bytes(self, segment: Segment) -> int:
+        """Return 4 if the segment's points hold only float32 numbers and codes, and else 8."""
+        is_exact = all(
+            (type(encoder) is NumberEncoder and not segment.has_missing[encoder.source].any())
+            or (type(encoder) is CategoryEncoder and len(encoder.counts) <= _MAX_FLOAT32_CODE)
+            for encoder in self.encoders
+        )
+        return segment.block.numbers.itemsize if is_exact and len(self.numeric[0]) else 8
+
+    def points_of(self, segment: Segment, cache: Cache, fingerprint: bytes = b"") -> Numbers:
+        """Return the points of stored rows. They are cached until their fingerprint changes.
+
+        They equal those of `transform_stored`, but may be held as float32. A caller that has the
+        segment's `fingerprint` can pass it, to save hashing it again.
+        """
         if not self.copies(segment):
             return segment.block.numbers
-        fingerprint = self.fingerprint(segment.has_missing)
-        return cache.get(
-            segment, self.key, lambda: self.transform_stored(segment, cache), fingerprint
-        )
+
+        def encode() -> Numbers:
+            if self.coordinate_bytes(segment) == 8:
+                return self.transform_stored(segment, cache)
+            return self._encode(segment.block, 4, cache)
+
+        fingerprint = fingerprint or self.fingerprint(segment.has_missing)
+        return cache.get(segment, self.key, encode, fingerprint)
 
     def per_coordinate(self, values: Sequence[float] | Floats) -> Floats:
         """Repeat each column's value for every coordinate of that column."""

@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 
 from nearkin.core.arrays import Floats
 from nearkin.core.table.block import Block
+from nearkin.core.table.precision import widened
 from nearkin.core.table.schema import Column, Schema
 from nearkin.core.work import Work
 from nearkin.errors import InvalidInputError
@@ -58,7 +59,8 @@ def _coded(
 ) -> tuple[Floats, Floats, float | None]:
     """Return a column of both blocks as numbers, and its range, or None for a varying category."""
     if column.type == "number":
-        x, z = (block.numbers[:, schema.spans[column.name].start] for block in (queries, rows))
+        at = schema.spans[column.name].start
+        x, z = widened(queries.numbers[:, at]), widened(rows.numbers[:, at])
         return x, z, float(np.nan_to_num(np.fmax.reduce(z) - np.fmin.reduce(z)))
     own = rows.others[column.name]
     indices = pa.concat_arrays([queries.others[column.name], own]).dictionary_encode().indices

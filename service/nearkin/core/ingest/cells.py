@@ -86,6 +86,7 @@ class Cells:
     table with the named columns as their original text. `advice` names the options to check when
     the columns are not the expected ones. `naming` says where the names come from: the file, the
     columns' positions, or the indices of a sparse file, in which an absent column holds zeros.
+    `sheets` names a workbook's sheets, starting with the one that was read.
     """
 
     columns: tuple[RawColumn, ...]
@@ -93,6 +94,7 @@ class Cells:
     reread: Callable[[Collection[str]], "Cells"] | None = None
     advice: str = ""
     naming: Literal["name", "position", "index"] = "name"
+    sheets: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.columns[0].values) if self.columns else 0

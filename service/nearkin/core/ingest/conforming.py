@@ -9,7 +9,7 @@ import pyarrow as pa
 from nearkin.core.arrays import Floats
 from nearkin.core.ingest import hints, levels, numeric, spelling
 from nearkin.core.ingest.amounts import refuse_doubtful_points
-from nearkin.core.ingest.assembly import assemble
+from nearkin.core.ingest.assembly import TypedRows, assemble
 from nearkin.core.ingest.cells import STRING, Cells, RawColumn, first_present, is_string, one_array
 from nearkin.core.ingest.ignored import read_ignored, read_ignored_as
 from nearkin.core.ingest.markers import blank_marked, with_markers
@@ -53,8 +53,8 @@ def conform(
                 typed[column.name] = keep_stored(raw, values, column.name, has_level)
         elif column.type == "ignore":
             typed[column.name] = pa.nulls(n_rows, column.dtype)
-    block = assemble(schema, n_rows, typed)
-    return block, warnings + hints.total_row(cells, rows, block.numbers)
+    warnings += hints.total_row(cells, rows, schema, typed)
+    return TypedRows(schema, n_rows, typed).block(), warnings
 
 
 def omitted_columns(names: Sequence[str], schema: Schema) -> list[str]:
@@ -64,10 +64,19 @@ def omitted_columns(names: Sequence[str], schema: Schema) -> list[str]:
 
 
 def conform_queries(
-    cells: Cells, schema: Schema, features: Sequence[str], has_level: HasLevel = no_levels
+    cells: Cells,
+    schema: Schema,
+    features: Sequence[str],
+    has_level: HasLevel = no_levels,
+    *,
+    allow_unknown: bool = False,
 ) -> tuple[Block, list[ApiWarning]]:
-    """Read the `features` of a file's rows as queries, with the id column if it is there."""
-    raws = _matched(_named_by_position(cells, schema, features), schema, features, features)
+    """Read the `features` of a file's rows as queries, with the id column if it is there.
+
+    `allow_unknown` passes over columns that the dataset lacks, if the file names its columns.
+    """
+    named = _named_by_position(cells, schema, features)
+    raws = _matched(named, schema, features, features, allow_unknown and cells.naming == "name")
     names = [*features, *([schema.id.name] if schema.id and schema.id.name in raws else [])]
     block, warnings = read_queries(
         schema, {name: raws[name] for name in names}, len(cells), None, has_level
@@ -130,7 +139,11 @@ def _named_by_position(cells: Cells, schema: Schema, features: Sequence[str]) ->
 
 
 def _matched(
-    cells: Cells, schema: Schema, required: Sequence[str], suggested: Iterable[str]
+    cells: Cells,
+    schema: Schema,
+    required: Sequence[str],
+    suggested: Iterable[str],
+    allow_unknown: bool = False,
 ) -> dict[str, RawColumn]:
     """Return the columns of `cells`, keyed by the dataset's column names that they match."""
     if not len(cells):
@@ -144,7 +157,7 @@ def _matched(
     unknown = [raw.name for raw in cells.columns if raw.name not in matches]
     found = set(matches.values())
     absent = [name for name in required if name not in found]
-    if unknown:
+    if unknown and (absent or not allow_unknown):
         lacking = f", and lack {listing(absent)}" if absent else ""
         raise cells.refuse(
             f"The rows have columns that the dataset does not, {listing(unknown)}{lacking}; "
@@ -158,7 +171,7 @@ def _matched(
     numbers = {*schema.spans, *([schema.target.name] if schema.task == "regression" else [])}
     cells = cells.with_spelling({given for given, name in matches.items() if name not in numbers})
     raws: dict[str, RawColumn] = {}
-    for raw in cells.columns:
+    for raw in (raw for raw in cells.columns if raw.name in matches):
         if (other := raws.setdefault(matches[raw.name], raw)) is not raw:
             raise InvalidInputError(
                 f"Both {quote(other.name)} and {quote(raw.name)} stand for the column "

@@ -9,6 +9,7 @@ import pyarrow as pa
 from nearkin.core.arrays import Floats
 from nearkin.core.ingest.numeric import MAX_EXACT
 from nearkin.core.table.block import Block
+from nearkin.core.table.precision import widened
 from nearkin.core.table.schema import Column, Schema
 
 
@@ -21,10 +22,12 @@ def to_arrow(schema: Schema, block: Block, names: Sequence[str] | None = None) -
     arrays = {}
     for column in schema.columns if names is None else map(schema.by_name.__getitem__, names):
         if column.plain.type == "vector":
-            arrays[column.name] = _lists(block.numbers[:, schema.spans[column.name]])
+            arrays[column.name] = _lists(widened(block.numbers[:, schema.spans[column.name]]))
         elif column.type == "number":
-            numbers = pa.array(block.numbers[:, schema.spans[column.name].start], from_pandas=True)
-            arrays[column.name] = numbers.cast(_dtype(column, schema, block))
+            numbers = widened(block.numbers[:, schema.spans[column.name].start])
+            arrays[column.name] = pa.array(numbers, from_pandas=True).cast(
+                _dtype(column, schema, block)
+            )
         else:
             arrays[column.name] = block.others[column.name]
     return pa.table(arrays)

@@ -1,12 +1,13 @@
 """Warnings about cells that were read as written, but that may be a mistake."""
 
 import re
+from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearkin.core.arrays import Floats, Ints
+from nearkin.core.arrays import Ints
 from nearkin.core.ingest import spelling
 from nearkin.core.ingest.cells import (
     Cells,
@@ -16,7 +17,8 @@ from nearkin.core.ingest.cells import (
     first_true,
     is_string,
 )
-from nearkin.core.ingest.numeric import MOSTLY
+from nearkin.core.ingest.numeric import MOSTLY, as_floats
+from nearkin.core.table.schema import Schema
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import quote
 
@@ -81,10 +83,12 @@ def doubtful_labels(name: str, labels: pa.Array) -> list[ApiWarning]:
     return [ApiWarning("many_classes", message)]
 
 
-def total_row(cells: Cells, rows: Ints | None, numbers: Floats) -> list[ApiWarning]:
+def total_row(
+    cells: Cells, rows: Ints | None, schema: Schema, typed: Mapping[str, pa.ChunkedArray]
+) -> list[ApiWarning]:
     """Warn if the last row that was kept is labelled as a total, or sums up the others.
 
-    `rows` are the rows that were kept, or None for all, and `numbers` holds their numbers.
+    `rows` are the rows that were kept, or None for all, and `typed` has their cells by column.
     """
     last, first = len(cells) - 1 if rows is None else int(rows[-1]), cells.columns[0]
     spelled = [
@@ -96,14 +100,16 @@ def total_row(cells: Cells, rows: Ints | None, numbers: Floats) -> list[ApiWarni
         if _TOTAL.fullmatch(word.strip()) and first_true(pc.equal(raw.values, word)) == last:
             return [ApiWarning("total_row", f"{raw.cell(last)}, which {advice}")]
     is_unlabelled = not first.values[last].is_valid
-    present = np.flatnonzero(np.nan_to_num(numbers[-1]))
-    sums = (_is_sum(numbers[:, j]) for j in present)
-    if spelled and (any(sums) if is_unlabelled else len(present) > 1 and all(sums)):
+    numbers = (typed[column.name] for column in schema.features if column.type == "number")
+    present = [column for column in numbers if column[-1].as_py()] if spelled else []
+    sums = map(_is_sum, present)
+    if any(sums) if is_unlabelled else len(present) > 1 and all(sums):
         return [ApiWarning("total_row", f"A row of sums at {first.locate(last)} {advice}")]
     return []
 
 
-def _is_sum(column: Floats) -> bool:
+def _is_sum(cells: pa.ChunkedArray) -> bool:
+    column = as_floats(cells).to_numpy(zero_copy_only=False)
     parts = np.nan_to_num(column[:-1])
     with np.errstate(all="ignore"):
         return bool(np.count_nonzero(parts) > 1 and abs(parts.sum() / column[-1] - 1) < 1e-6)

@@ -1,7 +1,7 @@
 """Inferring the schema of a new dataset from its cells."""
 
 from nearkin.core.ingest import hints
-from nearkin.core.ingest.assembly import assemble
+from nearkin.core.ingest.assembly import TypedRows
 from nearkin.core.ingest.cells import STRING, Cells, RawColumn, Roles
 from nearkin.core.ingest.features import TypedColumn, feature_as, infer_feature
 from nearkin.core.ingest.levels import read_ids
@@ -17,6 +17,12 @@ MAX_WARNINGS_PER_CODE = 20
 
 
 def infer(cells: Cells, roles: Roles) -> tuple[Schema, Block, list[ApiWarning]]:
+    """Like `infer_types`, with the rows in one block."""
+    rows, warnings = infer_types(cells, roles)
+    return rows.schema, rows.block(), warnings
+
+
+def infer_types(cells: Cells, roles: Roles) -> tuple[TypedRows, list[ApiWarning]]:
     """Type every column. The result has at least one row and one feature.
 
     Rows without a target are dropped first, so they do not affect the types.
@@ -47,9 +53,9 @@ def infer(cells: Cells, roles: Roles) -> tuple[Schema, Block, list[ApiWarning]]:
     warnings += [warning for each in typed for warning in each.warnings]
     require_feature(schema, warnings)
     n_rows = len(cells) if rows is None else len(rows)
-    block = assemble(schema, n_rows, {each.column.name: each.values for each in typed})
-    warnings += hints.total_row(cells, rows, block.numbers)
-    return schema, block, capped(warnings)
+    columns = {each.column.name: each.values for each in typed}
+    warnings += hints.total_row(cells, rows, schema, columns)
+    return TypedRows(schema, n_rows, columns), capped(warnings)
 
 
 def type_column(raw: RawColumn, kind: ColumnType | None, is_first: bool) -> TypedColumn:

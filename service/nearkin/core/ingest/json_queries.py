@@ -17,7 +17,7 @@ from nearkin.core.table.levels import level_of
 from nearkin.core.table.schema import Column, Schema
 from nearkin.errors import InvalidInputError, listing, quote
 
-_FEW_VALUES = 2**12
+FEW_VALUES = 2**12
 _NULL = type(None)
 _NUMBERS = {int, float, _NULL}
 _ALLOWED: dict[str, tuple[set[type], str]] = {
@@ -41,12 +41,12 @@ def queries_from_json(
         and all(type(row) is list and len(row) == schema.width for row in rows)
         and len(names) in (1, schema.width)
     ):
-        if len(rows) * schema.width <= _FEW_VALUES:  # Batching would slow a small prediction.
+        if len(rows) * schema.width <= FEW_VALUES:  # Batching would slow a small prediction.
             if set(map(type, chain.from_iterable(rows))) <= _NUMBERS:
                 return Block(np.array(rows, np.float64), {})
         elif cell_types(rows) <= _NUMBERS:
             return Block(as_matrix(rows), {})
-    ordered = [_in_order(row, names, schema, f"{field}[{i}]") for i, row in enumerate(rows)]
+    ordered = [in_order(row, names, schema, f"{field}[{i}]") for i, row in enumerate(rows)]
     numbers, raws = np.full((len(rows), schema.width), np.nan), {}
     for j, column in enumerate(map(schema.by_name.__getitem__, names)):
         cells = list(map(itemgetter(j), ordered))
@@ -69,7 +69,8 @@ def raw_levels(name: str, cells: Iterable[object]) -> RawColumn:
     return RawColumn(name, pa.array(list(map(level_of, cells)), pa.large_string()))
 
 
-def _in_order(row: object, names: Sequence[str], schema: Schema, place: str) -> list[object]:
+def in_order(row: object, names: Sequence[str], schema: Schema, place: str) -> list[object]:
+    """Return a row's cells in the order of `names`. An error calls the row `place`."""
     if isinstance(row, dict):
         if not row.keys() <= schema.by_name.keys():
             unknown = listing(name for name in row if name not in schema.by_name)

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from nearkin.core.arrays import Ints
 from nearkin.core.ingest import spelling
 from nearkin.core.ingest.amounts import first_doubtful_point
-from nearkin.core.ingest.assembly import assemble
+from nearkin.core.ingest.assembly import TypedRows
 from nearkin.core.ingest.cells import Cells, RawColumn, Roles, first_true, is_number, is_string
 from nearkin.core.ingest.export import to_arrow
 from nearkin.core.ingest.features import TypedColumn
@@ -67,8 +67,8 @@ def retype(
     retyped = Schema(tuple(each.column for each in typed), new_task, markers)
     warnings = [warning for each in typed for warning in each.warnings]
     require_feature(retyped, warnings)
-    block = assemble(retyped, len(block), {each.column.name: each.values for each in typed})
-    return retyped, block, capped(warnings)
+    columns = {each.column.name: each.values for each in typed}
+    return retyped, TypedRows(retyped, len(block), columns).block(), capped(warnings)
 
 
 def _spelled(raw: RawColumn) -> RawColumn:

@@ -14,6 +14,7 @@ from nearkin.core.features.trigrams import TEXT_WIDTH
 from nearkin.core.jit import kernel
 from nearkin.core.table.block import Block
 from nearkin.core.table.levels import Level
+from nearkin.core.table.precision import for_kernels, widened
 from nearkin.core.table.schema import NUMERIC_TYPES, Column, ColumnType, Schema
 from nearkin.core.table.table import Table
 
@@ -80,7 +81,7 @@ def fit_columns(
             source += range(span.start, span.stop)
             flags_missing = bool(summary.count[span.start] < sample.n_rows)
             if column.type == "number":
-                maps.append(_number_map(numbers[:, span.start], means[0], deviations[0]))
+                maps.append(_number_map(widened(numbers[:, span.start]), means[0], deviations[0]))
             else:
                 maps += _vector_maps(means, deviations)
         features.append(Feature(column.name, column.type, column.width, flags_missing, levels))
@@ -138,7 +139,7 @@ class ScaledNumberEncoder:
         return b"".join(array.tobytes() for array in (self.means, self.knots, self.heights))
 
     def transform(self, block: Block, out: Floats, cache: Cache) -> None:
-        numbers = block.numbers if block.numbers.flags.carray else block.numbers.copy()
+        numbers = for_kernels(block.numbers)
         scaled = np.zeros(out.shape)  # The kernel is compiled for contiguous arrays only.
         _interpolate(numbers, self.places, self.means, self.knots, self.heights, scaled)
         out[:] = scaled

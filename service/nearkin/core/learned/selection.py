@@ -15,6 +15,7 @@ from nearkin.core.neighbors.index import Index, build_index
 from nearkin.core.neighbors.result import Neighbors
 from nearkin.core.predict.scores import ClassScores
 from nearkin.core.predict.voting import WEIGHTINGS, LeftOut, NeighborVotes, VoteConfig, in_pieces
+from nearkin.core.table.precision import widened
 from nearkin.core.table.table import Table
 from nearkin.core.work import Work
 
@@ -39,7 +40,7 @@ def choose(
     """`table` is one segment, without copies of rows."""
     ks = np.array([k for k in KS if k < table.n_rows - 1] or [1])
     encoding = embedding.encoding(table)
-    points = encoding.points_of(table.local[0], cache)
+    points = widened(encoding.points_of(table.local[0], cache))
     variance = points[:, -len(embedding.bias) :].var(axis=0).sum()
     sizes = _SCORE_SIZES if variance > 1e-12 else _SCORE_SIZES[:1]
     choices = []

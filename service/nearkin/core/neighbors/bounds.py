@@ -15,6 +15,11 @@ SQUARE, ABS and MAX combine d rounded terms, so their relative error is below γ
 DOT errs by at most γ(‖x‖² + 2‖x‖‖q‖). As ‖x‖ ≤ ‖q‖ + D, that is at most γ(4‖q‖² + 5D²).
 BYTES sums integers exactly. Quantizing moves x and q by errors that are measured, and clamping only
   brings them closer. The sum is below 3d·128² grid steps², and has relative error u in float32.
+AXES works on reduced points. Reducing lengthens no distance, and its rounding moves a point by less
+  than η = 2⁻¹⁵ of its length. (The worst step takes a root of the difference of two float64 sums.)
+  So D grows to at most (1 + η)D + 2η‖q‖. A box gets its value from SQUARE. A row's value is a lower
+  bound on its own distance between the rounded points, and so at most D². Only the rows that pass
+  BYTES on the reduced points get a value. For that test the limit is widened by the grid's errors.
 DIFFER never counts too many coordinates, because equal numbers round to equal numbers.
 POWER subtracts the rounding error from each |δⱼ|. Its cubic approximations then err by a known
   factor. A term too small for them counts as 2^LEAST_POWER, or as 2^(−126p) if δⱼ is 0.
@@ -32,12 +37,14 @@ import numpy as np
 
 from nearkin.core.arrays import Bools, Floats, Singles
 from nearkin.core.features.metric import COSINE, Metric
-from nearkin.core.jit import helper, inline, kernel
+from nearkin.core.jit import helper, inline, kernel, reduction
 from nearkin.core.neighbors.cpu import MAX_CODE
 from nearkin.core.neighbors.frame import CLAMP, Frame
 from nearkin.core.neighbors.pack import on_grid
+from nearkin.core.neighbors.quantized import Codes
 from nearkin.core.neighbors.steps import (
     ABS,
+    AXES,
     BYTES,
     DIFFER,
     DOT,
@@ -54,8 +61,10 @@ from nearkin.core.neighbors.steps import (
 
 # The indices of a query's `terms`. A row's value is gain·sum + OFFSET, and the row is dropped if
 # that exceeds LIMIT. LIMIT falls as nearer rows are found. RADIUS and FLOOR are defined above.
-# SHORTFALL estimates how far a value can fall below the true distance.
-OFFSET, RADIUS, FLOOR, SHORTFALL, LIMIT = range(5)
+# SHORTFALL estimates how far a value can fall below the true distance. WIDENING is for AXES.
+OFFSET, RADIUS, FLOOR, SHORTFALL, LIMIT, WIDENING = range(_N_TERMS := 6)
+# η, as defined above.
+_AXES_ERROR = 2.0**-15
 
 
 class Prefilter(NamedTuple):
@@ -84,12 +93,14 @@ def make_prefilter(
 ) -> Prefilter:
     """`least` and `greatest` come from `log_scale_range(frame, metric)`."""
     gamma = 1.1 * (frame.width + 8) * ROUNDOFF
-    power = 2.0 if step in (DOT, SQUARE, BYTES) else metric.p if step == POWER else 1.0
+    power = 2.0 if step in (DOT, SQUARE, BYTES, AXES) else metric.p if step == POWER else 1.0
     growth = 1 + (7 if step == DOT else 2) * gamma
     margin = 2 ** min(greatest - least, 0.02)
     weights = np.zeros(frame.padded_width, np.float32)
     if step == POWER:
         growth *= 2 ** (power * (LOG_ERROR + 1e-4)) * (1 + EXP_ERROR)
+    elif step == AXES:
+        growth *= 1 + 3 * _AXES_ERROR
     elif step == MAX:
         margin *= min(frame.width, 8) ** (1 / metric.p)
     elif step == DIFFER:
@@ -98,10 +109,11 @@ def make_prefilter(
             np.where(metric.weights > 1e-30 * heaviest, metric.weights, 0) / heaviest
         )
         greatest, margin = -math.log2(heaviest), 1.0
-    gain = 2.0 if step == DOT else 2 * frame.grid_step**2 if step == BYTES else 1.0
+    origin, grid_step = frame.grid_for(step)
+    gain = 2.0 if step == DOT else 2 * grid_step**2 if step in (BYTES, AXES) else 1.0
     margin *= growth ** (1 / power) * (1 + 1e-6)
     is_cosine = metric.kind == COSINE
-    grid = (frame.grid_step, weights, frame.grid_origin, _penalties(step, metric, frame, weights))
+    grid = (grid_step, weights, origin, _penalties(step, metric, frame, weights))
     return Prefilter(step, float(power), gain, growth, greatest, is_cosine, float(margin), *grid)
 
 
@@ -137,11 +149,20 @@ def guess_limit(prefilter: Prefilter, terms: Floats, kth: float) -> float:
     return float(prefilter.growth * (rho * rho if prefilter.power == 2 else rho) + terms[FLOOR])
 
 
+@inline
+def cutoff_of(prefilter: Prefilter, terms: Floats) -> float:
+    """Convert LIMIT to a raw sum, as the tile computes it."""
+    limit = terms[LIMIT]
+    if prefilter.step == AXES:
+        limit = (math.sqrt(max(limit, 0.0)) + terms[WIDENING]) ** 2
+    return float((limit - terms[OFFSET]) / prefilter.gain)
+
+
 @kernel
 def check_limits(prefilter: Prefilter, terms: Floats, bounds: Floats) -> Bools:
     """Return whether each query's LIMIT provably kept every row within the distance in `bounds`.
 
-    `terms` is (n_parts, n_queries, 5). Each part of the scan has its own limits.
+    `terms` is indexed [part, query, term]. Each part of the scan has its own limits.
     """
     proven = np.ones(len(bounds), np.bool_)
     for part in range(len(terms)):
@@ -167,40 +188,49 @@ def start_terms(
     row_error: float,
     n_parts: int,
 ) -> tuple[Floats, Singles]:
-    """Return the initial terms for each part of the scan, and for BYTES the quantized queries.
+    """Return the initial terms for each part of the scan, and the queries as the tile takes them.
 
-    `projection_error` is the result of `LocalIndex.projection_error`. `bounds` holds a distance
-    that each query's neighbors are known to lie within. `row_error` is the largest `Pack.error`.
+    `coords` is `Placed.scanned`, and `projection_error` comes from `LocalIndex`. `bounds` holds a
+    distance that each query's neighbors lie within. `row_error` is the largest `Pack.error`.
     """
     n_queries, width = coords.shape
-    terms = np.zeros((n_parts, n_queries, 5))
-    codes = np.zeros((n_queries, width if prefilter.step == BYTES else 0), np.int8)
+    terms = np.zeros((n_parts, n_queries, _N_TERMS))
+    has_grid = prefilter.step in (BYTES, AXES)
+    codes = np.zeros((n_queries, width if has_grid else 0), np.int8)
     for i in range(n_queries):
         own = terms[0, i]
         _rounding_terms(prefilter, coords[i], own)
         own[RADIUS] += _frame_length(prefilter, projection_error[i]) if projection_error[i] else 0.0
         own[SHORTFALL] = own[RADIUS]
-        if prefilter.step == BYTES:
+        if has_grid:
             _grid_terms(prefilter, coords[i], row_error, own, codes[i])
         own[LIMIT] = _safe_limit(prefilter, own, bounds[i])
         for part in range(1, n_parts):
-            for term in range(5):
+            for term in range(_N_TERMS):
                 terms[part, i, term] = own[term]
-    return terms, codes.view(np.float32)
+    return terms, codes.view(np.float32) if has_grid else coords
+
+
+@reduction
+def _sums_of(query: Singles) -> tuple[float, float]:
+    squares, sizes = 0.0, 0.0
+    for j in range(len(query)):
+        squares += np.float64(query[j]) ** 2
+        sizes += abs(np.float64(query[j]))
+    return squares, sizes
 
 
 @helper
 def _rounding_terms(prefilter: Prefilter, query: Singles, terms: Floats) -> None:
-    width, squares, sizes = len(query), 0.0, 0.0
-    for j in range(width):
-        squares += np.float64(query[j]) ** 2
-        sizes += abs(np.float64(query[j]))
+    width, (squares, sizes) = len(query), _sums_of(query)
     terms[FLOOR] = width * 2.0**LEAST_POWER
     if prefilter.step == POWER:
         terms[FLOOR] = 2 * max(terms[FLOOR], width * 2.0 ** (-126 * prefilter.power))
     elif prefilter.step != DIFFER:
         length = sizes if prefilter.step == ABS else math.sqrt(squares)
         terms[RADIUS] = 3 * ROUNDOFF * length + 4 * width * TINY
+    if prefilter.step == AXES:
+        terms[RADIUS] += 2.1 * _AXES_ERROR * math.sqrt(squares) + 5 * len(prefilter.weights) * TINY
     if prefilter.step == DOT:
         terms[OFFSET] = squares
         terms[FLOOR] += 4.4 * (width + 8) * ROUNDOFF * squares
@@ -208,21 +238,32 @@ def _rounding_terms(prefilter: Prefilter, query: Singles, terms: Floats) -> None
 
 @helper
 def _grid_terms(
-    prefilter: Prefilter,
-    query: Singles,
-    row_error: float,
-    terms: Floats,
-    codes: np.typing.NDArray[np.int8],
+    prefilter: Prefilter, query: Singles, row_error: float, terms: Floats, codes: Codes
 ) -> None:
-    step, offset, error = prefilter.grid_step, 0.0, 0.0
-    for j in range(len(prefilter.grid_origin)):
-        exact = on_grid(query[j], prefilter.grid_origin[j], 1 / step)
+    step = prefilter.grid_step
+    offset, squared_error = _negated_codes(query, prefilter.grid_origin, 1 / step, codes)
+    error = math.sqrt(squared_error) * step
+    radius = (error + row_error) * (1 + 1e-9) + 1e-9 * step
+    floor = 12 * len(query) * 128**2 * ROUNDOFF * step**2
+    terms[OFFSET] = offset * step**2
+    if prefilter.step == AXES:
+        terms[WIDENING], terms[OFFSET] = radius, terms[OFFSET] - floor
+        return
+    terms[RADIUS] += radius
+    terms[FLOOR] += floor
+    terms[SHORTFALL] += 1.5 * step
+
+
+@reduction
+def _negated_codes(
+    query: Singles, origin: Singles, per_step: float, codes: Codes
+) -> tuple[float, float]:
+    offset, squared_error = 0.0, 0.0
+    for j in range(len(origin)):
+        exact = on_grid(query[j], origin[j], per_step)
         code = np.rint(exact)
-        codes[j] = np.int8(-code)
+        codes[j] = -np.int32(code)
         # Row codes are stored unsigned, with MAX_CODE + 1 added. The offset cancels that.
         offset += code * (code + 2 * (MAX_CODE + 1))
-        error += (exact - code) ** 2
-    terms[OFFSET] = offset * step**2
-    terms[RADIUS] += (math.sqrt(error) * step + row_error) * (1 + 1e-9) + 1e-9 * step
-    terms[FLOOR] += 12 * len(query) * 128**2 * ROUNDOFF * step**2
-    terms[SHORTFALL] += 1.5 * step
+        squared_error += (exact - code) ** 2
+    return offset, squared_error

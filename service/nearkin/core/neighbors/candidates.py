@@ -66,9 +66,10 @@ def make_room(terms: Floats, heap: Floats, values: Floats, positions: Ints32) ->
         count += values[c] <= max(terms[LIMIT], top)
     if count < len(values) - (len(values) - k) // 4:
         return count
+    # Under AXES the heap has upper bounds, so more than k values can be below its top.
     kept, at_top = 0, k - below_top
     for c in range(count):
-        if values[c] < top or (values[c] == top and at_top > 0):
+        if kept < k and (values[c] < top or (values[c] == top and at_top > 0)):
             at_top -= values[c] == top
             values[kept], positions[kept] = values[c], positions[c]
             kept += 1

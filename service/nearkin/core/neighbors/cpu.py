@@ -24,6 +24,8 @@ BYTE_PRODUCT = (
     if ("avx512vnni" if LANES == 16 else "avxvnni") in _FEATURES
     else "pairs"
 )
+# Roughly the CPU cycles that a batch takes to compare one coordinate of a query and a row as bytes.
+BYTE_CYCLES = {"vnni": 0.3, "pairs": 0.65, "plain": 1}[BYTE_PRODUCT] / (2 * LANES)
 BYTE_TILE = 4 if BYTE_PRODUCT == "pairs" else TILE
 # Quantized coordinates, called codes, run from −MAX_CODE to MAX_CODE.
 MAX_CODE = 63 if BYTE_PRODUCT == "pairs" else 127

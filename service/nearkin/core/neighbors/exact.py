@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from nearkin.core.arrays import Floats, Ints
+from nearkin.core.arrays import Floats, Ints, Singles
 from nearkin.core.features.metric import COSINE, EPSILON, QUADRATIC, Metric
 from nearkin.core.jit import helper, inline, kernel, reduction
 from nearkin.core.neighbors.tile import prefetch
 from nearkin.errors import InvalidInputError
 
-# How many candidates ahead to prefetch a row, and how many of its coordinates.
-_AHEAD, _PREFETCHED = 6, 128
+# How many candidates ahead to prefetch a row, and how many of its cache lines.
+_AHEAD, _PREFETCHED = 6, 16
 
 
 def overflow() -> InvalidInputError:
@@ -28,7 +28,7 @@ def chord_error(width: int) -> float:
 
 
 @reduction
-def _dot(a: Floats, b: Floats) -> float:
+def dot(a: Floats, b: Floats) -> float:
     total = 0.0
     for j in range(len(a)):
         total += a[j] * b[j]
@@ -61,7 +61,7 @@ def _largest(t: Floats) -> float:
 
 @helper
 def _length(t: Floats) -> float:
-    squares = _dot(t, t)
+    squares = dot(t, t)
     if 1e-280 < squares < 1e280 or squares != squares:
         return math.sqrt(squares)
     largest, squares = _largest(t), 0.0
@@ -85,14 +85,30 @@ def _minkowski(t: Floats, weights: Floats, coded: Ints, p: float) -> float:
     return largest * root if root else largest * half * half
 
 
+@inline
+def _n_divisors(spread: Floats) -> int:
+    """Return 0 if all of `spread` is 1, and otherwise its length. Dividing is slow."""
+    count = 0
+    for j in range(len(spread)):
+        count += spread[j] != 1
+    return len(spread) if count else 0
+
+
+@inline
+def _divide(values: Floats, divisors: Floats) -> None:
+    for j in range(len(divisors)):
+        values[j] /= divisors[j]
+
+
 @helper
 def _direction(x: Floats, center: Floats, spread: Floats, coded: Ints, out: Floats) -> bool:
     """Scale `x` and write its unit vector to `out`. Return False for a zero vector.
 
-    A code becomes the one nonzero element of its one-hot vector.
+    An empty `spread` divides by 1. A code becomes the one nonzero element of its one-hot vector.
     """
     for j in range(len(x)):
-        out[j] = (x[j] - center[j]) / spread[j]
+        out[j] = x[j] - center[j]
+    _divide(out, spread)
     for c in range(len(coded)):
         out[coded[c]] = 1.0
     length = _length(out)
@@ -110,10 +126,12 @@ def _direction(x: Floats, center: Floats, spread: Floats, coded: Ints, out: Floa
 
 
 @inline
-def _cosine(metric: Metric, x: Floats, q: Floats, unit: Floats, has_unit: bool, t: Floats) -> float:
+def _cosine(
+    metric: Metric, spread: Floats, x: Floats, q: Floats, unit: Floats, has_unit: bool, t: Floats
+) -> float:
     """Compute 1 − cos as half the squared chord, which stays accurate at small angles."""
     width, coded = len(x), metric.coded
-    if _direction(x, metric.center, metric.spread, coded, t[:width]) != has_unit:
+    if _direction(x, metric.center, spread, coded, t[:width]) != has_unit:
         return 1.0
     size = t[coded[0]] if len(coded) else 0.0
     for j in range(width):
@@ -121,7 +139,7 @@ def _cosine(metric: Metric, x: Floats, q: Floats, unit: Floats, has_unit: bool, 
     for c in range(len(coded)):
         j = coded[c]
         t[j], t[width + c] = (t[j], 0.0) if x[j] == q[j] else (size, unit[j])
-    squares = _dot(t, t)
+    squares = dot(t, t)
     if squares <= chord_error(len(t)) ** 2:
         return 0.0
     # Orthogonal vectors get exactly 1, so that they tie with zero vectors.
@@ -129,21 +147,27 @@ def _cosine(metric: Metric, x: Floats, q: Floats, unit: Floats, has_unit: bool, 
 
 
 @inline
-def _difference(metric: Metric, x: Floats, q: Floats, t: Floats, image: Floats) -> float:
+def _difference(
+    metric: Metric, spread: Floats, x: Floats, q: Floats, t: Floats, image: Floats
+) -> float:
     width, coded = len(x), metric.coded
     if metric.p == 0:
         total = _weight_of_differing(x, q, metric.weights)
         for c in range(len(coded)):
             total += metric.weights[coded[c]] if x[coded[c]] != q[coded[c]] else 0.0
         return total
-    for j in range(width):
-        t[j] = (x[j] - q[j]) / metric.spread[j] * metric.factor[j]
+    if len(spread):
+        for j in range(width):
+            t[j] = (x[j] - q[j]) / spread[j] * metric.factor[j]
+    else:
+        for j in range(width):
+            t[j] = (x[j] - q[j]) * metric.factor[j]
     for c in range(len(coded)):
         j = coded[c]
         t[j] = t[width + c] = (x[j] != q[j]) / metric.spread[j] * metric.factor[j]
     if metric.kind == QUADRATIC:
         for r in range(len(image)):
-            image[r] = _dot(metric.matrix[r], t)
+            image[r] = dot(metric.matrix[r], t)
         length = _length(image)
         return 0.0 if length <= metric.noise * _length(t) < np.inf else length
     if metric.p == 2:
@@ -153,10 +177,18 @@ def _difference(metric: Metric, x: Floats, q: Floats, t: Floats, image: Floats) 
     return _largest(t) if metric.p == np.inf else _minkowski(t, metric.weights, coded, metric.p)
 
 
+@inline
+def _as_floats(row: Floats | Singles, out: Floats) -> Floats:
+    """Copy a row, so that the same machine code measures rows of either type."""
+    for j in range(len(row)):
+        out[j] = row[j]
+    return out
+
+
 @helper
 def _rerank(
     metric: Metric,
-    points: Floats,
+    points: Floats | Singles,
     start: int,
     queries: Floats,
     offsets: Ints,
@@ -164,30 +196,32 @@ def _rerank(
     distances: Floats,
     scratch: Floats,
 ) -> None:
-    n_rows, width = points.shape
+    (n_rows, width), spread = points.shape, metric.spread[: _n_divisors(metric.spread)]
+    per_line = 64 // points.itemsize
     t, unit, image = scratch[0], scratch[1, :width], scratch[1, : len(metric.matrix)]
     for i in range(len(queries)):
         has_unit = metric.kind == COSINE and _direction(
-            queries[i], metric.center, metric.spread, metric.coded, unit
+            queries[i], metric.center, spread, metric.coded, unit
         )
         for c in range(offsets[i], offsets[i + 1]):
             coming = positions[min(c + _AHEAD, len(positions) - 1)] - start
             if 0 <= coming < n_rows:
-                for j in range(0, min(width + 7, _PREFETCHED), 8):
+                for j in range(0, min(width + per_line - 1, _PREFETCHED * per_line), per_line):
                     prefetch(points, coming * width + min(j, width - 1))
             row = positions[c] - start
             if 0 <= row < n_rows:
+                x = _as_floats(points[row], scratch[2, :width])
                 if metric.kind == COSINE:
-                    distance = _cosine(metric, points[row], queries[i], unit, has_unit, t)
+                    distance = _cosine(metric, spread, x, queries[i], unit, has_unit, t)
                 else:
-                    distance = _difference(metric, points[row], queries[i], t, image)
+                    distance = _difference(metric, spread, x, queries[i], t, image)
                 distances[c] = distance if distance == distance else np.inf
 
 
 @kernel
 def rerank(
     metric: Metric,
-    points: Floats,
+    points: Floats | Singles,
     start: int,
     queries: Floats,
     offsets: Ints,
@@ -199,14 +233,14 @@ def rerank(
     `points` holds the rows from position `start` on. Positions outside it are skipped. A distance
     that overflows float64 is written as infinity.
     """
-    scratch = np.empty((2, points.shape[1] + len(metric.coded)))  # A code takes two coordinates.
+    scratch = np.empty((3, points.shape[1] + len(metric.coded)))  # A code takes two coordinates.
     _rerank(metric, points, start, queries, offsets, positions, distances, scratch)
 
 
 @kernel
 def directions(points: Floats, center: Floats, spread: Floats, coded: Ints) -> Floats:
     """Return exactly the unit vectors that the cosine distance uses. Zero vectors stay zero."""
-    out = np.empty_like(points)
+    out, spread = np.empty_like(points), spread[: _n_divisors(spread)]
     for i in range(len(points)):
         _direction(points[i], center, spread, coded, out[i])
     return out

@@ -2,9 +2,10 @@
 
 from typing import TYPE_CHECKING
 
+from nearkin.core.neighbors.axes import scan_cycles
 from nearkin.core.neighbors.bounds import Prefilter
-from nearkin.core.neighbors.cpu import BYTE_PRODUCT, LANES
-from nearkin.core.neighbors.steps import BYTES
+from nearkin.core.neighbors.cpu import BYTE_CYCLES, BYTE_PRODUCT, LANES
+from nearkin.core.neighbors.steps import AXES, BYTES
 
 if TYPE_CHECKING:
     from nearkin.core.neighbors.local import LocalIndex
@@ -15,13 +16,18 @@ BATCH = 4
 _RECOVERY = 2e-5
 
 
+def as_single_queries(n_queries: int) -> float:
+    """Return how many single queries take as long as these. A batch shares its reading of rows."""
+    return max(1, n_queries / 32)
+
+
 def choose_prefilter(index: "LocalIndex", n_queries: int, has_where: bool = False) -> Prefilter:
     """Return the cheapest prefilter whose score is not negative, or else the most precise one.
 
     Batches are scored apart from single queries, and so are searches among some of the rows.
     """
     filter_scores = index.frame.filter_scores
-    for prefilter in index.prefilters[:-1]:
+    for prefilter in index.usable_prefilters()[:-1]:
         key = (prefilter.step, n_queries >= BATCH, has_where)
         if filter_scores.get(key, 0) >= 0:
             return prefilter
@@ -41,16 +47,18 @@ def record_search(
     prefilter: Prefilter,
     n_queries: int,
     n_pairs: int,
+    n_measured: int,
     n_extra: int,
     n_failed: int,
     has_where: bool = False,
 ) -> None:
     """Update the prefilter's score: the share of time that it saves over the next prefilter.
 
-    It compared `n_pairs` query-row pairs, kept `n_extra` candidates beyond k per query, and left
-    `n_failed` queries unproven.
+    It compared `n_pairs` query-row pairs, measured `n_measured` of them again under AXES, kept
+    `n_extra` candidates beyond k per query, and left `n_failed` queries unproven.
     """
     stats = index.filter_stats
+    index.frame.axes_use.n_queries += as_single_queries(n_queries)
     if not has_where:
         stats.scanned_share += (n_pairs / (n_queries * index.n_rows) - stats.scanned_share) / 4
     if prefilter is index.prefilters[-1]:
@@ -58,11 +66,19 @@ def record_search(
     is_batch, width = n_queries >= BATCH, index.frame.width
     # Rough CPU cycles to scan one pair in float32, and to rerank one row.
     scan, rerank = width / (2 * LANES if is_batch else 2), 200 + 2 * index.encoding.width
-    if prefilter.step == BYTES:
+    cycles = max(n_pairs * scan, 1)
+    if prefilter.step == AXES and (axes := index.frame.axes):
+        # One query reads every row from memory, and so gains several times as much.
+        as_bytes = max(axes.plain_cycles * n_queries * index.n_rows, n_pairs * width * BYTE_CYCLES)
+        as_bytes *= 1 if is_batch else 8
+        # The next prefilter would keep as many extra candidates, or else scan in float32.
+        cycles = min(as_bytes + n_extra * rerank, as_bytes / (2 * LANES * BYTE_CYCLES)) or 1
+        saving = 1 - scan_cycles(axes.matrix.shape[1], n_pairs, width, n_measured) / cycles
+    elif prefilter.step == BYTES:
         saving = 0.7 if BYTE_PRODUCT == "vnni" or not is_batch else 0.35
     else:
         saving = 0.5 if is_batch else 0.2
-    score = saving - n_extra * rerank / max(n_pairs * scan, 1) - 2 * n_failed / n_queries
+    score = saving - n_extra * rerank / cycles - 2 * n_failed / n_queries
     key, weight = (prefilter.step, is_batch, has_where), min(1.0, n_queries / 12)
-    previous = index.frame.filter_scores.get(key, saving)
+    previous = index.frame.filter_scores.get(key, max(saving, 0))
     index.frame.filter_scores[key] = previous + weight * (max(score, -1) - previous)

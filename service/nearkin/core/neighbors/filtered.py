@@ -4,12 +4,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nearkin.core.arrays import Floats, Ints
-from nearkin.core.neighbors.frame import Placed
+from nearkin.core.arrays import Floats, Ints, Singles
 from nearkin.core.neighbors.pack import Pack, arrange
-from nearkin.core.neighbors.steps import BYTES
 from nearkin.core.neighbors.subset import gather_rows, panel_masks
 from nearkin.core.table.filters import RowFilter
+from nearkin.core.work import Work
 
 if TYPE_CHECKING:
     from nearkin.core.neighbors.local import LocalIndex
@@ -37,18 +36,17 @@ class FilteredRows:
             asked[name] += n_queries
             self._grouped = self._grouped if asked[name] >= _QUERIES_BEFORE_GROUPING else None
 
-    def place(self, placed: Placed, i: int, queries: Ints | slice) -> Placed:
-        """Return the `queries`, which have been `placed`, as the tree of segment i needs them."""
+    def with_groups(self, sketches: Singles, i: int, queries: Ints | slice) -> Singles:
+        """Return the `sketches` of some `queries` as the tree of segment i needs them."""
         if self._grouped is None:
-            return placed
-        groups = self.ranges[i][queries, self._grouped, 0]
-        return placed._replace(sketches=np.column_stack([groups, placed.sketches]))
+            return sketches
+        return np.column_stack([self.ranges[i][queries, self._grouped, 0], sketches])
 
-    def pack(self, step: int, i: int, points: Floats) -> Pack:
+    def pack(self, layout: int, i: int, points: Floats | Singles, work: Work) -> Pack:
         index, where = self._index, self._where
         segment, cache = index.segments[i], index.cache
         groups = None if self._grouped is None else where.varying[self._grouped].ordering
-        pack = index.pack(step == BYTES, i, points, groups)
+        pack = index.pack(layout, i, points, work, groups)
         # All that is cached here depends on the order of the rows, so their tree owns it.
         order, columns = pack.tree.order, tuple(condition.ordering for condition in where.varying)
         if columns:
@@ -62,7 +60,7 @@ class FilteredRows:
             order, where.key, lambda: panel_masks(order, where.matches(segment, cache))
         )
         pack, count = pack._replace(masks=masks), int(np.bitwise_count(masks.view(np.uint64)).sum())
-        key = where.key, columns, step == BYTES
+        key = where.key, columns
         if count > len(segment) // (2 if self._is_batch else 8):
             return cache.peek(order, key) or pack
 

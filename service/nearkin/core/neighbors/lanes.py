@@ -1,6 +1,7 @@
-"""Intrinsics that work on one value for each row of a panel, and return a bit mask of rows."""
+"""Intrinsics for the work outside a tile. Most take one value for each row of a panel."""
 
 from collections.abc import Iterable
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
@@ -9,10 +10,12 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from nearkin.core.neighbors.cpu import LANES, PANEL
-from nearkin.core.neighbors.steps import F32, GREATEST_POWER, I64, Value, Vectors
+from nearkin.core.neighbors.steps import F32, GREATEST_POWER, I32, I64, Value, Vectors
 from nearkin.core.neighbors.tile import signature_of
 
 _STARTS = range(0, PANEL, LANES)
+# `code_product` takes so many codes at a time.
+CODE_BLOCK = 64
 
 
 def _mask(builder: ir.IRBuilder, tests: Iterable[Value]) -> Value:
@@ -108,6 +111,36 @@ def _add_sparse_products(_: Any, *kinds: Any) -> Any:
     return signature_of(types.int64, kinds, generate)
 
 
+def _code_product(_: Any, *kinds: Any) -> Any:
+    """code_product(row, query): the dot product of two arrays of 8-bit or 16-bit integers.
+
+    Their length is a multiple of CODE_BLOCK. numba's own loop would use half of each register.
+    """
+
+    def generate(b: ir.IRBuilder, row: Value, query: Value) -> Value:
+        v, starts = Vectors(b, LANES, None), range(0, CODE_BLOCK, 2 * LANES)
+        totals = [cgutils.alloca_once_value(b, v.constant(0)) for _ in starts]
+        halves = [ir.Constant(v.ints, list(range(first, 2 * LANES, 2))) for first in (0, 1)]
+
+        def load(array: Value, j: Value) -> Value:
+            kind = ir.VectorType(array.data.type.pointee, 2 * LANES)
+            pointer = b.bitcast(v.address(array.data, j), kind.as_pointer())
+            return b.sext(b.load(pointer, typ=kind, align=1), ir.VectorType(I32, 2 * LANES))
+
+        length = b.extract_value(row.shape, 0)
+        with cgutils.for_range_slice(b, I64(0), length, I64(CODE_BLOCK)) as (j, _):
+            for start, total in zip(starts, totals, strict=True):
+                products = b.mul(*(load(array, b.add(j, I64(start))) for array in (row, query)))
+                pairs = b.add(*(b.shuffle_vector(products, products, half) for half in halves))
+                b.store(b.add(b.load(total), pairs), total)
+        return v.call(
+            f"llvm.vector.reduce.add.v{LANES}i32", I32, reduce(b.add, map(b.load, totals))
+        )
+
+    return signature_of(types.int32, kinds, generate)
+
+
+code_product = intrinsic(_code_product)
 lanes_within = intrinsic(_lanes_within)
 add_penalties = intrinsic(_add_penalties)
 add_sparse_products = intrinsic(_add_sparse_products)

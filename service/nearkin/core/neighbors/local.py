@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nearkin.core.arrays import Floats
+from nearkin.core.arrays import Floats, Singles
 from nearkin.core.cache import Cache
 from nearkin.core.features.encoding import Encoding, digest
 from nearkin.core.features.metric import (
@@ -16,14 +16,16 @@ from nearkin.core.features.metric import (
     Metric,
     product_error,
 )
+from nearkin.core.neighbors.axes import may_have_axes
 from nearkin.core.neighbors.bounds import Prefilter, make_prefilter
 from nearkin.core.neighbors.cpu import BYTE_PRODUCT
-from nearkin.core.neighbors.frame import Frame, centered, fit_frame, log_scale_range
-from nearkin.core.neighbors.pack import Pack, pack_bytes, pack_floats
+from nearkin.core.neighbors.every_row import is_quicker_than_waiting, search_every_row
+from nearkin.core.neighbors.frame import Frame, centered, fit_frame, log_scale_range, sample_of
+from nearkin.core.neighbors.pack import Pack, layout_of, pack_rows
 from nearkin.core.neighbors.result import Visit
 from nearkin.core.neighbors.rows import IndexedRows
 from nearkin.core.neighbors.search import search
-from nearkin.core.neighbors.steps import ABS, BYTES, DIFFER, DOT, MAX, POWER, SQUARE
+from nearkin.core.neighbors.steps import ABS, AXES, BYTES, DIFFER, DOT, MAX, POWER, SQUARE
 from nearkin.core.neighbors.text import TextIndex, dense_width, suits_text_index
 from nearkin.core.table.filters import RowFilter
 from nearkin.core.table.ordering import Ordering, ranks_of
@@ -49,7 +51,7 @@ class FilterStats:
 
 @dataclass(frozen=True, eq=False)
 class LocalIndex(IndexedRows):
-    """`prefilters` runs from the cheapest to the most precise."""
+    """`prefilters` runs from the cheapest to the most precise. AXES may later come before them."""
 
     frame: Frame
     prefilters: tuple[Prefilter, ...]
@@ -58,47 +60,66 @@ class LocalIndex(IndexedRows):
     def search(
         self, queries: Floats, k: int, work: Work, visit: Visit, where: RowFilter | None = None
     ) -> None:
-        search(self, queries, k, work, visit, where)
+        if where is None and is_quicker_than_waiting(self, len(queries)):
+            search_every_row(self, self.points(), queries, k, work, visit)
+        else:
+            search(self, queries, k, work, visit, where)
 
     @cached_property
     def _fingerprints(self) -> list[bytes]:
         return [self.encoding.fingerprint(segment.has_missing) for segment in self.segments]
 
-    def points(self) -> list[Floats]:
-        return [self.encoding.points_of(segment, self.cache) for segment in self.segments]
+    def usable_prefilters(self) -> tuple[Prefilter, ...]:
+        has_axes = self.frame.axes_use.is_ready and self.metric.p == 2
+        return (self._along_axes, *self.prefilters) if has_axes else self.prefilters
 
-    def packs(self, step: int, points: list[Floats], work: Work) -> list[Pack]:
+    @cached_property
+    def _along_axes(self) -> Prefilter:
+        scales = log_scale_range(self.frame, self.metric)
+        return make_prefilter(AXES, self.metric, self.frame, *scales)
+
+    def points(self) -> list[Floats | Singles]:
+        own = zip(self.segments, self._fingerprints, strict=False)
+        return [self.encoding.points_of(segment, self.cache, known) for segment, known in own]
+
+    def packs(self, step: int, points: list[Floats | Singles], work: Work) -> list[Pack]:
         """Return each segment's pack for the prefilter `step`, building any that are not cached."""
         packs = self.cached_packs(step)
         if all(packs):
             return packs
-        return work.without_progress().map(
-            lambda i: self.pack(step == BYTES, i, points[i]), range(len(packs))
-        )
+        work, layout = work.without_progress(), layout_of(step)
+        return work.map(lambda i: self.pack(layout, i, points[i], work), range(len(packs)))
 
     def cached_packs(self, step: int) -> list[Pack]:
         """Like `packs`, with None for each that would have to be built."""
         return [
-            self.cache.peek((segment, self.frame), (step == BYTES, None), fingerprint)
+            self.cache.peek((segment, self.frame), (layout_of(step), None), fingerprint)
             for segment, fingerprint in zip(self.segments, self._fingerprints, strict=True)
         ]
 
-    def pack(self, as_bytes: bool, i: int, points: Floats, groups: Ordering | None = None) -> Pack:
+    def drop_packs(self, step: int) -> None:
+        for segment in self.segments:
+            self.cache.discard((segment, self.frame), (layout_of(step), None))
+
+    def pack(
+        self,
+        layout: int,
+        i: int,
+        points: Floats | Singles,
+        work: Work,
+        groups: Ordering | None = None,
+    ) -> Pack:
         """Return a pack of segment i. Its tree first separates the values of a `groups` column."""
         segment = self.segments[i]
 
         def build() -> Pack:
-            # Sorting holds the float32 rows twice, and a few numbers for each row.
-            n_bytes = len(points) * ((1 if as_bytes else 8) * self.frame.width + 40)
+            # Sorting holds the packed rows twice, and a few numbers for each row.
+            n_bytes = len(points) * ((8 if layout == DOT else 3) * self.frame.width + 40)
             self.cache.require(n_bytes, f"Indexing {len(points):,} rows")
-            if as_bytes:
-                return pack_bytes(self.frame, self.pack(False, i, points, groups))
             ranks = ranks_of(segment, groups, self.cache).ranks if groups else None
-            return pack_floats(self.frame, points, ranks)
+            return pack_rows(self.frame, layout, points, ranks, work)
 
-        return self.cache.get(
-            (segment, self.frame), (as_bytes, groups), build, self._fingerprints[i]
-        )
+        return self.cache.get((segment, self.frame), (layout, groups), build, self._fingerprints[i])
 
     def projection_error(self, queries: Floats) -> Floats:
         """Bound, for each query, how much rounding in the projection can lengthen a distance."""
@@ -123,10 +144,11 @@ class LocalIndex(IndexedRows):
         return self.metric.noise + 3 * product_error(self.metric)
 
 
-def _check_room(table: Table, encoding: Encoding, width: int, cache: Cache) -> None:
+def _check_room(table: Table, encoding: Encoding, width: int, per_cell: int, cache: Cache) -> None:
     """Refuse a table whose points and packs would not fit the memory budget."""
-    encoded = sum(len(segment) for segment in table.local if encoding.copies(segment))
-    needed = width * (5 * table.n_rows + 8 * encoded)
+    copied = filter(encoding.copies, table.local)
+    encoded = sum(len(segment) * encoding.coordinate_bytes(segment) for segment in copied)
+    needed = width * (per_cell * table.n_rows + encoded)
     purpose = f"Preparing {table.n_rows:,} rows of {encoding.width:,} coordinates"
     cache.check(needed, purpose, encoding.remedy)
 
@@ -136,13 +158,14 @@ def build_local_index(
 ) -> IndexedRows:
     """`encoding`, `metric` and `task` belong to `table`, or to a larger one that includes it."""
     is_sparse = suits_text_index(encoding, metric)
-    _check_room(table, encoding, dense_width(encoding) if is_sparse else encoding.width, cache)
+    width = dense_width(encoding) if is_sparse else encoding.width
+    as_bytes = not is_sparse and BYTES in _steps(metric, width, table.n_rows)
+    _check_room(table, encoding, width, 2 if as_bytes else 5, cache)
     targets = np.concatenate(table.map(Segment.targets, task))
     rows = (cache, encoding, metric, table.local, table.starts, targets, len(task.classes))
     if is_sparse:
         return TextIndex(*rows)
-    points = [encoding.points_of(segment, cache) for segment in table.local]
-    frame = _find_frame(table, encoding, metric, points, cache)
+    frame = _find_frame(table, encoding, metric, cache)
     steps = _steps(metric, frame.width, table.n_rows)
     prefilters = tuple(
         make_prefilter(step, metric, frame, *log_scale_range(frame, metric)) for step in steps
@@ -150,9 +173,7 @@ def build_local_index(
     return LocalIndex(*rows, frame, prefilters)
 
 
-def _find_frame(
-    table: Table, encoding: Encoding, metric: Metric, points: list[Floats], cache: Cache
-) -> Frame:
+def _find_frame(table: Table, encoding: Encoding, metric: Metric, cache: Cache) -> Frame:
     """Reuse a recent frame that still fits the metric, and so its packs, or else fit a new one."""
     projection = (metric.center, metric.spread, metric.factor, metric.matrix)
     key = (encoding.key, metric.kind)
@@ -163,8 +184,9 @@ def _find_frame(
         least, greatest = log_scale_range(frame, metric)
         if greatest - least <= _MAX_DRIFT and table.n_rows <= 4 * frame.n_rows:
             return frame
-    stride = -(-table.n_rows // min(max(2**20 // encoding.width, 16), 2048))
-    frame = fit_frame(metric, np.concatenate([part[::stride] for part in points]), table.n_rows)
+    points = [encoding.points_of(segment, cache) for segment in table.local]
+    frame = fit_frame(metric, sample_of(points), table.n_rows)
+    frame.axes_use.is_pending = may_have_axes(frame.width, table.n_rows)
     for i, newer in enumerate([frame, *recent][:_FRAMES_KEPT]):
         cache.put(table.lineage, (key, i), newer, fingerprint)
     return frame

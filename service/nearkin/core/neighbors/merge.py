@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nearkin.core.arrays import Floats, Ints
-from nearkin.core.jit import kernel
+from nearkin.core.jit import inline, kernel
 from nearkin.core.neighbors.result import (
     LISTED_TIES,
     TALLY,
@@ -35,43 +35,48 @@ def join_queries(parts: Sequence[tuple[Ints, Neighbors]], n_queries: int) -> Nei
     return Neighbors(starts, stops, *map(np.concatenate, arrays))
 
 
-def merge(early: Neighbors, late: Neighbors, late_start: int, n_classes: int, k: int) -> Neighbors:
-    """Return the neighbors among both sets of rows. Positions in `late` count from `late_start`.
+def merge(left: Neighbors, right: Neighbors, n_classes: int, k: int) -> Neighbors:
+    """Return the neighbors among two sets of one table's rows, which may interleave.
 
     Each side holds its own k nearest with their ties, or all its rows. A side's k-th distance is at
     least the combined k-th distance, so no row that ties with the combined one can be missing.
     """
-    offsets, *arrays = _merge(early, late, late_start, n_classes, k)
+    offsets, *arrays = _merge(left, right, n_classes, k)
     return Neighbors._make([offsets[:-1], offsets[1:], *arrays])
+
+
+@inline
+def _goes_first(left: Neighbors, a: int, right: Neighbors, b: int) -> bool:
+    """Order entries by distance and then by position, which puts tallies after listed rows."""
+    if left.distances[a] == right.distances[b]:
+        return bool(left.positions[a] <= right.positions[b])
+    return bool(left.distances[a] < right.distances[b])
 
 
 @kernel
 def _merge(
-    early: Neighbors, late: Neighbors, late_start: int, n_classes: int, k: int
+    left: Neighbors, right: Neighbors, n_classes: int, k: int
 ) -> tuple[Ints, Floats, Ints, Floats, Ints, Floats]:
-    size = len(early.distances) + len(late.distances)
+    size = len(left.distances) + len(right.distances)
     distances, positions = np.empty(size), np.empty(size, np.int64)
     values, counts = np.empty(size), np.empty(size, np.int64)
-    weights = np.zeros((len(early.weights) + len(late.weights), 2))
-    offsets = np.zeros(len(early.starts) + 1, np.int64)
+    weights = np.zeros((len(left.weights) + len(right.weights), 2))
+    offsets = np.zeros(len(left.starts) + 1, np.int64)
     slots = np.full(max(n_classes, 1), -1)  # The entry of each class's latest tally.
     end = 0
-    for i in range(len(early.starts)):
-        a, b = early.starts[i], late.starts[i]
+    for i in range(len(left.starts)):
+        a, b = left.starts[i], right.starts[i]
         group, previous, through, bound = end, -1.0, 0, np.inf
-        while a < early.stops[i] or b < late.stops[i]:
-            # At equal distances the early side goes first, which keeps positions in order.
-            if b == late.stops[i] or (
-                a < early.stops[i] and early.distances[a] <= late.distances[b]
-            ):
-                distance, position = early.distances[a], early.positions[a]
-                value, count = early.values[a], early.counts[a]
-                total, squares = weights_at(early, a)
+        while a < left.stops[i] or b < right.stops[i]:
+            if b == right.stops[i] or (a < left.stops[i] and _goes_first(left, a, right, b)):
+                distance, position = left.distances[a], left.positions[a]
+                value, count = left.values[a], left.counts[a]
+                total, squares = weights_at(left, a)
                 a += 1
             else:
-                distance, position = late.distances[b], late.positions[b] + late_start
-                value, count = late.values[b], late.counts[b]
-                total, squares = weights_at(late, b)
+                distance, position = right.distances[b], right.positions[b]
+                value, count = right.values[b], right.counts[b]
+                total, squares = weights_at(right, b)
                 b += 1
             if distance > bound:
                 break

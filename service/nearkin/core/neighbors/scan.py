@@ -4,15 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.core.arrays import Floats, Ints, Ints32, Singles
+from nearkin.core.arrays import Floats, Ints, Singles
 from nearkin.core.jit import any_int, helper, inline, kernel
-from nearkin.core.neighbors.bounds import LIMIT, OFFSET, Prefilter, guess_limit
+from nearkin.core.neighbors.bounds import LIMIT, OFFSET, Prefilter, cutoff_of, guess_limit
 from nearkin.core.neighbors.candidates import CandidateBuffer, heap_push, make_room
 from nearkin.core.neighbors.cpu import PANEL, TILE
 from nearkin.core.neighbors.frame import Placed
 from nearkin.core.neighbors.lanes import add_penalties, lanes_within
 from nearkin.core.neighbors.pack import WHOLE_PANEL, Pack
-from nearkin.core.neighbors.steps import GREATEST_POWER, MAX
+from nearkin.core.neighbors.quantized import Quantized, prefetch_row, squared_distances
+from nearkin.core.neighbors.steps import AXES, BYTES, GREATEST_POWER, MAX
 from nearkin.core.neighbors.tile import HEIGHTS, box_distance, lowest_bit, sweep_panels
 from nearkin.core.neighbors.tree import AFTER, DEPTH, FIRST, MAX_DEPTH, STOP, leaf_of
 
@@ -24,13 +25,16 @@ class _ScanState(NamedTuple):
     """Shared by the loops of one `scan`. A query's cutoff is its LIMIT, converted to a raw sum."""
 
     start: int
+    step: int
     queries: Singles
+    quantized: Quantized
     codes: Singles
     ranges: Singles
     cutoffs: Singles
     ids: Ints
     sums: Singles
     masks: Ints
+    n_measured: Ints
 
 
 @kernel
@@ -43,35 +47,29 @@ def scan(
     ranges: Singles,
     buffer: CandidateBuffer,
     part: int,
-) -> int:
-    """Scan one part of `pack`, and return the number of query-row pairs compared.
+) -> tuple[int, int]:
+    """Scan one part of `pack`. Return how many pairs it compared, and how many AXES then measured.
 
-    The pack's first row is at position `start`. `queries` is `placed.coords`, or for BYTES their
-    quantized form. `ranges` is what `RowFilter.ranges` gives for `pack.ranks`. `buffer` decides the
-    number of equal parts.
+    The pack's first row is at position `start`. `queries` comes from `start_terms`. `ranges` is
+    what `RowFilter.ranges` gives for `pack.ranks`. `buffer` decides the number of equal parts.
     """
-    coords, sketches, codes = placed
+    coords, _, sketches, codes, quantized = placed
     n_queries = len(coords)
     cutoffs, active = (
         np.empty(n_queries, np.float32),
         np.empty((MAX_DEPTH, n_queries + 1), np.int64),
     )
     for i in range(n_queries):
-        cutoffs[i] = _cutoff(prefilter, buffer.terms[part, i])
+        cutoffs[i] = cutoff_of(prefilter, buffer.terms[part, i])
         active[0, i], active[-1, i] = i, leaf_of(pack.tree, sketches[i])
     active[0, -1] = n_queries
     sums, masks = np.empty((TILE, PANEL), np.float32), np.empty(TILE, np.int64)
+    step, ids = BYTES if prefilter.step == AXES else prefilter.step, np.empty(TILE, np.int64)
+    n_measured, box_stats = np.zeros(1, np.int64), np.zeros((MAX_DEPTH, 2), np.int64)
     state = _ScanState(
-        start, queries, codes, ranges, cutoffs, np.empty(TILE, np.int64), sums, masks
+        start, step, queries, quantized, codes, ranges, cutoffs, ids, sums, masks, n_measured
     )
-    return _walk(
-        prefilter, pack, coords, buffer, part, state, active, np.zeros((MAX_DEPTH, 2), np.int64)
-    )
-
-
-@inline
-def _cutoff(prefilter: Prefilter, terms: Floats) -> float:
-    return float((terms[LIMIT] - terms[OFFSET]) / prefilter.gain)
+    return _walk(prefilter, pack, coords, buffer, part, state, active, box_stats), n_measured[0]
 
 
 @helper
@@ -146,7 +144,7 @@ def _prune(
             pack.ranks.boxes[node], state.ranges[i]
         )
         if tests and not far:
-            gap = float(box_distance(prefilter.step, box, coords[i], prefilter.weights, p))
+            gap = float(box_distance(state.step, box, coords[i], prefilter.weights, p))
             if len(prefilter.penalties):
                 gap = _with_penalties(prefilter, gap, pack.codes.boxes[node], state.codes[i])
             far = gap > terms[i, LIMIT]
@@ -192,19 +190,19 @@ def _scan_leaf(
 ) -> None:
     done, p = any_int(0), np.float32(prefilter.power)
     while done < len(ids):
-        height = HEIGHTS[prefilter.step] if len(ids) - done > 2 else 1
+        height = HEIGHTS[state.step] if len(ids) - done > 2 else 1
         used = min(height, len(ids) - done)
         for t in range(height):
             state.ids[t] = ids[done + min(t, used - 1)]
         panel = first
         while panel < stop:
             panel = sweep_panels(
-                *(prefilter.step, height, pack.panels, pack.norms, panel, stop, state.queries),
+                *(state.step, height, pack.panels, pack.norms, panel, stop, state.queries),
                 *(state.ids, state.cutoffs, prefilter.weights, p, state.sums, state.masks),
             )
             for t in range(used if panel < stop else 0):
                 if state.masks[t] and _narrow(prefilter, pack, panel, t, state):
-                    _collect(prefilter, pack.tree.order, panel, t, buffer, part, state)
+                    _collect(prefilter, pack, panel, t, buffer, part, state)
             panel += 1
         done += used
 
@@ -233,7 +231,7 @@ def _narrow(prefilter: Prefilter, pack: Pack, panel: int, t: int, state: _ScanSt
 @inline
 def _collect(
     prefilter: Prefilter,
-    order: Ints32,
+    pack: Pack,
     panel: int,
     t: int,
     buffer: CandidateBuffer,
@@ -244,22 +242,41 @@ def _collect(
     i, mask, sums = state.ids[t], state.masks[t], state.sums[t]
     terms, heap, count = buffer.terms[part, i], buffer.heap[part, i], buffer.counts[part, i]
     values, positions = buffer.values[part, i], buffer.positions[part, i]
-    if heap[0] == np.inf and 2 * len(heap) <= PANEL and mask == WHOLE_PANEL:
+    order, is_reduced = pack.tree.order[panel * PANEL :], prefilter.step == AXES
+    if heap[0] == np.inf and 2 * len(heap) <= PANEL and mask == WHOLE_PANEL and not is_reduced:
         _lower_limit(prefilter, terms, prefilter.gain * _above_kth(sums, len(heap)) + terms[OFFSET])
-        mask = lanes_within(sums, np.float32(-np.inf), np.float32(_cutoff(prefilter, terms)))
+        mask = lanes_within(sums, np.float32(-np.inf), np.float32(cutoff_of(prefilter, terms)))
     while mask:
         lane = lowest_bit(mask)
         mask &= mask - 1
-        value = prefilter.gain * sums[lane] + terms[OFFSET]
+        value = likely = prefilter.gain * sums[lane] + terms[OFFSET]
+        if is_reduced:
+            if mask:
+                prefetch_row(pack.rows, order[lowest_bit(mask)])
+            value, likely = squared_distances(pack.rows, order[lane], state.quantized, i)
+            penalty = _penalty(prefilter, pack, panel, lane, state.codes, i)
+            value, likely = value + penalty, likely + penalty
+            state.n_measured[0] += 1
         if value > terms[LIMIT]:
             continue
         if count == len(values):
             count = make_room(terms, heap, values, positions)
-        values[count], positions[count] = value, state.start + order[panel * PANEL + lane]
+        values[count], positions[count] = value, state.start + order[lane]
         count += 1
-        heap_push(heap, value)
+        heap_push(heap, likely)
     _lower_limit(prefilter, terms, heap[0])
-    buffer.counts[part, i], state.cutoffs[i] = count, _cutoff(prefilter, terms)
+    buffer.counts[part, i], state.cutoffs[i] = count, cutoff_of(prefilter, terms)
+
+
+@inline
+def _penalty(
+    prefilter: Prefilter, pack: Pack, panel: int, lane: int, codes: Singles, i: int
+) -> float:
+    """Return what the categories add to the squared distance from query i to one row."""
+    total, own = 0.0, pack.codes.panels
+    for c in range(len(prefilter.penalties)):
+        total += prefilter.penalties[c] * (own[panel, c, lane] != codes[i, c])
+    return total * own[panel, -1, lane] * codes[i, -1] if total else 0.0
 
 
 @inline

@@ -5,30 +5,35 @@ distance. The exact k-th distance then shows whether the prefilter's limit was h
 every neighbor. The few queries that fail this check are searched again with safer settings.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from nearkin.core.arrays import Bools, Floats, Ints
+from nearkin.core.arrays import Bools, Floats, Ints, Singles
+from nearkin.core.neighbors.axes_switch import is_time_for_axes, switch_to_axes
 from nearkin.core.neighbors.bounds import Prefilter, check_limits, start_terms
 from nearkin.core.neighbors.candidates import new_buffer, survivors
 from nearkin.core.neighbors.cpu import PANEL
 from nearkin.core.neighbors.exact import rerank
+from nearkin.core.neighbors.few import search_in_one_call
 from nearkin.core.neighbors.filter_choice import BATCH, choose_prefilter, is_untried, record_search
 from nearkin.core.neighbors.filtered import FilteredRows
-from nearkin.core.neighbors.frame import to_frame
-from nearkin.core.neighbors.pack import Pack
-from nearkin.core.neighbors.result import Visit, rank
+from nearkin.core.neighbors.frame import place_queries, sketch_queries
+from nearkin.core.neighbors.pack import Pack, layout_of
+from nearkin.core.neighbors.result import Neighbors, Visit, rank
 from nearkin.core.neighbors.scan import scan
 from nearkin.core.neighbors.schedule import Schedule, schedule
-from nearkin.core.neighbors.steps import BYTES, POWER
+from nearkin.core.neighbors.steps import AXES, BYTES, POWER
 from nearkin.core.neighbors.tree import leaves_of
 from nearkin.core.table.filters import NO_RANGES, RowFilter
 from nearkin.core.work import Work
 
 if TYPE_CHECKING:
     from nearkin.core.neighbors.local import LocalIndex
+
+T = TypeVar("T")
 
 # The most candidates in one chunk of queries, and the memory that each takes.
 _CHUNK_CANDIDATES, _CANDIDATE_BYTES = 2**20, 50
@@ -43,19 +48,88 @@ _MAX_CHUNK = 2048
 # If the table has this many cells, even a single query is split among threads.
 _SHARED_CELLS = 2**22
 _TRIAL_QUERIES = 12
+_WIDE = 64
+# `search_few` takes no more than this, and so needs too little memory to reserve.
+_FEW_QUERIES, _FEW_NEIGHBORS = 8, 512
 
 
 def search(
     index: "LocalIndex", queries: Floats, k: int, work: Work, visit: Visit, where: RowFilter | None
 ) -> None:
     """See `Index.search`."""
+    if is_time_for_axes(index, len(queries)):
+        switch_to_axes(index, work)
+    is_small = len(queries) < BATCH * work.threads and where is None and not _is_shared(index, work)
+    if is_small and (neighbors := search_few(index, queries, k)):
+        visit(np.arange(len(queries)), neighbors)
+        return
     # The cheapest prefilter keeps the most candidates.
-    capacity = first_capacity(index.prefilters[0], k)
-    n_at_once = work.threads * _chunk_size(index, index.prefilters[0], capacity, work.threads)
+    cheapest = index.usable_prefilters()[0]
+    capacity = first_capacity(cheapest, k)
+    n_at_once = work.threads * _chunk_size(index, cheapest, capacity, work.threads)
     each = _CANDIDATE_BYTES + _WEIGHT_BYTES * bool(len(index.row_weights))
     n_bytes = each * min(capacity, index.n_rows) * min(len(queries), n_at_once)
     with index.cache.reserve(n_bytes, f"Searching with `k` of {k:,}"):
         _search(index, queries, k, work, visit, where)
+
+
+def search_few(index: "LocalIndex", queries: Floats, k: int) -> Neighbors | None:
+    """Return the neighbors of a few queries, or None unless one scan of ready packs does it."""
+    if len(index.segments) == 1:
+        return search_few_with(search_in_one_call, index, queries, k)
+    if (ready := _ready_for_few(index, queries, k)) is None:
+        return None
+    (prefilter, packs), found, n = ready, list[Neighbors](), len(queries)
+
+    def keep(_: Ints, neighbors: Neighbors) -> None:
+        found.append(neighbors)
+
+    by_layout = {layout_of(prefilter.step): packs}
+    once = _Search(index, index.points(), None, by_layout, queries, None, k, Work(), keep)
+    capacity = first_capacity(prefilter, k)
+    proven, counts = once.attempt(prefilter, np.arange(n), np.full(n, np.inf), capacity)
+    if not proven.all():  # The full search repeats this attempt, and records it.
+        return None
+    record_search(index, prefilter, n, *counts)
+    return found[0]
+
+
+def _ready_for_few(
+    index: "LocalIndex", queries: Floats, k: int
+) -> tuple[Prefilter, list[Pack]] | None:
+    """Return the prefilter and its packs, if the search is small and needs nothing built."""
+    is_few = 0 < len(queries) <= _FEW_QUERIES and k <= _FEW_NEIGHBORS
+    if not is_few or is_time_for_axes(index, len(queries)):
+        return None
+    prefilter = choose_prefilter(index, len(queries))
+    packs = index.cached_packs(prefilter.step)
+    return (prefilter, packs) if all(packs) else None
+
+
+def search_few_with(
+    run: Callable[..., tuple[T | None, int, int, int]], index: "LocalIndex", queries: Floats, k: int
+) -> T | None:
+    """Search an index of one segment with `search_in_one_call`, or with a kernel that calls it."""
+    if (ready := _ready_for_few(index, queries, k)) is None:
+        return None
+    prefilter, (pack,) = ready
+    labels = index.targets, index.row_weights, index.n_classes
+    rows = prefilter, pack, index.metric, index.points()[0], *labels
+    placed = place_queries(index.frame, prefilter.step, queries)
+    asked = queries, placed, index.projection_error(queries), k, first_capacity(prefilter, k)
+    found, n_pairs, n_measured, n_extra = run(*rows, *asked)
+    if found is not None:  # Otherwise the full search repeats this attempt, and records it.
+        record_search(index, prefilter, len(queries), n_pairs, n_measured, n_extra, 0)
+    return found
+
+
+def _is_shared(index: "LocalIndex", work: Work) -> bool:
+    """Return whether threads should share the rows for a few queries.
+
+    Only the thread with the query's own leaf can prune, so they do so only if little is pruned.
+    """
+    is_large = work.threads > 1 and index.n_rows * index.frame.width >= _SHARED_CELLS
+    return is_large and index.filter_stats.scanned_share > 0.7
 
 
 def _search(
@@ -67,17 +141,16 @@ def _search(
     whole = _Search(index, index.points(), filtered, {}, queries, None, k, work, visit)
     packs, alone = whole.packs_for(prefilter), Work(token=work.token)
     if len(queries) < BATCH * work.threads:
-        # Only the thread with the query's own leaf can prune. So split only if little is pruned.
         n_cells = sum(len(pack.panels) for pack in packs) * PANEL * index.frame.width
-        is_shared = index.filter_stats.scanned_share > 0.7 and n_cells >= _SHARED_CELLS
+        is_shared = _is_shared(index, work) and n_cells >= _SHARED_CELLS  # A filter leaves fewer.
         replace(whole, work=work if is_shared else alone).run(prefilter, np.arange(len(queries)))
         return
     largest = max(range(len(packs)), key=lambda i: len(packs[i].panels))
 
     def leaves(part: slice) -> Ints:
-        placed = to_frame(index.frame, queries[part], index.frame.width)
-        placed = filtered.place(placed, largest, part) if filtered else placed
-        return leaves_of(packs[largest].tree, placed.sketches)
+        sketches = sketch_queries(index.frame, prefilter.step, queries[part])
+        sketches = filtered.with_groups(sketches, largest, part) if filtered else sketches
+        return leaves_of(packs[largest].tree, sketches)
 
     plan = schedule(queries, where, work.without_progress(), leaves)
     run, groups = replace(whole, plan=plan, work=alone).run, np.arange(len(plan.cuts) - 1)
@@ -93,14 +166,14 @@ def _search(
 
 
 def first_capacity(prefilter: Prefilter, k: int) -> int:
-    return 4 * k + 1024 if prefilter.step == BYTES else 2 * k + 256
+    return 4 * k + 1024 if prefilter.step in (BYTES, AXES) else 2 * k + 256
 
 
 def _chunk_size(index: "LocalIndex", prefilter: Prefilter, capacity: int, threads: int = 1) -> int:
     width = index.frame.width
     # With few columns the tree prunes most rows.
     products = min(index.n_rows, 2**width * 64) * width * (20 if prefilter.step == POWER else 1)
-    cells = _CHUNK_CELLS * (4 if prefilter.step == BYTES else 1)
+    cells = _CHUNK_CELLS * {BYTES: 4, AXES: 8}.get(prefilter.step, 1)
     room = min(_MAX_CHUNK, max(cells // width, 48), max(_CHUNK_PRODUCTS // products, 24))
     affordable = int(_BUDGET_SHARE * index.cache.budget) // (_CANDIDATE_BYTES * threads)
     return max(1, min(room, min(_CHUNK_CANDIDATES, affordable) // capacity))
@@ -111,13 +184,13 @@ class _Search:
     """One search. `plan` groups identical queries. Without it, each query is its own group.
 
     It keeps references to the points and packs, because the cache may evict them meanwhile.
-    `packs` is keyed by whether they hold bytes.
+    `packs` is keyed by their layout.
     """
 
     index: "LocalIndex"
-    points: list[Floats]
+    points: list[Floats | Singles]
     filtered: FilteredRows | None
-    packs: dict[bool, list[Pack]]
+    packs: dict[int, list[Pack]]
     queries: Floats
     plan: Schedule | None
     k: int
@@ -125,88 +198,84 @@ class _Search:
     visit: Visit
 
     def packs_for(self, prefilter: Prefilter) -> list[Pack]:
-        step = prefilter.step
-        if (packs := self.packs.get(step == BYTES)) is None:
+        layout, work = layout_of(prefilter.step), self.work.without_progress()
+        if (packs := self.packs.get(layout)) is None:
             if self.filtered:
-                packs = [self.filtered.pack(step, *own) for own in enumerate(self.points)]
+                packs = [self.filtered.pack(layout, *own, work) for own in enumerate(self.points)]
             else:
-                packs = self.index.packs(step, self.points, self.work)
-            self.packs[step == BYTES] = packs
+                packs = self.index.packs(layout, self.points, work)
+            self.packs[layout] = packs
         return packs
 
     def run(self, prefilter: Prefilter, groups: Ints) -> None:
         bounds = np.full(len(groups), np.inf)
         capacity = first_capacity(prefilter, self.k)
-        proven = self._attempt(prefilter, groups, bounds, capacity, is_first=True)
+        proven, counts = self.attempt(prefilter, groups, bounds, capacity)
+        record_search(self.index, prefilter, len(groups), *counts, self.filtered is not None)
         if proven.all():
             return
-        precise = self.index.prefilters[-1]
-        # The last attempt keeps every row that the known bound allows, so it cannot fail.
-        for prefilter, capacity in (
-            (precise, 8 * self.k + 4096),
-            (precise._replace(margin=np.inf), self.index.n_rows + 1),
-        ):
+        precise, roomy = self.index.prefilters[-1], 8 * self.k + 4096
+        # An infinite margin keeps every row that the known bound allows, so with room for all rows
+        # it cannot fail. Wide rows get a second try as bytes, which may spare a large float32 pack.
+        is_compact = prefilter.step in (BYTES, AXES) and self.index.frame.width >= _WIDE
+        again = [(prefilter._replace(margin=np.inf), roomy)] * is_compact
+        last = precise._replace(margin=np.inf), self.index.n_rows + 1
+        for prefilter, capacity in (*again, (precise, roomy), last):
             groups, bounds = groups[~proven], bounds[~proven]
             proven = np.zeros(len(groups), np.bool_)
             size = _chunk_size(self.index, prefilter, capacity)
             for start in range(0, len(groups), size):
                 self.work.check()
                 own = slice(start, start + size)
-                proven[own] = self._attempt(prefilter, groups[own], bounds[own], capacity)
+                proven[own] = self.attempt(prefilter, groups[own], bounds[own], capacity)[0]
         assert proven.all()
 
-    def _attempt(
-        self,
-        prefilter: Prefilter,
-        groups: Ints,
-        bounds: Floats,
-        capacity: int,
-        is_first: bool = False,
-    ) -> Bools:
-        """Visit the groups whose neighbors are proven, and return their mask. Lower `bounds`."""
+    def attempt(
+        self, prefilter: Prefilter, groups: Ints, bounds: Floats, capacity: int
+    ) -> tuple[Bools, tuple[int, int, int, int]]:
+        """Visit the groups whose neighbors are proven, and lower `bounds`.
+
+        Return the mask of those groups, and the counts that `record_search` takes.
+        """
         index, k = self.index, self.k
         which = self.plan.first_queries(groups) if self.plan else groups
         queries = self.queries[which]
-        terms, offsets, positions, n_pairs = self._scan(prefilter, which, queries, bounds, capacity)
+        terms, offsets, positions, pairs = self._scan(prefilter, which, queries, bounds, capacity)
         distances = np.empty(len(positions))
         for points, start in zip(self.points, index.starts, strict=False):
             rerank(index.metric, points, start, queries, offsets, positions, distances)
         np.minimum(bounds, rank(offsets, distances, positions, k), out=bounds)
         proven = check_limits(prefilter, terms, bounds)
-        if is_first:
-            counts = n_pairs, len(positions) - k * len(groups), len(groups) - int(proven.sum())
-            record_search(index, prefilter, len(groups), *counts, self.filtered is not None)
+        counts = *pairs, len(positions) - k * len(groups), len(groups) - int(proven.sum())
         if proven.any():
             found = index.neighbors(offsets, distances, positions, bounds, proven, k)
             members, group = (
                 self.plan.members(groups[proven]) if self.plan else (groups[proven], None)
             )
             self.visit(members, found if group is None else found.pick(group))
-        return proven
+        return proven, counts
 
     def _scan(
         self, prefilter: Prefilter, which: Ints, queries: Floats, bounds: Floats, capacity: int
-    ) -> tuple[Floats, Ints, Ints, int]:
-        """Return the final terms, the candidates' offsets and positions, and the pairs compared."""
+    ) -> tuple[Floats, Ints, Ints, tuple[int, int]]:
+        """Return the final terms, the candidates' offsets and positions, and `scan`'s counts."""
         index, n_parts, packs = self.index, self.work.threads, self.packs_for(prefilter)
-        placed = to_frame(index.frame, queries, index.frame.padded_width)
+        placed = place_queries(index.frame, prefilter.step, queries)
         error = max(pack.error for pack in packs)
-        terms, quantized = start_terms(
-            prefilter, placed.coords, index.projection_error(queries), bounds, error, n_parts
+        terms, operands = start_terms(
+            prefilter, placed.scanned, index.projection_error(queries), bounds, error, n_parts
         )
         buffer = new_buffer(terms, self.k, min(capacity, index.n_rows + 1))
-        operands = quantized if prefilter.step == BYTES else placed.coords
 
-        def scan_part(part: int) -> int:
-            n_pairs, own, ranges = 0, placed, NO_RANGES
+        def scan_part(part: int) -> Ints:
+            counts, own, ranges = np.zeros(2, np.int64), placed, NO_RANGES
             for i, (pack, start) in enumerate(zip(packs, index.starts, strict=False)):
                 if self.filtered and self.filtered.ranges[i].size:
-                    own, ranges = (
-                        self.filtered.place(placed, i, which),
-                        self.filtered.ranges[i][which],
-                    )
-                n_pairs += scan(prefilter, pack, start, own, operands, ranges, buffer, part)
-            return n_pairs
+                    sketches = self.filtered.with_groups(placed.sketches, i, which)
+                    own, ranges = placed._replace(sketches=sketches), self.filtered.ranges[i][which]
+                counts += scan(prefilter, pack, start, own, operands, ranges, buffer, part)
+            return counts
 
-        n_pairs = sum(self.work.map(scan_part, range(n_parts))) if n_parts > 1 else scan_part(0)
-        return (terms, *survivors(buffer), n_pairs)
+        parts = self.work.map(scan_part, range(n_parts)) if n_parts > 1 else [scan_part(0)]
+        n_pairs, n_measured = sum(parts[1:], parts[0]).tolist()
+        return (terms, *survivors(buffer), (n_pairs, n_measured))

@@ -1,52 +1,37 @@
 """The index of a sharded table. Each batch of queries goes to every shard, and results are merged.
 
-The server fits the metric to the whole table. Workers run `search_shard` with that metric.
+The server fits the metric to the whole table. Workers run `search_shards` with that metric.
 """
 
 from copy import copy
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial, reduce
+from typing import cast
 
 import numpy as np
 
-from nearkin.core.arrays import Floats, Ints
+from nearkin.core.arrays import Floats
 from nearkin.core.cache import Cache
-from nearkin.core.features.encoding import Encoding, digest
-from nearkin.core.features.metric import Metric, MetricSpec, fit_metric
+from nearkin.core.features.encoding import Encoding
+from nearkin.core.features.metric import MetricSpec, fit_metric
 from nearkin.core.neighbors.cost import search_seconds
 from nearkin.core.neighbors.exact import overflow
-from nearkin.core.neighbors.local import build_local_index
-from nearkin.core.neighbors.merge import compact, join_queries, merge
+from nearkin.core.neighbors.merge import merge
 from nearkin.core.neighbors.result import LISTED_TIES, Neighbors, Visit
-from nearkin.core.neighbors.rows import IndexedRows
+from nearkin.core.neighbors.shard_search import Fit, ShardSearch, WorkerExecutor, search_shards
+from nearkin.core.neighbors.sharing import SharedRounds
 from nearkin.core.table.filters import RowFilter
-from nearkin.core.table.schema import Task
-from nearkin.core.table.segment import Segment
-from nearkin.core.table.shard import Shard
 from nearkin.core.table.table import Table
 from nearkin.core.table.weights import WeightColumn
 from nearkin.core.work import Work
 
-# Batches are small, because every shard gets a copy and a running call cannot be cancelled.
+# Batches are small, because every worker gets a copy and a running call cannot be cancelled.
 _BATCH_QUERY_BYTES, _CALL_SECONDS = 2**22, 4
 _BATCH_RESULT_BYTES, _ENTRY_BYTES = 2**28, 48
 # The next batch keeps the workers busy while this one is gathered and merged.
 _BATCHES_AT_ONCE = 2
-
-
-class Fit(NamedTuple):
-    """What the server fitted to the whole table. A worker receives it once for each shard."""
-
-    encoding: Encoding
-    metric: Metric
-    task: Task
-
-    def fingerprint(self) -> bytes:
-        """Return a hash of the fitted values, which is the same on every server."""
-        encoding = self.encoding
-        arrays = map(np.asarray, (*self.metric, *vars(encoding.summary).values()))
-        fitted = encoding.fingerprint(np.ones(encoding.schema.width, np.bool_))
-        return digest(fitted, ascii(self.task).encode(), *arrays)
+# A larger search gains little from sharing a round, and would hold up the small ones.
+_MAX_SHARING_QUERIES = 32
 
 
 class ShardedIndex:
@@ -57,7 +42,8 @@ class ShardedIndex:
         self._shards, self._starts, self._cache = table.shards, table.starts, cache
         self._fit = Fit(encoding, self.metric, table.task)
         self._fingerprint = self._fit.fingerprint()
-        self._is_sent = False
+        self._executor = cast(WorkerExecutor, table.executor)
+        self._is_sent, self._rounds = False, SharedRounds()
         self._weights: WeightColumn | None = None
 
     @property
@@ -83,10 +69,15 @@ class ShardedIndex:
                 queries[start : start + size],
                 where and where.take(slice(start, start + size)),
             )
+            run_round = partial(self._search_shards, k=k, where=own_where, work=work)
             with self._cache.reserve(per_query * len(own), "Merging the shards' neighbors"):
-                found, *later = self._search_shards(own, k, own_where, work)
-                for part, part_start in zip(later, self._starts[1:-1], strict=True):
-                    found = merge(found, part, part_start, n_classes, k)
+                if len(queries) <= min(size, _MAX_SHARING_QUERIES) and not (
+                    where and where.varying
+                ):
+                    key = k, self._weights, where and where.key
+                    found = self._rounds.search(key, own, size, run_round, work)
+                else:
+                    found = run_round(own)
             if found.distances.max(initial=0) == np.inf:
                 raise overflow()
             visit(np.arange(start, start + len(own)), found)
@@ -95,30 +86,28 @@ class ShardedIndex:
 
     def _search_shards(
         self, queries: Floats, k: int, where: RowFilter | None, work: Work
-    ) -> list[Neighbors]:
+    ) -> Neighbors:
         """Search every shard. A fit can take megabytes, so it is resent only where it is needed."""
-        found: dict[Shard, Neighbors] = {}
-        waiting, fit = self._shards, None if self._is_sent else self._fit
+        n_classes, found = len(self._fit.task.classes), list[Neighbors]()
+        waiting = dict(zip(self._starts, self._shards, strict=False))
+        fitted = self._metric_spec.key, self._fingerprint, self._fit.encoding.width, n_classes
+        fit = None if self._is_sent else self._fit
         while waiting:
-            arguments = (
-                self._metric_spec.key,
-                self._fingerprint,
-                fit,
-                queries,
-                k,
-                where,
-                self._weights,
-                self._cache,
-            )
-            parts = waiting[0].executor.run(search_shard, [(s, arguments) for s in waiting], work)
-            found |= {shard: part for shard, part in zip(waiting, parts, strict=True) if part}
-            waiting, fit = [shard for shard in waiting if shard not in found], self._fit
+            search = ShardSearch(*fitted, fit, queries, k, where, self._weights, self._cache)
+            calls = [(shard, (start, len(shard))) for start, shard in waiting.items()]
+            replies = self._executor.run_by_worker(partial(search_shards, search), calls, work)
+            for part, searched in filter(None, replies):
+                found.append(part)
+                for start in searched:
+                    del waiting[start]
+            fit = self._fit
         self._is_sent = True
-        return [found[shard] for shard in self._shards]
+        return reduce(partial(merge, n_classes=n_classes, k=k), found)
 
     def _batch_size(self, k: int, bytes_per_query: int) -> int:
         width, largest = self._fit.encoding.width, max(map(len, self._shards))
-        seconds = search_seconds(1000, largest, width, self._metric_spec, k) / 1000
+        rows_per_thread = max(largest, self._starts[-1] // max(self._executor.threads, 1))
+        seconds = search_seconds(1000, rows_per_thread, width, self._metric_spec, k) / 1000
         room = min(_BATCH_RESULT_BYTES, self._cache.budget // 16)
         sizes = (
             _BATCH_QUERY_BYTES // (8 * width),
@@ -126,37 +115,3 @@ class ShardedIndex:
             _CALL_SECONDS // seconds,
         )
         return max(1, int(min(sizes)))
-
-
-def search_shard(
-    segment: Segment,
-    key: bytes,
-    fingerprint: bytes,
-    fit: Fit | None,
-    queries: Floats,
-    k: int,
-    where: RowFilter | None,
-    weights: WeightColumn | None,
-    cache: Cache,
-) -> Neighbors | None:
-    """Return the neighbors within the shard, or None if the caller must send the `fit`."""
-    index: IndexedRows | None = cache.peek(segment, key, fingerprint)
-    if index is None:
-        if fit is None:
-            return None
-        index = cache.get(segment, key, lambda: _index_shard(segment, fit, cache), fingerprint)
-    index, queries = replace(index, segments=(segment,)), np.require(queries, None, ["C", "W"])
-    index = index.weighted(weights) if weights else index
-    parts: list[tuple[Ints, Neighbors]] = []
-
-    def visit(rows: Ints, neighbors: Neighbors) -> None:
-        parts.append((rows, compact(neighbors)))
-
-    index.search(queries, min(k, len(segment)), Work(), visit, where)
-    return join_queries(parts, len(queries))
-
-
-def _index_shard(segment: Segment, fit: Fit, cache: Cache) -> IndexedRows:
-    table = Table(segment.schema, (segment,), segment.last + 1, lineage=segment)
-    # The segment owns this value in the cache, so the value must not refer to the segment.
-    return replace(build_local_index(table, *fit, cache), segments=(), is_shard=True)

@@ -12,7 +12,8 @@ from nearkin.core.neighbors.cpu import BYTE_PRODUCT, LANES
 # DOT     ‖x‖²/2 − x·q, which is the cheapest form of L2 but loses digits far from the origin
 # SQUARE  Σ δ²             ABS    Σ |δ|             MAX    max |δ|
 # DIFFER  Σ w·[δ ≠ 0]      POWER  Σ |δ|ᵖ, roughly   BYTES  DOT over 8-bit codes
-DOT, SQUARE, ABS, MAX, DIFFER, POWER, BYTES = range(7)
+# AXES    BYTES along the leading principal axes. The rows that pass go on to `quantized`.
+DOT, SQUARE, ABS, MAX, DIFFER, POWER, BYTES, AXES = range(8)
 
 ROUNDOFF = 2.0**-24
 # Coordinates smaller than this are stored as 0, because subnormal arithmetic is slow.

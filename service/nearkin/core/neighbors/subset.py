@@ -37,7 +37,7 @@ def gather_rows(pack: Pack) -> Pack:
 
     tree = Tree(old.order[sources], nodes, old.cuts[kept], old.boxes[kept])
     norms = gathered(pack.norms.reshape(-1, 1, PANEL)).reshape(-1, PANEL)
-    more = columns(pack.codes), columns(pack.ranks), masks, pack.error
+    more = columns(pack.codes), columns(pack.ranks), masks, pack.error, pack.rows
     return Pack(gathered(pack.panels), norms, tree, *more)
 
 

@@ -1,102 +1,62 @@
-"""The fast path for a few queries against one segment: search and vote in one compiled call.
+"""Search and vote for a few queries in one compiled call, if that is sure to be quick.
 
-It runs the same steps as the first attempt in `neighbors.search`, so the results are identical.
-Calling those steps one by one from Python costs several times as much as a small search does.
+Each array that a kernel returns costs a Python call, so the neighbors never leave compiled code.
 """
 
-import numpy as np
+from functools import partial
+from typing import Any
 
 from nearkin.core.arrays import Floats
-from nearkin.core.features.metric import Metric
-from nearkin.core.jit import any_bool, any_int, kernel
-from nearkin.core.neighbors.bounds import Prefilter, check_limits, start_terms
-from nearkin.core.neighbors.candidates import CandidateBuffer, survivors
-from nearkin.core.neighbors.exact import rerank
-from nearkin.core.neighbors.filter_choice import choose_prefilter, record_search
-from nearkin.core.neighbors.frame import Placed, to_frame
+from nearkin.core.jit import kernel
+from nearkin.core.neighbors.few import search_in_one_call
 from nearkin.core.neighbors.index import Index
 from nearkin.core.neighbors.local import LocalIndex
-from nearkin.core.neighbors.pack import Pack
-from nearkin.core.neighbors.result import Neighbors, keep_neighbors, rank
-from nearkin.core.neighbors.scan import scan
-from nearkin.core.neighbors.search import first_capacity
-from nearkin.core.neighbors.steps import BYTES
+from nearkin.core.neighbors.search import search_few, search_few_with
 from nearkin.core.predict.predictions import Predictions
 from nearkin.core.predict.voting import (
     WEIGHTINGS,
     Counted,
     LeftOut,
+    NeighborVotes,
     VoteConfig,
+    Voters,
     Weighting,
     as_predictions,
     count_votes,
 )
 
-MAX_QUERIES = 8
-
 
 def search_and_vote(
-    index: Index, queries: Floats, k: int, vote_config: VoteConfig, weighting: Weighting
-) -> Predictions | None:
-    """Return the predictions, or None if the fast path does not apply or cannot prove them."""
-    if not isinstance(index, LocalIndex) or len(index.segments) > 1 or len(queries) > MAX_QUERIES:
+    index: Index,
+    queries: Floats,
+    k: int,
+    vote_config: VoteConfig,
+    weighting: Weighting,
+    list_voters: bool,
+) -> tuple[Predictions, Voters | None] | None:
+    """Return None if that takes a full search, which may have to pack rows or meet many ties."""
+    if not isinstance(index, LocalIndex):
         return None
-    prefilter = choose_prefilter(index, len(queries))
-    (pack,) = index.cached_packs(prefilter.step)
-    if pack is None:
+    if len(index.segments) > 1:  # As after an append. The compiled call takes only one.
+        neighbors = search_few(index, queries, k)
+        if neighbors is None:
+            return None
+        predictions, voters = NeighborVotes(neighbors, vote_config).count(k, weighting, list_voters)
+        return predictions, voters if list_voters else None
+    run = partial(_search_and_vote, vote_config, k, WEIGHTINGS.index(weighting), list_voters)
+    if (found := search_few_with(run, index, queries, k)) is None:
         return None
-    placed = to_frame(index.frame, queries, index.frame.padded_width)
-    labels = index.targets, index.row_weights, index.n_classes
-    rows = prefilter, pack, index.metric, index.points()[0], *labels
-    asked = queries, placed, index.projection_error(queries), k, first_capacity(prefilter, k)
-    counted, n_pairs, n_candidates = _vote(*rows, *asked, vote_config, WEIGHTINGS.index(weighting))
-    if counted is None:
-        return None
-    record_search(index, prefilter, len(queries), n_pairs, n_candidates - k * len(queries), 0)
-    return as_predictions(vote_config, counted)
+    return as_predictions(vote_config, found[0]), found[1]
 
 
 @kernel
-def _vote(
-    prefilter: Prefilter,
-    pack: Pack,
-    metric: Metric,
-    points: Floats,
-    targets: Floats,
-    row_weights: Floats,
-    n_classes: int,
-    queries: Floats,
-    placed: Placed,
-    projection_error: Floats,
-    k: int,
-    capacity: int,
-    vote_config: VoteConfig,
-    weighting: int,
-) -> tuple[Counted | None, int, int]:
-    n, zero, one, no = len(queries), any_int(0), any_int(1), any_bool(False)
-    terms, codes = start_terms(
-        prefilter, placed.coords, projection_error, np.full(n, np.inf), pack.error, one
-    )
-    found = np.empty((1, n, capacity)), np.empty((1, n, capacity), np.int32)
-    buffer = CandidateBuffer(
-        terms, np.full((1, n, k), np.inf), found[0], found[1], np.zeros((1, n), np.int64)
-    )
-    operands = codes if prefilter.step == BYTES else placed.coords
-    no_ranges = np.zeros((0, 0, 3), np.float32)
-    n_pairs = scan(prefilter, pack, zero, placed, operands, no_ranges, buffer, zero)
-    offsets, positions = survivors(buffer)
-    distances = np.empty(len(positions))
-    rerank(metric, points, zero, queries, offsets, positions, distances)
-    bounds = rank(offsets, distances, positions, k)
-    proven = check_limits(prefilter, terms, bounds)
-    for i in range(n):
-        if not proven[i] or bounds[i] == np.inf:
-            return None, n_pairs, len(positions)
-    kept, values, counts, weights = keep_neighbors(
-        offsets, distances, positions, bounds, proven, targets, row_weights, n_classes, k
-    )
-    neighbors = Neighbors(kept[:-1], kept[1:], distances, positions, values, counts, weights)
-    counted = count_votes(
-        neighbors, vote_config, LeftOut(counts[:0], values, values), k, weighting, no
-    )
-    return counted[0], n_pairs, len(positions)
+def _search_and_vote(
+    vote_config: VoteConfig, k: int, weighting: int, list_voters: bool, *search: Any
+) -> tuple[tuple[Counted, Voters | None] | None, int, int, int]:
+    """Like `search_in_one_call(*search)`, with the votes in place of the neighbors."""
+    neighbors, n_pairs, n_measured, n_extra = search_in_one_call(*search)
+    if neighbors is None:
+        return None, n_pairs, n_measured, n_extra
+    nobody = LeftOut(neighbors.counts[:0], neighbors.values[:0], neighbors.values[:0])
+    counted, voters = count_votes(neighbors, vote_config, nobody, k, weighting, list_voters)
+    return (counted, voters if list_voters else None), n_pairs, n_measured, n_extra

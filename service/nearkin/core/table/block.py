@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from nearkin.core.arrays import Floats, Ints
+from nearkin.core.arrays import Ints
+from nearkin.core.table.precision import Numbers, narrowed
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,9 +17,11 @@ class Block:
     `numbers` is C-contiguous, (n_rows, schema.width), with NaN for a missing cell and never an
     infinity. `others` holds every other column as one `pa.Array` of its `dtype`, with null for a
     missing cell. Queries need to hold only their features.
+
+    The `numbers` of queries are float64. Those of stored rows may be float32: see `precision.py`.
     """
 
-    numbers: Floats
+    numbers: Numbers
     others: Mapping[str, pa.Array]
 
     def __len__(self) -> int:
@@ -27,6 +30,14 @@ class Block:
     @property
     def nbytes(self) -> int:
         return int(self.numbers.nbytes + sum(cells.nbytes for cells in self.others.values()))
+
+    @property
+    def widened_bytes(self) -> int:
+        """The bytes that the block takes if its numbers are float64."""
+        return self.nbytes + (8 - self.numbers.itemsize) * self.numbers.size
+
+    def narrowed(self) -> "Block":
+        return Block(narrowed(self.numbers), self.others)
 
     def take(self, positions: Ints) -> "Block":
         """Return a copy of the rows at `positions`."""

@@ -139,6 +139,11 @@ class Schema:
         return tuple(self.spans)
 
     @cached_property
+    def other_names(self) -> tuple[str, ...]:
+        """The columns in `Block.others`."""
+        return tuple(column.name for column in self.columns if column.name not in self.plain.spans)
+
+    @cached_property
     def width(self) -> int:
         """The number of columns in `Block.numbers`."""
         return sum(span.stop - span.start for span in self.spans.values())

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import methodcaller
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,7 @@ from nearkin.core.arrays import Bools, Floats, Hashes, Ints
 from nearkin.core.table.block import Block, join_blocks
 from nearkin.core.table.hashes import hash_cells, hash_numbers
 from nearkin.core.table.levels import Level, count_levels
+from nearkin.core.table.precision import for_kernels, parts_of, widened
 from nearkin.core.table.schema import Label, Schema, Task
 from nearkin.core.table.summary import Summary, summarize
 
@@ -43,6 +45,10 @@ class Segment:
     @cached_property
     def nbytes(self) -> int:
         return self.block.nbytes + _BOOKKEEPING_BYTES * len(self)
+
+    @cached_property
+    def widened_bytes(self) -> int:
+        return self.block.widened_bytes + _BOOKKEEPING_BYTES * len(self)
 
     @cached_property
     def summary(self) -> Summary:
@@ -82,7 +88,8 @@ class Segment:
         """Return the cells of any column but a vector."""
         if name in self.block.others:
             return self.block.others[name]
-        return pa.array(self.block.numbers[:, self.schema.spans[name].start], from_pandas=True)
+        numbers = widened(self.block.numbers[:, self.schema.spans[name].start])
+        return pa.array(numbers, from_pandas=True)
 
     def missing(self, name: str) -> int:
         """Count the missing cells of a column in `block.others`."""
@@ -96,10 +103,12 @@ class Segment:
 
     def hash_columns(self, names: Sequence[str]) -> Hashes:
         """Hash each row's cells in some columns. Stored learned metrics rely on these values."""
-        spans, numbers = self.schema.spans, self.block.numbers
+        spans, parts = self.schema.spans, parts_of(self.block.numbers)
         if (numeric := tuple(name for name in names if name in spans)) != self.schema.numeric_names:
-            numbers = np.hstack([numbers[:, :0], *(numbers[:, spans[name]] for name in numeric)])
-        hashes = hash_numbers(np.ascontiguousarray(numbers))
+            wanted = [j for name in numeric for j in range(spans[name].start, spans[name].stop)]
+            parts = map(methodcaller("take", np.array(wanted, np.int64), axis=1), parts)
+        hashed = [hash_numbers(for_kernels(part)) for part in parts]
+        hashes = np.concatenate([np.zeros(0, np.uint64), *hashed])
         for name in names:
             if name not in spans:
                 hashes = hashes * np.uint64(1_000_003) + hash_cells(self.block.others[name])
@@ -114,8 +123,11 @@ class Segment:
         return Segment(self.schema, self.rows[positions], self.block.take(positions))
 
     def between(self, first: int, last: int) -> "Segment":
-        """Return a copy of the rows numbered from `first` to `last` inclusive. It may be empty."""
-        return self.take(np.arange(*np.searchsorted(self.rows, [first, last + 1])))
+        """Return the rows numbered from `first` to `last`, if any. Their numbers are a view."""
+        own = slice(*np.searchsorted(self.rows, [first, last + 1]).tolist())
+        # Arrow would store a slice with a few bytes of the next cell, which a purge would miss.
+        others = {name: pa.concat_arrays([cells[own]]) for name, cells in self.block.others.items()}
+        return Segment(self.schema, self.rows[own], Block(self.block.numbers[own], others))
 
 
 def join_segments(segments: Sequence[Segment]) -> Segment:
@@ -123,5 +135,5 @@ def join_segments(segments: Sequence[Segment]) -> Segment:
     return Segment(segments[0].schema, rows, join_blocks([segment.block for segment in segments]))
 
 
-def least_row_bytes(schema: Schema) -> int:
-    return 8 * schema.width + _BOOKKEEPING_BYTES
+def least_row_bytes(schema: Schema, number_bytes: int) -> int:
+    return number_bytes * schema.width + _BOOKKEEPING_BYTES

@@ -38,6 +38,7 @@ class Profile:
     """The statistics of a segment, without its rows. They have the same names as in `Segment`."""
 
     nbytes: int
+    widened_bytes: int
     summary: Summary
     label_counts: dict[Label, int]
     target_summary: Summary | None
@@ -55,6 +56,7 @@ def profile_of(segment: Segment) -> Profile:
     has_classes = segment.schema.task == "classification"
     return Profile(
         segment.nbytes,
+        segment.widened_bytes,
         segment.summary,
         segment.label_counts if has_classes else {},
         segment.target_summary if segment.schema.task == "regression" else None,
@@ -105,6 +107,10 @@ class Shard:
     @property
     def nbytes(self) -> int:
         return self.known.nbytes
+
+    @property
+    def widened_bytes(self) -> int:
+        return self.known.widened_bytes
 
     def take(self, positions: Ints) -> "Shard":
         """Return a shard of the rows at ascending `positions`. A new shard is not open yet."""

@@ -20,6 +20,6 @@ def column_sizes(table: Table) -> Counter[str]:
     sizes: Counter[str] = Counter()
     for segment in () if table.executor else table.local:
         spans = table.schema.spans.items()
-        sizes.update({name: 8 * len(segment) * (span.stop - span.start) for name, span in spans})
+        sizes.update({name: segment.block.numbers[:, span].nbytes for name, span in spans})
         sizes.update({name: cells.nbytes for name, cells in segment.block.others.items()})
     return sizes

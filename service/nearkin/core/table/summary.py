@@ -8,6 +8,7 @@ import numpy as np
 
 from nearkin.core.arrays import Floats, Ints
 from nearkin.core.jit import kernel
+from nearkin.core.table.precision import Numbers, for_kernels, parts_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,11 +29,9 @@ class Summary:
         return self.low + self.mean_above_low
 
 
-def summarize(numbers: Floats) -> Summary:
-    # Each part is small enough to stay in the CPU cache during the kernel's three passes.
-    size = max(256, 2**16 // max(numbers.shape[1], 1))
-    parts = (numbers[start : start + size] for start in range(0, len(numbers), size))
-    return merge_summaries([Summary(*_moments(part)) for part in parts])
+def summarize(numbers: Numbers) -> Summary:
+    # Each part stays in the CPU cache during the kernel's three passes.
+    return merge_summaries([Summary(*_moments(for_kernels(part))) for part in parts_of(numbers)])
 
 
 def merge_summaries(parts: Sequence[Summary]) -> Summary:

@@ -98,12 +98,17 @@ class Table:
         return sum(segment.nbytes for segment in self.segments)
 
     @property
+    def widened_bytes(self) -> int:
+        """The bytes that the table takes if all its numbers are float64."""
+        return sum(segment.widened_bytes for segment in self.segments)
+
+    @property
     def held_bytes(self) -> int:
         return 0 if self.executor else self.nbytes
 
     def rows_within(self, n_bytes: int) -> int:
-        """Return about how many rows fit in `n_bytes`, and at least one."""
-        return max(1, n_bytes * self.n_rows // self.nbytes)
+        """Return about how many rows fit in `n_bytes` as float64, and at least one."""
+        return max(1, n_bytes * self.n_rows // self.widened_bytes)
 
     @property
     def _profiles(self) -> list[Segment | Profile]:

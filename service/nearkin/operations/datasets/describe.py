@@ -148,8 +148,8 @@ def _duplicates(table: Table) -> list[ApiWarning]:
             break
     message = (
         f"{count:,} {'rows repeat' if count > 1 else 'row repeats'} an earlier row's features and "
-        "target; each is then its own neighbor under validation, which flatters the model if they "
-        "are copies."
+        "target; if they are copies, they flatter a model under validation, though the learned "
+        "metric keeps a row and a few copies of it in one fold."
     )
     return [
         about_rows("duplicate_rows", message, table.row_metadata(repeats[:MAX_LISTED_ROWS]).rows)

@@ -38,7 +38,7 @@ def page_rows(context: Context, dataset: Dataset, query: RowsQuery) -> Reply:
     remedy = "lower `limit`, or ask for a `format`"
     context.check_reply_size(len(wanted) * per_row, remedy)
     # Text is held as rows, as Python strings and as JSON.
-    row_bytes = _ROW_BYTES + _VALUE_BYTES * per_row + 3 * table.nbytes // table.n_rows
+    row_bytes = _ROW_BYTES + _VALUE_BYTES * per_row + 3 * table.widened_bytes // table.n_rows
     context.cache.require(len(wanted) * row_bytes, f"A page of {len(wanted):,} rows", remedy)
     rows, step = [], max(1, _BATCH_VALUES // per_row)
     for first in range(0, len(wanted), step):
@@ -59,7 +59,7 @@ def export_rows(
     table, wanted = dataset.table, _selected(context, dataset, query)[query.offset :][: query.limit]
     most = _SHARDED_PIECE_BYTES if table.executor else _PIECE_BYTES
     size = table.rows_within(min(most, context.cache.budget // 128))
-    piece_bytes = table.nbytes * min(size, len(wanted)) // table.n_rows
+    piece_bytes = table.widened_bytes * min(size, len(wanted)) // table.n_rows
     ledger.hold(
         _PIECES_HELD * piece_bytes + 8 * len(wanted) * (type(wanted) is not range), "The download"
     )

@@ -98,7 +98,7 @@ def _typed(
     """Return a row for each patch, and for each column the rows that have no new cell in it."""
     schema, warnings, n_rows = table.schema, [], len(patches)
     context.cache.require(n_rows * (24 * schema.width + 40 * len(schema.columns)), "The new cells")
-    cells = cells_from_records([patch.cells for patch in patches])
+    cells = cells_from_records([patch.cells for patch in patches], lambda i: f"`rows[{i}]`")
     kept = dict.fromkeys(schema.by_name, np.ones(n_rows, np.bool_))
     numbers, template = np.zeros((n_rows, schema.width)), schema.plain.columns
     others = {

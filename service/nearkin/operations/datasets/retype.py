@@ -37,7 +37,7 @@ def retype_dataset(
     known = _embed_ahead(context, name, request, preconditions)
     with writing(context, name, preconditions, "retype") as write:
         old = find(write.state.datasets, name, "dataset")
-        with context.cache.reserve(_COPIES * old.table.nbytes, f"Retyping {name!r}"):
+        with context.cache.reserve(_COPIES * old.table.widened_bytes, f"Retyping {name!r}"):
             rows, warnings = _retyped(context, old.table, request, known)
             schema = rows.schema
             table = edits.new_table(schema, rows.block, context.catalog.layout)
@@ -61,7 +61,7 @@ def _embed_ahead(
     preconditions.check(name, dataset.version)
     if not (request.embedding or dataset.table.schema.embedded):
         return None
-    with context.cache.reserve(_COPIES * dataset.table.nbytes, f"Retyping {name!r}"):
+    with context.cache.reserve(_COPIES * dataset.table.widened_bytes, f"Retyping {name!r}"):
         return _retyped(context, context.opened(dataset).table, request, None)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearkin.core.ingest import Roles, conform, infer
+from nearkin.core.ingest import Roles, conform, infer_types
 from nearkin.core.ingest.cells import row_at
 from nearkin.core.ingest.conforming import omitted_columns
 from nearkin.core.ingest.matching import HasLevel, no_levels
@@ -64,14 +64,14 @@ def append_stream(
 
 def _infer(stream: ParquetStream, roles: Roles) -> tuple[Schema, list[ApiWarning]]:
     sample = stream.sample()
-    schema, _, warnings = infer(sample, roles)
+    typed, warnings = infer_types(sample, roles)
     message = (
         f"The types come from {len(sample):,} of the {stream.n_rows:,} rows, taken from all over "
         "the file, and so do the counts in warnings about types; set `task` or a column's type if "
         "one is wrong."
     )
     warnings = [warning for warning in warnings if warning.code not in _NOT_FROM_A_SAMPLE]
-    return schema, [ApiWarning("types_from_sample", message), *warnings]
+    return typed.schema, [ApiWarning("types_from_sample", message), *warnings]
 
 
 class _PieceConverter:

@@ -2,13 +2,14 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import IO
 
 import pyarrow as pa
 
 from nearkin.core.ingest import Cells
+from nearkin.core.ingest.likely_target import likely_target
 from nearkin.formats import FileOptions, ReadLimits, choose_format, read_file
 from nearkin.formats.parquet import ParquetColumns
 from nearkin.formats.parquet_stream import ParquetStream
@@ -37,6 +38,11 @@ class Upload:
     options: FileQuery
     file: IO[bytes] | None = None
 
+    def discard(self) -> None:
+        """Free the content, unless cells that were read from it still share its memory."""
+        with suppress(BufferError):
+            self.content.clear() if isinstance(self.content, bytearray) else self.content.release()
+
 
 def _options(upload: Upload) -> FileOptions:
     given = {name: getattr(upload.options, name) for name in FileQuery.model_fields}
@@ -53,18 +59,25 @@ def _limits(context: Context) -> ReadLimits:
         settings.max_rows,
         settings.max_width + 1,
         settings.max_upload_bytes,
+        work=context.work.without_progress(),
     )
 
 
 @contextmanager
-def reading(context: Context, upload: Upload) -> Iterator[Callable[[], Cells]]:
-    """Yield a function that reads the file. The memory to convert it is reserved until exit."""
+def reading(
+    context: Context, upload: Upload, *, is_last_use: bool = False
+) -> Iterator[Callable[[], Cells]]:
+    """Yield a function that reads the file. The memory to convert it is reserved until exit.
+
+    With `is_last_use`, the file's content may be destroyed as it is read.
+    """
     cache, mapped = context.cache, len(upload.content) if upload.file else 0
     with (
         cache.reserve(mapped, "The file, which is not streamed like Parquet,"),
         cache.step() as step,
     ):
         limits = replace(_limits(context), reserve=lambda n: step.hold(n, "Reading the file"))
+        limits = replace(limits, may_destroy=is_last_use)
         try:
             yield lambda: read_file(upload.content, _options(upload), limits)
         finally:
@@ -73,7 +86,9 @@ def reading(context: Context, upload: Upload) -> Iterator[Callable[[], Cells]]:
 
 def name_columns(context: Context, upload: Upload) -> Reply:
     with reading(context, upload) as read:
-        return {"columns": list(read().names), "warnings": []}
+        cells = read()
+        found = {"columns": cells.names, "target": likely_target(cells), "sheets": cells.sheets}
+        return found | {"warnings": cells.warnings}
 
 
 @contextmanager
@@ -83,11 +98,11 @@ def streaming(context: Context, upload: Upload, n_stored: int) -> Iterator[Parqu
     Only a Parquet file on disk is streamed. It must be larger than one piece, and its rows plus the
     `n_stored` existing rows must exceed one shard.
     """
-    options, layout, data = _options(upload), context.catalog.layout, memoryview(upload.content)
-    if upload.file is None or options.format != "parquet" or bytes(data[:4]) != b"PAR1":
+    options, layout = _options(upload), context.catalog.layout
+    if upload.file is None or options.format != "parquet" or bytes(upload.content[:4]) != b"PAR1":
         yield None
         return
-    check_start(data, options)
+    check_start(data := memoryview(upload.content), options)
     with reading_as("parquet"):
         file = ParquetColumns(upload.file, data, _limits(context), layout.max_bytes)
     # `file.n_bytes` counts each cell twice: as read and as converted.

@@ -3,7 +3,15 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
-from nearkin.core.ingest import Cells, Roles, cells_from_arrays, cells_from_records, conform, infer
+from nearkin.core.ingest import (
+    Cells,
+    Roles,
+    cells_from_arrays,
+    cells_from_records,
+    conform,
+    infer_types,
+)
+from nearkin.core.ingest.assembly import TypedRows
 from nearkin.core.ingest.conforming import omitted_columns
 from nearkin.core.table import edits
 from nearkin.core.table.block import Block
@@ -33,9 +41,8 @@ def create_dataset(context: Context, request: CreateRequest) -> Reply:
     if request.name in context.catalog.state.datasets:  # Another server may have deleted it.
         _refuse_taken(context.catalog.refresh().datasets.get(request.name))
     roles = roles_of(request, "y" if request.y is not None else None)
-    typed = infer(_cells(context, request, roles), roles)
-    table, warnings = _build(context, typed, request.embedding)
-    del typed
+    typed = infer_types(_cells(context, request, roles), roles)
+    table, warnings = _build(context, *typed, request.embedding)
     with writing(context, request.name, Preconditions(), "upload") as write:
         _refuse_taken(write.state.datasets.get(request.name))
         dataset = write.create(request.name, table, warnings)
@@ -45,14 +52,18 @@ def create_dataset(context: Context, request: CreateRequest) -> Reply:
 def put_dataset(
     context: Context, name: str, upload: Upload, options: RoleOptions, preconditions: Preconditions
 ) -> tuple[Reply, bool]:
-    """Create or replace a dataset from a file. Also returns whether it is new."""
+    """Create or replace a dataset from a file, which may be destroyed. Also say if it is new."""
     roles = roles_of(options, None)
     # A stream is read under the write lock, which embedding would hold for too long.
     embeds = options.embedding not in (None, NO_EMBEDDING)
     with nullcontext() if embeds else streaming(context, upload, 0) as stream:
         if stream is None:
-            with reading(context, upload) as read:
-                table, warnings = _build(context, infer(read(), roles), options.embedding)
+            # Embedding may start the request again in another lane, which reads the file again.
+            with reading(context, upload, is_last_use=not embeds) as read:
+                typed = infer_types(read(), roles)
+                if not embeds:
+                    upload.discard()
+                table, warnings = _build(context, *typed, options.embedding)
             context.cache.require(
                 table.nbytes, f"The dataset {name!r}", blame_column(column_sizes(table))
             )
@@ -213,10 +224,12 @@ def _cells(context: Context, request: AppendRequest, into: Schema | Roles) -> Ce
 
 
 def _build(
-    context: Context, typed: tuple[Schema, Block, list[ApiWarning]], embedding: str | None
+    context: Context, rows: TypedRows, warnings: list[ApiWarning], embedding: str | None
 ) -> tuple[Table, tuple[ApiWarning, ...]]:
-    schema, block, warnings = typed
-    schema = with_embedding(context, schema, embedding)
-    check_size(context, len(block), max(schema.width, len(schema.columns) - 1))
-    block, more = embed_rows(context, schema, block)
-    return edits.new_table(schema, block, context.catalog.layout), (*warnings, *more)
+    schema, layout = with_embedding(context, rows.schema, embedding), context.catalog.layout
+    check_size(context, rows.n_rows, max(schema.width, len(schema.columns) - 1))
+    if schema.embedded:
+        block, more = embed_rows(context, schema, rows.block())
+        return edits.new_table(schema, block, layout), (*warnings, *more)
+    blocks = rows.into_blocks(layout, context.work)
+    return edits.table_of(schema, blocks, context.work), tuple(warnings)

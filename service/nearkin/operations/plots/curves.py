@@ -2,11 +2,15 @@
 
 import math
 from collections.abc import Callable, Sequence
+from decimal import ROUND_DOWN, ROUND_HALF_EVEN, ROUND_UP
+from decimal import Context as Precision
+from functools import partial
 
 import numpy as np
 
 from nearkin.charts import curves as charts
 from nearkin.charts.style import MAX_SERIES, Spec, figure
+from nearkin.core.arrays import Bools
 from nearkin.core.evaluation.curves import calibrate, partial_auc, trace
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError
@@ -85,6 +89,17 @@ def _plot(
     return Plot(chart, {"spec": eval_set.spec}, [*warnings_of(eval_set), *left_out])
 
 
+def _shortened(threshold: float, flags: Callable[[float], Bools]) -> str:
+    """Return a short form of `threshold` that flags the same rows, as plain rounding may not."""
+    flagged = flags(threshold)
+    for digits in range(4, 16):
+        for rounding in ROUND_HALF_EVEN, ROUND_DOWN, ROUND_UP:
+            short = float(Precision(digits, rounding).create_decimal(repr(float(threshold))))
+            if np.array_equal(flags(short), flagged):
+                return f"{short:.{digits}g}"
+    return repr(float(threshold))
+
+
 def _point(eval_set: ClassificationSet) -> charts.Point | None:
     rule = eval_set.rule
     if rule.positive is None or (rule.threshold is None and rule.costs is None):
@@ -93,8 +108,9 @@ def _point(eval_set: ClassificationSet) -> charts.Point | None:
         flagged, words = eval_set.decisions() == rule.positive, "least cost"
     else:
         scores = eval_set.scores_of(rule.positive)
-        flagged = scores > rule.threshold if rule.strict else scores >= rule.threshold
-        words = f"score {'>' if rule.strict else '≥'} {rule.threshold:.4g}"
+        flags = partial(np.greater if rule.strict else np.greater_equal, scores)
+        flagged = flags(rule.threshold)
+        words = f"score {'>' if rule.strict else '≥'} {_shortened(rule.threshold, flags)}"
     is_positive = eval_set.actual == rule.positive
 
     def share(part: np.ndarray, whole: np.ndarray) -> float:

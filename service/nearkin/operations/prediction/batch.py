@@ -1,5 +1,7 @@
 """Predicting the rows of an uploaded file, and converting predictions to a table."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pyarrow as pa
 
@@ -14,29 +16,61 @@ from nearkin.operations.predict_scope import about_request
 from nearkin.operations.prediction.predict import Prepared, answer
 from nearkin.schemas.base import Reply
 
+# Kept columns are held as they were read, as pieces of the reply, and as the whole reply.
+_COPIES_KEPT = 3
+
+
+class Scored(NamedTuple):
+    """A reply, with the rows' `ids` if they came, and the file's `own` columns if they are kept."""
+
+    reply: Reply
+    ids: pa.Array | None = None
+    own: pa.Table | None = None
+
 
 def predict_file(
-    context: Context, prepared: Prepared, upload: Upload, *, as_json: bool
-) -> tuple[Reply, pa.Array | None]:
-    """Return the reply for a file's rows, and their ids if it has the dataset's id column."""
+    context: Context, prepared: Prepared, upload: Upload, *, as_json: bool, keep_columns: bool
+) -> Scored:
     schema = prepared.model.dataset.table.schema.plain
-    queries, warnings = _read_queries(context, prepared.model, upload)
+    queries, own, warnings = _read_queries(context, prepared.model, upload, keep_columns)
+    if own is not None:
+        context.cache.require(_COPIES_KEPT * own.nbytes, "Keeping the file's columns")
     with context.cache.reserve(queries.nbytes, "The rows to predict"):
         reply = answer(context, prepared, queries, as_json=as_json)
     reply["warnings"] = [*warnings, *reply["warnings"]]
-    return reply, queries.others.get(schema.id.name) if schema.id else None
+    return Scored(reply, queries.others.get(schema.id.name) if schema.id else None, own)
 
 
 @about_request
-def _read_queries(context: Context, model: Model, upload: Upload) -> tuple[Block, list[ApiWarning]]:
+def _read_queries(
+    context: Context, model: Model, upload: Upload, keep_columns: bool
+) -> tuple[Block, pa.Table | None, list[ApiWarning]]:
     table = model.dataset.table
     with reading(context, upload) as read:
-        return conform_queries(read(), table.schema.plain, model.inputs, table.has_level)
+        cells, own = read(), None
+        queries, warnings = conform_queries(
+            cells, table.schema.plain, model.inputs, table.has_level, allow_unknown=keep_columns
+        )
+        if keep_columns:
+            spelled = cells.with_spelling(set(cells.names))
+            own = pa.table({raw.name: raw.values for raw in spelled.columns})
+        return queries, own, warnings
 
 
-def as_table(prepared: Prepared, reply: Reply, ids: pa.Array | None) -> pa.Table:
-    """Return a row for each prediction: `id`, `prediction`, and what else was asked for."""
-    columns = {} if ids is None else {"id": ids}
+def as_table(prepared: Prepared, scored: Scored) -> pa.Table:
+    """Return a row for each prediction, after its id or after the file's own columns."""
+    added = _predicted_columns(prepared, scored.reply)
+    if scored.own is None:
+        return pa.table(added if scored.ids is None else {"id": scored.ids} | added)
+    columns = dict(zip(scored.own.column_names, scored.own.columns, strict=True))
+    prefix = ""
+    while any(prefix + name in columns for name in added):
+        prefix += "new_"
+    return pa.table(columns | {prefix + name: values for name, values in added.items()})
+
+
+def _predicted_columns(prepared: Prepared, reply: Reply) -> Reply:
+    columns: Reply = {}
     # The types and the columns do not depend on which rows were refused, or on the votes.
     classes = prepared.model.dataset.table.task.classes
     kind = pa.scalar(classes[0]).type if classes else pa.float64()
@@ -57,4 +91,4 @@ def as_table(prepared: Prepared, reply: Reply, ids: pa.Array | None) -> pa.Table
     for field, name in ("sets", "set"), ("neighbors", "neighbors"), ("effective_k", "effective_k"):
         if field in reply:
             columns[name] = reply[field]
-    return pa.table(columns)
+    return columns

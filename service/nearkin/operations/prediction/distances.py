@@ -47,7 +47,7 @@ def distances(context: Context, request: DistancesRequest) -> Reply:
         if out.max() == np.inf:
             raise overflow()
         return {"distances": out, "warnings": flat}
-    parts = [encoding.points_of(segment, context.cache) for segment in table.local]
+    parts = [encoding.transform_stored(segment, context.cache) for segment in table.local]
     metric, points = fit_metric(metric_spec, encoding, table, context.cache), np.concatenate(parts)
     queries, out = encoding.transform(block, context.cache), np.empty((len(block), len(points)))
     size = max(1, _CHUNK_PRODUCTS // points.size)

@@ -1,14 +1,18 @@
 """The neighbors in a prediction's reply, and the explanation of their distances."""
 
+from itertools import repeat
+from typing import Any
+
 import numpy as np
 
 from nearkin.core.arrays import Floats, Ints
 from nearkin.core.ingest import to_arrow
 from nearkin.core.learned.fit import SCORE
+from nearkin.core.neighbors.rows import IndexedRows
 from nearkin.core.predict.explanation import distance_shares
 from nearkin.core.predict.voting import Voters
-from nearkin.core.table.schema import Schema
-from nearkin.core.table.table import Table
+from nearkin.core.table.schema import Schema, Task
+from nearkin.core.table.table import RowMetadata, Table
 from nearkin.errors import InvalidInputError, listing
 from nearkin.operations.context import Context
 from nearkin.operations.models.fit import Fitted
@@ -56,21 +60,20 @@ def list_neighbors(
 
     Each neighbor gets its cells in the columns `names`.
     """
-    lengths = (voters.positions >= 0).sum(axis=1).tolist()
+    k = voters.positions.shape[1]
+    lengths = [k - own.count(-1) for own in voters.positions.tolist()]
     # Row 0 stands in for the neighbors that a query lacks, and is cut from the lists at the end.
-    voters = voters._replace(positions=np.maximum(voters.positions, 0))
-    positions, back = np.unique(voters.positions.ravel(), return_inverse=True)
-    found, k = table.row_metadata(positions), voters.positions.shape[1]
-    targets = found.targets[back]
-    if table.task.is_classification:
-        targets = np.array(table.task.classes, object)[targets.astype(np.int64)]
-    columns = {"row": found.rows[back].tolist()}
+    if min(lengths, default=k) < k:
+        voters = voters._replace(positions=np.maximum(voters.positions, 0))
+    found = _metadata(table, fitted, voters.positions.ravel())
+    columns = {"row": found.rows.tolist()}
     if found.ids is not None:
-        columns["id"] = found.ids.take(back).to_pylist()
+        columns["id"] = found.ids.to_pylist()
     columns["distance"] = voters.distances.ravel().tolist()
-    columns["target"] = [None] * len(back) if table.task.name == "none" else targets.tolist()
+    columns["target"] = _as_targets(table.task, found.targets)
     columns["weight"] = voters.weights.ravel().tolist()
     if names:
+        positions, back = np.unique(voters.positions.ravel(), return_inverse=True)
         cells = _cells(context, table, positions, names, len(back))
         columns["values"] = [cells[i] for i in back.tolist()]
     reply: Reply = {"unlisted_weight": voters.unlisted}
@@ -83,8 +86,25 @@ def list_neighbors(
         if SCORE in fitted.encoding.spans:
             columns["score_contribution"] = parts[:, -1].tolist()
         reply["effective_k"] = voters.effective
-    entries = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    entries = list(map(dict, map(zip, repeat(tuple(columns)), zip(*columns.values(), strict=True))))
     return {"neighbors": [entries[i * k : i * k + n] for i, n in enumerate(lengths)], **reply}
+
+
+def _metadata(table: Table, fitted: Fitted, positions: Ints) -> RowMetadata:
+    """Like `Table.row_metadata`, for `positions` in any order."""
+    if isinstance(index := fitted.index, IndexedRows) and len(index.segments) == 1:
+        (segment,), key = index.segments, table.schema.id
+        ids = segment.column(key.name).take(positions) if key else None
+        return RowMetadata(segment.rows[positions], index.targets[positions], ids)
+    distinct, back = np.unique(positions, return_inverse=True)
+    rows, targets, ids = table.row_metadata(distinct)
+    return RowMetadata(rows[back], targets[back], None if ids is None else ids.take(back))
+
+
+def _as_targets(task: Task, targets: Floats) -> list[Any]:
+    if task.is_classification:
+        return list(map(task.classes.__getitem__, targets.astype(np.int64).tolist()))
+    return [None] * len(targets) if task.name == "none" else list(targets.tolist())
 
 
 def _cells(

@@ -5,13 +5,14 @@ A request goes through five steps: resolve and fit in `prepare`, then search, vo
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import orjson
 
 from nearkin.core.arrays import Floats, Ints
-from nearkin.core.features.checks import query_warnings
+from nearkin.core.features.checks import QueryProblems, query_warnings
 from nearkin.core.ingest.json_queries import queries_from_json
 from nearkin.core.neighbors.cost import search_seconds
 from nearkin.core.neighbors.result import Neighbors
@@ -25,6 +26,7 @@ from nearkin.core.predict.voting import NeighborVotes, VoteConfig, Voters, in_pi
 from nearkin.core.table.block import Block
 from nearkin.core.table.filters import RowFilter
 from nearkin.core.table.schema import Task
+from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError
 from nearkin.operations.context import TINY_SECONDS, Context
 from nearkin.operations.drift import Tally
@@ -42,6 +44,7 @@ from nearkin.operations.prediction.neighbors import (
     empty_voters,
     list_neighbors,
 )
+from nearkin.operations.prediction.usual_rows import UsualRows
 from nearkin.operations.validation.collecting import collecting
 from nearkin.operations.validation.novelty import novelty_of
 from nearkin.schemas.base import Reply
@@ -79,6 +82,19 @@ class Prepared:
     tally: Tally | None
     nbytes: int
 
+    @cached_property
+    def warnings(self) -> list[ApiWarning]:
+        return self.fitted.warnings + learning_warnings(self.model)
+
+    @cached_property
+    def lists_voters(self) -> bool:
+        return "explanation" in self.include or "neighbors" in self.include or bool(self.columns)
+
+    @cached_property
+    def usual_rows(self) -> UsualRows | None:
+        suits = self.where is None and UsualRows.suits(self.fitted.encoding)
+        return UsualRows(self.fitted) if suits else None
+
 
 def predict(context: Context, request: PredictRequest) -> Reply:
     """Predict each row's class and probabilities, or its number, from its nearest neighbors."""
@@ -92,7 +108,11 @@ def _read_rows(model: Model, rows: list[Any]) -> Block:
 
 
 def predict_rows(context: Context, prepared: Prepared, rows: list[Any]) -> Reply:
-    return answer(context, prepared, _read_rows(prepared.model, rows))
+    points = prepared.usual_rows.points(rows) if prepared.usual_rows else None
+    if points is None:
+        return answer(context, prepared, _read_rows(prepared.model, rows))
+    _check_reply(context, prepared, len(points), True)
+    return _answer_points(context, prepared, points, None, None, [])
 
 
 def prepare(context: Context, request: Predictor) -> Prepared:
@@ -153,33 +173,43 @@ def _included(request: Predictor, task: Task) -> list[str]:
 
 def answer(context: Context, prepared: Prepared, queries: Block, *, as_json: bool = True) -> Reply:
     """Search, vote and build the reply. Unless `as_json`, not all of it counts toward its limit."""
-    model, fitted, include = prepared.model, prepared.fitted, prepared.include
-    table, warnings = model.dataset.table, fitted.warnings + learning_warnings(model)
-    if context.caller.only_predicts:
-        check_included(include)
-    explains = "explanation" in include
-    list_voters = explains or "neighbors" in include or bool(prepared.columns)
-    _check_room(context, prepared, len(queries), list_voters, as_json)
-
+    model, fitted, warnings = prepared.model, prepared.fitted, list[ApiWarning]()
+    table = model.dataset.table
+    _check_reply(context, prepared, len(queries), as_json)
     if table.schema.embedded:
-        queries, more = embed_queries(context.part(0, 2), table, model.features, queries)
-        context, warnings = context.part(1, 2), warnings + more
+        queries, warnings = embed_queries(context.part(0, 2), table, model.features, queries)
+        context = context.part(1, 2)
     context.expect(len(queries) * fitted.encoding.row_seconds)
     where = None
     if prepared.where is not None:
         context.leave_event_loop()
         where = about_request(prepared.where.for_queries)(queries, table.schema)
     points = fitted.encoding.transform(queries, context.cache)
-    predictions, voters = _search_and_vote(context, prepared, points, where, list_voters)
-    if problems := fitted.query_check.problems(queries, points):
-        warnings += query_warnings(problems.by_row, [problems])
+    problems = fitted.query_check.problems(queries, points)
+    return _answer_points(context, prepared, points, where, problems, warnings)
 
+
+def _answer_points(
+    context: Context,
+    prepared: Prepared,
+    points: Floats,
+    where: RowFilter | None,
+    problems: QueryProblems | None,
+    warnings: list[ApiWarning],
+) -> Reply:
+    """`problems` and `warnings` are what reading and encoding the queries has found."""
+    model, include, warnings = prepared.model, prepared.include, prepared.warnings + warnings
+    if problems:
+        warnings += query_warnings(problems.by_row, [problems])
+    predictions, voters = _search_and_vote(context, prepared, points, where)
     reply = _decisions(prepared, predictions.output)
     if prepared.limits is not None or "novelty" in include:
         _abstain(context, prepared, predictions, reply)
     if voters is not None:
-        explained = points if explains else None
-        reply |= list_neighbors(context, table, fitted, voters, explained, prepared.columns)
+        table, explained = model.dataset.table, points if "explanation" in include else None
+        reply |= list_neighbors(
+            context, table, prepared.fitted, voters, explained, prepared.columns
+        )
     if prepared.coverage is not None:
         spreads = None
         if prepared.adaptive and not isinstance(predictions.output, ClassScores):
@@ -194,10 +224,11 @@ def answer(context: Context, prepared: Prepared, queries: Block, *, as_json: boo
     return restricted_reply(reply) if context.caller.only_predicts else reply
 
 
-def _check_room(
-    context: Context, prepared: Prepared, n_rows: int, list_voters: bool, as_json: bool
-) -> None:
-    model, include = prepared.model, prepared.include
+def _check_reply(context: Context, prepared: Prepared, n_rows: int, as_json: bool) -> None:
+    """Refuse a reply that the caller may not see, or that there is no room for."""
+    model, include, list_voters = prepared.model, prepared.include, prepared.lists_voters
+    if context.caller.only_predicts:
+        check_included(include)
     n_classes, explains = len(model.dataset.table.task.classes), "explanation" in include
     n_listed, n_top = n_classes * ("probabilities" in include), min(prepared.top or 0, n_classes)
     per_row = (1 + n_listed) * as_json + 2 * n_top
@@ -262,16 +293,18 @@ def _spreads(
 
 
 def _search_and_vote(
-    context: Context, prepared: Prepared, points: Floats, where: RowFilter | None, list_voters: bool
+    context: Context, prepared: Prepared, points: Floats, where: RowFilter | None
 ) -> tuple[Predictions, Voters | None]:
     model, index, config = prepared.model, prepared.fitted.index, prepared.vote_config
     k, weighting, table = model.fields.k, model.fields.weighting, model.dataset.table
-    n_rows = len(points)
+    n_rows, list_voters = len(points), prepared.lists_voters
     seconds = search_seconds(n_rows, table.n_rows, points.shape[1], model.metric_spec, k)
     context.at(table).expect(seconds)
-    may_fuse = seconds <= TINY_SECONDS and not list_voters and where is None
-    if may_fuse and (predictions := fused.search_and_vote(index, points, k, config, weighting)):
-        return predictions, None
+    may_fuse = seconds <= TINY_SECONDS and where is None
+    if may_fuse and (
+        found := fused.search_and_vote(index, points, k, config, weighting, list_voters)
+    ):
+        return found
     # A full search may be slow: it may have to pack the rows, or meet a huge number of ties.
     context.leave_event_loop()
     voters = empty_voters(n_rows, k) if list_voters else None

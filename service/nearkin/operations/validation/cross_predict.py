@@ -16,6 +16,7 @@ from nearkin.core.neighbors.result import Neighbors
 from nearkin.core.neighbors.text import suits_text_index
 from nearkin.core.predict.predictions import Predictions
 from nearkin.core.predict.voting import LeftOut, NeighborVotes, VoteConfig, in_pieces
+from nearkin.core.table.precision import widened
 from nearkin.core.table.schema import Task
 from nearkin.core.table.table import Table
 from nearkin.core.warnings import ApiWarning
@@ -209,11 +210,13 @@ def search_test_rows(
         size = min(tested.rows_within(context.piece_bytes), n_points)
         # An index of text keeps no points, and making them all would take many times its memory.
         keeps_points = as_stored and not suits_text_index(encoding, fitted.index.metric)
+        # Queries must be float64, so float32 rows are widened a piece at a time.
+        keeps_points = keeps_points and tested.nbytes == tested.widened_bytes
         for part, piece in tested.pieces(positions, size, whole_segments=keeps_points):
             indices = np.searchsorted(plan.splitter.tested, part)
             step = context.part(done, n_tested, len(part))
             if keeps_points:
-                points = encoding.points_of(piece, context.cache)
+                points = widened(encoding.points_of(piece, context.cache))
             elif as_stored:
                 points = encoding.transform_stored(piece, context.cache)
             else:

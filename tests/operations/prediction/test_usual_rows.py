@@ -1,0 +1,121 @@
+"""Small predictions are answered on the event loop, with the bytes of the ordinary path."""
+
+import numpy as np
+import pytest
+
+from nearkin import create_app
+from nearkin.api.runner import Runner
+from nearkin.core.predict import fused
+from nearkin.operations.prediction import neighbors, predict, repeated
+from nearkin.operations.prediction.usual_rows import UsualRows
+from tests.checked_client import CheckedClient
+
+ROW = {"a": 0.25, "c": "p", "v": [0.5, -0.5], "n": 1, "b": True, "code": 7}
+MODELS = [
+    {},
+    {"include": ["probabilities", "neighbors"], "scaling": "standard", "weighting": "distance"},
+    {"include": ["explanation"], "metric": "cosine", "top": 2},
+    {"columns": ["c", "v"], "metric": "manhattan", "abstain": {"max_distance": 1}},
+    {"include": ["neighbors"], "features": ["code", "b", "c"], "row_weights": "n"},
+    {"include": ["neighbors"], "features": ["v"], "dataset": "amounts"},
+    {"include": ["neighbors"], "features": ["n", "c", "a"], "dataset": "amounts"},
+]
+ODD_CELLS = [
+    *(None, True, 0, 7.0, 7.5, -0.0, 1e9, 1e308, 2**64 - 1, 10**30, {}, [], [[0, 0]], [0.5]),
+    *("", "p", " p ", "P", "NA", "7", "7.0", "true", "TRUE", "new", "0.25"),
+    *([0, 1], [0, None], [0, True], [0, "1"], [0, 1e9], [0, 1, 2]),
+]
+
+
+@pytest.fixture(scope="module")
+def client(_no_user_settings):
+    random = np.random.default_rng(0)
+    rows = [
+        {
+            "key": f"k{i}",
+            "a": None if i % 17 == 0 else random.normal(),
+            "c": ["p", "q", "7", None][random.integers(4)],
+            "v": random.normal(size=2).tolist(),
+            "n": int(random.integers(1, 4)),
+            "b": bool(random.integers(2)),
+            "code": int(random.integers(5, 9)),
+        }
+        for i in range(300)
+    ]
+    with CheckedClient(create_app()) as client:
+        roles = {"target": "y", "id": "key", "category": ["code"]}
+        for name, targets in (
+            ("d", random.choice(list("xyz"), 300)),
+            ("amounts", random.random(300)),
+        ):
+            labelled = [row | {"y": y} for row, y in zip(rows, targets.tolist(), strict=True)]
+            client.ask("/datasets", name=name, rows=labelled, **roles)
+            client.delete(f"/datasets/{name}/rows?row=0").raise_for_status()
+        yield client
+
+
+def replies(client, model, batches):
+    asked = {"dataset": "d", "k": 6} | model
+    sent = [client.post("/predict", json=asked | {"rows": rows}) for rows in batches]
+    return [(reply.status_code, reply.content) for reply in sent]
+
+
+def ordinary_replies(client, model, batches):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(repeated, "_fields_of", lambda _: None)
+        patch.setattr(UsualRows, "points", lambda *_: None)
+        patch.setattr(fused, "search_and_vote", lambda *_: None)
+        patch.setattr(neighbors, "IndexedRows", type(None))
+        return replies(client, model, batches)
+
+
+def usual_batches(model):
+    listed = [ROW[name] for name in model.get("features", ROW)]
+    return [[ROW], [listed], [ROW | {"y": "?", "key": []}, listed, ROW | {"c": None, "n": 2.5}]]
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_usual_rows_need_no_thread_and_no_typing_of_columns(client, monkeypatch, model):
+    expected = ordinary_replies(client, model, usual_batches(model))
+    assert {status for status, _ in expected} == {200}
+    assert replies(client, model, usual_batches(model)) == expected
+    monkeypatch.delattr(repeated, "take_snapshot")
+    monkeypatch.delattr(Runner, "run")
+    monkeypatch.delattr(predict, "queries_from_json")
+    assert replies(client, model, usual_batches(model)) == expected
+
+
+@pytest.mark.parametrize("model", [MODELS[1], MODELS[5]])
+def test_odd_and_bad_rows_get_the_same_answers_warnings_and_errors(client, model):
+    names = model.get("features", list(ROW))
+    rows = [ROW | {name: cell} for name in names for cell in ODD_CELLS]
+    rows += [*ODD_CELLS, ROW | {"z": 1}, {"a": 1}, [*ROW.values(), 1], [*ROW.values()][::-1]]
+    batches = [[row] for row in rows] + [[ROW, row] for row in rows[::7]]
+    batches += [[], None, ROW, "rows", 1]
+    expected = ordinary_replies(client, model, batches)
+    assert {status for status, _ in expected} == {200, 422}
+    assert replies(client, model, batches) == expected
+
+
+def test_fields_that_differ_only_in_type_are_validated_anew(client):
+    def status(k):
+        body = f'{{"dataset": "d", "features": ["a"], "rows": [[0]], "k": {k}}}'
+        headers = {"content-type": "application/json"}
+        return client.post("/predict", content=body, headers=headers).status_code
+
+    assert [status(k) for k in ("1", "1", "true", "1.0", "[" * 300 + "]" * 300)] == [200] * 2 + [
+        422
+    ] * 3
+
+
+def test_a_level_that_an_append_adds_is_no_longer_unseen(make_client):
+    client = make_client()
+    client.ask("/datasets", name="d", X=[["p"], ["r"]], y=["x", "z"])
+
+    def asked(level):
+        reply = client.ask("/predict", dataset="d", k=1, rows=[[level]])
+        return reply["predictions"], [warning["code"] for warning in reply["warnings"]]
+
+    assert (asked("r"), asked("q")[1]) == ((["z"], []), ["unseen_category"])
+    client.ask("/datasets/d/rows", X=[["q"]], y=["y"])
+    assert [asked("q"), asked("r")] == [(["y"], []), (["z"], [])]

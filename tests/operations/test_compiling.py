@@ -1,0 +1,26 @@
+"""A server with nothing compiled answers early, and its compiler does not outlive it."""
+
+import psutil
+import pytest
+
+from benchmarks.start import first_answer
+from tests.servers import Server, until
+
+
+@pytest.mark.slow
+def test_the_first_prediction_needs_no_scan_and_equals_a_ready_servers(
+    tmp_path, monkeypatch, start_server
+):
+    ready = start_server("--samples")
+    expected = first_answer(ready, is_new=True)
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "kernels"))
+    cold = Server(tmp_path, "--samples")
+    try:
+        assert first_answer(cold, is_new=True) == expected
+        assert "compiling" in cold.http.get("/health/ready").json()["detail"]
+        assert not list(tmp_path.glob("kernels/*/scan.scan*.nbc"))
+        (compiler,) = psutil.Process(cold.process.pid).children()
+    finally:
+        cold.kill()
+        cold.http.close()
+    until(lambda: not compiler.is_running() or compiler.status() == psutil.STATUS_ZOMBIE, 20)

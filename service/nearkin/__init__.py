@@ -9,24 +9,37 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from nearkin.app import create_app
-    from nearkin.client import Client, NearkinError, RequestError, ServerError, UnreachableError
+    from nearkin.client import (
+        AsyncClient,
+        Client,
+        NearkinError,
+        RequestError,
+        ServerError,
+        UnreachableError,
+    )
+    from nearkin.estimators import NearkinClassifier, NearkinRegressor
 
 __all__ = [
+    "AsyncClient",
     "Client",
+    "NearkinClassifier",
     "NearkinError",
+    "NearkinRegressor",
     "RequestError",
     "ServerError",
     "UnreachableError",
     "create_app",
 ]
 
+_MODULES = {
+    "create_app": "app",
+    "NearkinClassifier": "estimators",
+    "NearkinRegressor": "estimators",
+}
+
 
 def __getattr__(name: str) -> Any:
-    # Importing the package must not load the server and its compiler.
-    if name == "create_app":
-        from nearkin.app import create_app
-
-        return create_app
+    # Importing the package must not load the server, its compiler or scikit-learn.
     if name in __all__:
-        return getattr(import_module("nearkin.client"), name)
+        return getattr(import_module(f"nearkin.{_MODULES.get(name, 'client')}"), name)
     raise AttributeError(f"module 'nearkin' has no attribute {name!r}")

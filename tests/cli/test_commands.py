@@ -123,6 +123,49 @@ def test_predict_writes_every_row_as_the_server_would(run, client):
     assert '"set"' in run("predict m new.csv --coverage 0.5").stdout
 
 
+def test_predict_needs_no_stored_model_and_can_keep_the_files_columns(run):
+    run("save m fruit -k 2")
+    assert run("predict --dataset fruit new.csv -k 2").stdout == run("predict m new.csv").stdout
+    Path("wide.csv").write_text("note,grams\n007,171\nb,\n")
+    result = run("predict --dataset fruit wide.csv -k 1 --keep-columns")
+    assert result.stdout.splitlines()[1] == '"007","171",1,0,1'
+    assert "imputed" in result.stderr
+
+
+def test_texts_and_typed_rows_are_predicted_and_searched(run):
+    Path("notes.csv").write_text("note,kind\nripe red apple,apple\na long banana,banana\n")
+    run("upload notes notes.csv --target kind --text note")
+    reply = run('predict --dataset notes -k 1 --json --text bananas --row {"note":"apples"}')
+    assert json.loads(reply.stdout)["predictions"] == ["banana", "apple"]
+    found = words(run("neighbors notes -k 1 --text bananas --column note"))
+    assert ["banana", "a", "long", "banana"] in [line[3:] for line in found]
+    assert ["1", "0"] in [line[:2] for line in words(run("neighbors notes -k 1 --id 1"))]
+    assert ["1", "5", "f", "2.0000", "0"] in words(run("neighbors fruit -k 1 --id a"))
+
+
+def test_rows_are_read_edited_and_deleted(run, client):
+    run('edit fruit {"key":"a","grams":99}')
+    assert words(run('rows fruit --where {"grams":{"lt":100}}'))[3][:2] == ["0", "a"]
+    run("delete fruit --id b --row 2")
+    run("rows fruit -o left.csv")
+    assert pd.read_csv("left.csv")["grams"].tolist() == [99, 120, 115, 152]
+    run("save m fruit -k 1")
+    run("delete fruit --all", code=1)
+    run("delete m --model")
+    run("delete fruit --all")
+    assert client.get("/datasets").json()["datasets"] == []
+
+
+def test_columns_plots_and_the_other_routes_have_commands(run, client):
+    assert "The likely target is kind." in run("columns fruit.csv").stdout
+    run("plot confusion fruit --set k=1 -o chart.json")
+    assert "vega-lite" in json.loads(Path("chart.json").read_text())["$schema"]
+    expected = client.ask("/thresholds", dataset="fruit", k=3, goal={"type": "youden"})
+    line = 'call thresholds fruit --set k=3 --set goal={"type":"youden"}'
+    assert json.loads(run(line).stdout) == expected
+    assert json.loads(run("call distances --set X=[[0],[2]]").stdout)["distances"][0] == [0, 2]
+
+
 def test_users_text_stays_text(run):
     name, label = "[bold]x[/nope]:smile:", "\x1b[2J\x9b31m"
     rows = [{name: i, "y": label if i % 2 else "[/b]"} for i in range(6)]
@@ -150,6 +193,18 @@ def test_users_text_stays_text(run):
         ("upload d absent.csv", 2, "does not exist"),
         ("predict m new.csv -o new.csv", 2, "overwrite"),
         ("predict m new.csv -o out.txt", 2, "must end in"),
+        ("predict m", 2, "either a file"),
+        ("predict m new.csv --text a", 2, "either a file"),
+        ("predict m --row 5", 2, "JSON object"),
+        ("predict m new.csv --keep-columns --json", 2, "--json"),
+        ("predict m new.csv --set rows=1", 2, "field=value"),
+        ("neighbors fruit", 2, "either"),
+        ("delete fruit", 2, "Select rows"),
+        ("delete fruit --all --id a", 2, "Select rows"),
+        ("delete fruit --where {}", 1, "where"),
+        ("delete fruit --id a --where []", 2, "JSON object"),
+        ("call distances", 1, "`X`"),
+        ("plot roc fruit -o roc.gif", 2, "must end in"),
     ],
 )
 def test_a_failure_has_its_cause_and_exit_code(run, line, code, cause):
@@ -199,6 +254,13 @@ def test_a_terminal_gets_a_bar_and_a_table_and_a_pipe_gets_neither(server, tmp_p
         api.delete_model("on-screen")
     assert "1.0000" in shown and "all 150 rows" in shown
     assert piped == ""
+
+
+def test_a_terminal_shows_the_prediction_beside_many_kept_columns(server, tmp_path):
+    (path := tmp_path / "wide.csv").write_text("a,b,c,d,e,f,g,h,petal_width\n" + "x," * 8 + "0.2\n")
+    command = "predict", "--dataset", "iris", path, "--feature", "petal_width", "--keep-columns"
+    assert "1.0000" in on_a_terminal("stdout", server, *command)[0]
+    assert "Predicting" in on_a_terminal("stderr", server, *command)[0]
 
 
 def test_a_model_that_abstains_is_saved_evaluated_tuned_and_used(run):

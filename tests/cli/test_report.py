@@ -64,6 +64,35 @@ def test_a_report_has_the_plots_that_suit_what_was_judged(report, fields, titles
     assert page.after(figure[0]) == [f"{evaluation['metrics'][figure[1]]:.3f}"]
 
 
+@pytest.mark.parametrize(
+    "validation, words",
+    [
+        (None, "Leave-one-out"),
+        ({"type": "holdout", "test_fraction": 0.2}, "A random 20% held out, with seed 0"),
+        (
+            {"type": "kfold", "folds": 3, "group": "age"},
+            "3 folds, with seed 0, keeping the rows of one age together",
+        ),
+        (
+            {"type": "time", "column": "age", "from": 60},
+            "The rows with age from 60 on, against earlier rows",
+        ),
+    ],
+)
+def test_a_report_names_the_target_and_the_test_method_in_words(report, validation, words):
+    page, evaluation = report(
+        dataset="diabetes", **({"validation": validation} if validation else {})
+    )
+    assert f"Regression of progression on {evaluation['n']} test rows." in page.texts
+    assert page.after("Test method") == [words]
+
+
+def test_a_large_figure_is_written_out(report):
+    page, _ = report(y_true=[0.5, 100_000.5], y_pred=[46_921.5, 53_079.5])
+    assert page.after("RMSE") == ["46,921"]
+    assert not any("e+0" in text for text in page.texts)
+
+
 def test_markup_in_labels_stays_text(report):
     labels = ["<script>x</script>", "</svg><img src=x>"]
     page, _ = report(y_true=labels * 2, y_score=[0.9, 0.2, 0.4, 0.5], positive_label=labels[0])

@@ -84,8 +84,55 @@ def test_a_file_is_predicted_by_a_stored_model(api, tmp_path):
     api.upload("points", X, Y)
     api.save_model("m", dataset="points", k=1)
     assert api.predict(path, model="m", decimal=",")["predictions"] == [0, 1]
-    with pytest.raises(RequestError, match="stored model"):
-        api.predict(path, dataset="points")
+    assert api.predict(path, dataset="points", k=1, decimal=",")["predictions"] == [0, 1]
+    assert api.predict(path, model="m", k=4, decimal=",")["probabilities"] == [[0.5, 0.5]] * 2
+
+
+@pytest.mark.parametrize("fields", [{"model": "m"}, {"dataset": "points", "k": 1}])
+def test_a_file_is_scored_into_a_file_with_its_own_columns(api, fields):
+    api.upload("points", X, Y)
+    api.save_model("m", dataset="points", k=1)
+    frame = pd.DataFrame({"who": ["ann", "bo"], "x0": [0, 5], "x1": [0, None]})
+    reply = api.predict_file(frame, "parquet", keep_columns=True, **fields)
+    scored = pd.read_parquet(io.BytesIO(reply["content"]))
+    assert scored[["who", "prediction"]].to_numpy().tolist() == [["ann", 0], ["bo", 1]]
+    assert "imputed" in reply["warning_codes"]
+
+
+@pytest.mark.parametrize("wrap", [list, np.array, pd.Series, pl.Series])
+def test_strings_are_the_rows_of_a_text_model(api, wrap):
+    api.upload("notes", wrap(["ripe red apple", "a long banana"]), ["apple", "banana"])
+    described = api.append("notes", wrap(["sour lemon"]), ["lemon"])
+    assert (described["n_rows"], described["columns"][0]["type"]) == (3, "text")
+    texts, fields = wrap(["bananas", "lemons"]), {"dataset": "notes", "k": 1}
+    assert list(api.predict(texts, **fields)["predictions"]) == ["banana", "lemon"]
+    assert [own[0]["row"] for own in api.neighbors(texts, **fields)["neighbors"]] == [1, 2]
+
+
+@pytest.mark.parametrize("kind", ["pandas", "polars", "array"])
+def test_without_pyarrow_rows_go_as_json_and_give_the_same_answers(api, monkeypatch, kind):
+    frame = pd.DataFrame(FRUIT).assign(crate=pd.Categorical([7, 7, 8, 8, 9, 9]))
+    y = frame.pop("kind")
+    rows = {"pandas": frame, "polars": pl.DataFrame(FRUIT).drop("kind"), "array": X[[0, 1, 2] * 2]}
+
+    def answers():
+        columns = api.upload("d", rows[kind], y)["columns"]
+        api.save_model("m", dataset="d", k=2)
+        return columns, np.array(api.predict(rows[kind], model="m")["probabilities"]).tolist()
+
+    with_arrow = answers()
+    for module in "files", "values":
+        monkeypatch.setattr(f"nearkin.client.{module}.has_arrow", lambda: False)
+    assert answers() == with_arrow
+
+
+def test_a_name_that_is_taken_is_kept_if_asked(api):
+    api.upload("points", X, Y, replace=False)
+    api.save_model("m", dataset="points", k=1, replace=False)
+    with pytest.raises(RequestError, match="exists"):
+        api.upload("points", X[:2], Y[:2], replace=False)
+    with pytest.raises(RequestError, match="exists"):
+        api.save_model("m", dataset="points", k=2, replace=False)
 
 
 def test_rows_and_models_are_read_and_deleted(api):
@@ -144,6 +191,7 @@ def test_series_are_taken_as_another_models_output(api):
         (lambda api: api.predict(np.array([[np.inf, 0]]), dataset="points"), "infinite"),
         (lambda api: api.evaluate(dataset="points", threshold=np.nan), "NaN"),
         (lambda api: api.predict([[object()]], dataset="points"), "cannot be sent"),
+        (lambda api: api.predict(b"x", dataset="d", metric={"A": np.eye(200)}), "save_model"),
         (lambda api: api.upload("points", X), "`y`"),
         (lambda api: api.append("points", X), "`y`"),
         (lambda api: api.upload("fruit", pl.LazyFrame(FRUIT), target="kind"), "collect"),

@@ -29,7 +29,8 @@ def _shared_server(server, monkeypatch):
 
 
 @pytest.mark.usefixtures("_shared_server")
-def test_the_python_examples_run(capsys):
+def test_the_python_examples_run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     names = {}
     exec(examples("python"), names)
     names["client"].close()

@@ -1,6 +1,9 @@
 """Errors, keys, retries and jobs."""
 
 import pickle
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 import pytest
@@ -172,3 +175,29 @@ def test_failed_polls_do_not_end_a_job(monkeypatch):
     with pytest.raises(UnreachableError, match="not cancelled; look for it at /jobs/j1"):
         api.tune(progress=print)
     assert [request.method for request in requests] == ["POST", "GET"]
+
+
+def test_many_threads_keep_their_connections():
+    """A connection that the pool closed as a spare may just have gone to another thread."""
+    everyone, ports = threading.Barrier(32, timeout=60), set()
+
+    class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def do_GET(self):
+            ports.add(self.client_address[1])
+            everyone.wait()
+            self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n{}")
+
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 32
+
+    with Server(("127.0.0.1", 0), Handler) as server, ThreadPoolExecutor(33) as pool:
+        pool.submit(server.serve_forever)
+        try:
+            with Client(f"http://127.0.0.1:{server.server_port}", timeout=60) as api:
+                for _ in range(2):
+                    assert list(pool.map(lambda _: api.datasets(), range(32))) == [{}] * 32
+        finally:
+            server.shutdown()
+    assert len(ports) == 32

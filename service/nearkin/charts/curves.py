@@ -47,7 +47,7 @@ def roc(traced: Sequence[Traced], point: Point | None, notes: Sequence[str]) -> 
         [
             style.guide("chance", _X, _Y),
             layer("curves", _LINE, x=_X, y=_Y, **style.strokes(len(traced))),
-            *_point_layers(),
+            *_point_layers(turn=0.7),
         ],
         {"curves": rows, "chance": _DIAGONAL, "point": _point_rows(point, "fpr", "recall")},
         x="False-positive rate",
@@ -76,7 +76,7 @@ def pr(traced: Sequence[Traced], point: Point | None, notes: Sequence[str]) -> S
         [
             guide,
             layer("curves", _LINE | {"interpolate": "step-before"}, x=_X, y=_Y, **strokes),
-            *_point_layers(),
+            *_point_layers(turn=0.3),
         ],
         {"curves": rows, "chance": chance, "point": _point_rows(point, "recall", "precision")},
         x="Recall",
@@ -160,12 +160,13 @@ def _point_rows(point: Point | None, x: str, y: str) -> list[Spec]:
     return [row | {"rule": point.rule} for row in rows]
 
 
-def _point_layers() -> list[Spec]:
+def _point_layers(turn: float) -> list[Spec]:
+    """The caption stands to the right of the point until x reaches `turn`, and then to its left."""
     dot = {"type": "circle", "size": 150, "color": style.COLOURS[1], "opacity": 1}
     caption = {
         "type": "text",
-        "align": {"expr": "datum.x > 0.5 ? 'right' : 'left'"},
-        "dx": {"expr": "datum.x > 0.5 ? -10 : 10"},
+        "align": {"expr": f"datum.x > {turn} ? 'right' : 'left'"},
+        "dx": {"expr": f"datum.x > {turn} ? -10 : 10"},
         "dy": {"expr": "datum.y > 0.1 ? 16 : -14"},
         "fontSize": 12,
     }

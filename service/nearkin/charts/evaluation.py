@@ -11,10 +11,7 @@ from nearkin.core.arrays import Floats, Ints
 def confusion(
     labels: Mapping[int, object], matrix: Ints, support: Ints, notes: Sequence[str]
 ) -> Spec:
-    """Chart a confusion matrix. `labels` maps the index of each class shown to its label.
-
-    The explorer updates the counts in the dataset `cells` as the threshold moves.
-    """
+    """Chart a confusion matrix. `labels` maps the index of each class shown to its label."""
     cells = [
         {"actual": a, "predicted": p, "count": int(matrix[i, j]), "support": int(support[i])}
         for i, a in enumerate(labels)
@@ -31,24 +28,30 @@ def confusion(
     places: Spec = {"x": x | {"axis": axis | {"labelAngle": angle}}, "y": y}
     scale = {"domain": [0, 1], "range": ["#f4f8fb", "#005a8f"], "interpolate": "lab"}
     shade = {"field": "share", "type": "quantitative", "scale": scale, "legend": None}
+    # A mistake is often a tiny share of its class, and must still differ from an empty cell.
+    mistake = {"type": "rect", "stroke": "white", "color": "#f08a3c"}
+    depth = shade | {"scale": {"type": "sqrt", "domain": [0, 1], "range": [0.25, 1]}}
     count = {"field": "count", "type": "quantitative", "format": ",d"}
     ink = {
         "condition": [
-            {"test": "datum.share > 0.7", "value": "white"},
+            {"test": "datum.share > 0.7 && datum.actual == datum.predicted", "value": "white"},
             {"test": "datum.count == 0", "value": style.FAINT},
         ],
         "value": style.INK,
     }
     size = min(22, room / 2.2, 1.6 * room / len(f"{support.max():,}"))
+    is_mistake = "datum.count > 0 && datum.actual != datum.predicted"
     layers = [
-        layer("cells", {"type": "rect", "stroke": "white"}, color=shade, **places),
+        layer("cells", {"type": "rect", "stroke": "white"}, color=shade, **places)
+        | {"transform": [{"filter": f"!({is_mistake})"}]},
+        layer("cells", mistake, opacity=depth, **places) | {"transform": [{"filter": is_mistake}]},
         layer("cells", {"type": "text", "fontSize": size}, text=count, color=ink, **places),
     ]
     share = [{"calculate": "datum.count / max(datum.support, 1)", "as": "share"}]
     return style.chart(
         "Confusion matrix",
-        ["Shaded by the share of the actual class", *notes],
-        [own | {"transform": share} for own in layers],
+        ["Shaded by the share of the actual class; mistakes in orange", *notes],
+        [own | {"transform": share + own.get("transform", [])} for own in layers],
         {"cells": cells},
         classes=names,
     ) | {"width": side, "height": side}
@@ -58,6 +61,7 @@ def predicted(
     actual: Floats, predictions: Floats, domain: tuple[float, float], notes: Sequence[str]
 ) -> Spec:
     x, y = (position(field, domain, **style.ticks(domain)) for field in "xy")
+    x["axis"] |= {"labelOverlap": "parity", "labelSeparation": 8}
     rows = [{"x": a, "y": p} for a, p in zip(actual.tolist(), predictions.tolist(), strict=True)]
     dot = {"type": "circle", "size": 30, "opacity": 0.55, "color": style.COLOURS[0]}
     return style.chart(

@@ -72,6 +72,8 @@ def figure(value: float) -> str:
     """Format a number for a title or a legend."""
     if not math.isfinite(value):
         return "undefined"
+    if 1000 <= abs(value) < 1e15:
+        return f"{value:,.0f}"
     return f"{value:.3f}" if value == 0 or 0.01 <= abs(value) < 10 else f"{value:.4g}"
 
 

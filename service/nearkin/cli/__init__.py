@@ -5,20 +5,39 @@ from typing import Annotated
 
 import typer
 
-from nearkin.cli import audit, datasets, evaluate, history, keys, models, predict, store
+from nearkin.cli import (
+    audit,
+    call,
+    datasets,
+    evaluate,
+    history,
+    keys,
+    models,
+    neighbors,
+    predict,
+    rows,
+    store,
+)
 from nearkin.cli.serve import serve
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(serve)
+app.command()(datasets.columns)
 app.command()(datasets.upload)
 app.command()(datasets.retype)
 app.command()(datasets.datasets)
+app.command()(rows.rows)
+app.command()(rows.edit)
+app.command()(rows.delete)
 app.command()(evaluate.evaluate)
 app.command()(evaluate.tune)
 app.command()(audit.audit)
 app.command()(models.save)
 app.command()(models.models)
 app.command()(predict.predict)
+app.command()(neighbors.neighbors)
+app.command()(call.plot)
+app.command()(call.call)
 app.add_typer(keys.app, name="keys")
 app.command()(history.versions)
 app.command()(history.restore)

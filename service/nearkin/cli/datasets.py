@@ -1,4 +1,4 @@
-"""`nearkin upload`, `nearkin retype` and `nearkin datasets`."""
+"""`nearkin columns`, `nearkin upload`, `nearkin retype` and `nearkin datasets`."""
 
 from typing import Annotated
 
@@ -25,6 +25,33 @@ Embedding = Annotated[
 ]
 Missing = Annotated[list[str] | None, Option(help="A marker of a missing cell; repeat it.")]
 Force = Annotated[bool, Option("--force", help="Even if it breaks a stored model.")]
+
+
+def columns(
+    file: options.File,
+    format: options.Format = None,
+    encoding: options.Encoding = None,
+    decimal: options.Decimal = None,
+    delimiter: options.Delimiter = None,
+    skip: options.Skip = None,
+    header: options.Header = True,
+    sheet: options.Sheet = None,
+    url: options.Url = None,
+    as_json: options.Json = False,
+) -> None:
+    """List a file's columns and sheets, and its likely target. Nothing is stored."""
+    fields = given(format=format, encoding=encoding, decimal=decimal, delimiter=delimiter)
+    with connected(url) as client:
+        reply = client.columns(file, **fields, **given(skip=skip, header=header, sheet=sheet))
+    show_reply(reply, as_json, _show_columns)
+
+
+def _show_columns(reply: Fields) -> None:
+    show_table(["column"], [[name] for name in reply["columns"]])
+    if reply.get("sheets"):
+        show_table(["sheet"], [[name] for name in reply["sheets"]])
+    if reply.get("target") is not None:
+        say(f"The likely target is {reply['target']}.")
 
 
 def upload(
@@ -60,7 +87,7 @@ def upload(
         reply = (client.append if append else client.upload)(
             name, file, progress=progress, **fields
         )
-    show_reply(reply, as_json, _show_dataset)
+    show_reply(reply, as_json, show_dataset)
 
 
 def retype(
@@ -84,7 +111,7 @@ def retype(
     fields |= given(embedding=embedding)
     with connected(url) as client, progress_bar("Embedding") as progress:
         reply = client.retype(name, progress=progress if embedding else None, **fields)
-    show_reply(reply, as_json, _show_dataset)
+    show_reply(reply, as_json, show_dataset)
 
 
 def datasets(
@@ -95,7 +122,7 @@ def datasets(
     """List the datasets, or describe one."""
     with connected(url) as client:
         reply = client.datasets() if name is None else client.dataset(name)
-    show_reply(reply, as_json, _show_list if name is None else _show_dataset)
+    show_reply(reply, as_json, _show_list if name is None else show_dataset)
 
 
 def _show_list(reply: Fields) -> None:
@@ -103,7 +130,7 @@ def _show_list(reply: Fields) -> None:
     show_table(["dataset", "task", "rows", "version"], rows)
 
 
-def _show_dataset(reply: Fields) -> None:
+def show_dataset(reply: Fields) -> None:
     say(
         f"{reply['name']}, version {reply['version']}: {reply['n_rows']:,} rows, "
         + (f"{reply['task']} of {reply['target']}" if reply["target"] else "no target")

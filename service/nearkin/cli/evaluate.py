@@ -160,7 +160,8 @@ def tune(
             reply = client.tune(progress=progress, **fields)
         show_reply(reply, as_json, _show_tuning)
         if save is not None:
-            client.save_model(save, **reply["best"])
+            with progress_bar("Saving") as progress:
+                client.save_model(save, progress=progress, **reply["best"])
             note(f"Stored the best model as {save}.")
 
 

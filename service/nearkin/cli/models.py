@@ -7,7 +7,7 @@ from typer import Argument, Option
 from nearkin.cli import options
 from nearkin.cli.connection import connected
 from nearkin.cli.options import Fields, json_or_text, request_fields
-from nearkin.cli.terminal import say, show_reply, show_table, shown
+from nearkin.cli.terminal import progress_bar, say, show_reply, show_table, shown
 
 
 def save(
@@ -44,8 +44,9 @@ def save(
     flags |= {"positive_label": positive_label, "threshold": threshold, "coverage": coverage}
     flags["dataset_version"] = dataset_version
     flags["abstain"] = options.abstain(max_distance, min_probability, farthest)
-    with connected(url) as client:
-        reply = client.save_model(name, **request_fields(client, settings, **flags))
+    with connected(url) as client, progress_bar("Saving") as progress:
+        fields = request_fields(client, settings, **flags)
+        reply = client.save_model(name, progress=progress, **fields)
     show_reply(reply, as_json, lambda _: say(f"Stored {name}: {summary(reply['spec'])}"))
 
 

@@ -12,6 +12,9 @@ if TYPE_CHECKING:
 
 Fields = dict[str, Any]
 
+# The client's methods would take these for themselves.
+_CLIENT_ARGUMENTS = ("name", "rows", "kind", "format", "output", "progress", "if_match", "replace")
+
 Url = Annotated[
     str | None,
     Option(help="The server.", show_default="NEARKIN_URL, else http://127.0.0.1:8000"),
@@ -59,6 +62,13 @@ Coverage = Annotated[
 Adaptive = Annotated[
     bool | None, Option(help="Fit the coverage to each row or class.", show_default="if learned")
 ]
+Where = Annotated[
+    str | None, Option(help='Only the rows that match this JSON, as in {"age": {"gte": 18}}.')
+]
+Texts = Annotated[
+    list[str] | None, Option("--text", help="A query for a model of one text column; repeat it.")
+]
+Rows = Annotated[list[str] | None, Option("--row", help="A query as JSON; repeat it.")]
 
 
 def _abstaining(help: str) -> Any:
@@ -140,12 +150,35 @@ def request_fields(client: "Client", settings: list[str] | None, **flags: Any) -
         kind = "dataset" if "dataset" in fields else "model"
         classes = getattr(client, kind)(fields[kind])["classes"] or ()
         fields["positive_label"] = text if text in classes else json_or_text(text)
+    return fields | set_fields(settings)
+
+
+def set_fields(settings: list[str] | None) -> Fields:
+    fields = {}
     for setting in settings or ():
         name, equals, value = setting.partition("=")
-        if not equals or name in ("self", "name", "progress", "if_match"):
+        if not equals or name in _CLIENT_ARGUMENTS:
             raise typer.BadParameter(f"{setting!r} is not a field=value.", param_hint="--set")
         fields[name] = json_or_text(value)
     return fields
+
+
+def json_value(text: str, flag: str) -> Any:
+    if not isinstance(value := json_or_text(text), dict | list):
+        raise typer.BadParameter(f"{text!r} is not a JSON object or array.", param_hint=flag)
+    return value
+
+
+def conditions(where: str | None) -> Any:
+    value = json_or_text(where)
+    if where is not None and not isinstance(value, dict):
+        raise typer.BadParameter(f"{where!r} is not a JSON object.", param_hint="--where")
+    return value
+
+
+def typed_rows(texts: list[str] | None, rows: list[str] | None) -> list[Any]:
+    """Return the rows of each `--text`, and then of each `--row`."""
+    return [*([text] for text in texts or ()), *(json_value(row, "--row") for row in rows or ())]
 
 
 def check_folder(path: Path | None) -> Path | None:
@@ -153,3 +186,15 @@ def check_folder(path: Path | None) -> Path | None:
     if path is not None and not path.parent.is_dir():
         raise typer.BadParameter(f"There is no folder {str(path.parent)!r}.")
     return path
+
+
+def output_option(*formats: str) -> Any:
+    """Return the flag `--output`, for a file whose name ends in one of `formats`."""
+    endings = f"{', '.join(f'.{format}' for format in formats[:-1])} or .{formats[-1]}"
+
+    def check(path: Path | None) -> Path | None:
+        if path is not None and path.suffix.lower()[1:] not in formats:
+            raise typer.BadParameter(f"The name must end in {endings}.")
+        return check_folder(path)
+
+    return Option("-o", "--output", dir_okay=False, callback=check, help=f"A {endings} file.")

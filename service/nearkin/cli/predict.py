@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from itertools import islice, zip_longest
+from itertools import zip_longest
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,31 +10,37 @@ from typer import Argument, BadParameter, Option
 
 from nearkin.cli import options
 from nearkin.cli.connection import connected
-from nearkin.cli.options import Fields, check_folder, given
+from nearkin.cli.options import Fields, given, json_or_text, request_fields
 from nearkin.cli.terminal import note, progress_bar, say, show_reply, show_table
 
-_MAX_ROWS, _MAX_COLUMNS = 30, 8
-
-
-def _output(path: Path | None) -> Path | None:
-    if path is not None and path.suffix.lower() not in (".csv", ".parquet", ".arrow"):
-        raise BadParameter("The name must end in .csv, .parquet or .arrow.")
-    return check_folder(path)
+_MAX_ROWS, _MAX_COLUMNS, _MAX_OWN_COLUMNS = 30, 8, 3
 
 
 def predict(
-    model: Annotated[str, Argument(help="A model that `save` or `tune --save` has stored.")],
-    file: options.File,
-    output: Annotated[
+    name: Annotated[str, Argument(help="A stored model, or with --dataset a dataset.")],
+    file: Annotated[
         Path | None,
-        Option(
-            "-o",
-            "--output",
-            dir_okay=False,
-            callback=_output,
-            help="A .csv, .parquet or .arrow file.",
-        ),
+        Argument(exists=True, dir_okay=False, help="A table, unless you give --text or --row."),
     ] = None,
+    is_dataset: Annotated[
+        bool, Option("--dataset", help="The name is that of a dataset, so no model is needed.")
+    ] = False,
+    texts: options.Texts = None,
+    rows: options.Rows = None,
+    output: Annotated[Path | None, options.output_option("csv", "parquet", "arrow")] = None,
+    keep_columns: Annotated[
+        bool, Option("--keep-columns", help="Start with all the columns of the file.")
+    ] = False,
+    k: options.K = None,
+    metric: options.Metric = None,
+    scaling: options.Scaling = None,
+    weighting: options.Weighting = None,
+    features: options.Features = None,
+    positive_label: options.Positive = None,
+    threshold: options.Threshold = None,
+    max_distance: options.MaxDistance = None,
+    min_probability: options.MinProbability = None,
+    farthest: options.Farthest = None,
     coverage: options.Coverage = None,
     adaptive: options.Adaptive = None,
     top: Annotated[
@@ -48,23 +54,57 @@ def predict(
     skip: options.Skip = None,
     header: options.Header = True,
     sheet: options.Sheet = None,
+    settings: options.Settings = None,
     url: options.Url = None,
     as_json: options.Json = False,
 ) -> None:
-    """Predict a file's rows with a stored model: a table on a terminal, and else CSV."""
-    if output and output.exists() and output.samefile(file):
+    """Predict a file's rows, or texts: a table on a terminal, and else CSV."""
+    queries = options.typed_rows(texts, rows)
+    if (file is None) == (not queries):
+        raise BadParameter("Give either a file, or --text or --row.")
+    if keep_columns and (as_json or not file):
+        raise BadParameter("--keep-columns needs a file, and does not go with --json.")
+    if file and output and output.exists() and output.samefile(file):
         raise BadParameter("This would overwrite the rows to predict.", param_hint="--output")
-    fields = given(model=model, coverage=coverage, format=format, header=header, sheet=sheet)
-    fields |= given(encoding=encoding, decimal=decimal, delimiter=delimiter, skip=skip)
-    include = ["novelty"] if top else ["probabilities", "novelty"]
-    fields |= given(adaptive=adaptive, top=top, include=include if novelty else None)
+    flags: Fields = {"dataset" if is_dataset else "model": name, "metric": json_or_text(metric)}
+    flags |= {"k": k, "scaling": scaling, "weighting": weighting, "features": features}
+    flags |= {"positive_label": positive_label, "threshold": threshold}
+    flags |= {"coverage": coverage, "adaptive": adaptive, "top": top}
+    flags["abstain"] = options.abstain(max_distance, min_probability, farthest)
+    if novelty:
+        flags["include"] = ["novelty"] if top else ["probabilities", "novelty"]
+    if file:
+        flags |= {"format": format, "header": header, "sheet": sheet, "skip": skip}
+        flags |= {"encoding": encoding, "decimal": decimal, "delimiter": delimiter}
     with connected(url) as client:
+        fields = request_fields(client, settings, **flags)
         with progress_bar("Predicting") as progress:
-            reply = client.predict(file, progress=progress, **fields)
+            if keep_columns:
+                fields["keep_columns"] = True
+                reply = _with_table(client.predict_file(file, "arrow", progress=progress, **fields))
+            else:
+                reply = client.predict(file or queries, progress=progress, **fields)
         if output:
-            output.write_bytes(b"".join(_as_file(reply, output.suffix.lower()[1:])))
+            output.write_bytes(b"".join(_as_file(_table(reply), output.suffix.lower()[1:])))
             note(f"Wrote the predictions to {output}.")
     show_reply(reply, as_json, (lambda _: None) if output else _show)
+
+
+def _with_table(scored: Fields) -> Fields:
+    """Return a file reply as a `table` and `warnings`. Only the warnings' codes come with it."""
+    import pyarrow as pa
+
+    messages = (
+        f"{code}; leave out --keep-columns to read more." for code in scored["warning_codes"]
+    )
+    table = pa.ipc.open_stream(scored["content"]).read_all()
+    return {"table": table, "warnings": [{"message": message} for message in messages]}
+
+
+def _table(reply: Fields) -> Any:
+    import pyarrow as pa
+
+    return reply["table"] if "table" in reply else pa.table(_columns(reply))
 
 
 def _columns(reply: Fields) -> Fields:
@@ -84,21 +124,23 @@ def _columns(reply: Fields) -> Fields:
     return columns
 
 
-def _as_file(reply: Fields, format: Any) -> Iterator[bytes]:
-    import pyarrow as pa
-
+def _as_file(table: Any, format: Any) -> Iterator[bytes]:
     from nearkin.formats import write_file
 
-    return write_file([pa.table(_columns(reply))], format)
+    return write_file([table], format)
 
 
 def _show(reply: Fields) -> None:
+    table = _table(reply)
     if not sys.stdout.isatty():
-        sys.stdout.buffer.writelines(_as_file(reply, "csv"))
+        sys.stdout.buffer.writelines(_as_file(table, "csv"))
         sys.stdout.buffer.flush()
         return
-    columns, n_rows = _columns(reply), len(reply["predictions"])
-    rows = zip(*islice(columns.values(), _MAX_COLUMNS), strict=True)
-    show_table(list(columns)[:_MAX_COLUMNS], islice(rows, _MAX_ROWS))
-    if n_rows > _MAX_ROWS or len(columns) > _MAX_COLUMNS:
-        say(f"--output writes all {n_rows:,} rows and {len(columns):,} columns.")
+    names = table.column_names
+    # The prediction comes after any kept columns, and must be among those that are shown.
+    at = max(j for j, name in enumerate(names) if name.replace("new_", "") == "prediction")
+    names = [*names[: min(at, _MAX_OWN_COLUMNS)], *names[at:]][:_MAX_COLUMNS]
+    rows = table.select(names).slice(0, _MAX_ROWS).to_pylist()
+    show_table(names, [list(row.values()) for row in rows])
+    if table.num_rows > _MAX_ROWS or table.num_columns > len(names):
+        say(f"--output writes all {table.num_rows:,} rows and {table.num_columns:,} columns.")

@@ -6,7 +6,7 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
-from nearkin.client import Client
+from nearkin.client import Client, RequestError
 
 Reply = Mapping[str, Any]
 
@@ -34,6 +34,17 @@ _NAMES = {
     "mse": "MSE",
     "r2": "R²",
 }
+_FIELDS = {
+    "dataset_version": "Dataset version",
+    "k": "Neighbors (k)",
+    "where": "Filter",
+    "weighting": "Votes",
+    "ties": "Tied distances",
+    "vote_ties": "Tied votes",
+    "validation": "Test method",
+}
+# With more classes, a confusion matrix scrolls on a small screen, since it cannot shrink legibly.
+_MOST_CLASSES_SHRUNK = 10
 _STYLE = """
 body { max-width: 960px; margin: 32px auto; padding: 0 16px; color: #1b2430;
   font: 15px/1.45 system-ui, "Liberation Sans", sans-serif; overflow-wrap: break-word }
@@ -43,13 +54,21 @@ div { overflow-x: auto }
 table { width: 100%; border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: 5px 14px 5px 0; border-bottom: 1px solid #e7eaef; text-align: left;
   font-weight: normal; vertical-align: top }
-tbody th { white-space: nowrap }
+td:nth-child(2):last-child { overflow-wrap: anywhere }
 thead th, p { color: #5b6673 }
 ul { padding: 0; list-style: none }
 li { margin: 6px 0; padding: 7px 12px; border-left: 4px solid #e69f00; background: #fff8e6 }
 figure { display: inline-block; max-width: 100%; margin: 0; vertical-align: top }
 figure, tr { break-inside: avoid }
 svg { max-width: 100%; height: auto }
+figure.wide { overflow-x: auto }
+@media screen { figure.wide svg { max-width: none } }
+@media (max-width: 600px) {
+  body { margin: 16px auto; padding: 0 10px }
+  th, td { padding-right: 6px; font-size: 12px }
+  thead th:nth-child(n + 4) { overflow-wrap: anywhere }
+  li { font-size: 13px }
+}
 """
 
 
@@ -57,17 +76,14 @@ def write_report(client: Client, fields: Reply, evaluation: Reply, path: Path) -
     """Write the `evaluation` that `/evaluate` gave for `fields`, with plots that `client` gets."""
     spec = evaluation["spec"]
     title = escape(f"Evaluation of {spec['dataset'] if spec else 'a model’s output'}")
-    asked = {name: value for name, value in fields.items() if name not in _NOT_PLOTTED}
-    plots = [client.plot(kind, **asked).decode() for kind in _plot_kinds(fields, evaluation)]
-    if evaluation.get("segments"):
-        plots.append(client.plot("segments", **fields).decode())
+    target = _target(client, spec) if spec else None
     warnings = "".join(f"<li>{escape(own['message'])}</li>" for own in evaluation["warnings"])
     sections = {
         "Figures": _figures(evaluation, fields.get("confidence") or 0.95),
         "Warnings": warnings and f"<ul>{warnings}</ul>",
-        "Plots": "".join(f"<figure>{svg}</figure>" for svg in plots),
+        "Plots": _plots(client, fields, evaluation),
         "Each class": _classes(evaluation["per_class"]),
-        "Model": _model(spec, fields),
+        "Model": _model(spec, fields, target),
     }
     body = "\n".join(f"<h2>{name}</h2>\n{html}" for name, html in sections.items() if html)
     path.write_text(
@@ -76,8 +92,28 @@ def write_report(client: Client, fields: Reply, evaluation: Reply, path: Path) -
         '<meta http-equiv="Content-Security-Policy" '
         "content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
         f"<title>{title}</title>\n<style>{_STYLE}</style>\n"
-        f"<h1>{title}</h1>\n<p>{escape(_summary(evaluation))}</p>\n{body}\n</html>\n",
+        f"<h1>{title}</h1>\n<p>{escape(_summary(evaluation, target))}</p>\n{body}\n</html>\n",
         encoding="utf-8",
+    )
+
+
+def _target(client: Client, spec: Reply) -> str | None:
+    """Return the target's name, or None if the key may not describe that version of the dataset."""
+    try:
+        return str(client.dataset(spec["dataset"], version=spec["dataset_version"])["target"])
+    except RequestError:
+        return None
+
+
+def _plots(client: Client, fields: Reply, evaluation: Reply) -> str:
+    asked = {name: value for name, value in fields.items() if name not in _NOT_PLOTTED}
+    plots = {kind: client.plot(kind, **asked) for kind in _plot_kinds(fields, evaluation)}
+    if evaluation.get("segments"):
+        plots["segments"] = client.plot("segments", **fields)
+    wide = "confusion" if len(evaluation["classes"] or ()) > _MOST_CLASSES_SHRUNK else None
+    return "".join(
+        f'<figure class="{"wide" if kind == wide else ""}">{svg.decode()}</figure>'
+        for kind, svg in plots.items()
     )
 
 
@@ -92,8 +128,9 @@ def _plot_kinds(fields: Reply, evaluation: Reply) -> list[str]:
     return ["confusion", "roc", "pr", *calibration, *abstention]
 
 
-def _summary(evaluation: Reply) -> str:
-    text = f"{evaluation['task'].capitalize()} on {evaluation['n']:,} test rows."
+def _summary(evaluation: Reply, target: str | None) -> str:
+    subject = "" if target is None else f" of {target}"
+    text = f"{evaluation['task'].capitalize()}{subject} on {evaluation['n']:,} test rows."
     if evaluation["answered"] < 1:
         text += f" The figures are for the {evaluation['answered']:.1%} that were answered."
     if evaluation["positive_label"] is not None:
@@ -143,16 +180,52 @@ def _classes(per_class: Sequence[Reply] | None) -> str:
     return _table(["Class", "Rows", "Precision", "Recall", "F1"], rows)
 
 
-def _model(spec: Reply | None, fields: Reply) -> str:
+def _model(spec: Reply | None, fields: Reply, target: str | None) -> str:
     if spec is None:
         return ""
-    validation = fields.get("validation") or "leave_one_out"
-    shown = {**spec, "validation": validation, "costs": fields.get("costs")}
-    shown["abstain"] = fields.get("abstain")
-    if "features" in spec:
-        shown["features"] = ", ".join(spec["features"])
-    rows = ([name, _text(value)] for name, value in shown.items() if value is not None)
-    return _table(["Field", "Value"], rows)
+    method = _test_method(fields.get("validation") or "leave_one_out", spec["metric"] == "learned")
+    shown = {"target": target, "validation": method, **spec}
+    shown |= {name: fields.get(name) for name in ("costs", "abstain")}
+    rows = (
+        [_FIELDS.get(name, name.replace("_", " ").capitalize()), _words(value)]
+        for name, value in shown.items()
+        if value is not None
+    )
+    return _table(["Setting", "Value"], rows)
+
+
+def _test_method(validation: str | Reply, is_learned: bool) -> str:
+    own: Reply = {"type": validation} if isinstance(validation, str) else validation
+    folds, seed = own.get("folds", 5), f"with seed {own.get('seed', 0)}"
+    match own["type"]:
+        case "leave_one_out" if is_learned:
+            text = "5 folds, each with its own learned metric, in place of leave-one-out"
+        case "leave_one_out":
+            text = "Leave-one-out"
+        case "kfold":
+            text = f"{folds} folds, {seed}"
+        case "holdout":
+            text = f"A random {100 * own.get('test_fraction', 0.25):g}% held out, {seed}"
+        case "time" if own.get("from") is not None:
+            text = f"The rows with {own['column']} from {own['from']} on, against earlier rows"
+        case "time":
+            text = f"{folds} later periods of {own['column']}, each against earlier rows"
+        case "column":
+            text = f"The rows whose {own['column']} is {_text(own['test'])}, against the others"
+        case _:
+            text = f"The rows of the dataset {own['name']}"
+    return f"{text}, keeping the rows of one {own['group']} together" if own.get("group") else text
+
+
+def _words(value: object) -> str:
+    """Return a field's value as a phrase, with brackets only around its inner parts."""
+
+    def part(own: object) -> str:
+        return f"({_words(own)})" if isinstance(own, Mapping | list) else _text(own)
+
+    if isinstance(value, Mapping):
+        return ", ".join(f"{name}: {part(own)}" for name, own in value.items())
+    return ", ".join(map(part, value)) if isinstance(value, list) else _text(value)
 
 
 def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -173,6 +246,8 @@ def _text(value: object) -> str:
 def _figure(value: float | None) -> str:
     if value is None:
         return "–"
+    if 1000 <= abs(value) < 1e15:
+        return f"{value:,.0f}"
     return f"{value:.3f}" if value == 0 or 0.001 <= abs(value) < 10 else f"{value:.4g}"
 
 

@@ -21,7 +21,7 @@ def shown(value: object) -> str:
         return "-"
     if isinstance(value, float):
         return f"{value:.4f}" if 1e-3 <= abs(value) < 1e9 or not value else f"{value:.3e}"
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 

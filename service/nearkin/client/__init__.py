@@ -1,6 +1,17 @@
-"""A Python client of the service. It loads none of the server's code."""
+"""The Python clients of the service. They load none of the server's code.
 
-from nearkin.client.client import Client
-from nearkin.client.errors import NearkinError, RequestError, ServerError, UnreachableError
+This folder is also installed by itself, as `nearkin_client`, so its imports are relative.
+"""
 
-__all__ = ["Client", "NearkinError", "RequestError", "ServerError", "UnreachableError"]
+from .async_client import AsyncClient
+from .client import Client
+from .errors import NearkinError, RequestError, ServerError, UnreachableError
+
+__all__ = [
+    "AsyncClient",
+    "Client",
+    "NearkinError",
+    "RequestError",
+    "ServerError",
+    "UnreachableError",
+]

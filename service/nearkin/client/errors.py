@@ -1,7 +1,11 @@
 """What the client raises."""
 
+import reprlib
 from collections.abc import Mapping, Sequence
 from typing import Any
+
+_SHORT = reprlib.Repr()
+_SHORT.maxstring = _SHORT.maxother = 60
 
 
 class NearkinError(Exception):
@@ -37,3 +41,8 @@ class UnreachableError(NearkinError):
 def from_problem(problem: Mapping[str, Any]) -> NearkinError:
     kind = RequestError if problem["status"] < 500 else ServerError
     return kind(problem["detail"], problem["code"], problem["status"], problem.get("errors") or ())
+
+
+def quote(value: object) -> str:
+    """Return a short, printable form of a value, for use in a message."""
+    return _SHORT.repr(value)

@@ -1,28 +1,35 @@
-"""HTTP for the client: the key, errors, retries and jobs."""
+"""HTTP for the clients: the key, errors, retries and jobs.
 
+Both clients run the same coroutines. Under `Session` they block wherever they have to wait, and
+never suspend, so `Client` needs no event loop. `AsyncSession` overrides the methods that wait.
+"""
+
+import os
 import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import count
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote as escape
 
 import httpx
 import orjson
 
-from nearkin.client.errors import (
+from .errors import (
     NearkinError,
     RequestError,
     ServerError,
     UnreachableError,
     from_problem,
+    quote,
 )
-from nearkin.errors import quote
 
+T = TypeVar("T")
 Reply = dict[str, Any]
 Progress = Callable[[float], object]
 
+_DEFAULT_URL = "http://127.0.0.1:8000"
 _LONGEST_RETRY_WAIT = 60
 _FIRST_POLL, _SLOWEST_POLL = 0.01, 0.5
 # The first retry is immediate, because the usual cause is an idle connection that was just closed.
@@ -31,6 +38,14 @@ _OUTAGE_SECONDS = 120
 _TEMPORARY = (429, 502, 503, 504)
 # The server returns these codes before it starts any work, so even a write can be retried.
 _NOT_STARTED = ("overloaded", "not_ready")
+
+
+def http_options(timeout: float | None) -> dict[str, Any]:
+    """Return the keywords for the httpx client that a nearkin client makes for itself."""
+    # With fewer kept than allowed, httpx closes idle connections that it has just given to other
+    # requests. Those then fail, or wait until their timeout.
+    limits = httpx.Limits(max_connections=100, max_keepalive_connections=100)
+    return {"timeout": httpx.Timeout(timeout, connect=10), "limits": limits}
 
 
 def segment(name: str) -> str:
@@ -64,14 +79,56 @@ def _error_of(response: httpx.Response) -> NearkinError:
     return _unexpected(response)
 
 
+class _Pieces:
+    """A request body that reports its progress, and that httpx can read again after a redirect."""
+
+    def __init__(self, form: Iterable[tuple[bytes, float]], progress: Progress | None) -> None:
+        self._form, self._progress = form, progress
+
+    def __iter__(self) -> Iterator[bytes]:
+        for piece, share in self._form:
+            yield piece
+            if self._progress:
+                self._progress(share)
+
+
 class Session:
-    def __init__(self, http: httpx.Client, url: str, key: str | None, retries: int) -> None:
+    """A request is given as httpx's keywords, or with a `form` and its progress, `sending`."""
+
+    def __init__(
+        self, http: httpx.Client | httpx.AsyncClient, url: str | None, key: str | None, retries: int
+    ) -> None:
+        url = url or str(http.base_url) or os.environ.get("NEARKIN_URL") or _DEFAULT_URL
+        key = os.environ.get("NEARKIN_API_KEY") if key is None else key
         if key and not re.fullmatch("[!-~]+", key):
             raise RequestError("A key is printable ASCII without spaces; check for a line break.")
-        self._http, self._url, self._retries = http, url.rstrip("/"), retries
+        self._http: Any = http
+        self._url, self._retries = url.rstrip("/"), retries
         self._headers = {"Authorization": f"Bearer {key}"} if key else {}
 
-    def send(
+    async def call(self, function: Callable[..., T], *arguments: Any) -> T:
+        """Call a function that may take a while, such as one that converts rows."""
+        return function(*arguments)
+
+    async def _request(
+        self, method: str, url: str, form: Any = None, sending: Progress | None = None, **rest: Any
+    ) -> httpx.Response:
+        body = {} if form is None else {"content": _Pieces(form, sending)}
+        response: httpx.Response = self._http.request(method, url, **body, **rest)
+        return response
+
+    async def _sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+    async def _report(self, progress: Progress | None, share: float) -> None:
+        if progress:
+            progress(share)
+
+    async def _cancel(self, path: str) -> None:
+        with suppress(NearkinError):
+            await self._send_once("DELETE", path, {"headers": self._headers})
+
+    async def send(
         self,
         method: str,
         path: str,
@@ -84,13 +141,13 @@ class Session:
         request["headers"] = {**self._headers, **(headers or {})}
         for attempt in count():
             try:
-                response = self._send_once(method, path, request)
+                response = await self._send_once(method, path, request)
             except UnreachableError as error:
                 is_safe = is_repeatable or isinstance(error.__cause__, httpx.ConnectError)
                 # After a timeout the server may still be working, and the caller's time is up.
                 if attempt >= self._retries or not is_safe or error.code == "timeout":
                     raise
-                time.sleep(_RECONNECT_STEP * attempt)
+                await self._sleep(_RECONNECT_STEP * attempt)
                 continue
             if response.is_success:
                 break
@@ -100,71 +157,79 @@ class Session:
             is_soon = is_asked and int(wait) <= _LONGEST_RETRY_WAIT
             if attempt >= self._retries or not is_safe or not is_soon:
                 raise refusal
-            time.sleep(int(wait))
+            await self._sleep(int(wait))
         return response
 
-    def _send_once(self, method: str, path: str, request: Mapping[str, Any]) -> httpx.Response:
+    async def _send_once(
+        self, method: str, path: str, request: Mapping[str, Any]
+    ) -> httpx.Response:
         try:
-            return self._http.request(method, self._url + path, **request)
+            return await self._request(method, self._url + path, **request)
         except (httpx.InvalidURL, httpx.UnsupportedProtocol, UnicodeError) as error:
             raise RequestError(f"The URL cannot be used: {error}") from error
         except httpx.RequestError as error:
             code = "timeout" if isinstance(error, httpx.TimeoutException) else "unreachable"
-            place = error.request.url.netloc.decode()
+            place, cause = error.request.url.netloc.decode(), str(error) or type(error).__name__
             raise UnreachableError(
-                f"No reply came from {place} ({error}); check the URL and that the server runs.",
+                f"No reply came from {place} ({cause}); check the URL and that the server runs.",
                 code,
             ) from error
 
-    def compute(
+    async def read(self, response: httpx.Response) -> Reply:
+        return await self.call(parsed, response)
+
+    async def start(self, method: str, path: str, **request: Any) -> httpx.Response:
+        """Ask for a request to run as a job."""
+        request["headers"] = {**request.get("headers", {}), "Prefer": "respond-async"}
+        return await self.send(method, path, **request)
+
+    async def compute(
         self, path: str, progress: Progress | None, method: str = "POST", **request: Any
     ) -> httpx.Response:
         """Send a computation: as a job if its progress is wanted or the server finds it long."""
         if progress is None:
             try:
-                return self.send(method, path, **request)
+                return await self.send(method, path, **request)
             except RequestError as error:
                 if error.code != "too_long":
                     raise
-        request["headers"] = {**request.get("headers", {}), "Prefer": "respond-async"}
-        response = self.send(method, path, **request)
+        response = await self.start(method, path, **request)
         if response.status_code != httpx.codes.ACCEPTED:
             return response
         job = f"/jobs/{segment(parsed(response)['id'])}"
         try:
-            return self._follow(job, progress)
-        except NearkinError:  # The job has ended, or its server cannot be reached.
+            return await self.follow(job, progress)
+        # The job has ended, its server cannot be reached, or a closed coroutine may not wait.
+        except (NearkinError, GeneratorExit):
             raise
-        except BaseException:  # Such as KeyboardInterrupt: nobody is left to fetch the result.
-            with suppress(NearkinError):
-                self._send_once("DELETE", job, {"headers": self._headers})
+        except BaseException:  # An interrupt or a cancelled task: nobody will fetch the result.
+            await self._cancel(job)
             raise
 
-    def _follow(self, path: str, progress: Progress | None) -> httpx.Response:
+    async def follow(self, path: str, progress: Progress | None) -> httpx.Response:
+        """Wait for a job, and return its result."""
         pause = _FIRST_POLL
-        while (job := parsed(self._poll(path)))["state"] in ("queued", "running"):
-            if progress:
-                progress(job["progress"])
-            time.sleep(pause)
+        while (job := await self.read(await self._poll(path)))["state"] in ("queued", "running"):
+            await self._report(progress, job["progress"])
+            await self._sleep(pause)
             pause = min(1.5 * pause, _SLOWEST_POLL)
         if job["state"] == "failed":
             raise from_problem(job["error"])
         if job["state"] == "cancelled":
             raise ServerError("The job was cancelled on the server; send it again.", "cancelled")
-        if progress:
-            progress(1.0)
-        return self._poll(f"{path}/result")
+        await self._report(progress, 1.0)
+        return await self._poll(f"{path}/result")
 
-    def _poll(self, path: str) -> httpx.Response:
+    async def _poll(self, path: str) -> httpx.Response:
         """Read from a job, which goes on while a network, a proxy or the store is down."""
         deadline = time.monotonic() + _OUTAGE_SECONDS
         while True:
             try:
-                return self.send("GET", path)
+                return await self.send("GET", path)
             except NearkinError as error:
                 if not isinstance(error, UnreachableError) and error.status not in _TEMPORARY:
                     raise
                 if time.monotonic() >= deadline:
                     message = f"{error} The job was not cancelled; look for it at {path}."
                     raise type(error)(message, error.code, error.status) from error
-            time.sleep(_SLOWEST_POLL)
+            await self._sleep(_SLOWEST_POLL)

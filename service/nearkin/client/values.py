@@ -1,19 +1,20 @@
-"""Converting arrays and frames to JSON, and replies back to the caller's array or frame type."""
+"""Converting arrays and frames to JSON, and replies back to the caller's array or frame type.
+
+numpy and pyarrow are imported only where they are used, since the client needs neither.
+"""
 
 import json
 import math
 from collections.abc import Iterable, Mapping
 from datetime import date, time
 from decimal import Decimal
+from functools import cache
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-
-from nearkin.client.errors import RequestError
-from nearkin.client.session import Reply
-from nearkin.errors import quote
+from .errors import RequestError, quote
+from .session import Reply
 
 
 def library_of(value: object) -> str | None:
@@ -26,16 +27,58 @@ def is_frame(value: object) -> bool:
     return library_of(value) is not None and hasattr(type(value), "columns")
 
 
-def frame_table(frame: Any) -> pa.Table:
-    """Return a frame's columns. A pandas index is left out."""
+def is_texts(rows: Any) -> bool:
+    """Return whether `rows` is a list, array or series of strings, any of which may be missing."""
+    is_column = (
+        library_of(rows) is not None and not is_frame(rows) and getattr(rows, "ndim", 1) == 1
+    )
+    if not is_column and not isinstance(rows, list | tuple):
+        return False
+    cells = plain(rows) if is_column else (plain(row, True) for row in rows)
+    return len(rows) > 0 and all(isinstance(cell, str | None) for cell in cells)
+
+
+@cache
+def has_arrow() -> bool:
+    """Return whether frames can be sent as Arrow. If not, they go as JSON."""
+    return all(map(find_spec, ("pyarrow", "numpy")))
+
+
+def _refuse_lazy(frame: Any) -> None:
+    if hasattr(type(frame), "collect"):
+        raise RequestError("The frame is lazy; call its `collect()` first.")
+
+
+def frame_table(frame: Any) -> Any:
+    """Return a frame's columns as a pyarrow table. A pandas index is left out."""
+    import pyarrow as pa
+
+    _refuse_lazy(frame)
     if library_of(frame) == "pandas":
         try:
             return pa.Table.from_pandas(frame.rename(columns=str), preserve_index=False)
         except (ValueError, TypeError, OverflowError, pa.ArrowException) as error:
             raise RequestError(f"The frame cannot be sent: {error}.") from error
-    if hasattr(type(frame), "collect"):
-        raise RequestError("The frame is lazy; call its `collect()` first.")
     return frame.to_arrow() if library_of(frame) == "polars" else frame
+
+
+def frame_records(frame: Any) -> Any:
+    """Return a dict for each row of a frame."""
+    if has_arrow():
+        return frame_table(frame).to_pylist()
+    _refuse_lazy(frame)
+    names = list(map(str, frame.columns))
+    if len(set(names)) < len(names):
+        raise RequestError(f"The frame cannot be sent: its columns {quote(names)} repeat a name.")
+    columns = (plain(frame[name]) for name in frame.columns)
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def json_rows(rows: Any) -> Any:
+    """Return rows as a JSON route takes them: a frame's by column name, and each text alone."""
+    if is_frame(rows):
+        return frame_records(rows)
+    return [[text] for text in plain(rows)] if is_texts(rows) else rows
 
 
 def plain(value: Any, is_cell: bool = False) -> Any:
@@ -46,16 +89,19 @@ def plain(value: Any, is_cell: bool = False) -> Any:
         return value
     if isinstance(value, Mapping):
         return {plain(name): plain(item, is_cell) for name, item in value.items()}
-    if isinstance(value, np.ndarray | np.generic):
-        is_ready = value.dtype.kind in "biuf" and not np.isnan(value).any()
+    if isinstance(value, list):
+        return [plain(item, True) for item in value]
+    library = library_of(value)
+    if library == "numpy" and hasattr(value, "tolist"):
+        is_ready = value.dtype.kind in "biuf" and not import_module("numpy").isnan(value).any()
         return value.tolist() if is_ready else plain(value.tolist(), is_cell)
     if is_frame(value):
-        return [list(row.values()) for row in plain(frame_table(value).to_pylist())]
-    if isinstance(value, pa.Array | pa.ChunkedArray):
+        return [list(row.values()) for row in plain(frame_records(value))]
+    if library == "pyarrow" and hasattr(value, "to_pylist"):
         return plain(value.to_pylist())
-    if library_of(value) == "pandas" and hasattr(value, "isna"):
+    if library == "pandas" and hasattr(value, "isna"):
         return plain(value.to_numpy(object, na_value=None))
-    if library_of(value) == "pandas" and import_module("pandas").isna(value) is True:
+    if library == "pandas" and import_module("pandas").isna(value) is True:
         return None
     if isinstance(value, Iterable) and not isinstance(value, bytes):
         return [plain(item, True) for item in value]
@@ -99,7 +145,7 @@ def predictions_like(rows: Any, reply: Reply) -> Reply:
         values = import_module("polars").Series("prediction", values)
     else:
         # An abstention is None among labels, and NaN among numbers.
-        values = np.array(values, np.float64 if is_regression else None)
+        values = import_module("numpy").array(values, float if is_regression else None)
     matrices = {
         field: matrix_like(rows, reply[field], names)
         for field, names in (("probabilities", reply["classes"]), ("intervals", ["low", "high"]))
@@ -113,9 +159,11 @@ def matrix_like(rows: Any, matrix: list[list[float | None]], names: Iterable[Any
     library = library_of(rows)
     if library is None:
         return matrix
-    numbers = np.array(matrix, np.float64)
+    if library == "polars":
+        polars = import_module("polars")
+        schema = dict.fromkeys(map(str, names), polars.Float64)
+        return polars.DataFrame(matrix, schema, orient="row").fill_null(math.nan)
+    numbers = import_module("numpy").array(matrix, float)
     if library == "pandas":
         return import_module("pandas").DataFrame(numbers, rows.index, names)
-    if library == "polars":
-        return import_module("polars").DataFrame(numbers, list(map(str, names)), orient="row")
     return numbers

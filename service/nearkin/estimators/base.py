@@ -1,0 +1,123 @@
+"""What the classifier and the regressor share."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from nearkin.client.errors import RequestError
+from nearkin.client.files import arrow_file
+from nearkin.client.values import is_frame, plain
+from nearkin.estimators.inputs import feature_table, unused_name
+from nearkin.estimators.remote import RemoteBackend
+from nearkin.estimators.training import Backend, Fields, Training
+
+_MODEL_FIELDS = ("k", "metric", "scaling", "weighting", "features", "where", "row_weights", "ties")
+_COLUMN_OPTIONS = ("ignore", "number", "category", "text", "missing")
+
+
+class NearkinEstimator(BaseEstimator):  # type: ignore[misc]
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_backend" in vars(self)
+
+    def _given(self, *names: str) -> Fields:
+        """Return the parameters that are not None, in JSON's types."""
+        try:
+            return {n: plain(value) for n in names if (value := getattr(self, n)) is not None}
+        except RequestError as error:
+            raise ValueError(error.message) from None
+
+    def _forget(self) -> None:
+        """Drop an earlier fit, so that a failed one leaves no mix of the two."""
+        for name in [name for name in vars(self) if name.endswith("_") or name == "_backend"]:
+            delattr(self, name)
+
+    def _fit(self, X: Any, targets: NDArray[Any], task: str, fields: Fields) -> Self:
+        table, is_text = feature_table(X, self)
+        self._check_columns(X, table, reset=True)
+        if table.num_rows != len(targets):
+            raise ValueError(f"X has {table.num_rows} rows but y has {len(targets)} values.")
+        self._names = table.column_names
+        fields = self._given(*_MODEL_FIELDS, "abstain") | fields
+        options = self._column_options(is_text) | {"task": task}
+        options["target"] = unused_name("target", table)
+        table = table.append_column(options["target"], pa.array(targets))
+        backend = self._new_backend(Training(arrow_file(table), options, fields))
+        try:
+            dataset, model = backend.load()
+        except ValueError as error:
+            if table.num_rows == 1:
+                raise ValueError(f"There is only 1 sample to fit. {error}") from None
+            raise
+        self._backend: Backend = backend
+        self.column_types_ = {c["name"]: c["type"] for c in dataset["columns"][: len(self._names)]}
+        self.spec_ = {n: v for n, v in model["spec"].items() if not n.startswith("dataset")}
+        if shares := model.get("importance"):
+            self.feature_importances_ = np.array([shares.get(name, 0.0) for name in self._names])
+        self._said = {w["message"] for w in model["warnings"]}
+        _warn(dataset["warnings"] + model["warnings"])
+        return self
+
+    def _column_options(self, is_text: bool) -> Fields:
+        options = self._given(*_COLUMN_OPTIONS)
+        options = {n: [value] if isinstance(value, str) else value for n, value in options.items()}
+        if is_text and options.keys() <= {"missing"}:
+            options["text"] = self._names
+        return options | self._given("embedding")
+
+    def _new_backend(self, training: Training) -> Backend:
+        if self.url is not None:
+            return RemoteBackend(training, self.url, self.prefix)
+        # This loads the compiler and the kernels, which a server's caller does not need.
+        from nearkin.estimators.local import LocalBackend
+
+        return LocalBackend(training)
+
+    def _check_columns(self, X: Any, table: pa.Table, *, reset: bool) -> None:
+        """Set or check `n_features_in_` and `feature_names_in_`."""
+        shaped = X if is_frame(X) else np.empty((1, table.num_columns))
+        validate_data(self, shaped, reset=reset, skip_check_array=True)
+
+    def _ask(self, X: Any, *include: str) -> Fields:
+        check_is_fitted(self)
+        table = feature_table(X, self)[0]
+        self._check_columns(X, table, reset=False)
+        reply = self._backend.predict(arrow_file(table.rename_columns(self._names)), [*include])
+        _warn([w for w in reply["warnings"] if w["message"] not in self._said])
+        return reply
+
+    def kneighbors(self, X: Any) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+        """Return the distances to each row's k neighbors, and their positions in the fitted `X`.
+
+        Both are (n_rows, k), nearest first. Where a filter leaves fewer, they hold inf and -1.
+        """
+        found = self._ask(X, "neighbors")["neighbors"]
+        distances = np.full((len(found), self.spec_["k"]), np.inf)
+        positions = np.full(distances.shape, -1, np.int64)
+        for i, neighbors in enumerate(found):
+            rows = [neighbor["row"] for neighbor in neighbors]
+            distances[i, : len(rows)] = [neighbor["distance"] for neighbor in neighbors]
+            positions[i, : len(rows)] = rows
+        return distances, positions
+
+    def close(self) -> None:
+        """Delete the dataset and the model from the server, or free their memory, now.
+
+        The estimator stays fitted. It stores them again if it is used.
+        """
+        if self.__sklearn_is_fitted__():
+            self._backend.close()
+
+
+def _warn(found: list[Fields]) -> None:
+    for warning in found:
+        warnings.warn(f"{warning['code']}: {warning['message']}", stacklevel=4)

@@ -1,0 +1,27 @@
+"""The estimators against replicas that share a cluster."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from nearkin import NearkinClassifier
+from tests.learnable import learnable_rows
+
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning")]
+
+
+def test_a_fit_through_one_replica_predicts_from_shards_through_another(
+    start_server, sqlite_url, cluster
+):
+    settings = {"store": sqlite_url, "cluster": cluster.address, "shard_rows": 40}
+    first, second = start_server(**settings), start_server(**settings)
+    rows = pd.DataFrame(learnable_rows(150, 0, "classes", text=True))
+    y, fields = rows.pop("y"), {"scaling": "standard", "weighting": "distance", "text": "note"}
+    local = NearkinClassifier(**fields).fit(rows[:120], y[:120])
+    remote = NearkinClassifier(**fields, url=first.url).fit(rows[:120], y[:120])
+    remote._backend._url = second.url  # As a load balancer would.
+    np.testing.assert_allclose(remote.predict_proba(rows[120:]), local.predict_proba(rows[120:]))
+    assert (remote.kneighbors(rows[120:])[1] == local.kneighbors(rows[120:])[1]).all()
+    assert len(cluster.shards()) >= 3
+    remote.close()
+    assert first.http.get("/datasets").json()["datasets"] == []

@@ -10,5 +10,12 @@ def test_the_page_needs_no_key_and_may_load_only_its_own_files(make_client):
 
 
 def test_only_the_explorers_own_files_are_served(client):
-    for name in ("absent.js", "..%2Fapp.py", "%00"):
+    for name in (
+        "absent.js",
+        "..%2Fapp.py",
+        "%00",
+        "state/..%2F..%2Fapp.py",
+        "state",
+        "vendor/README.md",
+    ):
         assert client.get(f"/explorer/{name}").status_code == 404

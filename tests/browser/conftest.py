@@ -41,11 +41,16 @@ def site(browser, tmp_path_factory, key):
 
 
 @pytest.fixture(scope="package")
-def api(site, key):
-    """POST JSON to the site, and return its reply."""
+def http(site, key):
     headers = {"Authorization": f"Bearer {key}"}
-    with httpx.Client(base_url=site, headers=headers, timeout=60, trust_env=False) as http:
-        yield lambda path, **body: http.post(path, json=body).raise_for_status().json()
+    with httpx.Client(base_url=site, headers=headers, timeout=60, trust_env=False) as client:
+        yield client
+
+
+@pytest.fixture(scope="package")
+def api(http):
+    """POST JSON to the site, and return its reply."""
+    return lambda path, **body: http.post(path, json=body).raise_for_status().json()
 
 
 @pytest.fixture
@@ -56,6 +61,7 @@ def visit(browser, site, key):
     def open_page(path="/", *, url=site, has_key=True, refused=(), width=1280):
         context = browser.new_context(
             viewport={"width": width, "height": 900},
+            has_touch=width < 500,
             permissions=["clipboard-read", "clipboard-write"],
         )
         context.set_default_timeout(PATIENCE_MS)

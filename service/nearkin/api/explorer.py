@@ -1,7 +1,7 @@
 """The explorer's page and files."""
 
 import hashlib
-from importlib.resources import files
+from pathlib import Path
 
 from fastapi import APIRouter, Request, Response
 
@@ -10,10 +10,14 @@ from nearkin.errors import NotFoundError, quote
 
 router = APIRouter(include_in_schema=False)
 
-_FOLDER = files("nearkin") / "explorer"
+_FOLDER = Path(__file__).parents[1] / "explorer"
 _MEDIA_TYPES = {"html": "text/html", "js": "text/javascript", "css": "text/css"}
 _MEDIA_TYPES |= {"svg": "image/svg+xml"}
-_FILES = {file.name: file for file in _FOLDER.iterdir() if not file.name.endswith(".html")}
+_FILES = {
+    file.relative_to(_FOLDER).as_posix(): file
+    for file in _FOLDER.rglob("*.*")
+    if file.suffix != ".html"
+}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
     "img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; "
@@ -28,7 +32,7 @@ def explorer_page(request: Request) -> Response:
     return _serve(request, (_FOLDER / "index.html").read_bytes(), "html")
 
 
-@router.get("/explorer/{name}")
+@router.get("/explorer/{name:path}")
 def explorer_file(request: Request, name: str) -> Response:
     if name == "vega.js":
         return _serve(request, script_bundle(), "js")

@@ -1,17 +1,55 @@
-// Starts the steps. They receive change events in this order.
+// Draws the view that the address names.
 
-import { askForKey, usesKey } from "./api.js";
-import { listDatasets } from "./data.js";
-import { $ } from "./dom.js";
-import "./model.js";
-import "./evaluation.js";
-import "./tuning.js";
-import "./regions.js";
-import "./query.js";
-import "./serving.js";
+import { Dialog } from "./parts/dialog.js";
+import { html } from "./parts/html.js";
+import { address, open } from "./state/address.js";
+import { askForKey, usesKey } from "./state/api.js";
+import { refresh } from "./state/stored.js";
+import { useLayoutEffect } from "./vendor/hooks.js";
+import { render } from "./vendor/preact.js";
+import { Home } from "./views/home.js";
+import { Model } from "./views/model.js";
+import { picked } from "./views/upload.js";
+import { Workspace } from "./views/workspace.js";
 
-$("change-key").hidden = !usesKey();
-$("change-key").onclick = async () => {
-  if (await askForKey("Enter the key to use from now on.")) listDatasets();
-};
-listDatasets();
+async function changeKey() {
+  if (await askForKey("Enter the key to use from now on.")) location.reload();
+}
+
+function Page() {
+  const at = address.useValue();
+  usesKey.useValue();
+  const View = at.dataset ? Workspace : at.model ? Model : Home;
+  const name = at.dataset ?? at.model;
+  useLayoutEffect(() => {
+    document.title = name ? `${name} · nearkin` : "nearkin explorer";
+    return () => scrollTo(0, 0);
+  }, [View, name]);
+  return html`
+    <header>
+      <h1><a href="#"><img src="explorer/icon.svg" alt="" width="28" height="28" /> nearkin</a></h1>
+      <nav aria-label="Links">
+        ${name && html`<a href="#">Datasets and models</a>`}
+        ${usesKey.get() && html`<button type="button" class="quiet" onClick=${changeKey}>Change key</button>`}
+        <a href="docs">API reference</a>
+      </nav>
+    </header>
+    <main><${View} key=${name} at=${at} /></main>
+    <${Dialog} />`;
+}
+
+// Others may have written while this window was in the background.
+addEventListener("focus", () => refresh());
+
+// Accept a drop anywhere on the page. Otherwise the browser would navigate to the file.
+addEventListener("dragover", (event) => {
+  if (event.dataTransfer.types.includes("Files")) event.preventDefault();
+});
+addEventListener("drop", (event) => {
+  if (event.defaultPrevented || !event.dataTransfer.files.length) return;
+  event.preventDefault();
+  picked.set(event.dataTransfer.files[0]);
+  open({});
+});
+
+render(html`<${Page} />`, document.getElementById("page"));

@@ -1,0 +1,42 @@
+// The versions of a dataset or the revisions of a model, and restoring one.
+
+import { pathOf } from "../state/api.js";
+import { useAction } from "../state/results.js";
+import { change, useStored } from "../state/stored.js";
+import { html } from "./html.js";
+import { Result, Status, Warnings } from "./result.js";
+import { Table, usePage } from "./table.js";
+
+const KINDS = { patch: "edit", upsert: "append or replace rows", delete: "delete rows", migrate: "earlier release" };
+
+function Versions({ kind, name, versions, describe }) {
+  const noun = kind === "models" ? "revision" : "version";
+  const restoring = useAction();
+  const [page, pager] = usePage(versions, versions[0].version);
+  const restore = (entry) =>
+    restoring.run(() => {
+      const text = `${name} returns to this ${noun} for everyone who uses it: ${describe(entry)}.`;
+      const question = { title: `Restore ${noun} ${entry.version}?`, text, action: "Restore" };
+      const request = { method: "POST", route: "/restore", json: { version: entry.version } };
+      return change(kind, { name, version: versions[0].version }, question, request);
+    });
+  const rows = page.map((entry) => [
+    `${noun} ${entry.version}`,
+    new Date(entry.time).toLocaleString("en", { dateStyle: "medium", timeStyle: "short" }),
+    `${entry.restored ? `restore of ${entry.restored}` : (KINDS[entry.kind] ?? entry.kind)}${entry.key ? ` by ${entry.key}` : ""}`,
+    describe(entry),
+    entry === versions[0]
+      ? "current"
+      : html`<button type="button" aria-label="Restore ${noun} ${entry.version}" onClick=${() => restore(entry)}>Restore</button>`,
+  ]);
+  return html`
+    <${Table} kind="cards" caption="Newest first" head=${["Number", "Time", "Change", "Holds", ""]} rows=${rows} />
+    ${pager}
+    <${Status} of=${restoring} />
+    <${Warnings} of=${restoring.value?.warnings} />`;
+}
+
+export function History(props) {
+  const listed = useStored(`${pathOf(props.kind, props.name)}/versions`);
+  return html`<${Result} of=${listed}>${({ versions }) => html`<${Versions} ...${props} versions=${versions} />`}<//>`;
+}

@@ -1,0 +1,48 @@
+// Drawing a result: its progress, its error, or its value.
+
+import { useRef } from "../vendor/hooks.js";
+import { html } from "./html.js";
+import { inPageWords } from "./words.js";
+
+export function Problem({ text, retry }) {
+  if (!text) return null;
+  return html`<p class="error" role="alert">
+    ${inPageWords(text)} ${retry && html`<button type="button" class="quiet" onClick=${retry}>Try again</button>`}
+  </p>`;
+}
+
+export function Status({ of, doing = "Working…" }) {
+  if (!of.busy)
+    return html`<${Problem} text=${of.error?.message} retry=${of.error?.code === "invalid_input" ? null : of.retry} />`;
+  return html`<p class="working" aria-busy="true">
+    ${doing} ${of.progress !== undefined && html`<progress value=${of.progress} aria-label=${doing} />`}
+  </p>`;
+}
+
+/** `children` is a function of the value. The space stays while the next value loads, so nothing jumps. */
+export function Result({ of, doing, children, ...rest }) {
+  const box = useRef();
+  const minHeight = of.busy && box.current ? `${box.current.offsetHeight}px` : "";
+  return html`<div class="result" ...${rest} ref=${box} style=${{ minHeight }}>
+    <${Status} of=${of} doing=${doing} />
+    ${of.value !== undefined && children(of.value)}
+  </div>`;
+}
+
+// The page's controls already say what these warnings would.
+const SAID_BY_CONTROLS = ["no_positive_label", "other_sheets", "folds_for_leave_one_out"];
+
+/** `shown` are warnings that stand elsewhere on the page, and are not repeated. */
+export function Warnings({ of = [], shown = [] }) {
+  const isNews = ({ code, message }) =>
+    !SAID_BY_CONTROLS.includes(code) && !shown.some((own) => own.message === message);
+  const messages = [...new Set(of.filter(isNews).map(({ message }) => inPageWords(message)))];
+  return messages.length > 0 && html`<ul class="warnings">${messages.map((text) => html`<li>${text}</li>`)}</ul>`;
+}
+
+export function Section({ id, step, title, children }) {
+  return html`<section id=${id} tabindex="-1" aria-labelledby="${id}-title">
+    <h2 id="${id}-title">${step && html`<span>${step}</span>`}${title}</h2>
+    ${children}
+  </section>`;
+}

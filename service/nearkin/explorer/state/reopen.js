@@ -1,0 +1,36 @@
+// The state in which the workspace shows a stored model's settings.
+
+import { pack } from "./address.js";
+import { isFeature, LIMITS, only } from "./settings.js";
+
+const WITHOUT_CONTROL = "where row_weights class_weights ties vote_ties strict costs coverage adaptive".split(" ");
+const DEFAULTS = { ties: "share", vote_ties: "first", strict: false };
+
+const text = (value) => (value === undefined ? undefined : String(value));
+
+export function stateOf(model, dataset) {
+  const { spec, metric = { type: spec.metric } } = model;
+  const { type, p, ...details } = metric;
+  const all = dataset.columns.filter(isFeature).map(({ name }) => name);
+  const used = model.features ?? all.filter((name) => name !== model.row_weights);
+  const more = only(
+    model,
+    WITHOUT_CONTROL.filter((name) => model[name] !== DEFAULTS[name]),
+  );
+  if (Object.keys(details).length) more.metric = { type, ...details };
+  if (String(used) !== String(all.filter((name) => used.includes(name)))) more.features = used;
+  // What the model leaves to the learned metric stays open. Other defaults are the API's.
+  const { k, weighting, scaling } = type === "learned" ? model : spec;
+  return {
+    dataset: model.dataset,
+    version: text(model.dataset_version),
+    off: pack(all.filter((name) => !used.includes(name))),
+    ...{ metric: type, p: text(p), k: text(k), weighting, scaling },
+    positive: text(model.positive_label),
+    threshold: text(model.threshold) ?? "",
+    ...Object.fromEntries(LIMITS.map((name) => [name, text(model.abstain?.[name])])),
+    more: pack(more),
+    name: model.name,
+    pin: model.dataset_version ? "1" : undefined,
+  };
+}

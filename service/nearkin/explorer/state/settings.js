@@ -1,0 +1,117 @@
+// The settings in force, as the address and the dataset give them. Controls are drawn from these, and
+// requests are made of them. Where an entry is not valid, a `problem` takes the place of the fields.
+
+import { unpack } from "./address.js";
+
+export const METRICS = "learned euclidean manhattan chebyshev minkowski cosine mahalanobis gower hamming".split(" ");
+export const SCALINGS = ["none", "standard", "minmax"];
+export const WEIGHTINGS = ["uniform", "distance", "triangular", "gaussian"];
+export const LIMITS = ["farthest", "min_probability", "max_distance"];
+
+// Above this many rows, testing each against all others is too slow to explore with.
+const MOST_ROWS_LEFT_OUT = 50_000;
+
+export const isFeature = ({ type }) => ["number", "vector", "category", "text"].includes(type);
+export const oneOf = (text, allowed, usual) => (allowed.includes(text) ? text : usual);
+export const toNumber = (text) => (text.trim() === "" ? Number.NaN : Number(text));
+
+/** A copy of `fields` with just the `names` that it has. */
+export const only = (fields, names) =>
+  Object.fromEntries(names.filter((name) => fields[name] !== undefined).map((name) => [name, fields[name]]));
+
+/** The server tests a learned metric on five folds in place of leave-one-out, so the two are one choice. */
+export function readTest(at, dataset, isLearned) {
+  const names = dataset.columns.filter(({ type }) => type !== "target").map(({ name }) => name);
+  const usual = dataset.n_rows > MOST_ROWS_LEFT_OUT ? "holdout" : "leave_one_out";
+  const types = [...(isLearned ? [] : ["leave_one_out"]), "kfold", "holdout", "time"];
+  const asked = oneOf(at.test, ["leave_one_out", ...types], usual);
+  const type = oneOf(asked, types, "kfold");
+  if (type !== "time") {
+    const group = oneOf(at.group, names, undefined);
+    const sent = isLearned && type === "kfold" ? "leave_one_out" : type;
+    return { types, type, group, validation: { type: sent, group } };
+  }
+  const time = oneOf(at.time, names, undefined);
+  const from = at.from ? (Number.isFinite(toNumber(at.from)) ? Number(at.from) : at.from) : undefined;
+  if (time === undefined) return { types, type, problem: "Choose the column that orders the rows in time." };
+  return { types, type, time, validation: { type, column: time, from } };
+}
+
+/** Of two classes, 1 or true is positive as in the API, and otherwise the rarer one. */
+export function usualPositive({ classes, class_counts }) {
+  if (classes?.length !== 2) return undefined;
+  const isCoded = classes[1] === true || classes[1] === 1;
+  return classes[isCoded || class_counts[1] <= class_counts[0] ? 1 : 0];
+}
+
+function readVoting(at, dataset, features) {
+  const has = (type) => features.some((column) => column.type === type);
+  const canLearn = dataset.task !== "none";
+  const metrics = canLearn ? METRICS : METRICS.slice(1);
+  const metric = oneOf(at.metric, metrics, canLearn ? "learned" : has("text") ? "cosine" : "euclidean");
+  const isLearned = metric === "learned";
+  const usualK = isLearned ? undefined : Math.max(1, Math.min(dataset.n_rows > 200 ? 15 : 5, dataset.n_rows - 1));
+  return {
+    metrics,
+    metric,
+    isLearned,
+    p: at.p ?? "3",
+    k: at.k ? toNumber(at.k) : usualK,
+    scaling: isLearned ? undefined : oneOf(at.scaling, SCALINGS, has("number") ? "standard" : "none"),
+    weighting: oneOf(at.weighting, WEIGHTINGS, isLearned ? undefined : "uniform"),
+  };
+}
+
+function readAbstain(at, { task }) {
+  const usable = LIMITS.filter((name) => task === "classification" || (task !== "none" && name !== "min_probability"));
+  const limits = usable.filter((name) => at[name]).map((name) => [name, toNumber(at[name])]);
+  return limits.length ? Object.fromEntries(limits) : undefined;
+}
+
+function findProblem({ k, metric, p }, abstain = {}, features) {
+  const { farthest = 0.5, min_probability = 0, max_distance = 0 } = abstain;
+  if (!features.length) return "Tick at least one column to use.";
+  if (k !== undefined && !(Number.isInteger(k) && k >= 1)) return "k must be a whole number, 1 or more.";
+  if (metric === "minkowski" && p !== "inf" && !(toNumber(p) === 0 || toNumber(p) >= 0.1)) {
+    return "The exponent must be 0, at least 0.1, or inf.";
+  }
+  if (!(farthest > 0 && farthest < 1)) return "The farthest share must be above 0 and below 1, such as 0.05.";
+  if (!(min_probability >= 0 && min_probability <= 1)) return "The least vote share must be from 0 to 1.";
+  if (!(max_distance >= 0 && max_distance < Infinity)) return "The greatest distance must be 0 or more.";
+  return undefined;
+}
+
+/** The ticked columns, in the order of a reopened model if it has its own. */
+function readFeatures(dataset, unused, order) {
+  const used = dataset.columns.filter((column) => isFeature(column) && !unused.has(column.name));
+  const place = ({ name }) => (Array.isArray(order) && order.includes(name) ? order.indexOf(name) : used.length);
+  return used.sort((a, b) => place(a) - place(b));
+}
+
+export function readSettings(at, dataset) {
+  // `more` has the fields of a reopened model that the page has no control for.
+  const more = unpack(at.more, {});
+  const off = unpack(at.off, []);
+  const test = readTest(at, dataset, oneOf(at.metric, METRICS, "learned") === "learned");
+  const features = readFeatures(dataset, new Set([...off, test.group]), more.features);
+  const voting = readVoting(at, dataset, features);
+  const abstain = readAbstain(at, dataset);
+  const positive = dataset.classes?.find((label) => String(label) === at.positive) ?? usualPositive(dataset);
+  const problem = findProblem(voting, abstain, features);
+  const isAll = !more.features && features.length === dataset.columns.filter(isFeature).length;
+  const p = voting.metric !== "minkowski" ? undefined : voting.p === "inf" ? "inf" : toNumber(voting.p);
+  const model = {
+    dataset: dataset.name,
+    dataset_version: at.version ? dataset.version : undefined,
+    features: isAll ? undefined : features.map(({ name }) => name),
+    metric: { ...(more.metric?.type === voting.metric && more.metric), type: voting.metric, p },
+    ...only(voting, ["k", "scaling", "weighting"]),
+    ...only(more, ["where", "row_weights", "class_weights", "ties", "vote_ties"]),
+  };
+  const scoring = { positive_label: positive, abstain };
+  return {
+    ...{ at, dataset, more, off, test, features, voting, positive, abstain, problem, scoring },
+    model: !problem && model,
+    tested: !problem && !test.problem && dataset.task !== "none" && { ...model, validation: test.validation },
+  };
+}

@@ -1,0 +1,75 @@
+// The view of a stored model.
+
+import { Calls } from "../parts/calls.js";
+import { Delete } from "../parts/delete.js";
+import { asText } from "../parts/format.js";
+import { History } from "../parts/history.js";
+import { html } from "../parts/html.js";
+import { Importance } from "../parts/importance.js";
+import { Section, Status, Warnings } from "../parts/result.js";
+import { useOpeningStep } from "../parts/steps.js";
+import { Table } from "../parts/table.js";
+import { describeModel, describeVoting, LABELS } from "../parts/words.js";
+import { link } from "../state/address.js";
+import { pathOf } from "../state/api.js";
+import { stateOf } from "../state/reopen.js";
+import { readRow } from "../state/row.js";
+import { readSettings } from "../state/settings.js";
+import { useStored } from "../state/stored.js";
+import { Compare } from "./compare.js";
+import { Scoring } from "./scoring.js";
+
+const VOTING = ["k", "metric", "scaling", "weighting"];
+
+function Settings({ model, dataset }) {
+  const { abstain, ...others } = model;
+  const fields = Object.entries({ ...others, ...abstain }).filter(
+    ([name]) => name in LABELS && ![...VOTING, "task"].includes(name),
+  );
+  const rows = [
+    ["Dataset", html`<a href=${link({ dataset: model.dataset })}>${model.dataset}</a>`],
+    ...(dataset ? [["Predicts", dataset.target]] : []),
+    ["Neighbors", describeVoting(model.spec ?? model)],
+    ...fields.map(([name, value]) => [LABELS[name], asText(value)]),
+  ];
+  return html`<${Table} id="fields" kind="fitted whole" caption="Revision ${model.version}" head=${["Setting", "Value"]} rows=${rows} />`;
+}
+
+function Parts({ at, model }) {
+  // A broken model has no `spec`, and can only be restored or deleted.
+  const path = model.spec && pathOf("datasets", model.dataset);
+  const own = useStored(path, model.dataset_version);
+  // A key that cannot write may call a pinned model, but may describe only the newest version.
+  const newest = useStored(own.error?.code === "forbidden" && path);
+  const described = own.error?.code === "forbidden" ? newest : own;
+  const dataset = described.value;
+  useOpeningStep(at.step, !described.busy);
+  const state = dataset && stateOf(model, dataset);
+  return html`
+    <${Section} id="model" title="Model ${model.name}">
+      <${Warnings} of=${model.warnings} />
+      <${Status} of=${described} />
+      <div class="halves">
+        <div>
+          <${Settings} model=${model} dataset=${dataset} />
+          ${state && html`<p><a id="reopen" href=${link(state)}>Evaluate it, try a row or change it</a></p>`}
+        </div>
+        ${model.importance && html`<div><${Importance} shares=${model.importance} /></div>`}
+      </div>
+      ${state && html`<${Calls} name=${model.name} row=${readRow(readSettings(state, dataset)).row} />`}
+    <//>
+    ${model.spec && html`<${Section} id="scoring" title="Score a file"><${Scoring} model=${model} /><//>`}
+    ${dataset && html`<${Section} id="compare" title="Compare it"><${Compare} at=${at} model=${model} dataset=${dataset} /><//>`}
+    <${Section} id="revisions" title="Revisions">
+      <${History} kind="models" name=${model.name} describe=${({ fields }) => `${fields.dataset}, ${describeModel(fields)}`} />
+      <${Delete} kind="models" entry=${model} />
+    <//>`;
+}
+
+export function Model({ at }) {
+  const described = useStored(pathOf("models", at.model));
+  return html`<div aria-busy=${Boolean(described.isRereading)}>
+    <${Status} of=${described} />
+    ${described.value && html`<${Parts} at=${at} model=${described.value} />`}
+  </div>`;
+}

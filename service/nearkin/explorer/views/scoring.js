@@ -1,0 +1,78 @@
+// Predicting every row of a file, which comes back with its own columns.
+
+import { FilePicker, Select } from "../parts/controls.js";
+import { fileKey, useFileColumns } from "../parts/file-columns.js";
+import { FileOptions, queryOf, READING } from "../parts/file-options.js";
+import { html } from "../parts/html.js";
+import { Status, Warnings } from "../parts/result.js";
+import { fetchResult, pathOf, runJob } from "../state/api.js";
+import { useAction } from "../state/results.js";
+import { useEffect, useState } from "../vendor/hooks.js";
+
+const FORMATS = { csv: "text/csv", parquet: "application/vnd.apache.parquet" };
+// A file reply has only the codes of its warnings.
+const WARNINGS = {
+  imputed: "Some rows have missing cells, which were filled with usual values.",
+  unseen_category: "Some rows have a category that no stored row has.",
+  out_of_range: "Some rows have a number far outside the range of the stored rows.",
+  empty_text: "Some rows have an empty text.",
+  stale_fit: "Rows have changed since the metric was learned. Save the model again to learn from them.",
+};
+
+async function score(model, file, query, format, onProgress) {
+  const options = {
+    file,
+    onProgress,
+    headers: { Accept: FORMATS[format] },
+    query: [...query, ["keep_columns", true], ["model_version", model.version]],
+  };
+  const response = await fetchResult(await runJob("POST", `${pathOf("models", model.name)}/predict`, options));
+  const codes = (response.headers.get("Nearkin-Warnings") ?? "").split(", ").filter(Boolean);
+  return {
+    url: URL.createObjectURL(await response.blob()),
+    name: `${file.name.replace(/\.[^.]*$/, "")}-scored.${format}`,
+    version: response.headers.get("Nearkin-Dataset-Version"),
+    warnings: codes.map((code) => ({
+      code,
+      message: WARNINGS[code] ?? `The server warns of this: ${code.replaceAll("_", " ")}.`,
+    })),
+  };
+}
+
+function Download({ model, scored: { url, name, version, warnings } }) {
+  return html`
+    <p role="status">
+      <a id="download" href=${url} download=${name}>Download ${name}</a>. It has your columns, and then the predictions from
+      version ${version} of ${model.dataset}.
+    </p>
+    <${Warnings} of=${warnings} />`;
+}
+
+function Form({ model, file }) {
+  const [options, setOptions] = useState({});
+  const [format, setFormat] = useState("csv");
+  const [read, sheetMenu] = useFileColumns(file, options, setOptions);
+  const query = queryOf(options);
+  const scoring = useAction([model.version, query, format]);
+  const url = scoring.value?.url;
+  useEffect(() => () => URL.revokeObjectURL(url), [url]);
+  const start = () => scoring.run(({ onProgress }) => score(model, file, query, format, onProgress));
+  return html`
+    <div class="fields">
+      ${sheetMenu}
+      <${Select} label="Download as" value=${format} options=${[["csv", "CSV"], ["parquet", "Parquet"]]} onPick=${setFormat} />
+      <button type="button" id="score" class="primary" disabled=${!read.value} onClick=${start}>Score</button>
+    </div>
+    <${Status} of=${read} doing="Reading the file…" />
+    <${Status} of=${scoring} doing="Scoring…" />
+    ${scoring.value && html`<${Download} model=${model} scored=${scoring.value} />`}
+    <${FileOptions} names=${READING.filter((own) => own !== "sheet" || !sheetMenu)} values=${options} onChange=${setOptions}
+      error=${read.error ?? scoring.error} />`;
+}
+
+export function Scoring({ model }) {
+  const [file, setFile] = useState(null);
+  return html`
+    <${FilePicker} id="to-score" title=${file?.name ?? "Drop a file of rows to predict, or pick one"} onPick=${setFile} />
+    ${file && html`<${Form} key=${fileKey(file)} model=${model} file=${file} />`}`;
+}

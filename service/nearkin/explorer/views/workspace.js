@@ -1,0 +1,45 @@
+// The view of a dataset: the steps from its columns to a stored model.
+
+import { html } from "../parts/html.js";
+import { Section, Status } from "../parts/result.js";
+import { StepLinks, useOpeningStep } from "../parts/steps.js";
+import { pathOf } from "../state/api.js";
+import { useRun } from "../state/run.js";
+import { readSettings } from "../state/settings.js";
+import { useStored } from "../state/stored.js";
+import { Data } from "./data.js";
+import { Evaluation } from "./evaluation.js";
+import { Mistakes } from "./mistakes.js";
+import { Query } from "./query.js";
+import { Saving } from "./saving.js";
+import { Setup } from "./setup.js";
+
+const STEPS = [
+  ["data", "Check the data", Data],
+  ["setup", "Set the model", Setup],
+  ["evaluation", "See how well it does", Evaluation],
+  ["mistakes", "Find where it fails", Mistakes],
+  ["query", "Try a row", Query],
+  ["saving", "Save and call it", Saving],
+];
+const SEARCH_STEPS = [STEPS[0], ["setup", "Set the distance", Setup], ["query", "Find similar rows", Query]];
+
+function Steps({ at, dataset }) {
+  const settings = readSettings(at, dataset);
+  const run = useRun(settings);
+  useOpeningStep(at.step);
+  const steps = dataset.task === "none" ? SEARCH_STEPS : STEPS;
+  const sections = steps.map(
+    ([id, title, Step], i) =>
+      html`<${Section} key=${id} id=${id} step=${i + 1} title=${title}><${Step} settings=${settings} run=${run} /><//>`,
+  );
+  return html`<${StepLinks} steps=${steps} />${sections}`;
+}
+
+export function Workspace({ at }) {
+  const described = useStored(pathOf("datasets", at.dataset), at.version);
+  return html`<div aria-busy=${Boolean(described.isRereading)}>
+    <${Status} of=${described} />
+    ${described.value && html`<${Steps} at=${at} dataset=${described.value} />`}
+  </div>`;
+}

@@ -3,18 +3,22 @@
 import importlib
 import os
 import platform
+import re
 import sys
 import warnings
+from pathlib import Path
 
 from numba.core.registry import cpu_target
 
 from benchmarks.harness import HEADER
 
 GROUPS = {
-    "search": ("batches", "awkward", "real", "metrics", "few_columns", "one_query"),
+    "real": ("fashion", "real"),
+    "search": ("batches", "awkward", "metrics", "few_columns", "one_query"),
     "kernels": ("peak",),
     "operations": ("first_prediction", "evaluate", "curves", "tune"),
     "service": ("http", "loads", "appends", "under_load"),
+    "start": ("start",),
     "drift": ("drift",),
     "filters": ("filters",),
     "growth": ("levels", "text", "classes"),
@@ -22,6 +26,12 @@ GROUPS = {
     "embedding": ("embedding",),
     "scaling": ("shards", "rounds", "replicas"),
 }
+
+
+def _processor() -> str:
+    listing = Path("/proc/cpuinfo")
+    names = re.findall(r"model name\s*: (.*)", listing.read_text()) if listing.exists() else []
+    return names[0] if names else platform.processor()
 
 
 def main() -> None:
@@ -34,7 +44,8 @@ def main() -> None:
         # The OpenBLAS inside FAISS falls back to slow code on CPUs newer than itself.
         os.environ.setdefault("OPENBLAS_CORETYPE", "SkylakeX")
     warnings.filterwarnings("ignore", module="sklearn")
-    print(f"{os.cpu_count()} cores, compiled for {cpu}, Python {platform.python_version()}\n")
+    machine = f"{os.cpu_count()} cores of {_processor()}, compiled for {cpu}"
+    print(f"{machine}, Python {platform.python_version()}\n")
     print(HEADER, flush=True)
     for group in chosen:
         for row in getattr(importlib.import_module(f"benchmarks.{modules[group]}"), group)():

@@ -20,6 +20,16 @@ from nearkin.settings import Settings
 MODEL = "Xenova/all-MiniLM-L6-v2"
 
 
+def embed(content: bytes) -> Floats:
+    """Upload a CSV file with the columns `text` and `category`, and return its vectors."""
+    base, options = context_with(), UploadQuery(target="category", embedding=MODEL)
+    settings = Settings(store="memory", embedding_models=(MODEL,))
+    context = Context(settings, base.catalog, base.cache, base.work, "job")
+    file = Upload(bytearray(content), "text/csv", None, options)
+    put_dataset(context, "texts", file, options, Preconditions())
+    return context.catalog.state.datasets["texts"].table.local[0].block.numbers
+
+
 def embedding() -> Iterator[Row]:
     """nearkin's time includes parsing and tokenizing, and the peer's has only the model's runs."""
     if (folder := os.environ.get("NEARKIN_REFERENCE_DATA")) is None:
@@ -27,18 +37,9 @@ def embedding() -> Iterator[Row]:
         return
     content = Path(folder, "intents", "banking_test.csv").read_bytes()
     texts = [row["text"] for row in csv.DictReader(content.decode().splitlines(keepends=True))]
-    base, options = context_with(), UploadQuery(target="category", embedding=MODEL)
-    settings = Settings(store="memory", embedding_models=(MODEL,))
-    context = Context(settings, base.catalog, base.cache, base.work, "job")
-
-    def upload() -> Floats:
-        file = Upload(bytearray(content), "text/csv", None, options)
-        put_dataset(context, "texts", file, options, Preconditions())
-        return context.catalog.state.datasets["texts"].table.local[0].block.numbers
-
     yield race(
         f"Uploading {len(texts):,} Banking77 messages with all-MiniLM-L6-v2",
-        upload,
+        lambda: embed(content),
         {f"ONNX Runtime, sorted batches of {size}": _runtime(texts, size) for size in (16, 64)},
         lambda ours, theirs: np.testing.assert_allclose(ours, theirs, atol=1e-5),
         0.8,

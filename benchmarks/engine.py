@@ -14,6 +14,7 @@ from nearkin.core.cache import Cache
 from nearkin.core.neighbors.bounds import make_prefilter
 from nearkin.core.neighbors.frame import log_scale_range
 from nearkin.core.neighbors.result import Neighbors
+from nearkin.core.predict.fused import search_and_vote
 from nearkin.core.predict.voting import NeighborVotes
 from nearkin.core.table.block import Block
 from nearkin.core.table.edits import new_table
@@ -62,9 +63,14 @@ def searcher(
             step, index.metric, index.frame, *log_scale_range(index.frame, index.metric)
         )
         index = replace(index, prefilters=(prefilter,))
+        index.frame.axes_use.is_pending = False
     vote_config = model.vote_config(table, table.task)
 
     def run(queries: Floats, where: RowFilter | None = None) -> Floats:
+        if where is None and (
+            few := search_and_vote(index, queries, k, vote_config, "uniform", True)
+        ):
+            return few[1].distances  # `/predict` tries this first too.
         distances = np.empty((len(queries), k))
 
         def visit(rows: Ints, neighbors: Neighbors) -> None:

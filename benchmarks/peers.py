@@ -37,6 +37,24 @@ def faiss_flat(rows: Floats, k: int, p: float | str) -> Peer:
     return run
 
 
+def faiss_panorama(rows: Floats, k: int, p: float | str) -> Peer:
+    """It rotates to principal axes, and stops a distance early. `p` is 2 or "cosine"."""
+    index = faiss.index_factory(rows.shape[1], f"PCA{rows.shape[1]},FlatL2Panorama8_512")
+
+    def singles(points: Floats) -> np.typing.NDArray[np.float32]:
+        lengths = np.linalg.norm(points, axis=1, keepdims=True) if p == "cosine" else None
+        return (points if lengths is None else points / lengths).astype(np.float32)
+
+    index.train(singles(rows))
+    index.add(singles(rows))
+
+    def run(queries: Floats) -> Floats:
+        squares = np.maximum(index.search(singles(queries), k)[0].astype(float), 0)
+        return squares / 2 if p == "cosine" else np.sqrt(squares)
+
+    return run
+
+
 def _scikit_learn(rows: Floats, k: int, scale: float = 1, **options: object) -> Peer:
     model = NearestNeighbors(n_neighbors=k, algorithm="brute", n_jobs=THREADS, **options).fit(rows)
     return lambda queries: model.kneighbors(queries)[0] * scale

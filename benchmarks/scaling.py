@@ -4,8 +4,8 @@ import shutil
 import statistics
 import time
 import timeit
-from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 
@@ -40,11 +40,6 @@ def _same(ours: object, theirs: object) -> None:
     assert ours == theirs
 
 
-def _is_even(cluster: DaskCluster) -> bool:
-    counts = Counter(worker for own in cluster.shards().values() for worker in own)
-    return len(counts) == len(cluster.workers) and max(counts.values()) <= min(counts.values()) + 1
-
-
 def _table(*lines: list[str]) -> None:
     rule = ["---", *["--:"] * (len(lines[0]) - 1)]
     print("", *(f"| {' | '.join(line)} |" for line in (lines[0], rule, *lines[1:])), "", sep="\n")
@@ -70,7 +65,7 @@ def shards() -> Iterator[Row]:
             settings = {"store": store, "cluster": cluster.address, "shard_rows": SHARD_ROWS}
             rivals[name] = stack.enter_context(Server(folder, **settings))
             first = timed(partial(_neighbors, rivals[name], queries[:1]))[0]
-            until(partial(_is_even, cluster))
+            until(cluster.is_balanced)
             print(f"{name}: {show(first)} from ready to the first prediction")
         for work, ask, own, per in (
             ("1,000 queries", _neighbors, queries, 1),
@@ -112,33 +107,48 @@ def _peaks(content: bytes, queries: Floats) -> None:
     _table(*lines)
 
 
+def _rate(server: Server, queries: Floats, seconds: float = 6) -> float:
+    """Return the requests a second of one client for each query, each waiting for its reply."""
+    start = time.perf_counter()
+
+    def keep_asking(query: Floats) -> int:
+        n_requests = 0
+        while time.perf_counter() < start + seconds:
+            _predict(server, query[None])
+            n_requests += 1
+        return n_requests
+
+    with ThreadPoolExecutor(len(queries)) as pool:
+        return sum(pool.map(keep_asking, queries)) / (time.perf_counter() - start)
+
+
 def rounds() -> Iterator[Row]:
-    """One query on shards so small that the search itself takes no time."""
-    counts, times, busy = (2, 4, 16, 64, 256), [], []
+    """One-row requests on shards so small that only the cost of reaching them counts."""
+    columns = [["Shards", "One query", "The scheduler's processor time", "Tasks", "32 clients"]]
+    latencies = {}
     with (
         stored() as (folder, store),
         DaskCluster(folder, 2) as cluster,
         Server(folder, store=store, cluster=cluster.address, shard_rows=100) as server,
     ):
         scheduler = psutil.Process(cluster.scheduler.pid)
-        for count in counts:
-            rows, query = draw("one normal", 100 * count, WIDTH, 1)
+        for count in 4, 16, 64:
+            rows, queries = draw("one normal", 100 * count, WIDTH, 32)
             upload(server, as_file(rows, "parquet"))
-            ask = partial(_predict, server, query)
-            for _ in range(5):
-                ask()
-            start, turns = sum(scheduler.cpu_times()[:2]), timeit.repeat(ask, number=1, repeat=30)
-            times.append(statistics.median(turns))
-            busy.append((sum(scheduler.cpu_times()[:2]) - start) / len(turns))
-    _table(
-        ["Shards", *map(str, counts)],
-        ["One query", *map(show, times)],
-        ["The scheduler's processor time", *map(show, busy)],
-    )
-    # Weighted by the inverse, so that each point's relative error counts alike.
-    each, fixed = np.polyfit(counts, times, 1, w=1 / np.array(times))
-    print(f"A round: {show(fixed)} and {show(each)} for each shard\n")
-    yield from ()
+            ask = partial(_predict, server, queries[:1])
+            ask()
+            until(cluster.is_balanced)
+            timeit.timeit(ask, number=5)
+            with cluster.counting() as taken:
+                start = sum(scheduler.cpu_times()[:2])
+                latencies[count] = statistics.median(timeit.repeat(ask, number=1, repeat=30))
+                busy = (sum(scheduler.cpu_times()[:2]) - start) / 30
+            figures = show(latencies[count]), show(busy), f"{taken['tasks'] / 30:.0f}"
+            columns.append([str(count), *figures, f"{_rate(server, queries):.3g} /s"])
+    # The target is to take at most 1.5 times as long.
+    shown, ratio = [show(latencies[count]) for count in (64, 4)], latencies[4] / latencies[64]
+    yield Row("One query on 64 shards", shown[0], "4 shards", shown[1], ratio, 1 / 1.5)
+    _table(*map(list, zip(*columns, strict=True)))
 
 
 def replicas() -> Iterator[Row]:

@@ -1,10 +1,8 @@
 """Search on prepared data, beside the fastest exact peer."""
 
-import os
 import statistics
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -14,13 +12,14 @@ from benchmarks.data import draw
 from benchmarks.engine import context_with, searcher
 from benchmarks.harness import Row, race, timed
 from nearkin.core.arrays import Floats
+from nearkin.core.neighbors.cpu import BYTE_PRODUCT
 
 K = 10
 SHAPES = ((100_000, 16, 4000), (200_000, 128, 2000), (60_000, 784, 1000))
 _NAMES = {2: "L2", 1: "L1", np.inf: "L∞", "cosine": "Cosine", "mahalanobis": "Mahalanobis"}
 
 
-def _brute_force(rows: Floats, queries: Floats, k: int, p: float | str) -> Floats:
+def brute_force(rows: Floats, queries: Floats, k: int, p: float | str) -> Floats:
     if p == "mahalanobis":
         distances = cdist(queries, rows, p, VI=np.linalg.inv(np.cov(rows.T)))
     elif p == 0:
@@ -38,17 +37,15 @@ def agree(ours: Floats, theirs: Floats) -> None:
     assert close.mean() > 0.99, "a peer disagrees"
 
 
-def _race(
-    work: str, rows: Floats, queries: Floats, p: float | str, target: float | None, k: int = K
-) -> Row:
+def _race(work: str, rows: Floats, queries: Floats, p: float | str, target: float | None) -> Row:
     metric = p if isinstance(p, str) else {"type": "minkowski", "p": "inf" if p == np.inf else p}
-    ours = searcher(context_with(train=rows), k, metric=metric)
+    ours = searcher(context_with(train=rows), K, metric=metric)
     some = slice(None, None, len(queries) // 12)
-    expected = _brute_force(rows, queries[some], k, p)
+    expected = brute_force(rows, queries[some], K, p)
     np.testing.assert_allclose(ours(queries)[some], expected, rtol=1e-10, atol=1e-14)
-    rivals = peers.scans(rows, k, p) if rows.shape[1] > 8 else {}
+    rivals = peers.scans(rows, K, p) if rows.shape[1] > 8 else {}
     if rows.shape[1] <= 32 and p in (1, 2, np.inf):
-        rivals |= peers.trees(rows, k, float(p))
+        rivals |= peers.trees(rows, K, float(p))
     # A trial on some of the queries, which also warms each peer, keeps the slow ones out.
     few = np.ascontiguousarray(queries[:: 8 if len(queries) >= 1000 else 4])
     trials = {name: timed(partial(rival, few))[0] for name, rival in rivals.items()}
@@ -72,20 +69,10 @@ def batches() -> Iterator[Row]:
 
 
 def awkward() -> Iterator[Row]:
+    wide_target = {128: 5} if BYTE_PRODUCT == "vnni" else {}
     for kind in ("one normal", "log-normal", "outliers", "sorted clusters"):
         for shape in SHAPES:
-            yield _drawn(kind, shape, 2, None if kind == "one normal" else 2)
-
-
-def real() -> Iterator[Row]:
-    """Leave-one-out is a search for k + 1 rows. Needs the folder of public datasets."""
-    folder = os.environ.get("NEARKIN_REFERENCE_DATA")
-    for name, columns in ("letter", range(1, 17)), ("optdigits_train", range(64)):
-        if folder is None:
-            print(f"Skipped {name}: NEARKIN_REFERENCE_DATA is not set.")
-            continue
-        rows = np.loadtxt(Path(folder, f"{name}.csv"), delimiter=",", skiprows=1, usecols=columns)
-        yield _race(f"L2, {name}, leave-one-out", rows, rows, 2, 2, K + 1)
+            yield _drawn(kind, shape, 2, 2 if kind != "one normal" else wide_target.get(shape[1]))
 
 
 def metrics() -> Iterator[Row]:
@@ -102,13 +89,13 @@ def few_columns() -> Iterator[Row]:
     yield _drawn("clusters", (200_000, 8, 20_000), 2, 1.5)
 
 
-def _one_by_one(run: peers.Peer, queries: Floats) -> Floats:
+def one_by_one(run: peers.Peer, queries: Floats) -> Floats:
     return np.vstack([run(query[None]) for query in queries])
 
 
 def one_query() -> Iterator[Row]:
     for kind in ("clusters", "one normal"):
         rows, queries = draw(kind, 200_000, 128, 30)
-        ours = partial(_one_by_one, searcher(context_with(train=rows), K), queries)
-        theirs = {"FAISS flat": partial(_one_by_one, peers.faiss_flat(rows, K, 2), queries)}
+        ours = partial(one_by_one, searcher(context_with(train=rows), K), queries)
+        theirs = {"FAISS flat": partial(one_by_one, peers.faiss_flat(rows, K, 2), queries)}
         yield race(f"One query, 200,000 × 128, {kind}", ours, theirs, agree, 8, per=len(queries))

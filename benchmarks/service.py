@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import re
 import shutil
 import statistics
@@ -10,25 +11,47 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import httpx
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import csv
 
-from benchmarks.data import draw, labels
-from benchmarks.harness import Row, show, timed
+from benchmarks.data import N_CLUSTERS, draw, labels
+from benchmarks.harness import ROUNDS, Row, show, timed
 from nearkin.core.arrays import Floats
 from tests.servers import Server, free_port
 
+_EMPTY, _SKLEARN = "an empty FastAPI route", "FastAPI and scikit-learn"
+_FLOOR = "pyarrow's read and a synced write"
+# An upload may take this many times as long as that.
+_MOST_SLOWER = {"parquet": 3, "csv": 2.5}
+_EMBEDDINGS_BYTES = 2_500_000_000
+_SMALL_FILE_BYTES = 200_000_000
+
 
 def as_file(rows: Floats, format: str) -> bytes:
-    table = pa.table({f"x{j}": column for j, column in enumerate(rows.T)} | {"y": labels(rows)})
-    file = io.BytesIO()
-    (csv.write_csv if format == "csv" else pq.write_table)(table, file)
-    return file.getvalue()
+    columns = {f"x{j}": column for j, column in enumerate(rows.T)}
+    return table_file(pa.table(columns | {"y": labels(rows)}), format)
+
+
+def table_file(table: pa.Table, format: str) -> bytes:
+    if format == "parquet":
+        pq.write_table(table, file := io.BytesIO())
+        return file.getvalue()
+
+    def lines(start: int) -> bytes:
+        options = csv.WriteOptions(include_header=not start)
+        csv.write_csv(table.slice(start, 50_000), part := io.BytesIO(), options)
+        return part.getvalue()
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return b"".join(pool.map(lines, range(0, len(table), 50_000)))
 
 
 def upload(server: Server, content: bytes, format: str = "parquet", name: str = "train") -> None:
@@ -72,9 +95,17 @@ def rate(folder: Path, url: str, body: object) -> float:
         f'wrk.method = "POST"\nwrk.body = [==[{json.dumps(body)}]==]\n'
         'wrk.headers["Content-Type"] = "application/json"\n'
     )
-    report = subprocess.check_output(["wrk", "-t1", "-c8", "-d2s", "-s", script, url], text=True)
+    report = subprocess.check_output(["wrk", "-t1", "-c8", "-d1s", "-s", script, url], text=True)
     assert "Non-2xx" not in report, report
     return float(re.findall(r"Requests/sec:\s*([\d.]+)", report)[0])
+
+
+def _with_categories(rows: Floats) -> pa.Table:
+    """Return the rows with their last four numbers cut into levels."""
+    columns = {f"x{j}": column for j, column in enumerate(rows.T)}
+    for name in list(columns)[-4:]:
+        columns[name] = [f"level {int(3 * abs(cell))}" for cell in columns[name]]
+    return pa.table(columns)
 
 
 def http() -> Iterator[Row]:
@@ -83,54 +114,158 @@ def http() -> Iterator[Row]:
     if not shutil.which("wrk"):
         print("Skipped HTTP: wrk is not installed.")
         return
+    plain, mixed = question(QUERY), _with_categories(ROWS).append_column("y", [labels(ROWS)])
+    kinds = {
+        "": plain,
+        ", with neighbors": plain | {"include": ["probabilities", "neighbors"]},
+        ", 4 of them categories": plain
+        | {"dataset": "mixed", "rows": _with_categories(QUERY).to_pylist()},
+        ", after 100 appends": plain | {"dataset": "grown"},
+    }
     with stored() as (folder, store), Server(folder, store=store) as server, _baseline() as other:
         upload(server, as_file(ROWS, "parquet"))
-        urls = [f"{server.url}/predict", f"{other}/empty", f"{other}/predict"]
-        ours, theirs = (server.http.post(url, json=question(QUERY)).json() for url in urls[::2])
-        assert ours["probabilities"] == theirs["probabilities"]
-        rounds = [[rate(folder, url, question(QUERY)) for url in urls] for _ in range(5)]
-    rates = [f"{statistics.median(column):,.0f} /s" for column in zip(*rounds, strict=True)]
-    for i, peer, target in (1, "an empty FastAPI route", 0.5), (2, "FastAPI and scikit-learn", 8):
-        ratio = statistics.median(turn[0] / turn[i] for turn in rounds)
-        yield Row(
-            "One-row `/predict` over HTTP, 10,000 × 16", rates[0], peer, rates[i], ratio, target
-        )
+        upload(server, table_file(mixed, "parquet"), name="mixed")
+        upload(server, as_file(ROWS[:-100], "parquet"), name="grown")
+        for row, label in zip(ROWS[-100:], labels(ROWS)[-100:], strict=True):
+            appended = {"X": [row.tolist()], "y": [int(label)]}
+            server.http.post("/datasets/grown/rows", json=appended).raise_for_status()
+        calls = {kind: (f"{server.url}/predict", body) for kind, body in kinds.items()}
+        calls |= {_EMPTY: (f"{other}/empty", plain), _SKLEARN: (f"{other}/predict", plain)}
+        replies = {
+            name: server.http.post(url, json=body).raise_for_status().json()
+            for name, (url, body) in calls.items()
+        }
+        assert replies[""]["probabilities"] == replies[_SKLEARN]["probabilities"]
+        rounds = [{name: rate(folder, *call) for name, call in calls.items()} for _ in range(5)]
+    rates = {name: f"{statistics.median(turn[name] for turn in rounds):,.0f} /s" for name in calls}
+    for kind in kinds:
+        for peer, target in ((_EMPTY, None),) if kind else ((_EMPTY, 0.5), (_SKLEARN, 8)):
+            ratio = statistics.median(turn[kind] / turn[peer] for turn in rounds)
+            work = f"One-row `/predict` over HTTP, 10,000 × 16{kind}"
+            yield Row(work, rates[kind], peer, rates[peer], ratio, target)
 
 
 def megabytes(n_bytes: int) -> str:
     return f"{n_bytes / 1e6:,.0f} MB"
 
 
+def _read_and_write(content: bytes, format: str, folder: Path) -> None:
+    """Do the least that an upload must: decode the file, and put its columns on the disk."""
+    source = pa.BufferReader(content)
+    if format == "csv":
+        table = csv.read_csv(source)
+    else:  # `read_table` takes several times the memory for a column of vectors.
+        table = pa.Table.from_batches(pq.ParquetFile(source).iter_batches())
+    with pa.OSFile(str(folder / "table.arrow"), "wb") as file:
+        with pa.ipc.new_file(file, table.schema) as writer:
+            writer.write_table(table)
+        os.fsync(file.fileno())
+
+
+def _predict(server: Server, asked: dict[str, object]) -> Any:
+    return server.http.post("/predict", json=asked).raise_for_status().json()
+
+
+class _Load(NamedTuple):
+    """`peak` and `resident` are bytes beyond the idle size. `whole` is all of the server's bytes.
+
+    `turns` has pairs of seconds: the floor's, and then the upload's.
+    """
+
+    turns: list[tuple[float, float]]
+    peak: int
+    first: float
+    resident: int
+    whole: int
+    restart: float
+
+
+def _turn(
+    server: Server, folder: Path, content: bytes, format: str, name: str
+) -> tuple[float, float]:
+    floor = timed(lambda: _read_and_write(content, format, folder))[0]
+    (folder / "table.arrow").unlink()
+    pa.default_memory_pool().release_unused()
+    return floor, timed(lambda: upload(server, content, format, name))[0]
+
+
+def _load(content: bytes, format: str, asked: dict[str, object]) -> _Load:
+    """Upload a file to a new server, predict and restart. A small file is timed a few times."""
+    with stored() as (folder, store):
+        with Server(folder, store=store) as server:
+            idle = memory(pid := server.process.pid)
+            turns = [_turn(server, folder, content, format, "train")]
+            peak = memory(pid, "VmHWM") - idle
+            first, reply = timed(lambda: _predict(server, asked))
+            whole = memory(pid)
+        start = time.perf_counter()
+        with Server(folder, store=store) as server:
+            restart = time.perf_counter() - start
+            assert _predict(server, asked) == reply
+            largest = max(whole, memory(server.process.pid))
+            for turn in range(1, ROUNDS if len(content) < _SMALL_FILE_BYTES else 1):
+                turns.append(_turn(server, folder, content, format, f"again{turn}"))
+    return _Load(turns, peak, first, whole - idle, largest, restart)
+
+
+def _upload_rows(work: str, format: str, n_bytes: int, load: _Load) -> Iterator[Row]:
+    floor, seconds = map(statistics.median, zip(*load.turns, strict=True))
+    ratio = statistics.median(theirs / ours for theirs, ours in load.turns)
+    work, sizes = f"Upload {work} as {format}", (megabytes(load.peak), megabytes(n_bytes))
+    yield Row(work, show(seconds), _FLOOR, show(floor), ratio, 1 / _MOST_SLOWER[format])
+    yield Row(f"{work}: peak memory", sizes[0], "the table", sizes[1], n_bytes / load.peak, 0.5)
+
+
+def _line(work: str, format: str, content: bytes, load: _Load) -> str:
+    file, resident = f"{format}, {megabytes(len(content))}", megabytes(load.resident)
+    return f"| {work} | {file} | {show(load.first)} | {resident} | {show(load.restart)} |"
+
+
+def _embeddings(n_rows: int, width: int) -> tuple[bytes, Floats]:
+    """Return a Parquet file of clustered float32 vectors, and a query."""
+    random = np.random.default_rng(0)
+    centres = random.standard_normal((N_CLUSTERS, width), np.float32)
+    clusters = random.integers(N_CLUSTERS, size=n_rows + 1)
+    vectors = random.standard_normal((n_rows + 1, width), np.float32)
+    for start in range(0, len(vectors), 10_000):
+        vectors[start : start + 10_000] += centres[clusters[start : start + 10_000]]
+    column = pa.FixedSizeListArray.from_arrays(vectors[1:].ravel(), width)
+    return table_file(pa.table({"v": column, "y": clusters[1:]}), "parquet"), vectors[:1].astype(
+        float
+    )
+
+
 def loads() -> Iterator[Row]:
-    lines = ["", "| Table | File | Upload | Peak | First prediction | Resident | Restart |"]
-    lines.append("|---|---|--:|--:|--:|--:|--:|")
+    lines = [
+        "",
+        "| Table | File | First prediction | Resident | Restart |",
+        "|---|---|--:|--:|--:|",
+    ]
     for n_rows, width, format in (
         (100_000, 128, "csv"),
-        (1_000_000, 128, "csv"),
         (100_000, 128, "parquet"),
         (1_000_000, 128, "parquet"),
         (60_000, 784, "parquet"),
     ):
         rows, query = draw("clusters", n_rows, width, 1)
-        content = as_file(rows.round(4) if format == "csv" else rows, format)
-        with stored() as (folder, store):
-            with Server(folder, store=store) as server:
-                idle = memory(pid := server.process.pid)
-                load = timed(lambda s=server, c=content, f=format: upload(s, c, f))[0]
-                peak, asked = memory(pid, "VmHWM") - idle, question(query, scaling="standard")
-                first = timed(lambda s=server, q=asked: s.http.post("/predict", json=q).json())
-                resident = memory(pid) - idle
-            start = time.perf_counter()
-            with Server(folder, store=store) as server:
-                restart = time.perf_counter() - start
-                assert server.http.post("/predict", json=asked).json() == first[1]
-        cells = [f"{n_rows:,} × {width}", f"{format}, {megabytes(len(content))}", show(load)]
-        cells += [megabytes(peak), show(first[0]), megabytes(resident), show(restart)]
-        lines.append(f"| {' | '.join(cells)} |")
+        content, n_bytes = as_file(rows.round(4) if format == "csv" else rows, format), rows.nbytes
+        del rows
+        work = f"{n_rows:,} × {width}"
+        load = _load(content, format, question(query, scaling="standard"))
+        lines.append(_line(work, format, content, load))
+        yield from _upload_rows(work, format, n_bytes, load)
         if (n_rows, format) == (1_000_000, "parquet"):
-            sizes = megabytes(resident), megabytes(rows.nbytes)
-            work = "Resident memory with one prepared metric, 1,000,000 × 128"
-            yield Row(work, sizes[0], "its float64 bytes", sizes[1], rows.nbytes / resident, 0.5)
+            work = f"Resident memory with one prepared metric, {work}"
+            ours, theirs = megabytes(load.resident), megabytes(n_bytes)
+            yield Row(work, ours, "its float64 bytes", theirs, n_bytes / load.resident, 0.5)
+    content, query = _embeddings(1_000_000, 384)
+    work = "1,000,000 float32 vectors of 384"
+    load = _load(content, "parquet", question(query, metric="cosine"))
+    lines.append(_line(work, "parquet", content, load))
+    yield from _upload_rows(work, "parquet", 4 * 384 * 1_000_000, load)
+    ours, theirs = megabytes(load.whole), megabytes(_EMBEDDINGS_BYTES)
+    work = f"The whole server, predicting by cosine from {work}"
+    yield Row(work, ours, "the goal", theirs, _EMBEDDINGS_BYTES / load.whole, 1)
     print("\n".join(lines), end="\n\n")
 
 

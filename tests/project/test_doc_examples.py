@@ -85,7 +85,7 @@ def test_the_shell_examples_print_the_replies_that_are_shown(page, server):
 
 
 @pytest.mark.usefixtures("_as_a_reader")
-@pytest.mark.parametrize("page", ["architecture.md", "history.md", "scaling.md"])
+@pytest.mark.parametrize("page", ["architecture.md", "estimators.md", "history.md", "scaling.md"])
 def test_the_python_examples_run(page):
     run_python_blocks(page)
 

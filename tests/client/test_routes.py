@@ -8,6 +8,8 @@ import httpx
 import pytest
 
 from nearkin import AsyncClient, Client, RequestError, UnreachableError
+from nearkin.client.routes import prediction
+from nearkin.schemas.stored_models import ScoredFileQuery, ScoreQuery
 from tests.checked_client import spec
 from tests.servers import until
 
@@ -23,6 +25,13 @@ def test_the_clients_have_the_same_methods_and_arguments():
     assert list(inspect.signature(Client).parameters) == [
         *inspect.signature(AsyncClient).parameters
     ]
+
+
+def test_the_client_knows_what_a_stored_model_takes_beside_a_file():
+    """It cannot import the schemas, since it is also installed alone."""
+    file_options = set(ScoredFileQuery.model_fields)
+    assert file_options == prediction._FILE_OPTIONS
+    assert {"model", *ScoreQuery.model_fields} - file_options == prediction._QUERY_FIELDS
 
 
 def tour(path):

@@ -25,6 +25,8 @@ router = APIRouter(tags=["Models"])
 
 ModelName = Annotated[str, name_in_path("flowers")]
 
+_FILE_OPTIONS = set(schemas.ScoredFileQuery.model_fields)
+
 
 def _json_content(schema: str, example: object) -> dict[str, Any]:
     reference = {"$ref": f"#/components/schemas/{schema}"}
@@ -92,19 +94,8 @@ async def predict_with_model(
     request: Request, name: ModelName, query: Annotated[schemas.ScoreQuery, Query()]
 ) -> Response:
     """Predict JSON rows or a file. `Accept` picks JSON, CSV, Parquet or Arrow for the reply."""
-    fields = {
-        "include",
-        "coverage",
-        "adaptive",
-        "top",
-        "columns",
-        "min_version",
-        "dataset_version",
-        "model_version",
-    }
-    options = {"model": name} | query.model_dump(include=fields, exclude_none=True)
-    has_json_rows = is_json(request) and query.format is None
-    if has_json_rows:
+    options = {"model": name} | query.model_dump(exclude=_FILE_OPTIONS, exclude_none=True)
+    if is_json(request) and query.format is None:
         media_type = choose_reply(request, keep_columns=query.keep_columns, has_file=False)
         body = await read_json_body(request, runner_of(request).settings)
 

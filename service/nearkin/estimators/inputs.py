@@ -26,7 +26,7 @@ def feature_table(X: Any, estimator: object) -> tuple[pa.Table, bool]:
             is_named = all(isinstance(name, str) for name in getattr(X, "column_names", X.columns))
             names = table.column_names if is_named else [f"x{j}" for j in range(table.num_columns)]
             return table.rename_columns(names).replace_schema_metadata(), False
-        if _is_texts(X):
+        if is_texts(X):
             return pa.table({"x0": pa.array(plain(X), pa.large_string())}), True
         array = check_array(
             _unconverted(X),
@@ -38,10 +38,6 @@ def feature_table(X: Any, estimator: object) -> tuple[pa.Table, bool]:
         return array_table(array.astype(np.float64) if array.dtype.kind == "f" else array), False
     except RequestError as error:
         raise ValueError(error.message) from None
-
-
-def _is_texts(X: Any) -> bool:
-    return getattr(X, "ndim", 1) == 1 and is_texts(X)
 
 
 def _unconverted(values: Any) -> Any:

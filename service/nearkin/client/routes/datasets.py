@@ -71,15 +71,16 @@ class DatasetRoutes(RouteGroup):
     ) -> Reply:
         """Append rows, given as for `upload`. With an id column, a known id replaces its row."""
         call = self._session.call
-        columns = (await self.dataset(name))["columns"] if progress else ()
-        embeds = any("embedding" in column for column in columns)
+        dataset = await self.dataset(name) if progress else None
+        embeds = dataset and any("embedding" in column for column in dataset["columns"])
         sending, embedding = (None, progress) if embeds else (progress, None)
         is_array = library_of(rows) == "numpy" or isinstance(rows, list | tuple)
         if (y is not None and is_array) or await call(is_texts, rows):
             request = await self._json({"X": await call(json_rows, rows), "y": y}, **options)
         else:
             if y is not None:
-                rows = await call(with_target, rows, y, (await self.dataset(name))["target"])
+                dataset = dataset or await self.dataset(name)
+                rows = await call(with_target, rows, y, dataset["target"])
             request = await call(file_body, rows, options) | {"sending": sending}
         return await self._write("POST", _path(name, "/rows"), request, if_match, embedding)
 

@@ -45,7 +45,7 @@ from nearkin.core.neighbors.quantized import Codes
 from nearkin.core.neighbors.steps import (
     ABS,
     AXES,
-    BYTES,
+    BYTE_STEPS,
     DIFFER,
     DOT,
     EXP_ERROR,
@@ -93,7 +93,7 @@ def make_prefilter(
 ) -> Prefilter:
     """`least` and `greatest` come from `log_scale_range(frame, metric)`."""
     gamma = 1.1 * (frame.width + 8) * ROUNDOFF
-    power = 2.0 if step in (DOT, SQUARE, BYTES, AXES) else metric.p if step == POWER else 1.0
+    power = 2.0 if step in (DOT, SQUARE, *BYTE_STEPS) else metric.p if step == POWER else 1.0
     growth = 1 + (7 if step == DOT else 2) * gamma
     margin = 2 ** min(greatest - least, 0.02)
     weights = np.zeros(frame.padded_width, np.float32)
@@ -110,7 +110,7 @@ def make_prefilter(
         )
         greatest, margin = -math.log2(heaviest), 1.0
     origin, grid_step = frame.grid_for(step)
-    gain = 2.0 if step == DOT else 2 * grid_step**2 if step in (BYTES, AXES) else 1.0
+    gain = 2.0 if step == DOT else 2 * grid_step**2 if step in BYTE_STEPS else 1.0
     margin *= growth ** (1 / power) * (1 + 1e-6)
     is_cosine = metric.kind == COSINE
     grid = (grid_step, weights, origin, _penalties(step, metric, frame, weights))
@@ -195,7 +195,7 @@ def start_terms(
     """
     n_queries, width = coords.shape
     terms = np.zeros((n_parts, n_queries, _N_TERMS))
-    has_grid = prefilter.step in (BYTES, AXES)
+    has_grid = prefilter.step in BYTE_STEPS
     codes = np.zeros((n_queries, width if has_grid else 0), np.int8)
     for i in range(n_queries):
         own = terms[0, i]

@@ -23,6 +23,7 @@ from nearkin.core.neighbors.exact import directions, dot
 from nearkin.core.neighbors.quantized import NO_QUERIES, Quantized, quantize_queries
 from nearkin.core.neighbors.sketch import Pivots, choose_pivots, sketch
 from nearkin.core.neighbors.steps import AXES, TINY
+from nearkin.core.table.precision import widened
 
 # Typical coordinates are near 1. Clamping at this size keeps sums of squares within float32.
 CLAMP = 2.0**40
@@ -238,7 +239,7 @@ def to_frame(frame: Frame, points: Floats | Singles, width: int) -> tuple[Single
         size = max(16, _PROJECTED_AT_ONCE // points.shape[1])
         for start in range(0, len(points), size):
             part = slice(start, start + size)
-            projected = _project(frame.metric, points[part].astype(np.float64, copy=False))
+            projected = _project(frame.metric, widened(points[part]))
             _to_frame(projected, frame.origin, frame.coordinate_scale, coords[part])
             if len(coded) and frame.metric.kind != MINKOWSKI:
                 sizes = np.nan_to_num(projected[:, coded[0]] * frame.scale[coded[0]])

@@ -12,7 +12,7 @@ from nearkin.core.neighbors.cpu import MAX_CODE, PANEL
 from nearkin.core.neighbors.frame import CLAMP, Frame, along_axes, to_frame, with_codes
 from nearkin.core.neighbors.quantized import NO_ROWS, Quantized, quantize_rows
 from nearkin.core.neighbors.sketch import sketch
-from nearkin.core.neighbors.steps import AXES, BYTES, DOT
+from nearkin.core.neighbors.steps import AXES, BYTE_STEPS, DOT
 from nearkin.core.neighbors.tile import prefetch
 from nearkin.core.neighbors.tree import AFTER, FIRST, STOP, Tree, grow_tree
 from nearkin.core.work import Work
@@ -59,7 +59,7 @@ class Pack(NamedTuple):
 
 def layout_of(step: int) -> int:
     """Return the step whose pack a prefilter scans. All plain float32 prefilters share one."""
-    return step if step in (BYTES, AXES) else DOT
+    return step if step in BYTE_STEPS else DOT
 
 
 def pack_rows(

@@ -25,7 +25,7 @@ from nearkin.core.neighbors.pack import Pack, layout_of
 from nearkin.core.neighbors.result import Neighbors, Visit, rank
 from nearkin.core.neighbors.scan import scan
 from nearkin.core.neighbors.schedule import Schedule, schedule
-from nearkin.core.neighbors.steps import AXES, BYTES, POWER
+from nearkin.core.neighbors.steps import AXES, BYTE_STEPS, BYTES, POWER
 from nearkin.core.neighbors.tree import leaves_of
 from nearkin.core.table.filters import NO_RANGES, RowFilter
 from nearkin.core.work import Work
@@ -166,7 +166,7 @@ def _search(
 
 
 def first_capacity(prefilter: Prefilter, k: int) -> int:
-    return 4 * k + 1024 if prefilter.step in (BYTES, AXES) else 2 * k + 256
+    return 4 * k + 1024 if prefilter.step in BYTE_STEPS else 2 * k + 256
 
 
 def _chunk_size(index: "LocalIndex", prefilter: Prefilter, capacity: int, threads: int = 1) -> int:
@@ -217,7 +217,7 @@ class _Search:
         precise, roomy = self.index.prefilters[-1], 8 * self.k + 4096
         # An infinite margin keeps every row that the known bound allows, so with room for all rows
         # it cannot fail. Wide rows get a second try as bytes, which may spare a large float32 pack.
-        is_compact = prefilter.step in (BYTES, AXES) and self.index.frame.width >= _WIDE
+        is_compact = prefilter.step in BYTE_STEPS and self.index.frame.width >= _WIDE
         again = [(prefilter._replace(margin=np.inf), roomy)] * is_compact
         last = precise._replace(margin=np.inf), self.index.n_rows + 1
         for prefilter, capacity in (*again, (precise, roomy), last):

@@ -14,6 +14,7 @@ from nearkin.core.neighbors.cpu import BYTE_PRODUCT, LANES
 # DIFFER  Σ w·[δ ≠ 0]      POWER  Σ |δ|ᵖ, roughly   BYTES  DOT over 8-bit codes
 # AXES    BYTES along the leading principal axes. The rows that pass go on to `quantized`.
 DOT, SQUARE, ABS, MAX, DIFFER, POWER, BYTES, AXES = range(8)
+BYTE_STEPS = BYTES, AXES
 
 ROUNDOFF = 2.0**-24
 # Coordinates smaller than this are stored as 0, because subnormal arithmetic is slow.

@@ -11,7 +11,7 @@ from nearkin.errors import StoreFullError, StoreUnavailableError
 from nearkin.store import engines
 from nearkin.store.engines import Lock
 from nearkin.store.migrations import migrate
-from nearkin.store.tables import FORMAT, chunks, meta, metadata, undo
+from nearkin.store.tables import FORMAT, chunks, meta, metadata, overflow, undo
 
 
 def format_of(connection: sa.Connection) -> int | None:
@@ -22,7 +22,7 @@ def format_of(connection: sa.Connection) -> int | None:
 
 def create_tables(connection: sa.Connection) -> None:
     metadata.create_all(connection)
-    for table in (chunks, undo):
+    for table in (chunks, undo, overflow):
         engines.keep_uncompressed(connection, table.c.content)
 
 

@@ -8,7 +8,17 @@ import sqlalchemy as sa
 
 from nearkin.store import engines
 from nearkin.store.chunks import Extent, Outline, write_outline
-from nearkin.store.tables import FORMAT, generations, meta, metadata, revisions, undo, versions
+from nearkin.store.tables import (
+    FORMAT,
+    generations,
+    meta,
+    metadata,
+    overflow,
+    receipts,
+    revisions,
+    undo,
+    versions,
+)
 
 
 def _keep_history(connection: sa.Connection) -> None:
@@ -43,8 +53,19 @@ def _keep_history(connection: sa.Connection) -> None:
     models.drop(connection)
 
 
+def _keep_receipts(connection: sa.Connection) -> None:
+    """Add the tables for retried writes and long chunks, and note what a job's reply may quote."""
+    metadata.create_all(connection, [overflow, receipts])
+    engines.keep_uncompressed(connection, overflow.c.content)
+    connection.exec_driver_sql("ALTER TABLE nearkin_jobs ADD COLUMN datasets TEXT")
+
+
+def _to_format_3(connection: sa.Connection) -> None:
+    _keep_receipts(connection)
+
+
 # By the format that a step starts from.
-_STEPS: dict[int, Callable[[sa.Connection], None]] = {1: _keep_history}
+_STEPS: dict[int, Callable[[sa.Connection], None]] = {1: _keep_history, 2: _to_format_3}
 
 
 def migrate(connection: sa.Connection, found: int) -> None:

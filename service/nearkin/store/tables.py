@@ -4,7 +4,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-FORMAT = 2
+FORMAT = 3
 
 metadata = sa.MetaData()
 # One row. `clock` counts the writes.
@@ -67,6 +67,16 @@ chunks = sa.Table(
     sa.Column("chunk", sa.BigInteger, primary_key=True),
     sa.Column("content", sa.LargeBinary, nullable=False),
 )
+# What a chunk or an undo record has beyond its first part. `version` is 0 for a chunk.
+overflow = sa.Table(
+    "nearkin_overflow",
+    metadata,
+    sa.Column("created", sa.BigInteger, primary_key=True),
+    sa.Column("version", sa.BigInteger, primary_key=True),
+    sa.Column("chunk", sa.BigInteger, primary_key=True),
+    sa.Column("part", sa.Integer, primary_key=True),
+    sa.Column("content", sa.LargeBinary, nullable=False),
+)
 # `pinned` is the dataset version in `fields`. A fit that `has_erased_rows` may have seen such rows.
 revisions = sa.Table(
     "nearkin_revisions",
@@ -79,6 +89,7 @@ revisions = sa.Table(
     sa.Column("fit", sa.LargeBinary),
 )
 # `owner` is the process that runs a job, `seen` its last heartbeat, and `outcome` the job's reply.
+# `datasets` names those that the reply may quote, with spaces between. Null stands for any.
 jobs = sa.Table(
     "nearkin_jobs",
     metadata,
@@ -88,4 +99,17 @@ jobs = sa.Table(
     sa.Column("owner", sa.Text, nullable=False),
     sa.Column("seen", sa.Double, nullable=False),
     sa.Column("outcome", sa.LargeBinary),
+    sa.Column("datasets", sa.Text),
+)
+# A write that came with an `Idempotency-Key`. See `receipts.py`.
+receipts = sa.Table(
+    "nearkin_receipts",
+    metadata,
+    sa.Column("id", sa.String(64), primary_key=True),
+    sa.Column("request", sa.String(64), nullable=False),
+    sa.Column("written_at", sa.Double, nullable=False, index=True),
+    sa.Column("total_bytes", sa.BigInteger, nullable=False, index=True),
+    sa.Column("version", sa.BigInteger, nullable=False),
+    sa.Column("datasets", sa.Text, nullable=False),
+    sa.Column("reply", sa.LargeBinary),
 )

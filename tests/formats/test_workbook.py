@@ -41,10 +41,10 @@ def test_decimal_commas_in_text_may_stand_beside_true_numbers():
     assert [row["x"] for row in rows] == [1.25, 2.5]
 
 
-def test_dates_are_ignored_and_kept():
-    _, rows, warnings = load_sheet([["x", "day", "y"], [1, datetime.date(2020, 1, 2), "a"]])
+def test_dates_are_dates():
+    schema, rows, _ = load_sheet([["x", "day", "y"], [1, datetime.date(2020, 1, 2), "a"]])
     assert rows[0]["day"] == "2020-01-02"
-    assert "dates" in warnings["ignore_inferred"]
+    assert schema.by_name["day"].type == "date"
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,11 @@ Ignore = Annotated[Columns, Option(help="A column not to use; repeat it.")]
 Number = Annotated[Columns, Option(help="A column of numbers; repeat it.")]
 Category = Annotated[Columns, Option(help="A column of categories; repeat it.")]
 Text = Annotated[Columns, Option(help="A column of free text; repeat it.")]
+Date = Annotated[Columns, Option(help="A column of dates; repeat it.")]
+DayFirst = Annotated[
+    bool | None,
+    Option("--day-first/--month-first", help="How to read 3/4/2020, if no date shows it."),
+]
 Embedding = Annotated[
     str | None,
     Option(help="A sentence model for the text columns, or `none` for the built-in one."),
@@ -64,6 +69,8 @@ def upload(
     number: Number = None,
     category: Category = None,
     text: Text = None,
+    date: Date = None,
+    day_first: DayFirst = None,
     embedding: Embedding = None,
     missing: Missing = None,
     force: Force = False,
@@ -82,7 +89,7 @@ def upload(
     fields = given(target=target, task=task, id=id, force=force, header=header, sheet=sheet)
     fields |= given(ignore=ignore, number=number, category=category, text=text, format=format)
     fields |= given(encoding=encoding, decimal=decimal, delimiter=delimiter, skip=skip)
-    fields |= given(missing=missing, embedding=embedding)
+    fields |= given(missing=missing, embedding=embedding, date=date, day_first=day_first)
     with connected(url) as client, progress_bar("Uploading") as progress:
         reply = (client.append if append else client.upload)(
             name, file, progress=progress, **fields
@@ -99,6 +106,8 @@ def retype(
     number: Number = None,
     category: Category = None,
     text: Text = None,
+    date: Date = None,
+    day_first: DayFirst = None,
     embedding: Embedding = None,
     missing: Missing = None,
     force: Force = False,
@@ -108,7 +117,7 @@ def retype(
     """Change a dataset's target, task or column types."""
     fields = given(target=target, task=task, id=id, missing=missing, force=force)
     fields |= given(ignore=ignore, number=number, category=category, text=text)
-    fields |= given(embedding=embedding)
+    fields |= given(embedding=embedding, date=date, day_first=day_first)
     with connected(url) as client, progress_bar("Embedding") as progress:
         reply = client.retype(name, progress=progress if embedding else None, **fields)
     show_reply(reply, as_json, show_dataset)

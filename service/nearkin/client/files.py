@@ -24,7 +24,7 @@ from .values import (
 
 Request = dict[str, Any]
 
-_ROLES = ("ignore", "number", "category", "text", "id")
+_ROLES = ("ignore", "number", "category", "text", "date", "id")
 
 
 def is_file(rows: object) -> bool:

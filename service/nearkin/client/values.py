@@ -93,6 +93,8 @@ def plain(value: Any, is_cell: bool = False) -> Any:
         return [plain(item, True) for item in value]
     library = library_of(value)
     if library == "numpy" and hasattr(value, "tolist"):
+        if value.dtype.kind == "M":  # Nanoseconds would be listed as integers.
+            value = value.astype("datetime64[us]")
         is_ready = value.dtype.kind in "biuf" and not import_module("numpy").isnan(value).any()
         return value.tolist() if is_ready else plain(value.tolist(), is_cell)
     if is_frame(value):

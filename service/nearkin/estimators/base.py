@@ -17,7 +17,7 @@ from nearkin.estimators.remote import RemoteBackend
 from nearkin.estimators.training import Backend, Fields, Training
 
 _MODEL_FIELDS = ("k", "metric", "scaling", "weighting", "features", "where", "row_weights", "ties")
-_COLUMN_OPTIONS = ("ignore", "number", "category", "text", "missing")
+_COLUMN_OPTIONS = ("ignore", "number", "category", "text", "date", "missing")
 
 
 class NearkinEstimator(BaseEstimator):  # type: ignore[misc]
@@ -72,7 +72,7 @@ class NearkinEstimator(BaseEstimator):  # type: ignore[misc]
         options = {n: [value] if isinstance(value, str) else value for n, value in options.items()}
         if is_text and options.keys() <= {"missing"}:
             options["text"] = self._names
-        return options | self._given("embedding")
+        return options | self._given("embedding", "day_first")
 
     def _new_backend(self, training: Training) -> Backend:
         if self.url is not None:

@@ -47,6 +47,8 @@ class NearkinClassifier(ClassifierMixin, NearkinEstimator):  # type: ignore[misc
         number: Any = None,
         category: Any = None,
         text: Any = None,
+        date: Any = None,
+        day_first: bool | None = None,
         missing: Any = None,
         embedding: str | None = None,
         url: str | None = None,
@@ -71,6 +73,8 @@ class NearkinClassifier(ClassifierMixin, NearkinEstimator):  # type: ignore[misc
         self.number = number
         self.category = category
         self.text = text
+        self.date = date
+        self.day_first = day_first
         self.missing = missing
         self.embedding = embedding
         self.url = url

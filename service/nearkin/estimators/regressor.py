@@ -32,6 +32,8 @@ class NearkinRegressor(RegressorMixin, NearkinEstimator):  # type: ignore[misc]
         number: Any = None,
         category: Any = None,
         text: Any = None,
+        date: Any = None,
+        day_first: bool | None = None,
         missing: Any = None,
         embedding: str | None = None,
         url: str | None = None,
@@ -50,6 +52,8 @@ class NearkinRegressor(RegressorMixin, NearkinEstimator):  # type: ignore[misc]
         self.number = number
         self.category = category
         self.text = text
+        self.date = date
+        self.day_first = day_first
         self.missing = missing
         self.embedding = embedding
         self.url = url

@@ -33,6 +33,11 @@ class RoleOptions(BaseModel):
     number: ColumnNames = Field([], description="Columns to read as numbers.")
     category: ColumnNames = Field([], description="Columns to read as categories.")
     text: ColumnNames = Field([], description="Columns to read as free text.")
+    date: ColumnNames = Field([], description="Columns to read as dates, with or without a time.")
+    day_first: bool | None = Field(
+        None,
+        description="Whether 3/4/2020 is in April. By default, each column's dates must show it.",
+    )
     embedding: str | None = Field(
         None,
         description="A sentence model that encodes the text columns, from the server's "
@@ -171,7 +176,7 @@ class EmbeddingDescription(Response):
 
 class ColumnDescription(Response):
     name: str = Field(description="Its name.")
-    type: Literal["number", "vector", "category", "text", "ignore", "id", "target"] = Field(
+    type: Literal["number", "vector", "category", "text", "date", "ignore", "id", "target"] = Field(
         description="The column's type, or its role if it is not a feature."
     )
     missing: int = Field(description="The number of rows without a value.")
@@ -179,6 +184,11 @@ class ColumnDescription(Response):
     max: float | None = Field(None, description="For numbers: the maximum.")
     mean: float | None = Field(None, description="For numbers: the mean.")
     std: float | None = Field(None, description="For numbers: the population σ.")
+    first: str | None = Field(None, description="For dates: the earliest, in UTC.")
+    last: str | None = Field(None, description="For dates: the latest, in UTC.")
+    day_first: bool | None = Field(
+        None, description="For dates: whether 3/4/2020 is in April. Null if that is not settled."
+    )
     width: int | None = Field(None, description="For a vector: its length.")
     embedding: EmbeddingDescription | None = Field(
         None, description="For a text column that a sentence model encodes."

@@ -86,6 +86,7 @@ def write_header(dataset: Dataset) -> tuple[bytes, bytes]:
         "task": table.schema.task,
         "columns": [[column.name, column.type, column.width] for column in table.schema.columns],
         "embedders": {name: list(embedder) for name, embedder in table.schema.embedders.items()},
+        "day_orders": {c.name: c.day_order for c in table.schema.columns if c.day_order},
         "chunk_rows": dataset.chunk_rows,
         "warnings": [asdict(warning) for warning in dataset.warnings],
         "missing": table.schema.markers,
@@ -99,7 +100,9 @@ def read_header(content: bytes, types: bytes) -> Header:
     pairs = zip(header["columns"], pa.ipc.read_schema(pa.py_buffer(types)).types, strict=True)
     embedders = {name: Embedder(*entry) for name, entry in header.get("embedders", {}).items()}
     columns = tuple(
-        Column(name, kind, dtype, width, embedders.get(name))
+        Column(
+            name, kind, dtype, width, embedders.get(name), header.get("day_orders", {}).get(name)
+        )
         for (name, kind, width), dtype in pairs
     )
     warnings = tuple(

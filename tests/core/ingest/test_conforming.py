@@ -92,10 +92,8 @@ def test_queries_need_only_their_features_and_keep_every_row():
     assert others == {"id": [7, 7], "k": ["3", "new"]}
 
 
-@pytest.mark.parametrize(
-    ("cells", "named"), [(typed(k=[1]), "lack 'n'"), (typed(n=[1], m=[1]), "'m'")]
-)
-def test_queries_with_an_absent_or_unknown_column_are_refused(cells, named):
+@pytest.mark.parametrize(("cells", "named"), [(typed(k=[1]), "lack 'n'"), (typed(m=[1]), "'m'")])
+def test_queries_with_an_absent_or_misspelled_column_are_refused(cells, named):
     with pytest.raises(InvalidInputError, match=named):
         conform_queries(cells, SCHEMA, ["n"])
 

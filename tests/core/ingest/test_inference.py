@@ -55,17 +55,8 @@ def test_a_column_is_typed_by_all_its_cells(make, cells, kind, values):
         (spelled, [f"k{n}" for n in range(51)] * 6, "category", None),
         (spelled, [f"a b c {n}" for n in range(51)], "text", "text_inferred"),
         (spelled, [f"a b {n}" for n in range(51)], "ignore", "ignore_inferred"),
-        *[
-            (make, [day], "ignore", "ignore_inferred")
-            for make in (spelled, typed)
-            for day in [
-                "2020-01-31",
-                "31.01.2020",
-                "1/31/20",
-                "31 Jan 2020",
-                "2020-01-31T10:00:00Z",
-            ]
-        ],
+        (spelled, ["3/4/2020"], "ignore", "ignore_inferred"),
+        (spelled, [*COUNTS, "007"], "category", "numbers_as_strings"),
         (spelled, ["", "NA"], "ignore", "ignore_inferred"),
         (typed, [{"a": 1}], "ignore", "ignore_inferred"),
         (spelled, [str(n) for n in range(20)], "number", "id_like"),
@@ -92,7 +83,6 @@ def test_a_doubtful_column_gets_a_warning(make, cells, kind, code):
     ("make", "cells", "named"),
     [
         (spelled, [*COUNTS, "abc"], "'abc' at row 20.*`category`"),
-        (spelled, [*COUNTS, "007"], "'007' at row 20.*`number`"),
         (spelled, ["1", "2,5"], "'2,5' at row 1.*`decimal`"),
         (spelled, ["[1,2]", "[1,2]", "[1]"], "row 2.*2 numbers"),
         (spelled, ["[1,2]", "[1,x]"], "'x' at row 1"),

@@ -36,7 +36,7 @@ _QUERY_WARNINGS = {
 
 def check_model(encoding: Encoding, metric_spec: MetricSpec) -> list[ApiWarning]:
     warnings = []
-    has_numbers = any(column.type == "number" for column in encoding.columns)
+    has_numbers = any(column.type in ("number", "date") for column in encoding.columns)
     if metric_spec.scaling != "none" and not has_numbers:
         message = "`scaling` changes only number columns, and these features have none."
         warnings.append(ApiWarning("nothing_to_scale", message))
@@ -121,12 +121,15 @@ class QueryCheck:
         margin = np.where(summary.high > summary.low, _FAR * (summary.high - summary.low), np.inf)
         for column in encoding.schema.embedded:  # Its coordinates have no units to get wrong.
             margin[encoding.schema.spans[column.name]] = np.inf
+        margin[encoding.schema.width :] = np.inf  # Nor has a date, and later ones are usual.
         self.limits = np.array([summary.low - margin, summary.high + margin])
 
     def problems(self, block: Block, points: Floats) -> QueryProblems | None:
         encoding = self._encoding
         by_row, by_coordinate = np.zeros(len(block), np.int64), np.zeros(encoding.width, np.int64)
         numbers = for_kernels(block.numbers)
+        if encoding.dates:
+            numbers = np.column_stack([numbers, *(e.days(block) for e in encoding.dates.values())])
         found = _flag_numbers(numbers, *encoding.numeric, self.limits, by_row, by_coordinate)
         levels = []
         for name in encoding.texts:

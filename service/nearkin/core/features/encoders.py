@@ -1,6 +1,6 @@
 """One encoder for each type of column. An encoder turns cells into float64 coordinates."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -14,9 +14,11 @@ from nearkin.core.arrays import Bools, Floats, Ints
 from nearkin.core.cache import Cache
 from nearkin.core.features.trigrams import TEXT_WIDTH, count_trigrams, trigrams_of, write_tf_idf
 from nearkin.core.table.block import Block
+from nearkin.core.table.dates import days
 from nearkin.core.table.levels import Level, level_of
 from nearkin.core.table.schema import NUMERIC_TYPES, Column
 from nearkin.core.table.segment import Segment
+from nearkin.core.table.summary import Summary
 from nearkin.core.table.table import Table
 
 # Up to this many cells, a call into pyarrow costs more than it saves.
@@ -67,6 +69,32 @@ class NumberEncoder:
     def transform(self, block: Block, out: Floats, cache: Cache) -> None:
         out[:] = block.numbers.take(self.source, axis=1)
         np.copyto(out, self.means, where=np.isnan(out))
+
+
+@dataclass(frozen=True, eq=False)
+class DateEncoder:
+    """One coordinate, which holds the days since 1970. A missing date takes the training mean."""
+
+    column: Column
+    summary: Summary
+    layout = ()
+
+    @classmethod
+    def fit(cls, table: Table, name: str, cache: Cache) -> Self:
+        return cls(table.schema.by_name[name], table.day_summary(name))
+
+    @property
+    def widths(self) -> list[int]:
+        return [1]
+
+    def fingerprint(self, has_missing: Bools) -> bytes:
+        return self.summary.mean.tobytes()
+
+    def days(self, block: Block) -> Floats:
+        return days(block.others[self.column.name], self.column.day_order)
+
+    def transform(self, block: Block, out: Floats, cache: Cache) -> None:
+        out[:, 0] = np.nan_to_num(self.days(block), nan=self.summary.mean[0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,11 +183,17 @@ def _rows_with_trigram(segment: Segment, name: str, cache: Cache) -> Ints:
     return trigrams_of(segment, name, cache).rows_with
 
 
+_FITS: dict[str, Callable[[Table, str, Cache], ColumnEncoder]] = {
+    "category": CategoryEncoder.fit,
+    "text": TextEncoder.fit,
+    "date": DateEncoder.fit,
+}
+
+
 def fit_encoders(table: Table, columns: Sequence[Column], cache: Cache) -> Iterator[ColumnEncoder]:
     for is_numeric, run in groupby(columns, lambda column: column.type in NUMERIC_TYPES):
         if is_numeric:
             yield NumberEncoder.fit(table, list(run))
         else:
             for column in run:
-                kind = CategoryEncoder if column.type == "category" else TextEncoder
-                yield kind.fit(table, column.name, cache)
+                yield _FITS[column.type](table, column.name, cache)

@@ -18,6 +18,7 @@ from nearkin.core.cache import Cache
 from nearkin.core.features.encoders import (
     CategoryEncoder,
     ColumnEncoder,
+    DateEncoder,
     NumberEncoder,
     TextEncoder,
     fit_encoders,
@@ -27,7 +28,7 @@ from nearkin.core.table.block import Block
 from nearkin.core.table.precision import Numbers
 from nearkin.core.table.schema import Column, Schema
 from nearkin.core.table.segment import Segment
-from nearkin.core.table.summary import Summary
+from nearkin.core.table.summary import Summary, side_by_side
 from nearkin.core.table.table import Table
 from nearkin.errors import quote
 
@@ -36,7 +37,10 @@ _MAX_FLOAT32_CODE = 2**24
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
-    """`n_rows` and `summary` describe the training rows. `summary` is in `Block.numbers` order."""
+    """`n_rows` and `summary` describe the training rows.
+
+    `summary` has the columns of `Block.numbers`, followed by the `dates`.
+    """
 
     schema: Schema
     columns: tuple[Column, ...]
@@ -97,6 +101,10 @@ class Encoding:
         return {e.name: e for e in self.encoders if isinstance(e, TextEncoder)}
 
     @cached_property
+    def dates(self) -> dict[str, DateEncoder]:
+        return {e.column.name: e for e in self.encoders if isinstance(e, DateEncoder)}
+
+    @cached_property
     def coded(self) -> Ints:
         """The coordinates that hold a category's code."""
         names = [name for name, e in self.categories.items() if type(e) is CategoryEncoder]
@@ -104,11 +112,13 @@ class Encoding:
 
     @cached_property
     def numeric(self) -> tuple[Ints, Ints]:
-        """For each numeric coordinate, its index in `Block.numbers` and its index in a point."""
-        columns = [column for column in self.columns if column.name in self.schema.spans]
+        """For each numeric coordinate, its index in `summary` and its index in a point."""
+        after = enumerate(self.dates, self.schema.width)
+        spans = self.schema.spans | {name: slice(j, j + 1) for j, name in after}
+        columns = [column for column in self.columns if column.name in spans]
         in_block, in_point = (
             np.array([s[c.name].start + i for c in columns for i in range(c.width)], np.int64)
-            for s in (self.schema.spans, self.spans)
+            for s in (spans, self.spans)
         )
         return in_block, in_point
 
@@ -175,7 +185,7 @@ class Encoding:
         return np.repeat(np.asarray(values, np.float64), self.widths)
 
     def from_numbers(self, values: Floats | Ints, elsewhere: float) -> Floats:
-        """Reorder `values` from `Block.numbers` order to point order, with `elsewhere` in gaps."""
+        """Reorder `values` from the order of `summary` to point order, with `elsewhere` in gaps."""
         out = np.full(self.width, elsewhere, np.float64)
         out[self.numeric[1]] = values[self.numeric[0]]
         return out
@@ -184,7 +194,9 @@ class Encoding:
 def fit_encoding(table: Table, features: Sequence[str], cache: Cache) -> Encoding:
     columns = tuple(table.schema.by_name[name] for name in features)
     encoders = tuple(fit_encoders(table, columns, cache))
-    return Encoding(table.schema, columns, table.n_rows, table.summary, encoders)
+    dates = (encoder.summary for encoder in encoders if isinstance(encoder, DateEncoder))
+    summary = side_by_side([table.summary, *dates])
+    return Encoding(table.schema, columns, table.n_rows, summary, encoders)
 
 
 def digest(*parts: bytes | Floats) -> bytes:

@@ -101,7 +101,9 @@ def _fit_scaling(encoding: Encoding, scaling: Scaling) -> tuple[Floats, Floats]:
     center, spread = np.zeros(encoding.width), np.ones(encoding.width)
     if scaling != "none":
         standard = scaling == "standard"
-        scaled = encoding.per_coordinate([c.type == "number" for c in encoding.columns]) > 0
+        scaled = (
+            encoding.per_coordinate([c.type in ("number", "date") for c in encoding.columns]) > 0
+        )
         center[scaled] = encoding.from_numbers(summary.mean if standard else summary.low, 0)[scaled]
         spreads = _deviation(encoding) if standard else summary.high - summary.low
         spread[scaled] = encoding.from_numbers(spreads, 1)[scaled]

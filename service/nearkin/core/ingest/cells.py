@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin.core.arrays import Ints
-from nearkin.core.table.schema import TaskName
+from nearkin.core.table.dates import DayOrder
+from nearkin.core.table.schema import Schema, TaskName
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, quote
 
@@ -114,7 +115,10 @@ class Cells:
 
 @dataclass(frozen=True)
 class Roles:
-    """The column roles and types that the user gave. The rest are inferred."""
+    """The column roles and types that the user gave. The rest are inferred.
+
+    `former` is the schema of a dataset that is replaced under a stored model.
+    """
 
     target: str | None = None
     task: TaskName | None = None
@@ -124,6 +128,13 @@ class Roles:
     category: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
     missing: tuple[str, ...] | None = None
+    date: tuple[str, ...] = ()
+    day_first: bool | None = None
+    former: Schema | None = None
+
+    @property
+    def day_order(self) -> DayOrder:
+        return None if self.day_first is None else "day first" if self.day_first else "month first"
 
 
 def first_true(mask: pa.ChunkedArray) -> int | None:

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from nearkin.core.arrays import Floats
-from nearkin.core.ingest import hints, levels, numeric, spelling
+from nearkin.core.ingest import dates, hints, levels, numeric, spelling
 from nearkin.core.ingest.amounts import refuse_doubtful_points
 from nearkin.core.ingest.assembly import TypedRows, assemble
 from nearkin.core.ingest.cells import STRING, Cells, RawColumn, first_present, is_string, one_array
@@ -32,7 +33,10 @@ from nearkin.errors import InvalidInputError, listing, quote
 def conform(
     cells: Cells, schema: Schema, has_level: HasLevel = no_levels
 ) -> tuple[Block, list[ApiWarning]]:
-    """Type rows to append. Rows without a target are dropped. Absent ignored columns are null."""
+    """Type rows to append. Rows without a target are dropped. Absent ignored columns are null.
+
+    Without `has_level` the rows are part of an upload, which may hold a few cells that are no date.
+    """
     required = [column.name for column in schema.columns if column.type != "ignore"]
     raws = _matched(cells, schema, required, schema.by_name)
     rows, warnings, typed = None, list(cells.warnings), {}
@@ -48,6 +52,11 @@ def conform(
     for column in schema.columns:
         if (raw := raws.get(column.name)) is not None:
             raw = raw if rows is None else raw.take(rows)
+            if column.type == "date":
+                is_known = bool if has_level is no_levels else partial(has_level, column.name)
+                read = dates.read_query_dates(raw, column, is_known, warnings)
+                typed[column.name] = dates.as_stored(raw, read, column)
+                continue
             typed[column.name] = values = _read(raw, column, warnings)
             if column.type == "category" and column.dtype == STRING and is_string(raw.values.type):
                 typed[column.name] = keep_stored(raw, values, column.name, has_level)
@@ -68,15 +77,13 @@ def conform_queries(
     schema: Schema,
     features: Sequence[str],
     has_level: HasLevel = no_levels,
-    *,
-    allow_unknown: bool = False,
 ) -> tuple[Block, list[ApiWarning]]:
     """Read the `features` of a file's rows as queries, with the id column if it is there.
 
-    `allow_unknown` passes over columns that the dataset lacks, if the file names its columns.
+    Columns that the dataset lacks are passed over, if the file names its columns.
     """
     named = _named_by_position(cells, schema, features)
-    raws = _matched(named, schema, features, features, allow_unknown and cells.naming == "name")
+    raws = _matched(named, schema, features, features, cells.naming == "name")
     names = [*features, *([schema.id.name] if schema.id and schema.id.name in raws else [])]
     block, warnings = read_queries(
         schema, {name: raws[name] for name in names}, len(cells), None, has_level
@@ -108,6 +115,8 @@ def read_queries(
             typed[name] = match_levels(raw, name, column.dtype, has_level)
         elif column.type == "text" and raw.origin == "typed" and raw.values.type == STRING:
             typed[name] = read_query_text(raw)
+        elif column.type == "date":
+            typed[name] = dates.read_query_dates(raw, column, partial(has_level, name), warnings)
         elif column.type == "id" and raw.origin == "spelled" and column.dtype == STRING:
             typed[name] = one_array(spelling.trimmed(raw.values).cast(STRING))
         elif column.type in ("ignore", "target"):  # A filter reads these, by its own rules.

@@ -19,8 +19,18 @@ _NAME = re.compile(rf"(?i:(^|[\W_])({_KEYS})\.?$|^id[\W_]|^unnamed: \d+$)|[a-z](
 # Quantities whose integers may be as large and as varied as keys, or whose names end as keys do.
 _QUANTITY = re.compile(
     r"(?i)(^|[\W_])(per[\W_].*|salary|wage|income|revenue|sales|price|cost|amount|balance"
-    r"|population|area|mileage|weight|(heat|mass|price|quality|uv)[\W_]index)$"
+    r"|age|population|area|mileage|weight|(heat|mass|price|quality|uv)[\W_]index)$"
 )
+_CODE = re.compile(r"(?i)(^|[\W_])(sku|product|item|invoice|order|ticket|shop|store|zip|postcode)$")
+
+
+def names_codes(name: str) -> bool:
+    """Return whether a column is named as if its digits were codes, and no quantity."""
+    return bool(_NAME.search(name) or _CODE.search(name)) and not _QUANTITY.search(name)
+
+
+def names_quantity(name: str) -> bool:
+    return bool(_QUANTITY.search(name))
 
 
 def among_numbers(name: str, integers: pa.ChunkedArray, is_first: bool) -> list[ApiWarning]:

@@ -3,12 +3,13 @@
 from nearkin.core.ingest import hints
 from nearkin.core.ingest.assembly import TypedRows
 from nearkin.core.ingest.cells import STRING, Cells, RawColumn, Roles
-from nearkin.core.ingest.features import TypedColumn, feature_as, infer_feature
+from nearkin.core.ingest.features import TypedColumn, feature_as, infer_feature, keep_type
 from nearkin.core.ingest.levels import read_ids
 from nearkin.core.ingest.markers import as_markers, with_markers
 from nearkin.core.ingest.names import match_names
 from nearkin.core.ingest.targets import infer_target, labelled_rows
 from nearkin.core.table.block import Block
+from nearkin.core.table.dates import DayOrder
 from nearkin.core.table.schema import Column, ColumnType, Schema, TaskName
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, listing, quote
@@ -46,7 +47,7 @@ def infer_types(cells: Cells, roles: Roles) -> tuple[TypedRows, list[ApiWarning]
             warnings += hints.doubtful_labels(name, labels)
     typed = [
         given.get(raw.name)
-        or type_column(raw if rows is None else raw.take(rows), kinds.get(raw.name), i == 0)
+        or type_column(raw if rows is None else raw.take(rows), kinds.get(raw.name), i == 0, roles)
         for i, raw in enumerate(cells.columns)
     ]
     schema = Schema(tuple(each.column for each in typed), task or "none", markers)
@@ -58,11 +59,23 @@ def infer_types(cells: Cells, roles: Roles) -> tuple[TypedRows, list[ApiWarning]
     return TypedRows(schema, n_rows, columns), capped(warnings)
 
 
-def type_column(raw: RawColumn, kind: ColumnType | None, is_first: bool) -> TypedColumn:
+def type_column(
+    raw: RawColumn, kind: ColumnType | None, is_first: bool, roles: Roles
+) -> TypedColumn:
     if kind == "id":
         ids = read_ids(raw)
         return TypedColumn(Column(raw.name, "id", ids.type), ids)
-    return infer_feature(raw, is_first) if kind is None else feature_as(raw, kind)
+    former = roles.former.by_name.get(raw.name) if roles.former else None
+    typed = _typed(raw, kind, is_first, roles.day_order)
+    if former is None or kind is not None:
+        return typed
+    if former.day_order and typed.column.type == "ignore":  # These dates may not show the order.
+        typed = _typed(raw, kind, is_first, roles.day_order or former.day_order)
+    return keep_type(raw, typed, former)
+
+
+def _typed(raw: RawColumn, kind: ColumnType | None, is_first: bool, order: DayOrder) -> TypedColumn:
+    return infer_feature(raw, is_first, order) if kind is None else feature_as(raw, kind, order)
 
 
 def resolve_roles(
@@ -84,7 +97,7 @@ def resolve_roles(
         )
     asked: list[tuple[str, ColumnType]] = [] if roles.target is None else [(roles.target, "target")]
     asked += [] if roles.id is None else [(roles.id, "id")]
-    listed: tuple[ColumnType, ...] = ("ignore", "number", "category", "text")
+    listed: tuple[ColumnType, ...] = ("ignore", "number", "category", "text", "date")
     asked += [(name, kind) for kind in listed for name in getattr(roles, kind)]
     matches = match_names((name for name, _ in asked), cells.names)
     kinds: dict[str, ColumnType] = {}

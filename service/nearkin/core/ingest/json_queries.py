@@ -24,6 +24,7 @@ _ALLOWED: dict[str, tuple[set[type], str]] = {
     "number": (_NUMBERS, "a number"),
     "category": ({*_NUMBERS, str, bool}, "a string, a number or a boolean"),
     "text": ({str, _NULL}, "a string"),
+    "date": ({str, _NULL}, 'a string such as "2020-12-31"'),
 }
 
 
@@ -72,16 +73,12 @@ def raw_levels(name: str, cells: Iterable[object]) -> RawColumn:
 def in_order(row: object, names: Sequence[str], schema: Schema, place: str) -> list[object]:
     """Return a row's cells in the order of `names`. An error calls the row `place`."""
     if isinstance(row, dict):
-        if not row.keys() <= schema.by_name.keys():
-            unknown = listing(name for name in row if name not in schema.by_name)
-            raise InvalidInputError(
-                f"`{place}` has {unknown}, which the dataset does not; the features are "
-                f"{listing(names)}."
-            )
         try:
             return [row[name] for name in names]
         except KeyError:
             absent = listing(name for name in names if name not in row)
+            if unknown := [name for name in row if name not in schema.by_name]:
+                absent += f", and has {listing(unknown)}, which the dataset does not"
             raise InvalidInputError(
                 f"`{place}` lacks {absent}; give every feature, with null for a missing value."
             ) from None

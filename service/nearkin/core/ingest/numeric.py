@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearkin.core.ingest import spelling
+from nearkin.core.ingest import identifiers, spelling
 from nearkin.core.ingest.amounts import parse_amounts, refuse_doubtful_points
 from nearkin.core.ingest.cells import (
     STRING,
@@ -50,7 +50,8 @@ def read_numbers(raw: RawColumn, advice: str = "") -> pa.ChunkedArray:
 def find_numbers(raw: RawColumn, advice: str) -> pa.ChunkedArray | None:
     """Return the column as `read_numbers` does if it holds numbers, or None if it does not.
 
-    A column where nearly all cells are numbers is refused, because either reading could be wrong.
+    A column where nearly all cells are numbers is refused, because either reading could be wrong,
+    unless its name and its other cells show that it holds codes.
     """
     if is_number(raw.values.type):
         return read_numbers(raw)
@@ -59,7 +60,8 @@ def find_numbers(raw: RawColumn, advice: str) -> pa.ChunkedArray | None:
     numbers, other = _parse(raw, advice)
     n_numbers = count_present(numbers)
     if other is not None:
-        if n_numbers > MOSTLY * (n_numbers + pc.sum(other).as_py()):
+        is_mostly = n_numbers > MOSTLY * (n_numbers + pc.sum(other).as_py())
+        if is_mostly and not _are_codes(raw, numbers, other):
             reason = (
                 "but over 90% of its cells are numbers; fix or empty that cell, "
                 f"or list it under `missing`{advice}"
@@ -67,14 +69,25 @@ def find_numbers(raw: RawColumn, advice: str) -> pa.ChunkedArray | None:
             raise raw.refuse(first_true(other) or 0, reason)
         return None
     refuse_doubtful_points(raw)
-    if first_fraction(numbers) is None:
-        padded = spelling.zero_padded(raw.values)
-        if (row := first_true(padded)) is not None:
-            if n_numbers - pc.sum(padded).as_py() > MOSTLY * n_numbers:
-                reason = "which its leading zero makes a string, but over 90% of its cells are"
-                raise raw.refuse(row, f"{reason} numbers; list the column under `number`{advice}")
-            return None
+    if first_fraction(numbers) is None and _is_padded_code(raw, n_numbers):
+        return None
     return _finite(raw, numbers)
+
+
+def _are_codes(raw: RawColumn, numbers: pa.ChunkedArray, other: pa.ChunkedArray) -> bool:
+    """Return whether the column is like an `invoice` with C536379 among plain integers."""
+    is_whole = identifiers.names_codes(raw.name) and first_fraction(numbers) is None
+    return is_whole and spelling.all_match(raw.values.filter(other), r"\d")
+
+
+def _is_padded_code(raw: RawColumn, n_numbers: int) -> bool:
+    """Return whether leading zeros mark codes such as 02134, and do not just align an age of 08."""
+    padded = raw.values.filter(spelling.zero_padded(raw.values))
+    if not len(padded) or identifiers.names_quantity(raw.name):
+        return False
+    is_rare = n_numbers - len(padded) > MOSTLY * n_numbers
+    is_aligned = is_rare and spelling.all_match(padded, r"^\s*[+-]?\d\d\s*$")
+    return identifiers.names_codes(raw.name) or not is_aligned
 
 
 def first_fraction(numbers: pa.ChunkedArray) -> int | None:

@@ -11,7 +11,7 @@ from nearkin.core.ingest.amounts import first_doubtful_point
 from nearkin.core.ingest.assembly import TypedRows
 from nearkin.core.ingest.cells import Cells, RawColumn, Roles, first_true, is_number, is_string
 from nearkin.core.ingest.export import to_arrow
-from nearkin.core.ingest.features import TypedColumn
+from nearkin.core.ingest.features import TypedColumn, feature_as
 from nearkin.core.ingest.inference import capped, require_feature, resolve_roles, type_column
 from nearkin.core.ingest.markers import as_markers
 from nearkin.core.ingest.numeric import rounding_warnings
@@ -53,14 +53,21 @@ def retype(
                 own = schema.task if is_same else task
                 new, new_task = _target(raw, own, kind, column.type == "ignore")
         elif kind == "target" or (kind == "id" and column.name not in kinds and roles.id):
-            new = type_column(raw, "ignore", False)
+            new = type_column(raw, "ignore", False, roles)
+        elif kind == column.type == "date":
+            order = roles.day_order or column.day_order
+            new = (
+                feature_as(raw, kind, order)
+                if has_new_markers or roles.day_order
+                else TypedColumn(column, raw.values)
+            )
         elif kind == column.type and not (
             has_new_markers and kind in ("number", "category", "text")
         ):
             new = TypedColumn(column, raw.values)
         else:
             is_unread = column.type == "ignore" and kind != "id"
-            new = type_column(_spelled(raw) if is_unread else raw, kind, False)
+            new = type_column(_spelled(raw) if is_unread else raw, kind, False, roles)
         if new.column != column:
             _refuse_loss(raw, new)
         typed.append(new)

@@ -1,4 +1,4 @@
-"""Recognizing missing cells, numbers, booleans and dates in text."""
+"""Recognizing missing cells, numbers and booleans in text."""
 
 import unicodedata
 from contextlib import suppress
@@ -16,16 +16,6 @@ SPACES = r"\s\x{a0}\x{2000}-\x{200b}\x{202f}\x{3000}"
 CURRENCY = "[$¢£¥₠-₿]"
 _UNIT = rf"%|{CURRENCY}|\)|-|[{SPACES}][a-zA-Zµ°/]{{1,8}}|[mk]?g|[mck]?m|°[CF]?"
 _FORMATTED = rf"^[-+−(<>~]?{CURRENCY}? ?-?[\d０-９][\d０-９.．,'’{SPACES}]*({_UNIT})?$"
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
-_DAYS = (
-    r"\d{4}[-/.]\d\d?[-/.]\d\d?",
-    r"\d\d?[-/.]\d\d?[-/.]\d{4}",
-    r"\d\d?/\d\d?/\d\d",
-    rf"\d\d?[- ]{_MONTH}[- ]\d\d(\d\d)?",
-    rf"{_MONTH} \d\d?,? \d{{4}}",
-)
-_TIME = r"\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(z|utc|[+-]\d\d(:?\d\d)?)?"
-_DATE = rf"(?i)^({'|'.join(_DAYS)})(,?[ t]{_TIME})?$"
 _PROBE_ROWS = 64
 
 
@@ -103,10 +93,6 @@ def all_match(text: pa.ChunkedArray, pattern: str) -> bool:
     if pc.all(pc.match_substring_regex(text.slice(0, _PROBE_ROWS), pattern)).as_py() is False:
         return False
     return bool(pc.all(pc.match_substring_regex(text, pattern)).as_py())
-
-
-def date_share(text: pa.ChunkedArray) -> float:
-    return float(pc.mean(pc.match_substring_regex(text, _DATE)).as_py() or 0)
 
 
 def formatted_share(text: pa.ChunkedArray) -> float:

@@ -13,6 +13,7 @@ from nearkin.core.features.encoders import ColumnEncoder, OneHotEncoder, TextEnc
 from nearkin.core.features.trigrams import TEXT_WIDTH
 from nearkin.core.jit import kernel
 from nearkin.core.table.block import Block
+from nearkin.core.table.dates import days
 from nearkin.core.table.levels import Level
 from nearkin.core.table.precision import for_kernels, widened
 from nearkin.core.table.schema import NUMERIC_TYPES, Column, ColumnType, Schema
@@ -40,7 +41,7 @@ class Feature(NamedTuple):
 
     @property
     def n_coordinates(self) -> int:
-        if self.type in NUMERIC_TYPES:
+        if self.type in (*NUMERIC_TYPES, "date"):
             return self.width + self.flags_missing
         return TEXT_WIDTH if self.type == "text" else len(self.levels) + 1
 
@@ -68,17 +69,24 @@ def fit_columns(
     sample: Table, names: Sequence[str], cache: Cache
 ) -> tuple[tuple[Feature, ...], Scales]:
     numbers, summary = sample.local[0].block.numbers, sample.summary
-    features, source, maps, idf = [], list[int](), [], []
+    features, fills, maps, idf = [], list[float](), [], []
     for column in map(sample.schema.by_name.__getitem__, names):
         flags_missing, levels = False, []
         if column.type == "category":
             levels = _common_levels(sample, column.name)
         elif column.type == "text":
             idf.append(TextEncoder.fit(sample, column.name, cache).idf)
+        elif column.type == "date":
+            own = sample.day_summary(column.name)
+            fills.append(own.mean[0])
+            flags_missing = bool(own.count[0] < sample.n_rows)
+            maps.append(
+                _number_map(sample.local[0].days(column.name), own.mean[0], own.deviation[0])
+            )
         else:
             span = sample.schema.spans[column.name]
             means, deviations = summary.mean[span], summary.deviation[span]
-            source += range(span.start, span.stop)
+            fills += means.tolist()
             flags_missing = bool(summary.count[span.start] < sample.n_rows)
             if column.type == "number":
                 maps.append(_number_map(widened(numbers[:, span.start]), means[0], deviations[0]))
@@ -86,7 +94,7 @@ def fit_columns(
                 maps += _vector_maps(means, deviations)
         features.append(Feature(column.name, column.type, column.width, flags_missing, levels))
     knots, heights = np.array(maps).reshape(-1, 2, _N_KNOTS).transpose(1, 0, 2).copy()
-    means = summary.mean[np.array(source, np.int64)]
+    means = np.array(fills, np.float64)
     return tuple(features), Scales(means, knots, heights, np.array(idf).reshape(-1, TEXT_WIDTH))
 
 
@@ -145,6 +153,17 @@ class ScaledNumberEncoder:
         out[:] = scaled
 
 
+@dataclass(frozen=True, eq=False)
+class ScaledDateEncoder(ScaledNumberEncoder):
+    """Applies `Scales` to a date's days since 1970."""
+
+    column: Column
+
+    def transform(self, block: Block, out: Floats, cache: Cache) -> None:
+        numbers = days(block.others[self.column.name], self.column.day_order)
+        super().transform(Block(numbers.reshape(-1, 1), {}), out, cache)
+
+
 def make_encoders(
     features: Sequence[Feature], scales: Scales, schema: Schema
 ) -> Iterator[ColumnEncoder]:
@@ -160,6 +179,12 @@ def make_encoders(
         for feature in run:
             if feature.type == "text":
                 yield TextEncoder(feature.name, next(idf))
+            elif feature.type == "date":
+                places = np.array([[0, 0, 1 if feature.flags_missing else -1]], np.int64)
+                means, knots, heights = (array[stop : stop + 1] for array in scales[:3])
+                widths, stop = [feature.n_coordinates], stop + 1
+                column = schema.by_name[feature.name]
+                yield ScaledDateEncoder(widths, places, means, knots, heights, column)
             else:
                 yield OneHotEncoder(feature.name, dict.fromkeys(feature.levels, 0))
 

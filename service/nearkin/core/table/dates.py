@@ -1,10 +1,17 @@
-"""Reading dates and times that are stored as text."""
+"""Reading dates and times, from text or from Arrow's own types."""
 
 import re
 from calendar import monthrange
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nearkin.core.arrays import Bools, Floats, Ints
 
 # Which of two leading numbers, as in 3/4/2020, is the day. None means that nothing has shown it.
 DayOrder = Literal["day first", "month first"] | None
@@ -34,6 +41,11 @@ _SPELLINGS = [
         rf"{_NAME}[- ](?P<year>\d{{4}})",
     )
 ]
+_ISO = r"^[12]\d{3}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?Z?)?$"
+_DAY_AND_TIME = r"(?s)^(?P<day>.*?)(?P<time>(?:[tT]|,? +)\d\d?:\d\d.*)?$"
+# Up to this many cells, a call into pyarrow costs more than it saves.
+_FEW_CELLS = 16
+_DAY_SECONDS = 86_400
 
 
 class AmbiguousDateError(ValueError):
@@ -73,6 +85,65 @@ def microseconds(value: str | date, order: DayOrder) -> int:
     if not isinstance(value, datetime):
         value = datetime(value.year, value.month, value.day)
     return (value.replace(tzinfo=value.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
+
+
+def is_native(dtype: pa.DataType) -> bool:
+    return bool(pa.types.is_timestamp(dtype) or pa.types.is_date(dtype))
+
+
+def seconds(cells: pa.Array, order: DayOrder) -> Floats:
+    """Return a date column's cells as seconds since 1970, with NaN for any that is no date."""
+    counts, is_missing = microseconds_of(cells, order)
+    return np.where(is_missing, np.nan, counts / 1e6)
+
+
+def days(cells: pa.Array, order: DayOrder) -> Floats:
+    return seconds(cells, order) / _DAY_SECONDS
+
+
+def microseconds_of(cells: pa.Array, order: DayOrder) -> tuple[Ints, Bools]:
+    """Return `microseconds` for each cell, and which cells are no date."""
+    if not is_native(cells.type):
+        if len(cells) <= _FEW_CELLS:
+            return _read_each([cell and cell.strip() for cell in cells.to_pylist()], order)
+        if pc.all(pc.match_substring_regex(cells, _ISO)).as_py():
+            with suppress(pa.ArrowInvalid):  # A day or an hour does not exist.
+                return microseconds_of(pc.ascii_rtrim(cells, "Z").cast(pa.timestamp("us")), order)
+        # Few days and few times of day make many moments, so the two are read apart.
+        day, time = _days_and_times(cells)
+        starts, no_day = _read_each(day.dictionary.to_pylist(), order)
+        times = (f"1970-01-01{own}" for own in time.dictionary.to_pylist())
+        offsets, no_time = _read_each(times, order)
+        i, j = day.indices.to_numpy(), time.indices.to_numpy()
+        return starts[i] + offsets[j], no_day[i] | no_time[j]
+    unit = pa.timestamp("us", getattr(cells.type, "tz", None))
+    moments = cells.cast(unit, safe=False).to_numpy(zero_copy_only=False)
+    return moments.view(np.int64), np.isnat(moments)
+
+
+def orders_shown(cells: pa.Array) -> set[DayOrder]:
+    """Return each order of day and month that one of the strings must be read in."""
+    texts = _days_and_times(cells)[0].dictionary.to_pylist()
+    texts = [text for text in texts if day_order([text])]
+    is_unread = _read_each(texts, None)[1].tolist()
+    return {day_order([text]) for text, unread in zip(texts, is_unread, strict=True) if not unread}
+
+
+def _days_and_times(cells: pa.Array) -> list[pa.DictionaryArray]:
+    coded = pc.dictionary_encode(cells.fill_null(""))
+    parts = pc.extract_regex(pc.utf8_trim_whitespace(coded.dictionary), _DAY_AND_TIME)
+    return [part.dictionary_encode().take(coded.indices) for part in parts.flatten()]
+
+
+def _read_each(texts: Iterable[str | None], order: DayOrder) -> tuple[Ints, Bools]:
+    counts: list[int | None] = []
+    for text in texts:
+        try:
+            counts.append(microseconds(text or "", order))
+        except ValueError:
+            counts.append(None)
+    is_missing = np.array([count is None for count in counts], np.bool_)
+    return np.array([count or 0 for count in counts], np.int64), is_missing
 
 
 def period(text: str, order: DayOrder) -> tuple[int, int]:

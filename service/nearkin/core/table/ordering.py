@@ -19,6 +19,7 @@ from nearkin.core.table.dates import (
     as_year,
     day_order,
     is_date,
+    is_native,
     microseconds,
     period,
 )
@@ -67,17 +68,19 @@ def find_ordering(table: Table, name: str, markers: frozenset[str], *, by_size: 
     """
     column = table.schema.by_name[name]
     is_number = pa.types.is_integer(column.dtype) or pa.types.is_floating(column.dtype)
-    if pa.types.is_timestamp(column.dtype) or pa.types.is_date(column.dtype):
+    if is_native(column.dtype):
         return Ordering(name, "date", markers)
     if is_number and (by_size or column.type != "category"):
         return Ordering(name, "number", markers)
-    if column.type != "ignore":  # Its missing cells were recognized when it was stored.
+    if column.type not in ("ignore", "date"):  # Its missing cells were recognized when stored.
         markers = frozenset()
         if not by_size:
             return Ordering(name, "text")
     first = next(filter(None, table.map(_first_text, name, markers)), "")
     as_text, ordering = Ordering(name, "text", markers), None
-    if is_date(first):
+    if column.type == "date":
+        ordering = Ordering(name, "date", markers, column.day_order)
+    elif is_date(first):
         order = next(filter(None, table.map(_day_order, name)), None)
         ordering = Ordering(name, "date", markers, order)
     elif _AMOUNT.fullmatch(first) and (by_size or "." in first):

@@ -6,11 +6,13 @@ from typing import Literal, NamedTuple
 
 import pyarrow as pa
 
+from nearkin.core.table.dates import DayOrder
+
 Label = str | int | bool
 TaskName = Literal["classification", "regression", "none"]
-ColumnType = Literal["number", "vector", "category", "text", "ignore", "id", "target"]
+ColumnType = Literal["number", "vector", "category", "text", "date", "ignore", "id", "target"]
 
-FEATURE_TYPES = ("number", "vector", "category", "text")
+FEATURE_TYPES = ("number", "vector", "category", "text", "date")
 NUMERIC_TYPES = ("number", "vector")
 
 
@@ -46,6 +48,9 @@ class Column:
 
     A column with an `embedder` is a vector to the search, and text to users. Its vectors are in
     `Block.numbers`, and its texts are in `Block.others` under the same name.
+
+    A date keeps its cells as they came: as strings, which are read in `day_order`, or in one of
+    Arrow's types for dates and timestamps.
     """
 
     name: str
@@ -53,6 +58,7 @@ class Column:
     dtype: pa.DataType
     width: int = 1
     embedder: Embedder | None = None
+    day_order: DayOrder = None
 
     @property
     def plain(self) -> "Column":

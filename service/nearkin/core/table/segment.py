@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from nearkin.core.arrays import Bools, Floats, Hashes, Ints
 from nearkin.core.table.block import Block, join_blocks
+from nearkin.core.table.dates import days
 from nearkin.core.table.hashes import hash_cells, hash_numbers
 from nearkin.core.table.levels import Level, count_levels
 from nearkin.core.table.precision import for_kernels, parts_of, widened
@@ -30,6 +31,7 @@ class Segment:
     rows: Ints
     block: Block
     _levels: dict[str, dict[Level, int]] = field(default_factory=dict, init=False)
+    _day_summaries: dict[str, Summary] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -115,9 +117,22 @@ class Segment:
         return hashes
 
     def levels(self, name: str) -> dict[Level, int]:
+        """Count a category's levels, or the cells of a date column that are no date."""
         if name not in self._levels:
-            self._levels[name] = count_levels(self.block.others[name])
+            cells = self.block.others[name]
+            if self.schema.by_name[name].type == "date":
+                cells = cells.filter(np.isnan(self.days(name)))
+            self._levels[name] = count_levels(cells)
         return self._levels[name]
+
+    def days(self, name: str) -> Floats:
+        """Return a date column as days since 1970, with NaN where it is missing."""
+        return days(self.block.others[name], self.schema.by_name[name].day_order)
+
+    def day_summary(self, name: str) -> Summary:
+        if name not in self._day_summaries:
+            self._day_summaries[name] = summarize(self.days(name).reshape(-1, 1))
+        return self._day_summaries[name]
 
     def take(self, positions: Ints) -> "Segment":
         return Segment(self.schema, self.rows[positions], self.block.take(positions))

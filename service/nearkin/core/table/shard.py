@@ -44,6 +44,10 @@ class Profile:
     target_summary: Summary | None
     _levels: Mapping[str, dict[Level, int]]
     _missing: Mapping[str, int]
+    _day_summaries: Mapping[str, Summary]
+
+    def day_summary(self, name: str) -> Summary:
+        return self._day_summaries[name]
 
     def levels(self, name: str) -> dict[Level, int]:
         return self._levels[name]
@@ -54,14 +58,16 @@ class Profile:
 
 def profile_of(segment: Segment) -> Profile:
     has_classes = segment.schema.task == "classification"
+    columns = segment.schema.columns
     return Profile(
         segment.nbytes,
         segment.widened_bytes,
         segment.summary,
         segment.label_counts if has_classes else {},
         segment.target_summary if segment.schema.task == "regression" else None,
-        {c.name: segment.levels(c.name) for c in segment.schema.columns if c.type == "category"},
+        {c.name: segment.levels(c.name) for c in columns if c.type in ("category", "date")},
         {name: segment.missing(name) for name in segment.block.others},
+        {c.name: segment.day_summary(c.name) for c in columns if c.type == "date"},
     )
 
 

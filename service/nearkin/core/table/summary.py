@@ -34,6 +34,11 @@ def summarize(numbers: Numbers) -> Summary:
     return merge_summaries([Summary(*_moments(for_kernels(part))) for part in parts_of(numbers)])
 
 
+def side_by_side(parts: Sequence[Summary]) -> Summary:
+    """Return the summary of the columns of all `parts`, which describe the same rows."""
+    return Summary(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+
 def merge_summaries(parts: Sequence[Summary]) -> Summary:
     if len(parts) == 1:
         return parts[0]

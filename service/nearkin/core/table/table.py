@@ -123,6 +123,10 @@ class Table:
         """For regression only."""
         return merge_summaries([s for part in self._profiles if (s := part.target_summary)])
 
+    def day_summary(self, name: str) -> Summary:
+        """Summarize a date column, in days since 1970."""
+        return merge_summaries([part.day_summary(name) for part in self._profiles])
+
     @cached_property
     def task(self) -> Task:
         if self.schema.task != "classification":

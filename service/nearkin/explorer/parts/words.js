@@ -68,7 +68,7 @@ const PHRASES = [
   [/set `id` to it or list it under /g, "give it the type `id` or "],
   [/validate with folds that have it as their `group`/g, "choose it under `group`"],
   [/take the column out of `number`/g, "give the column another type"],
-  [/list (it|them|the column) under (?=`(ignore|number|category|text|id)`)/g, "give $1 the type "],
+  [/list (it|them|the column) under (?=`(ignore|number|category|text|date|id)`)/g, "give $1 the type "],
   [/listed under `/g, "of the type `"],
   [/(?:set `header` to false)/g, "set `header` to no"],
   [/leave (.*?) out of `features`/g, "untick $1 under Columns"],

@@ -1,7 +1,7 @@
 // The state in which the workspace shows a stored model's settings.
 
 import { pack } from "./address.js";
-import { isFeature, LIMITS, only } from "./settings.js";
+import { isFeature, isUsual, LIMITS, only } from "./settings.js";
 
 const WITHOUT_CONTROL = "where row_weights class_weights ties vote_ties strict costs coverage adaptive".split(" ");
 const DEFAULTS = { ties: "share", vote_ties: "first", strict: false };
@@ -12,7 +12,8 @@ export function stateOf(model, dataset) {
   const { spec, metric = { type: spec.metric } } = model;
   const { type, p, ...details } = metric;
   const all = dataset.columns.filter(isFeature).map(({ name }) => name);
-  const used = model.features ?? all.filter((name) => name !== model.row_weights);
+  const usual = dataset.columns.filter((column) => isUsual(column, type === "learned")).map(({ name }) => name);
+  const used = model.features ?? usual.filter((name) => name !== model.row_weights);
   const more = only(
     model,
     WITHOUT_CONTROL.filter((name) => model[name] !== DEFAULTS[name]),

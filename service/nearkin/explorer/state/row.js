@@ -22,7 +22,7 @@ export function readRow({ at, dataset, features, more }) {
   const read = Object.values(more.where ?? {}).flatMap(queried);
   const columns = new Set([...features, ...dataset.columns.filter(({ name }) => read.includes(name))]);
   const inputs = [...columns].map((column) => {
-    const usual = typeof column.mean === "number" ? rounded(column.mean) : column.levels?.[0].level;
+    const usual = typeof column.mean === "number" ? rounded(column.mean) : (column.last ?? column.levels?.[0].level);
     return { ...column, text: asText(Object.hasOwn(typed, column.name) ? typed[column.name] : usual) };
   });
   return { inputs, typed, row: Object.fromEntries(inputs.map(({ name, type, text }) => [name, parse(text, type)])) };

@@ -11,7 +11,9 @@ export const LIMITS = ["farthest", "min_probability", "max_distance"];
 // Above this many rows, testing each against all others is too slow to explore with.
 const MOST_ROWS_LEFT_OUT = 50_000;
 
-export const isFeature = ({ type }) => ["number", "vector", "category", "text"].includes(type);
+export const isFeature = ({ type }) => ["number", "vector", "category", "text", "date"].includes(type);
+/** Whether a request that lists no features uses the column. */
+export const isUsual = (column, isLearned) => isFeature(column) && (isLearned || column.type !== "date");
 export const oneOf = (text, allowed, usual) => (allowed.includes(text) ? text : usual);
 export const toNumber = (text) => (text.trim() === "" ? Number.NaN : Number(text));
 
@@ -57,7 +59,7 @@ function readVoting(at, dataset, features) {
     isLearned,
     p: at.p ?? "3",
     k: at.k ? toNumber(at.k) : usualK,
-    scaling: isLearned ? undefined : oneOf(at.scaling, SCALINGS, has("number") ? "standard" : "none"),
+    scaling: isLearned ? undefined : oneOf(at.scaling, SCALINGS, has("number") || has("date") ? "standard" : "none"),
     weighting: oneOf(at.weighting, WEIGHTINGS, isLearned ? undefined : "uniform"),
   };
 }
@@ -98,7 +100,8 @@ export function readSettings(at, dataset) {
   const abstain = readAbstain(at, dataset);
   const positive = dataset.classes?.find((label) => String(label) === at.positive) ?? usualPositive(dataset);
   const problem = findProblem(voting, abstain, features);
-  const isAll = !more.features && features.length === dataset.columns.filter(isFeature).length;
+  const usual = dataset.columns.filter((column) => isUsual(column, voting.isLearned));
+  const isAll = !more.features && features.length === usual.length && usual.every((own) => features.includes(own));
   const p = voting.metric !== "minkowski" ? undefined : voting.p === "inf" ? "inf" : toNumber(voting.p);
   const model = {
     dataset: dataset.name,

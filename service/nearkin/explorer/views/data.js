@@ -14,7 +14,7 @@ import { isFeature } from "../state/settings.js";
 import { change } from "../state/stored.js";
 import { useRef } from "../vendor/hooks.js";
 
-export const TYPES = ["number", "category", "text", "id", "ignore"];
+export const TYPES = ["number", "category", "text", "date", "id", "ignore"];
 export const NO_TARGET = ["", "nothing: only search"];
 const LISTED = 5;
 const MOST_UNSCROLLED = 16;
@@ -30,11 +30,12 @@ function summary({ name, version, n_rows, task, target, classes, class_counts })
   return `${start} The task is ${task} of ${target}: ${counts.join(", ")}${more}.`;
 }
 
-function contents({ min, max, mean, width, levels, n_levels, missing }) {
+function contents({ min, max, mean, first, last, width, levels, n_levels, missing }) {
   const names = levels?.slice(0, LISTED).map(({ level }) => level ?? "(missing)");
   const parts = [
     missing > 0 && `${count(missing)} missing`,
     typeof mean === "number" && `${rounded(min)} to ${rounded(max)}, mean ${rounded(mean)}`,
+    first && `${first} to ${last}`,
     width && `${count(width)} numbers a row`,
     levels && `${counted(n_levels, "level")}: ${names.join(", ")}${n_levels > LISTED ? ", …" : ""}`,
   ];

@@ -93,12 +93,22 @@ def _statistics(table: Table, column: Column) -> Reply:
     if column.type == "target" and not table.task.is_classification:
         return _numbers(table.target_summary, 0, table.n_rows)
     figures: Reply = {"missing": table.missing(column.name)}
+    if column.type == "date":
+        days = table.day_summary(column.name)
+        figures["missing"] = table.n_rows - int(days.count[0])
+        figures["day_first"] = column.day_order and column.day_order == "day first"
+        if days.count[0]:
+            figures |= {"first": _moment(days.low[0]), "last": _moment(days.high[0])}
     if column.type == "category":
         counts = table.levels(column.name)
         common = heapq.nsmallest(MAX_LEVELS_SHOWN, counts, lambda v: (-counts[v], v is None, v))
         figures["n_levels"] = len(counts)
         figures["levels"] = [{"level": level, "count": counts[level]} for level in common]
     return figures
+
+
+def _moment(days: float) -> str:
+    return str(np.datetime64(round(days * 86_400), "s")).removesuffix("T00:00:00")
 
 
 def _numbers(summary: Summary, j: int, n_rows: int) -> Reply:

@@ -106,15 +106,15 @@ def run_inference(
     context, fields, stored = _resolve(context, name, version, request)
     parts = split_binary(request.inputs, binary)
     prepared = prepare(context, for_outputs(fields, request))
-    table, n_rows = prepared.model.dataset.table, request.inputs[0].shape[0]
+    table = prepared.model.dataset.table
     layout = match_inputs(request.inputs, table.schema.plain, prepared.model.inputs)
-    classes = table.task.classes
+    classes, n_rows = table.task.classes, request.inputs[layout[0][1]].shape[0]
     outputs = describe_outputs(fields, classes, n_rows)
     check_outputs(request, outputs)
     if "sets" in outputs and prepared.coverage is not None:
         context.cache.require(_MASK_BYTES * n_rows * len(classes), "The output `sets`")
     as_binary = _wanted(request, usual_outputs(outputs, fields.may_abstain), may_be_binary)
-    n_bytes = _working_bytes(context, request, table)
+    n_bytes = _working_bytes(context, request, table, n_rows)
     with context.cache.reserve(n_bytes, "Reading `inputs`", "send fewer rows at a time"):
         queries = read_inputs(request.inputs, parts, table.schema.plain, layout, table.has_level)
         predicted = answer(context, prepared, queries, as_json=not all(as_binary.values()))
@@ -145,8 +145,8 @@ def _wanted(request: InferRequest, usual: list[str], may_be_binary: bool) -> dic
     return {n: may_be_binary and (default if b is None else b) for n, b in wanted.items()}
 
 
-def _working_bytes(context: Context, request: InferRequest, table: Table) -> int:
-    n_rows, limit = request.inputs[0].shape[0], context.settings.max_rows
+def _working_bytes(context: Context, request: InferRequest, table: Table, n_rows: int) -> int:
+    limit = context.settings.max_rows
     if n_rows > limit:
         raise TooLargeError(f"The inputs have {n_rows:,} rows and the limit is {limit:,}.")
     n_objects = n_rows * (len(table.schema.features) - len(table.schema.spans))

@@ -34,12 +34,13 @@ def match_inputs(tensors: Sequence[InputTensor], schema: Schema, features: Seque
             f"or one input for each of {listing(features)}."
         )
     places = _places(tensors, schema, features)
+    first = tensors[places[features[0]]]
     for column in columns:
         tensor = tensors[places[column.name]]
         if (tensor.shape[0], _width(tensor)) != (first.shape[0], column.width):
             raise InvalidInputError(
                 f"The input {quote(tensor.name)} has the shape {tensor.shape}; send "
-                f"[{first.shape[0]}, {column.width}], with as many rows as the first input."
+                f"[{first.shape[0]}, {column.width}], with as many rows as the other features."
             )
     return [(column, places[column.name], slice(None)) for column in columns]
 
@@ -52,14 +53,16 @@ def _places(
     tensors: Sequence[InputTensor], schema: Schema, features: Sequence[str]
 ) -> dict[str, int]:
     counts = Counter(tensor.name for tensor in tensors)
+    unknown = [name for name in counts if name not in schema.by_name]
+    note = f", and have the unknown {listing(unknown)}" if unknown else ""
     for fault, names in (
         ("repeat", [name for name, count in counts.items() if count > 1]),
-        ("have the unknown", [name for name in counts if name not in schema.by_name]),
         ("lack", [name for name in features if name not in counts]),
     ):
         if names:
             raise InvalidInputError(
-                f"The inputs {fault} {listing(names)}; send one for each of {listing(features)}."
+                f"The inputs {fault} {listing(names)}{note}; send one for each of "
+                f"{listing(features)}."
             )
     return {tensor.name: place for place, tensor in enumerate(tensors)}
 
@@ -73,11 +76,12 @@ def read_inputs(
     has_level: HasLevel,
 ) -> Block:
     values = {i: read_tensor(tensors[i], parts[i]) for i in sorted({i for _, i, _ in layout})}
-    numbers, raws = np.full((tensors[0].shape[0], schema.width), np.nan), {}
+    numbers, raws = np.full((tensors[layout[0][1]].shape[0], schema.width), np.nan), {}
     for column, place, span in layout:
         cells, datatype = values[place][:, span], tensors[place].datatype
         is_numeric = column.type in NUMERIC_TYPES
-        if (is_numeric and datatype == "BOOL") or (column.type == "text" and datatype != "BYTES"):
+        is_spelled = column.type in ("text", "date")
+        if (is_numeric and datatype == "BOOL") or (is_spelled and datatype != "BYTES"):
             raise InvalidInputError(
                 f"{quote(column.name)} is a {column.type} column but came as {datatype}; send "
                 f"{'FP64' if is_numeric else 'BYTES'}."

@@ -29,7 +29,7 @@ def resolve_metric(
     if isinstance(metric, Cosine):
         return MetricSpec(features, "cosine", scaling)
     if isinstance(metric, Mahalanobis):
-        _allow_only(NUMERIC_TYPES, "mahalanobis", schema, features)
+        _allow_only((*NUMERIC_TYPES, "date"), "mahalanobis", schema, features)
         width = sum(schema.by_name[name].width for name in features)
         if metric.A is not None and len(metric.A) != width:
             raise InvalidInputError(
@@ -44,7 +44,7 @@ def resolve_metric(
         )
     weights = None if metric.weights is None else _weights(metric.weights, features)
     if isinstance(metric, Gower):
-        _allow_only(("number", "category"), "gower", schema, features)
+        _allow_only(("number", "category", "date"), "gower", schema, features)
         return MetricSpec(features, "gower", weights=weights)
     p = float(metric.p) if isinstance(metric, Minkowski) else _EXPONENTS[metric.type]
     return MetricSpec(features, "minkowski", scaling, p, weights)
@@ -54,8 +54,8 @@ def _allow_only(types: Sequence[str], metric: str, schema: Schema, features: Seq
     others = [name for name in features if schema.by_name[name].type not in types]
     if others:
         raise InvalidInputError(
-            f"The metric {metric} takes only {' and '.join(types)} columns, unlike "
-            f"{listing(others)}; leave those out of `features`, or use another metric."
+            f"The metric {metric} takes only {', '.join(types[:-1])} and {types[-1]} columns, "
+            f"unlike {listing(others)}; leave those out of `features`, or use another metric."
         )
 
 

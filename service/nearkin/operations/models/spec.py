@@ -196,7 +196,7 @@ def bind_model(
     taken = {None if fields.features else split: "validation", fields.row_weights: "row_weights"}
     if fields.row_weights is not None:
         check_column(schema, fields.row_weights, "row_weights")
-    features = _features(schema, fields.features, taken)
+    features = _features(schema, fields.features, taken, isinstance(fields.metric, Learned))
     metric = fields.metric
     if metric is None:
         metric = _COSINE if not schema.plain.text_names.isdisjoint(features) else _EUCLIDEAN
@@ -227,9 +227,12 @@ def _split_column(schema: Schema, validation: ValidationObject | None) -> str | 
 
 
 def _features(
-    schema: Schema, asked: list[str] | None, taken: dict[str | None, str]
+    schema: Schema, asked: list[str] | None, taken: dict[str | None, str], has_dates: bool
 ) -> tuple[str, ...]:
-    """`taken` has the columns that serve another purpose, each with the field that names it."""
+    """`taken` has the columns that serve another purpose, each with the field that names it.
+
+    Unless they are `asked` for, dates are features only if the metric `has_dates`.
+    """
     usable = schema.feature_names
     if any(name in usable for name in taken):
         usable = tuple(name for name in usable if name not in taken)
@@ -239,7 +242,12 @@ def _features(
             f"`{taken[last]}` takes {quote(last)}, the only feature; name another column."
         )
     if asked is None:
-        return usable
+        if own := tuple(n for n in usable if has_dates or schema.by_name[n].type != "date"):
+            return own
+        raise InvalidInputError(
+            f"The only features are dates; list {listing(usable)} under `features`, or use the "
+            "metric learned."
+        )
     seen = set()
     for name in asked:
         column = schema.by_name.get(name)

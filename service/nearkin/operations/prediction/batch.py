@@ -49,7 +49,7 @@ def _read_queries(
     with reading(context, upload) as read:
         cells, own = read(), None
         queries, warnings = conform_queries(
-            cells, table.schema.plain, model.inputs, table.has_level, allow_unknown=keep_columns
+            cells, table.schema.plain, model.inputs, table.has_level
         )
         if keep_columns:
             spelled = cells.with_spelling(set(cells.names))

@@ -43,7 +43,7 @@ class UsualRows:
         """Return whether a point is just a row's numbers and the codes of its levels."""
         schema = encoding.schema
         return type(encoding) is Encoding and not (
-            encoding.texts or schema.embedded or schema.markers
+            encoding.texts or encoding.dates or schema.embedded or schema.markers
         )
 
     def points(self, rows: Sequence[Any]) -> Floats | None:

@@ -1,0 +1,129 @@
+"""Reading cells as dates. They are stored as they were spelled."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nearkin.core.arrays import Ints
+from nearkin.core.ingest import spelling
+from nearkin.core.ingest.cells import STRING, RawColumn, blank_out, count_present, one_array
+from nearkin.core.ingest.ignored import as_text, read_ignored, read_ignored_as
+from nearkin.core.ingest.numeric import MOSTLY
+from nearkin.core.table import dates
+from nearkin.core.table.dates import DayOrder
+from nearkin.core.table.schema import Column
+from nearkin.core.warnings import ApiWarning
+from nearkin.errors import InvalidInputError
+
+_PROBE_ROWS = 256
+_SPELLING = "write it like 2020-12-31 or 2020-12-31T23:59:59Z"
+# From 1700 to 2300. A code such as 4711-01 is spelled like a month, but lies outside.
+_USUAL_SECONDS = -8.6e9, 1.05e10
+
+
+class Dates(NamedTuple):
+    cells: pa.Array
+    order: DayOrder
+    warnings: list[ApiWarning]
+
+
+def look_like_dates(text: pa.Array) -> bool:
+    """Return whether nearly all strings are dates, under either order of day and month."""
+    text = text.drop_null()
+    probe = text.take(np.arange(0, len(text), max(1, len(text) // _PROBE_ROWS)))
+    for cells, share in (probe, 0.5), (text, MOSTLY):
+        found = dates.seconds(cells, "day first")
+        if (is_unread := np.isnan(found)).any():
+            found[is_unread] = dates.seconds(cells.filter(is_unread), "month first")
+        if np.count_nonzero(~np.isnan(found)) <= share * len(cells):
+            return False
+    low, high = _USUAL_SECONDS
+    return bool(10 * np.count_nonzero((low < found) & (found < high)) >= len(text))
+
+
+def read_dates(raw: RawColumn, order: DayOrder) -> Dates:
+    """Read a new column. Unless `order` is given, its cells must show it where it matters.
+
+    A few cells may be no dates, such as typos. They are kept, and count as missing.
+    """
+    cells = _cells(raw)
+    if cells.type == STRING:
+        shown = dates.orders_shown(cells)
+        if order is None and len(shown) == 2:
+            row = _unread(cells, "day first", "month first")[0]
+            reason = "with the month first, and other dates with the day first; use one order"
+            raise raw.refuse(row, reason)
+        order = order or next(iter(shown), None)
+    unread = _unread(cells, order)
+    if not len(unread):
+        return Dates(cells, order, [])
+    misread = _unread(cells, order, "day first", "month first")
+    if len(misread) or len(unread) >= (1 - MOSTLY) * count_present(cells):
+        raise _refuse(raw, cells, int(misread[0] if len(misread) else unread[0]), order)
+    return Dates(cells, order, [_unread_warning(raw, unread)])
+
+
+def read_query_dates(
+    raw: RawColumn, column: Column, is_known: Callable[[str], bool], warnings: list[ApiWarning]
+) -> pa.Array:
+    """Read cells for an existing column. One that is no date is refused, unless it `is_known`."""
+    cells = _cells(raw)
+    if len(unread := _unread(cells, column.day_order)):
+        misread = _unread(cells, column.day_order, "day first", "month first")
+        unknown = (row for row in unread.tolist() if not is_known(cells[row].as_py()))
+        if (row := int(misread[0]) if len(misread) else next(unknown, None)) is not None:
+            raise _refuse(raw, cells, row, column.day_order)
+        warnings.append(_unread_warning(raw, unread))
+    return cells
+
+
+def as_stored(raw: RawColumn, cells: pa.Array, column: Column) -> pa.Array:
+    """Convert what `read_query_dates` returned to the column's dtype, without loss."""
+    if cells.type == STRING and column.dtype != STRING:
+        counts, is_missing = dates.microseconds_of(cells, column.day_order)
+        if (is_lost := is_missing & cells.is_valid().to_numpy(zero_copy_only=False)).any():
+            raise _refuse(raw, cells, int(is_lost.argmax()), column.day_order)
+        cells = pa.array(counts, pa.timestamp("us"), mask=is_missing)
+    return read_ignored_as(replace(raw, values=cells, origin="typed"), column.dtype)
+
+
+def _cells(raw: RawColumn) -> pa.Array:
+    cells = read_ignored(raw)
+    if dates.is_native(cells.type):
+        return cells
+    text = as_text(cells)
+    return one_array(blank_out(text, pc.is_null(spelling.present(text, raw.missing))))
+
+
+def _unread(cells: pa.Array, order: DayOrder, *others: DayOrder) -> Ints:
+    """Return the rows that are no date under `order`, but are under one of any `others`."""
+    is_unread = np.isnan(dates.seconds(cells, order))
+    if not is_unread.any():
+        return np.zeros(0, np.int64)
+    rows = np.flatnonzero(is_unread & cells.is_valid().to_numpy(zero_copy_only=False))
+    fits = [~np.isnan(dates.seconds(cells.take(rows), other)) for other in others]
+    return rows[np.any(fits, axis=0)] if others else rows
+
+
+def _refuse(raw: RawColumn, cells: pa.Array, row: int, order: DayOrder) -> InvalidInputError:
+    if not len(_unread(cells.slice(row, 1), order, "day first", "month first")):
+        return raw.refuse(row, f"which is no date; {_SPELLING}, or leave it empty")
+    if order:
+        return raw.refuse(row, f"but the column's dates have the {order}; {_SPELLING}")
+    return raw.refuse(
+        row,
+        "in which either number could be the day, and no date of the upload shows which; "
+        f"{_SPELLING}, or give the dataset `day_first`",
+    )
+
+
+def _unread_warning(raw: RawColumn, rows: Ints) -> ApiWarning:
+    message = (
+        f"{raw.cell(int(rows[0]))}, which is no date; such cells ({len(rows):,}) are kept as they "
+        "are, and count as missing in a distance."
+    )
+    return ApiWarning("not_a_date", message)

@@ -14,6 +14,20 @@ class InvalidInputError(ServiceError):
     code = "invalid_input"
 
 
+class ReusedKeyError(InvalidInputError):
+    code = "idempotency_key_reused"
+
+
+class PartialBodyError(ServiceError):
+    code = "partial_body"
+
+
+class ErasedError(ServiceError):
+    """A stored reply was erased, because it may have quoted rows that were."""
+
+    code = "erased"
+
+
 class UnsupportedMediaError(ServiceError):
     code = "unsupported_media_type"
 

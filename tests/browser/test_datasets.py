@@ -280,7 +280,7 @@ def test_errors_are_in_the_pages_words_and_quote_the_users_text_unchanged(visit,
 def test_a_write_that_would_break_a_model_asks_again_and_a_dataset_can_be_deleted(visit, http):
     http.put("/models/needy", json=store_patients(http, "needed")).raise_for_status()
     page = settle(visit(address("needed"), refused=[409, 409]))
-    for last, target in ("Cancel", "state"), ("Break it", "age"):
+    for last, target in ("Cancel", "state"), ("Do it anyway", "age"):
         page.select_option("#target", "age")
         answer(page, "Change")
         expect(page.locator("dialog")).to_contain_text("'needy'")

@@ -101,14 +101,18 @@ def test_retry_after_is_followed_a_bounded_number_of_times(monkeypatch):
         assert len(requests) == len(replies)
 
 
-def test_a_write_is_repeated_only_if_it_cannot_happen_twice(tmp_path):
+@pytest.mark.parametrize(
+    "failure", [busy("store_unavailable"), httpx.Response(502), httpx.ReadError("reset")]
+)
+def test_a_write_is_retried_under_one_key_and_the_next_has_another(tmp_path, failure):
     (path := tmp_path / "rows.csv").write_bytes(CSV)
-    with pytest.raises(ServerError):
-        scripted(busy("store_unavailable"), ok())[0].append("d", path)
-    for code, if_match in (("overloaded", None), ("store_unavailable", 3)):
-        api, requests = scripted(busy(code), ok())
-        api.append("d", path, if_match=if_match)
-        assert [CSV in request.content for request in requests] == [True, True]
+    api, requests = scripted(failure, ok(), ok(), ok())
+    api.append("d", path)
+    api.append("d", path)
+    api.append("d", path, idempotency_key="night-7")
+    assert all(CSV in request.content for request in requests)
+    first, retry, other, own = (request.headers["Idempotency-Key"] for request in requests)
+    assert first == retry != other and own == "night-7"
 
 
 def test_progress_rises_to_one_and_the_reply_is_the_same(make_client, tmp_path):
@@ -148,13 +152,13 @@ def test_a_job_that_someone_else_cancels_is_an_error():
     assert raised.value.code == "cancelled"
 
 
-def test_a_lost_connection_is_retried_only_if_the_call_cannot_happen_twice():
+def test_a_lost_connection_is_retried_but_a_timeout_is_not():
     lost, refused = httpx.RemoteProtocolError("closed"), httpx.ConnectError("refused")
     assert scripted(lost, ok(n=1))[0].evaluate() == {"n": 1}
     assert scripted(lost, ok(n=1))[0].append("d", CSV, if_match=3) == {"n": 1}
     assert scripted(refused, ok(n=1))[0].append("d", CSV) == {"n": 1}
     for call, failures in (
-        (lambda api: api.append("d", CSV), [lost]),
+        (lambda api: api.append("d", CSV), [lost, lost]),
         (Client.evaluate, [httpx.ReadTimeout("slow")]),
         (Client.evaluate, [lost, lost]),
     ):

@@ -28,3 +28,15 @@ def test_shards_learn_from_the_same_sample_and_answer_alike(pair, monkeypatch):
     pair.ask("/datasets/learn/rows", rows=queries[:5])
     assert 400 in [neighbor["row"] for neighbor in pair.ask("/predict", **fields)["neighbors"][0]]
     pair.ask("/evaluate", model="learned", validation="holdout", include=["rows"])
+
+
+def test_a_purge_of_shards_learns_again_as_one_process_does(pair):
+    rows = learnable_rows(300, 2)
+    version = pair.ask("/datasets", name="purged", rows=rows, target="y")["version"]
+    for name, pin in (("follows", {}), ("pinned", {"dataset_version": version})):
+        pair.send("PUT", f"/models/{name}", json={"dataset": "purged", "metric": "learned", **pin})
+    pair.send("DELETE", "/datasets/purged/rows?row=3&row=250&purge=true")
+    assert pair.n_shards("purged") > 2
+    for name in ("follows", "pinned"):
+        assert pair.send("GET", f"/models/{name}")["fit"]["n_rows"] == 298
+        pair.ask("/predict", model=name, rows=rows[:20])

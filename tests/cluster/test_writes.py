@@ -142,7 +142,11 @@ def test_history_on_shards_gives_the_answers_of_one_process(make_sharded, make_c
     pair.ask("/datasets/d/restore", version=first)
     assert everything(pair.sharded)[2]["rows"] == before[2]["rows"]
     pair.ask("/datasets/d/rows", rows=mixed_rows(3, 2, first_key=68))
-    pair.send("DELETE", "/datasets/d/rows", params={"id": ["k0", "k20", "k80"], "purge": True})
+    pair.send(
+        "DELETE",
+        "/datasets/d/rows",
+        params={"id": ["k0", "k20", "k80"], "purge": True, "force": True},
+    )
     assert pair.ask("/evaluate", model="m", include=["rows"])["n"] == 68
     for entry in pair.single.get("/datasets/d/versions").json()["versions"]:
         pair.send("GET", f"/datasets/d/rows?version={entry['version']}")
@@ -171,3 +175,23 @@ def test_retyping_shards_gives_the_rows_of_one_process(make_sharded, make_client
     assert table_of(pair.sharded).schema.by_name["c"].type == "text"
     assert pair.n_shards("d") > 1
     assert_alike(everything(make_sharded(store_url)), everything(pair.single))
+
+
+def test_a_write_with_a_key_gets_the_reply_of_one_process(make_sharded, make_client, store_url):
+    pair, rows = ServerPair(make_sharded(store_url), make_client()), mixed_rows(70, 0)
+    key = MIXED["id"]
+    copies = [
+        row | {key: other[key]} for row, other in zip(rows, mixed_rows(3, 1, 70), strict=False)
+    ]
+    writes = [
+        ("POST", "/datasets", {"name": "d", "rows": rows + copies, **MIXED}),
+        ("POST", "/datasets/d/rows", [{key: row[key], "a": 0.5} for row in rows[10:50]]),
+        ("DELETE", "/datasets/d/rows?row=25&purge=true", None),
+        ("POST", "/datasets/d/restore", {"version": 1}),
+    ]
+    for number, (method, path, body) in enumerate(writes):
+        for _ in "12":
+            reply = pair.send(method, path, json=body, headers={"Idempotency-Key": str(number)})
+            assert "duplicate_rows" in [warning["code"] for warning in reply["warnings"]]
+        pair.send("GET", "/datasets/d/rows")
+    assert pair.n_shards("d") > 3

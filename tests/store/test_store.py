@@ -190,7 +190,7 @@ def test_a_store_in_format_1_opens_whole(make_client, tmp_path, store_url):
     assert client.get("/datasets/mixed/rows?version=4").json()["rows"] == rows
     saved = client.put("/models/new", json={"dataset": "numbers", "metric": "learned"}).json()
     assert make_client(store=url).get("/models/new").json() == saved
-    assert dump(url)[meta] == [{"format": FORMAT, "clock": 8}]
+    assert [(own["format"], own["clock"]) for own in dump(url)[meta]] == [(FORMAT, 8)]
 
 
 def test_a_failed_migration_leaves_the_store_as_it_was(tmp_path, store_url, monkeypatch):

@@ -1,6 +1,5 @@
 """Routes for datasets and their rows."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -10,13 +9,14 @@ from pydantic import BaseModel
 from nearkin.api.bodies import parse_json, read_json_body
 from nearkin.api.computing import add_json_route
 from nearkin.api.files import file_content, receive_file, receive_rows
-from nearkin.api.headers import header, is_json, wants_job
-from nearkin.api.jobs import AS_JOB, start_job
+from nearkin.api.headers import header, is_json
+from nearkin.api.jobs import AS_JOB
 from nearkin.api.replies import json_response
 from nearkin.api.resources import ledger_of, streamed
 from nearkin.api.runner import runner_of
+from nearkin.api.writes import run_write
 from nearkin.formats import MEDIA_TYPES
-from nearkin.operations.context import Context, Preconditions
+from nearkin.operations.context import Context, Preconditions, matches_tag
 from nearkin.operations.datasets import describe, export, patch, retype, write
 from nearkin.operations.datasets.upload import name_columns
 from nearkin.operations.models.versions import open_dataset
@@ -78,13 +78,6 @@ def _json_body(schema: type[BaseModel], example: object) -> dict[str, Any]:
     return {**AS_JOB["openapi_extra"], "requestBody": {"required": True, "content": content}}
 
 
-async def _write(request: Request, task: Callable[[Context], Response]) -> Response:
-    """Run a write that may have texts to embed, as a job if the request asks for that."""
-    if wants_job(request):
-        return await start_job(request, task)
-    return await runner_of(request).write(request, task)
-
-
 async def _create(request: Request) -> Response:
     runner = runner_of(request)
     body = await read_json_body(request, runner.settings)
@@ -95,7 +88,7 @@ async def _create(request: Request) -> Response:
         response.headers["Location"] = f"/datasets/{reply['name']}"
         return response
 
-    return await _write(request, create)
+    return await run_write(request, create, body)
 
 
 add_json_route(
@@ -149,7 +142,7 @@ async def upload_dataset(
         reply, is_new = write.put_dataset(context, name, upload(), query, preconditions)
         return versioned(reply, 201 if is_new else 200)
 
-    return await _write(request, put)
+    return await run_write(request, put, upload)
 
 
 @router.patch(
@@ -172,7 +165,7 @@ async def retype_dataset(
         options = parse_json(context, body, schemas.RetypeRequest)
         return versioned(retype.retype_dataset(context, name, options, preconditions))
 
-    return await _write(request, change)
+    return await run_write(request, change, body)
 
 
 @router.get("/datasets/{name}", response_model=schemas.Description)
@@ -190,16 +183,26 @@ async def describe_dataset(
 @router.get(
     "/datasets/{name}/rows",
     response_model=schemas.RowsPage,
-    responses={200: {"content": {MEDIA_TYPES[f]: {} for f in ("csv", "parquet", "arrow")}}},
+    responses={
+        200: {"content": {MEDIA_TYPES[f]: {} for f in ("csv", "parquet", "arrow")}},
+        304: {"description": "The rows are at the version in `If-None-Match`"},
+    },
 )
 async def read_rows(
-    request: Request, name: Sample, query: Annotated[schemas.RowsQuery, Query()]
+    request: Request,
+    name: Sample,
+    query: Annotated[schemas.RowsQuery, Query()],
+    if_none_match: Annotated[
+        str | None, Header(description="Answer 304 if this is the version, its `ETag`.")
+    ] = None,
 ) -> Response:
     """Return a page of rows, or the rows as a file. `row`, `id` and `where` select some."""
 
     def read(context: Context) -> Response:
         dataset = open_dataset(context, name, query.version, query.min_version)
         headers = {"ETag": f'"{dataset.version}"'}
+        if if_none_match and matches_tag(header(request, b"if-none-match"), dataset.version):
+            return Response(status_code=304, headers=headers)
         if query.format == "json":
             return json_response(export.page_rows(context, dataset, query), 200, headers)
         headers["Content-Disposition"] = f'attachment; filename="{name}.{query.format}"'
@@ -233,7 +236,7 @@ async def append_rows(
     query: Annotated[schemas.AppendQuery, Query()],
     conditions: Conditions,
 ) -> Response:
-    """Append rows from JSON or a file. With an id column, a known id replaces its row."""
+    """Append rows from JSON or a file. A known id updates the cells that are sent."""
     runner, preconditions = runner_of(request), replace(conditions, force=query.force)
     if is_json(request) and query.format is None:
         body = await read_json_body(request, runner.settings)
@@ -242,10 +245,10 @@ async def append_rows(
             given = parse_json(context, body, schemas.AppendRequest, array_as="rows")
             return versioned(write.append_rows(context, name, given, preconditions))
 
-        return await _write(request, append)
+        return await run_write(request, append, body)
     upload = await receive_rows(request, query)
-    return await _write(
-        request, lambda c: versioned(write.append_rows(c, name, upload(), preconditions))
+    return await run_write(
+        request, lambda c: versioned(write.append_rows(c, name, upload(), preconditions)), upload
     )
 
 
@@ -269,10 +272,10 @@ async def patch_rows(
         given = parse_json(context, body, schemas.PatchRowsRequest, array_as="rows")
         return versioned(patch.patch_rows(context, name, given, preconditions))
 
-    return await _write(request, change)
+    return await run_write(request, change, body)
 
 
-@router.delete("/datasets/{name}/rows", response_model=schemas.Description)
+@router.delete("/datasets/{name}/rows", response_model=schemas.Description, **AS_JOB)
 async def delete_rows(
     request: Request,
     name: Sample,
@@ -281,10 +284,9 @@ async def delete_rows(
 ) -> Response:
     """Delete rows by number, by id or by `where`. If a named row is unknown, none is deleted."""
     preconditions = replace(conditions, force=query.force)
-    reply = await runner_of(request).write(
-        request, lambda c: write.delete_rows(c, name, query, preconditions)
+    return await run_write(
+        request, lambda c: versioned(write.delete_rows(c, name, query, preconditions))
     )
-    return versioned(reply)
 
 
 @router.delete("/datasets/{name}", status_code=204)
@@ -296,10 +298,12 @@ async def delete_dataset(
 ) -> Response:
     """Delete a dataset, and erase all its versions."""
     preconditions = replace(conditions, force=query.force)
-    await runner_of(request).write(
-        request, lambda context: write.delete_dataset(context, name, preconditions)
-    )
-    return Response(status_code=204)
+
+    def delete(context: Context) -> Response:
+        write.delete_dataset(context, name, preconditions)
+        return Response(status_code=204)
+
+    return await run_write(request, delete, may_be_job=False)
 
 
 @router.post("/columns", response_model=schemas.ColumnsResponse, openapi_extra=_FILE_BODY)

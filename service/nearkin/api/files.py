@@ -53,7 +53,7 @@ async def receive_rows(request: Request, options: FileQuery) -> Callable[[], Upl
     async for piece in body_pieces(request, runner.settings.max_upload_bytes, _REMEDY):
         with spooling():
             spool.write(piece)
-    return lambda: _unwrap(request, _on_disk(spool, media_type_of(request), None, options))
+    return cache(lambda: _unwrap(request, _on_disk(spool, media_type_of(request), None, options)))
 
 
 def _refuse_repeats(request: Request, options: FileQuery) -> None:

@@ -10,6 +10,7 @@ from nearkin.api.datasets import Conditions, Sample, versioned
 from nearkin.api.models import ModelName
 from nearkin.api.replies import json_response
 from nearkin.api.runner import runner_of
+from nearkin.api.writes import run_write
 from nearkin.operations.context import Context
 from nearkin.operations.datasets import history
 from nearkin.operations.models import registry
@@ -43,7 +44,7 @@ async def restore_dataset(
         version = parse_json(context, body, RestoreRequest).version
         return versioned(history.restore_dataset(context, name, version, preconditions))
 
-    return await runner.write(request, restore)
+    return await run_write(request, restore, body, may_be_job=False)
 
 
 @router.get("/models/{name}/versions", response_model=ModelVersions)
@@ -62,4 +63,4 @@ async def restore_model(request: Request, name: ModelName, conditions: Condition
         version = parse_json(context, body, RestoreRequest).version
         return versioned(registry.restore_model(context, name, version, conditions))
 
-    return await runner.write(request, restore)
+    return await run_write(request, restore, body, may_be_job=False)

@@ -10,9 +10,10 @@ _BY_READ_KEY, _BY_NAMED_KEY = "r", "k"
 _LENGTH, _RANDOM_LENGTH = 32, 20
 
 
-def new_job_id(caller: Caller) -> str:
+def new_job_id(caller: Caller, seed: str | None = None) -> str:
+    """The id is random, unless it is made from the hexadecimal digits of a `seed`."""
     prefix = _BY_NAMED_KEY if caller.identity else "" if caller.may_write else _BY_READ_KEY
-    job_id = (prefix + secrets.token_hex(_LENGTH))[:_LENGTH]
+    job_id = (prefix + (seed or secrets.token_hex(_LENGTH)))[:_LENGTH]
     return _signed(job_id, caller.identity) if caller.identity else job_id
 
 

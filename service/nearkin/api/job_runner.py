@@ -1,20 +1,23 @@
 """Running this server's jobs, and keeping their records in the store up to date."""
 
 import threading
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 
 import orjson
+import sqlalchemy as sa
 from fastapi import Response
 
-from nearkin.api.job_ids import may_cancel, may_see, new_job_id
+from nearkin.api.job_ids import may_cancel, may_see
 from nearkin.api.problems import describe
 from nearkin.api.replies import Answer, as_response, json_response, to_json
 from nearkin.core.budget import Ledger
 from nearkin.core.work import CancelToken
 from nearkin.errors import (
+    CancelledError,
+    ErasedError,
     ForbiddenError,
     NotFoundError,
     ServiceError,
@@ -23,7 +26,7 @@ from nearkin.errors import (
     quote,
 )
 from nearkin.operations.caller import Caller
-from nearkin.store.jobs import PART_BYTES, UNFINISHED, JobRecord, JobStore
+from nearkin.store.jobs import PART_BYTES, UNFINISHED, JobRecord, JobStore, end_job
 
 _JOB_THREADS = 2
 # A store that takes heartbeats but fails to take a result this often is refusing that result.
@@ -37,6 +40,7 @@ class _Job:
     task: Callable[[CancelToken], Answer] | None
     resources: ExitStack
     ledger: Ledger
+    purges: Mapping[str, int]
     token: CancelToken = field(default_factory=CancelToken)
     state: str = "queued"
     reply: Response | None = None
@@ -63,6 +67,10 @@ def split_first_part(part: bytes) -> tuple[dict[str, str], bytes]:
 
 
 _STOPPED = StoreUnavailableError("The server that ran this job stopped; send it again.")
+ERASED = (
+    "This job's reply was erased, since it may have quoted rows that were purged or deleted with "
+    "their dataset. A job that is done has taken effect; send any other again."
+)
 
 
 class JobRunner:
@@ -78,17 +86,28 @@ class JobRunner:
 
     def start(
         self,
+        job_id: str,
         task: Callable[[CancelToken], Answer],
         resources: ExitStack,
         ledger: Ledger,
-        caller: Caller,
+        purges: Mapping[str, int],
     ) -> JobRecord:
-        """Queue a job. It takes over the request's `resources`, which include its `ledger`."""
-        job_id = new_job_id(caller)
-        self._store.add(job_id)
-        self._local_jobs[job_id] = _Job(task, resources.pop_all(), ledger)
-        self._pool.submit(self._run, job_id)
+        """Queue a job, unless a copy of its request has. It takes over the request's `resources`.
+
+        Those include its `ledger`. The task fills `purges`, for `JobStore.finish`.
+        """
+        if self._store.add(job_id):
+            self._local_jobs[job_id] = _Job(task, resources.pop_all(), ledger, purges)
+            self._pool.submit(self._run, job_id)
         return JobRecord(job_id, "queued", 0.0, None)
+
+    def finish_within(
+        self, connection: sa.Connection, job_id: str, reply: Response, datasets: Iterable[str]
+    ) -> None:
+        """End a job in the transaction of its write, which rolls back if it has ended already."""
+        rest = memoryview(reply.body)[PART_BYTES:]
+        if not end_job(connection, job_id, "done", _first_part(reply), rest, datasets):
+            raise CancelledError("The job was cancelled or given up, so nothing was written.")
 
     def _run(self, job_id: str) -> None:
         with self._queue_lock:
@@ -113,7 +132,7 @@ class JobRunner:
         try:
             assert job.reply is not None
             rest = memoryview(job.reply.body)[PART_BYTES:]
-            self._store.finish(job_id, job.state, _first_part(job.reply), rest)
+            self._store.finish(job_id, job.state, _first_part(job.reply), rest, job.purges)
         except (StoreFullError, StoreUnavailableError) as error:
             job.refusals += 1
             if job.state == "done" and (
@@ -151,13 +170,20 @@ class JobRunner:
                     job.release()
 
     def get(self, job_id: str, caller: Caller) -> JobRecord:
+        if not may_see(caller, job_id) or (record := self.find(job_id)) is None:
+            raise _no_job(job_id)
+        return record
+
+    def find(self, job_id: str) -> JobRecord | None:
         """Return a job. It is `done` only once the store has its result."""
         job, record = self._local_jobs.get(job_id), self._store.get(job_id)
-        if record is None or not may_see(caller, job_id):
-            raise _no_job(job_id)
-        if record.state == "lost":
-            reply = _first_part(json_response(describe(_STOPPED)))
-            return replace(record, state="failed", reply=reply)
+        if record is None:
+            return None
+        if record.state in ("lost", "failed") and record.reply is None:
+            error = _STOPPED if record.state == "lost" else ErasedError(ERASED)
+            return replace(
+                record, state="failed", reply=_first_part(json_response(describe(error)))
+            )
         if job is None or record.state not in UNFINISHED:
             return record
         if (state := job.state) == "failed" and job.reply:
@@ -178,7 +204,7 @@ class JobRunner:
                 "The read key may cancel only the jobs that it started; send the full key."
             )
         if state in UNFINISHED:
-            self._store.finish(job_id, "cancelled")
+            self._store.cancel(job_id)
             self._stop(job_id)
         return self.get(job_id, caller)
 

@@ -6,13 +6,14 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Path, Request, Response
 from pydantic import BaseModel, Field
 
-from nearkin.api.job_runner import split_first_part
+from nearkin.api.job_ids import new_job_id
+from nearkin.api.job_runner import ERASED, split_first_part
 from nearkin.api.logs import access_fields, request_id, write_line
 from nearkin.api.replies import Answer, json_response, to_json
 from nearkin.api.resources import ledger_of, resources_of, streamed
 from nearkin.api.runner import runner_of
 from nearkin.core.work import CancelToken
-from nearkin.errors import ConflictError
+from nearkin.errors import ConflictError, ErasedError
 from nearkin.operations.caller import own_access
 from nearkin.operations.context import Context
 from nearkin.operations.predict_scope import restricted_error
@@ -29,7 +30,8 @@ class Job(BaseModel):
     )
     progress: float = Field(description="The share of the work that is done, from 0 to 1.")
     result: dict[str, Any] | None = Field(
-        None, description="When done: the reply. For a file, its `media_type` and `location`."
+        None,
+        description="When done: the reply, if kept. For a file, its `media_type` and `location`.",
     )
     error: Problem | None = Field(None, description="When failed: the error.")
 
@@ -51,21 +53,33 @@ AS_JOB: dict[str, Any] = {
 }
 
 
-async def start_job(request: Request, task: Callable[[Context], Answer]) -> Response:
+async def start_job(
+    request: Request, task: Callable[[Context], Answer], job_id: str | None = None
+) -> Response:
     runner, ledger, logged = runner_of(request), ledger_of(request), request_id.get()
     access = own_access().copy()  # The request's own is logged while the job runs.
+    purges: dict[str, int] = {}
 
     def run(token: CancelToken) -> Answer:
+        known = {name: dataset.purged for name, dataset in runner.catalog.state.datasets.items()}
         try:
             return runner.run_task(task, "job", token, ledger, access)
         except Exception as error:
             raise restricted_error(access, error) from None
         finally:
+            purges.update({name: known.get(name, 0) for name in access.datasets})
             if runner.settings.access_log:  # Only now are the names in its body known.
                 write_line("info", "job", {"request_id": logged, **access_fields(access)})
 
-    resources = resources_of(request)
-    job = await runner.read(lambda c: runner.jobs.start(run, resources, ledger, c.caller))
+    def queue(context: Context) -> JobRecord:
+        context.catalog.refresh()  # Or the job could start on rows that another server has purged.
+        own_id = job_id or new_job_id(context.caller)
+        return runner.jobs.start(own_id, run, resources_of(request), ledger, purges)
+
+    return accepted(await runner.read(queue))
+
+
+def accepted(job: JobRecord) -> Response:
     headers = {"Location": f"/jobs/{job.id}", "Preference-Applied": "respond-async"}
     return json_response(_status(job), 202, headers)
 
@@ -116,8 +130,10 @@ async def fetch_job_result(request: Request, id: JobId) -> Response:
     """Return the body that the request would have got, had it not been a job."""
     runner = runner_of(request)
     job = await runner.read(lambda c: runner.jobs.get(id, c.caller))
-    if job.state != "done" or job.reply is None:
+    if job.state != "done":
         raise ConflictError(f"The job is {job.state}, so it has no result; see /jobs/{id}.")
+    if job.reply is None:
+        raise ErasedError(ERASED)
     return _stored_reply(request, job)
 
 

@@ -18,6 +18,7 @@ from nearkin.api.logs import access_fields, request_id, write_line
 from nearkin.api.problems import problem_response
 from nearkin.api.runner import Runner
 from nearkin.core.budget import Ledger
+from nearkin.errors import PartialBodyError
 from nearkin.operations.caller import Access, current_access
 from nearkin.operations.predict_scope import restricted_error
 from nearkin.schemas.base import Reply
@@ -67,6 +68,11 @@ class RequestMiddleware:
         try:
             access.caller = identify(runner.settings, runner.keys, path, headers)
             check_route(access, runner.catalog.state, method, path)
+            if b"content-range" in headers:
+                raise PartialBodyError(
+                    "The request has `Content-Range`, so its body is only a part, and nothing was "
+                    "changed; send the whole file, or append its rows in several requests."
+                )
             app = await shortcut(Request(scope, receive)) if shortcut else self._app
             await app(scope, receive, send_with_headers)
         except Exception as error:

@@ -8,11 +8,12 @@ from nearkin.api.bodies import parse_json, read_json_body
 from nearkin.api.computing import compute, is_short
 from nearkin.api.datasets import FLOWER, AtVersion, Conditions, MinVersion, name_in_path, versioned
 from nearkin.api.files import file_content
-from nearkin.api.headers import is_json, wants_job
-from nearkin.api.jobs import AS_JOB, start_job
+from nearkin.api.headers import is_json
+from nearkin.api.jobs import AS_JOB
 from nearkin.api.replies import Answer, json_response
 from nearkin.api.runner import runner_of
 from nearkin.api.scoring import SCORED, choose_reply, render, score_file
+from nearkin.api.writes import run_write
 from nearkin.operations.context import Context
 from nearkin.operations.models import registry
 from nearkin.operations.models.snapshot import take_snapshot
@@ -68,9 +69,7 @@ async def store_model(
         reply, is_new = registry.put_model(context, name, fields, conditions)
         return versioned(reply, 201 if is_new else 200)
 
-    if wants_job(request):
-        return await start_job(request, store)
-    return await runner.run("write", store, request)
+    return await run_write(request, store, body, is_long=True)
 
 
 @router.get("/models/{name}", response_model=schemas.ModelDescription)
@@ -115,5 +114,9 @@ async def predict_with_model(
 @router.delete("/models/{name}", status_code=204)
 async def delete_model(request: Request, name: ModelName, conditions: Conditions) -> Response:
     """Delete a model with all its revisions. Its dataset stays."""
-    await runner_of(request).write(request, lambda c: registry.delete_model(c, name, conditions))
-    return Response(status_code=204)
+
+    def delete(context: Context) -> Response:
+        registry.delete_model(context, name, conditions)
+        return Response(status_code=204)
+
+    return await run_write(request, delete, may_be_job=False)

@@ -19,11 +19,13 @@ MEDIA_TYPE = "application/problem+json"
 MAX_FIELD_ERRORS = 20
 
 _STATUSES: dict[type[errors.ServiceError], int] = {
+    errors.PartialBodyError: 400,
     errors.UnauthorizedError: 401,
     errors.ForbiddenError: 403,
     errors.NotFoundError: 404,
     errors.NotAcceptableError: 406,
     errors.ConflictError: 409,
+    errors.ErasedError: 410,
     errors.VersionMismatchError: 412,
     errors.BudgetBusyError: 503,
     errors.TooLargeError: 413,

@@ -60,7 +60,7 @@ class Runner:
         self._database = Database.open(settings.store)
         self._cluster = _cluster(settings, self._database) if settings.cluster else None
         self.catalog = Catalog(
-            None if settings.store == "memory" else self._database,
+            self._database,
             self.cache,
             Sharding(self._cluster, _shard_layout(settings)) if self._cluster else None,
             Retention(settings.history_seconds, settings.history_versions),
@@ -88,8 +88,8 @@ class Runner:
             scan_is_compiling.set()
 
     def require_ready(self) -> None:
-        if self.unready:
-            raise NotReadyError(self.unready)
+        if reason := self.catalog.fault or self.unready:
+            raise NotReadyError(reason)
         if excess := self.cache.excess():
             raise NotReadyError(f"The server cannot work, because {excess}.")
 
@@ -138,9 +138,6 @@ class Runner:
 
     async def read(self, task: Callable[[Context], T]) -> T:
         return await self.run("quick", task)
-
-    async def write(self, request: Request, task: Callable[[Context], T]) -> T:
-        return await self.run("write", task, request, may_cancel=False)
 
     async def run(
         self,

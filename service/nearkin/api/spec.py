@@ -21,6 +21,13 @@ _KEY = {
     "description": "Needed if the server has keys. A key's scope is `predict`, `read` or `write`, "
     "and patterns may limit the names that it reaches. Anything else gets 403.",
 }
+_IDEMPOTENCY_KEY = {
+    "name": "Idempotency-Key",
+    "in": "header",
+    "description": "A new random text for each write. For a day, a retry with the same key gets "
+    "the first reply and changes nothing. Another request with that key gets 422.",
+    "schema": {"type": "string", "maxLength": 255},
+}
 _ANY_OBJECT = {"type": "object", "additionalProperties": True}
 # Query models cannot give a parameter the example that Swagger UI fills in.
 _EXAMPLES = {
@@ -52,7 +59,8 @@ def _completed(spec: dict[str, Any]) -> dict[str, Any]:
     _, more = models_json_schema(unseen, ref_template="#/components/schemas/{model}")  # type: ignore[arg-type]
     schemas |= more["$defs"] | schemas
     spec["components"]["securitySchemes"] = {"key": _KEY}
-    for path, operation in ((p, o) for p, item in spec["paths"].items() for o in item.values()):
+    routes = ((path, *own) for path, item in spec["paths"].items() for own in item.items())
+    for path, method, operation in routes:
         if needs_key(path) or path == "/metrics":
             operation["security"] = [{"key": []}, {}]
         operation["operationId"] = operation["summary"].lower().replace(" ", "_")
@@ -61,6 +69,8 @@ def _completed(spec: dict[str, Any]) -> dict[str, Any]:
         error = _V2_ERROR if path.split("/")[1] == "v2" else _PROBLEM
         responses.setdefault("4XX", {"description": "The request is at fault", "content": error})
         responses.setdefault("5XX", {"description": "The server cannot now", "content": error})
+        if path.startswith(("/datasets", "/models")) and method != "get" and "/predict" not in path:
+            operation["parameters"] = [*operation.get("parameters", ()), _IDEMPOTENCY_KEY]
         for parameter in operation.get("parameters", ()):
             if example := _EXAMPLES.get((operation["operationId"], parameter["name"])):
                 parameter["example"] = example

@@ -29,7 +29,9 @@ Embedding = Annotated[
     Option(help="A sentence model for the text columns, or `none` for the built-in one."),
 ]
 Missing = Annotated[list[str] | None, Option(help="A marker of a missing cell; repeat it.")]
-Force = Annotated[bool, Option("--force", help="Even if it breaks a stored model.")]
+Force = Annotated[
+    bool, Option("--force", help="Even if it harms a stored model, or erases more than its rows.")
+]
 
 
 def columns(
@@ -75,6 +77,10 @@ def upload(
     missing: Missing = None,
     force: Force = False,
     append: Annotated[bool, Option("--append", help="Add the rows to the dataset.")] = False,
+    idempotency_key: Annotated[
+        str | None,
+        Option(help="Write only once, however often this is run with this key in a day."),
+    ] = None,
     format: options.Format = None,
     encoding: options.Encoding = None,
     decimal: options.Decimal = None,
@@ -92,7 +98,7 @@ def upload(
     fields |= given(missing=missing, embedding=embedding, date=date, day_first=day_first)
     with connected(url) as client, progress_bar("Uploading") as progress:
         reply = (client.append if append else client.upload)(
-            name, file, progress=progress, **fields
+            name, file, idempotency_key=idempotency_key, progress=progress, **fields
         )
     show_reply(reply, as_json, show_dataset)
 

@@ -90,7 +90,11 @@ def delete(
         raise BadParameter("Select rows with --row, --id or --where, or give --all or --model.")
     with connected(url) as client:
         if selection:
-            reply = client.delete_rows(name, force=force, purge=purge, **selection)
+            with progress_bar("Deleting") as progress:
+                own = progress if purge else None
+                reply = client.delete_rows(
+                    name, force=force, purge=purge, progress=own, **selection
+                )
             show_reply(reply, as_json, show_dataset)
             return
         if is_model:

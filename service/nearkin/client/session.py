@@ -6,6 +6,7 @@ never suspend, so `Client` needs no event loop. `AsyncSession` overrides the met
 
 import os
 import re
+import secrets
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -36,8 +37,7 @@ _FIRST_POLL, _SLOWEST_POLL = 0.01, 0.5
 _RECONNECT_STEP = 0.2
 _OUTAGE_SECONDS = 120
 _TEMPORARY = (429, 502, 503, 504)
-# The server returns these codes before it starts any work, so even a write can be retried.
-_NOT_STARTED = ("overloaded", "not_ready")
+_ONCE = "Idempotency-Key"
 
 
 def http_options(timeout: float | None) -> dict[str, Any]:
@@ -54,6 +54,15 @@ def segment(name: str) -> str:
     if not isinstance(name, str) or "/" in name or not name.strip("."):
         raise RequestError(f"{quote(name)} is not a name; use letters, digits, '.', '_' and '-'.")
     return escape(name, safe="", errors="replace")
+
+
+def once(key: str | None = None) -> dict[str, str]:
+    """Return the header that makes the server apply a write once, with a new key by default."""
+    if key is not None and not (isinstance(key, str) and re.fullmatch("[!-~]{1,255}", key)):
+        raise RequestError(
+            f"`idempotency_key` is {quote(key)}; use up to 255 characters of ASCII without spaces."
+        )
+    return {_ONCE: key or secrets.token_hex(16)}
 
 
 def parsed(response: httpx.Response) -> Reply:
@@ -133,31 +142,30 @@ class Session:
         method: str,
         path: str,
         *,
-        is_repeatable: bool = True,
         headers: Mapping[str, str] | None = None,
         **request: Any,
     ) -> httpx.Response:
-        """Return a successful reply. Retry where that is safe, if asked to or if no reply came."""
+        """Return a successful reply. Retry if asked to, or if no reply came."""
         request["headers"] = {**self._headers, **(headers or {})}
         for attempt in count():
             try:
                 response = await self._send_once(method, path, request)
             except UnreachableError as error:
-                is_safe = is_repeatable or isinstance(error.__cause__, httpx.ConnectError)
                 # After a timeout the server may still be working, and the caller's time is up.
-                if attempt >= self._retries or not is_safe or error.code == "timeout":
+                if attempt >= self._retries or error.code == "timeout":
                     raise
                 await self._sleep(_RECONNECT_STEP * attempt)
                 continue
             if response.is_success:
                 break
             refusal, wait = _error_of(response), response.headers.get("retry-after", "")
-            is_safe = is_repeatable or refusal.code in _NOT_STARTED
             is_asked = response.status_code in (429, 503) and wait.isdecimal()
             is_soon = is_asked and int(wait) <= _LONGEST_RETRY_WAIT
-            if attempt >= self._retries or not is_safe or not is_soon:
+            # A proxy lost the reply, and only a retry can tell whether the write was applied.
+            is_lost = response.status_code in (502, 504) and _ONCE in request["headers"]
+            if attempt >= self._retries or not (is_soon or is_lost):
                 raise refusal
-            await self._sleep(int(wait))
+            await self._sleep(int(wait) if is_soon else _RECONNECT_STEP * attempt)
         return response
 
     async def _send_once(

@@ -49,6 +49,10 @@ class Access:
         self.caller, self.has_found = caller, False
         self.reached: dict[tuple[str, str], None] = {}
 
+    @property
+    def datasets(self) -> list[str]:
+        return [name for kind, name in self.reached if kind == "dataset"]
+
     def copy(self) -> "Access":
         twin = Access(self.caller)
         twin.reached |= self.reached

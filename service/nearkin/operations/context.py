@@ -1,7 +1,7 @@
 """What an operation gets besides its request: settings, stored data, memory and threads."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Literal, TypeVar
 
@@ -45,6 +45,15 @@ class HandOff(Exception):
         self.lane = lane
 
 
+class OpenWrite(ExitStack):
+    """Holds the `write` of a request once it has changed something, and commits it on exit.
+
+    Until then the store is locked, so what follows a write must not read it in another way.
+    """
+
+    write: Write | None = None
+
+
 @dataclass(frozen=True)
 class Context:
     """`snapshot` holds the datasets and models that the request names, all as of one moment.
@@ -61,6 +70,7 @@ class Context:
     caller: Caller = _UNRESTRICTED
     tallies: Tallies = field(default_factory=dict)
     snapshot: State = field(default_factory=State)
+    held: OpenWrite | None = None
 
     def with_snapshot(self, snapshot: State) -> "Context":
         # Every request calls this, and a frozen dataclass's constructor sets fields slowly.
@@ -157,9 +167,14 @@ class Context:
         """Return a model of the snapshot, if `name` is given."""
         return self.snapshot.models.get(snapshot_key(name or "", version))
 
-    def write(self, kind: str) -> AbstractContextManager[Write]:
+    @contextmanager
+    def write(self, kind: str) -> Iterator[Write]:
         """Start a write, which history records with its `kind` and the caller's name."""
-        return self.catalog.write(kind, self.caller.name)
+        with ExitStack() as stack:
+            yield (write := stack.enter_context(self.catalog.write(kind, self.caller.name)))
+            if self.held is not None and write.has_changes:
+                self.held.write = write
+                self.held.push(stack.pop_all())
 
     @contextmanager
     def write_on(self, name: str, kind: str) -> Iterator[Write]:
@@ -216,18 +231,18 @@ class Preconditions:
     def check(self, name: str, version: int | None) -> None:
         """Raise unless the headers allow a write to `name`. `version` is None if it is new."""
         state = "does not exist" if version is None else f"is at version {version}"
-        if self.if_match is not None and not _matches(self.if_match, version):
+        if self.if_match is not None and not matches_tag(self.if_match, version):
             raise VersionMismatchError(
                 f"`If-Match` is {quote(self.if_match)} but {name!r} {state}; read it again before "
                 "writing."
             )
-        if self.if_none_match is not None and _matches(self.if_none_match, version):
+        if self.if_none_match is not None and matches_tag(self.if_none_match, version):
             raise VersionMismatchError(
                 f"`If-None-Match` is {quote(self.if_none_match)} but {name!r} exists and {state}; "
                 "choose another name, or leave the header out to change it."
             )
 
 
-def _matches(tags: str, version: int | None) -> bool:
+def matches_tag(tags: str, version: int | None) -> bool:
     listed = {tag.strip().removeprefix("W/").strip('"') for tag in tags.split(",")}
     return version is not None and bool(listed & {"*", str(version)})

@@ -86,7 +86,9 @@ class FileQuery(Query):
 
 
 class ForceQuery(Query):
-    force: bool = Field(False, description="Write even if that breaks a stored model.")
+    force: bool = Field(
+        False, description="Write even if that harms a stored model, or erases more than the rows."
+    )
 
 
 class AppendQuery(FileQuery, ForceQuery):

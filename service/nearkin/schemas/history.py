@@ -31,8 +31,9 @@ class DatasetVersions(Response):
 
 
 class ModelRevision(HistoryEntry):
-    kind: Literal["save", "restore", "migrate"] = Field(
-        description="The kind of write. `migrate` is a model from an earlier release."
+    kind: Literal["save", "restore", "purge", "migrate"] = Field(
+        description="The kind of write. `purge` replaced a fit that had seen erased rows, and "
+        "`migrate` is a model from an earlier release."
     )
     fields: dict[str, Any] = Field(description="The fields that were stored.")
 

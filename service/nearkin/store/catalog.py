@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from nearkin.core.cache import Cache
 from nearkin.core.table.edits import LOCAL
 from nearkin.errors import StoreUnavailableError
-from nearkin.store import history, persistence
+from nearkin.store import history, persistence, receipts
 from nearkin.store.database import Database
 from nearkin.store.engines import BUSY_SECONDS, Lock
 from nearkin.store.memory import RowMemory
@@ -27,6 +27,7 @@ class Catalog:
     """The current `State`, kept in step with the database. Without one, it makes a private one.
 
     `state` includes every write that was acknowledged before the monotonic time `checked_at`.
+    `fault` says why it can never be in step again.
     """
 
     def __init__(
@@ -39,7 +40,7 @@ class Catalog:
         self.state, self.sharding = State(), sharding
         self.layout = sharding.layout if sharding else LOCAL
         self._cache = cache
-        self._database, self._is_shared = database or Database.open("memory"), database is not None
+        self._database = database or Database.open("memory")
         if database is None:
             weakref.finalize(self, self._database.close)
         self._retention = retention or Retention()
@@ -48,6 +49,7 @@ class Catalog:
         # Held while `state` is being replaced.
         self._state_lock = threading.Lock()
         self._is_writing = False
+        self.fault: str | None = None
         self.memory = RowMemory(cache)
 
     @property
@@ -59,11 +61,11 @@ class Catalog:
         """Load the changes that other servers have made to the store, and return the new state."""
         start = time.monotonic()
         # A running write already has the latest state, and it blocks every other writer.
-        while self._is_shared and not self._is_writing:
+        while self._database.is_shared and not self._is_writing:
             if self._state_lock.acquire(timeout=0.01):
                 try:
                     with self._database.transaction() as connection:
-                        self._publish(persistence.read_state(connection, self.state, self.sharding))
+                        self._catch_up(connection)
                     break
                 finally:
                     self._state_lock.release()
@@ -82,7 +84,7 @@ class Catalog:
                 # Lock the state only now, so that `refresh` can run while we wait for other
                 # servers.
                 until_published.enter_context(self._state_lock)
-                self._publish(persistence.read_state(connection, self.state, self.sharding))
+                self._catch_up(connection)
                 write = Write(
                     self.state,
                     connection,
@@ -98,6 +100,15 @@ class Catalog:
                 finally:
                     self._is_writing = False
             self._publish(write.state)
+
+    def _catch_up(self, connection: sa.Connection) -> None:
+        if self.fault:
+            raise StoreUnavailableError(self.fault)
+        try:
+            self._publish(persistence.read_state(connection, self.state, self.sharding))
+        except persistence.LostWritesError as error:
+            self.fault = str(error)
+            raise
 
     def _publish(self, state: State) -> None:
         if state is not self.state:
@@ -123,8 +134,11 @@ class Catalog:
         return self.memory.get(newest, version, lambda: self.read(load))
 
     def expire(self) -> None:
-        """Drop the history that the retention no longer covers, and idle old versions."""
+        """Drop the history that the retention no longer covers, old receipts and idle versions."""
         self.memory.drop_idle()
         if self.read(history.has_expired, self._retention):
             with self.write() as write:
                 write.expire()
+        if self.read(receipts.has_expired):
+            with self._database.transaction(Lock.CATALOG) as connection:
+                receipts.drop_expired(connection)

@@ -31,7 +31,7 @@ class Database:
 
     def __init__(self, url: str | sa.URL) -> None:
         self._engine = engines.make_engine(url)
-        self.url, self.failed_at = self._engine.url, 0.0
+        self.url, self.is_shared, self.failed_at = self._engine.url, url != "memory", 0.0
         # An in-memory database has a single connection, so its transactions need a lock.
         self._connection_lock = threading.Lock() if url == "memory" else nullcontext()
         # The name for messages omits the URL's query string, which may also hold a password.
@@ -76,7 +76,7 @@ class Database:
                 yield connection
                 connection.commit()
         except sa.exc.DBAPIError as error:
-            self.failed_at = time.time()
+            self.failed_at = time.monotonic()
             raise self._explain(error.orig) from error
 
     def _explain(self, error: BaseException | None) -> Exception:

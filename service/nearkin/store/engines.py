@@ -31,6 +31,11 @@ _WRITE_SETTINGS = {
     "tcp_keepalives_count": "3",
 }
 _SET_FOR_WRITE = "".join(f"SET LOCAL {key} = '{value}'; " for key, value in _WRITE_SETTINGS.items())
+# A commit must be on disk before its reply. Every other value of this setting waits for that.
+_SET_FOR_WRITE += (
+    "SELECT set_config('synchronous_commit', 'on', true) "
+    "WHERE current_setting('synchronous_commit') = 'off'; "
+)
 _DISK_FULL = "53100"
 
 
@@ -86,6 +91,8 @@ def _sqlite(url: sa.URL) -> sa.Engine:
         # The rollback journal stays: SQLite before 3.51.3 can corrupt a WAL shared by connections.
         # EXTRA also syncs the journal's removal, which is the commit.
         connection.execute("PRAGMA synchronous = EXTRA")
+        # On macOS, a plain fsync leaves the data in the drive's cache.
+        connection.execute("PRAGMA fullfsync = ON")
         # Overwrite deleted rows, which would otherwise stay in the file's free pages.
         connection.execute("PRAGMA secure_delete = ON")
 
@@ -115,13 +122,20 @@ def begin(connection: sa.Connection, lock: Lock | None) -> None:
         statement = "BEGIN IMMEDIATE" if lock else "BEGIN"
     elif lock:
         # A snapshot would date from before the wait for the lock, and miss the write waited for.
-        statement = (
-            f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; {_SET_FOR_WRITE}"
-            f"SELECT pg_advisory_xact_lock({lock.value})"
-        )
+        statement = f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; {_SET_FOR_WRITE}{_take(lock)}"
     else:
         statement = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
     connection.exec_driver_sql(statement)
+
+
+def add_lock(connection: sa.Connection, lock: Lock) -> None:
+    """Take a second lock within a write. Locks are taken in the order of their ids."""
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql(_take(lock))
+
+
+def _take(lock: Lock) -> str:
+    return f"SELECT pg_advisory_xact_lock({lock.value})"
 
 
 def read_blobs(connection: sa.Connection, query: sa.Select[bytes]) -> Iterator[bytes]:

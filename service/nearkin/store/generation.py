@@ -7,6 +7,7 @@ the newest back to its own. Appended rows need no record, since their numbers se
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,13 +17,19 @@ from nearkin.core.arrays import Ints
 from nearkin.core.table.segment import Segment, join_segments
 from nearkin.store.chunks import Header, from_bytes, read_header, to_bytes
 from nearkin.store.engines import read_blobs
-from nearkin.store.tables import chunks, generations, undo, versions
+from nearkin.store.tables import chunks, generations, overflow, undo, versions
 
 # A write may run these thousands of times, and building them takes longer than running them.
 _DELETE_CHUNK = chunks.delete().filter_by(
     dataset=sa.bindparam("dataset"), chunk=sa.bindparam("chunk")
 )
 _INSERT_CHUNK = chunks.insert()
+_DELETE_OVERFLOW = overflow.delete().filter_by(
+    **{name: sa.bindparam(name) for name in ("created", "version", "chunk")}
+)
+# Both databases limit a value to about 10⁹ bytes. A chunk spans a fixed number of rows, which can
+# hold more than that, so what is beyond this size goes to the table `overflow`.
+PART_BYTES = 2**26
 
 
 class Undo(NamedTuple):
@@ -102,10 +109,49 @@ class Generation:
 
     def _newest(self, start: int, stop: int) -> Iterator[Segment]:
         if start <= stop:
-            query = sa.select(chunks.c.content).order_by(chunks.c.chunk)
-            query = query.where(chunks.c.dataset == self.place, chunks.c.chunk.between(start, stop))
-            for content in read_blobs(self.connection, query):
+            query = sa.select(chunks.c.content).where(chunks.c.dataset == self.place)
+            long = sa.select(overflow.c.chunk).filter_by(version=0)
+            key = chunks.c.chunk
+            for content in self._contents(query, key, start, stop, long):
                 yield from_bytes(self.header.schema, content)
+
+    def _contents(
+        self,
+        query: sa.Select[Any],
+        key: sa.Column[int],
+        start: int,
+        stop: int,
+        long: sa.Select[Any],
+    ) -> Iterator[bytes]:
+        """Yield the records whose `key` is from `start` to `stop`, each with its overflow.
+
+        `long` selects that key of the parts that continue these records.
+        """
+        own = overflow.c[key.name]
+        long = long.where(overflow.c.created == self.created, own.between(start, stop))
+        for number in self.connection.scalars(long.distinct().order_by(own)).all():
+            yield from self._between(query, key, start, number - 1)
+            rest = long.with_only_columns(overflow.c.content).where(own == number)
+            parts = chain(
+                self._between(query, key, number, number),
+                read_blobs(self.connection, rest.order_by(overflow.c.part)),
+            )
+            yield b"".join(parts)
+            start = number + 1
+        yield from self._between(query, key, start, stop)
+
+    def _between(
+        self, query: sa.Select[Any], key: sa.Column[int], start: int, stop: int
+    ) -> Iterator[bytes]:
+        return read_blobs(self.connection, query.where(key.between(start, stop)).order_by(key))
+
+    def _first_part(self, version: int, chunk: int, content: memoryview) -> memoryview:
+        """Store the overflow of a record, and return what comes before it."""
+        key = {"created": self.created, "version": version, "chunk": chunk}
+        for part, start in enumerate(range(PART_BYTES, len(content), PART_BYTES)):
+            fields = {"part": part, "content": content[start : start + PART_BYTES]}
+            self.connection.execute(overflow.insert(), key | fields)
+        return content[:PART_BYTES]
 
     def chunk(self, chunk: int) -> Segment | None:
         found = list(self._newest(chunk, chunk))
@@ -117,12 +163,16 @@ class Generation:
 
     def put_chunk(self, chunk: int, rows: Segment | None) -> None:
         self.connection.execute(_DELETE_CHUNK, {"dataset": self.place, "chunk": chunk})
+        self.connection.execute(
+            _DELETE_OVERFLOW, {"created": self.created, "version": 0, "chunk": chunk}
+        )
         self.add_chunk(chunk, rows)
 
     def add_chunk(self, chunk: int, rows: Segment | None) -> None:
         """Like `put_chunk`, for a chunk that is not stored."""
         if rows:
-            fields = {"dataset": self.place, "chunk": chunk, "content": to_bytes(rows)}
+            content = self._first_part(0, chunk, to_bytes(rows))
+            fields = {"dataset": self.place, "chunk": chunk, "content": content}
             self.connection.execute(_INSERT_CHUNK, fields)
 
     def _undone(self, *conditions: Any) -> list[int]:
@@ -135,16 +185,16 @@ class Generation:
         return [(version, chunk) for version, chunk in self.connection.execute(query)]
 
     def undo_of(self, version: int, chunk: int) -> Undo:
-        return self._merged(chunk, undo.c.version == version)
+        return self._merged(chunk, version, version)
 
     def _undo_since(self, version: int, chunk: int) -> Undo:
-        return self._merged(chunk, undo.c.version >= version)
+        return self._merged(chunk, version, 2**63 - 1)
 
-    def _merged(self, chunk: int, condition: Any) -> Undo:
-        query = sa.select(undo.c.content).order_by(undo.c.version)
-        query = query.where(undo.c.created == self.created, undo.c.chunk == chunk, condition)
+    def _merged(self, chunk: int, first: int, last: int) -> Undo:
+        query = sa.select(undo.c.content).filter_by(created=self.created, chunk=chunk)
+        long = sa.select(overflow.c.version).filter_by(chunk=chunk)
         merged = Undo(np.zeros(0, np.int64), None)
-        for content in read_blobs(self.connection, query):
+        for content in self._contents(query, undo.c.version, first, last, long):
             end = 8 + 8 * int.from_bytes(content[:8], "little")
             rows = from_bytes(self.header.schema, content[end:]) if len(content) > end else None
             merged = _merge(merged, Undo(np.frombuffer(content[8:end], "<i8"), rows))
@@ -153,9 +203,11 @@ class Generation:
     def put_undo(self, version: int, chunk: int, record: Undo) -> None:
         key = {"created": self.created, "version": version, "chunk": chunk}
         self.connection.execute(undo.delete().filter_by(**key))
+        self.connection.execute(_DELETE_OVERFLOW, key)
         numbers = np.append(len(record.numbers), record.numbers).astype("<i8").tobytes()
         content = numbers + (to_bytes(record.rows) if record.rows else b"")
-        self.connection.execute(undo.insert(), key | {"content": content})
+        first = self._first_part(version, chunk, memoryview(content))
+        self.connection.execute(undo.insert(), key | {"content": first})
 
     def remember(self, mark: Mark, chunk: int, numbers: Ints, rows: Segment | None) -> None:
         """Record that at `mark`, the rows with `numbers` were as in `rows`, if not yet known."""
@@ -187,7 +239,8 @@ class Generation:
         elif before:
             for chunk in self._undone(undo.c.version == version):
                 self.remember(before[0], chunk, *self.undo_of(version, chunk))
-        self.connection.execute(undo.delete().filter_by(created=self.created, version=done))
+        for table in (undo, overflow):
+            self.connection.execute(table.delete().filter_by(created=self.created, version=done))
         self.connection.execute(versions.delete().filter_by(version=version))
         return None
 
@@ -197,7 +250,7 @@ class Generation:
 
 def erase_generation(connection: sa.Connection, created: int, place: str) -> None:
     connection.execute(chunks.delete().filter_by(dataset=place))
-    for table in (undo, versions, generations):
+    for table in (undo, overflow, versions, generations):
         connection.execute(table.delete().filter_by(created=created))
 
 

@@ -1,12 +1,13 @@
 """Listing the kept versions of datasets and revisions of models, and dropping the expired ones."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
 from nearkin.errors import NotFoundError, quote
+from nearkin.store.chunks import read_outline
 from nearkin.store.generation import Generation
 from nearkin.store.persistence import read_model
 from nearkin.store.records import Retention, StoredModel
@@ -34,6 +35,19 @@ def count_rows(connection: sa.Connection, name: str, version: int) -> int:
     """Return the number of rows in a version of a dataset, or 0 if it is not kept."""
     query = sa.select(versions.c.n_rows).filter_by(name=name, version=version)
     return connection.scalar(query) or 0
+
+
+def sizes(connection: sa.Connection, name: str) -> dict[int, int]:
+    """Return the number of rows in each kept version of a dataset."""
+    return {row.version: row.n_rows for row in list_versions(connection, name)}
+
+
+def last_purge(connection: sa.Connection, name: str) -> int:
+    """Return `Dataset.purged` of the newest version, or 0 if there is no such dataset."""
+    outline = connection.scalar(
+        sa.select(versions.c.outline).filter_by(name=name, replaced_at=None)
+    )
+    return read_outline(outline).purged if outline else 0
 
 
 def require_version(connection: sa.Connection, name: str, version: int) -> None:
@@ -74,7 +88,7 @@ def drop_expired(connection: sa.Connection, retention: Retention, dataset: str |
     """Drop the expired versions of one `dataset`, or else all expired revisions and versions."""
     if dataset is None:
         for version in _expired(connection, revisions, retention, None):
-            connection.execute(revisions.delete().filter_by(version=version))
+            drop_revision(connection, version)
     for version in _expired(connection, versions, retention, dataset):
         created = connection.execute(sa.select(versions.c.created).filter_by(version=version))
         Generation.open(connection, created.scalar_one()).drop(version)
@@ -95,14 +109,17 @@ def _expired(
     return connection.scalars(query.order_by(ranked.c.version)).all()
 
 
-def mark_fits(connection: sa.Connection, dataset: str) -> None:
-    """Note that the fits learned from `dataset` may have seen rows that are now erased."""
-    update = revisions.update().where(revisions.c.dataset == dataset, revisions.c.fit.is_not(None))
-    connection.execute(update.values(has_erased_rows=True))
-    drop_marked_fits(connection)
+def revisions_on(connection: sa.Connection, dataset: str) -> Iterator[StoredModel]:
+    """Yield every kept revision that names a dataset. Each is read in turn, with its fit."""
+    query = sa.select(revisions.c.version).filter_by(dataset=dataset).order_by(revisions.c.version)
+    return (read_model(connection, version) for version in connection.scalars(query).all())
+
+
+def drop_revision(connection: sa.Connection, version: int) -> None:
+    connection.execute(revisions.delete().filter_by(version=version))
 
 
 def drop_marked_fits(connection: sa.Connection) -> None:
-    """Such a fit stays only while it is a model's newest revision."""
+    """A fit that outlived a purge in format 2 stays only while it is the newest revision."""
     marked = revisions.c.has_erased_rows, revisions.c.replaced_at.is_not(None)
     connection.execute(revisions.delete().where(*marked))

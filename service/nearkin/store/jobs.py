@@ -2,7 +2,7 @@
 
 import socket
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -13,21 +13,26 @@ import sqlalchemy as sa
 
 from nearkin.errors import OverloadedError
 from nearkin.store.database import Database
-from nearkin.store.engines import Lock, read_blobs
-from nearkin.store.tables import chunks, jobs
+from nearkin.store.engines import Lock, add_lock, read_blobs
+from nearkin.store.history import last_purge
+from nearkin.store.tables import chunks, jobs, join_names, names_include
 
 UNFINISHED = ("queued", "running")
 # A job's record holds this much of its reply. The rest is stored in parts of this size, like a
 # dataset's chunks, so that no limit on a value's size applies and a download needs little memory.
 PART_BYTES = 2**20
 # A job on another machine is lost once its server has been silent for this long.
-_HEARTBEAT_TIMEOUT_SECONDS = 30
+HEARTBEAT_TIMEOUT_SECONDS = 30
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+_WATCHED = sa.select(jobs.c.id, jobs.c.state, jobs.c.owner, jobs.c.seen)
 
 
 @dataclass(frozen=True)
 class JobRecord:
-    """`state` is `lost` if the job's server is gone. `reply` is the first part of its reply."""
+    """`state` is `lost` if the job's server is gone. `reply` is the first part of its reply.
+
+    A job that is done or failed has no `reply` once that has been erased.
+    """
 
     id: str
     state: str
@@ -47,75 +52,134 @@ def _machine() -> str:
     return f"{_BOOT_ID.read_text().strip()} {Path('/proc/self/ns/pid').stat().st_ino}"
 
 
-def _identity(process: psutil.Process) -> str:
-    return f"{_machine()} {process.pid} {process.create_time():.0f}"
+def _started(process: psutil.Process) -> float:
+    """Linux counts from its boot time, which moves whenever the clock is set."""
+    return process.create_time() - (psutil.boot_time() if psutil.LINUX else 0)
 
 
-def _is_gone(owner: str, seen: float) -> bool:
-    machine, pid, started = owner.rsplit(" ", 2)
-    if machine != _machine():
-        return time.time() - seen > _HEARTBEAT_TIMEOUT_SECONDS
+def _has_ended(pid: int, started: float) -> bool:
     try:
-        process = psutil.Process(int(pid))
-        is_another = abs(process.create_time() - float(started)) > 2
-        return is_another or process.status() == psutil.STATUS_ZOMBIE
+        process = psutil.Process(pid)
+        return abs(_started(process) - started) > 2 or process.status() == psutil.STATUS_ZOMBIE
     except psutil.Error:
         return True
 
 
 def _delete(connection: sa.Connection, job_ids: Sequence[str]) -> None:
     connection.execute(jobs.delete().where(jobs.c.id.in_(job_ids)))
+    _delete_parts(connection, job_ids)
+
+
+def _delete_parts(connection: sa.Connection, job_ids: Sequence[str]) -> None:
     connection.execute(chunks.delete().where(chunks.c.dataset.in_([*map(_parts_key, job_ids)])))
+
+
+def _update(connection: sa.Connection, job_id: str, *conditions: Any, **fields: object) -> bool:
+    update = jobs.update().where(jobs.c.id == job_id, jobs.c.state.in_(UNFINISHED), *conditions)
+    return bool(connection.execute(update.values(seen=time.time(), **fields)).rowcount)
+
+
+def erase_results(connection: sa.Connection, dataset: str) -> None:
+    """Erase the replies that may quote a dataset. `JobStore.finish` sees to the running jobs."""
+    add_lock(connection, Lock.JOBS)
+    quotes = jobs.c.datasets.is_(None) | names_include(jobs.c.datasets, dataset)
+    job_ids = connection.scalars(sa.select(jobs.c.id).where(quotes)).all()
+    connection.execute(jobs.update().where(quotes).values(outcome=None))
+    _delete_parts(connection, job_ids)
+
+
+def end_job(
+    connection: sa.Connection,
+    job_id: str,
+    state: str,
+    reply: bytes | None = None,
+    rest: bytes | memoryview = b"",
+    datasets: Iterable[str] = (),
+) -> bool:
+    """End a job, or return False if it has ended. `rest` follows the reply's first part."""
+    add_lock(connection, Lock.JOBS)
+    fields = {"state": state, "outcome": reply, "datasets": join_names(datasets)}
+    if not _update(connection, job_id, **fields, **({"progress": 1.0} if state == "done" else {})):
+        return False
+    for number, start in enumerate(range(0, len(rest), PART_BYTES)):
+        part = {"chunk": number, "content": bytes(rest[start : start + PART_BYTES])}
+        connection.execute(chunks.insert(), {"dataset": _parts_key(job_id), **part})
+    return True
 
 
 class JobStore:
     def __init__(self, database: Database, max_jobs: int, keep_seconds: float) -> None:
         self._database, self._max_jobs, self._keep_seconds = database, max_jobs, keep_seconds
-        self._owner = _identity(psutil.Process())
+        process = psutil.Process()
+        self._owner = f"{_machine()} {process.pid} {_started(process):.0f}"
+        # For each job of another machine: its last heartbeat, and when this server first saw that.
+        self._heard: dict[str, tuple[float, float]] = {}
 
-    def add(self, job_id: str) -> None:
-        """Add a queued job. Delete expired jobs, and the oldest finished ones beyond the limit."""
+    def add(self, job_id: str) -> bool:
+        """Add a queued job, unless it exists. Delete expired jobs, and those beyond the limit."""
         with self._database.transaction(Lock.JOBS) as connection:
-            query = sa.select(jobs.c.id, jobs.c.state, jobs.c.owner, jobs.c.seen)
-            rows = connection.execute(query.order_by(jobs.c.seen)).all()
+            rows = connection.execute(_WATCHED.order_by(jobs.c.seen)).all()
             ended = [r for r in rows if r.state not in UNFINISHED or self._is_lost(r)]
+            excess = len(rows) + 1 - self._max_jobs
+            if any(row.id == job_id for row in rows):
+                return False
             if len(rows) - len(ended) >= self._max_jobs:
                 raise OverloadedError(
                     f"{self._max_jobs} jobs are unfinished, which is the limit; wait, or "
                     "cancel one."
                 )
-            excess = len(rows) + 1 - self._max_jobs
-            gone = [r.id for i, r in enumerate(ended) if i < excess or self._has_expired(r.seen)]
+            gone = [r.id for i, r in enumerate(ended) if i < excess or self._has_expired(r)]
             _delete(connection, gone)
             fields = {"state": "queued", "progress": 0, "owner": self._owner, "seen": time.time()}
-            connection.execute(jobs.insert().values(id=job_id, **fields))
+            connection.execute(jobs.insert().values(id=job_id, datasets="", **fields))
+        return True
 
     def expire(self) -> None:
-        """Delete the results that are no longer served, since they may quote erased rows."""
-        is_old = jobs.c.seen < time.time() - self._keep_seconds
-        query = sa.select(jobs.c.id).where(is_old, jobs.c.state.not_in(UNFINISHED))
+        """End the jobs that are lost, and delete the results that are no longer served."""
         with self._database.transaction() as connection:
-            gone = connection.scalars(query).all()
-        if gone:
+            rows = connection.execute(_WATCHED).all()
+        for job_id in self._heard.copy().keys() - {row.id for row in rows}:
+            self._heard.pop(job_id, None)
+        for row in rows:
+            self._end_if_lost(row)
+        if gone := [row.id for row in rows if self._has_expired(row)]:
             with self._database.transaction(Lock.JOBS) as connection:
                 _delete(connection, gone)
 
     def _is_lost(self, row: Any) -> bool:
+        """Compare no times of day, since clocks differ between machines and can be set."""
+        if row.owner == self._owner:
+            return False
+        machine, pid, started = row.owner.rsplit(" ", 2)
+        if machine == _machine():
+            return _has_ended(int(pid), float(started))
+        if (heard := self._heard.get(row.id)) is None or heard[0] != row.seen:
+            heard = self._heard[row.id] = row.seen, time.monotonic()
         # No server can report while the database is down.
-        return _is_gone(row.owner, max(row.seen, self._database.failed_at))
+        silence = time.monotonic() - max(heard[1], self._database.failed_at)
+        return silence > HEARTBEAT_TIMEOUT_SECONDS
 
-    def _has_expired(self, seen: float) -> bool:
-        return time.time() - seen > self._keep_seconds
+    def _end_if_lost(self, row: Any) -> bool:
+        """Store the verdict before anyone hears it, so that the job can no longer commit."""
+        if row.state not in UNFINISHED or not self._is_lost(row):
+            return False
+        with self._database.transaction(Lock.JOBS) as connection:
+            _update(connection, row.id, jobs.c.seen == row.seen, state="lost")
+        return True
+
+    def _has_expired(self, row: Any) -> bool:
+        return row.state not in UNFINISHED and time.time() - row.seen > self._keep_seconds
 
     def get(self, job_id: str) -> JobRecord | None:
         with self._database.transaction() as connection:
             row = connection.execute(jobs.select().where(jobs.c.id == job_id)).one_or_none()
         if row is None:
             return None
-        state = "lost" if row.state in UNFINISHED and self._is_lost(row) else row.state
-        if state not in UNFINISHED and self._has_expired(row.seen):
+        if self._end_if_lost(row):
+            return self.get(job_id)
+        if self._has_expired(row):
             return None
-        return JobRecord(job_id, state, row.progress, row.outcome)
+        return JobRecord(job_id, row.state, row.progress, row.outcome)
 
     def report(self, own: Mapping[str, tuple[str, float]]) -> list[str]:
         """Save the state and progress of this server's jobs. Return the ids of cancelled ones."""
@@ -123,19 +187,25 @@ class JobStore:
             return [
                 job_id
                 for job_id, (state, progress) in own.items()
-                if not self._update(connection, job_id, state=state, progress=progress)
+                if not _update(connection, job_id, state=state, progress=progress)
             ]
 
-    def finish(
-        self, job_id: str, state: str, reply: bytes | None = None, rest: bytes | memoryview = b""
-    ) -> None:
-        """End a job, unless it has ended already. `rest` is what follows the reply's first part."""
-        progress = {"progress": 1.0} if state == "done" else {}
+    def cancel(self, job_id: str) -> None:
         with self._database.transaction(Lock.JOBS) as connection:
-            if self._update(connection, job_id, state=state, outcome=reply, **progress):
-                for number, start in enumerate(range(0, len(rest), PART_BYTES)):
-                    part = {"chunk": number, "content": bytes(rest[start : start + PART_BYTES])}
-                    connection.execute(chunks.insert(), {"dataset": _parts_key(job_id), **part})
+            end_job(connection, job_id, "cancelled")
+
+    def finish(
+        self, job_id: str, state: str, reply: bytes, rest: memoryview, purges: Mapping[str, int]
+    ) -> None:
+        """End a job. `purges` has the `last_purge`, as of its start, of each dataset that it read.
+
+        If rows were erased since then, the job fails and its reply is not stored.
+        """
+        with self._database.transaction(Lock.JOBS) as connection:
+            if all(last_purge(connection, name) == purge for name, purge in purges.items()):
+                end_job(connection, job_id, state, reply, rest, purges)
+            else:
+                end_job(connection, job_id, "failed")
 
     def read_part(self, job_id: str, number: int) -> bytes | None:
         """Return a part of the `rest` of a reply, or None if the job has been deleted."""
@@ -144,8 +214,3 @@ class JobStore:
             return (
                 b"".join(read_blobs(connection, sa.select(chunks.c.content).where(*place))) or None
             )
-
-    @staticmethod
-    def _update(connection: sa.Connection, job_id: str, **fields: object) -> bool:
-        update = jobs.update().where(jobs.c.id == job_id, jobs.c.state.in_(UNFINISHED))
-        return bool(connection.execute(update.values(seen=time.time(), **fields)).rowcount)

@@ -54,10 +54,12 @@ def _keep_history(connection: sa.Connection) -> None:
 
 
 def _keep_receipts(connection: sa.Connection) -> None:
-    """Add the tables for retried writes and long chunks, and note what a job's reply may quote."""
+    """Make room for retried writes, long chunks, what a job may quote, and the writes' stamps."""
     metadata.create_all(connection, [overflow, receipts])
     engines.keep_uncompressed(connection, overflow.c.content)
     connection.exec_driver_sql("ALTER TABLE nearkin_jobs ADD COLUMN datasets TEXT")
+    blob = meta.c.stamps.type.compile(connection.dialect)
+    connection.exec_driver_sql(f"ALTER TABLE nearkin_meta ADD COLUMN stamps {blob}")
 
 
 def _to_format_3(connection: sa.Connection) -> None:

@@ -1,8 +1,10 @@
 """Reading and writing versions of datasets and revisions of models, within one transaction."""
 
+import secrets
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -31,10 +33,23 @@ from nearkin.store.generation import Generation, erase_generation
 from nearkin.store.records import Author, Dataset, Sharding, State, StoredModel
 from nearkin.store.tables import generations, meta, revisions, versions
 
+_MAX_STAMPS = 64
+
+
+class LostWritesError(StoreUnavailableError):
+    """The store lacks a write that this server has seen, so versions may now mean other rows."""
+
 
 def read_state(connection: sa.Connection, known: State, sharding: Sharding | None) -> State:
     """Return the stored state, reading only what differs from the `known` one."""
-    clock = connection.execute(sa.select(meta.c.clock)).scalar_one()
+    clock, content = connection.execute(sa.select(meta.c.clock, meta.c.stamps)).one()
+    stamps = tuple(map(tuple, orjson.loads(content or b"[]")))
+    is_recent = known.stamps and stamps and stamps[0][0] <= known.clock
+    if clock < known.clock or (is_recent and known.stamps[-1] not in stamps):
+        raise LostWritesError(
+            f"The store has lost version {known.clock}, which this server has seen, as after a "
+            "restored backup or a failover; restart the server and any workers."
+        )
     if clock == known.clock:
         return known
     found_datasets, found_models = {}, {}
@@ -48,7 +63,7 @@ def read_state(connection: sa.Connection, known: State, sharding: Sharding | Non
         if model is None or model.version != version:
             model = read_model(connection, version)
         found_models[name] = model
-    return State(clock, found_datasets, found_models)
+    return State(clock, found_datasets, found_models, stamps)
 
 
 def _newest(connection: sa.Connection, table: sa.Table) -> list[tuple[str, int]]:
@@ -153,8 +168,11 @@ def read_model(connection: sa.Connection, version: int) -> StoredModel:
     return StoredModel(row.name, version, orjson.loads(row.fields), row.fit)
 
 
-def write_clock(connection: sa.Connection, clock: int) -> None:
-    connection.execute(meta.update().values(clock=clock))
+def write_clock(connection: sa.Connection, state: State) -> State:
+    """Store the state's clock with a new stamp, and return the stamped state."""
+    stamps = (*state.stamps, (state.clock, secrets.randbits(48)))[-_MAX_STAMPS:]
+    connection.execute(meta.update().values(clock=state.clock, stamps=orjson.dumps(stamps)))
+    return replace(state, stamps=stamps)
 
 
 def begin_generation(connection: sa.Connection, dataset: Dataset, numbering: int) -> None:

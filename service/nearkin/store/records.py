@@ -79,8 +79,12 @@ class StoredModel:
 
 @dataclass(frozen=True, eq=False)
 class State:
-    """Everything in the store after `clock` writes. Versions are values of this counter."""
+    """Everything in the store after `clock` writes. Versions are values of this counter.
+
+    `stamps` has the clock and a random number for each of the latest commits.
+    """
 
     clock: int = 0
     datasets: Mapping[str, Dataset] = field(default_factory=dict)
     models: Mapping[str, StoredModel] = field(default_factory=dict)
+    stamps: tuple[tuple[int, int], ...] = ()

@@ -1,5 +1,6 @@
 """The tables of a store."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import sqlalchemy as sa
@@ -7,12 +8,13 @@ import sqlalchemy as sa
 FORMAT = 3
 
 metadata = sa.MetaData()
-# One row. `clock` counts the writes.
+# One row. `clock` counts the writes, and `stamps` tells the latest ones from any that were lost.
 meta = sa.Table(
     "nearkin_meta",
     metadata,
     sa.Column("format", sa.Integer, nullable=False),
     sa.Column("clock", sa.BigInteger, nullable=False),
+    sa.Column("stamps", sa.LargeBinary),
 )
 # An upload of a dataset, with all edits to it. See `generation.py`.
 generations = sa.Table(
@@ -89,7 +91,7 @@ revisions = sa.Table(
     sa.Column("fit", sa.LargeBinary),
 )
 # `owner` is the process that runs a job, `seen` its last heartbeat, and `outcome` the job's reply.
-# `datasets` names those that the reply may quote, with spaces between. Null stands for any.
+# `datasets` names those that the reply may quote, as `join_names` writes them. Null stands for any.
 jobs = sa.Table(
     "nearkin_jobs",
     metadata,
@@ -101,7 +103,7 @@ jobs = sa.Table(
     sa.Column("outcome", sa.LargeBinary),
     sa.Column("datasets", sa.Text),
 )
-# A write that came with an `Idempotency-Key`. See `receipts.py`.
+# A write that came with an `Idempotency-Key`. `total_bytes` is the running sum of their sizes.
 receipts = sa.Table(
     "nearkin_receipts",
     metadata,
@@ -113,3 +115,12 @@ receipts = sa.Table(
     sa.Column("datasets", sa.Text, nullable=False),
     sa.Column("reply", sa.LargeBinary),
 )
+
+
+def join_names(names: Iterable[str]) -> str:
+    return "".join(f"<{name}>" for name in names)
+
+
+def names_include(column: sa.Column[str], name: str) -> sa.ColumnElement[bool]:
+    # LIKE would ignore the case of letters in SQLite.
+    return sa.func.replace(column, join_names([name]), "") != column

@@ -16,7 +16,7 @@ from nearkin.core.table.shard import Shard, StoredRows, profile_of
 from nearkin.core.table.sizes import blame_column, column_sizes
 from nearkin.core.table.table import Part, Table
 from nearkin.core.warnings import ApiWarning
-from nearkin.store import history, persistence
+from nearkin.store import history, jobs, persistence, receipts
 from nearkin.store.chunks import choose_chunk_rows, shard_extent
 from nearkin.store.erasure import KEPT_WARNING
 from nearkin.store.generation import Generation
@@ -30,10 +30,7 @@ _MAX_ORIGINS = 8
 
 
 class Write:
-    """One transaction on the catalog. `state` includes the changes made so far.
-
-    `warnings` are about the write as a whole, for its reply.
-    """
+    """One transaction on the catalog. `state` includes the changes made so far."""
 
     def __init__(
         self,
@@ -48,12 +45,14 @@ class Write:
         self._before, self.connection = state, connection
         self._cache, self._sharding = cache, sharding
         self._author, self._retention = author, retention
-        self.warnings: list[ApiWarning] = []
+
+    @property
+    def has_changes(self) -> bool:
+        return self.state is not self._before
 
     def _advance(self, version: int | None = None, **changes: Any) -> None:
         clock = max(self.state.clock, version or self.state.clock + 1)
         self.state = replace(self.state, clock=clock, **changes)
-        persistence.write_clock(self.connection, clock)
 
     def layout(self, dataset: Dataset) -> Layout:
         """Return the layout for editing `dataset`. It loads shards within this transaction."""
@@ -102,7 +101,6 @@ class Write:
 
     def mark_purged(self, dataset: Dataset) -> Dataset:
         """Record a purge as a version, which makes every server drop its cached old versions."""
-        history.mark_fits(self.connection, dataset.name)
         warnings = tuple(warning for warning in dataset.warnings if warning.code == KEPT_WARNING)
         marked = replace(dataset, purged=self._version_for(dataset), warnings=warnings)
         return self.change(marked, dataset.table, np.zeros(0, np.int64))
@@ -160,18 +158,38 @@ class Write:
     def delete(self, name: str) -> None:
         self._advance(datasets={n: d for n, d in self.state.datasets.items() if n != name})
         persistence.erase_dataset(self.connection, name)
-        history.mark_fits(self.connection, name)
+        self.erase_replies(name)
+
+    def erase_replies(self, dataset: str) -> None:
+        """Erase the stored replies that may quote a dataset. Do it last, since jobs then wait."""
+        receipts.erase_replies(self.connection, dataset)
+        jobs.erase_results(self.connection, dataset)
 
     def put_model(
         self, name: str, fields: Mapping[str, Any], fit: bytes | None, restored: int | None = None
     ) -> StoredModel:
         """Add a revision of a model. `restored` is the revision that it copies, if any."""
+        return self._put_model(name, fields, fit, self._author, restored)
+
+    def _put_model(
+        self,
+        name: str,
+        fields: Mapping[str, Any],
+        fit: bytes | None,
+        author: Author,
+        restored: int | None,
+    ) -> StoredModel:
         self._cache.require(len(fit or b""), f"The model {name!r}")
         model = StoredModel(name, self.state.clock + 1, fields, fit)
         self._advance(models={**self.state.models, name: model})
-        persistence.write_model(self.connection, model, self._author, restored)
+        persistence.write_model(self.connection, model, author, restored)
         history.drop_marked_fits(self.connection)
         return model
+
+    def replace_fit(self, model: StoredModel, fit: bytes | None) -> None:
+        """Erase a model's newest revision, and put one with another fit in its place."""
+        self._put_model(model.name, model.fields, fit, self._author._replace(kind="purge"), None)
+        history.drop_revision(self.connection, model.version)
 
     def delete_model(self, name: str) -> None:
         self._advance(models={n: m for n, m in self.state.models.items() if n != name})
@@ -182,7 +200,9 @@ class Write:
         self._advance()
 
     def finish(self) -> None:
-        """Drop the history that this write has pushed past the retention."""
+        """Drop the history that this write has pushed past the retention, and count the write."""
+        if self.has_changes:
+            self.state = persistence.write_clock(self.connection, self.state)
         if self.state.models is not self._before.models:
             history.drop_expired(self.connection, self._retention, None)
         for name, dataset in self.state.datasets.items():

@@ -95,8 +95,8 @@ def test_an_upsert_finds_its_row_and_keeps_omitted_cells(client):
     assert append(client, "k,x,y\n1,5,a\n")["n_rows"] == 2
     assert values(client)[0] == {"k": 1, "note": "keep", "x": 5, "y": "a"}
     rows = [{"k": 1, "x": 5, "y": "a"}, {"k": 2, "x": 5, "y": "a", "note": "new"}]
-    reply = client.post("/datasets/d/rows", json={"rows": rows}).json()
-    assert "'note'" in messages(reply)["omitted_cells"]
+    client.ask("/datasets/d/rows", rows=rows)
+    assert [row["note"] for row in values(client)] == ["keep", "new"]
 
 
 @pytest.mark.parametrize("is_binary", [True, False])

@@ -4,7 +4,11 @@ from pathlib import Path
 
 import pytest
 
+from nearkin.store.jobs import JobStore
+from nearkin.store.tables import receipts
+from tests.api.test_jobs_and_load import ended, start
 from tests.store.test_history import kept, rows_at
+from tests.store.test_store import dump
 
 SECRET = "hunter-two"
 
@@ -39,7 +43,7 @@ def test_every_state_of_a_row_is_erased_through_uploads_and_retypes(make_client,
     assert sum(SECRET in str(notes) for notes in history(replica, "note")) == 5
     file = Path(store_url.removeprefix("sqlite:///"))
     assert not file.exists() or SECRET.encode() in file.read_bytes()
-    assert "versions_erased" not in purge(client, **which)
+    purge(client, **which)
     assert history(client) == history(replica) == [["a", "b", "c"]] * 5 + [["a", "b"]]
     assert not file.exists() or SECRET.encode() not in file.read_bytes()
     entries = client.get("/datasets/d/versions").json()["versions"]
@@ -79,9 +83,87 @@ def test_uploads_in_which_a_row_cannot_be_traced_are_erased_whole(client):
     purge(client, 409, row=2)
     purge(client, 404, row=3, force=True)
     assert len(history(client)) == 2
-    assert "versions_erased" in purge(client, row=2, force=True)
+    purge(client, row=2, force=True)
     assert history(client) == [["a", "b"]] * 2
     assert client.get("/models/m").json()["warnings"][0]["code"] == "broken_model"
+
+
+@pytest.mark.parametrize("force", [False, True])
+def test_a_purge_that_matches_nothing_spares_uploads_without_an_id(client, force):
+    versions = [upload(client, people("a", "b"), "") for _ in "12"]
+    for where in ('{"x": 9}', '{"key": "s"}'):
+        assert "no_rows_matched" in purge(client, where=where, force=force)
+    versions.append(upload(client, people("a", "b")))
+    purge(client, 404, id="s", force=force)
+    assert kept(client) == versions[::-1]
+
+
+@pytest.mark.parametrize("which", [{"id": "s"}, {"where": '{"key": "s"}'}, {"id": "a"}])
+def test_a_purge_lists_the_uploads_that_it_would_erase_whole(client, which):
+    first, second = upload(client, people(*"abs"), ""), upload(client, people(*"abc"))
+    reply = client.delete("/datasets/d/rows", params=which | {"purge": True})
+    assert (reply.status_code, f"versions {first} whole" in reply.text) == (409, True)
+    assert history(client) == [[*"abc"], [*"abs"]]
+    purge(client, **which, force=True)
+    assert kept(client)[1:] == [second]
+
+
+def test_a_purge_spares_an_old_revision_until_it_is_forced(client):
+    pinned = upload(client, people(*"abs"))
+    old = client.put("/models/m", json={"dataset": "d", "k": 3, "dataset_version": pinned}).json()
+    new = client.put("/models/m", json={"dataset": "d", "k": 1}).json()
+    reply = client.delete("/datasets/d/rows?id=s&purge=true")
+    assert (reply.status_code, f"revisions {old['version']} of 'm'" in reply.text) == (409, True)
+    purge(client, id="s", force=True)
+    assert kept(client, "models/m") == [new["version"]]
+
+
+def test_a_dataset_that_an_old_revision_needs_is_deleted_only_by_force(client):
+    upload(client, people(*"abc"))
+    client.ask("/datasets", name="e", rows=people(*"abc"), target="y")
+    old = client.put("/models/m", json={"dataset": "d", "k": 1}).json()["version"]
+    client.put("/models/m", json={"dataset": "e", "k": 1}).raise_for_status()
+    reply = client.delete("/datasets/d")
+    assert (reply.status_code, f"revisions {old} of 'm'" in reply.text) == (409, True)
+    assert client.delete("/datasets/d?force=true").status_code == 204
+
+
+@pytest.mark.parametrize("path", ["/datasets/d/rows?id=s&purge=true", "/datasets/d?force=true"])
+def test_erased_rows_leave_the_replies_of_jobs_and_writes(make_client, store_url, path):
+    client, replica = (make_client(store=store_url) for _ in "12")
+    rows = people("a", "b") + people("s", note=SECRET)
+    upload(client, rows)
+    client.ask("/datasets", name="D", rows=people("a", "b"), target="y")
+    client.put("/models/m", json={"dataset": "d", "k": 2}).raise_for_status()
+    ask = {"model": "m", "rows": [[0]], "include": ["neighbors"], "columns": ["note"]}
+    quoting, other = start(client, "/predict", **ask), start(client, "/evaluate", dataset="D", k=1)
+    assert SECRET in str(ended(client, quoting)) and ended(client, other)["state"] == "done"
+    append = {"json": [rows[2] | {"y": SECRET}], "headers": {"Idempotency-Key": "k"}}
+    assert SECRET in client.post("/datasets/d/rows", **append).text
+    replica.delete(path + "&force=true").raise_for_status()
+    assert "result" not in client.get(quoting).json()
+    assert client.get(f"{quoting}/result").json()["code"] == "erased"
+    assert client.get(f"{other}/result").status_code == 200
+    assert client.post("/datasets/d/rows", **append).status_code == 410
+    stored = dump(store_url)
+    assert [receipt["reply"] for receipt in stored[receipts]] == [None]
+    assert SECRET not in str(stored)
+
+
+def test_a_job_that_ran_during_a_purge_stores_no_result(make_client, sqlite_url, monkeypatch):
+    client, replica = (make_client(store=sqlite_url) for _ in "12")
+    upload(client, people("a", "b") + people("s", note=SECRET))
+    finish = JobStore.finish
+
+    def purge_and_finish(*arguments):
+        monkeypatch.undo()
+        purge(replica, id="s")
+        finish(*arguments)
+
+    monkeypatch.setattr(JobStore, "finish", purge_and_finish)
+    job = ended(client, start(client, "/neighbors", dataset="d", rows=[[0]], k=3, columns=["note"]))
+    assert (job["state"], job["error"]["code"]) == ("failed", "erased")
+    assert SECRET not in str(dump(sqlite_url))
 
 
 def test_a_pinned_version_loses_the_row_too_and_an_emptied_version_goes(client):
@@ -106,14 +188,3 @@ def test_the_warnings_of_an_upload_are_erased_since_they_quote_cells(make_client
     purge(client, row=[60, 61])
     assert SECRET not in client.get("/datasets/d?version=1").text.lower()
     assert SECRET.encode() not in Path(sqlite_url.removeprefix("sqlite:///")).read_bytes().lower()
-
-
-def test_a_learned_fit_is_kept_only_until_the_model_is_saved_again(client):
-    upload(client, people(*"abcs"))
-    for _ in "12":
-        saved = client.put("/models/m", json={"dataset": "d", "metric": "learned"}).json()
-    assert "fit_not_erased" in purge(client, id="s")
-    assert kept(client, "models/m") == [saved["version"]]
-    client.ask("/models/m/restore", version=saved["version"])
-    saved = client.put("/models/m", json={"dataset": "d", "metric": "learned"}).json()
-    assert kept(client, "models/m") == [saved["version"]]

@@ -60,24 +60,31 @@ def test_a_restore_across_a_retype_reuses_no_row_number(client):
     assert [row["row"] for row in client.get("/datasets/d/rows").json()["rows"]] == [0, 1, 3]
 
 
-def test_a_pinned_model_stays_and_a_following_one_warns(client):
+def test_a_pinned_model_stays_and_a_following_one_is_guarded(client):
     good = client.ask("/datasets", name="d", **ROWS)["version"]
     save(client, "pinned", dataset_version=good, k=4)
     before = client.ask("/predict", model="pinned", rows=[[5]])
-    assert "harmful_write" not in codes(client.put("/datasets/d?target=y", content=BAD).json())
+    client.put("/datasets/d?target=y", content=BAD).raise_for_status()
     assert client.ask("/predict", model="pinned", rows=[[5]]) == before
     assert client.ask("/predict", model="pinned", dataset_version=None, k=1, rows=[[5]])[
         "predictions"
     ] == ["z"]
     restored = client.ask("/datasets/d/restore", version=good)["version"]
     save(client)
-    harm = client.put("/datasets/d?target=y", content=BAD).json()["warnings"][0]
-    assert harm["code"] == "harmful_write"
-    for part in ("3 of the 12 rows", "3 of the 3 classes", "'m'.", f"restore version {restored} "):
-        assert part in harm["message"]
-    client.ask("/datasets/d/restore", version=restored)
-    assert "harmful_write" not in codes(client.delete("/datasets/d/rows?row=0").json())
-    assert "harmful_write" in codes(client.delete('/datasets/d/rows?where={"y":"c"}').json())
+    harm = client.put("/datasets/d?target=y", content=BAD)
+    assert harm.status_code == 409
+    for part in ("3 of the 12 rows", "3 of the 3 classes", "'m'", "`force=true`"):
+        assert part in harm.json()["detail"]
+    for purge in ("false", "true"):
+        harm = client.delete(f'/datasets/d/rows?where={{"y":"c"}}&purge={purge}')
+        assert (harm.status_code, "classes ('c')" in harm.json()["detail"]) == (409, True)
+    relabelled = [{"row": row, "y": "a"} for row in range(12)]
+    assert client.patch("/datasets/d/rows", json=relabelled).status_code == 409
+    assert client.get("/datasets/d").json()["version"] == restored
+    client.delete("/datasets/d/rows?row=0").raise_for_status()
+    bad = client.put("/datasets/d?target=y&force=true", content=BAD).json()
+    client.ask("/datasets/d/restore?force=true", version=restored)
+    assert "force=true" in client.refusal("/datasets/d/restore", 409, version=bad["version"])
     client.delete("/models/m")
     assert client.delete("/datasets/d").status_code == 409
 

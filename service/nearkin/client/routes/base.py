@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..session import Progress, Reply, Session
+from ..session import Progress, Reply, Session, once
 from ..values import json_body, query
 
 
@@ -31,13 +31,14 @@ class RouteGroup:
         progress: Progress | None = None,
         *,
         replace: bool = True,
+        key: str | None = None,
     ) -> Reply:
-        """Send a write. Only one with `If-Match` is safe to repeat."""
-        headers = dict(request.get("headers", {}))
+        """Send a write. Its key makes the server apply it once, however often it is retried."""
+        headers = request.get("headers", {}) | once(key)
         if if_match is not None:
             headers["If-Match"] = f'"{if_match}"'
         if not replace:
             headers["If-None-Match"] = "*"
-        request = request | {"headers": headers, "is_repeatable": if_match is not None}
+        request = request | {"headers": headers}
         response = await self._session.compute(path, progress, method, **request)
         return {} if response.status_code == 204 else await self._session.read(response)

@@ -45,6 +45,7 @@ class DatasetRoutes(RouteGroup):
         *,
         if_match: int | None = None,
         replace: bool = True,
+        idempotency_key: str | None = None,
         progress: Progress | None = None,
         **options: Any,
     ) -> Reply:
@@ -56,7 +57,9 @@ class DatasetRoutes(RouteGroup):
         """
         sending, embedding = (None, progress) if options.get("embedding") else (progress, None)
         request = await self._session.call(upload_body, rows, y, options) | {"sending": sending}
-        return await self._write("PUT", _path(name), request, if_match, embedding, replace=replace)
+        return await self._write(
+            "PUT", _path(name), request, if_match, embedding, replace=replace, key=idempotency_key
+        )
 
     async def append(
         self,
@@ -66,10 +69,14 @@ class DatasetRoutes(RouteGroup):
         y: Any = None,
         *,
         if_match: int | None = None,
+        idempotency_key: str | None = None,
         progress: Progress | None = None,
         **options: Any,
     ) -> Reply:
-        """Append rows, given as for `upload`. With an id column, a known id replaces its row."""
+        """Append rows, given as for `upload`. A known id updates the cells that are sent.
+
+        Calls with the same `idempotency_key` append once, even from different runs of a program.
+        """
         call = self._session.call
         dataset = await self.dataset(name) if progress else None
         embeds = dataset and any("embedding" in column for column in dataset["columns"])
@@ -82,7 +89,9 @@ class DatasetRoutes(RouteGroup):
                 dataset = dataset or await self.dataset(name)
                 rows = await call(with_target, rows, y, dataset["target"])
             request = await call(file_body, rows, options) | {"sending": sending}
-        return await self._write("POST", _path(name, "/rows"), request, if_match, embedding)
+        return await self._write(
+            "POST", _path(name, "/rows"), request, if_match, embedding, key=idempotency_key
+        )
 
     async def retype(
         self,
@@ -121,14 +130,21 @@ class DatasetRoutes(RouteGroup):
         return await self._write("PATCH", _path(name, "/rows"), request, if_match, progress)
 
     async def delete_rows(
-        self, /, name: str, *, if_match: int | None = None, **options: Any
+        self,
+        /,
+        name: str,
+        *,
+        if_match: int | None = None,
+        progress: Progress | None = None,
+        **options: Any,
     ) -> Reply:
         """Delete the rows that are listed in `row` or `id`, or that match `where`.
 
-        `purge=True` erases them from every earlier version too.
+        `purge=True` erases them from every earlier version too, and learns again any metric that
+        saw them, which `progress` can follow.
         """
         request = {"params": query(options)}
-        return await self._write("DELETE", _path(name, "/rows"), request, if_match)
+        return await self._write("DELETE", _path(name, "/rows"), request, if_match, progress)
 
     async def delete_dataset(
         self, /, name: str, *, if_match: int | None = None, **options: Any

@@ -7,7 +7,7 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearkin.core.arrays import Ints
+from nearkin.core.arrays import Bools, Ints
 from nearkin.core.table.dates import DayOrder
 from nearkin.core.table.schema import Schema, TaskName
 from nearkin.core.warnings import ApiWarning
@@ -36,7 +36,8 @@ class RawColumn:
     row that does not fit. `locate` describes where a row is in the upload, such as "line 7".
 
     `declared` is what the file itself says that the column is. `markers` are the lower-case
-    spellings of a missing cell, if they are not the default ones.
+    spellings of a missing cell, if they are not the default ones. `absent` marks the rows of JSON
+    that lack the key, if any do.
     """
 
     name: str
@@ -49,6 +50,7 @@ class RawColumn:
     declared: Literal["category", "period", "index"] | None = None
     markers: tuple[str, ...] | None = None
     certainty: Certainty = "assumed"
+    absent: Bools | None = None
 
     @property
     def missing(self) -> tuple[str, ...]:
@@ -74,6 +76,7 @@ class RawColumn:
         return replace(
             self,
             values=self.values.take(rows),
+            absent=None if self.absent is None else self.absent[rows],
             locate=lambda row: self.locate(int(rows[row])),
             odd_row=min(int(rows.searchsorted(self.odd_row)), len(rows) - 1),
         )

@@ -1,13 +1,15 @@
 """Typing cells to match the schema of an existing dataset."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from nearkin.core.arrays import Floats
+from nearkin.core.arrays import Bools, Floats
 from nearkin.core.ingest import dates, hints, levels, numeric, spelling
 from nearkin.core.ingest.amounts import refuse_doubtful_points
 from nearkin.core.ingest.assembly import TypedRows, assemble
@@ -30,6 +32,19 @@ from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, listing, quote
 
 
+class Upsert(NamedTuple):
+    """Typed rows, some of which may update stored ones.
+
+    For some columns, `unsent` marks the rows that did not send a cell. `needed` has the ids of the
+    rows that are too incomplete to be new.
+    """
+
+    block: Block
+    warnings: list[ApiWarning]
+    unsent: dict[str, Bools]
+    needed: pa.Array
+
+
 def conform(
     cells: Cells, schema: Schema, has_level: HasLevel = no_levels
 ) -> tuple[Block, list[ApiWarning]]:
@@ -37,17 +52,45 @@ def conform(
 
     Without `has_level` the rows are part of an upload, which may hold a few cells that are no date.
     """
+    return conform_upsert(cells, schema, has_level, None)[:2]
+
+
+def conform_upsert(
+    cells: Cells, schema: Schema, has_level: HasLevel, has_ids: Callable[[pa.Array], Bools] | None
+) -> Upsert:
+    """Like `conform`, but a row whose id is stored may lack any other column, and its target."""
     required = [column.name for column in schema.columns if column.type != "ignore"]
-    raws = _matched(cells, schema, required, schema.by_name)
+    key = schema.id if has_ids and cells.naming == "name" else None
+    raws = _matched(cells, schema, [key.name] if key else required, schema.by_name)
+
+    @cache
+    def is_stored() -> Bools:
+        if key is None or has_ids is None:
+            return np.zeros(len(cells), np.bool_)
+        return has_ids(_read_any_ids(raws[key.name], key))
+
+    if (lacking := [name for name in required if name not in raws]) and not is_stored().all():
+        assert key is not None
+        raise raws[key.name].refuse(
+            int(is_stored().argmin()),
+            f"which is a new id, and the rows lack {listing(lacking)}; for a new row send each of "
+            "these columns, with an empty cell or null where a value is missing",
+        )
+    unsent = {name: np.ones(len(cells), np.bool_) for name in schema.by_name.keys() - raws.keys()}
+    unsent |= {name: raw.absent for name, raw in raws.items() if raw.absent is not None}
+    raws |= {name: RawColumn(name, pa.nulls(len(cells))) for name in lacking}
+    is_partial = np.full(len(cells), bool(lacking))
     rows, warnings, typed = None, list(cells.warnings), {}
     if (name := schema.target_name) is not None:
         raw_target = raws.pop(name)
         target = conform_target(raw_target, schema.target.dtype, schema.task)
         if target.values.type == STRING and is_string(raw_target.values.type):
             target = replace(target, values=keep_stored(raw_target, target.values, name, has_level))
-        rows, left_out = labelled_rows(raw_target, target)
+        unsent[name] = pc.is_null(target.values).to_numpy(zero_copy_only=False)
+        is_partial |= unsent[name]
+        rows, left_out = labelled_rows(raw_target, target, bool(unsent[name].any()) and is_stored())
         warnings += [*left_out, *target.warnings]
-        typed[name] = target.values.drop_null()
+        typed[name] = target.values if rows is None else target.values.take(rows)
     n_rows = len(cells) if rows is None else len(rows)
     for column in schema.columns:
         if (raw := raws.get(column.name)) is not None:
@@ -63,13 +106,16 @@ def conform(
         elif column.type == "ignore":
             typed[column.name] = pa.nulls(n_rows, column.dtype)
     warnings += hints.total_row(cells, rows, schema, typed)
-    return TypedRows(schema, n_rows, typed).block(), warnings
+    block, own = TypedRows(schema, n_rows, typed).block(), slice(None) if rows is None else rows
+    needed = block.others[key.name].filter(is_partial[own]) if key else pa.nulls(0)
+    return Upsert(block, warnings, {name: mask[own] for name, mask in unsent.items()}, needed)
 
 
-def omitted_columns(names: Sequence[str], schema: Schema) -> list[str]:
-    """Return the ignored columns of `schema` that rows with the columns `names` do not have."""
-    given = set(match_names(names, schema.by_name).values())
-    return [c.name for c in schema.columns if c.type == "ignore" and c.name not in given]
+def _read_any_ids(raw: RawColumn, column: Column) -> pa.Array:
+    """Read ids that may repeat, be missing or not fit the column's dtype."""
+    if raw.origin == "spelled" and column.dtype == STRING:
+        return one_array(spelling.trimmed(raw.values).cast(STRING))
+    return levels.read_leniently(raw, column.dtype)
 
 
 def conform_queries(
@@ -117,13 +163,12 @@ def read_queries(
             typed[name] = read_query_text(raw)
         elif column.type == "date":
             typed[name] = dates.read_query_dates(raw, column, partial(has_level, name), warnings)
-        elif column.type == "id" and raw.origin == "spelled" and column.dtype == STRING:
-            typed[name] = one_array(spelling.trimmed(raw.values).cast(STRING))
+        elif column.type == "id":
+            typed[name] = _read_any_ids(raw, column)
         elif column.type in ("ignore", "target"):  # A filter reads these, by its own rules.
             typed[name] = read_ignored(raw)
-        elif column.type in ("category", "id"):
-            if column.type == "category":
-                _refuse_nested(raw)
+        elif column.type == "category":
+            _refuse_nested(raw)
             typed[name] = levels.read_leniently(raw, column.dtype)
         else:
             typed[name] = _read(raw, column, warnings)

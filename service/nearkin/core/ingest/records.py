@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -38,7 +39,15 @@ def cells_from_records(rows: Sequence[Mapping[str, object]], locate: Locate = ro
             f"The {len(rows):,} rows use {len(names):,} keys and share few of them; "
             "give every row the same keys."
         )
-    return Cells(tuple(_column(name, [row.get(name) for row in rows], locate) for name in names))
+    columns = [_column(name, [row.get(name) for row in rows], locate) for name in names]
+    if given < len(rows) * len(names):
+        columns = [
+            replace(raw, absent=np.array([raw.name not in row for row in rows]))
+            if raw.values.null_count
+            else raw
+            for raw in columns
+        ]
+    return Cells(tuple(columns))
 
 
 def cells_from_arrays(

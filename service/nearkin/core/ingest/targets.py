@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearkin.core.arrays import Ints
+from nearkin.core.arrays import Bools, Ints
 from nearkin.core.ingest import numeric, spelling
 from nearkin.core.ingest.cells import (
     STRING,
@@ -85,11 +85,18 @@ def conform_target(raw: RawColumn, dtype: pa.DataType, task: TaskName) -> Target
     return _strings(raw)
 
 
-def labelled_rows(raw: RawColumn, target: Target) -> tuple[Ints | None, list[ApiWarning]]:
-    """Return the rows that have a target (None if all do), and a warning about the others."""
+def labelled_rows(
+    raw: RawColumn, target: Target, is_stored: Bools | bool = False
+) -> tuple[Ints | None, list[ApiWarning]]:
+    """Return the rows that have a target (None if all do), and a warning about the others.
+
+    A row that `is_stored` already has one.
+    """
     if not target.values.null_count:
         return None, []
-    has_target = pc.is_valid(target.values).to_numpy(zero_copy_only=False)
+    has_target = pc.is_valid(target.values).to_numpy(zero_copy_only=False) | is_stored
+    if has_target.all():
+        return None, []
     if not has_target.any():
         raise NoTargetError(
             f"No row has a value in the target column {quote(raw.name)}; "

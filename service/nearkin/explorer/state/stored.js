@@ -35,14 +35,14 @@ export function useStored(path, version) {
   return { ...own, isRereading: own.round !== round, retry: () => refresh() };
 }
 
-/** Send a write. If it would break a stored model, ask before forcing it. */
+/** Send a write. If it would break or harm a stored model, ask before forcing it. */
 async function write(method, path, options, send = call) {
   try {
     return await send(method, path, options);
   } catch (error) {
-    const [reason, remedy] = error.message.split("; change or delete that first");
+    const [reason, remedy] = error.message.split(/;([^;]*`force=true`)\.$/);
     if (error.code !== "conflict" || !remedy) throw error;
-    const question = { title: "Break a stored model?", text: `${inPageWords(reason)}.`, action: "Break it" };
+    const question = { title: "Harm a stored model?", text: `${inPageWords(reason)}.`, action: "Do it anyway" };
     if (!(await ask(question))) return null;
     return send(method, path, { ...options, query: [...(options.query ?? []), ["force", true]] });
   }

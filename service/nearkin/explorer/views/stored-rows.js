@@ -3,7 +3,7 @@
 import { NumberField, Select } from "../parts/controls.js";
 import { asText, counted } from "../parts/format.js";
 import { html } from "../parts/html.js";
-import { Problem, Status, Warnings } from "../parts/result.js";
+import { Problem, Status } from "../parts/result.js";
 import { Table, usePage } from "../parts/table.js";
 import { useCells } from "../state/computed.js";
 import { useAction, useKeyedState } from "../state/results.js";
@@ -66,8 +66,7 @@ export function useCorrections({ at, dataset }) {
     }
     <${Problem} text=${faulty && `The new value for row ${faulty[0]} must be a number, such as 12.5.`} />
     <${Status} of=${writing} />
-    ${writing.value?.version === version && html`<p class="notice" role="status">The corrections are saved as version ${version}.</p>`}
-    <${Warnings} of=${writing.value?.warnings.filter(({ code }) => code === "harmful_write")} />`;
+    ${writing.value?.version === version && html`<p class="notice" role="status">The corrections are saved as version ${version}.</p>`}`;
   return [control, part];
 }
 

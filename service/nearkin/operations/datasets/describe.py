@@ -1,14 +1,19 @@
 """What a dataset holds, and what about it could make a model wrong."""
 
 import heapq
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from operator import attrgetter
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from nearkin.core.arrays import Ints
 from nearkin.core.table.schema import Column
+from nearkin.core.table.segment import Segment
 from nearkin.core.table.summary import Summary
-from nearkin.core.table.table import Table
+from nearkin.core.table.table import Part, Table
 from nearkin.core.warnings import MAX_LISTED_ROWS, ApiWarning, about_rows
 from nearkin.errors import ShardUnavailableError, StoreUnavailableError, TooLargeError, listing
 from nearkin.operations.caller import visible
@@ -123,13 +128,24 @@ def _numbers(summary: Summary, j: int, n_rows: int) -> Reply:
 
 
 def duplicate_warnings(context: Context, table: Table) -> list[ApiWarning]:
-    """Warn about duplicate rows. This runs after a write has committed, so it must not fail."""
+    """Warn about duplicate rows. The write that asks may have committed, so this must not fail."""
     if table.executor and table.n_rows > MAX_SHARDED_ROWS:
         return _unchecked(f"the dataset has shards and over {MAX_SHARDED_ROWS:,} rows")
 
     def find() -> list[ApiWarning]:
         context.require_for_each_row(table, 32, "Comparing")
-        return _duplicates(table)
+        if not (table.executor and context.held and (write := context.held.write)):
+            hashes = np.concatenate(table.map(attrgetter("hashes")))
+            return _duplicates(hashes, lambda positions: table.row_metadata(positions).rows)
+        # Workers cannot read the rows of a write before it commits.
+        context.require_for_each_row(table, 64, "Comparing")
+        load = write.layout(next(d for d in write.state.datasets.values() if d.table is table)).load
+        parts = [
+            context.cache.get(shard, "hashes", partial(_hashes_and_rows, load, shard))
+            for shard in table.segments
+        ]
+        hashes, rows = map(np.concatenate, zip(*parts, strict=True))
+        return _duplicates(hashes, rows.__getitem__)
 
     try:
         return context.cache.get(table, "duplicates", find)
@@ -145,8 +161,12 @@ def _unchecked(reason: str) -> list[ApiWarning]:
     ]
 
 
-def _duplicates(table: Table) -> list[ApiWarning]:
-    hashes = np.concatenate(table.map(attrgetter("hashes")))
+def _hashes_and_rows(load: Callable[[Part], Segment], shard: Part) -> tuple[NDArray[Any], Ints]:
+    segment = load(shard)
+    return segment.hashes, segment.rows
+
+
+def _duplicates(hashes: NDArray[Any], rows_at: Callable[[Ints], Ints]) -> list[ApiWarning]:
     ordered = np.sort(hashes)
     count = int(np.count_nonzero(ordered[1:] == ordered[:-1]))
     if not count:
@@ -161,6 +181,4 @@ def _duplicates(table: Table) -> list[ApiWarning]:
         "target; if they are copies, they flatter a model under validation, though the learned "
         "metric keeps a row and a few copies of it in one fold."
     )
-    return [
-        about_rows("duplicate_rows", message, table.row_metadata(repeats[:MAX_LISTED_ROWS]).rows)
-    ]
+    return [about_rows("duplicate_rows", message, rows_at(repeats[:MAX_LISTED_ROWS]))]

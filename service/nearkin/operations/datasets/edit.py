@@ -1,8 +1,10 @@
 """Changing a dataset's rows within a write, with one shard in memory at a time."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from nearkin.core.arrays import Bools, Ints
 from nearkin.core.table import edits
@@ -34,18 +36,18 @@ def add_block(
     dataset: Dataset,
     block: Block,
     before: Table | None,
-    omitted: Sequence[str] = (),
+    unsent: Mapping[str, Bools],
 ) -> Dataset:
     """Append rows. A row replaces the one with its id in `before`, the table before this write.
 
-    A replaced row keeps its cells in the `omitted` columns.
+    A replaced row keeps the cells that are `unsent`.
     """
     key = dataset.table.schema.id
     if key is not None and before is not None:
         known = find_ids(before, key.name, block.others[key.name])
         if len(found := np.flatnonzero(known >= 0)):
             found = found[np.argsort(known[found])]
-            kept = dict.fromkeys(omitted, np.ones(len(found), np.bool_))
+            kept = {name: mask[found] for name, mask in unsent.items()}
             dataset = replace_rows(write, dataset, known[found], block.take(found), kept)
             block = block.take(np.flatnonzero(known < 0))
     if not len(block):
@@ -56,11 +58,22 @@ def add_block(
     return write.change(dataset, table, np.arange(old.next_row, table.next_row))
 
 
+def has_ids(table: Table, ids: pa.Array) -> Bools:
+    """Return which of the `ids` a table has. They may repeat or be null."""
+    if table.schema.id is None or not len(distinct := ids.unique().drop_null()):
+        return np.zeros(len(ids), np.bool_)
+    stored = distinct.filter(find_ids(table, table.schema.id.name, distinct) >= 0)
+    return np.asarray(pc.is_in(ids, stored))
+
+
 def new_class_warnings(table: Table, block: Block) -> list[ApiWarning]:
     """Warn about the labels of `block` that `table` does not have."""
     if not table.task.is_classification:
         return []
-    known, labels = set(table.task.classes), block.others[table.schema.target.name].unique()
+    known, labels = (
+        set(table.task.classes),
+        block.others[table.schema.target.name].unique().drop_null(),
+    )
     if not (new := [label for label in labels.to_pylist() if label not in known]):
         return []
     message = (

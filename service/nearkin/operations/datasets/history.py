@@ -28,4 +28,4 @@ def restore_dataset(
             dataset = write.restore(old)
     if not is_unchanged:  # A purge may have erased some of the loaded rows meanwhile.
         return restore_dataset(context, name, version, preconditions)
-    return describe(context, dataset, write.warnings)
+    return describe(context, dataset)

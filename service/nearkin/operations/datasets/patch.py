@@ -56,7 +56,7 @@ def patch_rows(
             dataset = replace_rows(write, dataset, rows[order], block.take(order), kept)
     if not fits:  # The dataset was replaced meanwhile.
         return patch_rows(context, name, request, preconditions)
-    return describe(context, dataset, write.warnings + warnings)
+    return describe(context, dataset, warnings)
 
 
 def _read_patch(row: dict[str, Any], schema: Schema, place: str) -> _Patch:

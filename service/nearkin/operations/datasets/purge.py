@@ -1,7 +1,7 @@
 """Deleting rows, and erasing them from every version of their dataset.
 
 A row is traced through history by its number, back to the last upload, and through earlier uploads
-by its id. A generation in which rows cannot be traced is erased whole.
+by its id. A generation in which rows cannot be traced must be erased whole, which needs `force`.
 """
 
 from collections import defaultdict
@@ -20,18 +20,18 @@ from nearkin.core.table.levels import level_of
 from nearkin.core.table.segment import Segment
 from nearkin.core.table.table import Table
 from nearkin.core.warnings import ApiWarning
-from nearkin.errors import ConflictError, InvalidInputError, NotFoundError, listing
-from nearkin.operations.caller import name_models
+from nearkin.errors import InvalidInputError, NotFoundError, listing
 from nearkin.operations.context import Context
 from nearkin.operations.datasets.edit import remove_rows
+from nearkin.operations.datasets.purge_effects import Effects
+from nearkin.operations.datasets.relearn import Relearning
 from nearkin.operations.datasets.selection import (
     fixed_filter,
     id_spellings,
     no_rows_named,
     require_id_column,
 )
-from nearkin.operations.models.guard import models_on
-from nearkin.operations.models.snapshot import fields_of
+from nearkin.operations.models.guard import harms_of, refuse
 from nearkin.schemas.datasets import DeleteRowsQuery
 from nearkin.store import erasure, history
 from nearkin.store.generation import Generation
@@ -90,13 +90,15 @@ class _Found(NamedTuple):
     """What a search of history found.
 
     `traced` has the selection for each generation in which rows can be traced. `rows` has the rows
-    that ever matched, under each numbering.
+    that ever matched, under each numbering. `elsewhere` has what matched in the `untraced`
+    generations, or is None if the cells of one do not compare.
     """
 
     traced: dict[Generation, _Selection]
     untraced: list[Generation]
     rows: dict[int, _Keys]
     numbering: int
+    elsewhere: _Keys | None
 
     @property
     def ever(self) -> _Keys:
@@ -105,27 +107,35 @@ class _Found(NamedTuple):
         return own._replace(ids=own.joined(list(self.rows.values())).ids)
 
 
-def purge_rows(context: Context, write: Write, dataset: Dataset, which: DeleteRowsQuery) -> Dataset:
+def purge_rows(
+    context: Context, write: Write, old: Dataset, which: DeleteRowsQuery, relearning: Relearning
+) -> tuple[Dataset, list[ApiWarning]]:
     """Delete the selected rows and erase their history. They may have been deleted already."""
-    table, name, selection = dataset.table, dataset.name, _read_selection(context, dataset, which)
-    found = _search_history(context, write, dataset, selection, which)
-    ever = found.ever
+    table, name, selection = old.table, old.name, _read_selection(context, old, which)
+    found = _search_history(context, write, old, selection, which)
+    ever, elsewhere = found.ever, found.elsewhere
     if selection.where is None:
-        _refuse_unknown(name, which.row, [] if found.untraced else which.id, ever)
-    if not (found.untraced or len(ever.numbers) or len(ever.ids)):
-        return dataset
+        known = ever._replace(ids=ever.joined([ever, elsewhere or ever]).ids)
+        _refuse_unknown(name, which.row, which.id if elsewhere else [], known)
+    if elsewhere and not (len(ever.numbers) or len(ever.ids) or len(elsewhere.numbers)):
+        return old, []
     context.require_for_each_row(table, 16, "Selecting among")
     now = ever.joined(table.map(_selected, selection, context.cache))
     live = ever.joined(table.map(_selected, _Selection(ever, True, None), context.cache))
-    pins = {model.pinned for model in models_on(write.state, name) if model.pinned}
-    before = {version: history.count_rows(write.connection, name, version) for version in pins}
-    if len(now.numbers):
-        dataset = remove_rows(write, dataset, now.numbers)
-    dataset = write.mark_purged(dataset)
+    sizes = history.sizes(write.connection, name)
+    dataset = write.mark_purged(remove_rows(write, old, now.numbers) if len(now.numbers) else old)
     _erase_traced(context, found, live.without(now))
-    write.warnings += _erase_whole(found.untraced)
-    write.warnings += _check_models(context, write, name, before, which.force)
-    return dataset
+    whole = sorted(mark.version for generation in found.untraced for mark in generation.marks())
+    for generation in found.untraced:
+        generation.erase()
+    effects = Effects.of(context, write, name, sizes)
+    if not which.force:
+        refuse(effects.losses(whole) + harms_of(context, write.state, old))
+    for _, version in effects.lost:
+        history.drop_revision(write.connection, version)
+    relearning.replace_fits(context, write, old, effects.stale)
+    write.erase_replies(name)
+    return dataset, effects.warnings()
 
 
 def _read_selection(context: Context, dataset: Dataset, which: DeleteRowsQuery) -> _Selection:
@@ -139,20 +149,22 @@ def _read_selection(context: Context, dataset: Dataset, which: DeleteRowsQuery) 
 
 def _erase_traced(context: Context, found: _Found, staying: _Keys) -> None:
     """The rows that are `staying` matched only in the past, and lose just those states."""
-    gone = found.ever.without(staying)
+    gone, spared = found.ever.without(staying), staying._replace(numbers=_NO_NUMBERS)
     for generation, selection in found.traced.items():
         keys = gone
         if generation.numbering != found.numbering:
             keys = gone._replace(numbers=found.rows[generation.numbering].numbers)
-        erasure.erase_rows(generation, partial(_is_erased, context, selection, keys))
+        erasure.erase_rows(generation, partial(_is_erased, context, selection, keys, spared))
 
 
 def _selected(rows: Segment, selection: _Selection, cache: Cache) -> _Keys:
     return selection.named.of(rows, selection.matches(rows, cache))
 
 
-def _is_erased(context: Context, selection: _Selection, keys: _Keys, rows: Segment) -> Bools:
-    return keys.matches(rows) | selection.matches(rows, context.cache)
+def _is_erased(
+    context: Context, selection: _Selection, keys: _Keys, spared: _Keys, rows: Segment
+) -> Bools:
+    return (keys.matches(rows) & ~spared.matches(rows)) | selection.matches(rows, context.cache)
 
 
 def _search_history(
@@ -165,22 +177,31 @@ def _search_history(
     generations = erasure.generations_of(write.connection, dataset.name)
     current = next(own for own in generations if own.created == dataset.created)
     traced, untraced, seen = {}, [], defaultdict[int, list[_Keys]](list)
+    elsewhere, compares = list[_Keys](), True
     for generation in generations:
         try:
             own = _translate(context, selection, which, current, generation)
-            rows = erasure.every_row(generation) if own else ()
-            found = [_selected(piece, own, context.cache) for piece in rows if own]
+            found = [_selected(rows, own, context.cache) for rows in erasure.every_row(generation)]
         except (InvalidInputError, pa.ArrowNotImplementedError):  # Its cells do not compare.
             if generation is current:
                 raise
-            own = None
-        if own is None:
             untraced.append(generation)
-        else:
+            compares = False
+            continue
+        key = generation.header.schema.id
+        if generation.numbering == current.numbering or (
+            key and key.name == selection.named.column
+        ):
             traced[generation] = own
             seen[generation.numbering] += found
-    matched = {numbering: selection.named.joined(parts) for numbering, parts in seen.items()}
-    return _Found(traced, untraced, matched, current.numbering)
+        else:
+            untraced.append(generation)
+            elsewhere += found
+    join = selection.named.joined
+    matched = {numbering: join(parts) for numbering, parts in seen.items()}
+    return _Found(
+        traced, untraced, matched, current.numbering, join(elsewhere) if compares else None
+    )
 
 
 def _translate(
@@ -189,13 +210,13 @@ def _translate(
     which: DeleteRowsQuery,
     current: Generation,
     other: Generation,
-) -> _Selection | None:
-    """Return the selection as it applies to an `other` generation, if rows can be traced there."""
+) -> _Selection:
+    """Return the selection as it applies to an `other` generation."""
     named, where, schema = selection.named, selection.where, other.header.schema
     if other.numbering != current.numbering:
-        if schema.id is None or schema.id.name != named.column:
-            return None
         named = named._replace(numbers=_NO_NUMBERS)
+    if named.column not in schema.by_name:
+        named = named._replace(column=None)
     columns = {condition.ordering.column for condition in where.fixed} if where else set()
     if not columns <= schema.by_name.keys():  # No row can match, but rows are traced all the same.
         return _Selection(_Keys(named.column), True, None)
@@ -215,42 +236,3 @@ def _refuse_unknown(name: str, rows: list[int], ids: list[str], found: _Keys) ->
                 f"No kept version of {name!r} has a row {how} {listing(unknown)}, so nothing was "
                 "deleted."
             )
-
-
-def _erase_whole(generations: list[Generation]) -> list[ApiWarning]:
-    versions = sorted(mark.version for generation in generations for mark in generation.marks())
-    for generation in generations:
-        generation.erase()
-    message = (
-        f"The versions {listing(versions)} were erased whole, since the rows cannot be traced in "
-        "them. That takes the same `id` column in every upload."
-    )
-    return [ApiWarning("versions_erased", message)] if versions else []
-
-
-def _check_models(
-    context: Context, write: Write, name: str, n_rows: dict[int, int], force: bool
-) -> list[ApiWarning]:
-    """Refuse to leave a pinned model too few rows. `n_rows` has the versions' former sizes."""
-    models, warnings = models_on(write.state, name), []
-    left = {version: history.count_rows(write.connection, name, version) for version in n_rows}
-    pinned = [(m, m.pinned) for m in models if m.pinned and left[m.pinned] < n_rows[m.pinned]]
-    broken = [m.name for m, version in pinned if left[version] < fields_of(context, m).k]
-    if broken and not force:
-        raise ConflictError(
-            f"This would break the stored model {name_models(broken)} (its pinned version would be "
-            "erased, or keep fewer than k rows); change or delete that first, or send `force=true`."
-        )
-    if pinned:
-        message = (
-            f"Rows were erased from the version that {name_models(m.name for m, _ in pinned)} is "
-            "pinned to, so its answers may change."
-        )
-        warnings.append(ApiWarning("pinned_version_changed", message))
-    if learned := [model.name for model in models if model.fit is not None]:
-        message = (
-            f"The learned metric of {name_models(learned)} may hold traces of the erased rows; "
-            "save the model again, which erases that fit."
-        )
-        warnings.append(ApiWarning("fit_not_erased", message))
-    return warnings

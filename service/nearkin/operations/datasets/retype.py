@@ -48,7 +48,7 @@ def retype_dataset(
         dataset = write.create(
             name, table, tuple(dict.fromkeys((*warnings, *kept))), renumbers=False
         )
-    return describe(context, dataset, write.warnings + (known.warnings if known else []))
+    return describe(context, dataset, known.warnings if known else [])
 
 
 def _embed_ahead(

@@ -3,24 +3,25 @@
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearkin.core.ingest import Roles, conform, infer_types
+from nearkin.core.ingest import Roles, infer_types
 from nearkin.core.ingest.cells import row_at
-from nearkin.core.ingest.conforming import omitted_columns
-from nearkin.core.ingest.matching import HasLevel, no_levels
+from nearkin.core.ingest.conforming import Upsert, conform_upsert
+from nearkin.core.ingest.matching import no_levels
 from nearkin.core.ingest.targets import NoTargetError, missing_target
 from nearkin.core.table import edits
-from nearkin.core.table.block import Block
 from nearkin.core.table.schema import Schema
+from nearkin.core.table.table import Table
 from nearkin.core.warnings import MAX_LISTED_ROWS, ApiWarning
 from nearkin.errors import InvalidInputError, quote
 from nearkin.formats.parquet_stream import ParquetStream
 from nearkin.operations.context import Context
-from nearkin.operations.datasets.edit import add_block, check_size, new_class_warnings
+from nearkin.operations.datasets.edit import add_block, check_size, has_ids, new_class_warnings
 from nearkin.store.records import Dataset
 from nearkin.store.write import Write
 
@@ -37,10 +38,12 @@ def create_from_stream(
     converter = _PieceConverter(context, stream, schema)
     write.begin_stream()
     blocks = converter.blocks()
-    dataset = write.create(name, edits.new_table(schema, next(blocks), context.catalog.layout), ())
-    for block in blocks:
-        dataset = add_block(context, write, dataset, block, None)
-        del block
+    dataset = write.create(
+        name, edits.new_table(schema, next(blocks).block, context.catalog.layout), ()
+    )
+    for piece in blocks:
+        dataset = add_block(context, write, dataset, piece.block, None, {})
+        del piece
     found = {warning.code: warning for warning in converter.warnings()}
     warnings = [*found.values(), *(warning for warning in warnings if warning.code not in found)]
     return write.end_stream(replace(dataset, warnings=tuple(warnings)))
@@ -49,16 +52,13 @@ def create_from_stream(
 def append_stream(
     context: Context, write: Write, old: Dataset, stream: ParquetStream
 ) -> tuple[Dataset, list[ApiWarning]]:
-    dataset, converter = (
-        old,
-        _PieceConverter(context, stream, old.table.schema, old.table.has_level),
-    )
-    omitted, added = omitted_columns(stream.names, old.table.schema), list[ApiWarning]()
+    converter = _PieceConverter(context, stream, old.table.schema, old.table)
+    dataset, added = old, list[ApiWarning]()
     write.begin_stream()
-    for block in converter.blocks():
-        added = added or new_class_warnings(old.table, block)
-        dataset = add_block(context, write, dataset, block, old.table, omitted)
-        del block
+    for piece in converter.blocks():
+        added = added or new_class_warnings(old.table, piece.block)
+        dataset = add_block(context, write, dataset, piece.block, old.table, piece.unsent)
+        del piece
     return write.end_stream(dataset), converter.warnings() + added
 
 
@@ -82,38 +82,39 @@ class _PieceConverter:
         context: Context,
         stream: ParquetStream,
         schema: Schema,
-        has_level: HasLevel = no_levels,
+        stored: Table | None = None,
     ) -> None:
-        self._has_level = has_level
+        self._has_level = stored.has_level if stored else no_levels
+        self._has_ids = partial(has_ids, stored) if stored else None
         self._cache, self._stream, self._schema = context.cache, stream, schema
         self._warnings: dict[str, ApiWarning] = {}
         self._n_converted = 0
         self._left_out: list[int] = []
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[Upsert]:
         """Yield at least one block. After the last one, raise if an id occurred twice."""
         ids, key = [], self._schema.id
         no_target = None
         with ExitStack() as reservations:
             for start, cells in self._stream.pieces():
                 try:
-                    block, warnings = conform(cells, self._schema, self._has_level)
+                    piece = conform_upsert(cells, self._schema, self._has_level, self._has_ids)
                 except NoTargetError as error:
                     no_target = error
                     self._left_out += range(start, start + len(cells))[:MAX_LISTED_ROWS]
                     continue
                 del cells
-                edits.check_sizes(self._schema, block, self._n_converted)
-                self._record(start, len(block), warnings)
+                edits.check_sizes(self._schema, piece.block, self._n_converted)
+                self._record(start, len(piece.block), piece.warnings)
                 if key is not None:
-                    ids.append(block.others[key.name])
+                    ids.append(piece.block.others[key.name])
                     reservations.enter_context(
                         self._cache.reserve(
                             3 * ids[-1].nbytes, f"Checking the ids in {quote(key.name)}"
                         )
                     )
-                yield block
-                del block
+                yield piece
+                del piece
             if no_target and not self._n_converted:
                 raise no_target
             if key is not None:

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import IO
 
 import pyarrow as pa
@@ -37,6 +38,14 @@ class Upload:
     file_name: str | None
     options: FileQuery
     file: IO[bytes] | None = None
+
+    def pieces(self) -> Iterator[bytes | bytearray | memoryview]:
+        """Yield the content. A file is read, since pages of its map would stay in memory."""
+        if self.file is None:
+            yield self.content
+        else:
+            self.file.seek(0)
+            yield from iter(partial(self.file.read, 2**20), b"")
 
     def discard(self) -> None:
         """Free the content, unless cells that were read from it still share its memory."""

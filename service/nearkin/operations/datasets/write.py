@@ -1,37 +1,47 @@
 """Creating, replacing, appending to and deleting datasets and their rows."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
 
+import pyarrow as pa
+
+from nearkin.core.arrays import Bools
 from nearkin.core.ingest import (
     Cells,
     Roles,
     cells_from_arrays,
     cells_from_records,
-    conform,
     infer_types,
 )
 from nearkin.core.ingest.assembly import TypedRows
-from nearkin.core.ingest.conforming import omitted_columns
+from nearkin.core.ingest.conforming import Upsert, conform_upsert
 from nearkin.core.table import edits
-from nearkin.core.table.block import Block
 from nearkin.core.table.schema import Schema
 from nearkin.core.table.sizes import blame_column, column_sizes
 from nearkin.core.table.table import Table
 from nearkin.core.warnings import ApiWarning
-from nearkin.errors import ConflictError, InvalidInputError, listing
+from nearkin.errors import ConflictError, InvalidInputError
 from nearkin.operations.caller import reach
 from nearkin.operations.context import Context, Preconditions, find
 from nearkin.operations.datasets.describe import describe
-from nearkin.operations.datasets.edit import add_block, check_size, new_class_warnings, remove_rows
+from nearkin.operations.datasets.edit import (
+    add_block,
+    check_size,
+    has_ids,
+    new_class_warnings,
+    remove_rows,
+)
 from nearkin.operations.datasets.purge import purge_rows
+from nearkin.operations.datasets.relearn import Relearning, TrialEnded
 from nearkin.operations.datasets.selection import no_rows_named, select_rows
 from nearkin.operations.datasets.stream import append_stream, create_from_stream
 from nearkin.operations.datasets.upload import Upload, reading, streaming
 from nearkin.operations.embedding import NO_EMBEDDING, embed_rows, with_embedding
-from nearkin.operations.models.guard import harm_warnings, models_on, refuse_breaking
+from nearkin.operations.models.guard import harms_of, models_on, name_revisions, refuse
 from nearkin.schemas.base import Reply
 from nearkin.schemas.datasets import AppendRequest, CreateRequest, DeleteRowsQuery, RoleOptions
+from nearkin.store import history
 from nearkin.store.records import Dataset
 from nearkin.store.write import Write
 
@@ -53,7 +63,7 @@ def put_dataset(
     context: Context, name: str, upload: Upload, options: RoleOptions, preconditions: Preconditions
 ) -> tuple[Reply, bool]:
     """Create or replace a dataset from a file, which may be destroyed. Also say if it is new."""
-    roles = roles_of(options, None)
+    roles = replace(roles_of(options, None), former=_followed_schema(context, name))
     # A stream is read under the write lock, which embedding would hold for too long.
     embeds = options.embedding not in (None, NO_EMBEDDING)
     with nullcontext() if embeds else streaming(context, upload, 0) as stream:
@@ -73,13 +83,31 @@ def put_dataset(
                 dataset = write.create(name, table, warnings)
             else:
                 dataset = create_from_stream(context, write, name, stream, roles)
-    return describe(context, dataset, write.warnings), is_new
+    return describe(context, dataset), is_new
+
+
+def _followed_schema(context: Context, name: str) -> Schema | None:
+    """Return the columns that stored models expect of a dataset, if any model follows it."""
+    state = context.catalog.refresh()
+    is_followed = any(model.pinned is None for model in models_on(state, name))
+    return old.table.schema.plain if is_followed and (old := state.datasets.get(name)) else None
 
 
 def delete_dataset(context: Context, name: str, preconditions: Preconditions) -> None:
     with writing(context, name, preconditions, "drop") as write:
-        find(write.state.datasets, name, "dataset")
+        old, needing = find(write.state.datasets, name, "dataset"), []
+        for revision in history.revisions_on(write.connection, name):
+            is_newest = write.state.models[revision.name].version == revision.version
+            if revision.fit or not is_newest:
+                needing.append((revision.name, revision.version))
+            if revision.fit and is_newest:
+                write.replace_fit(revision, None)
+            elif revision.fit:
+                history.drop_revision(write.connection, revision.version)
         write.delete(name)
+        if needing and not preconditions.force:
+            lost = f"take the rows, and any learned metric, from {name_revisions(needing)}"
+            refuse([*harms_of(context, write.state, old), lost])
 
 
 def append_rows(
@@ -93,72 +121,72 @@ def append_rows(
                 with writing(context, name, preconditions, "append") as write:
                     old = find(write.state.datasets, name, "dataset")
                     dataset, warnings = append_stream(context, write, old, stream)
-                return describe(context, dataset, write.warnings + warnings)
+                return describe(context, dataset, warnings)
     # Parse before taking the write lock, so that writes and file reads do not wait for each other.
-    block, warnings, omitted = _parse_rows(context, rows, known.table)
+    block, warnings, unsent, needed = _parse_rows(context, rows, known.table)
     block, more = embed_rows(context, known.table.schema, block)
     warnings += more
     with writing(context, name, preconditions, "append") as write:
         dataset = find(write.state.datasets, name, "dataset")
-        if fits := dataset.table.schema == known.table.schema:
+        is_alike = dataset.table.schema == known.table.schema
+        if fits := is_alike and (dataset is known or has_ids(dataset.table, needed).all()):
             warnings += new_class_warnings(dataset.table, block)
-            dataset = add_block(context, write, dataset, block, dataset.table, omitted)
-    if not fits:  # The dataset was replaced meanwhile.
+            dataset = add_block(context, write, dataset, block, dataset.table, unsent)
+    if not fits:  # Meanwhile the dataset was replaced, or a row to update was deleted.
         return append_rows(context, name, rows, preconditions)
-    return describe(context, dataset, write.warnings + warnings)
+    return describe(context, dataset, warnings)
 
 
-def _parse_rows(
-    context: Context, rows: AppendRequest | Upload, table: Table
-) -> tuple[Block, list[ApiWarning], list[str]]:
-    """Return the typed rows, their warnings, and the ignored columns that they leave out."""
-
+def _parse_rows(context: Context, rows: AppendRequest | Upload, table: Table) -> Upsert:
     def has_level(name: str, level: str) -> bool:
         table.open(context.work)
         return table.has_level(name, level)
 
-    def parse(cells: Cells) -> tuple[Block, list[ApiWarning], list[str]]:
-        block, warnings = conform(cells, table.schema.plain, has_level)
-        edits.check_sizes(table.schema.plain, block)
-        return block, warnings, omitted_columns(cells.names, table.schema)
+    def is_stored(ids: pa.Array) -> Bools:
+        table.open(context.work)
+        return has_ids(table, ids)
+
+    def parse(cells: Cells) -> Upsert:
+        parsed = conform_upsert(cells, table.schema.plain, has_level, is_stored)
+        edits.check_sizes(table.schema.plain, parsed.block)
+        return parsed
 
     if isinstance(rows, AppendRequest):
-        block, warnings, omitted = parse(_cells(context, rows, table.schema))
-        return block, warnings + _uneven_warnings(rows.rows or [], table.schema, omitted), omitted
+        return parse(_cells(context, rows, table.schema))
     with reading(context, rows) as read:
         parsed = parse(read())
-    context.cache.require(parsed[0].nbytes, "The rows to append")
+    context.cache.require(parsed.block.nbytes, "The rows to append")
     return parsed
-
-
-def _uneven_warnings(
-    rows: list[dict[str, object]], schema: Schema, omitted: list[str]
-) -> list[ApiWarning]:
-    """Warn if only some rows of an upsert leave out an ignored column, emptying their cells."""
-    shapes = set(map(tuple, rows)) if schema.id else set()
-    uneven = {name for keys in shapes for name in omitted_columns(keys, schema)} - set(omitted)
-    if not uneven:
-        return []
-    message = (
-        f"Only some rows have {listing(sorted(uneven))}, so the others now have no value there, "
-        "even if they replaced a row; to keep stored cells, leave a column out of every row."
-    )
-    return [ApiWarning("omitted_cells", message)]
 
 
 def delete_rows(
     context: Context, name: str, which: DeleteRowsQuery, preconditions: Preconditions
 ) -> Reply:
+    relearning = Relearning()
+    with suppress(TrialEnded):
+        return _delete_rows(context, name, which, preconditions, relearning)
+    relearning.learn(context)
+    return _delete_rows(context, name, which, preconditions, relearning)
+
+
+def _delete_rows(
+    context: Context,
+    name: str,
+    which: DeleteRowsQuery,
+    preconditions: Preconditions,
+    relearning: Relearning,
+) -> Reply:
+    warnings = list[ApiWarning]()
     with writing(context, name, preconditions, "purge" if which.purge else "delete") as write:
         dataset = old = find(write.state.datasets, name, "dataset")
         if which.purge:
-            dataset = purge_rows(context, write, old, which)
+            dataset, warnings = purge_rows(context, write, old, which, relearning)
         elif (positions := select_rows(context, old, which, "nothing was deleted")) is None:
             raise no_rows_named()
         elif len(positions):
             dataset = remove_rows(write, old, old.table.row_metadata(positions).rows)
     unmatched = ApiWarning("no_rows_matched", "No row matches `where`, so nothing was deleted.")
-    return describe(context, dataset, [unmatched] if dataset is old else write.warnings)
+    return describe(context, dataset, [unmatched] if dataset is old else warnings)
 
 
 @contextmanager
@@ -171,17 +199,14 @@ def writing(
     """
     reads_rows = kind not in ("upload", "restore", "drop")
     with context.write_on(name, kind) if reads_rows else context.write(kind) as write:
-        old, settings = write.state.datasets.get(name), context.settings
+        old = write.state.datasets.get(name)
         preconditions.check(name, old.version if old else None)
-        guarded = old if models_on(write.state, name) else None
-        if guarded is not None and not preconditions.force:
+        guarded = old if models_on(write.state, name) and not preconditions.force else None
+        if guarded is not None:
             guarded.table.open(context.work)
         yield write
         if guarded is not None:
-            if not preconditions.force:
-                refuse_breaking(context, write.state, guarded)
-            is_kept = kind != "purge" and settings.history_versions > 1 and settings.history_seconds
-            write.warnings += harm_warnings(write.state, guarded, is_kept=bool(is_kept))
+            refuse(harms_of(context, write.state, guarded))
 
 
 def _refuse_taken(dataset: Dataset | None) -> None:
@@ -198,7 +223,8 @@ def roles_of(options: RoleOptions, default_target: str | None) -> Roles:
         tuple, (options.ignore, options.number, options.category, options.text)
     )
     target = default_target if options.target is None else options.target
-    return Roles(target, options.task, options.id, ignore, number, category, text, missing)
+    types = ignore, number, category, text, missing, tuple(options.date)
+    return Roles(target, options.task, options.id, *types, options.day_first)
 
 
 def _cells(context: Context, request: AppendRequest, into: Schema | Roles) -> Cells:

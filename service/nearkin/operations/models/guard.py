@@ -1,6 +1,8 @@
 """Protecting stored models from writes to their dataset."""
 
-from nearkin.core.warnings import ApiWarning
+from collections.abc import Iterable
+
+from nearkin.core.table.table import Table
 from nearkin.errors import ConflictError, InvalidInputError, listing
 from nearkin.operations.caller import name_models
 from nearkin.operations.context import Context
@@ -13,17 +15,32 @@ def models_on(state: State, dataset: str) -> list[StoredModel]:
     return [model for model in state.models.values() if model.fields["dataset"] == dataset]
 
 
-def refuse_breaking(context: Context, state: State, old: Dataset) -> None:
-    """Raise `ConflictError` if a model that worked on `old` would break or change in `state`."""
-    own, new = models_on(state, old.name), state.datasets.get(old.name)
-    faults = {m.name: f for m in own if (f := _fault(context, m, old, new))}
-    if faults:
+def name_revisions(revisions: Iterable[tuple[str, int]]) -> str:
+    """List revisions, each given as its model's name and its version, for a message."""
+    names, versions = zip(*revisions, strict=True)
+    return f"the revisions {listing(versions)} of {name_models(dict.fromkeys(names))}"
+
+
+def refuse(harms: list[str]) -> None:
+    """Raise `ConflictError` with all that `force` would allow, if there is anything."""
+    if harms:
+        raise ConflictError(
+            f"This would {', and '.join(harms)}; nothing was changed, so if that is meant, send "
+            "`force=true`."
+        )
+
+
+def harms_of(context: Context, state: State, old: Dataset) -> list[str]:
+    """Say how replacing `old` as in `state` would break, change or starve the stored models."""
+    own, new, harms = models_on(state, old.name), state.datasets.get(old.name), []
+    if faults := {m.name: f for m in own if (f := _fault(context, m, old, new))}:
         # A fault may quote the model's name or its fields.
         shown = (f" ({fault})" for name, fault in faults.items() if context.caller.matches(name))
-        raise ConflictError(
-            f"This would break the stored model {name_models(faults)}{next(shown, '')}; change or "
-            "delete that first, or send `force=true`."
-        )
+        harms.append(f"break the stored model {name_models(faults)}{next(shown, '')}")
+    names = [model.name for model in own if model.pinned is None and model.name not in faults]
+    if names and new and (losses := _losses(old.table, new.table)):
+        harms.append(f"{' and '.join(losses)} under the stored model {name_models(names)}")
+    return harms
 
 
 def _fault(context: Context, stored: StoredModel, old: Dataset, new: Dataset | None) -> str | None:
@@ -55,27 +72,10 @@ def _inputs(model: Model) -> list[tuple[object, ...]]:
     return [(column.name, column.type, column.width, column.embedder) for column in columns]
 
 
-def harm_warnings(state: State, old: Dataset, *, is_kept: bool) -> list[ApiWarning]:
-    """Warn if `state` takes classes or most rows from the models that followed `old`."""
-    names = [model.name for model in models_on(state, old.name) if model.pinned is None]
-    if not names or (new := state.datasets.get(old.name)) is None:
-        return []
-    before, after, losses = old.table, new.table, []
+def _losses(before: Table, after: Table) -> list[str]:
+    losses, kept, classes = [], set(after.task.classes), before.task.classes
     if 2 * after.n_rows < before.n_rows:
-        losses.append(f"leaves {after.n_rows:,} of the {before.n_rows:,} rows")
-    # A forced write does not wait for the cluster, so the classes of shards may be unknown.
-    if all(shard.profile for shard in (*before.shards, *after.shards)):
-        kept, classes = set(after.task.classes), before.task.classes
-        if lost := [label for label in classes if label not in kept]:
-            losses.append(
-                f"removes {len(lost):,} of the {len(classes):,} classes ({listing(lost, 5)})"
-            )
-    if not losses:
-        return []
-    message = f"This write {' and '.join(losses)} under the stored model {name_models(names)}."
-    if is_kept:
-        message += (
-            f" If that was not meant, restore version {old.version} with POST "
-            f"/datasets/{old.name}/restore."
-        )
-    return [ApiWarning("harmful_write", message)]
+        losses.append(f"leave {after.n_rows:,} of the {before.n_rows:,} rows")
+    if lost := [label for label in classes if label not in kept]:
+        losses.append(f"remove {len(lost):,} of the {len(classes):,} classes ({listing(lost, 5)})")
+    return losses

@@ -2,6 +2,7 @@
 
 import shutil
 import sqlite3
+import threading
 from contextlib import closing
 
 import pytest
@@ -25,6 +26,15 @@ def test_a_commit_waits_for_the_disk(store_url):
         assert connection.exec_driver_sql("SHOW synchronous_commit").scalar() == "off"
     with changing(url) as connection:
         assert connection.exec_driver_sql("SHOW synchronous_commit").scalar() == "on"
+
+
+def test_the_private_store_closes_only_between_transactions():
+    database = Database.open("memory")
+    with database.transaction() as connection:
+        (closer := threading.Thread(target=database.close)).start()
+        closer.join(0.1)
+        assert connection.exec_driver_sql("SELECT 1").scalar() == 1
+    closer.join()
 
 
 @pytest.fixture

@@ -91,4 +91,6 @@ class Database:
         )
 
     def close(self) -> None:
-        self._engine.dispose()
+        # Closing a SQLite connection under another thread's statement crashes the process.
+        with self._connection_lock:
+            self._engine.dispose()

@@ -24,7 +24,7 @@ def embed(content: bytes) -> Floats:
     """Upload a CSV file with the columns `text` and `category`, and return its vectors."""
     base, options = context_with(), UploadQuery(target="category", embedding=MODEL)
     settings = Settings(store="memory", embedding_models=(MODEL,))
-    context = Context(settings, base.catalog, base.cache, base.work, "job")
+    context = Context(settings, base.catalog, "job", cache=base.cache, work=base.work)
     file = Upload(bytearray(content), "text/csv", None, options)
     put_dataset(context, "texts", file, options, Preconditions())
     return context.catalog.state.datasets["texts"].table.local[0].block.numbers

@@ -5,26 +5,21 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from benchmarks.data import labels
-from nearkin.core.arrays import Floats, Ints
+from nearkin.core.arrays import Floats
 from nearkin.core.cache import Cache
+from nearkin.core.model import fit, resolve
+from nearkin.core.model.fitted import Queries
 from nearkin.core.neighbors.bounds import make_prefilter
 from nearkin.core.neighbors.frame import log_scale_range
-from nearkin.core.neighbors.result import Neighbors
-from nearkin.core.predict.fused import search_and_vote
-from nearkin.core.predict.voting import NeighborVotes
 from nearkin.core.table.block import Block
 from nearkin.core.table.edits import new_table
 from nearkin.core.table.filters import RowFilter
 from nearkin.core.table.schema import Column, Schema
 from nearkin.core.work import Work
 from nearkin.operations.context import Context
-from nearkin.operations.models.fit import fit
-from nearkin.operations.models.spec import resolve_model
-from nearkin.schemas.model import ModelFields
 from nearkin.settings import Settings
 from nearkin.store.catalog import Catalog
 
@@ -37,7 +32,7 @@ def context_with(ignored: dict[str, pa.Array] | None = None, **datasets: Floats)
     """Each dataset has the given numbers, a target, and any `ignored` columns."""
     ignored = ignored or {}
     cache = Cache(SETTINGS.memory_budget)
-    context = Context(SETTINGS, Catalog(None, cache), cache, Work(_POOL, THREADS))
+    context = Context(SETTINGS, Catalog(None, cache), cache=cache, work=Work(_POOL, THREADS))
     for name, rows in datasets.items():
         columns = [Column(f"x{j}", "number", pa.float64()) for j in range(rows.shape[1])]
         columns += [Column(own, "ignore", cells.type) for own, cells in ignored.items()]
@@ -55,30 +50,18 @@ def searcher(
 
     It also counts the votes, ties included, and lists the neighbors' rows. `step` forces a filter.
     """
-    model = resolve_model(context, ModelFields.model_validate({"dataset": "train", **fields}))
-    table = model.dataset.table
-    index = fit(context, table, model).index
+    table = context.dataset("train").table
+    model = fit(table, resolve({"k": k, "scaling": "none", **fields}, table), context)
+    index = model.index
     if step is not None:
         prefilter = make_prefilter(
             step, index.metric, index.frame, *log_scale_range(index.frame, index.metric)
         )
         index = replace(index, prefilters=(prefilter,))
         index.frame.axes_use.is_pending = False
-    vote_config = model.vote_config(table, table.task)
+        model = replace(model, index=index)
 
     def run(queries: Floats, where: RowFilter | None = None) -> Floats:
-        if where is None and (
-            few := search_and_vote(index, queries, k, vote_config, "uniform", True)
-        ):
-            return few[1].distances  # `/predict` tries this first too.
-        distances = np.empty((len(queries), k))
-
-        def visit(rows: Ints, neighbors: Neighbors) -> None:
-            distances[rows] = (
-                NeighborVotes(neighbors, vote_config).count(k, "uniform", True)[1].distances
-            )
-
-        index.search(queries, k, context.work, visit, where)
-        return distances
+        return model.neighbors(Queries(queries, where), context).distances
 
     return run

@@ -13,8 +13,8 @@ from benchmarks.engine import context_with, searcher
 from benchmarks.harness import Row, race
 from benchmarks.search import K, agree
 from nearkin.core.arrays import Bools, Floats
+from nearkin.core.model.columns import resolve_where
 from nearkin.core.table.block import Block
-from nearkin.operations.models.where import resolve_where
 
 SHAPES = (("clusters", 200_000, 128, 2000), ("one normal", 200_000, 4, 20_000))
 _TARGET = 1 / 1.5

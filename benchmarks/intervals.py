@@ -15,7 +15,6 @@ from nearkin.core.arrays import Floats
 from nearkin.core.cache import Cache
 from nearkin.core.predict.decisions import DecisionRule
 from nearkin.core.predict.scores import ClassScores
-from nearkin.core.work import Work
 from nearkin.operations.context import Context
 from nearkin.operations.evaluation.eval_set import ClassificationSet, RegressionSet
 from nearkin.operations.evaluation.report import classification_report, regression_report
@@ -40,7 +39,7 @@ def intervals_of(context: Context, y: Floats, output: Floats, validation: str) -
 
 def coverage(runs: Iterable[Sample]) -> Coverage:
     cache = Cache(2**28)
-    context = Context(Settings.model_construct(), Catalog(None, cache), cache, Work())
+    context = Context(Settings.model_construct(), Catalog(None, cache), cache=cache)
     held = defaultdict(lambda: defaultdict(list))
     for sample in runs:
         for validation, test in sample.tests.items():

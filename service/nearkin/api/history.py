@@ -15,15 +15,20 @@ from nearkin.operations.context import Context
 from nearkin.operations.datasets import history
 from nearkin.operations.models import registry
 from nearkin.schemas.datasets import Description, ForceQuery
-from nearkin.schemas.history import DatasetVersions, ModelVersions, RestoreRequest
+from nearkin.schemas.history import (
+    DatasetVersions,
+    ModelVersions,
+    RestoreModelRequest,
+    RestoreRequest,
+)
 from nearkin.schemas.stored_models import ModelDescription
 
 router = APIRouter(tags=["History"])
 
-_CONTENT = {"schema": RestoreRequest.model_json_schema(), "example": {"version": 1}}
-_BODY: dict[str, Any] = {
-    "requestBody": {"required": True, "content": {"application/json": _CONTENT}}
-}
+
+def _body(schema: type[RestoreRequest]) -> dict[str, Any]:
+    content = {"schema": schema.model_json_schema(), "example": {"version": 1}}
+    return {"requestBody": {"required": True, "content": {"application/json": content}}}
 
 
 @router.get("/datasets/{name}/versions", response_model=DatasetVersions)
@@ -32,7 +37,9 @@ async def list_dataset_versions(request: Request, name: Sample) -> Response:
     return json_response(await runner_of(request).read(lambda c: history.list_versions(c, name)))
 
 
-@router.post("/datasets/{name}/restore", response_model=Description, openapi_extra=_BODY)
+@router.post(
+    "/datasets/{name}/restore", response_model=Description, openapi_extra=_body(RestoreRequest)
+)
 async def restore_dataset(
     request: Request, name: Sample, query: Annotated[ForceQuery, Query()], conditions: Conditions
 ) -> Response:
@@ -53,14 +60,18 @@ async def list_model_versions(request: Request, name: ModelName) -> Response:
     return json_response(await runner_of(request).read(lambda c: registry.list_revisions(c, name)))
 
 
-@router.post("/models/{name}/restore", response_model=ModelDescription, openapi_extra=_BODY)
+@router.post(
+    "/models/{name}/restore",
+    response_model=ModelDescription,
+    openapi_extra=_body(RestoreModelRequest),
+)
 async def restore_model(request: Request, name: ModelName, conditions: Conditions) -> Response:
     """Make an earlier revision the newest one, with its learned metric if it has one."""
     runner = runner_of(request)
     body = await read_json_body(request, runner.settings)
 
     def restore(context: Context) -> Response:
-        version = parse_json(context, body, RestoreRequest).version
-        return versioned(registry.restore_model(context, name, version, conditions))
+        which = parse_json(context, body, RestoreModelRequest)
+        return versioned(registry.restore_model(context, name, which, conditions))
 
     return await run_write(request, restore, body, may_be_job=False)

@@ -4,8 +4,7 @@ from fastapi import APIRouter
 
 from nearkin.api.computing import add_computing_route
 from nearkin.operations.prediction.distances import distances
-from nearkin.operations.prediction.predict import predict
-from nearkin.operations.prediction.repeated import predict_body
+from nearkin.operations.prediction.predict import predict, predict_body
 from nearkin.operations.prediction.search import find_neighbors
 from nearkin.schemas.distances import DistancesRequest, DistancesResponse
 from nearkin.schemas.neighbors import NeighborsRequest, NeighborsResponse

@@ -100,8 +100,8 @@ class Runner:
         return self._on_loop
 
     def _context(self, work: Work, lane: Lane, caller: Caller) -> Context:
-        shared = self.settings, self.catalog, self.cache
-        return Context(*shared, work, lane, None, caller, self.drift.tallies)
+        own = lane, None, caller, self.drift.tallies
+        return Context(self.settings, self.catalog, *own, cache=self.cache, work=work)
 
     def context(self, lane: Lane, token: CancelToken | None = None) -> Context:
         """Return a context for work on a thread, once the stored data is loaded."""

@@ -90,5 +90,7 @@ def render(prepared: Prepared, scored: Scored, media_type: str | None) -> Answer
         "Nearkin-Dataset-Version": str(reply["spec"]["dataset_version"]),
         **warnings_header(reply["warnings"]),
     }
+    if "model_version" in reply["spec"]:
+        headers["Nearkin-Model-Version"] = str(reply["spec"]["model_version"])
     content = b"".join(write_file([as_table(prepared, scored)], _FILES[media_type]))
     return Response(content, 200, headers, media_type)

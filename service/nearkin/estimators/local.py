@@ -73,7 +73,7 @@ class LocalBackend:
     def load(self) -> tuple[Fields, Fields]:
         settings = Settings(store="memory", workers=1, cluster=None)
         memory, training = Cache(settings.memory_budget), self._training
-        idle = Context(settings, Catalog(None, memory), memory, Work(), "job")
+        idle = Context(settings, Catalog(None, memory), "job", cache=memory)
         with _working(idle) as context:
             options = UploadQuery.model_validate(training.options | {"format": "arrow"})
             fields = ModelRequest.model_validate(training.fields | {"dataset": _NAME})
@@ -83,7 +83,7 @@ class LocalBackend:
                 registry.put_model(context, _NAME, fields, Preconditions())
             else:
                 with context.write("save") as write:
-                    write.put_model(_NAME, self._stored.fields, self._stored.fit)
+                    write.put_model(self._stored)
             model = registry.describe_model(context, _NAME, None, None)
         self._idle, self._stored = idle, idle.catalog.state.models[_NAME]
         return _as_json(dataset), _as_json(model)

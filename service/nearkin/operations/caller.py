@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from typing import TypeVar
 
 from nearkin.errors import ForbiddenError, listing, quote
-from nearkin.store.records import StoredModel
+from nearkin.store.records import Dataset, StoredModel
 
 T = TypeVar("T")
 
@@ -57,6 +57,12 @@ class Access:
         twin = Access(self.caller)
         twin.reached |= self.reached
         return twin
+
+    def found(self, model: StoredModel | None, dataset: Dataset) -> None:
+        """Note the names that an equal request of this caller was allowed to use."""
+        if model is not None:
+            self.reached["model", model.name] = None
+        self.reached["dataset", dataset.name], self.has_found = None, True
 
     def reach(self, kind: str, name: str, record: object = None) -> None:
         """Note a name for the log, and refuse it unless the caller may use it."""

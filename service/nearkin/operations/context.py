@@ -1,13 +1,12 @@
 """What an operation gets besides its request: settings, stored data, memory and threads."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from typing import Literal, TypeVar
+from typing import Literal, Self, TypeVar
 
-from nearkin.core.cache import Cache
+from nearkin.core.runtime import TINY_SECONDS, Runtime
 from nearkin.core.table.table import Table
-from nearkin.core.work import Work
 from nearkin.errors import (
     NotFoundError,
     StaleShardError,
@@ -26,8 +25,6 @@ from nearkin.store.write import Write
 
 T = TypeVar("T")
 
-# A search this short takes less time than passing it to a thread and back.
-TINY_SECONDS = 5e-4
 _QUICK_SECONDS = 0.1
 # A float64 takes up to 24 characters of JSON.
 _JSON_VALUE_BYTES, _UNCOUNTED_VALUES = 24, 2**13
@@ -55,7 +52,7 @@ class OpenWrite(ExitStack):
 
 
 @dataclass(frozen=True)
-class Context:
+class Context(Runtime):
     """`snapshot` holds the datasets and models that the request names, all as of one moment.
 
     `cores` is set when a cluster does the work, and counts the threads that it can use.
@@ -63,8 +60,6 @@ class Context:
 
     settings: Settings
     catalog: Catalog
-    cache: Cache
-    work: Work
     lane: Lane = "long"
     cores: int | None = None
     caller: Caller = _UNRESTRICTED
@@ -78,9 +73,9 @@ class Context:
         vars(twin).update(vars(self), snapshot=snapshot)
         return twin
 
-    def part(self, index: int, count: int, length: int = 1) -> "Context":
-        """Return the context for a step of the work. See `Work.part`."""
-        return replace(self, work=self.work.part(index, count, length))
+    @property
+    def max_width(self) -> float:
+        return self.settings.max_width
 
     def check_reply_size(self, n_values: int, remedy: str) -> None:
         """Refuse a reply that would hold too many values, and reserve its JSON. Call this first."""
@@ -119,15 +114,7 @@ class Context:
         if self.lane == "event loop":
             raise HandOff("quick")
 
-    def cached(self, owner: object, key: Hashable, build: Callable[[], T]) -> T:
-        """Like `Cache.get`, but leaves the event loop before it builds a value or waits for one."""
-        value: T | None = self.cache.peek(owner, key)
-        if value is not None:
-            return value
-        self.leave_event_loop()
-        return self.cache.get(owner, key, build)
-
-    def at(self, table: Table) -> "Context":
+    def at(self, table: Table) -> Self:
         """Return the context for work on `table`. Shards need a lane that is allowed to wait."""
         if table.executor is None:
             return self
@@ -136,16 +123,6 @@ class Context:
         # A cluster that is down has no threads. It reports that itself, when it is called.
         n_shards = len(table.segments)
         return replace(self, cores=min(table.executor.threads or n_shards, n_shards))
-
-    def require_for_each_row(self, table: Table, n_bytes: int, purpose: str) -> None:
-        """Make room for per-row arrays of a sharded table. A local table already counts them."""
-        if table.executor:
-            self.cache.require(n_bytes * table.n_rows, f"{purpose} {table.n_rows:,} rows")
-
-    @property
-    def piece_bytes(self) -> int:
-        """The number of bytes of a table to hold at a time while reading through it."""
-        return min(2**25, self.cache.budget // 16)
 
     def look_up(self, read: Callable[[State], T]) -> T:
         """Call `read` on this server's catalog, and return its result.

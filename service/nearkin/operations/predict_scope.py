@@ -22,6 +22,7 @@ _FIELDS = ("model", "rows", "include", "top", "min_version", "model_version")
 _INCLUDED = ("probabilities",)
 _REPLY = {"predictions", "classes", "probabilities", "top", "abstained", "sets", "intervals"}
 _SPEC = {"dataset_version", "k", "scaling", "features", "weighting", "ties", "vote_ties"}
+_SPEC |= {"model", "model_version"}
 # Not `out_of_range` or `unseen_category`, which would tell which values the training rows have.
 _ROW_WARNINGS = {"imputed", "empty_text", "undefined_interval"}
 

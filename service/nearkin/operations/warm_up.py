@@ -13,7 +13,6 @@ from nearkin.core.neighbors.quantized import quantize_queries, quantize_rows
 from nearkin.core.neighbors.result import Neighbors
 from nearkin.core.neighbors.sketch import choose_pivots, sketch
 from nearkin.core.neighbors.steps import BYTES
-from nearkin.core.work import Work
 from nearkin.formats import json_pieces
 from nearkin.operations.context import Context
 from nearkin.operations.datasets.write import create_dataset
@@ -31,7 +30,7 @@ def warm_up() -> None:
     cache = Cache(2**26)
     # The defaults, since the operator's limits could refuse even these requests.
     settings = Settings.model_construct()
-    context = Context(settings, Catalog(None, cache), cache, Work())
+    context = Context(settings, Catalog(None, cache), cache=cache)
     whole = np.arange(24.0).reshape(8, 3) ** 2
     # Whole numbers are held as float32, for which the search has a second signature.
     for name, rows in ("float64", (whole / 10).tolist()), ("float32", whole.tolist()):
@@ -41,7 +40,7 @@ def warm_up() -> None:
         context, request = take_snapshot(context, request)
         for _ in range(2):  # The first call packs the rows, so the second takes the fused path.
             predict(context, request)
-        index = prepare(context, request).fitted.index
+        index = prepare(context, request).model.index
         index.search(np.array(rows[:1]), 1, context.work, _merge_with_itself)
     assert isinstance(index, LocalIndex)
     index.packs(BYTES, index.points(), context.work)

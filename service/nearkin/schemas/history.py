@@ -11,6 +11,14 @@ class RestoreRequest(Request):
     version: Version = Field(description="The version to bring back, as `/versions` lists it.")
 
 
+class RestoreModelRequest(RestoreRequest):
+    pin: bool = Field(
+        True,
+        description="If the rows that the revision was saved on have been replaced, changed or "
+        "deleted since, pin it to its own version of the dataset, or to the oldest one kept.",
+    )
+
+
 class HistoryEntry(Response):
     version: int = Field(description="The version that the write returned.")
     time: str = Field(description="When it was written, in UTC, as in RFC 3339.")

@@ -1,6 +1,7 @@
 """The distances that a request can ask for."""
 
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, WrapValidator
@@ -154,11 +155,13 @@ Metric = Annotated[
 ]
 
 
-def show_metric(metric: MetricObject, *, in_full: bool) -> str | dict[str, object]:
+def show_metric(
+    metric: MetricObject | Mapping[str, Any], *, in_full: bool
+) -> str | dict[str, object]:
     """Return a metric as a request would give it, with or without its matrix and long weights."""
-    fields = {name: value for name, value in metric if value is not None}
+    fields = {name: value for name, value in dict(metric).items() if value is not None}
     if len(fields) == 1:
-        return metric.type
+        return str(fields["type"])
     if not in_full:
         fields.pop("A", None)
         if len(fields.get("weights", ())) > 100:

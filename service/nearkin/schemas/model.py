@@ -175,6 +175,8 @@ class Spec(Response):
 
     dataset: str = Field(description="The dataset. Empty for a key that may only predict.")
     dataset_version: int = Field(description="The dataset version that this reply comes from.")
+    model: str | None = Field(None, description="The stored model, if the request named one.")
+    model_version: int | None = Field(None, description="The revision of that model.")
     k: int = Field(description="How many neighbors voted.")
     metric: str | dict[str, Any] = Field(description="The distance.")
     scaling: Scaling = Field(description="How number columns were rescaled.")

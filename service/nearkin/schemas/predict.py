@@ -47,11 +47,6 @@ class PredictOptions(ColumnsField, CoverageField, DecisionFields):
 class Predictor(PredictOptions, ModelFields):
     """All fields of a prediction request except its rows."""
 
-    @property
-    def may_abstain(self) -> bool:
-        """A filter can leave a query without neighbors, and weights of 0 without votes."""
-        return self.abstain is not None or bool(self.where) or self.row_weights is not None
-
 
 class PredictRequest(RowsField, Predictor):
     pass

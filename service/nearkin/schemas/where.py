@@ -1,23 +1,15 @@
 """`where`, which selects rows by conditions on their cells."""
 
 import math
-from collections.abc import Iterator
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, WithJsonSchema
 
+from nearkin.core.table.conditions import conditions_of
 from nearkin.errors import listing, quote
 
 MAX_CONDITIONS, MAX_LISTED_VALUES = 64, 100_000
 _COMPARISONS, _LISTS = ("eq", "ne", "lt", "lte", "gt", "gte"), ("in", "not_in")
-
-
-def conditions_of(where: dict[str, Any]) -> Iterator[tuple[str, Any, Any]]:
-    """Yield (column, operator, operand). An operand that is a dict names a cell of the query."""
-    for column, given in where.items():
-        has_operators = isinstance(given, dict) and given.keys() != {"query"}
-        for operator, operand in given.items() if has_operators else [("eq", given)]:
-            yield column, operator, operand
 
 
 def _is_value(value: object) -> bool:

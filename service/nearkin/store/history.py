@@ -50,6 +50,12 @@ def last_purge(connection: sa.Connection, name: str) -> int:
     return read_outline(outline).purged if outline else 0
 
 
+def oldest_since(connection: sa.Connection, name: str, version: int) -> int:
+    """Return `version` of a dataset if it is kept, and else the oldest later one."""
+    query = sa.select(sa.func.min(versions.c.version)).filter_by(name=name)
+    return int(connection.execute(query.where(versions.c.version >= version)).scalar_one())
+
+
 def require_version(connection: sa.Connection, name: str, version: int) -> None:
     _require(connection, versions, "dataset", name, version)
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from typing import Any
 
 import orjson
 import sqlalchemy as sa
@@ -62,7 +63,53 @@ def _keep_receipts(connection: sa.Connection) -> None:
     connection.exec_driver_sql(f"ALTER TABLE nearkin_meta ADD COLUMN stamps {blob}")
 
 
+def _write_out_defaults(connection: sa.Connection) -> None:
+    """Store each revision with the defaults of the releases that wrote formats 1 and 2."""
+    present = {column["name"] for column in sa.inspect(connection).get_columns(revisions.name)}
+    for column in revisions.c.defaults, revisions.c.saved_on:
+        if column.name not in present:  # The step from format 1 creates today's table.
+            definition = sa.schema.CreateColumn(column).compile(connection)
+            connection.exec_driver_sql(f"ALTER TABLE {revisions.name} ADD COLUMN {definition}")
+    for version in connection.scalars(sa.select(revisions.c.version)).all():
+        own = sa.select(revisions.c.fields).filter_by(version=version)
+        fields = orjson.loads(connection.execute(own).scalar_one())
+        pinned = fields.get("dataset_version")
+        kept = sa.select(sa.func.max(versions.c.version)).filter_by(name=fields["dataset"])
+        saved_on = pinned or connection.scalar(kept.where(versions.c.version < version)) or version
+        served = versions.c.version == (pinned or connection.scalar(kept))
+        joined = generations.join(versions, versions.c.created == generations.c.created)
+        header = connection.scalar(
+            sa.select(generations.c.header).select_from(joined).where(served)
+        )
+        defaults = _former_defaults(fields, header and orjson.loads(header))
+        values = {"defaults": orjson.dumps(defaults), "saved_on": saved_on}
+        connection.execute(revisions.update().filter_by(version=version).values(values))
+
+
+def _former_defaults(fields: dict[str, Any], header: dict[str, Any] | None) -> dict[str, Any]:
+    """`header` is None if the model's dataset is gone. Its features and metric then stay open."""
+    is_learned = fields.get("metric", {}).get("type") == "learned"
+    defaults: dict[str, Any] = {"k": 5, "weighting": "uniform"}
+    defaults = dict.fromkeys(defaults) if is_learned else defaults
+    defaults |= dict.fromkeys(("features", "metric", "where", "row_weights", "class_weights"))
+    defaults |= dict.fromkeys(("positive_label", "threshold", "costs", "abstain", "coverage"))
+    defaults |= {"scaling": "none", "ties": "share", "vote_ties": "first", "strict": False}
+    defaults |= {"vote": "plain", "encoding": "as_spelled"}
+    defaults |= {"adaptive": is_learned, "calibration": "leave_one_out"}
+    if header is not None:
+        types = {name: kind for name, kind, _ in header["columns"]}
+        usable = [n for n in types if types[n] in ("number", "vector", "category", "text")]
+        features = fields.get("features") or [n for n in usable if n != fields.get("row_weights")]
+        has_text = any(types.get(n) == "text" or n in header.get("embedders", ()) for n in features)
+        defaults |= {
+            "features": features,
+            "metric": {"type": "cosine" if has_text else "euclidean"},
+        }
+    return {name: value for name, value in defaults.items() if name not in fields}
+
+
 def _to_format_3(connection: sa.Connection) -> None:
+    _write_out_defaults(connection)
     _keep_receipts(connection)
 
 

@@ -165,7 +165,8 @@ def _was_purged(connection: sa.Connection, name: str, since: int) -> bool:
 
 def read_model(connection: sa.Connection, version: int) -> StoredModel:
     row = connection.execute(revisions.select().filter_by(version=version)).one()
-    return StoredModel(row.name, version, orjson.loads(row.fields), row.fit)
+    fields, defaults = orjson.loads(row.fields), orjson.loads(row.defaults)
+    return StoredModel(row.name, version, fields, defaults, row.saved_on, row.fit)
 
 
 def write_clock(connection: sa.Connection, state: State) -> State:
@@ -226,8 +227,9 @@ def write_model(
 ) -> None:
     fields = {"fields": orjson.dumps(model.fields), "fit": model.fit, "restored": restored}
     fields |= {"dataset": model.fields["dataset"], "pinned": model.pinned}
-    source = sa.select(revisions.c.has_erased_rows).filter_by(version=restored)
-    fields["has_erased_rows"] = bool(restored and connection.scalar(source))
+    fields |= {"defaults": orjson.dumps(model.defaults), "saved_on": model.saved_on}
+    marked = sa.select(revisions.c.version).filter_by(has_erased_rows=True, fit=model.fit)
+    fields["has_erased_rows"] = bool(model.fit and connection.scalar(marked.limit(1)))
     _add_newest(connection, revisions, model, author, fields)
 
 

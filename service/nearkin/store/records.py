@@ -63,12 +63,15 @@ class Dataset:
 class StoredModel:
     """`fields` are the model and decision fields as they were sent, in JSON form.
 
-    `fit` is its learned metric, if it has one, as `core.learned.serialize` writes it.
+    `defaults` has every other field of its spec, as it was resolved on version `saved_on` of its
+    dataset. `fit` is its learned metric, if it has one, as `core.learned.serialize` writes it.
     """
 
     name: str
     version: int
     fields: Mapping[str, Any]
+    defaults: Mapping[str, Any]
+    saved_on: int
     fit: bytes | None
 
     @property

@@ -89,6 +89,8 @@ revisions = sa.Table(
     sa.Column("has_erased_rows", sa.Boolean, nullable=False),
     sa.Column("fields", sa.LargeBinary, nullable=False),
     sa.Column("fit", sa.LargeBinary),
+    sa.Column("defaults", sa.LargeBinary),
+    sa.Column("saved_on", sa.BigInteger),
 )
 # `owner` is the process that runs a job, `seen` its last heartbeat, and `outcome` the job's reply.
 # `datasets` names those that the reply may quote, as `join_names` writes them. Null stands for any.

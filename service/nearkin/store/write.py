@@ -1,6 +1,6 @@
 """Changes to the catalog, which take effect together or not at all."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -165,30 +165,21 @@ class Write:
         receipts.erase_replies(self.connection, dataset)
         jobs.erase_results(self.connection, dataset)
 
-    def put_model(
-        self, name: str, fields: Mapping[str, Any], fit: bytes | None, restored: int | None = None
-    ) -> StoredModel:
+    def put_model(self, draft: StoredModel, restored: int | None = None) -> StoredModel:
         """Add a revision of a model. `restored` is the revision that it copies, if any."""
-        return self._put_model(name, fields, fit, self._author, restored)
+        return self._put_model(draft, self._author, restored)
 
-    def _put_model(
-        self,
-        name: str,
-        fields: Mapping[str, Any],
-        fit: bytes | None,
-        author: Author,
-        restored: int | None,
-    ) -> StoredModel:
-        self._cache.require(len(fit or b""), f"The model {name!r}")
-        model = StoredModel(name, self.state.clock + 1, fields, fit)
-        self._advance(models={**self.state.models, name: model})
+    def _put_model(self, draft: StoredModel, author: Author, restored: int | None) -> StoredModel:
+        self._cache.require(len(draft.fit or b""), f"The model {draft.name!r}")
+        model = replace(draft, version=self.state.clock + 1)
+        self._advance(models={**self.state.models, model.name: model})
         persistence.write_model(self.connection, model, author, restored)
         history.drop_marked_fits(self.connection)
         return model
 
     def replace_fit(self, model: StoredModel, fit: bytes | None) -> None:
         """Erase a model's newest revision, and put one with another fit in its place."""
-        self._put_model(model.name, model.fields, fit, self._author._replace(kind="purge"), None)
+        self._put_model(replace(model, fit=fit), self._author._replace(kind="purge"), None)
         history.drop_revision(self.connection, model.version)
 
     def delete_model(self, name: str) -> None:

@@ -6,13 +6,13 @@ from pydantic import TypeAdapter
 
 from nearkin.core.cache import Cache
 from nearkin.core.features.encoding import fit_encoding
+from nearkin.core.metrics import METRICS
 from nearkin.core.neighbors.index import build_index
 from nearkin.core.predict.voting import NeighborVotes, VoteConfig
 from nearkin.core.table.block import Block
 from nearkin.core.table.edits import new_table
 from nearkin.core.table.schema import Column, Schema
 from nearkin.core.work import Work
-from nearkin.operations.models.metric import resolve_metric
 from nearkin.schemas.metrics import Metric
 
 N_CLASSES = 3
@@ -82,9 +82,8 @@ def table_of(rows, y):
 
 def index_of(table, metric, scaling="none", cache=None):
     cache, names = cache or Cache(2**33), table.schema.feature_names
-    metric_spec = resolve_metric(
-        TypeAdapter(Metric).validate_python(metric), scaling, table.schema, names
-    )
+    sent = dict(TypeAdapter(Metric).validate_python(metric))
+    metric_spec = METRICS[sent["type"]].resolve(sent, scaling, table.schema, names)
     encoding = fit_encoding(table, names, cache)
     return build_index(table, encoding, metric_spec, cache)
 

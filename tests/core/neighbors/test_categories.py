@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from nearkin.core.predict.explanation import distance_shares
 
 from nearkin.core.cache import Cache
 from nearkin.core.neighbors import steps
-from nearkin.core.predict.explanation import distance_shares
 from nearkin.core.work import Work
 from tests import reference
 from tests.core.neighbors.hard_data import draw, index_of

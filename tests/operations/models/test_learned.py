@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nearkin import Client, create_app
-from nearkin.operations.models import learning
+from nearkin.core.model import learning
 from tests.checked_client import CheckedClient
 from tests.learnable import codes, create, learnable_rows, save
 from tests.servers import until

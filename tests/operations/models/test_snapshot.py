@@ -14,16 +14,16 @@ COMPARISON = {"a": {"dataset": "d", "k": 1}, "b": {"dataset": "d", "k": 3}}
 @pytest.fixture
 def between_sides(monkeypatch):
     """Have the next /compare call a function after it resolves `a` and before it resolves `b`."""
-    resolve_model = compare.resolve_model
+    bind = compare.bind
 
     def schedule(action):
         def resolve_then_act(*arguments):
-            monkeypatch.setattr(compare, "resolve_model", resolve_model)
-            model = resolve_model(*arguments)
+            monkeypatch.setattr(compare, "bind", bind)
+            model = bind(*arguments)
             action()
             return model
 
-        monkeypatch.setattr(compare, "resolve_model", resolve_then_act)
+        monkeypatch.setattr(compare, "bind", resolve_then_act)
 
     return schedule
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from nearkin.operations.validation import novelty
+from nearkin.core.model import novelty
 from tests import reference
 from tests.learnable import create, learnable_rows, save
 
@@ -90,8 +90,8 @@ def test_the_learned_metric_refuses_about_the_stated_share(client):
 
 
 def test_the_reference_is_measured_once_for_each_version(line, monkeypatch):
-    measure, calls = novelty._reference, []
-    monkeypatch.setattr(novelty, "_reference", lambda *a: calls.append(1) or measure(*a))
+    measure, calls = novelty.reference, []
+    monkeypatch.setattr(novelty, "reference", lambda *a: calls.append(1) or measure(*a))
     body = {"dataset": "labels", "rows": [[30]]}
     for k, farthest in (1, 0.1), (3, 0.3):
         assert line.ask("/predict", k=k, abstain={"farthest": farthest}, **body)["abstained"][0]

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from nearkin.operations.prediction import conformal
+from nearkin.core.model import calibration
 
 
 def add_line(client):
@@ -48,8 +48,8 @@ def test_sets_grow_with_doubt_and_with_coverage(samples):
 
 
 def test_a_large_dataset_calibrates_on_a_held_out_part(client, monkeypatch):
-    monkeypatch.setattr(conformal, "MAX_LEAVE_ONE_OUT_ROWS", 1000)
-    monkeypatch.setattr(conformal, "HELD_OUT_ROWS", 500)
+    monkeypatch.setattr(calibration, "MAX_LEAVE_ONE_OUT_ROWS", 1000)
+    monkeypatch.setattr(calibration, "HELD_OUT_ROWS", 500)
     rng = np.random.default_rng(0)
     X = rng.normal(size=(4000, 1))
     y = X[:, 0] + rng.normal(size=4000)

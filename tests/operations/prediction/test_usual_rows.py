@@ -5,9 +5,10 @@ import pytest
 
 from nearkin import create_app
 from nearkin.api.runner import Runner
+from nearkin.core.model import FittedModel
+from nearkin.core.model.usual_rows import UsualRows
 from nearkin.core.predict import fused
-from nearkin.operations.prediction import neighbors, predict, repeated
-from nearkin.operations.prediction.usual_rows import UsualRows
+from nearkin.operations.prediction import neighbors, predict
 from tests.checked_client import CheckedClient
 
 ROW = {"a": 0.25, "c": "p", "v": [0.5, -0.5], "n": 1, "b": True, "code": 7}
@@ -62,7 +63,7 @@ def replies(client, model, batches):
 
 def ordinary_replies(client, model, batches):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(repeated, "_fields_of", lambda _: None)
+        patch.setattr(predict, "without_rows", lambda _: None)
         patch.setattr(UsualRows, "points", lambda *_: None)
         patch.setattr(fused, "search_and_vote", lambda *_: None)
         patch.setattr(neighbors, "IndexedRows", type(None))
@@ -79,9 +80,9 @@ def test_usual_rows_need_no_thread_and_no_typing_of_columns(client, monkeypatch,
     expected = ordinary_replies(client, model, usual_batches(model))
     assert {status for status, _ in expected} == {200}
     assert replies(client, model, usual_batches(model)) == expected
-    monkeypatch.delattr(repeated, "take_snapshot")
+    monkeypatch.delattr(predict, "take_snapshot")
     monkeypatch.delattr(Runner, "run")
-    monkeypatch.delattr(predict, "queries_from_json")
+    monkeypatch.delattr(FittedModel, "read")
     assert replies(client, model, usual_batches(model)) == expected
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from sklearn import model_selection
 
-from nearkin.operations.validation import cross_predict
-from nearkin.operations.validation.splitters import Split
+from nearkin.core.splits import Split
+from nearkin.operations.validation import plan
 from tests import reference
 
 RANDOM = np.random.default_rng(0)
@@ -93,7 +93,7 @@ PARTIAL_SPLITS = {
 @pytest.mark.parametrize("rules", [{"ties": "first"}, {"weighting": "distance"}], ids=str)
 def test_a_splitter_may_leave_rows_out_of_training_and_of_testing(tested, monkeypatch, name, rules):
     splits = PARTIAL_SPLITS[name]
-    monkeypatch.setattr(cross_predict, "make_splitter", lambda *_: ListedSplits(splits))
+    monkeypatch.setattr(plan, "make_splitter", lambda *_: ListedSplits(splits))
     found = tested({"type": "kfold"}, scaling="standard", **rules)
     assert found == expected(splits, **rules)
     assert list(found) == sorted(found) and len(found) < len(ALL)

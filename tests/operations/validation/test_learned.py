@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from nearkin import create_app
-from nearkin.operations.models import learning
+from nearkin.core.model import learning
 from tests.checked_client import CheckedClient
 from tests.learnable import codes, create, learnable_rows
 
@@ -87,8 +87,8 @@ def test_a_few_common_rows_are_not_taken_for_copies(client):
 @pytest.mark.parametrize("by_holdout", [False, True])
 def test_intervals_cover_new_rows(client, monkeypatch, signal, by_holdout):
     if by_holdout:
-        monkeypatch.setattr("nearkin.operations.prediction.conformal.MAX_LEAVE_ONE_OUT_ROWS", 100)
-        monkeypatch.setattr("nearkin.operations.prediction.conformal.HELD_OUT_ROWS", 400)
+        monkeypatch.setattr("nearkin.core.model.calibration.MAX_LEAVE_ONE_OUT_ROWS", 100)
+        monkeypatch.setattr("nearkin.core.model.calibration.HELD_OUT_ROWS", 400)
     random = np.random.default_rng(1)
     x = random.normal(size=(4000, 10))
     y = signal * 3 * x[:, 0] * x[:, 1] + random.normal(size=4000)

@@ -99,5 +99,8 @@ class NumberCalibration:
         return np.where(np.isfinite(ends), ends, np.nan)
 
 
+Calibration = LabelCalibration | NumberCalibration
+
+
 def spread_floor(spreads: Floats) -> float:
     return _FLOOR * float(spreads.mean()) or 1.0

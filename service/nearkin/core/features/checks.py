@@ -7,7 +7,6 @@ import numpy as np
 
 from nearkin.core.arrays import Floats, Ints
 from nearkin.core.features.encoding import Encoding
-from nearkin.core.features.metric import MetricSpec
 from nearkin.core.jit import kernel
 from nearkin.core.table.block import Block
 from nearkin.core.table.precision import for_kernels
@@ -34,10 +33,9 @@ _QUERY_WARNINGS = {
 }
 
 
-def check_model(encoding: Encoding, metric_spec: MetricSpec) -> list[ApiWarning]:
+def encoding_warnings(encoding: Encoding, scaling: str) -> list[ApiWarning]:
     warnings = []
-    has_numbers = any(column.type in ("number", "date") for column in encoding.columns)
-    if metric_spec.scaling != "none" and not has_numbers:
+    if scaling != "none" and not _has_numbers(encoding):
         message = "`scaling` changes only number columns, and these features have none."
         warnings.append(ApiWarning("nothing_to_scale", message))
     gaps = encoding.n_rows - encoding.from_numbers(encoding.summary.count, encoding.n_rows)
@@ -48,27 +46,26 @@ def check_model(encoding: Encoding, metric_spec: MetricSpec) -> list[ApiWarning]
             "took their column's mean."
         )
         warnings.append(ApiWarning("imputed", message))
-    if metric_spec.embedding_key:
-        return warnings
-    if has_numbers and not encoding.schema.plain.text_names.isdisjoint(encoding.spans):
-        message = (
-            "These features mix text with numbers, and a plain metric cannot tell how much each "
-            f"should count; try {_LEARNED}."
-        )
-        warnings.append(ApiWarning("text_with_numbers", message))
-    has_units = metric_spec.family == "cosine" or (
-        metric_spec.family == "minkowski" and metric_spec.p > 0
-    )
-    if metric_spec.scaling == "none" and has_units:
-        warnings += _scale_warnings(encoding, metric_spec)
     return warnings
 
 
-def _scale_warnings(encoding: Encoding, metric_spec: MetricSpec) -> list[ApiWarning]:
-    variances, remedy = (
-        _variances(encoding, metric_spec),
-        f'try {_LEARNED} or `scaling: "standard"`',
+def _has_numbers(encoding: Encoding) -> bool:
+    return any(column.type in ("number", "date") for column in encoding.columns)
+
+
+def mixed_text_warnings(encoding: Encoding) -> list[ApiWarning]:
+    if not _has_numbers(encoding) or encoding.schema.plain.text_names.isdisjoint(encoding.spans):
+        return []
+    message = (
+        "These features mix text with numbers, and a plain metric cannot tell how much each "
+        f"should count; try {_LEARNED}."
     )
+    return [ApiWarning("text_with_numbers", message)]
+
+
+def scale_warnings(encoding: Encoding, factors: Floats | None) -> list[ApiWarning]:
+    """Warn if a few unscaled columns, each multiplied by its factor, decide the distance."""
+    variances, remedy = _variances(encoding, factors), f'try {_LEARNED} or `scaling: "standard"`'
     top, varying = int(variances.argmax()), np.sort(variances[variances > 0])
     name = quote(encoding.columns[top].name)
     if len(variances) >= 3 and variances[top] > _DOMINANT_SHARE * variances.sum():
@@ -86,7 +83,7 @@ def _scale_warnings(encoding: Encoding, metric_spec: MetricSpec) -> list[ApiWarn
     return []
 
 
-def _variances(encoding: Encoding, metric_spec: MetricSpec) -> Floats:
+def _variances(encoding: Encoding, factors: Floats | None) -> Floats:
     """Return each column's weighted variance, up to a common factor."""
     deviations = encoding.from_numbers(encoding.summary.deviation, 0)
     for name, encoder in encoding.categories.items():
@@ -94,9 +91,8 @@ def _variances(encoding: Encoding, metric_spec: MetricSpec) -> Floats:
         deviations[encoding.spans[name]] = np.sqrt(shares @ (1 - shares))  # As if it were one-hot.
     for name in encoding.schema.text_names & encoding.spans.keys():
         deviations[encoding.spans[name].start] = 1  # Unit vectors have a variance of at most 1.
-    if metric_spec.weights is not None:
-        weights = encoding.per_coordinate(metric_spec.weights / metric_spec.weights.max())
-        deviations *= np.where(weights > 0, weights ** (1 / metric_spec.p), 0)
+    if factors is not None:
+        deviations *= encoding.per_coordinate(factors)
     starts = [span.start for span in encoding.spans.values()]
     return np.add.reduceat((deviations / (deviations.max() or 1)) ** 2, starts)
 

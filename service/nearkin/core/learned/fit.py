@@ -10,10 +10,10 @@ import pyarrow as pa
 from nearkin.core.arrays import Bools, Floats, Ints
 from nearkin.core.cache import Cache
 from nearkin.core.features.encoding import Encoding, digest
-from nearkin.core.features.metric import MetricSpec
 from nearkin.core.learned import N_FOLDS
 from nearkin.core.learned.columns import Feature, Scales, make_encoders
 from nearkin.core.learned.scores import ALL_FOLDS, Network, Trees, write_scores
+from nearkin.core.metrics.learned import Learned
 from nearkin.core.predict.voting import WEIGHTINGS, Weighting
 from nearkin.core.table.block import Block
 from nearkin.core.table.schema import Column, Embedder, Schema, TaskName
@@ -52,9 +52,9 @@ class Embedding:
         encoders = tuple(make_encoders(self.features, self.scales, schema))
         return LearnedEncoding(schema, columns, table.n_rows, table.summary, encoders, self)
 
-    def metric_spec(self, weights: Floats) -> MetricSpec:
+    def metric_spec(self, weights: Floats) -> Learned:
         """`weights` has an entry for each feature, and a last one for the score."""
-        return MetricSpec(self.names, "minkowski", weights=weights, embedding_key=self.key)
+        return Learned(self.names, weights=weights, score_map=self)
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +119,7 @@ class LearnedFit:
     embedders: Mapping[str, Embedder] = field(default_factory=dict)
 
     @cached_property
-    def metric_spec(self) -> MetricSpec:
+    def metric_spec(self) -> Learned:
         return self.embedding.metric_spec(self.weights)
 
     def suits(self, schema: Schema) -> bool:

@@ -5,7 +5,7 @@ from typing import Protocol
 from nearkin.core.arrays import Floats
 from nearkin.core.cache import Cache
 from nearkin.core.features.encoding import Encoding
-from nearkin.core.features.metric import Metric, MetricSpec, fit_metric
+from nearkin.core.features.metric import Metric
 from nearkin.core.neighbors.local import build_local_index
 from nearkin.core.neighbors.result import Visit
 from nearkin.core.neighbors.sharded import ShardedIndex
@@ -36,9 +36,18 @@ class Index(Protocol):
         """
 
 
-def build_index(table: Table, encoding: Encoding, metric_spec: MetricSpec, cache: Cache) -> Index:
+class Fittable(Protocol):
+    """A metric before it is fitted, as `core/metrics` has them."""
+
+    @property
+    def key(self) -> bytes: ...
+
+    def fit(self, encoding: Encoding, table: Table, cache: Cache) -> Metric: ...
+
+
+def build_index(table: Table, encoding: Encoding, metric_spec: Fittable, cache: Cache) -> Index:
     """Fit the metric to `table`, and prepare the table for searching where its rows are."""
+    metric = metric_spec.fit(encoding, table, cache)
     if table.executor:
-        return ShardedIndex(table, encoding, metric_spec, cache)
-    metric = fit_metric(metric_spec, encoding, table, cache)
+        return ShardedIndex(table, encoding, metric, metric_spec.key, cache)
     return build_local_index(table, encoding, metric, table.task, cache)

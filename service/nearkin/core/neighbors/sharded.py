@@ -13,7 +13,7 @@ import numpy as np
 from nearkin.core.arrays import Floats
 from nearkin.core.cache import Cache
 from nearkin.core.features.encoding import Encoding
-from nearkin.core.features.metric import MetricSpec, fit_metric
+from nearkin.core.features.metric import Metric
 from nearkin.core.neighbors.cost import search_seconds
 from nearkin.core.neighbors.exact import overflow
 from nearkin.core.neighbors.merge import merge
@@ -37,8 +37,10 @@ _MAX_SHARING_QUERIES = 32
 class ShardedIndex:
     """An `Index` of rows that workers hold."""
 
-    def __init__(self, table: Table, encoding: Encoding, spec: MetricSpec, cache: Cache) -> None:
-        self.metric, self._metric_spec = fit_metric(spec, encoding, table, cache), spec
+    def __init__(
+        self, table: Table, encoding: Encoding, metric: Metric, key: bytes, cache: Cache
+    ) -> None:
+        self.metric, self._key = metric, key
         self._shards, self._starts, self._cache = table.shards, table.starts, cache
         self._fit = Fit(encoding, self.metric, table.task)
         self._fingerprint = self._fit.fingerprint()
@@ -90,7 +92,7 @@ class ShardedIndex:
         """Search every shard. A fit can take megabytes, so it is resent only where it is needed."""
         n_classes, found = len(self._fit.task.classes), list[Neighbors]()
         waiting = dict(zip(self._starts, self._shards, strict=False))
-        fitted = self._metric_spec.key, self._fingerprint, self._fit.encoding.width, n_classes
+        fitted = self._key, self._fingerprint, self._fit.encoding.width, n_classes
         fit = None if self._is_sent else self._fit
         while waiting:
             search = ShardSearch(*fitted, fit, queries, k, where, self._weights, self._cache)
@@ -107,7 +109,7 @@ class ShardedIndex:
     def _batch_size(self, k: int, bytes_per_query: int) -> int:
         width, largest = self._fit.encoding.width, max(map(len, self._shards))
         rows_per_thread = max(largest, self._starts[-1] // max(self._executor.threads, 1))
-        seconds = search_seconds(1000, rows_per_thread, width, self._metric_spec, k) / 1000
+        seconds = search_seconds(1000, rows_per_thread, self.metric, k) / 1000
         room = min(_BATCH_RESULT_BYTES, self._cache.budget // 16)
         sizes = (
             _BATCH_QUERY_BYTES // (8 * width),

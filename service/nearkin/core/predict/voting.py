@@ -1,14 +1,14 @@
 """Voting, which turns a query's neighbors into class probabilities or a predicted number."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
 from nearkin.core.arrays import Floats, Ints, Ints32
 from nearkin.core.jit import helper, inline, kernel
-from nearkin.core.neighbors.result import TALLY, Neighbors, weights_at
+from nearkin.core.neighbors.result import TALLY, TIE_TOLERANCE, Neighbors, weights_at
 from nearkin.core.predict.predictions import Predictions
 from nearkin.core.predict.scores import ClassScores
 from nearkin.core.predict.ties import own_entry, split_ties
@@ -33,6 +33,12 @@ class Voters(NamedTuple):
     weights: Floats
     unlisted: Floats
     effective: Floats
+
+    @classmethod
+    def empty(cls, n_queries: int, k: int) -> "Voters":
+        shape = (n_queries, k)
+        listed = np.empty(shape, np.int64), np.empty(shape), np.empty(shape)
+        return cls(*listed, *np.empty((2, n_queries)))
 
 
 class VoteConfig(NamedTuple):
@@ -75,6 +81,15 @@ class NeighborVotes:
     neighbors: Neighbors
     vote_config: VoteConfig
     left_out: LeftOut | None = None
+
+    def within(self, radius: float | None) -> "NeighborVotes":
+        """Drop the neighbors that are farther than `radius`."""
+        if radius is None:
+            return self
+        found = self.neighbors
+        before = np.append(0, np.cumsum(found.distances <= radius * (1 + TIE_TOLERANCE)))
+        stops = found.starts + before[found.stops] - before[found.starts]
+        return replace(self, neighbors=found._replace(stops=stops))
 
     def vote(self, k: int, weighting: Weighting) -> Predictions:
         return self.count(k, weighting, list_voters=False)[0]

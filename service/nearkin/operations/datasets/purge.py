@@ -128,7 +128,7 @@ def purge_rows(
     whole = sorted(mark.version for generation in found.untraced for mark in generation.marks())
     for generation in found.untraced:
         generation.erase()
-    effects = Effects.of(context, write, name, sizes)
+    effects = Effects.of(write, name, sizes)
     if not which.force:
         refuse(effects.losses(whole) + harms_of(context, write.state, old))
     for _, version in effects.lost:

@@ -5,10 +5,8 @@ from dataclasses import dataclass, field
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import listing
 from nearkin.operations.caller import name_models
-from nearkin.operations.context import Context
 from nearkin.operations.datasets.relearn import learned_version
 from nearkin.operations.models.guard import name_revisions
-from nearkin.operations.models.snapshot import fields_of
 from nearkin.store import history
 from nearkin.store.records import StoredModel
 from nearkin.store.write import Write
@@ -28,7 +26,7 @@ class Effects:
     broken: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, context: Context, write: Write, dataset: str, before: dict[int, int]) -> "Effects":
+    def of(cls, write: Write, dataset: str, before: dict[int, int]) -> "Effects":
         """`before` has the size of each version before the rows were erased."""
         effects, after = cls(), history.sizes(write.connection, dataset)
         for model in history.revisions_on(write.connection, dataset):
@@ -36,7 +34,8 @@ class Effects:
             # A version that is no longer kept may have had the rows.
             is_stale = seen is not None and after.get(seen, 0) < before.get(seen, 1)
             is_changed = after.get(pinned, 0) < before.get(pinned, 0)
-            is_broken = is_changed and after.get(pinned, 0) < fields_of(context, model).k
+            k = model.fields.get("k") or model.defaults["k"] or 1
+            is_broken = is_changed and after.get(pinned, 0) < k
             if write.state.models[model.name].version != model.version:
                 effects.lost += [(model.name, model.version)] * (is_stale or is_broken)
                 continue

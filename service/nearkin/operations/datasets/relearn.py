@@ -16,9 +16,7 @@ from nearkin.core.table.shard import Shard
 from nearkin.core.table.table import Table
 from nearkin.errors import InvalidInputError
 from nearkin.operations.context import Context
-from nearkin.operations.models.learning import with_learned_metric
-from nearkin.operations.models.snapshot import fields_of
-from nearkin.operations.models.spec import bind_model
+from nearkin.operations.models.binding import bind_fields
 from nearkin.store import history, persistence
 from nearkin.store.chunks import shard_extent
 from nearkin.store.records import Dataset, StoredModel
@@ -38,7 +36,8 @@ def _learn(context: Context, model: StoredModel, rows: Dataset | None) -> Learne
     if rows is None:
         return None
     try:
-        return with_learned_metric(context, bind_model(fields_of(context, model), rows)).learned
+        binding = bind_fields(context, model.fields, rows, replace(model, fit=None))
+        return binding.learn(context).spec.learned
     except InvalidInputError:
         return None
 

@@ -11,13 +11,13 @@ from pydantic import TypeAdapter, ValidationError
 from nearkin.core.arrays import Ints
 from nearkin.core.cache import Cache
 from nearkin.core.ingest.spelling import all_match
+from nearkin.core.model.columns import resolve_where
 from nearkin.core.table import edits
 from nearkin.core.table.filters import RowFilter
 from nearkin.core.table.segment import Segment
 from nearkin.core.table.table import Table
 from nearkin.errors import InvalidInputError, NotFoundError, listing
 from nearkin.operations.context import Context
-from nearkin.operations.models.where import resolve_where
 from nearkin.schemas.datasets import RowSelection
 from nearkin.schemas.where import Where
 from nearkin.store.records import Dataset

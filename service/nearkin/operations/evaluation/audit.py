@@ -1,33 +1,23 @@
 """`/audit`: the stored rows whose targets are most likely wrong."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from nearkin.core.arrays import Floats, Ints
 from nearkin.core.evaluation.conformal import spread_floor
 from nearkin.core.learned.copies import feature_hashes
+from nearkin.core.model.fitted import FittedModel, index_rows
+from nearkin.core.model.spec import ModelSpec
+from nearkin.core.model.validation import Plan, cross_predict, cross_spreads, leave_each_out
 from nearkin.core.predict.decisions import VOTE_TOLERANCE
 from nearkin.core.predict.scores import ClassScores
-from nearkin.core.predict.voting import NeighborVotes
 from nearkin.core.warnings import MAX_LISTED_ROWS
 from nearkin.operations.context import Context
-from nearkin.operations.models.fit import fit
-from nearkin.operations.models.learning import with_learned_metric
-from nearkin.operations.models.spec import Model, resolve_model
+from nearkin.operations.models.binding import bind
 from nearkin.operations.prediction.neighbors import (
     check_columns,
     check_room_to_list,
-    empty_voters,
     list_neighbors,
 )
-from nearkin.operations.validation.cross_predict import (
-    ValidationPlan,
-    cross_predict,
-    leave_each_out,
-    search_test_rows,
-)
-from nearkin.operations.validation.spreads import cross_spreads
 from nearkin.schemas.audit import AuditRequest
 from nearkin.schemas.base import Reply
 
@@ -36,23 +26,23 @@ _BYTES_PER_ROW, _BYTES_PER_LISTED_ROW = 128, 400
 
 def audit(context: Context, request: AuditRequest) -> Reply:
     """List the rows whose neighbors contradict their target, and equal rows that disagree."""
-    model = resolve_model(context, request)
-    table = model.dataset.table
+    binding = bind(context, request)
+    table = binding.table
     columns = check_columns(table.schema, request.columns)
     context.require_for_each_row(table, _BYTES_PER_ROW, "Auditing")
-    model = with_learned_metric(context.part(0, 2), model)
-    n_listed = min(request.limit, table.n_rows)
-    context.check_reply_size(5 * n_listed * (model.fields.k + 1), "lower `limit` or `k`")
-    check_room_to_list(context, model, n_listed, explains=False)
+    binding, n_listed = binding.learn(context.part(0, 2)), min(request.limit, table.n_rows)
+    spec = binding.spec
+    context.check_reply_size(5 * n_listed * (spec.k + 1), "lower `limit` or `k`")
+    check_room_to_list(context, spec, n_listed, explains=False)
 
-    plan = leave_each_out(model, np.arange(table.n_rows))
-    predictions, warnings = cross_predict(context.part(1, 2), model, plan)
-    context = replace(context, work=context.work.without_progress())
+    plan = leave_each_out(table, np.arange(table.n_rows))
+    predictions, warnings = cross_predict(spec, plan, context.part(1, 2))
+    context = context.without_progress()
     if isinstance(output := predictions.output, ClassScores):
         suggested, scores = _margins(output, plan.actual.astype(np.int64))
         is_suspect = scores >= -VOTE_TOLERANCE
     else:
-        spreads = cross_spreads(context, model, plan, predictions)
+        spreads = cross_spreads(spec, plan, predictions, context)
         suggested, scores = output, np.abs(output - plan.actual) / (spreads + spread_floor(spreads))
         is_suspect = ~np.isclose(output, plan.actual, 1e-12, 0)
     suspects = np.flatnonzero(is_suspect & predictions.has_votes())
@@ -61,12 +51,16 @@ def audit(context: Context, request: AuditRequest) -> Reply:
     listed = suspects[order[:n_listed]]
     rows = _entries(plan, listed)
     found = _shown(plan, suggested[listed]), scores[listed].tolist()
-    nearest = _neighbors(context, model, listed, columns) if len(listed) else []
+    nearest = (
+        _neighbors(context, index_rows(table, spec, context), listed, columns)
+        if len(listed)
+        else []
+    )
     for row, target, score, neighbors in zip(rows, *found, nearest, strict=True):
         others = [neighbor for neighbor in neighbors if neighbor["target"] != row["actual"]]
         row |= {"suggested": target, "score": score, "neighbors": others}
-    reply = {"n": table.n_rows, "rows": rows, **_conflicts(context, model, plan, request.limit)}
-    return reply | {"spec": model.spec(), "warnings": warnings}
+    reply = {"n": table.n_rows, "rows": rows, **_conflicts(context, spec, plan, request.limit)}
+    return reply | {"spec": binding.shown(), "warnings": warnings + binding.warnings()}
 
 
 def _margins(probabilities: ClassScores, actual: Ints) -> tuple[Ints | Floats, Floats]:
@@ -80,12 +74,12 @@ def _margins(probabilities: ClassScores, actual: Ints) -> tuple[Ints | Floats, F
     return rivals, np.where(rivals == actual, -1, margins)
 
 
-def _shown(plan: ValidationPlan, targets: Ints | Floats) -> list[object]:
+def _shown(plan: Plan, targets: Ints | Floats) -> list[object]:
     classes = plan.task.classes
     return [classes[int(target)] if classes else target for target in targets.tolist()]
 
 
-def _entries(plan: ValidationPlan, positions: Ints) -> list[Reply]:
+def _entries(plan: Plan, positions: Ints) -> list[Reply]:
     fields = {"row": plan.rows[positions].tolist()}
     if plan.ids is not None:
         fields["id"] = plan.ids.take(positions).to_pylist()
@@ -94,24 +88,15 @@ def _entries(plan: ValidationPlan, positions: Ints) -> list[Reply]:
 
 
 def _neighbors(
-    context: Context, model: Model, positions: Ints, columns: list[str]
+    context: Context, model: FittedModel, positions: Ints, columns: list[str]
 ) -> list[list[Reply]]:
-    table, k, order = model.dataset.table, model.fields.k, positions.argsort()
-    voters = empty_voters(len(positions), k)
-
-    def visit(_: Model, rows: Ints, votes: NeighborVotes) -> None:
-        for every, part in zip(
-            voters, votes.count(k, model.fields.weighting, True)[1], strict=True
-        ):
-            every[order[rows]] = part
-
-    search_test_rows(context, model, leave_each_out(model, positions[order]), visit)
-    reply = list_neighbors(context, table, fit(context, table, model), voters, None, columns)
-    return list(reply["neighbors"])
+    rows = model.table.fetch(np.sort(positions)).take(positions.argsort().argsort())
+    voters = model.neighbors(model.leave_out(rows, positions, context), context)
+    return list(list_neighbors(context, model, voters, None, columns)["neighbors"])
 
 
-def _conflicts(context: Context, model: Model, plan: ValidationPlan, limit: int) -> Reply:
-    hashes = feature_hashes(model.dataset.table, model.features)
+def _conflicts(context: Context, spec: ModelSpec, plan: Plan, limit: int) -> Reply:
+    hashes = feature_hashes(plan.training, spec.features)
     order = np.lexsort((plan.actual, hashes))
     _, starts, sizes = np.unique(hashes[order], return_index=True, return_counts=True)
     mixed = np.flatnonzero(plan.actual[order[starts]] != plan.actual[order[starts + sizes - 1]])

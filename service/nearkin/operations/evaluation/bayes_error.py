@@ -1,17 +1,22 @@
 """`/bayes-error`: how low any classifier's error could go on these features."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from nearkin.core.evaluation.bayes import cover_hart_lower
 from nearkin.core.evaluation.rates import wilson
+from nearkin.core.model.validation import (
+    cross_predict,
+)
 from nearkin.core.predict.decisions import DecisionRule
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, quote
 from nearkin.operations.context import Context
 from nearkin.operations.evaluation.eval_set import ClassificationSet
 from nearkin.operations.evaluation.inputs import given, need_classes
-from nearkin.operations.models.spec import resolve_model
-from nearkin.operations.validation.cross_predict import cross_predict, plan_validation
+from nearkin.operations.models.binding import bind
+from nearkin.operations.validation.plan import plan_validation
 from nearkin.schemas.base import Reply
 from nearkin.schemas.bayes_error import BayesErrorRequest
 from nearkin.schemas.validation import LEAVE_ONE_OUT
@@ -29,17 +34,17 @@ def bayes_error(context: Context, request: BayesErrorRequest) -> Reply:
 
     The bounds are Cover and Hart's, from the leave-one-out 1-NN error. They are asymptotic.
     """
-    model = resolve_model(context, request.model_copy(update=_PLAIN_VOTE), LEAVE_ONE_OUT)
-    if model.fields.row_weights is not None:  # Its column stays out of the features.
-        model = model.vary(row_weights=None)
-    need_classes(model, "The Bayes error needs")
-    plan = plan_validation(context, model, LEAVE_ONE_OUT)
+    binding = bind(context, request.model_copy(update=_PLAIN_VOTE), LEAVE_ONE_OUT)
+    # A column of weights stays out of the features.
+    binding = binding.with_spec(replace(binding.spec, row_weights=None, vote="plain"))
+    need_classes(binding, "The Bayes error needs")
+    plan = plan_validation(context, binding, LEAVE_ONE_OUT)
     n_classes = len(plan.task.classes)
     if n_classes < 2:
         raise InvalidInputError(
-            f"{quote(model.dataset.name)} has one class, and the Bayes error needs two; add rows."
+            f"{quote(binding.dataset.name)} has one class, and the Bayes error needs two; add rows."
         )
-    predictions, found = cross_predict(context, model, plan)
+    predictions, found = cross_predict(binding.spec, plan, context)
     actual, measures = plan.actual.astype(np.int64), predictions.measures((), None)
     tested = ClassificationSet(
         plan.task.classes, actual, predictions.output, DecisionRule(), measures=measures
@@ -61,6 +66,6 @@ def bayes_error(context: Context, request: BayesErrorRequest) -> Reply:
         "lower": cover_hart_lower(errors / n_rows, n_classes),
         "upper": errors / n_rows,
         "interval": [cover_hart_lower(low, n_classes), high],
-        "spec": model.spec(),
+        "spec": binding.shown(),
         "warnings": warnings,
     }

@@ -18,8 +18,8 @@ from nearkin.operations.evaluation.warnings import (
     null_warning,
     regression_warnings,
 )
-from nearkin.operations.models.spec import resolve_model
-from nearkin.operations.validation.cross_predict import plan_validation
+from nearkin.operations.models.binding import bind
+from nearkin.operations.validation.plan import plan_validation
 from nearkin.schemas.base import Reply
 from nearkin.schemas.compare import CompareRequest, Contender
 
@@ -70,12 +70,12 @@ def _with_one_positive_label(request: CompareRequest) -> list[Contender]:
 def _score_models(
     context: Context, request: CompareRequest, sides: list[Contender]
 ) -> list[ClassificationSet | RegressionSet]:
-    models = [resolve_model(context, side, request.validation) for side in sides]
-    first, second = (model.dataset for model in models)
+    bindings = [bind(context, side, request.validation) for side in sides]
+    first, second = (binding.dataset for binding in bindings)
     if first is second:
-        plans = [plan_validation(context, models[0], request.validation, rival=models[1])] * 2
+        plans = [plan_validation(context, bindings[0], request.validation, bindings[1].spec)] * 2
     else:
-        plans = [plan_validation(context, model, request.validation) for model in models]
+        plans = [plan_validation(context, binding, request.validation) for binding in bindings]
     a, b = plans
     same_rows = np.array_equal(a.rows, b.rows) and np.array_equal(a.actual, b.actual)
     if not same_rows or repr(a.task) != repr(b.task):
@@ -83,7 +83,7 @@ def _score_models(
             f"{quote(first.name)} and {quote(second.name)} give different test rows or classes, "
             "but a comparison pairs them; use one dataset, or test both on a third."
         )
-    return [score_model(context.part(i, 2), models[i], plans[i], sides[i]) for i in range(2)]
+    return [score_model(context.part(i, 2), bindings[i], plans[i]) for i in range(2)]
 
 
 def _compare_labels(

@@ -1,20 +1,19 @@
 """`coverage` in `/evaluate`: how often conformal sets and intervals hold the test rows' targets."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from nearkin.core.arrays import Bools, Floats, Ints
 from nearkin.core.evaluation.conformal import LabelCalibration
+from nearkin.core.model.calibration import calibrated
+from nearkin.core.model.spec import ModelSpec
+from nearkin.core.model.validation import Plan, cross_predict, cross_spreads, split_models
 from nearkin.core.predict.scores import ClassScores
 from nearkin.core.table.schema import Label
 from nearkin.core.warnings import ApiWarning
 from nearkin.operations.context import Context
-from nearkin.operations.models.spec import Model
-from nearkin.operations.prediction.conformal import calibrate, coverage_warnings, set_masks
-from nearkin.operations.validation.cross_predict import ValidationPlan, cross_predict, split_models
-from nearkin.operations.validation.spreads import cross_spreads
+from nearkin.operations.prediction.conformal import coverage_warnings, set_masks
 from nearkin.schemas.base import Reply
 
 
@@ -32,27 +31,24 @@ class Covered(NamedTuple):
 
 
 def cover_test_rows(
-    context: Context, model: Model, plan: ValidationPlan, level: float, adaptive: bool
+    context: Context, spec: ModelSpec, plan: Plan, level: float
 ) -> tuple[Covered, list[ApiWarning]]:
     """Calibrate on each split's training rows, as `/predict` would if it had only those."""
-    context = replace(context, work=context.work.without_progress())
-    predictions, n_rows = cross_predict(context, model, plan)[0], len(plan.actual)
+    context = context.without_progress()
+    predictions, n_rows = cross_predict(spec, plan, context)[0], len(plan.actual)
     output, spreads, warnings = predictions.output, None, dict[str, ApiWarning]()
-    if adaptive and not isinstance(output, ClassScores):
-        spreads = cross_spreads(context, model, plan, predictions)
+    if spec.adaptive and not isinstance(output, ClassScores):
+        spreads = cross_spreads(spec, plan, predictions, context)
     hits, sizes = np.empty(n_rows, np.bool_), np.empty(n_rows)
-    for own, training, positions in split_models(context, model, plan):
-        training.open(context.at(training).work)
-        own = replace(own, dataset=replace(own.dataset, table=training))
-        calibration, rows = (
-            calibrate(context, own, adaptive),
-            plan.splitter.tested.searchsorted(positions),
-        )
-        warnings |= {w.code: w for w in coverage_warnings(context, own, calibration, level)}
+    for fitted, positions in split_models(spec, plan, context):
+        model, rows = calibrated(fitted, context), plan.splitter.tested.searchsorted(positions)
+        warnings |= {w.code: w for w in coverage_warnings(context, model, level)}
+        calibration = model.calibration
+        assert calibration is not None
         part, actual = output[rows], plan.actual[rows]
         if isinstance(calibration, LabelCalibration):
             assert isinstance(part, ClassScores)
-            limits = _for_classes(calibration.limits(level), training.task.classes, plan)
+            limits = _for_classes(calibration.limits(level), model.table.task.classes, plan)
             hits[rows], sizes[rows] = _check_sets(part, limits, actual.astype(np.int64))
         else:
             own_spreads = None if spreads is None else spreads[rows]
@@ -61,7 +57,7 @@ def cover_test_rows(
     return Covered(hits, sizes), list(warnings.values())
 
 
-def _for_classes(limits: Floats, trained: tuple[Label, ...], plan: ValidationPlan) -> Floats:
+def _for_classes(limits: Floats, trained: tuple[Label, ...], plan: Plan) -> Floats:
     """Return a limit for each of the plan's classes. One that no training row has is in no set."""
     limit_of = dict(zip(trained, np.broadcast_to(limits, len(trained)), strict=True))
     return np.array([limit_of.get(label, -np.inf) for label in plan.task.classes])

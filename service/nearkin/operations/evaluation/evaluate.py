@@ -6,6 +6,7 @@ from nearkin.core.arrays import Bools, Floats
 from nearkin.core.cache import Cache
 from nearkin.core.evaluation.dependence import widened
 from nearkin.core.evaluation.weighted import kish_effect
+from nearkin.core.model.columns import resolve_weights
 from nearkin.core.table.segment import Segment
 from nearkin.core.table.weights import WeightColumn
 from nearkin.core.warnings import ApiWarning
@@ -22,8 +23,6 @@ from nearkin.operations.evaluation.report import (
 )
 from nearkin.operations.evaluation.segments import Segments, segments_of_column, segments_of_values
 from nearkin.operations.evaluation.weighting import weigh_report
-from nearkin.operations.models.weights import resolve_weights
-from nearkin.operations.prediction.conformal import is_adaptive
 from nearkin.schemas.base import Reply
 from nearkin.schemas.evaluate import EvaluateRequest
 
@@ -41,9 +40,9 @@ def evaluate(context: Context, request: EvaluateRequest) -> Reply:
     reply = _report(context, tested, answered, weights, request.confidence)
     covered = None
     if source is not None and request.coverage is not None:
-        adaptive = is_adaptive(request, source.model)
-        covered, warnings = cover_test_rows(context, *source, request.coverage, adaptive)
-        reply["coverage"] = {"level": request.coverage, "adaptive": adaptive}
+        spec = source.binding.spec
+        covered, warnings = cover_test_rows(context, spec, source.plan, request.coverage)
+        reply["coverage"] = {"level": request.coverage, "adaptive": spec.adaptive}
         reply["coverage"] |= covered.figures(tested.has_neighbors(), weights)
         reply["warnings"] += warnings
     if segments is not None:
@@ -74,7 +73,7 @@ def _segments(context: Context, request: EvaluateRequest, source: Source | None)
         return segments_of_values(request.by, request.bins)
     if request.by is None or source is None:
         return None
-    table, positions = source.plan.tested.table, source.plan.splitter.tested
+    table, positions = source.plan.tested, source.plan.splitter.tested
     return segments_of_column(context, table, request.by, positions, request.bins)
 
 
@@ -83,7 +82,7 @@ def _weights(context: Context, request: EvaluateRequest, source: Source | None) 
     if isinstance(sent := request.sample_weight, list):
         weights = np.array(sent, np.float64)
     elif sent is not None and source is not None:
-        table = source.plan.tested.table
+        table = source.plan.tested
         column = resolve_weights(context, table, sent, "sample_weight")
         parts = table.map(_weights_of, column, context.cache)
         weights = np.concatenate(parts)[source.plan.splitter.tested]

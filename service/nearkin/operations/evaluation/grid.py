@@ -11,25 +11,26 @@ from nearkin.core.arrays import Bools, Floats, Ints
 from nearkin.core.evaluation import objectives
 from nearkin.core.evaluation.objectives import Objective, RowValues
 from nearkin.core.evaluation.selection import Selection, select, working_bytes
+from nearkin.core.metrics.base import Parameters
+from nearkin.core.model.defaults import vary
+from nearkin.core.model.novelty import cross_novelty
+from nearkin.core.model.spec import ModelSpec
+from nearkin.core.model.validation import (
+    Plan,
+    search_test_rows,
+)
 from nearkin.core.predict.abstention import Limits, abstains, is_within
 from nearkin.core.predict.decisions import DecisionRule
 from nearkin.core.predict.voting import NeighborVotes
 from nearkin.core.warnings import ApiWarning
 from nearkin.operations.context import Context
-from nearkin.operations.models.spec import Model
-from nearkin.operations.validation.cross_predict import (
-    ValidationPlan,
-    search_test_rows,
-)
-from nearkin.operations.validation.novelty import cross_novelty
-from nearkin.schemas.metrics import MetricObject
 from nearkin.schemas.model import Scaling, Weighting
 
 
 @dataclass(frozen=True)
 class Axes:
     k: Sequence[int]
-    metric: Sequence[MetricObject]
+    metric: Sequence[Parameters]
     scaling: Sequence[Scaling]
     weighting: Sequence[Weighting]
 
@@ -40,8 +41,8 @@ class Axes:
 
 def score_grid(
     context: Context,
-    model: Model,
-    plan: ValidationPlan,
+    spec: ModelSpec,
+    plan: Plan,
     axes: Axes,
     name: str,
     rule: DecisionRule,
@@ -54,7 +55,7 @@ def score_grid(
     n_rows, n_classes, n_cells = len(plan.actual), len(plan.task.classes), math.prod(axes.shape)
     objective = objectives.make_objective(name, plan.actual, n_classes, rule)
     searches = {
-        (m, s): model.vary(k=max(axes.k), metric=metric, scaling=scaling)
+        (m, s): vary(spec, plan.training, k=max(axes.k), metric=metric, scaling=scaling)
         for (m, metric), (s, scaling) in product(enumerate(axes.metric), enumerate(axes.scaling))
     }
     n_bytes = working_bytes(objective, n_cells, n_rows, context.work.threads)
@@ -76,8 +77,8 @@ def score_grid(
 
 def _search(
     context: Context,
-    model: Model,
-    plan: ValidationPlan,
+    spec: ModelSpec,
+    plan: Plan,
     axes: Axes,
     objective: Objective,
     limits: Limits,
@@ -88,7 +89,7 @@ def _search(
     distances = np.empty(len(plan.actual))
     plain_limits = {name: limit for name, limit in limits.items() if name != "farthest"}
 
-    def visit(_: Model, rows: Ints, votes: NeighborVotes) -> None:
+    def visit(_: ModelSpec, rows: Ints, votes: NeighborVotes) -> None:
         for (i, k), (j, weighting) in product(enumerate(axes.k), enumerate(axes.weighting)):
             context.work.check()
             predictions = votes.vote(k, weighting)
@@ -97,8 +98,8 @@ def _search(
             answered[i, j, rows] = ~refused
         distances[rows] = predictions.distances
 
-    warnings = search_test_rows(context, model, plan, visit)
+    warnings = search_test_rows(spec, plan, visit, context)
     if "farthest" in limits:
-        novelty = cross_novelty(context, model, plan, distances)
+        novelty = cross_novelty(spec, plan, distances, context)
         answered &= is_within("farthest", limits["farthest"], novelty)
     return warnings

@@ -7,23 +7,23 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic import BaseModel
 
+from nearkin.core.model.learning import learning_warnings
+from nearkin.core.model.novelty import cross_novelty
+from nearkin.core.model.spec import check_k
+from nearkin.core.model.validation import (
+    Plan,
+    cross_predict,
+)
 from nearkin.core.predict.scores import ClassScores
 from nearkin.errors import InvalidInputError
 from nearkin.operations.context import Context
 from nearkin.operations.evaluation.eval_set import ClassificationSet, RegressionSet
 from nearkin.operations.evaluation.user_predictions import read_outputs
-from nearkin.operations.models.fit import check_k
-from nearkin.operations.models.learning import learning_warnings, with_learned_metric
-from nearkin.operations.models.spec import Model, resolve_model, resolve_rule
-from nearkin.operations.validation.cross_predict import (
-    ValidationPlan,
-    cross_predict,
-    plan_validation,
-)
-from nearkin.operations.validation.novelty import cross_novelty
+from nearkin.operations.models.binding import Binding, bind
+from nearkin.operations.validation.plan import plan_validation
 from nearkin.schemas.curves import CurvesRequest
 from nearkin.schemas.evaluate import ReportRequest
-from nearkin.schemas.model import ModelFields, ScoreFields
+from nearkin.schemas.model import ModelFields
 from nearkin.schemas.outputs import OutputFields, TruthFields
 from nearkin.schemas.thresholds import ThresholdsRequest
 
@@ -54,29 +54,31 @@ def sends_predictions(*parts: BaseModel) -> bool:
 
 
 def score_model(
-    context: Context, model: Model, plan: ValidationPlan, decision: ScoreFields
+    context: Context, binding: Binding, plan: Plan
 ) -> ClassificationSet | RegressionSet:
     """Run a k-NN model on all test rows, or find its output in the cache."""
-    rule = resolve_rule(decision, plan.task)
-    check_k(model.fields.k, plan.max_k)
-    if model.is_learned and model.learned is None:
+    rule = binding.spec.rule(plan.task)
+    check_k(binding.spec.k, plan.max_k)
+    if binding.spec.needs_learning:
         # The reply describes the metric as it is learned from all rows, which is one more fit.
         n_fits = plan.splitter.n_splits + plan.refits
-        model = with_learned_metric(context.part(0, n_fits), model)
+        binding = binding.learn(context.part(0, n_fits))
         context = context.part(1, n_fits, n_fits - 1) if plan.refits else context
-    predictions, warnings = cross_predict(context, model, plan)
-    limits, novelty = decision.limits, None
+    spec = binding.spec
+    predictions, warnings = cross_predict(spec, plan, context)
+    limits, novelty = spec.abstain or {}, None
     if "farthest" in limits:
-        novelty = cross_novelty(context, model, plan, predictions.distances)
+        novelty = cross_novelty(spec, plan, predictions.distances, context)
+    warnings = [*plan.warnings, *warnings, *learning_warnings(spec), *binding.warnings()]
     shared: dict[str, Any] = {
         "limits": limits,
         "measures": predictions.measures((), novelty),
         "rows": plan.rows,
         "ids": plan.ids,
         "independent": plan.independent,
-        "spec": model.spec(),
-        "importance": model.importance(),
-        "warnings": tuple(dict.fromkeys((*plan.warnings, *warnings, *learning_warnings(model)))),
+        "spec": binding.shown(),
+        "importance": spec.importance(),
+        "warnings": tuple(dict.fromkeys(warnings)),
     }
     output = predictions.output
     if not isinstance(output, ClassScores):
@@ -86,18 +88,18 @@ def score_model(
 
 
 class Source(NamedTuple):
-    model: Model
-    plan: ValidationPlan
+    binding: Binding
+    plan: Plan
 
 
 def plan_source(context: Context, request: _Request, purpose: str = "") -> Source | None:
     """Return the k-NN model and its splits, or None if the request sends predictions."""
     if sends_predictions(request):
         return None
-    model = resolve_model(context, request, request.validation)
+    binding = bind(context, request, request.validation)
     if purpose:
-        need_classes(model, purpose)
-    return Source(model, plan_validation(context, model, request.validation))
+        need_classes(binding, purpose)
+    return Source(binding, plan_validation(context, binding, request.validation))
 
 
 def score_planned(
@@ -106,7 +108,7 @@ def score_planned(
     if source is None:
         eval_set = read_outputs(request, [(request, request)])[0]
     else:
-        eval_set = score_model(context, *source, request)
+        eval_set = score_model(context, *source)
     return replace(eval_set, auc_method=request.auc_method)
 
 
@@ -135,9 +137,9 @@ def need_scores(eval_set: ClassificationSet | RegressionSet, purpose: str) -> Cl
     return eval_set
 
 
-def need_classes(model: Model, purpose: str) -> None:
-    if not model.dataset.table.task.is_classification:
+def need_classes(binding: Binding, purpose: str) -> None:
+    if not binding.dataset.table.task.is_classification:
         raise InvalidInputError(
-            f"{purpose} classes, but the task of {model.dataset.name!r} is regression; use "
+            f"{purpose} classes, but the task of {binding.dataset.name!r} is regression; use "
             "/evaluate, or upload the dataset with `task=classification`."
         )

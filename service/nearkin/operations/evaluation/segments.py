@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from nearkin.core.arrays import Ints
+from nearkin.core.model.columns import check_column, ordering_of
 from nearkin.core.table.ordering import MISSING_RANK, Ordering, rank_values
 from nearkin.core.table.table import Table
 from nearkin.errors import InvalidInputError
 from nearkin.operations.context import Context
-from nearkin.operations.models.where import check_column, ordering_of
 from nearkin.operations.validation.columns import RankedColumn, rank_column
 
 MAX_SEGMENTS = 200

@@ -9,6 +9,13 @@ import numpy as np
 from nearkin.core.arrays import Floats
 from nearkin.core.evaluation import objectives
 from nearkin.core.evaluation.selection import Selection
+from nearkin.core.metrics import METRICS
+from nearkin.core.metrics.base import Parameters
+from nearkin.core.model.defaults import vary
+from nearkin.core.model.spec import ModelSpec
+from nearkin.core.model.validation import (
+    Plan,
+)
 from nearkin.core.predict.decisions import DecisionRule
 from nearkin.core.predict.voting import WEIGHTINGS
 from nearkin.core.warnings import ApiWarning
@@ -17,13 +24,10 @@ from nearkin.operations.context import Context
 from nearkin.operations.evaluation.grid import Axes, score_grid
 from nearkin.operations.evaluation.inputs import given
 from nearkin.operations.evaluation.warnings import null_warning
-from nearkin.operations.models.spec import Model, resolve_model, resolve_rule
-from nearkin.operations.validation.cross_predict import (
-    ValidationPlan,
-    plan_validation,
-)
+from nearkin.operations.models.binding import bind
+from nearkin.operations.validation.plan import plan_validation
 from nearkin.schemas.base import Reply
-from nearkin.schemas.metrics import MetricObject, NamedMinkowski, show_metric
+from nearkin.schemas.metrics import show_metric
 from nearkin.schemas.model import DecisionFields, Scaling
 from nearkin.schemas.tune import TuneRequest
 
@@ -37,16 +41,17 @@ _UNBALANCED = 2
 
 def tune(context: Context, request: TuneRequest) -> Reply:
     """Try every combination of k, metric, scaling and weighting, and return the best model."""
-    model = resolve_model(context, request, request.validation)
-    metrics = _metrics(request, model)
+    binding = bind(context, request, request.validation)
+    spec, table = binding.spec, binding.table
+    metrics = _metrics(request, spec)
     # With the learned metric in the grid, every cell is tested on the splits that it needs.
-    leading = next((metric for metric in metrics if metric.type == "learned"), metrics[0])
-    plan = plan_validation(context, model.vary(metric=leading), request.validation)
-    rule = resolve_rule(request, plan.task)
-    name = _objective_name(request, plan, rule)
-    axes = _axes(request, model, metrics, plan)
+    leading = max(metrics, key=lambda metric: METRICS[metric["type"]].is_learned)
+    rival = binding.with_spec(vary(spec, table, metric=leading))
+    plan = plan_validation(context, rival, request.validation)
+    rule = spec.rule(plan.task)
+    name, axes = _objective_name(request, plan, rule), _axes(request, spec, metrics, plan)
     selection, answered, warnings = score_grid(
-        context, model, plan, axes, name, rule, request.limits
+        context, spec, plan, axes, name, rule, request.limits
     )
     if not answered.any():
         raise InvalidInputError(
@@ -60,7 +65,9 @@ def tune(context: Context, request: TuneRequest) -> Reply:
         )
     cells = list(product(axes.k, axes.metric, axes.scaling, axes.weighting))
     k, metric, scaling, weighting = cells[selection.best]
-    best = model.vary(k=k, metric=metric, scaling=scaling, weighting=weighting)
+    best = binding.with_spec(
+        vary(spec, table, k=k, metric=metric, scaling=scaling, weighting=weighting)
+    )
     search = selection.best // len(axes.weighting) % len(warnings)
     decision = request.model_dump(
         include=set(given(request, DecisionFields.model_fields)), exclude_none=True
@@ -69,11 +76,11 @@ def tune(context: Context, request: TuneRequest) -> Reply:
         "objective": name,
         "n": len(plan.actual),
         "answered": float(answered[selection.best]),
-        "best": best.complete_fields() | decision,
+        "best": best.as_request() | decision,
         "score": float(selection.scores[selection.best]),
         "corrected_score": selection.corrected_score,
         "results": _results(context, axes, selection.scores, answered),
-        "spec": best.spec(),
+        "spec": best.shown(),
         "warnings": [
             *dict.fromkeys((*plan.warnings, *warnings[search])),
             *(_balance_warnings(plan, rule) if request.objective is None else ()),
@@ -84,7 +91,7 @@ def tune(context: Context, request: TuneRequest) -> Reply:
     }
 
 
-def _objective_name(request: TuneRequest, plan: ValidationPlan, rule: DecisionRule) -> str:
+def _objective_name(request: TuneRequest, plan: Plan, rule: DecisionRule) -> str:
     name = request.objective or ("accuracy" if plan.task.is_classification else "rmse")
     if (name in objectives.ERRORS) == plan.task.is_classification:
         allowed = objectives.OVERALL if plan.task.is_classification else objectives.ERRORS
@@ -102,31 +109,28 @@ def _objective_name(request: TuneRequest, plan: ValidationPlan, rule: DecisionRu
     return name
 
 
-def _metrics(request: TuneRequest, model: Model) -> list[MetricObject]:
-    assert model.fields.metric is not None
-    metrics: list[MetricObject] = [model.fields.metric]
-    if request.metric is None and model.fields.metric.type == "euclidean":
-        metrics.append(NamedMinkowski(type="manhattan", weights=None))
-    return request.grid.metric or metrics
+def _metrics(request: TuneRequest, spec: ModelSpec) -> list[Parameters]:
+    if request.grid.metric:
+        return [metric.model_dump(exclude_none=True) for metric in request.grid.metric]
+    is_open = request.metric is None and spec.metric["type"] == "euclidean"
+    return [spec.metric, *[{"type": "manhattan"}] * is_open]
 
 
-def _axes(
-    request: TuneRequest, model: Model, metrics: list[MetricObject], plan: ValidationPlan
-) -> Axes:
+def _axes(request: TuneRequest, spec: ModelSpec, metrics: list[Parameters], plan: Plan) -> Axes:
     """Return the grid. Each axis comes from `grid`, or the request's own field, or a default."""
-    fields, grid, types = model.fields, request.grid, {metric.type for metric in metrics}
-    fixed = given(request, ("k", "scaling", "weighting"))
-    columns = model.dataset.table.schema.by_name
-    has_numbers = any(columns[name].type == "number" for name in fields.features or ())
-    can_scale = has_numbers and not types <= {"gower", "learned"}
+    grid, kinds = request.grid, [METRICS[metric["type"]] for metric in metrics]
+    fixed, columns = given(request, ("k", "scaling", "weighting")), plan.training.schema.by_name
+    has_numbers = any(columns[name].type in ("number", "date") for name in spec.features)
+    can_scale = has_numbers and any(kind.takes_scaling for kind in kinds)
     scalings: list[Scaling] = ["none", "standard", "minmax"] if can_scale else ["none"]
-    ks = DEFAULT_KS + _LARGE_KS if "learned" in types else DEFAULT_KS
-    weightings = WEIGHTINGS if "learned" in types else WEIGHTINGS[:2]
+    learns = any(kind.is_learned for kind in kinds)
+    ks = DEFAULT_KS + _LARGE_KS if learns else DEFAULT_KS
+    weightings = WEIGHTINGS if learns else WEIGHTINGS[:2]
     axes = Axes(
-        grid.k or ([fields.k] if "k" in fixed else [k for k in ks if k <= plan.max_k] or [1]),
+        grid.k or ([spec.k] if "k" in fixed else [k for k in ks if k <= plan.max_k] or [1]),
         metrics,
         grid.scaling or ([request.scaling] if "scaling" in fixed else scalings),
-        grid.weighting or ([fields.weighting] if "weighting" in fixed else weightings),
+        grid.weighting or ([spec.weighting] if "weighting" in fixed else weightings),
     )
     if (largest := max(axes.k, default=1)) > plan.max_k:
         raise InvalidInputError(
@@ -153,7 +157,7 @@ def _results(context: Context, axes: Axes, scores: Floats, answered: Floats) -> 
     ]
 
 
-def _balance_warnings(plan: ValidationPlan, rule: DecisionRule) -> list[ApiWarning]:
+def _balance_warnings(plan: Plan, rule: DecisionRule) -> list[ApiWarning]:
     """Warn that the default objective suits these classes badly."""
     if not plan.task.is_classification:
         return []

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from nearkin.core.arrays import Floats, Ints
+from nearkin.core.model.spec import rule_of
 from nearkin.core.predict.scores import ClassScores
 from nearkin.core.table.schema import Label, Task
 from nearkin.core.warnings import ApiWarning, about_rows
 from nearkin.errors import InvalidInputError, listing, quote
 from nearkin.operations.evaluation.eval_set import ClassificationSet, RegressionSet
-from nearkin.operations.models.spec import resolve_rule
+from nearkin.operations.models.binding import sent_fields
 from nearkin.schemas.model import ScoreFields
 from nearkin.schemas.outputs import OutputFields, TruthFields
 
@@ -41,7 +42,7 @@ def read_outputs(
     regresses, warnings = _infer_task(truth, predictions, has_scores, positive_label)
     if regresses:
         for _, decision in sides:
-            resolve_rule(decision, Task("regression"))
+            rule_of(sent_fields(decision), Task("regression"))
         actual = np.array(y_true, np.float64)
         return [
             RegressionSet(
@@ -140,7 +141,7 @@ def _scored_labels(
     warnings: tuple[ApiWarning, ...],
 ) -> ClassificationSet:
     classes = tuple(sorted(order))
-    rule = resolve_rule(decision, Task("classification", classes))
+    rule = rule_of(sent_fields(decision), Task("classification", classes))
     values: Floats | Ints
     if output.y_pred is not None:
         if rule.threshold is not None:

@@ -5,6 +5,7 @@ import re
 
 import orjson
 
+from nearkin.core.model.fitting import check
 from nearkin.core.table.schema import NUMERIC_TYPES
 from nearkin.core.table.table import Table
 from nearkin.errors import TooLargeError
@@ -18,9 +19,8 @@ from nearkin.operations.kserve.outputs import (
     output_values,
     usual_outputs,
 )
-from nearkin.operations.models.fit import check_k
+from nearkin.operations.models.binding import Binding, bind
 from nearkin.operations.models.snapshot import snapshot_of
-from nearkin.operations.models.spec import Model, resolve_model, resolve_rule
 from nearkin.operations.models.versions import model_at
 from nearkin.operations.prediction.predict import answer, prepare
 from nearkin.schemas.base import Reply
@@ -62,17 +62,15 @@ def _resolve(
 def describe_model(context: Context, name: str, version: str, *, lists_versions: bool) -> Reply:
     """Return a model's inputs and outputs, or raise the reason that it cannot predict."""
     context, fields, stored = _resolve(context, name, version)
-    model = resolve_model(context, fields)
-    table = model.dataset.table
-    check_k(model.fields.k, table.n_rows)
-    resolve_rule(fields, table.task)
+    binding = bind(context, fields)
+    check(table := binding.table, binding.spec, context)
     inputs = [
         {
             "name": column.name,
             "datatype": "FP64" if column.type in NUMERIC_TYPES else "BYTES",
             "shape": [-1, column.width] if column.type == "vector" else [-1],
         }
-        for column in map(table.schema.plain.by_name.__getitem__, model.inputs)
+        for column in map(table.schema.plain.by_name.__getitem__, binding.spec.inputs)
     ]
     outputs, kept = describe_outputs(fields, table.task.classes, -1), [stored.version]
     if lists_versions and context.caller.may_write:
@@ -82,15 +80,15 @@ def describe_model(context: Context, name: str, version: str, *, lists_versions:
         "versions": [str(own) for own in kept],
         "platform": "nearkin",
         "inputs": inputs,
-        "outputs": [outputs[n] for n in usual_outputs(outputs, fields.may_abstain)],
-        "parameters": _parameters(model),
+        "outputs": [outputs[n] for n in usual_outputs(outputs, binding.spec.may_abstain)],
+        "parameters": _parameters(binding),
     }
 
 
-def _parameters(model: Model) -> Reply:
-    classes = model.dataset.table.task.classes
+def _parameters(binding: Binding) -> Reply:
+    classes = binding.table.task.classes
     listed = {"classes": orjson.dumps(classes).decode()} if classes else {}
-    return {"dataset_version": model.dataset.version, **listed}
+    return {"dataset_version": binding.dataset.version, **listed}
 
 
 def run_inference(
@@ -106,14 +104,16 @@ def run_inference(
     context, fields, stored = _resolve(context, name, version, request)
     parts = split_binary(request.inputs, binary)
     prepared = prepare(context, for_outputs(fields, request))
-    table = prepared.model.dataset.table
-    layout = match_inputs(request.inputs, table.schema.plain, prepared.model.inputs)
+    table = prepared.model.table
+    layout = match_inputs(request.inputs, table.schema.plain, prepared.model.spec.inputs)
     classes, n_rows = table.task.classes, request.inputs[layout[0][1]].shape[0]
     outputs = describe_outputs(fields, classes, n_rows)
     check_outputs(request, outputs)
-    if "sets" in outputs and prepared.coverage is not None:
+    if "sets" in outputs and prepared.model.spec.coverage is not None:
         context.cache.require(_MASK_BYTES * n_rows * len(classes), "The output `sets`")
-    as_binary = _wanted(request, usual_outputs(outputs, fields.may_abstain), may_be_binary)
+    as_binary = _wanted(
+        request, usual_outputs(outputs, prepared.model.spec.may_abstain), may_be_binary
+    )
     n_bytes = _working_bytes(context, request, table, n_rows)
     with context.cache.reserve(n_bytes, "Reading `inputs`", "send fewer rows at a time"):
         queries = read_inputs(request.inputs, parts, table.schema.plain, layout, table.has_level)
@@ -130,7 +130,7 @@ def run_inference(
         "model_name": name,
         "model_version": str(stored.version),
         **({} if request.id is None else {"id": request.id}),
-        "parameters": _parameters(prepared.model),
+        "parameters": _parameters(prepared.binding),
         "outputs": [outputs[output] for output in as_binary],
         "warnings": predicted["warnings"],
     }

@@ -6,8 +6,8 @@ from nearkin.core.table.table import Table
 from nearkin.errors import ConflictError, InvalidInputError, listing
 from nearkin.operations.caller import name_models
 from nearkin.operations.context import Context
+from nearkin.operations.models.binding import Binding
 from nearkin.operations.models.registry import bind_stored
-from nearkin.operations.models.spec import Model
 from nearkin.store.records import Dataset, State, StoredModel
 
 
@@ -62,13 +62,13 @@ def _fault(context: Context, stored: StoredModel, old: Dataset, new: Dataset | N
     if new.table.schema.task != old.table.schema.task:
         return f"its task would become {new.table.schema.task}"
     if _inputs(after) != _inputs(before):
-        features = listing(after.features)
-        return f"its features would change in name, order, type or embedding, to {features}"
+        features = listing(after.spec.features)
+        return f"its features would change in type or embedding, among {features}"
     return None
 
 
-def _inputs(model: Model) -> list[tuple[object, ...]]:
-    columns = map(model.dataset.table.schema.by_name.__getitem__, model.inputs)
+def _inputs(binding: Binding) -> list[tuple[object, ...]]:
+    columns = map(binding.table.schema.by_name.__getitem__, binding.spec.inputs)
     return [(column.name, column.type, column.width, column.embedder) for column in columns]
 
 

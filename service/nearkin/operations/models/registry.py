@@ -1,64 +1,108 @@
 """Models stored under a name. Each follows its dataset, or is pinned to one version of it."""
 
+from dataclasses import replace
+
 import orjson
 
 from nearkin.core.learned.serialize import write_fit
+from nearkin.core.model.columns import check_cells, resolve_weights
+from nearkin.core.model.fitting import check
+from nearkin.core.model.learning import learning_warnings
+from nearkin.core.model.spec import METHOD_FIELDS, check_k
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, NotFoundError
 from nearkin.operations.caller import reach, visible
 from nearkin.operations.context import Context, Preconditions, find, find_dataset
-from nearkin.operations.models.fit import check_k
-from nearkin.operations.models.learning import learning_warnings, with_learned_metric
-from nearkin.operations.models.snapshot import fields_of, no_model_named, take_snapshot, with_stored
-from nearkin.operations.models.spec import Model, bind_model, resolve_rule, with_stored_fit
+from nearkin.operations.models.binding import Binding, bind_fields
+from nearkin.operations.models.snapshot import no_model_named, take_snapshot, with_stored
 from nearkin.operations.models.versions import (
+    dataset_at,
     history_entry,
     model_at,
-    open_dataset,
     require_history,
 )
-from nearkin.operations.models.weights import resolve_weights
-from nearkin.operations.models.where import check_cells, resolve_where
 from nearkin.schemas.base import Reply
-from nearkin.schemas.metrics import Learned
+from nearkin.schemas.history import RestoreModelRequest
 from nearkin.schemas.stored_models import ModelRequest
 from nearkin.store import history
 from nearkin.store.records import Dataset, State, StoredModel
 
 
 def put_model(
-    context: Context, name: str, fields: ModelRequest, preconditions: Preconditions
+    context: Context, name: str, request: ModelRequest, preconditions: Preconditions
 ) -> tuple[Reply, bool]:
     """Check a model against its dataset and store it. Also returns whether the name is new."""
-    sent = fields
-    if (base := fields.model) is not None:
-        copied = context.look_up(lambda state: model_at(context, state, base, sent.model_version))
-        fields = with_stored(context, fields, copied)
-    elif fields.model_version is not None:
+    if request.model is None and request.model_version is not None:
         raise no_model_named()
-    if fields.dataset is None:
-        raise InvalidInputError("No `dataset` came; name the rows that the model predicts from.")
-    context.look_up(lambda state: _check_min_version(state, fields))
-    given = fields.model_fields_set - {"model", "model_version", "min_version"}
-    stored, saved = fields.model_dump(include=given, exclude_none=True), None
+    saved = None
     while saved is None:
-        _check_precondition(context.catalog.refresh(), name, preconditions)
-        dataset = open_dataset(context, fields.dataset, fields.dataset_version)
+        state, fields, source = context.catalog.refresh(), request, None
+        if request.model is not None:
+            source = model_at(context, state, request.model, request.model_version)
+            fields = with_stored(context, request, source)
+        if fields.dataset is None:
+            raise InvalidInputError(
+                "No `dataset` came; name the rows that the model predicts from."
+            )
+        _check_min_version(state, fields)
+        _check_precondition(state, name, preconditions)
+        newest = find_dataset(state, fields.dataset)
+        dataset = context.opened(dataset_at(context, newest, fields.dataset_version))
         # Learn before the write, so that other writers need not wait.
-        fit = _learn(context, fields, dataset) if isinstance(fields.metric, Learned) else None
+        draft = _draft(context, name, fields, dataset, source)
         context.work.check()
-        saved = _save(context, StoredModel(name, 0, stored, fit), dataset, preconditions, None)
+        saved = _save(context, draft, dataset, preconditions, None)
     return saved
 
 
-def restore_model(context: Context, name: str, version: int, preconditions: Preconditions) -> Reply:
-    saved = None
+def _draft(
+    context: Context, name: str, request: ModelRequest, dataset: Dataset, source: StoredModel | None
+) -> StoredModel:
+    """A copy of `source` under another name keeps its defaults and its fit, and so its answers.
+
+    Under its own name, a model takes the dataset's present features and learns again.
+    """
+    if source is not None and source.name == name:
+        renewed = ("features", *METHOD_FIELDS)
+        kept = {field: value for field, value in source.defaults.items() if field not in renewed}
+        source = replace(source, defaults=kept, fit=None)
+    given = request.model_fields_set - {"model", "model_version", "min_version"}
+    fields = request.model_dump(include=given, exclude_none=True)
+    binding = bind_fields(context, fields, dataset, source)
+    check(dataset.table, binding.spec, context)  # Learning takes a while.
+    spec = binding.learn(context).spec
+    defaults = {field: value for field, value in spec.fields().items() if field not in fields}
+    fit = write_fit(spec.learned) if spec.learned else None
+    return StoredModel(name, 0, fields, defaults, dataset.version, fit)
+
+
+def restore_model(
+    context: Context, name: str, request: RestoreModelRequest, preconditions: Preconditions
+) -> Reply:
+    """Make a revision the newest, on the rows that it was saved on if those have changed."""
+    saved, warnings = None, list[ApiWarning]()
     while saved is None:
         state = context.catalog.refresh()
-        old = model_at(context, state, name, version)
-        dataset = open_dataset(context, old.fields["dataset"], old.pinned)
-        saved = _save(context, old, dataset, preconditions, version)
-    return saved[0]
+        old, warnings = model_at(context, state, name, request.version), []
+        newest = find_dataset(state, old.fields["dataset"])
+        if request.pin and old.pinned is None and not newest.has_rows_of(old.saved_on):
+            pinned = context.catalog.read(history.oldest_since, newest.name, old.saved_on)
+            old = replace(old, fields={**old.fields, "dataset_version": pinned})
+            warnings = [_pinned_warning(newest.name, old.saved_on, pinned)]
+        dataset = context.opened(dataset_at(context, newest, old.pinned))
+        draft = replace(old, saved_on=dataset.version)
+        saved = _save(context, draft, dataset, preconditions, request.version)
+    return saved[0] | {"warnings": warnings + saved[0]["warnings"]}
+
+
+def _pinned_warning(dataset: str, saved_on: int, pinned: int) -> ApiWarning:
+    which = "that version" if pinned == saved_on else f"version {pinned}, the oldest kept since"
+    message = (
+        f"Rows of {dataset!r} have been replaced, changed or deleted since version {saved_on}, "
+        f"which this revision was saved on, so it is now pinned to {which}. To follow the dataset "
+        'instead, restore it with `"pin": false`.'
+    )
+    return ApiWarning("pinned_on_restore", message)
 
 
 def _save(
@@ -78,11 +122,10 @@ def _save(
             history.require_revision(write.connection, draft.name, restored)
         if draft.pinned:
             history.require_version(write.connection, dataset.name, draft.pinned)
-        stored = write.put_model(draft.name, draft.fields, draft.fit, restored)
-        model = bind_stored(context, stored, dataset if draft.pinned else newest)
-        resolve_where(context, model.dataset.table, model.fields.where)
-        resolve_weights(context, model.dataset.table, model.fields.row_weights)
-    return _describe(stored, model), is_new
+        stored = write.put_model(draft, restored)
+        binding = bind_stored(context, stored, dataset if draft.pinned else newest)
+        check(binding.table, binding.spec, context)
+    return _describe(stored, binding), is_new
 
 
 def list_revisions(context: Context, name: str) -> Reply:
@@ -109,15 +152,6 @@ def _check_precondition(state: State, name: str, preconditions: Preconditions) -
     return old is None
 
 
-def _learn(context: Context, fields: ModelRequest, dataset: Dataset) -> bytes:
-    """Check all that can be checked first, since learning takes a while."""
-    model = bind_model(fields, dataset)
-    _check(fields, model)
-    learned = with_learned_metric(context, model).learned
-    assert learned is not None
-    return write_fit(learned)
-
-
 def delete_model(context: Context, name: str, preconditions: Preconditions) -> None:
     with context.write("delete") as write:
         preconditions.check(name, find(write.state.models, name, "model").version)
@@ -139,38 +173,34 @@ def describe_model(
         stored = context.stored_model(name, version)
         assert stored is not None
         dataset = context.dataset(str(fields.dataset), fields.dataset_version)
-        model = bind_stored(context, stored, dataset)
+        binding = bind_stored(context, stored, dataset)
     except (InvalidInputError, NotFoundError) as error:
         stored = stored or model_at(context, context.catalog.state, name, version)
         broken = ApiWarning("broken_model", f"This model cannot predict now: {error}")
         return _entry(stored) | {"task": None, "classes": None, "spec": None, "warnings": [broken]}
-    return _describe(stored, model)
+    return _describe(stored, binding)
 
 
-def _describe(stored: StoredModel, model: Model) -> Reply:
-    task = model.dataset.table.task
-    found: Reply = {"task": task.name, "classes": task.classes or None, "spec": model.spec()}
-    if model.learned is not None:
+def _describe(stored: StoredModel, binding: Binding) -> Reply:
+    task, spec = binding.table.task, binding.spec
+    found: Reply = {"task": task.name, "classes": task.classes or None, "spec": binding.shown()}
+    if spec.learned is not None:
         names = "dataset_version", "n_rows", "score_share"
-        found["fit"] = {name: getattr(model.learned, name) for name in names}
-    found |= {"importance": model.importance(), "warnings": learning_warnings(model)}
-    return _entry(stored) | found
+        found["fit"] = {name: getattr(spec.learned, name) for name in names}
+    warnings = learning_warnings(spec) + binding.warnings()
+    return _entry(stored) | found | {"importance": spec.importance(), "warnings": warnings}
 
 
 def _entry(stored: StoredModel) -> Reply:
     return {"name": stored.name, "version": stored.version, **stored.fields}
 
 
-def bind_stored(context: Context, stored: StoredModel, dataset: Dataset) -> Model:
-    fields = fields_of(context, stored)
-    model = with_stored_fit(context, bind_model(fields, dataset), stored, required=True)
-    _check(fields, model)
-    if not dataset.table.executor:  # Workers cannot read the rows of a write before it commits.
-        resolve_weights(context, dataset.table, fields.row_weights)
-        check_cells(context, dataset.table, fields.where)
-    return model
-
-
-def _check(fields: ModelRequest, model: Model) -> None:
-    check_k(model.fields.k, model.dataset.table.n_rows)
-    resolve_rule(fields, model.dataset.table.task)
+def bind_stored(context: Context, stored: StoredModel, dataset: Dataset) -> Binding:
+    """Resolve a stored model against a version of its dataset, or raise why it is broken."""
+    binding, table = bind_fields(context, stored.fields, dataset, stored), dataset.table
+    check_k(binding.spec.k, table.n_rows)
+    binding.spec.rule(table.task)
+    if not table.executor:  # Workers cannot read the rows of a write before it commits.
+        resolve_weights(context, table, binding.spec.row_weights)
+        check_cells(context, table, binding.spec.where)
+    return binding

@@ -6,6 +6,7 @@ import numpy as np
 
 from nearkin.charts import plane as charts
 from nearkin.core.arrays import Floats
+from nearkin.core.metrics import METRICS
 from nearkin.errors import InvalidInputError
 from nearkin.operations.context import Context
 from nearkin.operations.plots.plot import Plot, metric_name, padded
@@ -50,8 +51,12 @@ class _Measure:
         return np.where(spread > 0, spread, np.maximum(np.abs(self.rows[0]), 1))
 
     @property
-    def is_hamming(self) -> bool:
-        return self.metric.type == "hamming" or getattr(self.metric, "p", None) == 0
+    def shape(self) -> str:
+        return _shape(self.metric)
+
+
+def _shape(metric: MetricObject) -> str:
+    return METRICS[metric.type].level_sets(dict(metric))
 
 
 def plot_level_sets(context: Context, request: LevelSetsRequest) -> Plot:
@@ -60,26 +65,26 @@ def plot_level_sets(context: Context, request: LevelSetsRequest) -> Plot:
     _check(request, metrics, has_rows=fitted is not None)
     measures = [_Measure(context, request, metric, fitted or _UNIT_SQUARE) for metric in metrics]
     rows = np.array([*(request.X or ()), *(request.Z or ())]).reshape(-1, 2)
-    has_cosine = any(metric.type == "cosine" for metric in metrics)
-    usual = np.mean(fitted, axis=0) if fitted else np.full(2, float(has_cosine))
+    has_rays = any(_shape(metric) == "rays" for metric in metrics)
+    usual = np.mean(fitted, axis=0) if fitted else np.full(2, float(has_rays))
     center = np.array(request.center or usual)
     levels = request.levels or _default_levels(measures, has_rows=fitted is not None)
     contours, half = [], np.abs(rows - center).max(axis=0, initial=0)
     for series, measure in enumerate(measures):
-        if measure.metric.type != "cosine" and not measure.is_hamming:
+        if measure.shape == "ball":
             ball, extent = _unit_ball(measure)
             contours += [charts.Contour(series, level, center + level * ball) for level in levels]
             half = np.maximum(half, max(levels) * extent)
-    half = np.maximum(half, 1.5 * np.abs(center) * has_cosine)
+    half = np.maximum(half, 1.5 * np.abs(center) * has_rays)
     half = np.where(half > 0, half, 1) if fitted else np.full(2, half.max() or 1)
     x, y = (padded([c - 1.05 * h, c + 1.05 * h]) for c, h in zip(center, half, strict=True))
     notes = [f"Distance from ({center[0]:.4g}, {center[1]:.4g})"]
-    if contours or has_cosine:
+    if contours or has_rays:
         notes[0] += f": {', '.join(f'{level:.3g}' for level in levels)}"
     for series, measure in enumerate(measures):
-        if measure.metric.type == "cosine":
+        if measure.shape == "rays":
             contours += _rays(series, center, levels, 3 * float(np.hypot(*half)))
-        elif measure.is_hamming:
+        elif measure.shape == "cross":
             contours += _cross(series, center, 2 * half, measure)
             notes.append("Under p = 0, one column differs on the lines, and both elsewhere")
     names = [metric_name(show_metric(metric, in_full=False)) for metric in metrics]
@@ -88,7 +93,7 @@ def plot_level_sets(context: Context, request: LevelSetsRequest) -> Plot:
 
 
 def _check(request: LevelSetsRequest, metrics: list[MetricObject], *, has_rows: bool) -> None:
-    if request.scaling != "none" and any(metric.type == "cosine" for metric in metrics):
+    if request.scaling != "none" and any(_shape(metric) == "rays" for metric in metrics):
         raise InvalidInputError("Level sets of cosine are drawn unscaled; leave out `scaling`.")
     if request.scaling != "none" and not has_rows:
         raise InvalidInputError("`scaling` is fitted on rows, but none came; send `X`.")
@@ -100,10 +105,10 @@ def _check(request: LevelSetsRequest, metrics: list[MetricObject], *, has_rows: 
 
 def _default_levels(measures: list[_Measure], *, has_rows: bool) -> list[float]:
     first = measures[0]
-    if len(measures) == 1 and first.metric.type == "cosine":
+    if len(measures) == 1 and first.shape == "rays":
         return [0.02, 0.1, 0.5, 1]
     top = 1.0
-    if has_rows and first.metric.type != "cosine" and not first.is_hamming:
+    if has_rows and first.shape == "ball":
         top = float(f"{first(np.diag(first.unit)).max() / 2:.1g}") or 1
     return [top] if len(measures) > 1 else [top * share for share in (0.25, 0.5, 0.75, 1)]
 

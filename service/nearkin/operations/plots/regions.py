@@ -5,12 +5,11 @@ import numpy as np
 from nearkin.charts import plane as charts
 from nearkin.charts.style import MAX_SERIES, plain
 from nearkin.core.arrays import Floats
-from nearkin.core.ingest.json_queries import queries_from_json
 from nearkin.core.table.table import Table
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, listing, quote
 from nearkin.operations.context import Context
-from nearkin.operations.models.spec import resolve_model
+from nearkin.operations.models.binding import dataset_of
 from nearkin.operations.plots.plot import (
     Plot,
     commonest,
@@ -28,8 +27,8 @@ from nearkin.schemas.predict import Predictor
 def plot_regions(context: Context, request: RegionsRequest) -> Plot:
     """Fit on two number features, and draw the predictions over their plane with the rows."""
     prepared = _prepare(context, request)
-    table, names = prepared.model.dataset.table, prepared.model.features
-    if extra := prepared.model.inputs[len(names) :]:
+    table, names = prepared.model.table, prepared.model.spec.features
+    if extra := prepared.model.spec.inputs[len(names) :]:
         raise InvalidInputError(
             f"`where` reads {listing(extra)} from each query, but a point of the plot has only its "
             "two features; compare with a value instead."
@@ -41,9 +40,7 @@ def plot_regions(context: Context, request: RegionsRequest) -> Plot:
     if not len(complete):
         raise InvalidInputError(f"No row has both of {listing(names)}; choose other `features`.")
     plane = charts.Plane(names, padded(points[complete, 0]), padded(points[complete, 1]))
-    queries = queries_from_json(
-        _centers(plane, request.resolution), table.schema.plain, names, "rows", table.has_level
-    )
+    queries = prepared.model.read(_centers(plane, request.resolution))
     reply = answer(context, prepared, queries, as_json=False)
     picked, left_out = sample(len(complete), request.max_rows)
     if n_missing := table.n_rows - len(complete):
@@ -70,8 +67,7 @@ def plot_regions(context: Context, request: RegionsRequest) -> Plot:
 
 
 def _prepare(context: Context, request: RegionsRequest) -> Prepared:
-    # The metric's weights or matrix are for the two features, which are not known yet.
-    dataset = resolve_model(context, request.model_copy(update={"metric": None})).dataset
+    dataset = dataset_of(context, request)
     fields = {name: value for name, value in request if name in Predictor.model_fields}
     fields |= {"features": _two_features(dataset.table, request.features), "include": []}
     return prepare(

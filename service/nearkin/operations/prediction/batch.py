@@ -6,12 +6,12 @@ import numpy as np
 import pyarrow as pa
 
 from nearkin.core.ingest import conform_queries
+from nearkin.core.model.fitted import FittedModel
 from nearkin.core.table.block import Block
 from nearkin.core.table.levels import level_of
 from nearkin.core.warnings import ApiWarning
 from nearkin.operations.context import Context
 from nearkin.operations.datasets.upload import Upload, reading
-from nearkin.operations.models.spec import Model
 from nearkin.operations.predict_scope import about_request
 from nearkin.operations.prediction.predict import Prepared, answer
 from nearkin.schemas.base import Reply
@@ -31,7 +31,7 @@ class Scored(NamedTuple):
 def predict_file(
     context: Context, prepared: Prepared, upload: Upload, *, as_json: bool, keep_columns: bool
 ) -> Scored:
-    schema = prepared.model.dataset.table.schema.plain
+    schema = prepared.model.table.schema.plain
     queries, own, warnings = _read_queries(context, prepared.model, upload, keep_columns)
     if own is not None:
         context.cache.require(_COPIES_KEPT * own.nbytes, "Keeping the file's columns")
@@ -43,13 +43,13 @@ def predict_file(
 
 @about_request
 def _read_queries(
-    context: Context, model: Model, upload: Upload, keep_columns: bool
+    context: Context, model: FittedModel, upload: Upload, keep_columns: bool
 ) -> tuple[Block, pa.Table | None, list[ApiWarning]]:
-    table = model.dataset.table
+    table = model.table
     with reading(context, upload) as read:
         cells, own = read(), None
         queries, warnings = conform_queries(
-            cells, table.schema.plain, model.inputs, table.has_level
+            cells, table.schema.plain, model.spec.inputs, table.has_level
         )
         if keep_columns:
             spelled = cells.with_spelling(set(cells.names))
@@ -72,7 +72,7 @@ def as_table(prepared: Prepared, scored: Scored) -> pa.Table:
 def _predicted_columns(prepared: Prepared, reply: Reply) -> Reply:
     columns: Reply = {}
     # The types and the columns do not depend on which rows were refused, or on the votes.
-    classes = prepared.model.dataset.table.task.classes
+    classes = prepared.model.table.task.classes
     kind = pa.scalar(classes[0]).type if classes else pa.float64()
     columns["prediction"] = pa.array(reply["predictions"], kind, from_pandas=True)
     columns |= {name: reply[name] for name in ("abstained", "novelty") if name in reply}

@@ -7,63 +7,43 @@ import pyarrow as pa
 
 from nearkin.core.arrays import Bools, Floats
 from nearkin.core.evaluation import conformal
-from nearkin.core.evaluation.conformal import LabelCalibration, NumberCalibration
-from nearkin.core.predict.predictions import Predictions
+from nearkin.core.evaluation.conformal import NumberCalibration
+from nearkin.core.model.answers import Answers
+from nearkin.core.model.fitted import FittedModel
 from nearkin.core.predict.scores import ClassScores
 from nearkin.core.table.schema import Label
 from nearkin.core.warnings import ApiWarning, about_rows
-from nearkin.errors import InvalidInputError, listing
+from nearkin.errors import listing
 from nearkin.operations.context import Context
-from nearkin.operations.models.spec import Model
-from nearkin.operations.validation.cross_predict import cross_predict, plan_validation
-from nearkin.operations.validation.spreads import cross_spreads
 from nearkin.schemas.base import Reply
-from nearkin.schemas.model import CoverageField
-from nearkin.schemas.validation import LEAVE_ONE_OUT, Holdout, ValidationObject
 
-Calibration = LabelCalibration | NumberCalibration
-
-# Leave-one-out can take quadratic time, so larger datasets are calibrated on a holdout. The holdout
-# is large enough to get the coverage right to about one percentage point.
-MAX_LEAVE_ONE_OUT_ROWS = 100_000
-HELD_OUT_ROWS = 10_000
 # As a Python object and then as JSON.
 _BYTES_PER_LABEL = 100
 # Sets are of little use once they hold this share of the classes besides the likeliest.
 _NEARLY_ALL = 0.8
 
 
-def is_adaptive(fields: CoverageField, model: Model) -> bool:
-    return model.is_learned if fields.adaptive is None else fields.adaptive
-
-
 def cover(
-    context: Context,
-    model: Model,
-    predictions: Predictions,
-    spreads: Floats | None,
-    coverage: float,
-    adaptive: bool,
+    context: Context, model: FittedModel, answers: Answers, coverage: float
 ) -> tuple[Reply, list[ApiWarning]]:
     """Return `sets` or `intervals` that hold a new row's target with probability `coverage`."""
-    calibration, output = calibrate(context, model, adaptive), predictions.output
-    warnings = coverage_warnings(context, model, calibration, coverage)
-    if isinstance(calibration, LabelCalibration):
+    warnings, output = coverage_warnings(context, model, coverage), answers.votes.output
+    if answers.intervals is None:
         assert isinstance(output, ClassScores)
-        classes = model.dataset.table.task.classes
-        return {"sets": _sets(context, output, calibration.limits(coverage), classes)}, warnings
-    intervals = calibration.intervals(np.asarray(output), spreads, coverage)
-    unbounded = np.flatnonzero(np.isnan(intervals).any(axis=1) & predictions.has_votes())
+        assert model.calibration is not None
+        limits = model.calibration.limits(coverage)
+        return {"sets": _sets(context, output, limits, answers.classes)}, warnings
+    unbounded = np.flatnonzero(np.isnan(answers.intervals).any(axis=1) & answers.votes.has_votes())
     if len(unbounded) and not warnings:
         message = f"{len(unbounded)} intervals have an end too large for a float, which is null."
         warnings.append(about_rows("undefined_interval", message, unbounded))
-    return {"intervals": intervals}, warnings
+    return {"intervals": answers.intervals}, warnings
 
 
-def coverage_warnings(
-    context: Context, model: Model, calibration: Calibration, coverage: float
-) -> list[ApiWarning]:
-    classes, needed = model.dataset.table.task.classes, conformal.rows_needed(coverage)
+def coverage_warnings(context: Context, model: FittedModel, coverage: float) -> list[ApiWarning]:
+    classes, needed = model.table.task.classes, conformal.rows_needed(coverage)
+    calibration = model.calibration
+    assert calibration is not None
     if needed > (n_rows := sum(map(len, calibration.scores))):
         result = "every set holds all classes" if classes else "every interval is null"
         message = (
@@ -86,42 +66,14 @@ def coverage_warnings(
         lambda: count_labels(calibration.sample, limits) / len(calibration.sample),
     )
     if size > 1 + _NEARLY_ALL * (len(classes) - 1):
-        remedy = "more telling features" if model.is_learned else "a larger k, the metric `learned`"
+        is_learned = model.spec.is_learned
+        remedy = "more telling features" if is_learned else "a larger k, the metric `learned`"
         message = (
             f"A set holds {size:.1f} of the {len(classes):,} classes on average, which says "
             f"little. The true class too often gets few votes; try {remedy} or a lower `coverage`."
         )
         warnings.append(ApiWarning("large_sets", message))
     return warnings
-
-
-def calibrate(context: Context, model: Model, adaptive: bool) -> Calibration:
-    key = "conformal", model.key, adaptive
-    return context.cached(model.dataset.table, key, lambda: _calibrate(context, model, adaptive))
-
-
-def _calibrate(context: Context, model: Model, adaptive: bool) -> Calibration:
-    """Measure how wrong the model is on rows that it did not train on."""
-    n_rows = model.dataset.table.n_rows
-    if model.fields.k >= n_rows:
-        raise InvalidInputError(
-            f"`coverage` predicts each row from the others, so k must be below the {n_rows} rows, "
-            f"but it is {model.fields.k}; lower k or add rows."
-        )
-    validation: ValidationObject = LEAVE_ONE_OUT
-    if n_rows > MAX_LEAVE_ONE_OUT_ROWS:
-        fraction = HELD_OUT_ROWS / n_rows
-        validation = Holdout(type="holdout", test_fraction=fraction, stratify=False)
-    plan = plan_validation(context, model, validation, keeps_fit=True)
-    if model.fields.k > plan.max_k:  # Folds that keep copies together.
-        model = model.vary(k=plan.max_k)
-    predictions, _ = cross_predict(context, model, plan)
-    has_votes = predictions.has_votes()
-    output, actual = predictions.output[has_votes], plan.actual[has_votes]
-    if isinstance(output, ClassScores):
-        return LabelCalibration.of(output, np.asarray(actual, np.int64), adaptive)
-    spreads = cross_spreads(context, model, plan, predictions)[has_votes] if adaptive else None
-    return NumberCalibration.of(output, np.asarray(actual, np.float64), spreads)
 
 
 def set_masks(probabilities: ClassScores, limits: Floats) -> Iterator[Bools]:

@@ -5,27 +5,19 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from nearkin.core.features.checks import FAR, QueryCheck, check_model, query_warnings
-from nearkin.core.features.encoding import fit_encoding
-from nearkin.core.features.gower import gower_skipping
-from nearkin.core.features.metric import MetricSpec, fit_metric
+from nearkin.core.features.checks import FAR, QueryCheck, encoding_warnings, query_warnings
 from nearkin.core.ingest.json_queries import queries_from_json
-from nearkin.core.neighbors.cost import prepare_seconds, rerank_seconds
-from nearkin.core.neighbors.exact import overflow, rerank
-from nearkin.core.table.block import Block
+from nearkin.core.metrics import METRICS
+from nearkin.core.model.fitted import check_width
+from nearkin.core.neighbors.cost import rerank_seconds
+from nearkin.core.neighbors.exact import overflow
 from nearkin.core.table.edits import new_table
 from nearkin.core.table.schema import Column, Schema
-from nearkin.core.table.table import Table
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, TooLargeError, listing
 from nearkin.operations.context import Context
-from nearkin.operations.models.fit import check_width
-from nearkin.operations.models.metric import resolve_metric
 from nearkin.schemas.base import Reply
 from nearkin.schemas.distances import DistancesRequest
-from nearkin.schemas.metrics import Gower
-
-_CHUNK_PRODUCTS = 2**22
 
 
 def distances(context: Context, request: DistancesRequest) -> Reply:
@@ -33,64 +25,30 @@ def distances(context: Context, request: DistancesRequest) -> Reply:
     others, field = (request.X, "X") if request.Z is None else (request.Z, "Z")
     context.check_reply_size(len(request.X) * len(others), "send fewer rows")
     schema = _schema(others, context.settings.max_width)
-    metric_spec = resolve_metric(request.metric, request.scaling, schema, schema.feature_names)
-    table = new_table(schema, queries_from_json(others, schema, schema.feature_names, field))
-    block = queries_from_json(request.X, schema, schema.feature_names, "X")
-    encoding = fit_encoding(table, schema.feature_names, context.cache)
-    check_width(encoding, context.settings.max_width)
-    fitting = prepare_seconds(table.n_rows, encoding.width, metric_spec)
-    context.expect(fitting + rerank_seconds(len(block) * table.n_rows, encoding.width, metric_spec))
-    flat = _flat_warnings(table, block, metric_spec)
-    if isinstance(request.metric, Gower) and request.metric.missing == "skip":
-        rows = table.fetch(np.arange(table.n_rows)).block
-        out = gower_skipping(schema, block, rows, metric_spec.weights, context.work)
-        if out.max() == np.inf:
-            raise overflow()
-        return {"distances": out, "warnings": flat}
-    parts = [encoding.transform_stored(segment, context.cache) for segment in table.local]
-    metric, points = fit_metric(metric_spec, encoding, table, context.cache), np.concatenate(parts)
-    queries, out = encoding.transform(block, context.cache), np.empty((len(block), len(points)))
-    size = max(1, _CHUNK_PRODUCTS // points.size)
-
-    def measure(start: int) -> None:
-        own = queries[start : start + size]
-        offsets = np.arange(len(own) + 1) * len(points)
-        positions = np.tile(np.arange(len(points)), len(own))
-        rerank(metric, points, 0, own, offsets, positions, out[start : start + size].reshape(-1))
-
-    context.work.map(measure, range(0, len(queries), size))
+    names, sent = schema.feature_names, dict(request.metric)
+    metric_spec = METRICS[sent["type"]].resolve(sent, request.scaling, schema, names)
+    table = new_table(schema, queries_from_json(others, schema, names, field))
+    block = queries_from_json(request.X, schema, names, "X")
+    encoding = metric_spec.encoding(table, context.cache)
+    check_width(encoding, context.max_width)
+    context.expect(metric_spec.fit_seconds(table.n_rows, encoding.width))
+    metric = metric_spec.fit(encoding, table, context.cache)
+    context.expect(rerank_seconds(len(block) * table.n_rows, metric))
+    out, warnings = metric_spec.pairwise(metric, encoding, table, block, context), []
     if out.max() == np.inf:
         raise overflow()
-    warnings = [
-        warning for warning in check_model(encoding, metric_spec) if warning.code == "imputed"
-    ]
-    if request.Z is not None and (problems := QueryCheck(encoding).problems(block, queries)):
-        warnings += query_warnings(problems.by_row & ~FAR, [problems])
-    return {"distances": out, "warnings": warnings + flat}
-
-
-def _flat_warnings(table: Table, queries: Block, metric_spec: MetricSpec) -> list[ApiWarning]:
-    """Warn about columns that are left out for lack of spread, although the queries differ."""
-    schema, summary = table.schema, table.summary
-    is_fitted = metric_spec.family == "mahalanobis" and metric_spec.matrix is None
-    if not (is_fitted or metric_spec.family == "gower" or metric_spec.scaling != "none"):
-        return []
-    differs = (np.abs(queries.numbers - summary.low) > 0).any(axis=0) & (
-        summary.low == summary.high
-    )
-    names = [name for name, span in schema.spans.items() if differs[span.start]]
-    if metric_spec.family == "gower":
-        for name, cells in queries.others.items():
-            levels = table.levels(name).keys()
-            if len(levels) == 1 and levels != set(cells.unique().to_pylist()):
-                names.append(name)
-    if not names:
-        return []
-    message = (
-        f"`Z` has one value only in {listing(names)}, so there is no spread to measure by and "
-        "differences there count as 0; send more rows in `Z`, or use an unscaled metric."
-    )
-    return [ApiWarning("constant_column", message)]
+    if metric_spec.imputes:
+        warnings += encoding_warnings(encoding, "none")
+        points = encoding.transform(block, context.cache)
+        if request.Z is not None and (problems := QueryCheck(encoding).problems(block, points)):
+            warnings += query_warnings(problems.by_row & ~FAR, [problems])
+    if constant := metric_spec.constant_columns(table, block):
+        message = (
+            f"`Z` has one value only in {listing(constant)}, so there is no spread to measure by "
+            "and differences there count as 0; send more rows in `Z`, or use an unscaled metric."
+        )
+        warnings.append(ApiWarning("constant_column", message))
+    return {"distances": out, "warnings": warnings}
 
 
 def _schema(rows: list[list[Any]], max_width: int) -> Schema:

@@ -8,15 +8,14 @@ import numpy as np
 from nearkin.core.arrays import Floats, Ints
 from nearkin.core.ingest import to_arrow
 from nearkin.core.learned.fit import SCORE
+from nearkin.core.model.fitted import FittedModel, Queries
+from nearkin.core.model.spec import ModelSpec
 from nearkin.core.neighbors.rows import IndexedRows
-from nearkin.core.predict.explanation import distance_shares
 from nearkin.core.predict.voting import Voters
 from nearkin.core.table.schema import Schema, Task
 from nearkin.core.table.table import RowMetadata, Table
 from nearkin.errors import InvalidInputError, listing
 from nearkin.operations.context import Context
-from nearkin.operations.models.fit import Fitted
-from nearkin.operations.models.spec import Model
 from nearkin.schemas.base import Reply
 
 # As Python objects and then as JSON, without the column's name.
@@ -24,10 +23,12 @@ _BYTES_PER_NEIGHBOR, _BYTES_PER_CONTRIBUTION = 700, 100
 _BYTES_PER_CELL = 100
 
 
-def check_room_to_list(context: Context, model: Model, n_queries: int, *, explains: bool) -> None:
-    names = model.features if explains else ()
+def check_room_to_list(
+    context: Context, spec: ModelSpec, n_queries: int, *, explains: bool
+) -> None:
+    names = spec.features if explains else ()
     size = _BYTES_PER_NEIGHBOR + sum(_BYTES_PER_CONTRIBUTION + len(name) for name in names)
-    n_neighbors = n_queries * model.fields.k
+    n_neighbors = n_queries * spec.k
     purpose = f"{'Explaining' if explains else 'Listing'} {n_neighbors:,} neighbors"
     context.cache.require(n_neighbors * size, purpose, "lower `k`, or `include` less")
 
@@ -41,31 +42,23 @@ def check_columns(schema: Schema, names: list[str] | None) -> list[str]:
     return list(dict.fromkeys(names or ()))
 
 
-def empty_voters(n_queries: int, k: int) -> Voters:
-    shape = (n_queries, k)
-    return Voters(
-        np.empty(shape, np.int64), np.empty(shape), np.empty(shape), *np.empty((2, n_queries))
-    )
-
-
 def list_neighbors(
     context: Context,
-    table: Table,
-    fitted: Fitted,
+    model: FittedModel,
     voters: Voters,
-    points: Floats | None,
+    explained: Queries | None,
     names: list[str],
 ) -> Reply:
-    """Return the reply's fields about neighbors. With the queries' `points`, explain them too.
+    """Return the reply's fields about neighbors, with their distances `explained` if asked.
 
     Each neighbor gets its cells in the columns `names`.
     """
-    k = voters.positions.shape[1]
+    table, k = model.table, voters.positions.shape[1]
     lengths = [k - own.count(-1) for own in voters.positions.tolist()]
     # Row 0 stands in for the neighbors that a query lacks, and is cut from the lists at the end.
     if min(lengths, default=k) < k:
         voters = voters._replace(positions=np.maximum(voters.positions, 0))
-    found = _metadata(table, fitted, voters.positions.ravel())
+    found = _metadata(model, voters.positions.ravel())
     columns = {"row": found.rows.tolist()}
     if found.ids is not None:
         columns["id"] = found.ids.to_pylist()
@@ -77,22 +70,23 @@ def list_neighbors(
         cells = _cells(context, table, positions, names, len(back))
         columns["values"] = [cells[i] for i in back.tolist()]
     reply: Reply = {"unlisted_weight": voters.unlisted}
-    if points is not None:
-        parts = _contributions(context, table, fitted, voters, points)
-        features = [name for name in fitted.encoding.spans if name != SCORE]
+    if explained is not None:
+        parts = model.contributions(explained, voters, context).reshape(voters.positions.size, -1)
+        features = [name for name in model.encoding.spans if name != SCORE]
         columns["contributions"] = [
             dict(zip(features, row.tolist(), strict=False)) for row in parts
         ]
-        if SCORE in fitted.encoding.spans:
+        if SCORE in model.encoding.spans:
             columns["score_contribution"] = parts[:, -1].tolist()
         reply["effective_k"] = voters.effective
     entries = list(map(dict, map(zip, repeat(tuple(columns)), zip(*columns.values(), strict=True))))
     return {"neighbors": [entries[i * k : i * k + n] for i, n in enumerate(lengths)], **reply}
 
 
-def _metadata(table: Table, fitted: Fitted, positions: Ints) -> RowMetadata:
+def _metadata(model: FittedModel, positions: Ints) -> RowMetadata:
     """Like `Table.row_metadata`, for `positions` in any order."""
-    if isinstance(index := fitted.index, IndexedRows) and len(index.segments) == 1:
+    table = model.table
+    if isinstance(index := model.index, IndexedRows) and len(index.segments) == 1:
         (segment,), key = index.segments, table.schema.id
         ids = segment.column(key.name).take(positions) if key else None
         return RowMetadata(segment.rows[positions], index.targets[positions], ids)
@@ -122,19 +116,3 @@ def _cells(
         context.cache.require(n_listed * row_bytes, "Listing the neighbors' `columns`", remedy)
         cells += piece.to_pylist()
     return cells
-
-
-def _contributions(
-    context: Context, table: Table, fitted: Fitted, voters: Voters, points: Floats
-) -> Floats:
-    """Return (n_queries × k, n_columns) parts, which add up to each neighbor's distance."""
-    encoding, k = fitted.encoding, voters.positions.shape[1]
-    parts = np.empty((len(points), k, len(encoding.columns)))
-    batch = max(1, context.piece_bytes // (8 * k * encoding.width))
-    for start in range(0, len(points), batch):
-        context.work.check()
-        positions, back = np.unique(voters.positions[start : start + batch], return_inverse=True)
-        rows = encoding.transform_stored(table.fetch(positions), context.cache)
-        for i, own in enumerate(back.reshape(-1, k), start):
-            parts[i] = distance_shares(fitted.index.metric, encoding.widths, points[i], rows[own])
-    return (parts * voters.distances[..., None]).reshape(-1, parts.shape[2])

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.core.arrays import Ints
+from nearkin.core.model.columns import ordering_of
 from nearkin.core.table.dates import as_year
 from nearkin.core.table.ordering import MISSING_RANK, Ordering, rank_values, ranks_of
 from nearkin.core.table.table import Table
 from nearkin.errors import InvalidInputError, quote
 from nearkin.operations.context import Context
-from nearkin.operations.models.where import ordering_of
 
 
 class RankedColumn(NamedTuple):

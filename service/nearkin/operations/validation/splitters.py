@@ -1,9 +1,6 @@
-"""Splitters, which divide a table's rows into training rows and test rows."""
+"""The splitter for each kind of validation."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import reduce
-from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -15,11 +12,17 @@ from nearkin.core.learned.copies import (
     RowKeys,
     balanced_folds,
     feature_hashes,
-    first_copies,
     join_copies,
     row_keys,
 )
-from nearkin.core.splits import Split
+from nearkin.core.model.splitters import (
+    STAND_IN_FOLDS,
+    Folds,
+    Splitter,
+    TrainOnAll,
+    numbered_folds,
+    with_copies_together,
+)
 from nearkin.core.table.levels import Level, level_of
 from nearkin.core.table.table import Table
 from nearkin.core.warnings import ApiWarning, about_rows
@@ -32,59 +35,18 @@ from nearkin.schemas.validation import (
     InTime,
     KFold,
     LeaveOneOut,
-    OtherDataset,
     SplitColumn,
-    ValidationObject,
 )
 
-LEARNING_FOLDS = 5
-
-
-class Splitter(Protocol):
-    """Yields `n_splits` splits. No row is tested twice, and some may not be tested at all.
-
-    `tested` has the ascending positions of all test rows. `min_train` is the fewest training rows
-    that any test row has.
-    """
-
-    n_splits: int
-    tested: Ints
-    min_train: int
-
-    def __iter__(self) -> Iterator[Split]: ...
-
-
-@dataclass
-class TrainOnAll:
-    """One split, for a separate test dataset or for leave-one-out.
-
-    Leave-one-out searches all rows, and drops each test row from its own neighbors afterwards.
-    """
-
-    tested: Ints
-    min_train: int
-    n_splits: int = 1
-
-    def __iter__(self) -> Iterator[Split]:
-        yield Split(None, self.tested)
-
-
-class _Folds:
-    """Tests each fold against all rows outside it."""
-
-    def __init__(self, n_rows: int, folds: list[Ints]) -> None:
-        self._n_rows, self._folds, self.n_splits = n_rows, folds, len(folds)
-        self.tested, self.min_train = np.sort(np.concatenate(folds)), n_rows - max(map(len, folds))
-
-    def __iter__(self) -> Iterator[Split]:
-        return (Split(np.delete(np.arange(self._n_rows), fold), fold) for fold in self._folds)
+# The validations that test a dataset on its own rows.
+OwnRows = LeaveOneOut | Holdout | KFold | InTime | SplitColumn
 
 
 def make_learning_splitter(
     context: Context,
     table: Table,
     feature_sets: tuple[tuple[str, ...], ...],
-    validation: LeaveOneOut | Holdout | KFold | InTime | SplitColumn,
+    validation: OwnRows,
 ) -> Splitter:
     """Return the splits for a metric that is learned anew in each.
 
@@ -95,7 +57,7 @@ def make_learning_splitter(
     if isinstance(validation, SplitColumn | InTime) or (
         validation.group is not None and not isinstance(validation, LeaveOneOut)
     ):
-        return make_splitter(context, table, table, validation)
+        return make_splitter(context, table, validation)
 
     def build() -> Splitter:
         targets = table.targets
@@ -107,47 +69,13 @@ def make_learning_splitter(
             groups = group_numbers(read_groups(context, table, validation.group))
             keys = RowKeys(groups.astype(np.uint64), np.lexsort((targets, groups)))
         if isinstance(validation, LeaveOneOut):
-            fold_of = balanced_folds(keys, targets, LEARNING_FOLDS)
-        else:
-            fold_of = np.full(table.n_rows, -1)
-            for number, fold in enumerate(_folds(context, table, validation)):
-                fold_of[fold] = number
-            fold_of = fold_of[first_copies(keys.keys)]
-        if len(numbers := np.unique(fold_of)) < 2:
-            raise InvalidInputError(
-                "With the copies of each row kept together, no rows are left to train on or to "
-                "test; add distinct rows, or use another `validation`."
-            )
-        return _Folds(table.n_rows, [np.flatnonzero(fold_of == n) for n in numbers if n >= 0])
+            return numbered_folds(balanced_folds(keys, targets, STAND_IN_FOLDS))
+        return with_copies_together(_folds(context, table, validation), keys)
 
     return context.cache.get(table, (repr(validation), feature_sets), build)
 
 
-def has_many_copies(table: Table, features: tuple[str, ...]) -> bool:
-    """Return whether over 1% of the rows are copies of earlier ones."""
-    keys = row_keys(feature_hashes(table, features), table.targets).keys
-    return len(np.unique(keys)) < 0.99 * table.n_rows
-
-
-def is_repeated(table: Table, features: tuple[str, ...]) -> bool:
-    """Return whether over 10% of the rows were copied, targets and all, rather than drawn anew.
-
-    New rows that happen to repeat earlier features often differ in their targets.
-    """
-    targets = table.targets
-    keys, order = row_keys(feature_hashes(table, features), targets)
-    same_features = keys[order][1:] == keys[order][:-1]
-    n_copies = int(np.sum(same_features & (np.diff(targets[order]) == 0)))
-    has_folds = table.n_rows - same_features.sum() >= LEARNING_FOLDS
-    return bool(has_folds and n_copies > max(0.1 * table.n_rows, 0.95 * same_features.sum()))
-
-
-def make_splitter(
-    context: Context, table: Table, tested: Table, validation: ValidationObject
-) -> Splitter:
-    """Return the splitter. `tested` is the separate test dataset's table, or else `table`."""
-    if isinstance(validation, OtherDataset):
-        return TrainOnAll(np.arange(tested.n_rows), table.n_rows)
+def make_splitter(context: Context, table: Table, validation: OwnRows) -> Splitter:
     if isinstance(validation, LeaveOneOut):
         n_left_out = 1
         if validation.group is not None:
@@ -157,12 +85,12 @@ def make_splitter(
     if isinstance(validation, InTime):
         return Periods(read_times(context, table, validation.column), validation)
     return context.cache.get(
-        table, repr(validation), lambda: _Folds(table.n_rows, _folds(context, table, validation))
+        table, repr(validation), lambda: Folds(table.n_rows, _folds(context, table, validation))
     )
 
 
 def split_warnings(
-    context: Context, table: Table, validation: ValidationObject, splitter: Splitter
+    context: Context, table: Table, validation: OwnRows, splitter: Splitter
 ) -> list[ApiWarning]:
     """Say where a column could not divide the rows as was asked."""
     if isinstance(validation, InTime):

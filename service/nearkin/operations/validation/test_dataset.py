@@ -1,6 +1,6 @@
 """Another dataset as test rows, matched to the training rows by column name."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +9,7 @@ import pyarrow as pa
 from nearkin.core.arrays import Floats, Ints
 from nearkin.core.ingest import Cells, RawColumn, conform_queries, to_arrow
 from nearkin.core.ingest.names import match_names
+from nearkin.core.runtime import Runtime
 from nearkin.core.table.block import Block
 from nearkin.core.table.levels import level_of
 from nearkin.core.table.schema import Column, Label, Task
@@ -17,29 +18,31 @@ from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, listing, quote
 from nearkin.operations.context import Context
 from nearkin.operations.embedding import embed_rows
-from nearkin.operations.models.spec import Model
 from nearkin.store.records import Dataset
 
 
-def match_features(model: Model, tested: Dataset) -> Callable[[Context, Block], Block]:
-    """Return a function from rows of `tested` to queries for `model`."""
-    schema, own = model.dataset.table.schema, tested.table.schema
+def as_queries(
+    context: Context,
+    table: Table,
+    tested: Dataset,
+    block: Block,
+    features: Sequence[str],
+    run: Runtime,
+) -> Block:
+    """Return some rows of `tested` as queries for a model of `table`."""
+    schema, own = table.schema, tested.table.schema
     if own.spans == schema.spans and all(
-        _kind(own.by_name.get(name)) == _kind(schema.by_name[name]) for name in model.features
+        _kind(own.by_name.get(name)) == _kind(schema.by_name[name]) for name in features
     ):
-        return lambda _, block: block
-    names = match_names(model.features, own.by_name)
-    if absent := [name for name in model.features if name not in names]:
+        return block
+    names = match_names(features, own.by_name)
+    if absent := [name for name in features if name not in names]:
         raise InvalidInputError(
             f"The test dataset {tested.name!r} lacks the features {listing(absent)}; add them, or "
             "leave them out of `features`."
         )
-
-    def match(context: Context, block: Block) -> Block:
-        queries = _conform(to_arrow(own, block), names, model.dataset.table, tested.name)
-        return embed_rows(context, schema, queries, model.features, known=(own, block))[0]
-
-    return match
+    queries = _conform(to_arrow(own, block), names, table, tested.name)
+    return embed_rows(replace(context, work=run.work), schema, queries, features, (own, block))[0]
 
 
 def _kind(column: Column | None) -> tuple[object, ...] | None:

@@ -12,12 +12,11 @@ from typing import Any
 import numpy as np
 
 from nearkin.core.arrays import Floats
-from nearkin.core.features.checks import are_within
+from nearkin.core.features.checks import QueryCheck, are_within
 from nearkin.core.features.encoding import Encoding
 from nearkin.core.ingest.json_queries import FEW_VALUES, in_order
 from nearkin.core.table.levels import level_of
 from nearkin.errors import InvalidInputError
-from nearkin.operations.models.fit import Fitted
 
 _NUMBERS = {int, float}
 _OTHER_LEVELS = {int, float, bool, type(None)}
@@ -26,11 +25,10 @@ _OTHER_LEVELS = {int, float, bool, type(None)}
 class UsualRows:
     """Reads rows whose numbers are all present and in range, and whose levels are all known."""
 
-    def __init__(self, fitted: Fitted) -> None:
-        encoding, limits = fitted.encoding, fitted.query_check.limits
+    def __init__(self, encoding: Encoding, check: QueryCheck) -> None:
         self._schema, self._names = encoding.schema, tuple(encoding.spans)
         self._most_rows = FEW_VALUES // encoding.width
-        self._limits = np.array([*map(encoding.from_numbers, limits, (-np.inf, np.inf))])
+        self._limits = np.array([*map(encoding.from_numbers, check.limits, (-np.inf, np.inf))])
         columns = list(enumerate(encoding.columns))
         self._codes = [
             (j, encoding.categories[c.name].layout) for j, c in columns if c.type == "category"

@@ -1,4 +1,4 @@
-"""A request's `where`, resolved against a table."""
+"""The fields that name other columns than features: `where`, and a column of weights."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,7 +8,9 @@ import pyarrow as pa
 
 from nearkin.core.ingest.cells import MISSING
 from nearkin.core.ingest.names import match_names
+from nearkin.core.runtime import Runtime
 from nearkin.core.table.block import Block
+from nearkin.core.table.conditions import conditions_of
 from nearkin.core.table.filters import BY_SIZE, Condition, Operator, RowFilter
 from nearkin.core.table.ordering import (
     MISSING_RANK,
@@ -22,9 +24,8 @@ from nearkin.core.table.ordering import (
 from nearkin.core.table.schema import Schema
 from nearkin.core.table.segment import Segment
 from nearkin.core.table.table import Table
+from nearkin.core.table.weights import WeightColumn, check_weights
 from nearkin.errors import InvalidInputError, listing, quote
-from nearkin.operations.context import Context
-from nearkin.schemas.where import conditions_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,23 +100,23 @@ def missing_markers(schema: Schema) -> frozenset[str]:
     return frozenset(MISSING if schema.markers is None else schema.markers)
 
 
-def ordering_of(context: Context, table: Table, name: str, *, by_size: bool) -> Ordering:
+def ordering_of(run: Runtime, table: Table, name: str, *, by_size: bool) -> Ordering:
     """Decide how a column compares. See `find_ordering`."""
 
     def find() -> Ordering:
-        table.open(context.at(table).work)
+        table.open(run.at(table).work)
         return find_ordering(table, name, missing_markers(table.schema), by_size=by_size)
 
-    return context.cached(table, ("ordering", name, by_size), find)
+    return run.cached(table, ("ordering", name, by_size), find)
 
 
-def resolve_where(context: Context, table: Table, where: dict[str, Any] | None) -> Where | None:
+def resolve_where(run: Runtime, table: Table, where: dict[str, Any] | None) -> Where | None:
     if not where:
         return None
     query_columns(where, table.schema)
     fixed, varying = [], []
     for column, operator, operand in conditions_of(where):
-        ordering = ordering_of(context, table, column, by_size=operator in BY_SIZE)
+        ordering = ordering_of(run, table, column, by_size=operator in BY_SIZE)
         if isinstance(operand, dict):
             varying.append((ordering, operator, operand["query"]))
             continue
@@ -133,11 +134,28 @@ def resolve_where(context: Context, table: Table, where: dict[str, Any] | None) 
     return Where(tuple(fixed), tuple(varying))
 
 
-def check_cells(context: Context, table: Table, where: dict[str, Any] | None) -> None:
+def check_cells(run: Runtime, table: Table, where: dict[str, Any] | None) -> None:
     """Raise unless `where` can compare every cell that it reads from a local table."""
-    if (resolved := resolve_where(context, table, where)) is None:
+    if (resolved := resolve_where(run, table, where)) is None:
         return
     orderings = [own.ordering for own in resolved.fixed] + [own[0] for own in resolved.varying]
     for ordering in dict.fromkeys(orderings):
         for segment in table.local:
-            ranks_of(segment, ordering, context.cache)
+            ranks_of(segment, ordering, run.cache)
+
+
+def resolve_weights(
+    run: Runtime, table: Table, name: str | None, field: str = "row_weights"
+) -> WeightColumn | None:
+    """Check every row's weight in the column `name`, which the request's `field` gives."""
+    if name is None:
+        return None
+    check_column(table.schema, name, field)
+    column = WeightColumn(field, Ordering(name, "number", missing_markers(table.schema)))
+
+    def build() -> WeightColumn:
+        table.open(run.at(table).work)
+        table.map(check_weights, column, run.cache)
+        return column
+
+    return run.cached(table, column, build)

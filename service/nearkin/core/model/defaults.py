@@ -1,0 +1,111 @@
+"""Resolving a model's fields. Every default is here."""
+
+from typing import Any
+
+from nearkin.core.metrics import METRICS
+from nearkin.core.model.columns import check_column, query_columns
+from nearkin.core.model.spec import FIELDS, Fields, ModelSpec, check_class_weights
+from nearkin.core.table.schema import FEATURE_TYPES, Schema
+from nearkin.core.table.table import Table
+from nearkin.errors import InvalidInputError, listing, quote
+
+_COMMON = {"scaling": "none", "ties": "share", "vote_ties": "first", "strict": False}
+_COMMON |= {"encoding": "as_spelled", "calibration": "leave_one_out"}
+# These depend on whether the metric is learned. None leaves the choice to the learned fit.
+_PLAIN = {"k": 5, "weighting": "uniform", "adaptive": False, "vote": "plain"}
+_LEARNED = {"k": None, "weighting": None, "adaptive": True, "vote": "plain"}
+# Until there is a fit. A k of 1 suits any table.
+_PLACEHOLDERS = {"k": 1, "weighting": "uniform"}
+
+
+def resolve(
+    fields: Fields, table: Table, stored: Fields | None = None, set_aside: str | None = None
+) -> ModelSpec:
+    """Check `fields` against a table, and fill in those that are absent or None.
+
+    `stored` has the defaults with which a model was saved, and they come before today's. The
+    column `set_aside` is no feature unless `features` lists it.
+    """
+    schema, stored = table.schema, dict(stored or {})
+    sent = {name: fields[name] for name in FIELDS if fields.get(name) is not None}
+    features = _features(schema, sent, stored.get("features"), set_aside)
+    metric = sent.get("metric") or stored.get("metric") or _textbook_metric(schema, features)
+    metric = {"type": metric} if isinstance(metric, str) else metric
+    kind = METRICS[metric["type"]]
+    if not (kind.is_learned or "features" in sent):
+        features = _without_dates(schema, features)
+    defaults: dict[str, Any] = _COMMON | (_LEARNED if kind.is_learned else _PLAIN)
+    if stored.get("metric") and METRICS[stored["metric"]["type"]].is_learned != kind.is_learned:
+        stored = {name: value for name, value in stored.items() if name not in _PLAIN}
+    stored = {name: value for name, value in stored.items() if name in defaults}
+    own: dict[str, Any] = dict.fromkeys(FIELDS) | defaults | stored | sent
+    own |= {"metric": metric, "features": features}
+    own |= {"scaling": "none"} if kind.is_learned else {}  # It scales the columns itself.
+    read = query_columns(own["where"], schema)
+    check_class_weights(own["class_weights"], table.task)
+    metric_spec = kind.resolve(metric, own["scaling"], schema, features)
+    if not metric_spec.imputes:
+        raise InvalidInputError(
+            '`"missing": "skip"` works in /distances only, because the neighbor search needs the '
+            "same columns for every pair of rows; leave it out to impute."
+        )
+    chosen = {name: value for name, value in _PLACEHOLDERS.items() if own[name] is None}
+    inputs = (*features, *(name for name in read if name not in features))
+    own |= chosen
+    return ModelSpec(**own, metric_spec=metric_spec, inputs=inputs, chosen=tuple(chosen))
+
+
+def vary(spec: ModelSpec, table: Table, **changes: Any) -> ModelSpec:
+    """Return a spec with some fields changed. It keeps any learned fit."""
+    kept = {name: value for name, value in spec.fields().items() if name not in _PLAIN}
+    varied = resolve(kept | changes, table, spec.fields())
+    if spec.learned is None or not varied.is_learned:
+        return varied
+    return varied.with_fit(spec.learned, table.n_rows)
+
+
+def _textbook_metric(schema: Schema, features: tuple[str, ...]) -> str:
+    return "euclidean" if schema.plain.text_names.isdisjoint(features) else "cosine"
+
+
+def _without_dates(schema: Schema, features: tuple[str, ...]) -> tuple[str, ...]:
+    if own := tuple(name for name in features if schema.by_name[name].type != "date"):
+        return own
+    raise InvalidInputError(
+        f"The only features are dates; list {listing(features)} under `features`, or use the "
+        "metric learned."
+    )
+
+
+def _features(
+    schema: Schema, sent: Fields, stored: list[str] | None, set_aside: str | None
+) -> tuple[str, ...]:
+    asked, weights = sent.get("features"), sent.get("row_weights")
+    if weights is not None:
+        check_column(schema, weights, "row_weights")
+    # The columns that serve another purpose, each with the field that names it.
+    taken = {None if asked else set_aside: "validation", weights: "row_weights"}
+    usable = tuple(name for name in schema.feature_names if name not in taken)
+    if not asked:
+        every = stored or schema.feature_names
+        if not (asked := [name for name in every if name not in taken]):
+            raise InvalidInputError(
+                f"`{taken[every[-1]]}` takes {quote(every[-1])}, the only feature; name another "
+                "column."
+            )
+    seen = set()
+    for name in asked:
+        column = schema.by_name.get(name)
+        if column is None:
+            fault = "is not a column"
+        elif column.type not in FEATURE_TYPES:
+            fault = "is ignored" if column.type == "ignore" else f"is the {column.type}"
+        elif name in taken or name in seen:
+            fault = f"`{taken[name]}` uses" if name in taken else "stands there twice"
+        else:
+            seen.add(name)
+            continue
+        raise InvalidInputError(
+            f"`features` has {quote(name)}, which {fault}; choose from {listing(usable)}."
+        )
+    return tuple(asked)

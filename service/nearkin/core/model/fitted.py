@@ -1,0 +1,283 @@
+"""A fitted model, with the one path from a query to a vote."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+
+from nearkin.core.arrays import Floats, Ints
+from nearkin.core.evaluation.conformal import Calibration, NumberCalibration
+from nearkin.core.features.checks import QueryCheck, QueryProblems, encoding_warnings
+from nearkin.core.features.encoding import Encoding
+from nearkin.core.ingest.json_queries import queries_from_json
+from nearkin.core.learned.serialize import write_fit
+from nearkin.core.model.answers import Answers
+from nearkin.core.model.columns import Where, resolve_weights, resolve_where
+from nearkin.core.model.learning import learning_warnings
+from nearkin.core.model.spec import ModelSpec
+from nearkin.core.model.usual_rows import UsualRows
+from nearkin.core.neighbors.cost import search_seconds
+from nearkin.core.neighbors.index import Index, build_index
+from nearkin.core.neighbors.result import Neighbors
+from nearkin.core.predict import fused
+from nearkin.core.predict.abstention import abstains, novelty
+from nearkin.core.predict.decisions import DecisionRule, decide
+from nearkin.core.predict.predictions import Collector, Predictions
+from nearkin.core.predict.scores import ClassScores
+from nearkin.core.predict.spread import SPREAD_NEIGHBORS, spread
+from nearkin.core.predict.voting import LeftOut, NeighborVotes, VoteConfig, Voters, in_pieces
+from nearkin.core.runtime import TINY_SECONDS, Runtime
+from nearkin.core.table.block import Block
+from nearkin.core.table.filters import RowFilter
+from nearkin.core.table.schema import Task
+from nearkin.core.table.segment import Segment
+from nearkin.core.table.table import Table
+from nearkin.core.table.weights import WeightColumn
+from nearkin.core.warnings import ApiWarning
+from nearkin.errors import TooLargeError, quote
+
+
+class Queries(NamedTuple):
+    """Encoded queries, with what is unusual about them.
+
+    If they are the model's own rows, `own` says which, so that each is left out of its own vote.
+    """
+
+    points: Floats
+    where: RowFilter | None = None
+    problems: QueryProblems | None = None
+    own: LeftOut | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class FittedModel:
+    """A spec whose encoding, metric and index are fitted to the rows of `table`.
+
+    Probabilities have a column for each class of `task`. With a `calibration`, answers have label
+    sets or intervals. With a `reference` of distances between training rows, they have a novelty.
+    """
+
+    spec: ModelSpec
+    table: Table
+    task: Task
+    encoding: Encoding
+    index: Index
+    query_check: QueryCheck
+    warnings: list[ApiWarning]
+    where: Where | None
+    weights: WeightColumn | None
+    calibration: Calibration | None = None
+    reference: Floats | None = None
+
+    @cached_property
+    def rule(self) -> DecisionRule:
+        return self.spec.rule(self.task)
+
+    @cached_property
+    def vote_config(self) -> VoteConfig:
+        return self.spec.vote_config(self.table, self.task)
+
+    @cached_property
+    def usual_rows(self) -> UsualRows | None:
+        suits = self.where is None and UsualRows.suits(self.encoding)
+        return UsualRows(self.encoding, self.query_check) if suits else None
+
+    def with_rows(self, table: Table, run: Runtime) -> "FittedModel":
+        """Return the model with other rows voting, under the same learned fit and calibration."""
+        model = index_rows(table, self.spec, run)
+        return replace(model, calibration=self.calibration, reference=self.reference)
+
+    def to_bytes(self) -> bytes:
+        """Return the fields as a line of JSON, and then any learned fit. The rows are left out."""
+        fit = write_fit(self.spec.learned) if self.spec.learned else b""
+        return orjson.dumps(self.spec.fields(), option=orjson.OPT_APPEND_NEWLINE) + fit
+
+    def read(self, rows: Sequence[Any]) -> Block:
+        """Type the cells of JSON rows: objects by column name, or arrays in `spec.inputs` order."""
+        table = self.table
+        return queries_from_json(
+            rows, table.schema.plain, self.spec.inputs, "rows", table.has_level
+        )
+
+    def encode(self, block: Block, run: Runtime, where: RowFilter | None = None) -> Queries:
+        """Return new rows as queries. `where` replaces the filter that their cells would give."""
+        run.expect(len(block) * self.encoding.row_seconds)
+        if where is None and self.where is not None:
+            run.leave_event_loop()
+            where = self.where.for_queries(block, self.table.schema)
+        points = self.encoding.transform(block, run.cache)
+        return Queries(points, where, self.query_check.problems(block, points))
+
+    def leave_out(
+        self, rows: Segment, positions: Ints, run: Runtime, points: Floats | None = None
+    ) -> Queries:
+        """Return the model's own `rows`, which are at `positions`, as queries."""
+        where = self.where.for_stored(rows) if self.where else None
+        if where is not None:
+            positions = np.where(where.matches_itself(rows, run.cache), positions, -1)
+        weights = self.weights.of(rows, run.cache) if self.weights else np.ones(len(rows))
+        points = self.encoding.transform_stored(rows, run.cache) if points is None else points
+        return Queries(points, where, None, LeftOut(positions, rows.targets(self.task), weights))
+
+    def search(
+        self, queries: Queries, k: int, visit: Callable[[Ints, NeighborVotes], None], run: Runtime
+    ) -> None:
+        """Call `visit(indices of some queries, their neighbors)` until all queries are covered.
+
+        The calls come from several threads, in no fixed order.
+        """
+        own = queries.own
+
+        def on_found(rows: Ints, neighbors: Neighbors) -> None:
+            visit(rows, NeighborVotes(neighbors, self.vote_config, own and own.pick(rows)))
+
+        n_found = min(k + bool(own), self.table.n_rows)
+        self.index.search(queries.points, n_found, run.work, in_pieces(on_found), queries.where)
+
+    def vote(
+        self, queries: Queries, run: Runtime, *, lists_voters: bool, radius: float | None = None
+    ) -> tuple[Predictions, Voters | None]:
+        """Find each query's k neighbors, and count the votes of those within `radius`."""
+        k, weighting, n_rows = self.spec.k, self.spec.weighting, len(queries.points)
+        seconds = search_seconds(n_rows, self.table.n_rows, self.index.metric, k)
+        run.at(self.table).expect(seconds)
+        if seconds <= TINY_SECONDS and (queries.where, queries.own, radius) == (None,) * 3:
+            voting = k, self.vote_config, weighting, lists_voters
+            if found := fused.search_and_vote(self.index, queries.points, *voting):
+                return found
+        # A full search may be slow: it may have to pack the rows, or meet a huge number of ties.
+        run.leave_event_loop()
+        voters = Voters.empty(n_rows, k) if lists_voters else None
+        with run.cache.step() as ledger:
+            tracks_nearest = self.spec.vote_ties == "nearest"
+            collector = Collector(n_rows, len(self.task.classes), k, tracks_nearest, ledger)
+
+            def visit(rows: Ints, votes: NeighborVotes) -> None:
+                part, listed = votes.within(radius).count(k, weighting, lists_voters)
+                collector.add(rows, part)
+                for every, own in zip(voters or (), listed, strict=False):
+                    every[rows] = own
+
+            self.search(queries, k, visit, run)
+            return collector.finish(), voters
+
+    def neighbors(self, queries: Queries, run: Runtime, radius: float | None = None) -> Voters:
+        voters = self.vote(queries, run, lists_voters=True, radius=radius)[1]
+        assert voters is not None
+        return voters
+
+    def predict(
+        self,
+        queries: Queries | Sequence[Any],
+        run: Runtime | None = None,
+        *,
+        lists_voters: bool = False,
+    ) -> Answers:
+        """Vote, decide, abstain and give intervals. `queries` may be JSON rows."""
+        run, limits = run or Runtime(), self.spec.abstain or {}
+        if not isinstance(queries, Queries):
+            queries = self.encode(self.read(queries), run)
+        votes, voters = self.vote(queries, run, lists_voters=lists_voters)
+        output, winners, rarity, refused, intervals = votes.output, None, None, None, None
+        if isinstance(output, ClassScores):
+            winners = decide(self.rule, output)
+        elif isinstance(self.calibration, NumberCalibration) and self.spec.coverage:
+            spreads = self._spreads(queries, output, run) if self.spec.adaptive else None
+            intervals = self.calibration.intervals(output, spreads, self.spec.coverage)
+        if self.reference is not None:
+            rarity = novelty(self.reference, votes.distances)
+        if self.spec.may_abstain:
+            refused = abstains(limits, votes.measures(limits, rarity))
+        return Answers(self.task.classes, votes, voters, winners, refused, rarity, intervals)
+
+    def _spreads(self, queries: Queries, predicted: Floats, run: Runtime) -> Floats:
+        run.leave_event_loop()
+        spreads = np.empty(len(predicted))
+
+        def visit(rows: Ints, votes: NeighborVotes) -> None:
+            spreads[rows] = spread(votes, predicted[rows])
+
+        self.search(queries, SPREAD_NEIGHBORS, visit, run.without_progress())
+        return spreads
+
+    def contributions(self, queries: Queries, voters: Voters, run: Runtime) -> Floats:
+        """Return (n_queries, k, n_columns) parts, which add up to each neighbor's distance.
+
+        A metric is a function of a sum with one term for each coordinate, and a column's part
+        follows its share of that sum.
+        """
+        encoding, k, terms_of = self.encoding, self.spec.k, self.spec.metric_spec.terms
+        starts = [span.start for span in encoding.spans.values()]
+        terms = np.empty((len(queries.points), k, len(starts)))
+        batch = max(1, run.piece_bytes // (8 * k * encoding.width))
+        with np.errstate(all="ignore"):
+            for start in range(0, len(terms), batch):
+                run.work.check()
+                listed = voters.positions[start : start + batch].clip(0)
+                positions, back = np.unique(listed, return_inverse=True)
+                rows = encoding.transform_stored(self.table.fetch(positions), run.cache)
+                for i, own in enumerate(back.reshape(-1, k), start):
+                    found = terms_of(self.index.metric, queries.points[i], rows[own])
+                    terms[i] = np.add.reduceat(found, starts, axis=1)
+            totals = terms.sum(axis=2, keepdims=True)
+            return np.where(totals == 0, 0, terms / totals) * voters.distances[..., None]
+
+
+@dataclass(frozen=True, eq=False)
+class _Indexed:
+    """The part of a model that depends only on the metric, which specs share."""
+
+    encoding: Encoding
+    index: Index
+    query_check: QueryCheck
+    warnings: list[ApiWarning]
+
+    @property
+    def nbytes(self) -> int:
+        return self.index.nbytes
+
+
+def index_rows(
+    table: Table,
+    spec: ModelSpec,
+    run: Runtime,
+    whole: Table | None = None,
+    task: Task | None = None,
+) -> FittedModel:
+    """Fit a spec that needs no learning, without calibrating it.
+
+    If `table` is a part of the table `whole`, that decides how filters and weights read cells.
+    """
+    metric_spec = spec.metric_spec
+
+    def build() -> _Indexed:
+        table.open(run.at(table).work)
+        encoding = metric_spec.encoding(table, run.cache)
+        check_width(encoding, run.max_width)
+        seconds = metric_spec.fit_seconds(table.n_rows, encoding.width)
+        run.at(table).check_duration(seconds + table.n_rows * encoding.row_seconds)
+        index = build_index(table, encoding, metric_spec, run.cache)
+        warnings = encoding_warnings(encoding, metric_spec.scaling) + metric_spec.warnings(encoding)
+        return _Indexed(encoding, index, QueryCheck(encoding), warnings)
+
+    where = resolve_where(run, whole or table, spec.where)
+    weights = resolve_weights(run, whole or table, spec.row_weights)
+    own = run.cached(table, metric_spec.key, build)
+    index = own.index
+    if weights is not None:
+        index = run.cached(table, (metric_spec.key, weights), lambda: own.index.weighted(weights))
+    fitted = own.encoding, index, own.query_check, own.warnings + learning_warnings(spec)
+    return FittedModel(spec, table, task or table.task, *fitted, where, weights)
+
+
+def check_width(encoding: Encoding, limit: float) -> None:
+    if encoding.width > limit:
+        widest = int(np.argmax(encoding.widths))
+        raise TooLargeError(
+            f"The features take {encoding.width:,} coordinates and the limit is {limit:,}; "
+            f"{quote(encoding.columns[widest].name)} alone takes {encoding.widths[widest]:,}, so "
+            "leave some columns out of `features`."
+        )

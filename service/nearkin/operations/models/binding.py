@@ -1,0 +1,162 @@
+"""A request's model fields, resolved against the dataset and the stored model that it names."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pydantic import BaseModel
+
+from nearkin.core.learned.serialize import read_fit
+from nearkin.core.model.columns import check_column
+from nearkin.core.model.defaults import resolve
+from nearkin.core.model.learning import with_learned_metric
+from nearkin.core.model.spec import FIELDS, NEIGHBOR_FIELDS, Fields, ModelSpec
+from nearkin.core.table.schema import Schema
+from nearkin.core.table.table import Table
+from nearkin.core.warnings import ApiWarning
+from nearkin.errors import InvalidInputError
+from nearkin.operations.context import Context
+from nearkin.schemas.base import Reply
+from nearkin.schemas.metrics import show_metric
+from nearkin.schemas.model import ModelFields
+from nearkin.schemas.validation import InTime, ValidationObject
+from nearkin.store.records import Dataset, StoredModel
+
+MAX_ECHOED_FEATURES = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Binding:
+    """A spec with the names that it came from. If `is_pinned`, the version was asked for."""
+
+    spec: ModelSpec
+    dataset: Dataset
+    stored: StoredModel | None = None
+    is_pinned: bool = False
+
+    @property
+    def table(self) -> Table:
+        return self.dataset.table
+
+    def with_spec(self, spec: ModelSpec) -> "Binding":
+        return replace(self, spec=spec)
+
+    def learn(self, context: Context) -> "Binding":
+        """Learn the metric from this version of the dataset, if the spec needs one."""
+        if not self.spec.needs_learning:
+            return self
+        spec = with_learned_metric(self.table, self.spec, context)
+        assert spec.learned is not None
+        learned = replace(spec.learned, dataset_version=self.dataset.version)
+        return self.with_spec(replace(spec, learned=learned))
+
+    def warnings(self) -> list[ApiWarning]:
+        learned = self.spec.learned
+        if learned is None or self.dataset.has_rows_of(learned.dataset_version):
+            return []
+        message = (
+            f"The metric was learned from version {learned.dataset_version} of the dataset, and "
+            "rows have been replaced or deleted since. It may not suit the present rows, and it "
+            "has seen the labels of the former ones; save the model again."
+        )
+        return [ApiWarning("stale_fit", message)]
+
+    def shown(self) -> Reply:
+        """Return the `spec` of a reply, which leaves out long lists."""
+        shown = self.as_request(in_full=False) | {"dataset_version": self.dataset.version}
+        if len(self.spec.features) > MAX_ECHOED_FEATURES:
+            del shown["features"]
+        if self.stored is not None:
+            shown |= {"model": self.stored.name, "model_version": self.stored.version}
+        return shown
+
+    def as_request(self, *, in_full: bool = True) -> Reply:
+        """Return the fields that give the same neighbors and votes when they are sent."""
+        spec, fields = self.spec, dict[str, Any](dataset=self.dataset.name)
+        fields |= {"dataset_version": self.dataset.version} if self.is_pinned else {}
+        fields |= {name: getattr(spec, name) for name in NEIGHBOR_FIELDS}
+        fields |= {"metric": show_metric(spec.metric, in_full=in_full)}
+        unset = {"where": not spec.where, "row_weights": spec.row_weights is None}
+        return {name: value for name, value in fields.items() if not unset.get(name)}
+
+
+def sent_fields(request: BaseModel) -> Fields:
+    """Return the fields of a spec that a request has set. Matrices are not copied."""
+    return {n: _plain(getattr(request, n)) for n in request.model_fields_set.intersection(FIELDS)}
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, BaseModel):
+        return {name: own for name, own in value if own is not None}
+    return list(map(_plain, value)) if isinstance(value, list) else value
+
+
+def dataset_of(context: Context, request: ModelFields, *, needs_target: bool = True) -> Dataset:
+    if request.dataset is None:
+        raise InvalidInputError("No `dataset` came; name the training rows, or a stored `model`.")
+    dataset = context.dataset(request.dataset, request.dataset_version)
+    if needs_target:
+        require_target(dataset)
+    return dataset
+
+
+def bind(
+    context: Context,
+    request: ModelFields,
+    validation: ValidationObject | None = None,
+    *,
+    needs_target: bool = True,
+) -> Binding:
+    """Resolve a request that `take_snapshot` has returned."""
+    dataset = dataset_of(context, request, needs_target=needs_target)
+    stored = context.stored_model(request.model, request.model_version)
+    set_aside = _split_column(dataset.table.schema, validation)
+    binding = bind_fields(context, sent_fields(request), dataset, stored, set_aside)
+    return replace(binding, is_pinned=request.dataset_version is not None)
+
+
+def bind_fields(
+    context: Context,
+    fields: Fields,
+    dataset: Dataset,
+    stored: StoredModel | None,
+    set_aside: str | None = None,
+) -> Binding:
+    """Resolve `fields` under the defaults and the learned fit of a stored model, if one is given.
+
+    Another dataset, or other features, need a new fit.
+    """
+    table, defaults, content = dataset.table, None, None
+    if stored is not None and stored.fields["dataset"] == dataset.name:
+        defaults, content = stored.defaults, stored.fit
+    elif stored is not None:
+        defaults = {**stored.defaults, "features": None}
+    spec = resolve(fields, table, defaults, set_aside)
+    if stored is not None and content is not None and spec.is_learned:
+        learned = context.cached(stored, "fit", lambda: read_fit(content))
+        if spec.features == learned.embedding.names:
+            if not learned.suits(table.schema):
+                raise InvalidInputError(
+                    f"The metric of {stored.name!r} was learned from other features or another "
+                    f"target than {dataset.name!r} now has; save the model again."
+                )
+            spec = spec.with_fit(learned, table.n_rows)
+    return Binding(spec, dataset, stored)
+
+
+def require_target(dataset: Dataset) -> None:
+    if dataset.table.schema.task == "none":
+        raise InvalidInputError(
+            f"This needs a target, but {dataset.name!r} has the task none; search it with "
+            f"/neighbors, or give it a `target` with PATCH /datasets/{dataset.name}."
+        )
+
+
+def _split_column(schema: Schema, validation: ValidationObject | None) -> str | None:
+    """Check the column that `validation` reads, and return it if it is no feature by default.
+
+    A time stays a feature, because the model will have it when it is used.
+    """
+    name: str | None = getattr(validation, "column", getattr(validation, "group", None))
+    if name is not None:
+        check_column(schema, name, "validation")
+    return None if isinstance(validation, InTime) else name

@@ -51,14 +51,16 @@ def test_a_model_that_cannot_work_is_not_stored(client, stored, fields, status):
     assert client.get("/models/m").json() == stored
 
 
-def test_a_models_fields_are_defaults_that_a_request_overrides(client):
+def test_a_models_fields_are_defaults_that_a_request_overrides(client, stored):
     def predicted(**fields):
         return client.ask("/predict", model="m", rows=[[0]], **fields)["predictions"]
 
     costs = {"classes": ["sick", "well"], "matrix": [[0, 1], [1, 0]]}
     assert predicted() == client.ask("/models/m/predict", rows=[[0]])["predictions"] == ["sick"]
     assert predicted(k=1) == predicted(threshold=None) == predicted(costs=costs) == ["well"]
-    assert client.ask("/evaluate", model="m") == client.ask("/evaluate", **FIELDS)
+    by_fields = client.ask("/evaluate", **FIELDS)
+    by_fields["spec"] |= {"model": "m", "model_version": stored["version"]}
+    assert client.ask("/evaluate", model="m") == by_fields
     assert client.ask("/curves", model="m")["curves"][0]["label"] == "sick"
     compared = client.ask("/compare", a={"model": "m"}, b={"model": "m", "k": 1})
     assert (
@@ -90,7 +92,7 @@ def test_a_model_follows_its_dataset_and_its_own_changes(client):
         ("delete", "/datasets/d?", "", "would be gone"),
         ("delete", "/datasets/d/rows?row=0&row=1", "", "only 2 rows"),
         ("put", "/datasets/d?target=y&id=key", CSV.replace("sick", "ill"), "'sick'"),
-        ("put", "/datasets/d?target=y&id=key", CSV.replace(",x,", ",z,"), "features would change"),
+        ("put", "/datasets/d?target=y&id=key", CSV.replace(",x,", ",z,"), "'x', which is not a column"),
     ],
 )
 def test_a_write_that_would_break_a_model_needs_force(client, method, path, content, cause):
@@ -102,7 +104,7 @@ def test_a_write_that_would_break_a_model_needs_force(client, method, path, cont
     assert client.get("/datasets/d").json() == before
     assert client.request(method, f"{path}&force=true", content=content).is_success
     model = client.get("/models/m").json()
-    assert (model["spec"] is None) == bool(model["warnings"]) == ("features" not in cause)
+    assert (model["spec"], model["warnings"][0]["code"]) == (None, "broken_model")
 
 
 def test_a_file_goes_in_and_a_file_comes_out(client):

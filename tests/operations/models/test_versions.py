@@ -120,7 +120,7 @@ def test_a_restore_that_would_break_a_model_needs_force(client):
     assert "would break" in client.refusal("/datasets/d/restore", 409, version=small)
     assert client.ask("/datasets/d/restore?force=true", version=small)["n_rows"] == 1
     save(client)
-    assert "k is 5" in client.refusal("/models/m/restore", version=first)
+    assert "k is 5" in client.refusal("/models/m/restore", version=first, pin=False)
 
 
 def test_revisions_are_served_compared_and_restored(client):

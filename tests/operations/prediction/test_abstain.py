@@ -103,9 +103,9 @@ def test_the_reference_is_measured_once_for_each_version(line, monkeypatch):
 def test_a_stored_model_keeps_abstain_and_coverage(line):
     fields = {"dataset": "labels", "k": 1, "abstain": {"max_distance": 1}, "coverage": 0.5}
     assert line.put("/models/m", json=fields).json().items() >= fields.items()
-    assert line.ask("/models/m/predict", rows=QUERIES) == line.ask(
-        "/predict", rows=QUERIES, **fields
-    )
+    by_fields = line.ask("/predict", rows=QUERIES, **fields)
+    by_fields["spec"] |= {"model": "m", "model_version": line.get("/models/m").json()["version"]}
+    assert line.ask("/models/m/predict", rows=QUERIES) == by_fields
     plain = line.ask("/predict", model="m", rows=QUERIES, abstain=None, coverage=None)
     assert not plain.keys() & {"abstained", "sets"}
     assert line.ask("/evaluate", model="m")["answered"] == 0.4

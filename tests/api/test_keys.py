@@ -130,7 +130,7 @@ def test_a_key_with_patterns_neither_writes_nor_hears_of_other_names(shop):
         shop.delete("/datasets/shop-rows", headers=key),
         shop.delete("/datasets/shop-rows/rows?row=0&row=1&row=2", headers=key),
     ]
-    assert [r.status_code for r in replies] == [200, 200, 404, 404, 404, 200, 403, 409, 200]
+    assert [r.status_code for r in replies] == [200, 200, 404, 404, 404, 200, 403, 409, 409]
     assert [("shop-" in r.text, "bank" in r.text) for r in replies] == [(True, False)] * 9
 
 

@@ -10,6 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
+from nearkin.store.tables import chunks, revisions
+from tests.learnable import learnable_rows
+from tests.servers import until
+from tests.store.test_store import dump
+
 pytestmark = pytest.mark.slow
 
 BATCH = 400
@@ -96,3 +101,21 @@ def test_a_full_disk_gives_a_clear_error_and_the_old_data(start_server, tmp_path
     assert batches_in(server) == kept
     server.kill()
     assert batches_in(start_server(store=store)) == kept
+
+
+def test_a_purge_that_is_killed_while_it_learns_can_be_sent_again(start_server, sqlite_url):
+    server = start_server(store=sqlite_url)
+    rows = {"name": "d", "rows": learnable_rows(3000, 0), "target": "y"}
+    server.http.post("/datasets", json=rows).raise_for_status()
+    server.http.put("/models/m", json={"dataset": "d", "metric": "learned"}).raise_for_status()
+    before, path = dump(sqlite_url), "/datasets/d/rows?row=0&purge=true"
+    key = {"Idempotency-Key": "purge"}
+    job = server.http.delete(path, headers=key | {"Prefer": "respond-async"}).headers["location"]
+    until(lambda: server.http.get(job).json()["progress"] > 0)
+    server.kill()
+    server = start_server(store=sqlite_url)
+    is_done = server.http.get(job).json()["state"] == "done"
+    for table in (chunks, revisions):
+        assert (dump(sqlite_url)[table] != before[table]) == is_done
+    assert server.http.delete(path, headers=key).json()["n_rows"] == 2999
+    assert server.http.get("/models/m").json()["fit"]["n_rows"] == 2999

@@ -3,6 +3,7 @@
 import itertools
 import time
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import httpx
 import pytest
@@ -10,6 +11,8 @@ import sqlalchemy as sa
 
 from nearkin import create_app
 from nearkin.errors import StoreUnavailableError
+from nearkin.store import database as store_database
+from nearkin.store import jobs as job_store
 from nearkin.store.engines import Lock, read_blobs
 from nearkin.store.tables import chunks, jobs
 from tests.servers import free_port, until
@@ -105,15 +108,22 @@ def test_with_the_database_down_reads_go_on_and_writes_get_503(make_client, post
     until(lambda: lag() < 0.5)
 
 
-def test_a_job_elsewhere_is_lost_by_its_own_silence_and_not_by_an_outage(make_client, postgres):
+def test_a_job_elsewhere_is_lost_by_its_own_silence_and_not_by_an_outage(
+    make_client, postgres, monkeypatch
+):
     client = make_client(store=postgres.new_database(), refresh_seconds=600)
     with client.app.state.runner._database.transaction(Lock.JOBS) as connection:
         record = {"id": "j", "state": "running", "progress": 0, "seen": time.time() - 40}
         connection.execute(jobs.insert(), record | {"owner": "elsewhere 1 0"})
-    assert client.get("/jobs/j").json()["state"] == "failed"
+    assert client.get("/jobs/j").json()["state"] == "running"
+    monkeypatch.setattr(job_store, "time", clock := Mock(wraps=time))
+    monkeypatch.setattr(store_database, "time", clock)
+    clock.monotonic = lambda: time.monotonic() + 40
     with postgres.down():
         assert client.get("/jobs/j").status_code == 503
     assert client.get("/jobs/j").json()["state"] == "running"
+    clock.monotonic = lambda: time.monotonic() + 80
+    assert client.get("/jobs/j").json()["state"] == "failed"
 
 
 def test_a_connection_lost_in_the_middle_of_rows_is_an_outage(make_client, postgres):

@@ -80,8 +80,7 @@ def test_a_bad_upload_is_undone_bit_for_bit_after_a_kill_and_on_a_replica(
         good = client.delete_rows("d", row=[3, 1500])["version"]
         client.save_model("live", dataset="d", scaling="standard", weighting="distance")
         before = answer(first)
-        bad = client.upload("d", X[:6], [0] * 6, task="classification")
-        assert f"restore version {good} " in bad["warnings"][0]["message"]
+        bad = client.upload("d", X[:6], [0] * 6, task="classification", force=True)
         assert answer(second, min_version=bad["version"])["classes"] == [0]
         assert answer(second, dataset_version=good) == before
         restored = client.restore_dataset("d", good, if_match=bad["version"])["version"]
@@ -101,7 +100,7 @@ def test_the_commands_list_and_restore_versions(server):
         run("save", "undone", "undone", "-k", 1, "--dataset-version", good)
         pinned = client.model("undone")["version"]
         client.save_model("undone", dataset="undone", k=1)
-        client.upload("undone", [[0]], ["z"])
+        client.upload("undone", [[0]], ["z"], force=True)
         assert run("versions", "undone").count("upload") == 2
         assert f'"dataset_version": {good}' in run("versions", "undone", "--model")
         run("restore", "undone", pinned, "--model")

@@ -186,7 +186,7 @@ def test_a_store_in_format_1_opens_whole(make_client, tmp_path, store_url):
     ]
     appended = client.ask("/datasets/mixed/rows", rows=[rows[0]["values"] | {"key": "k4"}])
     assert (appended["version"], appended["n_rows"]) == (6, 4)
-    client.delete("/datasets/mixed/rows?id=k2").raise_for_status()
+    client.delete("/datasets/mixed/rows?id=k2&force=true").raise_for_status()
     assert client.get("/datasets/mixed/rows?version=4").json()["rows"] == rows
     saved = client.put("/models/new", json={"dataset": "numbers", "metric": "learned"}).json()
     assert make_client(store=url).get("/models/new").json() == saved
@@ -206,7 +206,7 @@ def test_a_failed_migration_leaves_the_store_as_it_was(tmp_path, store_url, monk
     with ThreadPoolExecutor(3) as pool:  # Replicas that start together migrate once.
         for database in list(pool.map(Database.open, [url] * 3)):
             database.close()
-    assert dump(url)[meta] == [{"format": 2, "clock": 5}]
+    assert dump(url)[meta] == [{"format": FORMAT, "clock": 5, "stamps": None}]
 
 
 def test_a_store_in_format_2_gives_the_answers_that_it_gave(make_client, tmp_path, store_url):

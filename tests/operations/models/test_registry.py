@@ -92,7 +92,12 @@ def test_a_model_follows_its_dataset_and_its_own_changes(client):
         ("delete", "/datasets/d?", "", "would be gone"),
         ("delete", "/datasets/d/rows?row=0&row=1", "", "only 2 rows"),
         ("put", "/datasets/d?target=y&id=key", CSV.replace("sick", "ill"), "'sick'"),
-        ("put", "/datasets/d?target=y&id=key", CSV.replace(",x,", ",z,"), "'x', which is not a column"),
+        (
+            "put",
+            "/datasets/d?target=y&id=key",
+            CSV.replace(",x,", ",z,"),
+            "'x', which is not a column",
+        ),
     ],
 )
 def test_a_write_that_would_break_a_model_needs_force(client, method, path, content, cause):

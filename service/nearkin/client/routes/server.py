@@ -15,7 +15,8 @@ class ServerRoutes(RouteGroup):
     async def start_job(self, /, route: str, **fields: Any) -> Reply:
         """Start a JSON route, such as `tune` or `plots/roc`, as a job, and do not wait for it."""
         path = "".join(f"/{segment(part)}" for part in route.strip("/").split("/"))
-        request = await self._json(fields) | {"headers": once()}
+        request = await self._json(fields)
+        request["headers"] = request["headers"] | once()
         return await self._session.read(await self._session.start("POST", path, **request))
 
     async def job(self, id: str) -> Reply:

@@ -102,11 +102,21 @@ class UploadQuery(AppendQuery, RoleOptions):
 class RowSelection(Query):
     """The rows that `row` or `id` name, if either is sent, and that match `where`."""
 
-    row: list[Annotated[int, Field(ge=0, lt=2**63)]] = Field([], description="Row numbers.")
+    row: list[Annotated[int, Field(ge=0, lt=2**63)] | Literal[""]] = Field(
+        [], description="Row numbers. `row=` alone is the empty list, which selects no row."
+    )
     id: list[str] = Field([], description="Values of the id column.")
     where: str | None = Field(
         None, description='Conditions on the cells, as JSON such as `{"sold": {"gte": 2008}}`.'
     )
+
+    @property
+    def numbers(self) -> list[int]:
+        return [number for number in self.row if number != ""]
+
+    @property
+    def is_empty_list(self) -> bool:
+        return bool(self.row) and not (self.numbers or self.id)
 
 
 class DeleteRowsQuery(ForceQuery, RowSelection):

@@ -12,6 +12,13 @@ def _path(name: str, rest: str = "") -> str:
     return f"/datasets/{segment(name)}{rest}"
 
 
+def _selecting(options: dict[str, Any]) -> dict[str, Any]:
+    """A query string would drop an empty list and so select more rows, but `row=` selects none."""
+    given = query(options)
+    is_empty = given.get("row") == [] or given.get("id") == []
+    return given | {"row": ""} if is_empty and given.get("row", []) == [] else given
+
+
 class DatasetRoutes(RouteGroup):
     async def datasets(self) -> Reply:
         """List the datasets."""
@@ -109,11 +116,11 @@ class DatasetRoutes(RouteGroup):
 
     async def rows(self, /, name: str, **options: Any) -> Reply:
         """Return a page of rows, by `offset` and `limit`. `row`, `id` and `where` select some."""
-        return await self._get(_path(name, "/rows"), **options)
+        return await self._get(_path(name, "/rows"), **_selecting(options))
 
     async def export(self, /, name: str, format: str = "parquet", **options: Any) -> bytes:
         """Return a dataset as a `csv`, `parquet` or `arrow` file."""
-        params = query(options | {"format": format})
+        params = _selecting(options | {"format": format})
         return (await self._session.send("GET", _path(name, "/rows"), params=params)).content
 
     async def patch_rows(
@@ -140,10 +147,12 @@ class DatasetRoutes(RouteGroup):
     ) -> Reply:
         """Delete the rows that are listed in `row` or `id`, or that match `where`.
 
+        An empty list selects no row.
+
         `purge=True` erases them from every earlier version too, and learns again any metric that
         saw them, which `progress` can follow.
         """
-        request = {"params": query(options)}
+        request = {"params": _selecting(options)}
         return await self._write("DELETE", _path(name, "/rows"), request, if_match, progress)
 
     async def delete_dataset(

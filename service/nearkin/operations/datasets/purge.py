@@ -116,7 +116,7 @@ def purge_rows(
     ever, elsewhere = found.ever, found.elsewhere
     if selection.where is None:
         known = ever._replace(ids=ever.joined([ever, elsewhere or ever]).ids)
-        _refuse_unknown(name, which.row, which.id if elsewhere else [], known)
+        _refuse_unknown(name, which.numbers, which.id if elsewhere else [], known)
     if elsewhere and not (len(ever.numbers) or len(ever.ids) or len(elsewhere.numbers)):
         return old, []
     context.require_for_each_row(table, 16, "Selecting among")
@@ -143,7 +143,7 @@ def _read_selection(context: Context, dataset: Dataset, which: DeleteRowsQuery) 
     where = None if which.where is None else fixed_filter(context, dataset.table, which.where)
     if where is None and not is_named:
         raise no_rows_named()
-    named = _Keys(key, np.array(which.row, np.int64), id_spellings(which.id))
+    named = _Keys(key, np.array(which.numbers, np.int64), id_spellings(which.id))
     return _Selection(named, is_named, where)
 
 

@@ -36,7 +36,7 @@ def select_rows(
     rows, table = None, dataset.table
     if which.row or which.id:
         named = (
-            rows_numbered(dataset, which.row, outcome),
+            rows_numbered(dataset, which.numbers, outcome),
             rows_with_ids(dataset, which.id, outcome),
         )
         rows = np.union1d(*named)

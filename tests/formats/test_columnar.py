@@ -168,3 +168,20 @@ def test_a_column_without_values_is_ignored_and_is_no_target(values):
     assert "no values" in load(data, format="parquet")[2]["ignore_inferred"]
     with pytest.raises(InvalidInputError, match="No row has a value"):
         load(data, Roles("x"), format="parquet")
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda table: parquet(table, write_page_checksum=True, compression="none"),
+        lambda table: b"".join(write_file([table], "parquet")),
+    ],
+    ids=["foreign", "export"],
+)
+def test_a_parquet_page_that_fails_its_checksum_is_refused(write):
+    numbers = np.random.default_rng(0).random(50)
+    content = bytearray(write(pa.table({"x": numbers, "y": numbers.round()})))
+    assert load(bytes(content), format="parquet")[1][7]["x"] == numbers[7]
+    content[content.index(numbers[7].tobytes()) + 6] ^= 1
+    with pytest.raises(InvalidInputError, match="checksum"):
+        load(bytes(content), format="parquet")

@@ -17,7 +17,15 @@ from nearkin.core.ingest.numeric import first_fraction
 from nearkin.core.ingest.spelling import parse_numbers
 from nearkin.errors import InvalidInputError, TooLargeError, quote
 from nearkin.formats.aligned import with_tabs
-from nearkin.formats.dialect import Layout, cut_footnote, find_layout, is_aligned, tidy_quotes
+from nearkin.formats.dialect import (
+    Layout,
+    cut_footnote,
+    find_layout,
+    is_aligned,
+    line_of_row,
+    tidy_quotes,
+)
+from nearkin.formats.formulas import unescape_formulas
 from nearkin.formats.grid import column_name, grid_cells, mark_certainty
 from nearkin.formats.options import FileOptions, ReadLimits
 from nearkin.formats.text import as_utf8, count_bytes, line_at
@@ -46,6 +54,11 @@ class _Rows:
     n_lines: int
     certainty: Certainty
 
+    @property
+    def skips_blank_lines(self) -> bool:
+        """Whether to tell a blank line from a row of bare separators, which is a query."""
+        return self.options.holds_queries and self.layout.width > 1
+
 
 def read_csv(data: memoryview, options: FileOptions, limits: ReadLimits) -> Cells:
     if options.encoding is not None:
@@ -63,7 +76,8 @@ def read_csv(data: memoryview, options: FileOptions, limits: ReadLimits) -> Cell
     if not body:
         raise InvalidInputError("The file has a header but no rows; send at least one row.")
     certainty = mark_certainty(layout.head, options, layout.delimiter)
-    layout = replace(layout, warnings=layout.warnings + notes)
+    header = layout.header and unescape_formulas(pa.array(layout.header)).to_pylist()
+    layout = replace(layout, header=header, warnings=layout.warnings + notes)
     return _read(_Rows(body, layout, options, limits, line_at(body, len(body)), certainty), ())
 
 
@@ -97,9 +111,9 @@ def _parse(rows: _Rows, early: set[int]) -> tuple[Cells, int]:
     """Return the cells, and the number of rows before empty ones were dropped."""
     layout = rows.layout
     _check_size(rows, len(early))
-    handler = _RaggedRowHandler(layout.delimiter)
+    handler = _RaggedRowHandler("" if rows.skips_blank_lines else layout.delimiter)
     try:
-        columns = [_empty_as_null(values) for values in _split(rows, early, handler).columns]
+        columns = [_as_written(values) for values in _split(rows, early, handler).columns]
     except pa.ArrowInvalid as error:
         if handler.ragged is not None:
             raise _ragged_error(rows, handler.ragged) from None
@@ -109,6 +123,8 @@ def _parse(rows: _Rows, early: set[int]) -> tuple[Cells, int]:
             ) from None
         raise
     locate = partial(_locate, layout.first_line, columns, handler.blank)
+    if rows.skips_blank_lines:
+        locate = partial(_locate_query, rows)
     cells = grid_cells(
         layout.header, columns, locate, rows.options, layout.warnings, rows.certainty
     )
@@ -137,7 +153,8 @@ def _split(rows: _Rows, early: set[int], handler: "_RaggedRowHandler") -> pa.Tab
                 delimiter=layout.delimiter,
                 quote_char=layout.quote,
                 newlines_in_values=True,
-                ignore_empty_lines=False,  # As rows of empty cells they keep the line count right.
+                # As rows of empty cells, blank lines keep the line count right.
+                ignore_empty_lines=rows.skips_blank_lines,
                 invalid_row_handler=handler,
             ),
             csv.ConvertOptions(
@@ -207,10 +224,10 @@ def _ragged_error(rows: _Rows, row: csv.InvalidRow) -> InvalidInputError:
     )
 
 
-def _empty_as_null(values: pa.ChunkedArray) -> pa.ChunkedArray:
+def _as_written(values: pa.ChunkedArray) -> pa.ChunkedArray:
     if not is_string(values.type):
         return values
-    return blank_out(values, is_nothing(values))
+    return unescape_formulas(blank_out(values, is_nothing(values)))
 
 
 def _locate(first_line: int, columns: list[pa.ChunkedArray], blank: list[int], row: int) -> str:
@@ -220,3 +237,7 @@ def _locate(first_line: int, columns: list[pa.ChunkedArray], blank: list[int], r
         if is_string(values.type):
             line += pc.sum(pc.count_substring(values.slice(0, row), "\n"), min_count=0).as_py()
     return f"line {line}"
+
+
+def _locate_query(rows: _Rows, row: int) -> str:
+    return f"line {line_of_row(rows.body, rows.layout, row)}"

@@ -57,6 +57,8 @@ def find_layout(data: memoryview, options: FileOptions) -> Layout:
         delimiter = max(scores, key=scores.__getitem__) if any(scores.values()) else ","
     rows, starts = _split(lines, delimiter, mark)
     start = find_start(rows, options)
+    if options.holds_queries and not options.header:
+        start = next((i for i in range(start) if len(rows[i]) > 1), start)
     first = start + options.header
     place = f"line {skip + starts[start] + 1}"
     body = [row for row in rows[first:] if filled(row)]
@@ -117,6 +119,18 @@ def cut_footnote(body: memoryview, layout: Layout) -> tuple[memoryview, list[Api
     return body[:end], [
         footnote_warning(note, f"line {layout.first_line + line_at(body, end) - 1}")
     ]
+
+
+def line_of_row(body: memoryview, layout: Layout, row: int) -> int:
+    """Return the line on which a row starts, where blank lines are no rows."""
+    lines = (match[0].decode() for match in _LINE.finditer(body))
+    reader = csv.reader(lines, delimiter=layout.delimiter, quotechar=layout.quote)
+    n_lines = 0
+    for cells in reader:
+        if (row := row - (len(cells) > 1)) < 0:
+            break
+        n_lines = reader.line_num
+    return layout.first_line + n_lines
 
 
 def _is_note(cells: list[str], layout: Layout) -> bool:

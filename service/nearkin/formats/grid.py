@@ -85,7 +85,7 @@ def grid_cells(
 ) -> Cells:
     """Name the columns, and drop rows that are not data and the empty columns that have no name.
 
-    In a table of one column, which can only hold queries, an empty row is a missing cell.
+    Among queries, as in any table of one column, an empty row is a row of missing cells.
     """
     raws = []
     for index, values in enumerate(columns):
@@ -106,15 +106,21 @@ def grid_cells(
     check_names([raw.name for raw in raws], advice)
     cells = Cells(tuple(raws), tuple(warnings), naming="name" if header else "position")
     if len(raws) > 1:
-        cells = _without_empty_rows(_without_notes(cells))
+        cells = _without_footnote(cells, only_under_numbers=options.holds_queries)
+        if not options.holds_queries:
+            cells = _without_empty_rows(_without_repeated_headers(cells))
     return replace(cells, warnings=(*cells.warnings, *_header_warnings(cells)))
 
 
-def _without_notes(cells: Cells) -> Cells:
-    end, warnings = find_footnote(cells)
+def _without_footnote(cells: Cells, *, only_under_numbers: bool) -> Cells:
+    end, warnings = find_footnote(cells, only_under_numbers)
     if warnings:
         columns = tuple(replace(raw, values=raw.values.slice(0, end)) for raw in cells.columns)
         cells = replace(cells, columns=columns, warnings=(*cells.warnings, *warnings))
+    return cells
+
+
+def _without_repeated_headers(cells: Cells) -> Cells:
     if cells.naming != "name" or not len(headers := find_repeated_headers(cells)):
         return cells
     place = cells.columns[0].locate(int(headers[0]))

@@ -37,12 +37,12 @@ def footnote_warning(text: str, place: str) -> ApiWarning:
     return ApiWarning("footnote_skipped", message)
 
 
-def find_footnote(cells: Cells) -> tuple[int, list[ApiWarning]]:
+def find_footnote(cells: Cells, only_under_numbers: bool) -> tuple[int, list[ApiWarning]]:
     """Return the number of rows above any footnote, and a warning about it.
 
     A footnote is a run of last rows that are at least half empty and hold no number, from the
     first one that reads as a note. Its commas may fill a row, if it starts with "Source:" or
-    "Note:" under numbers.
+    "Note:" under numbers. With `only_under_numbers`, words that could be a row's cell are no note.
     """
     n_rows, width = len(cells), len(cells.columns)
     run: list[list[str]] = []
@@ -55,7 +55,7 @@ def find_footnote(cells: Cells) -> tuple[int, list[ApiWarning]]:
         run.insert(0, row)
     end = n_rows - len(run)
     for first, row in enumerate(run):
-        if _is_note(row, cells, end):
+        if _is_note(row, cells, end, only_under_numbers):
             # A heading such as "Notes" belongs to the note.
             while first and not filled(run[first - 1][1:]):
                 first -= 1
@@ -65,7 +65,7 @@ def find_footnote(cells: Cells) -> tuple[int, list[ApiWarning]]:
     return n_rows, []
 
 
-def _is_note(row: list[str], cells: Cells, end: int) -> bool:
+def _is_note(row: list[str], cells: Cells, end: int, only_under_numbers: bool) -> bool:
     """Tell a note from a row with gaps, such as one that has only "New York City" and a label."""
     used = [index for index, cell in enumerate(row) if cell.strip()]
     if not used or used[-1] - used[0] >= len(used) or not is_prose(text := row[used[0]]):
@@ -74,7 +74,8 @@ def _is_note(row: list[str], cells: Cells, end: int) -> bool:
     if not above or not _stands_out(n_words, above):
         return False
     is_sentence = len(used) == 1 and n_words > _MAX_LEVEL_WORDS
-    return is_sentence or _NOTE_START.match(text) is not None or _are_numbers(above)
+    reads_as_note = is_sentence or _NOTE_START.match(text) is not None
+    return (reads_as_note and not only_under_numbers) or _are_numbers(above)
 
 
 def _above(cells: Cells, index: int, end: int) -> list[object]:

@@ -44,7 +44,10 @@ _FORMATS = {name: key for key, names in _NAMES.items() for name in (MEDIA_TYPES[
 
 @dataclass(frozen=True)
 class FileOptions:
-    """How to read a file. `skip` counts the lines, or a sheet's rows, above the header."""
+    """How to read a file. `skip` counts the lines, or a sheet's rows, above the header.
+
+    A file that `holds_queries` gets a reply for each row, so no row of it is passed over.
+    """
 
     format: Format | None = None
     encoding: str | None = None
@@ -53,6 +56,7 @@ class FileOptions:
     skip: int | None = None
     header: bool = True
     sheet: str | None = None
+    holds_queries: bool = False
 
 
 @dataclass(frozen=True)

@@ -53,6 +53,7 @@ class ParquetColumns:
             read_dictionary=strings,
             pre_buffer=False,
             buffer_size=2**16,
+            page_checksum_verification=True,
         )
         self._file = self._open(source)
         self.fields, self.groups = list(self._file.schema_arrow), range(metadata.num_row_groups)

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Generator, Iterable, Iterator
+from functools import partial
 from itertools import chain
 from typing import Literal
 
@@ -12,10 +13,9 @@ from pyarrow import csv
 
 from nearkin.core.ingest.cells import STRING, is_list, is_number, is_string, one_array
 from nearkin.core.ingest.ignored import as_text
-from nearkin.core.ingest.spelling import UNSIGNED
+from nearkin.formats.formulas import escape_formulas
 
 _PIECE_BYTES = 1 << 24
-_FORMULA = r"^([\t\r]|\s*[-=+@]\s*\S)"
 
 
 def write_file(
@@ -26,7 +26,8 @@ def write_file(
     if format == "csv":
         pieces = map(_for_csv, pieces)
     first, sink = next(pieces), io.BytesIO()
-    writers = {"csv": csv.CSVWriter, "parquet": pq.ParquetWriter, "arrow": pa.ipc.new_stream}
+    parquet = partial(pq.ParquetWriter, write_page_checksum=True)
+    writers = {"csv": csv.CSVWriter, "parquet": parquet, "arrow": pa.ipc.new_stream}
     with writers[format](sink, first.schema) as writer:
         for piece in chain([first], pieces):
             writer.write_table(piece)
@@ -48,7 +49,7 @@ def _pieces(table: pa.Table) -> Iterator[pa.Table]:
 
 
 def _for_csv(table: pa.Table) -> pa.Table:
-    names = _escape_formulas(pa.array(table.column_names, STRING)).to_pylist()
+    names = escape_formulas(pa.array(table.column_names, STRING)).to_pylist()
     return pa.Table.from_arrays([_csv_cells(values) for values in table.columns], names)
 
 
@@ -58,7 +59,7 @@ def _csv_cells(values: pa.ChunkedArray) -> pa.ChunkedArray:
         return values
     if is_list(dtype) and is_number(dtype.value_type):
         return _bracketed(one_array(values.cast(pa.large_list(STRING))))
-    return _escape_formulas(values.cast(STRING) if is_string(dtype) else as_text(values))
+    return escape_formulas(values.cast(STRING) if is_string(dtype) else as_text(values))
 
 
 def _bracketed(lists: pa.Array) -> pa.Array:
@@ -67,11 +68,3 @@ def _bracketed(lists: pa.Array) -> pa.Array:
     whole = pa.LargeListArray.from_arrays(lists.offsets, pc.fill_null(lists.values, "null"))
     text = pc.binary_join_element_wise(start, pc.binary_join(whole, comma), end, nothing)
     return pc.if_else(pc.is_null(lists), pa.scalar(None, STRING), text)
-
-
-def _escape_formulas(text: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    is_formula = pc.and_not(
-        pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, f"^-{UNSIGNED}$")
-    )
-    return pc.if_else(is_formula, pc.utf8_replace_slice(text, 0, 0, "'"), text)

@@ -142,3 +142,36 @@ def test_an_estimator_reads_the_dates_of_a_frame():
     with pytest.warns(UserWarning, match="mean"):
         assert model.fit(X, [1.5, 2.5, 3.5]).predict(X).tolist() == [1.5, 2.5, 3.5]
     assert model.column_types_ == {"sold": "date"}
+
+
+def test_the_order_can_be_given_at_the_upload_or_later(client):
+    content = table(["01/02/2020", "01/03/2020"])
+    assert sold(put(client, content, "&day_first=true"))["last"] == "2020-03-01"
+    assert "`day_first`" in put(client, content, "&date=sold").json()["detail"]
+    put(client, content)
+    reply = client.patch("/datasets/d", json={"date": ["sold"], "day_first": False})
+    assert sold(reply)["last"] == "2020-01-03"
+    assert sold(client.patch("/datasets/d", json={"category": ["sold"]}))["n_levels"] == 2
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "learned"])
+@pytest.mark.parametrize("former", ["ignore", "category"])
+def test_an_upload_under_a_stored_model_keeps_the_types_that_it_expects(client, former, metric):
+    put(client, SALES, f"&{former}=sold")
+    client.put("/models/m", json={"dataset": "d", "k": 1, "metric": metric})
+    request = {"model": "m", "rows": [{"sold": "02/03/2020", "area": 2}]}
+    before = client.post("/predict", json=request).json()["predictions"]
+    reply = put(client, SALES)
+    assert (sold(reply)["type"], "type_kept" in reply.text) == (former, True)
+    assert client.post("/predict", json=request).json()["predictions"] == before
+    assert sold(put(client, SALES, "&date=sold&force=true"))["type"] == "date"
+
+
+@pytest.mark.parametrize("cells", [["01/02/2020", "01/03/2020"], ["2020-02-01", "2020-03-01"]])
+def test_an_upload_under_a_stored_model_keeps_an_order_that_it_does_not_show(client, cells):
+    put(client, SALES)
+    client.put("/models/m", json=BY_DATE)
+    assert sold(put(client, table(cells), "&date=sold&force=true"))["last"] == "2020-03-01"
+    assert sold(put(client, table(cells)))["last"] == "2020-03-01"
+    reply = client.post("/predict", json={"model": "m", "rows": [["02/03/2020"]]})
+    assert reply.json()["predictions"] == [1.5]

@@ -63,6 +63,11 @@ def conform_upsert(
     key = schema.id if has_ids and cells.naming == "name" else None
     raws = _matched(cells, schema, [key.name] if key else required, schema.by_name)
 
+    raw = raws[schema.id.name] if schema.id else None
+    if schema.id and raw and schema.id.dtype == STRING and raw.origin == "spelled":
+        ids = keep_stored(raw, _read_any_ids(raw, schema.id), schema.id.name, has_level)
+        raws[schema.id.name] = replace(raw, values=ids, origin="typed")
+
     @cache
     def is_stored() -> Bools:
         if key is None or has_ids is None:
@@ -101,7 +106,8 @@ def conform_upsert(
                 typed[column.name] = dates.as_stored(raw, read, column)
                 continue
             typed[column.name] = values = _read(raw, column, warnings)
-            if column.type == "category" and column.dtype == STRING and is_string(raw.values.type):
+            is_spelled = column.dtype == STRING and is_string(raw.values.type)
+            if column.type in ("category", "text") and is_spelled:
                 typed[column.name] = keep_stored(raw, values, column.name, has_level)
         elif column.type == "ignore":
             typed[column.name] = pa.nulls(n_rows, column.dtype)

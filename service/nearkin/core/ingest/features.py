@@ -78,7 +78,9 @@ def infer_feature(raw: RawColumn, is_first: bool = False, order: DayOrder = None
         has_blanks = numbers.null_count and len(numbers) > 2
         if has_blanks and pc.min_max(numbers).as_py() == {"min": 1, "max": 1}:
             return TypedColumn(Column(raw.name, "category", pa.int64()), numbers.cast(pa.int64()))
-        if typed.warnings and identifiers.names_codes(raw.name):  # Numbers would round them.
+        is_quantity = identifiers.names_quantity(raw.name) or hints.date_like(raw.name)
+        if typed.warnings and not is_quantity and numeric.first_fraction(numbers) is None:
+            # These integers are so long that they would be rounded, so they are taken as codes.
             return _from_levels(raw, levels.read_category(raw))
         if typed.column.dtype == pa.int64():
             typed.warnings.extend(identifiers.among_numbers(raw.name, numbers, is_first))

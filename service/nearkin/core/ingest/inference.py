@@ -2,14 +2,14 @@
 
 from nearkin.core.ingest import hints
 from nearkin.core.ingest.assembly import TypedRows
-from nearkin.core.ingest.cells import STRING, Cells, RawColumn, Roles
+from nearkin.core.ingest.cells import STRING, Cells, RawColumn, Roles, is_string, one_array
 from nearkin.core.ingest.features import TypedColumn, feature_as, infer_feature, keep_type
 from nearkin.core.ingest.levels import read_ids
 from nearkin.core.ingest.markers import as_markers, with_markers
 from nearkin.core.ingest.names import match_names
 from nearkin.core.ingest.targets import infer_target, labelled_rows
 from nearkin.core.table.block import Block
-from nearkin.core.table.dates import DayOrder
+from nearkin.core.table.dates import orders_shown
 from nearkin.core.table.schema import Column, ColumnType, Schema, TaskName
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, listing, quote
@@ -65,17 +65,15 @@ def type_column(
     if kind == "id":
         ids = read_ids(raw)
         return TypedColumn(Column(raw.name, "id", ids.type), ids)
-    former = roles.former.by_name.get(raw.name) if roles.former else None
-    typed = _typed(raw, kind, is_first, roles.day_order)
-    if former is None or kind is not None:
-        return typed
-    if former.day_order and typed.column.type == "ignore":  # These dates may not show the order.
-        typed = _typed(raw, kind, is_first, roles.day_order or former.day_order)
-    return keep_type(raw, typed, former)
-
-
-def _typed(raw: RawColumn, kind: ColumnType | None, is_first: bool, order: DayOrder) -> TypedColumn:
-    return infer_feature(raw, is_first, order) if kind is None else feature_as(raw, kind, order)
+    former = roles.former.plain.by_name.get(raw.name) if roles.former else None
+    order = roles.day_order
+    if former and former.day_order and not order:  # It stays, unless these dates show another.
+        is_shown = is_string(raw.values.type) and orders_shown(one_array(raw.values))
+        order = None if is_shown else former.day_order
+    if kind is not None:
+        return feature_as(raw, kind, order)
+    typed = infer_feature(raw, is_first, order)
+    return keep_type(raw, typed, former) if former else typed
 
 
 def resolve_roles(

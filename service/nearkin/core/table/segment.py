@@ -21,6 +21,7 @@ from nearkin.core.table.summary import Summary, summarize
 # Bytes per row for row numbers, hashes and encoded targets, including the table's joined copies.
 _BOOKKEEPING_BYTES = 40
 _ALL = slice(None)
+_LONGEST_MARKER = len("null")
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,11 +118,22 @@ class Segment:
         return hashes
 
     def levels(self, name: str) -> dict[Level, int]:
-        """Count a category's levels, or the cells of a date column that are no date."""
+        """Count a category's levels, or else the strings that a file would not give as they are.
+
+        Those are a date column's cells that are no date, and ids and texts such as " a" or "NA".
+        """
         if name not in self._levels:
-            cells = self.block.others[name]
-            if self.schema.by_name[name].type == "date":
+            cells, kind = self.block.others[name], self.schema.by_name[name].plain.type
+            if kind == "date":
                 cells = cells.filter(np.isnan(self.days(name)))
+            elif kind in ("id", "text"):
+                text = pc.utf8_trim_whitespace(cells)
+                is_odd = (
+                    pc.not_equal(text, cells)
+                    if kind == "id"
+                    else pc.less(pc.binary_length(text), _LONGEST_MARKER + 1)
+                )
+                cells = cells.filter(is_odd)
             self._levels[name] = count_levels(cells)
         return self._levels[name]
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
+import pyarrow as pa
 
 from nearkin.core.arrays import Ints
 from nearkin.core.table.levels import Level
-from nearkin.core.table.schema import Label
+from nearkin.core.table.schema import Column, Label
 from nearkin.core.table.segment import Segment
 from nearkin.core.table.summary import Summary
 from nearkin.core.work import Work
@@ -50,10 +51,17 @@ class Profile:
         return self._day_summaries[name]
 
     def levels(self, name: str) -> dict[Level, int]:
-        return self._levels[name]
+        return self._levels.get(name, {})
 
     def missing(self, name: str) -> int:
         return self._missing[name]
+
+
+def _has_levels(column: Column) -> bool:
+    is_spelled = column.plain.type in ("id", "text", "date") and pa.types.is_large_string(
+        column.dtype
+    )
+    return column.type == "category" or bool(is_spelled)
 
 
 def profile_of(segment: Segment) -> Profile:
@@ -65,7 +73,7 @@ def profile_of(segment: Segment) -> Profile:
         segment.summary,
         segment.label_counts if has_classes else {},
         segment.target_summary if segment.schema.task == "regression" else None,
-        {c.name: segment.levels(c.name) for c in columns if c.type in ("category", "date")},
+        {c.name: segment.levels(c.name) for c in columns if _has_levels(c)},
         {name: segment.missing(name) for name in segment.block.others},
         {c.name: segment.day_summary(c.name) for c in columns if c.type == "date"},
     )

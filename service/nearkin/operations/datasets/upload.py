@@ -74,7 +74,7 @@ def _limits(context: Context) -> ReadLimits:
 
 @contextmanager
 def reading(
-    context: Context, upload: Upload, *, is_last_use: bool = False
+    context: Context, upload: Upload, *, is_last_use: bool = False, holds_queries: bool = False
 ) -> Iterator[Callable[[], Cells]]:
     """Yield a function that reads the file. The memory to convert it is reserved until exit.
 
@@ -87,8 +87,9 @@ def reading(
     ):
         limits = replace(_limits(context), reserve=lambda n: step.hold(n, "Reading the file"))
         limits = replace(limits, may_destroy=is_last_use)
+        options = replace(_options(upload), holds_queries=holds_queries)
         try:
-            yield lambda: read_file(upload.content, _options(upload), limits)
+            yield lambda: read_file(upload.content, options, limits)
         finally:
             pa.default_memory_pool().release_unused()
 

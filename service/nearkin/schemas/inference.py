@@ -46,7 +46,10 @@ class InferParameters(Parameters):
 class InputTensor(Request):
     name: str = Field(description="A feature's name. A tensor of all features can have any name.")
     shape: list[Annotated[int, Field(ge=1, lt=2**31)]] = Field(
-        min_length=1, max_length=6, fail_fast=True, description="[rows] or [rows, columns]."
+        min_length=1,
+        max_length=6,
+        fail_fast=True,
+        description="[rows, …]. Axes after the first are flattened.",
     )
     datatype: Datatype = Field(description="`BYTES` is UTF-8 text.")
     parameters: InputParameters = Field(InputParameters(), description="How it is encoded.")
@@ -74,7 +77,7 @@ class InferRequest(Request):
     )
     outputs: list[RequestedOutput] | None = Field(
         None,
-        max_length=2,
+        max_length=64,
         fail_fast=True,
         description="The outputs to return. By default, those in the model's metadata.",
     )

@@ -237,3 +237,35 @@ def test_a_job_gives_its_outputs_as_json(service):
 def test_the_spec_gives_the_protocols_error_shape():
     errors = spec()["paths"]["/v2/models/{name}/infer"]["post"]["responses"]["4XX"]["content"]
     assert errors["application/json"]["schema"]["$ref"].endswith("/InferenceError")
+
+
+@pytest.mark.parametrize(
+    "data", [[[[7], [7.5]], [[4], [17]]], [7, 7.5, 4, 17]], ids=["nested", "flat"]
+)
+def test_axes_after_the_first_are_flattened(service, data):
+    inputs = [GRAMS, COLOUR | {"shape": [2, 1, 1]}, tensor("size", "FP64", [2, 2, 1], data)]
+    assert service.ask(INFER, inputs=inputs) == service.ask(INFER, **BODY)
+
+
+def test_a_tensor_of_rank_three_is_not_cut_to_fit(service):
+    wide = tensor("grams", "FP64", [2, 1, 2], [1, 2, 3, 4])
+    assert "[2, 1, 2]" in error(service.post(INFER, json={"inputs": [wide, COLOUR, SIZE]}))
+    ragged = tensor("size", "FP64", [2, 2, 1], [[[7], [7.5]], [[4, 17], []]])
+    assert "nested" in error(service.post(INFER, json={"inputs": [GRAMS, COLOUR, ragged]}))
+
+
+def test_every_output_can_be_asked_for_at_once(service):
+    service.put("/models/m", json={"dataset": "fruit", "k": 1, "coverage": 0.5})
+    names = ["novelty", "sets", "predictions", "abstained", "probabilities"]
+    reply = service.ask(INFER, **BODY, outputs=[{"name": name} for name in names])
+    assert [output["name"] for output in reply["outputs"]] == names
+
+
+@pytest.mark.parametrize(("labels", "shown"), [([0, 1], "0"), ([False, True], "false")])
+def test_a_refused_row_is_no_label(client, labels, shown):
+    client.ask("/datasets", name="d", X=[[0], [5]], y=labels)
+    client.put("/models/m", json={"dataset": "d", "k": 1, "abstain": {"max_distance": 1}})
+    inputs = [tensor("X", "FP64", [2, 1], [0, 99])]
+    reply = client.ask(INFER, inputs=inputs, outputs=[{"name": "predictions"}])
+    assert reply["outputs"] == [tensor("predictions", "BYTES", [2], [shown, ""])]
+    assert client.get("/v2/models/m").json()["outputs"][0]["datatype"] == "BYTES"

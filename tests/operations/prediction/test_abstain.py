@@ -163,7 +163,10 @@ def infer(client, *outputs):
 @pytest.mark.parametrize(
     ("dataset", "expected"),
     [
-        ("labels", {"predictions": [2, 0], "probabilities": [0, 0, 1] * 2, "sets": [0, 0, 1] * 2}),
+        (
+            "labels",
+            {"predictions": ["2", ""], "probabilities": [0, 0, 1] * 2, "sets": [0, 0, 1] * 2},
+        ),
         ("numbers", {"predictions": [4, None], "intervals": [3.5, 4.5] * 2}),
     ],
 )

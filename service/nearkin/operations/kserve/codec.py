@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain, islice
 from typing import Any
 
@@ -52,7 +52,7 @@ def split_binary(tensors: Sequence[InputTensor], binary: memoryview) -> list[mem
         if (size is None) == (tensor.data is None):
             raise _refuse(tensor, "needs either `data` or `parameters.binary_data_size`")
         if size is None:
-            _check_json_shape(tensor)
+            _json_cells(tensor)
         else:
             _check_binary_size(tensor, size)
         parts.append(None if size is None else binary[:size])
@@ -60,17 +60,19 @@ def split_binary(tensors: Sequence[InputTensor], binary: memoryview) -> list[mem
     return parts
 
 
-def _is_nested(tensor: InputTensor) -> bool:
-    return len(tensor.shape) == 2 and bool(tensor.data and type(tensor.data[0]) is list)
-
-
-def _check_json_shape(tensor: InputTensor) -> None:
+def _json_cells(tensor: InputTensor) -> Iterable[Any]:
+    """Return the values row by row. `data` is flat, or nested exactly as the shape says."""
     data, shape = tensor.data or [], tensor.shape
-    if not _is_nested(tensor):
+    if len(shape) == 1 or not data or type(data[0]) is not list:
         if len(data) != math.prod(shape):
             raise _refuse(tensor, f"has {len(data):,} values but its shape is {shape}")
-    elif len(data) != shape[0] or any(type(r) is not list or len(r) != shape[1] for r in data):
-        raise _refuse(tensor, f"has nested `data` that is not of its shape, {shape}")
+        return data
+    lists: list[Any] = [data]
+    for axis, size in enumerate(shape):
+        lists = list(chain.from_iterable(lists)) if axis else lists
+        if any(type(own) is not list or len(own) != size for own in lists):
+            raise _refuse(tensor, f"has nested `data` that is not of its shape, {shape}")
+    return chain.from_iterable(lists)
 
 
 def _check_binary_size(tensor: InputTensor, size: int) -> None:
@@ -97,8 +99,7 @@ def read_tensor(tensor: InputTensor, part: memoryview | None) -> Values:
 
 def _from_json(tensor: InputTensor) -> Values:
     """Convert a batch at a time, since each conversion holds the GIL."""
-    data, dtype = tensor.data or [], _DTYPES[tensor.datatype]
-    cells = chain.from_iterable(data) if _is_nested(tensor) else iter(data)
+    cells, dtype = iter(_json_cells(tensor)), _DTYPES[tensor.datatype]
     allowed = {*_JSON_TYPES[dtype.kind], type(None)}
     values = np.empty(math.prod(tensor.shape), np.float64 if dtype.kind == "f" else object)
     for start in range(0, len(values), _BATCH):

@@ -120,7 +120,8 @@ def run_inference(
         predicted = answer(context, prepared, queries, as_json=not all(as_binary.values()))
     blobs = []
     for output, is_binary in as_binary.items():
-        tensor, values = outputs[output], output_values(output, predicted, classes)
+        tensor = outputs[output]
+        values = output_values(output, predicted, classes, tensor["datatype"])
         if is_binary:
             blobs.append(tensor_bytes(values, tensor["datatype"]))
             tensor["parameters"] = {"binary_data_size": len(blobs[-1])}

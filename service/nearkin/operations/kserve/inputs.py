@@ -1,5 +1,6 @@
 """Converting input tensors to queries."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from itertools import accumulate
@@ -46,7 +47,7 @@ def match_inputs(tensors: Sequence[InputTensor], schema: Schema, features: Seque
 
 
 def _width(tensor: InputTensor) -> int:
-    return tensor.shape[1] if len(tensor.shape) == 2 else 1
+    return math.prod(tensor.shape[1:])
 
 
 def _places(

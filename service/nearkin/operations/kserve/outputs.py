@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from nearkin.core.table.levels import level_of
 from nearkin.core.table.schema import Label
 from nearkin.errors import InvalidInputError, listing
 from nearkin.operations.predict_scope import about_request
@@ -18,8 +19,13 @@ def describe_outputs(
     fields: Predictor, classes: tuple[Label, ...], n_rows: int
 ) -> dict[str, Reply]:
     """Return every output that a request may name."""
-    kinds = {"predictions": (_LABEL_TYPES[type(classes[0])] if classes else "FP64", [n_rows])}
+    kinds = {"predictions": ("FP64", [n_rows])}
     if classes:
+        # An integer or a boolean has no value to spare for a refused row.
+        kinds["predictions"] = (
+            _LABEL_TYPES[str if fields.may_abstain else type(classes[0])],
+            [n_rows],
+        )
         kinds["probabilities"] = ("FP64", [n_rows, len(classes)])
     if fields.coverage is not None and classes:
         kinds["sets"] = ("BOOL", [n_rows, len(classes)])
@@ -56,13 +62,13 @@ def check_outputs(request: InferRequest, outputs: dict[str, Reply]) -> None:
             raise InvalidInputError(f"{reason}; ask for {listing(outputs)}.")
 
 
-def output_values(name: str, reply: Reply, classes: tuple[Label, ...]) -> Any:
-    """Return an output's values. Tensors have no null, so a refused label is "", 0 or false."""
+def output_values(name: str, reply: Reply, classes: tuple[Label, ...], datatype: str) -> Any:
+    """Return an output's values. Tensors have no null, so a refused label is the empty string."""
     n_rows = len(reply["predictions"])
     if name == "abstained":
         return reply.get(name, np.zeros(n_rows, np.bool_))
-    if name == "predictions" and classes and "abstained" in reply:
-        return [type(classes[0])() if label is None else label for label in reply[name]]
+    if name == "predictions" and datatype == "BYTES":
+        return [level_of(label) or "" for label in reply[name]]
     if name == "sets":
         place = {label: i for i, label in enumerate(classes)}
         members = np.zeros((n_rows, len(classes)), np.bool_)

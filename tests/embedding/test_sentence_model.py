@@ -22,9 +22,24 @@ def load(sentence_model, tmp_path):
         for name, content in configs.items():
             (folder / name).parent.mkdir(exist_ok=True)
             (folder / name).write_text(json.dumps(content))
-        return SentenceModel(files := find_files(str(folder), None)), files
+        return SentenceModel(files := find_files(str(folder), None), files.max_tokens), files
 
     return load
+
+
+@pytest.mark.parametrize(
+    ("config", "limit", "expected"),
+    [
+        ({"max_position_embeddings": 512}, 256, 256),
+        ({"max_position_embeddings": 514, "model_type": "mpnet"}, 1e30, 512),
+    ],
+)
+def test_the_limit_is_the_models_own(tmp_path, config, limit, expected):
+    from nearkin.embedding.files import find_files
+
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps({"model_max_length": limit}))
+    assert find_files(str(tmp_path), None).max_tokens == expected
 
 
 def token_vectors(files, length):
@@ -48,7 +63,7 @@ CLS = {
 
 @pytest.mark.parametrize(
     ("configs", "length", "pool"),
-    [({}, 128, lambda tokens: tokens.mean(axis=0)), (CLS, 7, lambda tokens: tokens[0])],
+    [({}, 512, lambda tokens: tokens.mean(axis=0)), (CLS, 7, lambda tokens: tokens[0])],
 )
 def test_pooling_and_length_come_from_the_models_files(load, configs, length, pool):
     model, files = load(configs)

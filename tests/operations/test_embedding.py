@@ -1,8 +1,10 @@
 """Datasets whose text is encoded by a sentence model."""
 
 import re
+import sqlite3
 import sys
 import threading
+from contextlib import closing
 
 import pytest
 
@@ -134,8 +136,26 @@ def test_numbers_beside_an_embedded_column_keep_their_place(api, sentence_model)
 
 
 def test_a_long_text_gets_a_warning(api):
-    (warning,) = api.predict([["fee " * 200]], model="m")["warnings"]
-    assert warning["code"] == "long_text" and "128 tokens" in warning["message"]
+    (warning,) = api.predict([["fee " * 600]], model="m")["warnings"]
+    assert warning["code"] == "long_text" and "512 tokens" in warning["message"]
+
+
+def test_a_stored_column_keeps_the_limit_that_it_was_embedded_with(
+    make_client, tmp_path, sentence_model
+):
+    path, options = tmp_path / "store.db", ROLES | {"embedding": sentence_model}
+    settings = {"store": f"sqlite:///{path}", "embedding_models": [sentence_model]}
+    with CheckedClient(create_app(**settings)) as first:
+        Client(http=first).upload("d", ROWS, **options)
+        Client(http=first).save_model("m", dataset="d", k=1)
+    with closing(sqlite3.connect(path)) as store, store:  # Formats 1 and 2 name no limit.
+        (header,) = store.execute("SELECT header FROM nearkin_generations").fetchone()
+        assert header.count(b",512]") == 1
+        store.execute("UPDATE nearkin_generations SET header = ?", [header.replace(b",512]", b"]")])
+    api = Client(http=make_client(**settings))
+    for _ in range(2):
+        assert "128 tokens" in api.predict([["fee " * 200]], model="m")["warnings"][0]["message"]
+        api.upload("d", ROWS, **options)
 
 
 def test_retyping_keeps_adds_and_removes_the_embedding(api, shared, sentence_model, embedded):

@@ -1,6 +1,7 @@
 """Finding a sentence model's files, in a folder or on the Hugging Face Hub."""
 
 import hashlib
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,9 @@ from typing import Any
 import orjson
 from huggingface_hub import snapshot_download
 
+_USUAL_LENGTH = 512
+# These number their positions from 2.
+_OFFSET_POSITIONS = ("roberta", "xlm-roberta", "camembert", "mpnet")
 _GRAPHS = ("onnx/model.onnx", "model.onnx")
 _WEIGHTS = (*_GRAPHS, *(f"{graph}_data" for graph in _GRAPHS))
 _FILES = (
@@ -38,6 +42,19 @@ class ModelFiles:
     @property
     def weight_bytes(self) -> int:
         return sum(path.stat().st_size for path in _present(self.folder, _WEIGHTS))
+
+    @property
+    def max_tokens(self) -> int:
+        """The most tokens of a text that the model reads, as sentence-transformers finds it."""
+        if length := self.config("sentence_bert_config.json").get("max_seq_length"):
+            return int(length)
+        config = self.config("config.json")
+        positions = config.get("max_position_embeddings")
+        if positions and config.get("model_type") in _OFFSET_POSITIONS:
+            positions -= 2
+        # A tokenizer without a limit gives a huge number.
+        limit = self.config("tokenizer_config.json").get("model_max_length") or math.inf
+        return int(min(limit, positions or _USUAL_LENGTH))
 
     def config(self, name: str) -> Any:
         """Return a JSON file's content, or an empty object if the model has no such file."""

@@ -21,7 +21,7 @@ _BATCH_TOKENS = 512
 _PIECE_TOKENS = 2**19
 # A text is cut to this many characters for each token that the model reads, before tokenizing.
 _MAX_TOKEN_CHARACTERS = 32
-_USUAL_LENGTH, _USUAL_LAYERS = 512, 12
+_USUAL_LAYERS = 12
 _FLOPS = 6e10
 _POOLED = "sentence_embedding"
 # Each takes the tokens' vectors, (n_texts, n_tokens, width).
@@ -36,7 +36,7 @@ _POOLINGS: dict[str, Callable[[Vectors], Vectors]] = {
 class SentenceModel:
     """Gives each text a vector of length 1. It is safe to share between threads."""
 
-    def __init__(self, files: ModelFiles) -> None:
+    def __init__(self, files: ModelFiles, max_tokens: int | None) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # Batches run side by side, on the request's threads.
         # The runtime would keep these buffers between requests, outside the budget.
@@ -48,7 +48,7 @@ class SentenceModel:
         self._pool = np.asarray if _POOLED in outputs else _pooling(files)
 
         tokenizer = Tokenizer.from_file(files.folder / "tokenizer.json")
-        self.max_tokens = _max_tokens(files, tokenizer)
+        self.max_tokens = max_tokens or _saved_limit(files, tokenizer)
         tokenizer.padding, tokenizer.truncation = None, Truncation(self.max_tokens)
         self._tokenizer = tokenizer.compile()
         self._lowers = bool(files.config("sentence_bert_config.json").get("do_lower_case"))
@@ -135,13 +135,8 @@ def _pooling(files: ModelFiles) -> Callable[[Vectors], Vectors]:
     return _POOLINGS[mode]
 
 
-def _max_tokens(files: ModelFiles, tokenizer: Tokenizer) -> int:
-    if length := files.config("sentence_bert_config.json").get("max_seq_length"):
-        return int(length)
-    if tokenizer.truncation:
+def _saved_limit(files: ModelFiles, tokenizer: Tokenizer) -> int:
+    """Return the limit for a stored column that names none. See `Embedder`."""
+    if tokenizer.truncation and not files.config("sentence_bert_config.json").get("max_seq_length"):
         return tokenizer.truncation.max_length
-    # A tokenizer without a limit gives a huge number.
-    positions = files.config("config.json").get("max_position_embeddings", _USUAL_LENGTH)
-    return int(
-        min(files.config("tokenizer_config.json").get("model_max_length", np.inf), positions)
-    )
+    return files.max_tokens

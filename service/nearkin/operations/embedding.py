@@ -37,8 +37,13 @@ NO_EMBEDDING = "none"
 Known = tuple[Schema, Block]
 
 
-def with_embedding(context: Context, schema: Schema, name: str | None) -> Schema:
-    """Return a plain schema with its text columns embedded by the latest revision of a model."""
+def with_embedding(
+    context: Context, schema: Schema, name: str | None, former: Schema | None = None
+) -> Schema:
+    """Return a plain schema with its text columns embedded by the latest revision of a model.
+
+    If a `former` schema has that revision too, its limit on tokens stays.
+    """
     if name is None or name == NO_EMBEDDING:
         return schema
     if not schema.text_names:
@@ -49,7 +54,10 @@ def with_embedding(context: Context, schema: Schema, name: str | None) -> Schema
     with _loading(context, name, InvalidInputError):
         from nearkin.embedding.files import find_files
 
-        embedder = Embedder(name, find_files(name, None).revision)
+        files = find_files(name, None)
+        embedder = Embedder(name, files.revision, files.max_tokens)
+    earlier = former.embedders.values() if former else ()
+    embedder = next((own for own in earlier if own[:2] == embedder[:2]), embedder)
     return schema.embedding_texts(embedder, _model(context, embedder, InvalidInputError).width)
 
 
@@ -145,7 +153,7 @@ def _model(context: Context, embedder: Embedder, refusal: type[ServiceError]) ->
             from nearkin.embedding.files import find_files
             from nearkin.embedding.sentence_model import SentenceModel, loaded_bytes
 
-            files = find_files(*embedder)
+            files = find_files(embedder.name, embedder.revision)
             if files.revision != embedder.revision:
                 raise ConflictError(
                     f"The model {embedder.name!r} has changed: the rows were embedded with "
@@ -155,7 +163,7 @@ def _model(context: Context, embedder: Embedder, refusal: type[ServiceError]) ->
             # The file is in memory too, while the model loads.
             n_bytes = loaded_bytes(files) + files.weight_bytes
             with context.cache.reserve(n_bytes, f"Loading the model {embedder.name!r}"):
-                return SentenceModel(files)
+                return SentenceModel(files, embedder.max_tokens)
 
     return context.cached(context.catalog, embedder, load)
 

@@ -32,10 +32,14 @@ class Task:
 
 
 class Embedder(NamedTuple):
-    """The sentence model that made a column's vectors."""
+    """The sentence model that made a column's vectors, and how many tokens it read of a text.
+
+    Where `max_tokens` is None, a truncation saved with the tokenizer came before the model's limit.
+    """
 
     name: str
     revision: str
+    max_tokens: int | None = None
 
 
 @dataclass(frozen=True)

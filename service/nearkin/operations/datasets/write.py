@@ -73,7 +73,7 @@ def put_dataset(
                 typed = infer_types(read(), roles)
                 if not embeds:
                     upload.discard()
-                table, warnings = _build(context, *typed, options.embedding)
+                table, warnings = _build(context, *typed, options.embedding, roles.former)
             context.cache.require(
                 table.nbytes, f"The dataset {name!r}", blame_column(column_sizes(table))
             )
@@ -90,7 +90,7 @@ def _followed_schema(context: Context, name: str) -> Schema | None:
     """Return the columns that stored models expect of a dataset, if any model follows it."""
     state = context.catalog.refresh()
     is_followed = any(model.pinned is None for model in models_on(state, name))
-    return old.table.schema.plain if is_followed and (old := state.datasets.get(name)) else None
+    return old.table.schema if is_followed and (old := state.datasets.get(name)) else None
 
 
 def delete_dataset(context: Context, name: str, preconditions: Preconditions) -> None:
@@ -179,13 +179,13 @@ def _delete_rows(
     warnings = list[ApiWarning]()
     with writing(context, name, preconditions, "purge" if which.purge else "delete") as write:
         dataset = old = find(write.state.datasets, name, "dataset")
-        if which.purge:
+        if which.purge and not which.is_empty_list:
             dataset, warnings = purge_rows(context, write, old, which, relearning)
         elif (positions := select_rows(context, old, which, "nothing was deleted")) is None:
             raise no_rows_named()
         elif len(positions):
             dataset = remove_rows(write, old, old.table.row_metadata(positions).rows)
-    unmatched = ApiWarning("no_rows_matched", "No row matches `where`, so nothing was deleted.")
+    unmatched = ApiWarning("no_rows_matched", "No row is selected, so nothing was deleted.")
     return describe(context, dataset, [unmatched] if dataset is old else warnings)
 
 
@@ -250,9 +250,13 @@ def _cells(context: Context, request: AppendRequest, into: Schema | Roles) -> Ce
 
 
 def _build(
-    context: Context, rows: TypedRows, warnings: list[ApiWarning], embedding: str | None
+    context: Context,
+    rows: TypedRows,
+    warnings: list[ApiWarning],
+    embedding: str | None,
+    former: Schema | None = None,
 ) -> tuple[Table, tuple[ApiWarning, ...]]:
-    schema, layout = with_embedding(context, rows.schema, embedding), context.catalog.layout
+    schema, layout = with_embedding(context, rows.schema, embedding, former), context.catalog.layout
     check_size(context, rows.n_rows, max(schema.width, len(schema.columns) - 1))
     if schema.embedded:
         block, more = embed_rows(context, schema, rows.block())

@@ -178,6 +178,19 @@ def test_suspect_labels_can_be_corrected_and_the_correction_undone(visit, http, 
     assert stored_label() == suspects[0]["actual"]
 
 
+def test_a_correction_keeps_every_digit_of_a_long_label(visit, http):
+    low, high = 2**60 + 1, 2**60 + 3
+    rows = [{"x": x + 0.5, "y": low if x < 30 and x != 10 else high} for x in range(60)]
+    http.post("/datasets", json={"name": "long", "rows": rows, "target": "y"}).raise_for_status()
+    page = settle(visit(address("long", suspects=1)))
+    assert rows_of(page, "#suspects")[0][:3] == ["10", str(high), str(low)]
+    page.locator("#suspects select").first.select_option(str(low))
+    page.get_by_role("button", name="Save 1 correction").click()
+    answer(page, "Correct")
+    expect(page.locator("#suspects .notice")).to_contain_text("saved")
+    assert http.get("/datasets/long/rows?row=10").json()["rows"][0]["values"]["y"] == low
+
+
 def test_a_suspect_number_can_be_corrected_only_to_a_number(visit, http):
     http.put("/datasets/aged?target=age", content=patients()).raise_for_status()
     page = settle(visit(address("aged", suspects=1)))

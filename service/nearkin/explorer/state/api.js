@@ -27,6 +27,14 @@ export const pathOf = (kind, name) => `${kind}/${encodeURIComponent(name)}`;
 
 export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
+// A number would round a long id or label, and a correction would then store another one.
+const exact = (_, value, { source } = {}) =>
+  typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(source) ? BigInt(source) : value;
+const read = async (response) => JSON.parse(await response.text(), exact);
+BigInt.prototype.toJSON = function () {
+  return JSON.rawJSON(String(this));
+};
+
 const refusal = ({ detail, code }) => Object.assign(new Error(detail), { code });
 
 /** Send `json` or a `file`, and return the response. A refusal throws the server's message. */
@@ -60,7 +68,7 @@ async function send(method, path, options = {}) {
 export async function call(method, path, options = {}) {
   try {
     const response = await send(method, path, options);
-    return response.status === 204 ? {} : await response.json();
+    return response.status === 204 ? {} : await read(response);
   } catch (error) {
     if (error.code !== "too_long") throw error;
     return runJob(method, path, options);
@@ -70,7 +78,7 @@ export async function call(method, path, options = {}) {
 /** Run a request as a job, which is cancelled on the server if `signal` aborts. */
 export async function runJob(method, path, { signal, onProgress, ...options }) {
   const headers = { ...options.headers, Prefer: "respond-async" };
-  let job = await (await send(method, path, { ...options, headers })).json();
+  let job = await read(await send(method, path, { ...options, headers }));
   for (let pause = 40; job.state === "queued" || job.state === "running"; pause *= 1.5) {
     if (signal?.aborted) {
       await call("DELETE", `jobs/${job.id}`);

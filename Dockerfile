@@ -8,6 +8,8 @@ RUN python -m venv /opt/nearkin \
 FROM python:3.12-slim
 COPY --from=build /opt/nearkin /opt/nearkin
 RUN useradd --uid 10001 --no-create-home nearkin && install -d -o nearkin /data
+# Docker publishes a port only if the server listens on every address. It then refuses to start
+# without NEARKIN_API_KEY, NEARKIN_KEYS_FILE or `serve --no-auth`.
 # The store, compiled kernels, models and large uploads go to the volume, so the root can be read-only.
 ENV PATH=/opt/nearkin/bin:$PATH \
     NEARKIN_HOST=0.0.0.0 \

@@ -26,6 +26,7 @@ services:
     ports: ["127.0.0.1:8000-8001:8000"]
     networks: [inner, outer]
     mem_limit: 4g
+    stop_grace_period: 30s # Longer than NEARKIN_SHUTDOWN_SECONDS.
     deploy: {replicas: 2}
     depends_on:
       postgres: {condition: service_healthy}
@@ -58,6 +59,7 @@ services:
       - tcp://scheduler:8786
       - --nworkers=1
       - --nthreads=2
+      - --memory-limit=6GiB # As mem_limit. By default Dask takes 2 threads' share of the host's cores.
       - --no-dashboard
       - --dashboard-address=127.0.0.1:0
     environment:

@@ -9,7 +9,6 @@ from typing import Any
 from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
-from threadpoolctl import threadpool_limits
 
 from nearkin.api import (
     datasets,
@@ -42,13 +41,11 @@ def create_app(settings: Settings | None = None, **overrides: Any) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        # BLAS's own threads would compete with the kernels, and could change the rounding.
-        with threadpool_limits(1, "blas"):
-            runner.start()
-            sharing = asyncio.create_task(runner.prometheus.share_gauges())
-            yield
-            sharing.cancel()
-            await asyncio.to_thread(runner.close)
+        runner.start()
+        sharing = asyncio.create_task(runner.prometheus.share_gauges())
+        yield
+        sharing.cancel()
+        await asyncio.to_thread(runner.close)
 
     app = FastAPIOffline(
         title="nearkin",

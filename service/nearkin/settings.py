@@ -2,7 +2,8 @@
 
 import os
 import re
-from pathlib import Path
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
 from typing import Annotated
 
 import psutil
@@ -10,20 +11,33 @@ from platformdirs import user_data_path
 from pydantic import BeforeValidator, ByteSize, Field, SecretStr, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-_CGROUP_MEMORY = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-_CGROUP_CPU = Path("/sys/fs/cgroup/cpu.max")
+
+def _cgroup_files(root: Path, controller: str, *names: str) -> Iterator[list[str]]:
+    """Yield the words of some files, for this process's cgroup and each one above it.
+
+    A limit on any of them applies. Version 1 has a folder for each controller, and version 2 none.
+    """
+    own = root / "proc/self/cgroup"
+    for line in own.read_text().splitlines() if own.exists() else ():
+        _, controllers, path = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            mount = root / "sys/fs/cgroup" / (controllers and controller)
+            for group in (inner := PurePosixPath(path.lstrip("/"))), *inner.parents:
+                files = [file for name in names if (file := mount / group / name).exists()]
+                yield [word for file in files for word in file.read_text().split()]
 
 
-def _half_of_memory() -> ByteSize:
-    limits = [path.read_text().strip() for path in map(Path, _CGROUP_MEMORY) if path.exists()]
-    sizes = [psutil.virtual_memory().total, *(int(limit) for limit in limits if limit.isdigit())]
-    return ByteSize(min(sizes) // 2)
+def usable_memory(root: Path = Path("/")) -> int:
+    found = _cgroup_files(root, "memory", "memory.max", "memory.limit_in_bytes")
+    limits = [int(word) for words in found for word in words if word.isdigit()]
+    return min([int(psutil.virtual_memory().total), *limits])
 
 
-def _usable_cores() -> int:
+def usable_cores(root: Path = Path("/")) -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    quota, period = _CGROUP_CPU.read_text().split() if _CGROUP_CPU.exists() else ("max", "")
-    return min(cores or 1, -(-int(quota) // int(period))) if quota.isdigit() else cores or 1
+    found = _cgroup_files(root, "cpu", "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+    quotas = [-(-int(words[0]) // int(words[1])) for words in found if words and words[0].isdigit()]
+    return min([cores or 1, *quotas])
 
 
 def _default_store() -> str:
@@ -68,14 +82,19 @@ class Settings(BaseSettings):
     keep_alive_seconds: int = Field(
         75, ge=1, description="How long `nearkin serve` keeps an idle connection open."
     )
+    shutdown_seconds: int = Field(
+        20, ge=1, description="How long `nearkin serve` lets open requests finish when it stops."
+    )
     refresh_seconds: float = Field(
         0.5, gt=0, description="How often to look for other servers' writes to the store."
     )
     threads: int = Field(
-        default_factory=_usable_cores, ge=1, description="The threads that one search may use."
+        default_factory=lambda: usable_cores(),
+        ge=1,
+        description="The threads that one search may use.",
     )
     memory_budget: ByteSize = Field(
-        default_factory=_half_of_memory,
+        default_factory=lambda: ByteSize(usable_memory() // 2),
         gt=0,
         description="The memory for datasets, caches and uploads under way.",
     )
@@ -118,6 +137,7 @@ class Settings(BaseSettings):
     api_key: SecretStr | None = Field(None, description="The bearer key for reading and writing.")
     read_key: SecretStr | None = Field(None, description="A bearer key that cannot write.")
     keys_file: Path | None = Field(None, description="The file of keys that `nearkin keys` makes.")
+    no_auth: bool = Field(False, description="Listen beyond loopback even without a key.")
     allowed_hosts: Names = Field(
         (), description="Domain names under which a server without a key may be reached."
     )

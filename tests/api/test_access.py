@@ -126,21 +126,30 @@ def test_logs_are_json_with_request_ids_and_hold_no_key_or_cell(start_server):
     assert "secret" not in log
 
 
-def test_serving_beyond_loopback_without_a_key_is_warned_of(monkeypatch, capsys):
-    from nearkin.cli.serve import serve
+@pytest.mark.parametrize(
+    ("flags", "key", "starts"),
+    [
+        (["--host", "0.0.0.0"], None, False),
+        (["--host", "", "--workers", "1"], None, False),
+        (["--host", "0.0.0.0"], "k", True),
+        (["--host", "0.0.0.0", "--no-auth"], None, True),
+    ],
+)
+def test_serving_beyond_loopback_needs_a_key_or_no_auth(monkeypatch, flags, key, starts):
+    if key:
+        monkeypatch.setenv("NEARKIN_API_KEY", key)
+    # Nothing listens, because uvicorn only says that it would.
+    script = "import runpy, uvicorn; uvicorn.run = lambda *a, **k: print('listening'); "
+    script += "runpy.run_module('nearkin', run_name='__main__')"
+    command = [sys.executable, "-c", script, "serve", *flags]
+    ended = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert (ended.returncode, "listening" in ended.stdout) == (0 if starts else 2, starts)
+    assert starts or ("NEARKIN_API_KEY" in ended.stderr and "--no-auth" in ended.stderr)
 
-    monkeypatch.setattr("uvicorn.run", lambda *_, **__: None)
-    monkeypatch.setattr("logging.root.handlers", [])
-    monkeypatch.setattr("sys.setswitchinterval", lambda _: None)
-    for host, key, is_warned in (
-        ("127.0.0.1", None, False),
-        ("0.0.0.0", None, True),
-        ("0.0.0.0", "k", False),
-    ):
-        if key:
-            monkeypatch.setenv("NEARKIN_API_KEY", key)
-        serve(host=host)
-        assert ("NO KEY IS SET" in capsys.readouterr().err) == is_warned
+
+def test_metrics_name_the_format_that_they_are_in(client):
+    kind = client.get("/metrics").headers["content-type"]
+    assert kind == "text/plain; version=0.0.4; charset=utf-8"
 
 
 def test_a_bad_setting_stops_the_server_with_its_name(monkeypatch):

@@ -1,5 +1,6 @@
 """`nearkin serve` on the platforms that people run it on."""
 
+import signal
 import socket
 import time
 
@@ -9,7 +10,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from pydantic import ValidationError
 
-from nearkin.settings import Settings
+from nearkin.settings import Settings, usable_cores, usable_memory
 from tests.servers import until
 
 
@@ -33,6 +34,52 @@ def test_the_port_variable_of_a_kubernetes_service_is_ignored(monkeypatch):
     monkeypatch.setenv("NEARKIN_PORT", "eighty")
     with pytest.raises(ValidationError):
         Settings()
+
+
+@pytest.mark.parametrize(
+    ("groups", "files"),
+    [
+        (
+            "0::/pods/one/app",
+            {
+                "pods/memory.max": "9000",
+                "pods/one/memory.max": "5000",
+                "pods/one/app/memory.max": "max",
+                "pods/cpu.max": "50000 100000",
+                "pods/one/app/cpu.max": "max 100000",
+                "pods/two/memory.max": "10",
+            },
+        ),
+        ("0::/", {"memory.max": "5000", "cpu.max": "50000 100000"}),
+        (
+            "4:memory:/docker/a:b\n3:cpu,cpuacct:/outside\n1:name=systemd:/",
+            {
+                "memory/memory.limit_in_bytes": "9223372036854771712",
+                "memory/docker/a:b/memory.limit_in_bytes": "5000",
+                "cpu/cpu.cfs_quota_us": "50000",
+                "cpu/cpu.cfs_period_us": "100000",
+            },
+        ),
+    ],
+)
+def test_the_tightest_cgroup_above_the_process_limits_it(tmp_path, groups, files):
+    contents = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (contents | {"proc/self/cgroup": groups}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert (usable_memory(tmp_path), usable_cores(tmp_path)) == (5000, 1)
+    assert usable_memory(tmp_path / "no cgroups") == psutil.virtual_memory().total
+
+
+@pytest.mark.slow
+def test_a_stalled_client_does_not_hold_up_a_stop(start_server):
+    server = start_server(shutdown_seconds=1)
+    with socket.create_connection(("127.0.0.1", server.port)) as connection:
+        head = b"PUT /datasets/d?target=y HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\n"
+        connection.sendall(head + b"Expect: 100-continue\r\n\r\n")
+        assert b"100" in connection.recv(4096)
+        server.process.terminate()
+        assert server.process.wait(30) in (0, -signal.SIGTERM)
 
 
 @pytest.mark.slow

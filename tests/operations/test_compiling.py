@@ -1,9 +1,12 @@
 """A server with nothing compiled answers early, and its compiler does not outlive it."""
 
+import subprocess
+
 import psutil
 import pytest
 
 from benchmarks.start import first_answer
+from nearkin.operations.compiling import start_compiler
 from tests.servers import Server, until
 
 
@@ -24,3 +27,11 @@ def test_the_first_prediction_needs_no_scan_and_equals_a_ready_servers(
         cold.kill()
         cold.http.close()
     until(lambda: not compiler.is_running() or compiler.status() == psutil.STATUS_ZOMBIE, 20)
+
+
+def test_the_compiler_is_given_no_input_to_wait_on(monkeypatch):
+    calls = []
+    monkeypatch.setattr("pathlib.Path.exists", lambda _: False)
+    monkeypatch.setattr("subprocess.Popen", lambda _, **options: calls.append(options["stdin"]))
+    start_compiler()
+    assert calls == [subprocess.DEVNULL]

@@ -35,3 +35,13 @@ def test_only_the_servers_can_be_reached_and_only_on_loopback(compose):
         (None, ["inner"])
     ] * 3
     assert compose["networks"]["inner"]["internal"]
+
+
+def test_containers_and_their_programs_agree_on_limits(compose):
+    from dask.utils import parse_bytes
+    from distributed.cli import dask_worker
+
+    worker, server = compose["services"]["worker"], compose["services"]["server"]
+    flags = dask_worker.main.make_context("worker", worker["command"][1:]).params
+    assert parse_bytes(flags["memory_limit"]) == parse_bytes(worker["mem_limit"] + "iB")
+    assert int(server["stop_grace_period"].removesuffix("s")) > Settings().shutdown_seconds

@@ -1,6 +1,5 @@
 """Access control: bearer keys, and protection against requests from other sites' pages."""
 
-import ipaddress
 import re
 from collections.abc import Mapping
 from functools import lru_cache
@@ -33,13 +32,6 @@ _ANYONE = Caller()
 
 def needs_key(path: str) -> bool:
     return not (_PROBES.fullmatch(path) or _PAGES.fullmatch(path))
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def identify(

@@ -13,17 +13,20 @@ _M_ARENA_MAX = -8
 _TRIM_BYTES = 2**23
 
 
-class Allocator:
-    """Makes Arrow and every thread share one heap, so that all can reuse what any has freed.
+def share_one_heap() -> None:
+    """Make Arrow and every thread share one heap, so that all can reuse what any has freed.
 
-    By default glibc keeps up to eight heaps a core, and Arrow keeps one for each thread.
+    By default glibc keeps up to eight heaps a core, and Arrow keeps one for each thread. This lasts
+    for the life of the process, so it is only for one that runs nothing but the server.
     """
+    pa.set_memory_pool(pa.system_memory_pool())
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
+
+class Allocator:
     def __init__(self, budget: Budget) -> None:
         self._budget, self._trimmed_at = budget, 0
-        pa.set_memory_pool(pa.system_memory_pool())
-        if platform.libc_ver()[0] == "glibc":
-            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
     def watch(self) -> None:
         """Take the process's present size as idle, and let the budget see what it grows by."""

@@ -13,6 +13,7 @@ from nearkin.api.headers import wants_job
 from nearkin.api.jobs import AS_JOB, start_job
 from nearkin.api.replies import Answer, as_response
 from nearkin.api.runner import runner_of
+from nearkin.core.blas import one_blas_thread
 from nearkin.operations.context import Context, HandOff, Lane
 from nearkin.operations.models.snapshot import take_snapshot
 from nearkin.schemas.base import Reply
@@ -61,7 +62,8 @@ async def compute(
     lane: Lane = "quick" if is_short else "long"
     if is_short and not runner.unready:
         try:
-            return as_response(task(runner.loop_context()))
+            with one_blas_thread:
+                return as_response(task(runner.loop_context()))
         except HandOff as hand_off:
             lane = hand_off.lane
     return await runner.run(lane, lambda c: as_response(task(c)), request)

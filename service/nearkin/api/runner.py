@@ -18,6 +18,7 @@ from nearkin.api.drift import DriftMetrics
 from nearkin.api.job_runner import JobRunner
 from nearkin.api.keys import KeyRing
 from nearkin.api.prometheus import PrometheusMetrics, shared_folder
+from nearkin.core.blas import one_blas_thread
 from nearkin.core.budget import REMEDY, Ledger
 from nearkin.core.cache import Cache
 from nearkin.core.neighbors.every_row import scan_is_compiling
@@ -127,7 +128,7 @@ class Runner:
         """Run `task` on this thread, as a step of the request whose memory is in `ledger`."""
         try:
             context = replace(self.context(lane, token), caller=access.caller)
-            with self.cache.scope(ledger), cancelled_by(token), accessing(access):
+            with one_blas_thread, self.cache.scope(ledger), cancelled_by(token), accessing(access):
                 return task(context)
         except ServiceError as error:
             # Drop the traceback. It would keep shards alive until the next garbage collection.
@@ -197,7 +198,8 @@ class Runner:
     def close(self) -> None:
         self._stopping.set()
         if self._compiler:
-            self._compiler.communicate()  # This closes its input, which ends it.
+            self._compiler.kill()
+            self._compiler.wait()
         self.jobs.close()
         for pool in (*self._lanes.values(), self._kernels):
             pool.shutdown()

@@ -43,6 +43,7 @@ def _options(settings: Settings) -> dict[str, Any]:
         "port": settings.port,
         "workers": settings.workers,
         "timeout_keep_alive": settings.keep_alive_seconds,
+        "timeout_graceful_shutdown": settings.shutdown_seconds,
         "log_config": None,
         "access_log": False,
         "server_header": False,

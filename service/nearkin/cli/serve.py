@@ -1,7 +1,7 @@
 """`nearkin serve`."""
 
 import gc
-import logging
+import ipaddress
 import os
 import sys
 import tempfile
@@ -31,6 +31,9 @@ def serve(
     cluster: Annotated[
         str | None, typer.Option(help="A Dask scheduler that holds large datasets, as tcp://…")
     ] = None,
+    no_auth: Annotated[
+        bool, typer.Option("--no-auth", help="Listen beyond loopback even without a key.")
+    ] = False,
 ) -> None:
     """Run the server. Every setting is also a variable NEARKIN_<NAME>."""
     from pydantic import ValidationError
@@ -40,9 +43,10 @@ def serve(
     from nearkin.store.keys import parse_keys, read_content
 
     flags = given(host=host, port=port, samples=samples or None, store=store)
-    flags |= given(workers=workers, cluster=cluster)
+    flags |= given(workers=workers, cluster=cluster, no_auth=no_auth or None)
     try:
         settings = Settings(**flags)
+        _refuse_open_door(settings)
         if settings.keys_file:  # A running server would only log that the file is broken.
             parse_keys(read_content(settings.keys_file), settings.keys_file)
         app = _app(settings)
@@ -53,15 +57,8 @@ def serve(
     except ServiceError as error:
         typer.echo(str(error), err=True)
         raise typer.Exit(1) from None
-    from nearkin.api.access import is_loopback
     from nearkin.cli.listen import listen, listen_in_workers
 
-    if not (settings.api_key or settings.keys_file) and not is_loopback(settings.host):
-        logging.getLogger("nearkin").warning(
-            "NO KEY IS SET: anyone who can reach %s can read, change and delete every dataset. "
-            "Set NEARKIN_API_KEY.",
-            settings.host,
-        )
     if settings.workers == 1:
         listen(app, settings)
         return
@@ -73,6 +70,21 @@ def serve(
         listen_in_workers(f"{__name__}:_app", settings)
 
 
+def _refuse_open_door(settings: "Settings") -> None:
+    try:
+        is_loopback = ipaddress.ip_address(settings.host).is_loopback
+    except ValueError:
+        is_loopback = settings.host.lower() == "localhost"
+    if not (is_loopback or settings.api_key or settings.keys_file or settings.no_auth):
+        typer.echo(
+            f"No key is set, so anyone who can reach {settings.host!r} could read, change and "
+            "delete every dataset. Set NEARKIN_API_KEY or NEARKIN_KEYS_FILE, or pass --no-auth if "
+            "something else guards the port.",
+            err=True,
+        )
+        raise typer.Exit(2)
+
+
 def _app(settings: "Settings | None" = None) -> "FastAPI":
     """Set this process up for serving, and return its app."""
     # Importing makes many objects and keeps them, so frequent garbage collection would be wasted.
@@ -82,10 +94,14 @@ def _app(settings: "Settings | None" = None) -> "FastAPI":
 
     compiler = start_compiler()  # It works while this process imports the rest.
 
+    from nearkin.api.allocator import share_one_heap
     from nearkin.api.logs import log_as_json
     from nearkin.app import create_app
+    from nearkin.core.blas import one_blas_thread
 
     log_as_json()
+    share_one_heap()
+    one_blas_thread.hold()
     # A thread that has finished a kernel waits this long for the GIL. The default is 5 ms.
     sys.setswitchinterval(0.001)
     app = create_app(settings)

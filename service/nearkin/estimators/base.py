@@ -1,6 +1,7 @@
 """What the classifier and the regressor share."""
 
 import warnings
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from nearkin.client.errors import RequestError
 from nearkin.client.files import arrow_file
 from nearkin.client.values import is_frame, plain
-from nearkin.estimators.inputs import feature_table, unused_name
+from nearkin.estimators.inputs import blank_numbers, feature_table, split_markers, unused_name
 from nearkin.estimators.remote import RemoteBackend
 from nearkin.estimators.training import Backend, Fields, Training
 
@@ -48,7 +49,12 @@ class NearkinEstimator(BaseEstimator):  # type: ignore[misc]
             raise ValueError(f"X has {table.num_rows} rows but y has {len(targets)} values.")
         self._names = table.column_names
         fields = self._given(*_MODEL_FIELDS, "abstain") | fields
-        options = self._column_options(is_text) | {"task": task}
+        options: Fields = self._column_options(is_text) | {"task": task}
+        # An upload's markers apply to its target too, and one that is a number could match y.
+        words, numbers = split_markers(options.get("missing", []))
+        options |= {"missing": words} if numbers else {}
+        self._blank = partial(blank_numbers, markers=numbers, parsed=options.get("number", []))
+        table = self._blank(table)
         options["target"] = unused_name("target", table)
         table = table.append_column(options["target"], pa.array(targets))
         backend = self._new_backend(Training(arrow_file(table), options, fields))
@@ -69,7 +75,7 @@ class NearkinEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _column_options(self, is_text: bool) -> Fields:
         options = self._given(*_COLUMN_OPTIONS)
-        options = {n: [value] if isinstance(value, str) else value for n, value in options.items()}
+        options = {n: value if isinstance(value, list) else [value] for n, value in options.items()}
         if is_text and options.keys() <= {"missing"}:
             options["text"] = self._names
         return options | self._given("embedding", "day_first")
@@ -91,7 +97,9 @@ class NearkinEstimator(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         table = feature_table(X, self)[0]
         self._check_columns(X, table, reset=False)
-        reply = self._backend.predict(arrow_file(table.rename_columns(self._names)), [*include])
+        reply = self._backend.predict(
+            arrow_file(self._blank(table.rename_columns(self._names))), [*include]
+        )
         _warn([w for w in reply["warnings"] if w["message"] not in self._said])
         return reply
 

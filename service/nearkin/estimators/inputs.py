@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
@@ -11,6 +12,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from nearkin.client.errors import RequestError
 from nearkin.client.files import array_table
 from nearkin.client.values import frame_table, is_frame, is_texts, plain
+
+_NUMBER_KINDS = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal
 
 
 def feature_table(X: Any, estimator: object) -> tuple[pa.Table, bool]:
@@ -38,6 +41,43 @@ def feature_table(X: Any, estimator: object) -> tuple[pa.Table, bool]:
         return array_table(array.astype(np.float64) if array.dtype.kind == "f" else array), False
     except RequestError as error:
         raise ValueError(error.message) from None
+
+
+def split_markers(markers: list[Any]) -> tuple[list[Any], list[str]]:
+    """Return the markers of a missing cell that are no numbers, and those that are."""
+    words, numbers = [], []
+    for marker in markers:
+        try:
+            float(marker)
+            numbers.append(str(marker).strip().lower())
+        except (ValueError, TypeError):
+            words.append(marker)
+    return words, numbers
+
+
+def blank_numbers(table: pa.Table, markers: list[str], parsed: list[str]) -> pa.Table:
+    """Empty the cells that hold one of `markers`, which are numbers.
+
+    Strings must spell it alike, unless their column is `parsed` as numbers.
+    """
+    numbers = pa.array([float(marker) for marker in markers] + [-0.0] * (0 in map(float, markers)))
+    for j, name in enumerate(table.column_names if markers else ()):
+        cells = table[j].combine_chunks()
+        values = cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
+        if values.type in (pa.string(), pa.large_string(), pa.string_view()):
+            text = pc.utf8_lower(pc.utf8_trim_whitespace(values.cast(pa.large_string())))
+            if name in parsed:
+                text = pc.replace_substring_regex(text, r"\.0*$", "")
+            is_marked = pc.is_in(text, pa.array(markers))
+        elif any(is_kind(values.type) for is_kind in _NUMBER_KINDS):
+            is_marked = pc.is_in(values.cast(pa.float64(), safe=False), numbers)
+        else:
+            continue
+        if is_marked.true_count:
+            cells = cells.cast(pa.large_string()) if cells.type == pa.string_view() else cells
+            rows = pa.array(np.arange(len(cells)), mask=is_marked.to_numpy(zero_copy_only=False))
+            table = table.set_column(j, name, cells.take(rows))
+    return table
 
 
 def _unconverted(values: Any) -> Any:

@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 from pydantic import ValidationError
-from threadpoolctl import ThreadpoolController
 
+from nearkin.core.blas import one_blas_thread
 from nearkin.core.cache import Cache
 from nearkin.core.work import CancelToken, Work, cancelled_by
 from nearkin.errors import InvalidInputError, ServiceError, TooLargeError
@@ -32,17 +31,11 @@ from nearkin.store.records import StoredModel
 _NAME = "training"
 
 
-@cache
-def _libraries() -> Any:
-    return ThreadpoolController()
-
-
 @contextmanager
 def _working(idle: Context) -> Iterator[Context]:
     """Yield a context with threads, as a server gives to a job."""
     threads, token = idle.settings.threads, CancelToken()
-    # BLAS's own threads could change the rounding.
-    with _libraries().limit(limits=1, user_api="blas"), ThreadPoolExecutor(threads) as pool:
+    with one_blas_thread, ThreadPoolExecutor(threads) as pool:
         try:
             with idle.cache.step(), cancelled_by(token):
                 yield replace(idle, work=Work(pool, threads, token))

@@ -10,11 +10,14 @@ import os
 import subprocess
 import sys
 import threading
+import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
 
 import numba
 import numpy as np
+import psutil
 from numba.core.registry import cpu_target
 
 from nearkin.core import jit
@@ -25,9 +28,10 @@ def start_compiler() -> "subprocess.Popen[bytes] | None":
     """Return the child, or None if all is compiled or there is no cache to compile into."""
     if (record := _record()) is None or record.exists():
         return None
-    command = [sys.executable, "-P", "-m", __name__, "--until-end-of-input"]
-    # A session of its own ignores Ctrl-C. The child exits when the server does.
-    return subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
+    command = [sys.executable, "-P", "-m", __name__, str(os.getpid())]
+    # A session of its own ignores Ctrl-C. The child exits when the server does. It does not wait on
+    # a pipe for that, since on Windows a pending read of stdin blocks the loading of libraries.
+    return subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True)
 
 
 def _record() -> Path | None:
@@ -68,13 +72,16 @@ def _compile_a_small_prediction() -> None:
     rank(offsets, floats, ints, 1)
 
 
-def _exit_at_end_of_input() -> None:
-    os.read(sys.stdin.fileno(), 1)
+def _exit_with(pid: int) -> None:
+    with suppress(psutil.NoSuchProcess):
+        server = psutil.Process(pid)
+        while server.is_running() and server.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.2)
     os._exit(0)
 
 
 if __name__ == "__main__":
-    if "--until-end-of-input" in sys.argv:
-        threading.Thread(target=_exit_at_end_of_input, daemon=True).start()
+    if len(sys.argv) > 1:
+        threading.Thread(target=_exit_with, args=[int(sys.argv[1])], daemon=True).start()
     gc.set_threshold(100_000)  # The compiler makes millions of objects, and keeps most of them.
     compile_all()

@@ -146,7 +146,7 @@ def test_the_error_of_a_broken_model_quotes_nothing_that_is_stored(keyed, key, f
 def test_a_fault_in_its_own_rows_is_still_explained(keyed, key):
     for row, cause in (
         (ROW | {"x": "many"}, "'many'"),
-        (ROW | {"z": 1}, "'z'"),
+        ({"x": 1, "z": 1}, "'z'"),
         ({"x": 1}, "'shop'"),
     ):
         for reply in calls(keyed, key, row)[:-2]:

@@ -51,8 +51,8 @@ def test_wdbc(evaluate, k, cells):
 
 def test_penguins(evaluate):
     upload, run = evaluate
-    columns = upload("penguins_raw", target="Species")["columns"]
-    assert [c["name"] for c in columns if c["type"] == "ignore"] == ["Individual ID", "Date Egg"]
+    columns = upload("penguins_raw", target="Species", ignore="Individual ID")["columns"]
+    assert [c["name"] for c in columns if c["type"] == "date"] == ["Date Egg"]
     assert round(run("penguins_raw", scaling="standard")["metrics"]["accuracy"], 3) == 0.997
     assert round(run("penguins_raw")["metrics"]["accuracy"], 3) == 0.735
 

@@ -72,7 +72,8 @@ def describe_model(context: Context, name: str, version: str, *, lists_versions:
         }
         for column in map(table.schema.plain.by_name.__getitem__, binding.spec.inputs)
     ]
-    outputs, kept = describe_outputs(fields, table.task.classes, -1), [stored.version]
+    outputs = describe_outputs(fields, table.task.classes, -1, binding.spec.may_abstain)
+    kept = [stored.version]
     if lists_versions and context.caller.may_write:
         kept = [row.version for row in context.catalog.read(history.list_revisions, name)]
     return {
@@ -107,7 +108,7 @@ def run_inference(
     table = prepared.model.table
     layout = match_inputs(request.inputs, table.schema.plain, prepared.model.spec.inputs)
     classes, n_rows = table.task.classes, request.inputs[layout[0][1]].shape[0]
-    outputs = describe_outputs(fields, classes, n_rows)
+    outputs = describe_outputs(fields, classes, n_rows, prepared.model.spec.may_abstain)
     check_outputs(request, outputs)
     if "sets" in outputs and prepared.model.spec.coverage is not None:
         context.cache.require(_MASK_BYTES * n_rows * len(classes), "The output `sets`")

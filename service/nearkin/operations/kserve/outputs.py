@@ -16,14 +16,14 @@ _LABEL_TYPES = {str: "BYTES", int: "INT64", bool: "BOOL"}
 
 
 def describe_outputs(
-    fields: Predictor, classes: tuple[Label, ...], n_rows: int
+    fields: Predictor, classes: tuple[Label, ...], n_rows: int, may_abstain: bool
 ) -> dict[str, Reply]:
     """Return every output that a request may name."""
     kinds = {"predictions": ("FP64", [n_rows])}
     if classes:
         # An integer or a boolean has no value to spare for a refused row.
         kinds["predictions"] = (
-            _LABEL_TYPES[str if fields.may_abstain else type(classes[0])],
+            _LABEL_TYPES[str if may_abstain else type(classes[0])],
             [n_rows],
         )
         kinds["probabilities"] = ("FP64", [n_rows, len(classes)])

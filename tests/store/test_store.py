@@ -11,6 +11,7 @@ import pytest
 import sqlalchemy as sa
 
 from nearkin import create_app
+from nearkin.core.model.spec import FIELDS
 from nearkin.errors import StoreUnavailableError
 from nearkin.store import chunks, migrations
 from nearkin.store.database import Database
@@ -194,14 +195,14 @@ def test_a_store_in_format_1_opens_whole(make_client, tmp_path, store_url):
 
 
 def test_a_failed_migration_leaves_the_store_as_it_was(tmp_path, store_url, monkeypatch):
-    url, step = copy_of("format-1.db", tmp_path, store_url), migrations._STEPS[1]
+    url, step = copy_of("format-1.db", tmp_path, store_url), migrations.STEPS[2]
 
     def fail_after(connection):
         step(connection)
         raise RuntimeError("power cut")
 
     with monkeypatch.context() as patch, pytest.raises(RuntimeError, match="power cut"):
-        patch.setitem(migrations._STEPS, 1, fail_after)
+        patch.setitem(migrations.STEPS, 2, fail_after)
         Database.open(url)
     with ThreadPoolExecutor(3) as pool:  # Replicas that start together migrate once.
         for database in list(pool.map(Database.open, [url] * 3)):
@@ -222,3 +223,20 @@ def test_a_store_in_format_2_gives_the_answers_that_it_gave(make_client, tmp_pat
         *([1, 7, 3], [9], [7, 3], [1, 7, 3], [1, 2]),
     ]
     assert client.ask("/predict", model="pinned", rows=[[7]])["predictions"] == ["b"]
+
+
+@pytest.mark.parametrize("format", [1, 2])
+def test_migrated_models_keep_their_fields_predictions_and_intervals(
+    make_client, tmp_path, store_url, format
+):
+    """The release that introduced each format wrote both files. Never write them again."""
+    client = make_client(store=copy_of(f"format-{format}-models.db", tmp_path, store_url))
+    recorded = json.loads(Path(__file__).with_name(f"format-{format}-models.json").read_text())
+    for name, (request, expected) in recorded.items():
+        client.put("/models/copy", json={"model": name}).raise_for_status()
+        for model in name, "copy":
+            reply = client.ask("/predict", model=model, **request)
+            reply["spec"] = {field: reply["spec"][field] for field in expected["spec"]}
+            assert_alike({field: reply[field] for field in expected}, expected)
+    stored = client.app.state.runner.catalog.state.models.values()
+    assert all({*own.fields, *own.defaults} >= set(FIELDS) for own in stored)

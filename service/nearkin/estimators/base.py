@@ -19,6 +19,8 @@ from nearkin.estimators.training import Backend, Fields, Training
 
 _MODEL_FIELDS = ("k", "metric", "scaling", "weighting", "features", "where", "row_weights", "ties")
 _COLUMN_OPTIONS = ("ignore", "number", "category", "text", "date", "missing")
+# The starts of the fields of `spec` that say where the server keeps the model.
+_STORED_NAMES = ("dataset", "model", "fit_version")
 
 
 class NearkinEstimator(BaseEstimator):  # type: ignore[misc]
@@ -66,7 +68,7 @@ class NearkinEstimator(BaseEstimator):  # type: ignore[misc]
             raise
         self._backend: Backend = backend
         self.column_types_ = {c["name"]: c["type"] for c in dataset["columns"][: len(self._names)]}
-        self.spec_ = {n: v for n, v in model["spec"].items() if not n.startswith("dataset")}
+        self.spec_ = {n: v for n, v in model["spec"].items() if not n.startswith(_STORED_NAMES)}
         if shares := model.get("importance"):
             self.feature_importances_ = np.array([shares.get(name, 0.0) for name in self._names])
         self._said = {w["message"] for w in model["warnings"]}

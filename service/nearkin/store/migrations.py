@@ -114,11 +114,11 @@ def _to_format_3(connection: sa.Connection) -> None:
 
 
 # By the format that a step starts from.
-_STEPS: dict[int, Callable[[sa.Connection], None]] = {1: _keep_history, 2: _to_format_3}
+STEPS: dict[int, Callable[[sa.Connection], None]] = {1: _keep_history, 2: _to_format_3}
 
 
 def migrate(connection: sa.Connection, found: int) -> None:
     """Bring a store in format `found` up to date, within the caller's transaction."""
     for format in range(found, FORMAT):
-        _STEPS[format](connection)
+        STEPS[format](connection)
         connection.execute(meta.update().values(format=format + 1))

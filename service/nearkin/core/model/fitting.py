@@ -1,7 +1,10 @@
 """Fitting a model to a table, from its spec or from its bytes."""
 
+from collections.abc import Mapping, Sequence
+
 import orjson
 
+from nearkin.core.ingest import Roles, cells_from_records, infer
 from nearkin.core.learned.serialize import read_fit
 from nearkin.core.model.calibration import calibrated
 from nearkin.core.model.columns import resolve_weights, resolve_where
@@ -11,8 +14,15 @@ from nearkin.core.model.learning import with_learned_metric
 from nearkin.core.model.novelty import with_novelty
 from nearkin.core.model.spec import ModelSpec, check_k
 from nearkin.core.runtime import Runtime
+from nearkin.core.table.edits import new_table
 from nearkin.core.table.table import Table
 from nearkin.errors import InvalidInputError
+
+
+def table_of(rows: Sequence[Mapping[str, object]], target: str) -> Table:
+    """Return a table of JSON rows, whose columns are typed as an upload's are."""
+    schema, block, _ = infer(cells_from_records(rows), Roles(target=target))
+    return new_table(schema, block)
 
 
 def check(table: Table, spec: ModelSpec, run: Runtime) -> None:

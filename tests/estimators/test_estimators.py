@@ -83,7 +83,7 @@ def test_strings_are_one_text_column(wrap):
 def test_a_pickle_keeps_the_learned_metric_and_a_clone_keeps_nothing(monkeypatch):
     model = NearkinClassifier(metric="learned").fit(X, LABELS)
     assert model.feature_importances_.argmin() == 2
-    monkeypatch.setattr("xgboost.train", None)
+    monkeypatch.setattr("nearkin.core.learned.boosting.grow_tree", None)
     copy = pickle.loads(pickle.dumps(model))
     np.testing.assert_array_equal(copy.predict_proba(X + 1), model.predict_proba(X + 1))
     with pytest.raises(NotFittedError):

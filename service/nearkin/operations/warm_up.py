@@ -5,7 +5,7 @@ import numpy as np
 from nearkin.core import evaluation
 from nearkin.core.arrays import Ints
 from nearkin.core.cache import Cache
-from nearkin.core.learned import network
+from nearkin.core.learned import boosting, network
 from nearkin.core.neighbors.frame import along_axes
 from nearkin.core.neighbors.local import LocalIndex
 from nearkin.core.neighbors.merge import compact, merge
@@ -53,6 +53,7 @@ def warm_up() -> None:
     predict(context, request.model_copy(update={"include": ["novelty"]}))
     predict(context, request.model_copy(update={"where": {"x0": 0}}))
     _search_text(context)
+    boosting.compile_kernels()
     network.compile_kernels()
     json_pieces.compile_kernels()
     evaluation.compile_kernels()

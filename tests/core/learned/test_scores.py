@@ -1,4 +1,4 @@
-"""The score's kernel against XGBoost and numpy, and the points against a brute-force search."""
+"""The score's kernel against training, and the points against a brute-force search."""
 
 import numpy as np
 import pytest
@@ -45,7 +45,7 @@ def test_the_kernel_gives_the_out_of_fold_outputs_of_training(n_classes):
     trainer, width = TreeTrainer(problem), problem.inputs.shape[1]
     shallow, deep = trainer.train(Work())
     trees = trainer.export([shallow, deep], np.array([0.25, 2]))
-    assert trees.level_sets[:, 2].any(), "no tree split on a level past the first two words"
+    assert (trees.nodes[:, 1] > 128).any(), "no tree split on a level past the first two words"
     found = scores(problem, trees, no_network(width, n_classes), problem.folds)
     np.testing.assert_allclose(found, 0.25 * shallow.raw + 2 * deep.raw, atol=1e-4)
 

@@ -1,39 +1,32 @@
-"""Training boosted trees with XGBoost, and converting them to `Trees`."""
+"""Training boosted trees, and converting them to `Trees`."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import orjson
 
-from nearkin.core.arrays import Floats, Ints
+from nearkin.core.arrays import Floats, Ints, Singles
 from nearkin.core.learned import N_FOLDS
+from nearkin.core.learned.growing import Binned, Grown, Shape, grow_tree, make_room
 from nearkin.core.learned.problem import Problem
 from nearkin.core.learned.scores import Trees
 from nearkin.core.work import Work
 
 # Shallow trees suit noisy, additive targets and deep ones suit interactions. Both are blended.
-SHAPES: tuple[dict[str, float], ...] = (
-    {"max_depth": 3, "eta": 0.1, "subsample": 0.8, "colsample_bynode": 0.5},
-    {"max_depth": 6, "eta": 0.06, "subsample": 0.7, "colsample_bynode": 0.35, "lambda": 3},
+SHAPES = (
+    Shape(4, 0.1, 3.0, 0.7, 0.6, 32, 0.5, 2, True),
+    Shape(7, 0.06, 3.0, 0.7, 0.5, 32, 0.5, 16, False),
 )
-# With one thread and a seed for each round, the trees do not depend on the thread that grows them.
-_COMMON = {"nthread": 1, "seed_per_iteration": True, "max_bin": 128, "min_child_weight": 2}
 _ROUNDS_A_STEP, _PATIENCE = 10, 3
-# Limits on one fold's model. Many classes or many cells get fewer rounds at a higher rate.
-_MAX_ROUNDS, _MAX_TREES, _MAX_CELL_VISITS, _LEAST_ROUNDS = 800, 2400, 3e9, 20
+_MAX_ROUNDS, _MAX_CELL_VISITS, _LEAST_ROUNDS = 800, 3e9, 20
 # Trees do poorly on embeddings and text, which are left to the network.
 _WIDEST_VECTOR = 32
-_ROWS_FOR_IMPORTANCE = 400
 
 
 class Boosted(NamedTuple):
-    """A booster for each fold, their out-of-fold outputs, and each feature's effect on those.
+    """The trees of each fold, their out-of-fold outputs, and each feature's effect on those."""
 
-    An effect is the variance of the feature's contribution.
-    """
-
-    boosters: list[Any]
+    trees: list[list[Grown]]
     raw: Floats
     effects: Floats
 
@@ -57,134 +50,123 @@ class TreeTrainer:
         self._inputs: Ints = np.array(inputs, np.int64).reshape(-1, 3)
         self._rounds = most_rounds(len(problem.inputs), len(inputs), n_outputs)
         self.uses &= self._rounds > 0
+        self._cuts = np.full((len(inputs), 256), np.inf, np.float32)
 
     def train(self, work: Work) -> list[Boosted]:
         """Return a result for each of `SHAPES`, or none if trees cannot be used."""
         if not self.uses.any():
             return []
-        inputs, folds = self._problem.inputs, self._problem.folds
-        cells = np.empty((len(inputs), len(self._inputs)), np.float32)
+        inputs = self._problem.inputs
+        bins = np.empty((len(inputs), len(self._inputs)), np.uint8)
         for place, (_, start, n_codes) in enumerate(self._inputs):
-            own = inputs[:, start : start + max(n_codes, 1)]
-            cells[:, place] = own.argmax(axis=1) if n_codes else own[:, 0]
-        splits = [
-            (self._matrix(cells, folds != fold), self._matrix(cells, folds == fold))
-            for fold in range(N_FOLDS)
-        ]
-        return [self._train(s, splits, work.part(i, len(SHAPES))) for i, s in enumerate(SHAPES)]
+            if n_codes:
+                bins[:, place] = inputs[:, start : start + n_codes].argmax(axis=1)
+            else:
+                cuts = _cuts(cells := inputs[:, start].astype(np.float32))
+                self._cuts[place, : len(cuts)] = cuts
+                bins[:, place] = np.searchsorted(cuts, cells, "right")
+        data = Binned(bins, bins.max(axis=0).astype(np.int64) + 1, self._inputs[:, 2] > 0, 0)
+        return [self._train(s, data, work.part(i, len(SHAPES))) for i, s in enumerate(SHAPES)]
 
-    def _matrix(self, cells: Any, rows: Any) -> Any:
-        import xgboost
-
-        problem, targets = self._problem, self._problem.targets[rows]
-        labels = targets.argmax(axis=1) if problem.is_classification else targets[:, 0]
-        start = np.diff(problem.baseline) if targets.shape[1] == 2 else problem.baseline
-        return xgboost.DMatrix(
-            cells[rows],
-            labels,
-            base_margin=np.tile(start, (len(labels), 1)),
-            feature_types=["c" if n_codes else "q" for n_codes in self._inputs[:, 2]],
-            enable_categorical=True,
-            nthread=1,
-        )
-
-    def _train(self, shape: dict[str, float], splits: list[tuple[Any, Any]], work: Work) -> Boosted:
-        import xgboost
-
-        problem, n_classes = self._problem, self._problem.targets.shape[1]
-        objective = {1: "reg:squarederror", 2: "binary:logistic"}.get(n_classes, "multi:softprob")
-        options = _COMMON | shape | {"objective": objective, "verbosity": 0}
-        options |= {"eta": min(max(shape["eta"], 25 / self._rounds), 0.5)}
-        options |= {"num_class": n_classes} if n_classes > 2 else {}
-        boosters = [xgboost.Booster(options | {"seed": i + 1}, s) for i, s in enumerate(splits)]
-
-        def advance(fold: int) -> Floats:
-            booster, (train, test) = boosters[fold], splits[fold]
-            for _ in range(_ROUNDS_A_STEP):
-                booster.update(train, booster.num_boosted_rounds())
-            raw: Floats = booster.predict(test, output_margin=True).reshape(test.num_row(), -1)
-            # A binary booster gives the second class's logit relative to the first's.
-            return np.hstack([0 * raw, raw]) + float(problem.baseline[0]) if n_classes == 2 else raw
-
-        for raw in problem.improvements(advance, self._rounds // _ROUNDS_A_STEP, _PATIENCE, work):
-            best, rounds = raw, boosters[0].num_boosted_rounds()
-        kept = [booster[:rounds] for booster in boosters]
-        effects = [self._effects(b, test) for b, (_, test) in zip(kept, splits, strict=True)]
-        return Boosted(kept, best - problem.baseline, np.mean(effects, axis=0))
-
-    def _effects(self, booster: Any, test: Any) -> Floats:
-        rows = test.slice(np.arange(0, test.num_row(), -(-test.num_row() // _ROWS_FOR_IMPORTANCE)))
-        parts = booster.predict(rows, pred_contribs=True, approx_contribs=True, strict_shape=True)
-        owners, firsts = np.unique(self._inputs[:, 0], return_index=True)
+    def _train(self, shape: Shape, data: Binned, work: Work) -> Boosted:
+        problem = self._problem
+        shape = shape._replace(rate=min(max(shape.rate, 25 / self._rounds), 0.5))
+        folds = [_Fold(problem, data, shape, fold) for fold in range(N_FOLDS)]
+        n_steps = self._rounds // _ROUNDS_A_STEP
+        for raw in problem.improvements(lambda f: folds[f].advance(), n_steps, _PATIENCE, work):
+            best, kept = raw, [fold.trees.copy() for fold in folds]
         effects = np.zeros(len(self.uses))
-        effects[owners] = np.add.reduceat(parts[..., :-1], firsts, axis=2).var(axis=0).sum(axis=0)
-        # Shared between two logits, the variance of their difference is halved.
-        return effects / 2 if self._problem.targets.shape[1] == 2 else effects
+        for splits, values in kept[0]:
+            inner = np.flatnonzero(splits[:, 2])
+            gaps = np.abs(values[splits[inner, 2]] - values[splits[inner, 2] + 1]).sum(axis=1)
+            np.add.at(effects, self._inputs[splits[inner, 0], 0], gaps**2 / (inner + 1))
+        effects *= best.var(axis=0).sum() / (effects.sum() or 1)
+        return Boosted(kept, best - problem.baseline, effects)
 
     def export(self, results: Sequence[Boosted], weights: Floats) -> Trees:
-        """Return all trees, with their leaves multiplied by their result's blending weight."""
-        builder, starts = _Builder(self._inputs), [0]
-        first_output = int(self._problem.targets.shape[1] == 2)
-        for fold in range(N_FOLDS):
-            for result, weight in zip(results, weights, strict=True):
-                saved = orjson.loads(bytes(result.boosters[fold].save_raw("json")))
-                model = saved["learner"]["gradient_booster"]["model"]
-                for tree, output in zip(model["trees"], model["tree_info"], strict=True):
-                    if weight:
-                        builder.add(tree, first_output + output, weight)
-            starts.append(len(builder.trees))
-        return builder.finish(starts)
+        """Return all trees, with their values multiplied by their result's blending weight."""
+        n_outputs = self._problem.targets.shape[1]
+        own = [
+            [(t, w) for r, w in zip(results, weights, strict=True) if w for t in r.trees[fold]]
+            for fold in range(N_FOLDS)
+        ]
+        trees = [entry for fold in own for entry in fold]
+        sizes = np.array([len(tree.splits) for tree, _ in trees], np.int64)
+        roots = np.cumsum(sizes) - sizes
+        place, cut, child = np.vstack([np.zeros((0, 3), int), *(t.splits for t, _ in trees)]).T
+        no_values = np.zeros((0, 1 if n_outputs == 2 else n_outputs))
+        values = np.vstack([no_values, *(tree.values * weight for tree, weight in trees)])
+        is_code = (self._inputs[place, 2] > 0) & (child > 0)
+        first = np.where(child, child + np.repeat(roots, sizes), np.arange(len(child)))
+        second = first + (child > 0)
+        left, right = np.where(is_code, [second, first], [first, second])
+        nodes = np.column_stack([self._inputs[place, 1], is_code * (cut + 1), left, right])
+        level_sets = np.packbits(np.eye(257, 256, -1, np.uint8), 1, "little").view(np.uint64)
+        depths = [_depth(tree) for tree, _ in trees]
+        return Trees(
+            np.cumsum([0, *map(len, own)]),
+            np.array([np.full(len(trees), n_outputs == 2), roots, depths], np.int32).T.copy(),
+            nodes.astype(np.int32),
+            np.where(child > 0, self._cuts[place, cut % 256], np.inf).astype(np.float32),
+            values.astype(np.float32),
+            level_sets,
+            self._inputs[self._inputs[:, 2] > 0, 1:].copy(),
+        )
 
 
 def most_rounds(n_rows: int, n_inputs: int, n_outputs: int) -> int:
     """Return the limit on boosting rounds, or 0 if too few could be afforded to be of use."""
-    trees = min(_MAX_TREES, _MAX_CELL_VISITS / max(n_rows * n_inputs, 1))
-    rounds = min(_MAX_ROUNDS, int(trees / n_outputs))
-    return rounds if rounds >= _LEAST_ROUNDS else 0
+    rounds = min(_MAX_ROUNDS, int(_MAX_CELL_VISITS / max(n_rows * (n_inputs + 3 * n_outputs), 1)))
+    return rounds if rounds >= _LEAST_ROUNDS and n_outputs <= 100 else 0
 
 
-class _Builder:
-    """Collects trees in XGBoost's documented JSON form into the arrays of `Trees`."""
+def _cuts(cells: Singles) -> Singles:
+    """Return at most 255 ascending thresholds, each midway between two neighboring values."""
+    distinct = np.unique(cells)
+    above = np.arange(1, len(distinct))
+    if len(above) > 255:
+        picks = np.sort(cells)[np.linspace(0, len(cells) - 1, 257).astype(int)[1:-1]]
+        above = np.unique(np.maximum(np.searchsorted(distinct, picks), 1))
+    return np.asarray((distinct[above - 1] + distinct[above]) / 2)
 
-    def __init__(self, inputs: Ints) -> None:
-        self._inputs, self._coordinates = inputs, inputs[:, 1].tolist()
-        self.trees: list[tuple[int, int, int]] = []
-        self._nodes: list[int] = []
-        self._thresholds: list[float] = []
-        self._values: list[float] = []
-        self._level_sets = {0: 0}
 
-    def add(self, tree: dict[str, Any], output: int, weight: float) -> None:
-        root, depths, sets = len(self._values), {0: 0}, {}
-        spans = tree["categories_nodes"], tree["categories_segments"], tree["categories_sizes"]
-        for node, start, size in zip(*spans, strict=True):
-            bits = sum(1 << code for code in tree["categories"][start : start + size])
-            sets[node] = self._level_sets.setdefault(bits, len(self._level_sets))
-        keys = "left_children", "right_children", "split_indices", "split_conditions"
-        for node, (left, right, place, number) in enumerate(zip(*map(tree.get, keys), strict=True)):
-            is_leaf = left < 0
-            if is_leaf:
-                self._nodes += (0, 0, root + node, root + node)
-            else:
-                self._nodes += (
-                    self._coordinates[place],
-                    sets.get(node, 0),
-                    root + left,
-                    root + right,
-                )
-                depths[left] = depths[right] = depths[node] + 1
-            self._thresholds.append(np.inf if is_leaf or node in sets else number)
-            self._values.append(weight * number if is_leaf else 0)
-        self.trees.append((output, root, max(depths.values())))
+def _depth(tree: Grown) -> int:
+    depth, node, children = 0, len(tree.splits) - 1, tree.splits[:, 2].tolist()
+    while node:
+        depth, node = depth + 1, children.index(node - 1 + node % 2)
+    return depth
 
-    def finish(self, starts: list[int]) -> Trees:
-        words = [[bits >> 64 * i & 2**64 - 1 for i in range(4)] for bits in self._level_sets]
-        return Trees(
-            np.array(starts, np.int64),
-            np.array(self.trees, np.int32).reshape(-1, 3),
-            np.array(self._nodes, np.int32).reshape(-1, 4),
-            np.array(self._thresholds, np.float32),
-            np.array(self._values, np.float32),
-            np.array(words, np.uint64),
-            self._inputs[self._inputs[:, 2] > 0, 1:].copy(),
-        )
+
+class _Fold:
+    """One fold's booster. With two classes, its one output is the difference of their logits."""
+
+    def __init__(self, problem: Problem, data: Binned, shape: Shape, fold: int) -> None:
+        order, n_train = np.argsort(problem.folds == fold, kind="stable"), (problem.folds != fold)
+        self._data = data._replace(bins=data.bins[order], n_train=int(n_train.sum()))
+        self._problem, self._shape, self._is_binary = problem, shape, problem.targets.shape[1] == 2
+        targets = problem.targets[order[: self._data.n_train], int(self._is_binary) :]
+        self._targets = targets.T.astype(np.float32, "C")
+        start = np.diff(problem.baseline) if self._is_binary else problem.baseline
+        self._raw = np.repeat(start[:, None], len(order), axis=1).astype(np.float32)
+        self._room = make_room(self._data, shape, len(start), fold)
+        self.trees: list[Grown] = []
+
+    def advance(self) -> Floats:
+        n_train, (splits, values) = self._data.n_train, self._room.tree
+        for _ in range(_ROUNDS_A_STEP):
+            means, hessians = self._raw[:, :n_train], np.ones_like(self._targets)
+            if self._problem.is_classification:
+                means = np.exp(np.minimum(means, 60))
+                means /= means.sum(axis=0) + self._is_binary
+                hessians = means * (1 - means)
+            gradients = self._targets - means
+            size = grow_tree(self._data, self._shape, gradients, hessians, self._raw, self._room)
+            self.trees.append(Grown(splits[:size].copy(), values[:size].copy()))
+        raw = self._raw[:, n_train:].T.astype(np.float64)
+        return np.hstack([0 * raw, raw]) + self._problem.baseline[0] if self._is_binary else raw
+
+
+def compile_kernels() -> None:
+    data = Binned(np.zeros((1, 1), np.uint8), np.ones(1, np.int64), np.zeros(1, np.bool_), 1)
+    gradients, hessians, raw = np.zeros((3, 1, 1), np.float32)
+    grow_tree(data, SHAPES[0], gradients, hessians, raw, make_room(data, SHAPES[0], 1, 0))

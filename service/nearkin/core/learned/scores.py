@@ -98,7 +98,8 @@ def _add_trees(
             in_set = (bits >> (codes[at] & np.uint64(63))) & one
             side = in_set | np.uint64(singles[at] >= trees.thresholds[node])
             node = np.uint64(nodes[node, np.uint64(LEFT) + side])
-        score[trees.trees[t, OUTPUT]] += trees.values[node]
+        for c in range(trees.values.shape[1]):
+            score[trees.trees[t, OUTPUT] + c] += trees.values[node, c]
 
 
 @helper

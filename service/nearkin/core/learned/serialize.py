@@ -40,6 +40,8 @@ def read_fit(content: bytes) -> LearnedFit:
             part: kind._make(arrays[f"{part}.{name}"] for name in kind._fields)
             for part, kind in _PARTS.items()
         }
+        if (trees := parts["trees"]).values.ndim == 1:
+            parts["trees"] = trees._replace(values=trees.values.reshape(-1, 1))
         features = tuple(Feature(**feature) for feature in header["features"])
         embedding = Embedding(features, header["task"], bias=arrays["bias"], **parts)
         fields = {name: header[name] for name in _SCALARS} | {n: arrays[n] for n in _ARRAYS}

@@ -44,8 +44,7 @@ def cost_of(table: Table, names: Sequence[str], n_rows: int) -> Cost:
     n_outputs, n_inputs = max(len(table.task.classes), 1), sum(c.width for c in columns)
     width = sum(most_coordinates(table, column) for column in columns) + n_outputs
     n_rows = min(n_rows, MAX_ROWS, max(MAX_CELLS // width, 2 * LEAST_ROWS))
-    n_trees = n_outputs if n_outputs > 2 else 1
-    n_trees *= N_FOLDS * len(SHAPES) * most_rounds(n_rows, n_inputs, n_trees)
+    n_trees = N_FOLDS * len(SHAPES) * most_rounds(n_rows, n_inputs, n_outputs)
     n_batches, batch_size = most_batches(n_rows, width)
     tree_seconds = n_trees * (1e-4 + 2e-8 * n_rows + 1.5e-9 * n_rows * n_inputs)
     network_seconds = N_FOLDS * n_batches * batch_size * 1e-8 * (width + 100)

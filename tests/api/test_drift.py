@@ -107,7 +107,7 @@ def test_the_series_are_bounded_and_go_with_their_model_or_class(client, monkeyp
     classes = {name: count for name, count in series(client).items() if "predictions" in name}
     assert (len(classes), classes["predictions_total c49"]) == (drift.MAX_CLASSES, 2)
     assert (series(client, "idle"), series(client, "other")["rows_total"]) == ({}, 3)
-    client.delete("/datasets/d/rows?row=49").raise_for_status()
+    client.delete("/datasets/d/rows?row=49&force=true").raise_for_status()
     assert "c49" not in client.get("/metrics").text
     client.delete("/models/m").raise_for_status()
     assert (series(client), series(client, "idle")["rows_total"]) == ({}, 2)

@@ -34,7 +34,8 @@ def run_comparison(request, client):
         started = client.post("/compare", json=COMPARISON, headers={"prefer": "respond-async"})
         location = started.headers["location"]
         until(lambda: client.get(location).json()["state"] not in ("queued", "running"))
-        return client.get(f"{location}/result").raise_for_status().json()
+        job = client.get(location).json()
+        return job.get("result") or job["error"]
 
     return as_job if request.param == "job" else lambda: client.ask("/compare", **COMPARISON)
 
@@ -56,7 +57,7 @@ def test_an_append_between_the_sides_of_a_comparison_is_seen_by_neither(
 
 
 def test_a_running_request_keeps_its_own_deleted_dataset_and_no_other(
-    client, between_sides, run_comparison
+    client, between_sides, run_comparison, request
 ):
     tables, alive = {}, {}
     for name in "d", "other":
@@ -69,5 +70,6 @@ def test_a_running_request_keeps_its_own_deleted_dataset_and_no_other(
         alive.update({name: table() is not None for name, table in tables.items()})
 
     between_sides(delete_both)
-    assert run_comparison()["n"] == 12
+    reply, is_job = run_comparison(), request.node.callspec.id == "job"
+    assert reply["code"] == "erased" if is_job else reply["n"] == 12  # The store keeps no result.
     assert alive == {"d": True, "other": False}

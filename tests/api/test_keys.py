@@ -156,10 +156,7 @@ def test_a_key_sees_only_its_own_jobs_also_on_a_replica(make_keyed, sqlite_url):
         for name, key in keys.items():
             asked = ("get", path), ("get", f"{path}/result"), ("delete", path)
             statuses = [second.request(*own, headers=key).status_code for own in asked]
-            if (name, owner) == ("read_key", "api_key"):
-                assert statuses == [200, 200, 403]
-            else:
-                assert statuses == [200 if name in (owner, "api_key") else 404] * 3, (name, owner)
+            assert statuses == [200 if name in (owner, "api_key") else 404] * 3, (name, owner)
 
 
 def test_a_key_that_is_made_again_under_its_name_does_not_inherit_jobs(shop):

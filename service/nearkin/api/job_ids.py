@@ -24,12 +24,7 @@ def _signed(job_id: str, identity: str) -> str:
 
 
 def may_see(caller: Caller, job_id: str) -> bool:
-    """A named key sees its own jobs, `read_key` those of no named key, and `api_key` all."""
+    """`api_key` sees every job, and any other key its own. Another's may quote deleted rows."""
     if caller.identity:
         return hmac.compare_digest(job_id, _signed(job_id, caller.identity))
-    return caller.may_write or not job_id.startswith(_BY_NAMED_KEY)
-
-
-def may_cancel(caller: Caller, job_id: str) -> bool:
-    """For a job that the caller may see."""
-    return caller.may_write or bool(caller.identity) or job_id.startswith(_BY_READ_KEY)
+    return caller.may_write or job_id.startswith(_BY_READ_KEY)

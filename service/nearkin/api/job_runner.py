@@ -10,7 +10,7 @@ import orjson
 import sqlalchemy as sa
 from fastapi import Response
 
-from nearkin.api.job_ids import may_cancel, may_see
+from nearkin.api.job_ids import may_see
 from nearkin.api.problems import describe
 from nearkin.api.replies import Answer, as_response, json_response, to_json
 from nearkin.core.budget import Ledger
@@ -18,7 +18,6 @@ from nearkin.core.work import CancelToken
 from nearkin.errors import (
     CancelledError,
     ErasedError,
-    ForbiddenError,
     NotFoundError,
     ServiceError,
     StoreFullError,
@@ -198,12 +197,7 @@ class JobRunner:
             yield part
 
     def cancel(self, job_id: str, caller: Caller) -> JobRecord:
-        state = self.get(job_id, caller).state
-        if not may_cancel(caller, job_id):
-            raise ForbiddenError(
-                "The read key may cancel only the jobs that it started; send the full key."
-            )
-        if state in UNFINISHED:
+        if self.get(job_id, caller).state in UNFINISHED:
             self._store.cancel(job_id)
             self._stop(job_id)
         return self.get(job_id, caller)

@@ -6,7 +6,6 @@ from typing import Literal
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import generate_latest
-from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel, Field
 
 from nearkin.api.replies import json_response
@@ -43,4 +42,5 @@ async def metrics(request: Request) -> Response:
     content = generate_latest(runner.prometheus)
     if not own_access().caller.only_predicts:
         content += await asyncio.to_thread(generate_latest, runner.drift)
-    return Response(content, media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    # The library's CONTENT_TYPE_LATEST names a later format than `generate_latest` writes.
+    return Response(content, media_type="text/plain; version=0.0.4; charset=utf-8")

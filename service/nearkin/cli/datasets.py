@@ -166,6 +166,8 @@ def _summary(column: Fields) -> str:
         return f"{column['width']} numbers each"
     if column.get("min") is not None:
         return f"{column['min']:g} to {column['max']:g}, mean {column['mean']:.4g}"
+    if column.get("first"):
+        return f"{column['first']} to {column['last']}"
     if column.get("levels"):
         commonest = ", ".join(shown(entry["level"])[:30] for entry in column["levels"][:3])
         return f"{column['n_levels']:,} levels: {commonest}{', …' * (column['n_levels'] > 3)}"

@@ -60,6 +60,7 @@ def test_a_column_of_one_or_blank_tells_rows_apart(client):
         (["a", "b", "b"], "ignore", "ignore"),
         (["a", "b", "b"], "text", "text"),
         ([1, None, 1], "number", "number"),
+        ([2**53 + 1, 2, 3], "number", "number"),
         ([1, None, 0], "category", "category"),
         ([1.5, 2.5, 0.5], "category", "number"),
     ],

@@ -175,3 +175,18 @@ def test_an_upload_under_a_stored_model_keeps_an_order_that_it_does_not_show(cli
     assert sold(put(client, table(cells)))["last"] == "2020-03-01"
     reply = client.post("/predict", json={"model": "m", "rows": [["02/03/2020"]]})
     assert reply.json()["predictions"] == [1.5]
+
+
+def test_a_stored_model_does_not_silently_change_its_order_of_day_and_month(client):
+    put(client, SALES)
+    client.put("/models/m", json=BY_DATE)
+    reply = put(client, table(["01/13/2020", "03/02/2020", "06/20/2020"]))
+    assert (reply.status_code, "day first" in reply.text) == (409, True)
+
+
+def test_a_test_dataset_is_read_in_its_own_order(client):
+    put(client, SALES)
+    content = "sold,area,y\n01/13/2020,1,1.5\n03/02/2020,2,2.5\n"
+    client.put("/datasets/t?target=y", content=content)
+    validation = {"type": "dataset", "name": "t"}
+    assert client.ask("/evaluate", validation=validation, **BY_DATE)["metrics"]["rmse"] == 0

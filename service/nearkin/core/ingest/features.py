@@ -118,7 +118,7 @@ def keep_type(raw: RawColumn, inferred: TypedColumn, former: Column) -> TypedCol
     if new.type == old or raw.is_empty or old in ("vector", "id", "target"):
         return inferred
     if old == "number":
-        is_same_kind = is_whole
+        is_same_kind = True  # Words are refused below.
     elif new.type in ("number", "vector"):
         was_padded = raw.origin == "spelled" and pc.any(spelling.zero_padded(raw.values)).as_py()
         is_same_kind = old == "category" and is_whole and (former.dtype != STRING or was_padded)

@@ -64,6 +64,10 @@ def _fault(context: Context, stored: StoredModel, old: Dataset, new: Dataset | N
     if _inputs(after) != _inputs(before):
         features = listing(after.spec.features)
         return f"its features would change in type or embedding, among {features}"
+    for name in before.spec.inputs:
+        order = old.table.schema.by_name[name].day_order
+        if order and order != new.table.schema.by_name[name].day_order:
+            return f"the dates of its queries in {name!r} would no longer have the {order}"
     return None
 
 

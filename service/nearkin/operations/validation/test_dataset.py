@@ -11,6 +11,7 @@ from nearkin.core.ingest import Cells, RawColumn, conform_queries, to_arrow
 from nearkin.core.ingest.names import match_names
 from nearkin.core.runtime import Runtime
 from nearkin.core.table.block import Block
+from nearkin.core.table.dates import microseconds_of
 from nearkin.core.table.levels import level_of
 from nearkin.core.table.schema import Column, Label, Task
 from nearkin.core.table.table import Table
@@ -41,12 +42,18 @@ def as_queries(
             f"The test dataset {tested.name!r} lacks the features {listing(absent)}; add them, or "
             "leave them out of `features`."
         )
-    queries = _conform(to_arrow(own, block), names, table, tested.name)
+    cells = to_arrow(own, block)
+    for name, column in ((name, own.by_name[given]) for name, given in names.items()):
+        if column.type == schema.by_name[name].type == "date":  # Each has its own order of days.
+            counts, is_missing = microseconds_of(block.others[column.name], column.day_order)
+            moments = pa.array(counts, pa.timestamp("us"), mask=is_missing)
+            cells = cells.set_column(cells.column_names.index(column.name), column.name, moments)
+    queries = _conform(cells, names, table, tested.name)
     return embed_rows(replace(context, work=run.work), schema, queries, features, (own, block))[0]
 
 
 def _kind(column: Column | None) -> tuple[object, ...] | None:
-    return (column.type, column.width, column.embedder) if column else None
+    return (column.type, column.width, column.embedder, column.day_order) if column else None
 
 
 def _conform(cells: pa.Table, names: dict[str, str], table: Table, dataset: str) -> Block:

@@ -12,8 +12,8 @@ from nearkin.core.arrays import Floats
 from nearkin.core.cache import Cache
 from nearkin.core.model import fit, resolve
 from nearkin.core.model.fitted import Queries
-from nearkin.core.neighbors.bounds import make_prefilter
-from nearkin.core.neighbors.frame import log_scale_range
+from nearkin.core.neighbors.prefilter.bounds import make_prefilter
+from nearkin.core.neighbors.prefilter.frame import log_scale_range
 from nearkin.core.table.block import Block
 from nearkin.core.table.edits import new_table
 from nearkin.core.table.filters import RowFilter

@@ -18,8 +18,8 @@ import numpy as np
 from benchmarks.engine import context_with
 from benchmarks.harness import ROUNDS, Row, show, timed_as_served
 from nearkin.core.model import validation
-from nearkin.core.neighbors import local
-from nearkin.core.neighbors.text import suits_text_index
+from nearkin.core.neighbors.local import dense
+from nearkin.core.neighbors.local.text import suits_text_index
 from nearkin.operations.datasets.write import create_dataset
 from nearkin.operations.evaluation.evaluate import evaluate
 from nearkin.operations.models.snapshot import take_snapshot
@@ -74,7 +74,7 @@ def levels() -> Iterator[Row]:
 def _with_text(n_rows: int, is_sparse: int) -> Callable[[], Any]:
     """Unless `is_sparse`, the texts are searched as dense points, as under other metrics."""
     suits = suits_text_index if is_sparse else lambda *_: False
-    local.suits_text_index = validation.suits_text_index = suits
+    dense.suits_text_index = validation.suits_text_index = suits
     random = np.random.default_rng(0)
     words = ["".join(random.choice(list(ascii_lowercase), 10)) for _ in range(20_000)]
     rows = [[" ".join(words[i] for i in row)] for row in random.integers(20_000, size=(n_rows, 12))]

@@ -8,8 +8,8 @@ import numpy as np
 from benchmarks.data import draw
 from benchmarks.engine import context_with, searcher
 from benchmarks.harness import Row, timed, timed_as_served
-from nearkin.core.neighbors import steps
-from nearkin.core.neighbors.cpu import BYTE_PRODUCT
+from nearkin.core.neighbors.simd import steps
+from nearkin.core.neighbors.simd.cpu import BYTE_PRODUCT
 
 # The step, p, and the vector instructions for one register of coordinate pairs.
 _FILTERS = {

@@ -16,7 +16,7 @@ from benchmarks.engine import context_with, searcher
 from benchmarks.harness import Row, race
 from benchmarks.search import K, agree, brute_force, one_by_one
 from nearkin.core.arrays import Floats
-from nearkin.core.neighbors import local
+from nearkin.core.neighbors.local import dense
 from nearkin.operations.context import Context
 
 # Where the Debian package dataset-fashion-mnist puts the files.
@@ -76,7 +76,7 @@ def fashion() -> Iterator[Row]:
 
 def _first(fresh: list[Context], queries: Floats, seeks_axes: bool) -> Floats:
     with (
-        patch.object(local, "may_have_axes", return_value=seeks_axes),
+        patch.object(dense, "may_have_axes", return_value=seeks_axes),
         threadpool_limits(1, "blas"),
     ):
         return searcher(fresh.pop(), K, scaling="standard")(queries)

@@ -12,7 +12,7 @@ from benchmarks.data import draw
 from benchmarks.engine import context_with, searcher
 from benchmarks.harness import Row, race, timed
 from nearkin.core.arrays import Floats
-from nearkin.core.neighbors.cpu import BYTE_PRODUCT
+from nearkin.core.neighbors.simd.cpu import BYTE_PRODUCT
 
 K = 10
 SHAPES = ((100_000, 16, 4000), (200_000, 128, 2000), (60_000, 784, 1000))

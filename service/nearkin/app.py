@@ -10,7 +10,9 @@ from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
 
-from nearkin.api import (
+from nearkin.api.messages.problems import leave_errors_to_the_middleware
+from nearkin.api.middleware import RequestMiddleware
+from nearkin.api.routes import (
     datasets,
     evaluation,
     explorer,
@@ -23,10 +25,8 @@ from nearkin.api import (
     prediction,
     scoring,
 )
-from nearkin.api.middleware import RequestMiddleware
-from nearkin.api.problems import leave_errors_to_the_middleware
-from nearkin.api.runner import Runner
 from nearkin.api.spec import complete_spec
+from nearkin.api.state.runner import Runner
 from nearkin.settings import Settings
 
 

@@ -9,7 +9,7 @@ import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from nearkin.api import drift
+from nearkin.api.monitoring import drift
 from nearkin.operations.drift import Tally
 from tests.keys import add_key
 from tests.servers import until

@@ -4,7 +4,7 @@ from operator import attrgetter
 
 import pytest
 
-from nearkin.api.problems import describe
+from nearkin.api.messages.problems import describe
 from nearkin.core.table.segment import Segment
 from nearkin.core.work import CancelToken
 from nearkin.errors import CancelledError

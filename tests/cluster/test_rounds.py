@@ -7,8 +7,8 @@ from contextlib import ExitStack, contextmanager
 import numpy as np
 import pytest
 
-from nearkin.core.neighbors.shard_search import _GROUP_CELLS
-from nearkin.core.neighbors.sharing import SharedRounds
+from nearkin.core.neighbors.shards.shard_search import _GROUP_CELLS
+from nearkin.core.neighbors.shards.sharing import SharedRounds
 from tests.cluster.server_pair import SHARD_ROWS, assert_alike
 from tests.servers import until
 
@@ -66,7 +66,7 @@ def test_the_grouping_of_a_workers_shards_changes_no_answer(
     pair, cluster, request_for, shards_in_a_group
 ):
     def set_cells(n_cells):
-        from nearkin.core.neighbors import shard_search
+        from nearkin.core.neighbors.shards import shard_search
 
         shard_search._GROUP_CELLS = n_cells
 

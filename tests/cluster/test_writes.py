@@ -120,7 +120,7 @@ def test_a_lost_shard_is_loaded_as_it_was_although_it_has_been_rewritten(
 def test_a_server_that_lags_behind_a_purge_does_not_load_the_erased_rows(
     make_sharded, make_client, sqlite_url, monkeypatch
 ):
-    monkeypatch.setattr("nearkin.api.runner.Runner._preload_shards", lambda _: None)
+    monkeypatch.setattr("nearkin.api.state.runner.Runner._preload_shards", lambda _: None)
     writer = make_client(store=sqlite_url)
     writer.ask("/datasets", name="d", rows=mixed_rows(50, 0), **MIXED)
     lagging = make_sharded(sqlite_url, refresh_seconds=600)

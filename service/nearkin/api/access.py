@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 
-from nearkin.api.keys import KeyRing
+from nearkin.api.state.keys import KeyRing
 from nearkin.errors import ForbiddenError, NotReadyError, UnauthorizedError, quote
 from nearkin.operations.caller import Access, Caller
 from nearkin.schemas.base import NAME_PATTERN

@@ -12,11 +12,11 @@ from starlette._utils import get_route_path  # So that the access check sees wha
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from nearkin.api.access import VISITOR, check_route, identify
-from nearkin.api.computing import Handler
-from nearkin.api.headers import join_repeated
-from nearkin.api.logs import access_fields, request_id, write_line
-from nearkin.api.problems import problem_response
-from nearkin.api.runner import Runner
+from nearkin.api.handling.computing import Handler
+from nearkin.api.messages.headers import join_repeated
+from nearkin.api.messages.problems import problem_response
+from nearkin.api.monitoring.logs import access_fields, request_id, write_line
+from nearkin.api.state.runner import Runner
 from nearkin.core.budget import Ledger
 from nearkin.errors import PartialBodyError
 from nearkin.operations.caller import Access, current_access

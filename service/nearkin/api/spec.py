@@ -8,7 +8,7 @@ from fastapi import FastAPI
 from pydantic.json_schema import models_json_schema
 
 from nearkin.api.access import needs_key
-from nearkin.api.problems import MEDIA_TYPE
+from nearkin.api.messages.problems import MEDIA_TYPE
 from nearkin.schemas.base import Problem
 from nearkin.schemas.inference import InferenceError, InferRequest
 from nearkin.schemas.stored_models import ModelRequest

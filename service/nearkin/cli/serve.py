@@ -94,8 +94,8 @@ def _app(settings: "Settings | None" = None) -> "FastAPI":
 
     compiler = start_compiler()  # It works while this process imports the rest.
 
-    from nearkin.api.allocator import share_one_heap
-    from nearkin.api.logs import log_as_json
+    from nearkin.api.monitoring.logs import log_as_json
+    from nearkin.api.state.allocator import share_one_heap
     from nearkin.app import create_app
     from nearkin.core.blas import one_blas_thread
 

@@ -18,9 +18,9 @@ from nearkin.core.ingest.spelling import parse_numbers
 from nearkin.errors import InvalidInputError, TooLargeError, quote
 from nearkin.formats.aligned import with_tabs
 from nearkin.formats.dialect import (
-    Layout,
+    Dialect,
     cut_footnote,
-    find_layout,
+    find_dialect,
     is_aligned,
     line_of_row,
     tidy_quotes,
@@ -48,7 +48,7 @@ class _Rows:
     """The part of a file below its header."""
 
     body: memoryview
-    layout: Layout
+    dialect: Dialect
     options: FileOptions
     limits: ReadLimits
     n_lines: int
@@ -57,7 +57,7 @@ class _Rows:
     @property
     def skips_blank_lines(self) -> bool:
         """Whether to tell a blank line from a row of bare separators, which is a query."""
-        return self.options.holds_queries and self.layout.width > 1
+        return self.options.holds_queries and self.dialect.width > 1
 
 
 def read_csv(data: memoryview, options: FileOptions, limits: ReadLimits) -> Cells:
@@ -67,18 +67,18 @@ def read_csv(data: memoryview, options: FileOptions, limits: ReadLimits) -> Cell
     if is_aligned(data, options):
         limits.check(n_bytes=3 * len(data))
         data, options = with_tabs(data), replace(options, delimiter="tab")
-    layout = find_layout(data, options)
-    limits.check(n_columns=layout.width)
-    body, notes = cut_footnote(data[layout.offset :], layout)
-    body = tidy_quotes(data[: layout.offset + len(body)], layout)
+    dialect = find_dialect(data, options)
+    limits.check(n_columns=dialect.width)
+    body, notes = cut_footnote(data[dialect.offset :], dialect)
+    body = tidy_quotes(data[: dialect.offset + len(body)], dialect)
     tail = bytes(body[-4096:])
     body = body[: len(body) - len(tail) + len(tail.rstrip(b"\r\n"))]
     if not body:
         raise InvalidInputError("The file has a header but no rows; send at least one row.")
-    certainty = mark_certainty(layout.head, options, layout.delimiter)
-    header = layout.header and unescape_formulas(pa.array(layout.header)).to_pylist()
-    layout = replace(layout, header=header, warnings=layout.warnings + notes)
-    return _read(_Rows(body, layout, options, limits, line_at(body, len(body)), certainty), ())
+    certainty = mark_certainty(dialect.head, options, dialect.delimiter)
+    header = dialect.header and unescape_formulas(pa.array(dialect.header)).to_pylist()
+    dialect = replace(dialect, header=header, warnings=dialect.warnings + notes)
+    return _read(_Rows(body, dialect, options, limits, line_at(body, len(body)), certainty), ())
 
 
 def _read(rows: _Rows, spelled: Collection[str]) -> Cells:
@@ -96,11 +96,11 @@ def _read(rows: _Rows, spelled: Collection[str]) -> Cells:
 
 def _fractions(rows: _Rows, spelled: Collection[str]) -> set[int]:
     """Return the columns whose first cells are numbers, at least one of them with a fraction."""
-    layout, decimal = rows.layout, rows.options.decimal or "."
-    head = [row for row in layout.head if len(row) == layout.width]
+    dialect, decimal = rows.dialect, rows.options.decimal or "."
+    head = [row for row in dialect.head if len(row) == dialect.width]
     early = set()
     for index, cells in enumerate(zip(*head, strict=True)):
-        if column_name(layout.header, index) not in spelled:
+        if column_name(dialect.header, index) not in spelled:
             numbers, other = parse_numbers(pa.array(cells), decimal)
             if other is None and first_fraction(numbers) is not None:
                 early.add(index)
@@ -109,9 +109,9 @@ def _fractions(rows: _Rows, spelled: Collection[str]) -> set[int]:
 
 def _parse(rows: _Rows, early: set[int]) -> tuple[Cells, int]:
     """Return the cells, and the number of rows before empty ones were dropped."""
-    layout = rows.layout
+    dialect = rows.dialect
     _check_size(rows, len(early))
-    handler = _RaggedRowHandler("" if rows.skips_blank_lines else layout.delimiter)
+    handler = _RaggedRowHandler("" if rows.skips_blank_lines else dialect.delimiter)
     try:
         columns = [_as_written(values) for values in _split(rows, early, handler).columns]
     except pa.ArrowInvalid as error:
@@ -122,23 +122,23 @@ def _parse(rows: _Rows, early: set[int]) -> tuple[Cells, int]:
                 "A row of the file is over 4 MB long; send it as Parquet."
             ) from None
         raise
-    locate = partial(_locate, layout.first_line, columns, handler.blank)
+    locate = partial(_locate, dialect.first_line, columns, handler.blank)
     if rows.skips_blank_lines:
         locate = partial(_locate_query, rows)
     cells = grid_cells(
-        layout.header, columns, locate, rows.options, layout.warnings, rows.certainty
+        dialect.header, columns, locate, rows.options, dialect.warnings, rows.certainty
     )
     rows.limits.check(n_rows=len(cells))
     advice = "check `delimiter`, `skip` and `header` if the columns were misread"
-    if any(warning.code == "title_skipped" for warning in layout.warnings):
-        advice = f"set `skip` if the header is not line {layout.first_line - 1}"
+    if any(warning.code == "title_skipped" for warning in dialect.warnings):
+        advice = f"set `skip` if the header is not line {dialect.first_line - 1}"
     return replace(cells, advice=advice), len(columns[0])
 
 
 def _split(rows: _Rows, early: set[int], handler: "_RaggedRowHandler") -> pa.Table:
-    layout = rows.layout
-    types = {str(i): pa.float64() if i in early else pa.string() for i in range(layout.width)}
-    longest = max((sum(map(len, row)) for row in layout.head), default=0)
+    dialect = rows.dialect
+    types = {str(i): pa.float64() if i in early else pa.string() for i in range(dialect.width)}
+    longest = max((sum(map(len, row)) for row in dialect.head), default=0)
     block_size = min(max(_BLOCK_BYTES, 16 * longest), 2**30)
 
     def read(
@@ -150,8 +150,8 @@ def _split(rows: _Rows, early: set[int], handler: "_RaggedRowHandler") -> pa.Tab
                 column_names=list(types), use_threads=use_threads, block_size=block_size
             ),
             csv.ParseOptions(
-                delimiter=layout.delimiter,
-                quote_char=layout.quote,
+                delimiter=dialect.delimiter,
+                quote_char=dialect.quote,
                 newlines_in_values=True,
                 # As rows of empty cells, blank lines keep the line count right.
                 ignore_empty_lines=rows.skips_blank_lines,
@@ -167,7 +167,7 @@ def _split(rows: _Rows, early: set[int], handler: "_RaggedRowHandler") -> pa.Tab
 
     if rows.limits.work.threads > 1 and len(rows.body) > 2 * block_size:
         try:
-            if re.search(layout.quote.encode(), rows.body):
+            if re.search(dialect.quote.encode(), rows.body):
                 return read(rows.body, use_threads=True)
             # Each line is a row. pyarrow's own threads would hold many parsed blocks at a time.
             return pa.concat_tables(rows.limits.work.map(read, _pieces(rows.body, block_size)))
@@ -189,10 +189,10 @@ def _pieces(body: memoryview, size: int) -> list[memoryview]:
 
 def _check_size(rows: _Rows, n_early: int) -> None:
     """Check the memory for parsed cells and typed ones, counting each line as a row."""
-    width = rows.layout.width
+    width = rows.dialect.width
     n_bytes = rows.n_lines * (16 * n_early + 20 * (width - n_early))
     n_bytes += 2 * len(rows.body) * (width - n_early) // width
-    if any(cell.startswith(("[", "{")) for row in rows.layout.head for cell in row):
+    if any(cell.startswith(("[", "{")) for row in rows.dialect.head for cell in row):
         n_bytes += 16 * max(count_bytes(rows.body, b", "))  # The coordinates of vectors.
     rows.limits.check(n_bytes=n_bytes)
 
@@ -214,12 +214,12 @@ class _RaggedRowHandler:
 
 
 def _ragged_error(rows: _Rows, row: csv.InvalidRow) -> InvalidInputError:
-    layout = rows.layout
+    dialect = rows.dialect
     found = re.search(rb"(?<![^\r\n])%b(?![^\r\n])" % re.escape(row.text.encode()), rows.body)
-    line = layout.first_line - 1 + (line_at(rows.body, found.start()) if found else row.number)
+    line = dialect.first_line - 1 + (line_at(rows.body, found.start()) if found else row.number)
     return InvalidInputError(
         f"The row at line {line}, {quote(row.text)}, has {row.actual_columns:,} cells where "
-        f"{row.expected_columns:,} are expected, split at {quote(layout.delimiter)}; fix the row "
+        f"{row.expected_columns:,} are expected, split at {quote(dialect.delimiter)}; fix the row "
         "or quote the cells that hold a separator, or else set `delimiter` or `skip`."
     )
 
@@ -240,4 +240,4 @@ def _locate(first_line: int, columns: list[pa.ChunkedArray], blank: list[int], r
 
 
 def _locate_query(rows: _Rows, row: int) -> str:
-    return f"line {line_of_row(rows.body, rows.layout, row)}"
+    return f"line {line_of_row(rows.body, rows.dialect, row)}"

@@ -1,4 +1,4 @@
-"""The layout of a CSV file: its separator, its header and where its rows start."""
+"""The dialect of a CSV file: its separator, its header and where its rows start."""
 
 import csv
 import re
@@ -24,7 +24,7 @@ _MAX_FIELD = 2**31 - 1
 
 
 @dataclass(frozen=True)
-class Layout:
+class Dialect:
     """Rows have `width` cells and start at byte `offset`, on `first_line`. `head` is a preview."""
 
     delimiter: str
@@ -46,7 +46,7 @@ def is_aligned(data: memoryview, options: FileOptions) -> bool:
     return not any(_agreement(unquoted, each) for each in _SEPARATORS) and looks_aligned(lines)
 
 
-def find_layout(data: memoryview, options: FileOptions) -> Layout:
+def find_dialect(data: memoryview, options: FileOptions) -> Dialect:
     skip, delimiter = options.skip or 0, _given_delimiter(options.delimiter)
     if declared := re.match(rb'"?sep=([\t -~])"?[,;]*[\r\n]', data):  # A line for Excel.
         skip, delimiter = max(skip, 1), delimiter or declared[1].decode()
@@ -68,7 +68,7 @@ def find_layout(data: memoryview, options: FileOptions) -> Layout:
     header = (rows[start] + [""] * width)[:width] if options.header else None
     warnings = title_warnings(rows[:start], place)
     line = starts[first]
-    return Layout(delimiter, header, width, offsets[line], skip + line + 1, body, warnings, mark)
+    return Dialect(delimiter, header, width, offsets[line], skip + line + 1, body, warnings, mark)
 
 
 def _quote_mark(lines: list[str], data: memoryview, separators: str) -> str:
@@ -101,67 +101,67 @@ def _has_row_names(
     return is_named and (delimiter in " \t" or lines[0].startswith('"'))
 
 
-def cut_footnote(body: memoryview, layout: Layout) -> tuple[memoryview, list[ApiWarning]]:
+def cut_footnote(body: memoryview, dialect: Dialect) -> tuple[memoryview, list[ApiWarning]]:
     """Remove last lines of prose that do not have the table's number of cells."""
     start = max(len(body) - 4096, 0)
     end, note = len(body), ""
     for match in reversed(list(_LINE.finditer(body, start))[1:][-MAX_NOTE_ROWS:]):
         line = match[0].decode()
-        row = _split([line], layout.delimiter, layout.quote)[0][0]
+        row = _split([line], dialect.delimiter, dialect.quote)[0][0]
         if not (cells := filled(row)):
             continue
-        is_row = len(row) == layout.width or line.count(layout.quote) % 2
-        if is_row or not _is_note(cells, layout):
+        is_row = len(row) == dialect.width or line.count(dialect.quote) % 2
+        if is_row or not _is_note(cells, dialect):
             break
         end, note = match.start(), cells[0]
     if not note:
         return body, []
     return body[:end], [
-        footnote_warning(note, f"line {layout.first_line + line_at(body, end) - 1}")
+        footnote_warning(note, f"line {dialect.first_line + line_at(body, end) - 1}")
     ]
 
 
-def line_of_row(body: memoryview, layout: Layout, row: int) -> int:
+def line_of_row(body: memoryview, dialect: Dialect, row: int) -> int:
     """Return the line on which a row starts, where blank lines are no rows."""
     lines = (match[0].decode() for match in _LINE.finditer(body))
-    reader = csv.reader(lines, delimiter=layout.delimiter, quotechar=layout.quote)
+    reader = csv.reader(lines, delimiter=dialect.delimiter, quotechar=dialect.quote)
     n_lines = 0
     for cells in reader:
         if (row := row - (len(cells) > 1)) < 0:
             break
         n_lines = reader.line_num
-    return layout.first_line + n_lines
+    return dialect.first_line + n_lines
 
 
-def _is_note(cells: list[str], layout: Layout) -> bool:
+def _is_note(cells: list[str], dialect: Dialect) -> bool:
     """Tell a note from a row that was cut short or has a stray separator."""
-    if layout.width == 1 or not is_prose(cells[0]):
+    if dialect.width == 1 or not is_prose(cells[0]):
         return False
     longest = max(
-        (len(row[0].split()) for row in layout.head if len(row) == layout.width), default=0
+        (len(row[0].split()) for row in dialect.head if len(row) == dialect.width), default=0
     )
     if len(cells[0].split()) >= 2 * longest or re.match(r"[*#]|\w+:", cells[0]):
         return True
-    return len(cells) == 1 < layout.width - 1
+    return len(cells) == 1 < dialect.width - 1
 
 
-def tidy_quotes(data: memoryview, layout: Layout) -> memoryview:
+def tidy_quotes(data: memoryview, dialect: Dialect) -> memoryview:
     """Return the rows without spaces that pad a separator, and refuse a quote that is left open.
 
     The parser would take an open quote to run on over later rows, and so lose them.
     """
-    body = data[layout.offset :]
-    separator = re.escape(layout.delimiter.encode())
-    mark = layout.quote.encode()
+    body = data[dialect.offset :]
+    separator = re.escape(dialect.delimiter.encode())
+    mark = dialect.quote.encode()
     quoted = rb'"(?:[^"]++|"")*+"'.replace(b'"', mark)
     edge = rb"[%b\r\n]" % separator
     inside = rb"[^%b\r\n]" % separator
-    padded = re.search(rb"%b [^\r\n]*[\r\n]*\Z" % separator, data[: layout.offset][-4096:])
+    padded = re.search(rb"%b [^\r\n]*[\r\n]*\Z" % separator, data[: dialect.offset][-4096:])
     has_quotes = re.search(mark, body)
-    if layout.delimiter != " " and (
+    if dialect.delimiter != " " and (
         padded or (has_quotes and re.search(edge + b" +" + mark, body))
     ):
-        body = _unpadded(body, layout, everywhere=bool(padded))
+        body = _unpadded(body, dialect, everywhere=bool(padded))
     if has_quotes:
         sound = rb'(?:[^"]++|(?<=%b)"|%b(?= *(?:%b|\Z)))*+'.replace(b'"', mark) % (
             inside,
@@ -171,7 +171,7 @@ def tidy_quotes(data: memoryview, layout: Layout) -> memoryview:
         match = re.match(sound, body)
         if match and match.end() < len(body):
             text = bytes(body[match.end() :][:40]).decode(errors="ignore").splitlines()[0]
-            line = layout.first_line + line_at(body, match.end()) - 1
+            line = dialect.first_line + line_at(body, match.end()) - 1
             raise InvalidInputError(
                 f"The cell {quote(text)} at line {line}"
                 " opens a quote that does not close at its end; put the whole cell in quotes "
@@ -180,10 +180,10 @@ def tidy_quotes(data: memoryview, layout: Layout) -> memoryview:
     return body
 
 
-def _unpadded(body: memoryview, layout: Layout, everywhere: bool) -> memoryview:
+def _unpadded(body: memoryview, dialect: Dialect, everywhere: bool) -> memoryview:
     """Remove the spaces around quoted cells, and with `everywhere` before the others too."""
-    quoted = r'(?:("(?:[^"]|"")*") *)'.replace('"', layout.quote) + ("?" if everywhere else "")
-    pattern = rf"([\x{ord(layout.delimiter):02x}\r\n]|^) *{quoted}"
+    quoted = r'(?:("(?:[^"]|"")*") *)'.replace('"', dialect.quote) + ("?" if everywhere else "")
+    pattern = rf"([\x{ord(dialect.delimiter):02x}\r\n]|^) *{quoted}"
     text = pc.replace_substring_regex(as_cell(body), pattern, r"\1\2")
     return memoryview(text[0].as_buffer()).cast("B")
 

@@ -1,7 +1,7 @@
 """Counting what each stored model is asked and answers, so that a change in its queries shows.
 
-This runs in every prediction, so small replies are queued and counted in batches. `api/drift.py`
-publishes the counts.
+This runs in every prediction, so small replies are queued and counted in batches.
+`api/monitoring/drift.py` publishes the counts.
 """
 
 import threading

@@ -6,11 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nearkin.core.neighbors import axes, axes_switch, search, steps
-from nearkin.core.neighbors.axes import make_axes
-from nearkin.core.neighbors.axes_switch import switch_to_axes
-from nearkin.core.neighbors.frame import AxesUse, along_axes, to_frame
-from nearkin.core.neighbors.quantized import quantize_queries, quantize_rows
+from nearkin.core.neighbors.local import axes_switch, search
+from nearkin.core.neighbors.local.axes_switch import switch_to_axes
+from nearkin.core.neighbors.prefilter import axes
+from nearkin.core.neighbors.prefilter.axes import make_axes
+from nearkin.core.neighbors.prefilter.frame import AxesUse, along_axes, to_frame
+from nearkin.core.neighbors.prefilter.quantized import quantize_queries, quantize_rows
+from nearkin.core.neighbors.simd import steps
 from nearkin.core.work import Work
 from nearkin.errors import CancelledError
 from tests.core.neighbors.hard_data import KINDS, ask, draw, index_of, table_of

@@ -5,7 +5,7 @@ import pytest
 from nearkin.core.predict.explanation import distance_shares
 
 from nearkin.core.cache import Cache
-from nearkin.core.neighbors import steps
+from nearkin.core.neighbors.simd import steps
 from nearkin.core.work import Work
 from tests import reference
 from tests.core.neighbors.hard_data import draw, index_of

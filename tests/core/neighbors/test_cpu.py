@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from nearkin.core.neighbors import cpu
+from nearkin.core.neighbors.simd import cpu
 
 pytestmark = [
     pytest.mark.slow,
@@ -21,10 +21,10 @@ AVX512 = f"{AVX2},+avx512f,+avx512bw,+avx512dq,+avx512vl"
 # Emits the tiles alone, for the forced x86 target or with NEON's shapes for aarch64. Nothing runs.
 ASSEMBLY = """
 import re, sys, llvmlite.binding as llvm, numba, numpy as np
-from nearkin.core.neighbors import cpu
+from nearkin.core.neighbors.simd import cpu
 if sys.argv[1] == "aarch64":
     cpu.TILE = cpu.BYTE_TILE = 6
-from nearkin.core.neighbors.tile import box_distance, sweep_panels
+from nearkin.core.neighbors.simd.tile import box_distance, sweep_panels
 bare = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 @numba.njit("f8(i8, f4[:, :, ::1], f4[:, ::1], i8[::1], f4[::1], f4)", _nrt=False, **bare)
@@ -59,7 +59,7 @@ def test_narrower_vectors_give_the_answers_of_brute_force(
         pytest.skip("this CPU lacks AVX2")
     # In a shared cache, each kernel would be compiled for only one CPU at a time.
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(cache.mkdir(f"kernels-{cpu_name}")))
-    probe = "from nearkin.core.neighbors.cpu import LANES; print(LANES)"
+    probe = "from nearkin.core.neighbors.simd.cpu import LANES; print(LANES)"
     assert int(run_for(cpu_name, features, "-c", probe)) == lanes
     tests = [Path(__file__).with_name(f"test_{name}.py") for name in ("exactness", "axes")]
     chosen = "every_l2_filter or (every_metric and 400) or every_row or most_of_the_table"

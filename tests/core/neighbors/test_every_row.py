@@ -5,7 +5,7 @@ import threading
 import numpy as np
 import pytest
 
-from nearkin.core.neighbors import every_row, local
+from nearkin.core.neighbors.local import dense, every_row
 from nearkin.core.table.edits import append_rows
 from tests.core.neighbors.hard_data import KINDS, ask, block_of, draw, index_of, table_of
 
@@ -21,7 +21,7 @@ def test_it_gives_the_bits_of_a_full_search(metric, monkeypatch):
         expected = np.hstack(ask(index, queries, 7, weighting="distance"))
         with monkeypatch.context() as patch:
             patch.setattr(every_row, "scan_is_compiling", compiling)
-            patch.setattr(local, "search", None)
+            patch.setattr(dense, "search", None)
             found = np.hstack(ask(index, queries, 7, weighting="distance"))
             assert not every_row.is_quicker_than_waiting(index, 10**6)
         np.testing.assert_array_equal(found, expected)

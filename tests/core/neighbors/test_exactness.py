@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 from nearkin.core.cache import Cache
-from nearkin.core.neighbors import search, steps
-from nearkin.core.neighbors.bounds import make_prefilter
 from nearkin.core.neighbors.exact import rerank
-from nearkin.core.neighbors.frame import log_scale_range
+from nearkin.core.neighbors.local import search
+from nearkin.core.neighbors.prefilter.bounds import make_prefilter
+from nearkin.core.neighbors.prefilter.frame import log_scale_range
+from nearkin.core.neighbors.simd import steps
 from nearkin.core.table.edits import append_rows, delete_rows
 from nearkin.core.work import Work
 from nearkin.errors import InvalidInputError

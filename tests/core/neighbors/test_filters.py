@@ -8,7 +8,8 @@ import pyarrow as pa
 import pytest
 
 from nearkin.core.cache import Cache
-from nearkin.core.neighbors import filtered, search, steps
+from nearkin.core.neighbors.local import filtered, search
+from nearkin.core.neighbors.simd import steps
 from nearkin.core.table.block import Block
 from nearkin.core.table.edits import append_rows
 from nearkin.core.table.filters import Condition, RowFilter
@@ -102,7 +103,7 @@ def test_bytes_and_threads_respect_a_filter(monkeypatch):
 def test_a_new_filter_packs_no_rows_again(monkeypatch):
     index, queries, distances, cells = case("normal", 5, [], 0, "euclidean", Cache(2**26))
     assert_finds(index, queries, 5, distances)
-    monkeypatch.setattr("nearkin.core.neighbors.local.pack_rows", None)
+    monkeypatch.setattr("nearkin.core.neighbors.local.packed.pack_rows", None)
     for conditions in FILTERS:
         where, matches = make_filter(conditions, cells)
         assert_finds(index, queries, 5, np.where(matches, distances, np.inf), where)

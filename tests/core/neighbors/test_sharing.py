@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from nearkin.core.neighbors.result import Neighbors
-from nearkin.core.neighbors.sharing import SharedRounds
+from nearkin.core.neighbors.shards.sharing import SharedRounds
 from nearkin.core.work import Work
 from nearkin.errors import CancelledError, InvalidInputError
 from tests.servers import until

@@ -6,8 +6,8 @@ import pytest
 
 from nearkin.core.cache import Cache
 from nearkin.core.features.trigrams import count_trigrams
-from nearkin.core.neighbors import text_scan
-from nearkin.core.neighbors.text import TextIndex
+from nearkin.core.neighbors.local.text import TextIndex
+from nearkin.core.neighbors.prefilter import text_scan
 from nearkin.core.table.edits import append_rows
 from nearkin.core.work import Work
 from tests import reference

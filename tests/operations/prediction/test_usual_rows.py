@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nearkin import create_app
-from nearkin.api.runner import Runner
+from nearkin.api.state.runner import Runner
 from nearkin.core.model import FittedModel
 from nearkin.core.model.usual_rows import UsualRows
 from nearkin.core.predict import fused

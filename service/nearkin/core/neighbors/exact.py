@@ -7,7 +7,7 @@ import numpy as np
 from nearkin.core.arrays import Floats, Ints, Singles
 from nearkin.core.features.metric import COSINE, EPSILON, QUADRATIC, Metric
 from nearkin.core.jit import helper, inline, kernel, reduction
-from nearkin.core.neighbors.tile import prefetch
+from nearkin.core.neighbors.simd.tile import prefetch
 from nearkin.errors import InvalidInputError
 
 # How many candidates ahead to prefetch a row, and how many of its cache lines.

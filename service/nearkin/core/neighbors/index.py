@@ -6,9 +6,9 @@ from nearkin.core.arrays import Floats
 from nearkin.core.cache import Cache
 from nearkin.core.features.encoding import Encoding
 from nearkin.core.features.metric import Metric
-from nearkin.core.neighbors.local import build_local_index
+from nearkin.core.neighbors.local.dense import build_local_index
 from nearkin.core.neighbors.result import Visit
-from nearkin.core.neighbors.sharded import ShardedIndex
+from nearkin.core.neighbors.shards.sharded import ShardedIndex
 from nearkin.core.table.filters import RowFilter
 from nearkin.core.table.table import Table
 from nearkin.core.table.weights import WeightColumn

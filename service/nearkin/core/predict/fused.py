@@ -8,10 +8,10 @@ from typing import Any
 
 from nearkin.core.arrays import Floats
 from nearkin.core.jit import kernel
-from nearkin.core.neighbors.few import search_in_one_call
 from nearkin.core.neighbors.index import Index
-from nearkin.core.neighbors.local import LocalIndex
-from nearkin.core.neighbors.search import search_few, search_few_with
+from nearkin.core.neighbors.local.dense import LocalIndex
+from nearkin.core.neighbors.local.few import search_in_one_call
+from nearkin.core.neighbors.local.search import search_few, search_few_with
 from nearkin.core.predict.predictions import Predictions
 from nearkin.core.predict.voting import (
     WEIGHTINGS,

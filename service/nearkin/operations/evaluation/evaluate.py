@@ -21,7 +21,7 @@ from nearkin.operations.evaluation.report import (
     list_rows,
     regression_report,
 )
-from nearkin.operations.evaluation.segments import Segments, segments_of_column, segments_of_values
+from nearkin.operations.evaluation.segments import Breakdown, segments_of_column, segments_of_values
 from nearkin.operations.evaluation.weighting import weigh_report
 from nearkin.schemas.base import Reply
 from nearkin.schemas.evaluate import EvaluateRequest
@@ -68,7 +68,9 @@ def _check_forms(request: EvaluateRequest, source: Source | None) -> None:
             )
 
 
-def _segments(context: Context, request: EvaluateRequest, source: Source | None) -> Segments | None:
+def _segments(
+    context: Context, request: EvaluateRequest, source: Source | None
+) -> Breakdown | None:
     if isinstance(request.by, list):
         return segments_of_values(request.by, request.bins)
     if request.by is None or source is None:

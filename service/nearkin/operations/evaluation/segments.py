@@ -20,7 +20,7 @@ MAX_SEGMENTS = 200
 _FEW_VALUES = 10
 
 
-class Segments(NamedTuple):
+class Breakdown(NamedTuple):
     """Each segment's value, and each test row's segment."""
 
     values: list[Any]
@@ -29,7 +29,7 @@ class Segments(NamedTuple):
 
 def segments_of_column(
     context: Context, table: Table, name: str, tested: Ints, bins: int
-) -> Segments:
+) -> Breakdown:
     check_column(table.schema, name, "by")
     column = table.schema.by_name[name]
     is_level = column.type == "category" or (
@@ -48,14 +48,14 @@ def segments_of_column(
     return _divide(ranked, None if is_level else bins, pa.types.is_boolean(column.dtype))
 
 
-def segments_of_values(values: list[Any], bins: int) -> Segments:
+def segments_of_values(values: list[Any], bins: int) -> Breakdown:
     kinds = set(map(type, values)) - {type(None)}
     ordering = Ordering("by", "number" if kinds <= {int, float} else "text")
     distinct, ranks = rank_values(values, ordering, "`by`")
     return _divide(RankedColumn(ordering, distinct, ranks.astype(np.int64)), bins, kinds == {bool})
 
 
-def _divide(column: RankedColumn, bins: int | None, is_boolean: bool) -> Segments:
+def _divide(column: RankedColumn, bins: int | None, is_boolean: bool) -> Breakdown:
     """Equal values share a segment. Rows with a missing cell make the last one."""
     is_present, kind = column.ranks != MISSING_RANK, column.ordering.kind
     ranks = np.sort(column.ranks[is_present])
@@ -76,7 +76,7 @@ def _divide(column: RankedColumn, bins: int | None, is_boolean: bool) -> Segment
         for low, high in zip(column.values[firsts], column.values[lasts], strict=True)
     ]
     of_row = np.where(is_present, lasts.searchsorted(column.ranks), len(values))
-    return Segments(values if is_present.all() else [*values, None], of_row)
+    return Breakdown(values if is_present.all() else [*values, None], of_row)
 
 
 def _number(value: Any) -> float:

@@ -19,11 +19,13 @@ from nearkin.operations.predict_scope import about_request
 from nearkin.schemas.inference import InputTensor
 
 # For each feature: its column, the index of its input tensor, and its slice of that tensor.
-Layout = list[tuple[Column, int, slice]]
+FeatureSlices = list[tuple[Column, int, slice]]
 
 
 @about_request
-def match_inputs(tensors: Sequence[InputTensor], schema: Schema, features: Sequence[str]) -> Layout:
+def match_inputs(
+    tensors: Sequence[InputTensor], schema: Schema, features: Sequence[str]
+) -> FeatureSlices:
     """Match the inputs to the features, by their names and shapes alone."""
     columns, first = [schema.by_name[name] for name in features], tensors[0]
     ends = list(accumulate(column.width for column in columns))
@@ -73,7 +75,7 @@ def read_inputs(
     tensors: Sequence[InputTensor],
     parts: Sequence[memoryview | None],
     schema: Schema,
-    layout: Layout,
+    layout: FeatureSlices,
     has_level: HasLevel,
 ) -> Block:
     values = {i: read_tensor(tensors[i], parts[i]) for i in sorted({i for _, i, _ in layout})}

@@ -1,0 +1,114 @@
+"""Routes that take JSON, compute and answer JSON."""
+
+from collections.abc import Callable, Coroutine, Mapping
+from typing import Annotated, Any, TypeVar
+
+from fastapi import APIRouter, Body, Request, Response
+from fastapi.openapi.models import Example
+from fastapi.routing import APIRoute
+from pydantic import BaseModel
+
+from nearkin.api.handling.jobs import AS_JOB, start_job
+from nearkin.api.messages.bodies import load_json, parse_json, read_json_body
+from nearkin.api.messages.headers import wants_job
+from nearkin.api.messages.replies import Answer, as_response
+from nearkin.api.state.runner import runner_of
+from nearkin.core.blas import one_blas_thread
+from nearkin.operations.context import Context, HandOff, Lane
+from nearkin.operations.models.snapshot import take_snapshot
+from nearkin.schemas.base import Reply
+
+M = TypeVar("M", bound=BaseModel)
+Handler = Callable[[Request], Coroutine[Any, Any, Response]]
+
+_TINY_BODY = 16_384
+
+
+def add_json_route(
+    router: APIRouter,
+    path: str,
+    handle: Handler,
+    schema: type[BaseModel],
+    examples: Mapping[str, object],
+    **options: Any,
+) -> None:
+    """Add a POST route that is documented as taking `schema`, and whose `handle` parses it.
+
+    FastAPI would parse and validate on the event loop, where a large body stalls every request.
+    """
+
+    class Route(APIRoute):
+        def get_route_handler(self) -> Handler:
+            return handle
+
+    def documented(request: BaseModel) -> None: ...
+
+    shown = {name: Example(summary=name, value=value) for name, value in examples.items()}
+    documented.__annotations__["request"] = Annotated[schema, Body(openapi_examples=shown)]
+    router.add_api_route(path, documented, methods=["POST"], route_class_override=Route, **options)
+
+
+async def compute(
+    request: Request, task: Callable[[Context], Answer], *, is_short: bool
+) -> Response:
+    """Run `task` and return its reply, or start it as a job if the request asks for that.
+
+    If `is_short`, the task is first tried on the event loop, because passing it to a thread costs
+    more than a small search. It raises `HandOff` if it needs a thread after all.
+    """
+    runner = runner_of(request)
+    if wants_job(request):
+        return await start_job(request, task)
+    lane: Lane = "quick" if is_short else "long"
+    if is_short and not runner.unready:
+        try:
+            with one_blas_thread:
+                return as_response(task(runner.loop_context()))
+        except HandOff as hand_off:
+            lane = hand_off.lane
+    return await runner.run(lane, lambda c: as_response(task(c)), request)
+
+
+def add_computing_route(
+    router: APIRouter,
+    path: str,
+    operation: Callable[[Context, M], Reply],
+    schema: type[M],
+    reply: type[BaseModel],
+    examples: Mapping[str, object],
+    *,
+    often_tiny: bool = False,
+    from_json: Callable[[Context, Any], Reply] | None = None,
+) -> Handler:
+    """Serve `operation` at `path`, under its own name and docstring.
+
+    `from_json` is a quicker way to the same reply, which validates the parsed body itself.
+    """
+
+    async def handle(request: Request) -> Response:
+        body = await read_json_body(request, runner_of(request).settings)
+
+        def task(context: Context) -> Reply:
+            if from_json:
+                return from_json(context, load_json(context, body))
+            return operation(*take_snapshot(context, parse_json(context, body, schema)))
+
+        return await compute(request, task, is_short=often_tiny and is_short(body))
+
+    add_json_route(
+        router,
+        path,
+        handle,
+        schema,
+        examples,
+        name=operation.__name__,
+        description=operation.__doc__,
+        response_model=reply,
+        **AS_JOB,
+    )
+    return handle
+
+
+def is_short(body: bytearray) -> bool:
+    """Return whether a body is small enough to parse quickly, even if it holds a matrix."""
+    return len(body) <= _TINY_BODY

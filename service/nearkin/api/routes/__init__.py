@@ -1,0 +1,1 @@
+"""The routes. Each calls one operation."""

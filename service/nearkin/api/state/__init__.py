@@ -1,0 +1,1 @@
+"""What an app keeps between requests: its threads, keys and jobs."""

@@ -1,0 +1,1 @@
+"""The index of rows that are spread over workers."""

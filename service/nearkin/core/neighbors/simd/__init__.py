@@ -1,0 +1,1 @@
+"""Vector code for the CPU at hand, as numba intrinsics."""

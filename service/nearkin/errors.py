@@ -1,13 +1,34 @@
-"""The errors that the service reports, each with a stable code and no HTTP status."""
+"""The errors that the service reports, each with a code from `schemas/codes.toml`."""
 
 from collections.abc import Iterable
 from itertools import islice
 
 
 class ServiceError(Exception):
-    """An error whose message says what came, what is allowed and what to do."""
+    """An error whose message says what came, what is allowed and what to do.
 
-    code = "error"
+    The other arguments say what it is about, and must tell the caller no more than the message.
+    """
+
+    code = "internal_error"
+
+    def __init__(
+        self,
+        message: str = "",
+        *,
+        columns: Iterable[str] = (),
+        rows: Iterable[int] = (),
+        models: Iterable[str] = (),
+        harms: Iterable[str] = (),
+    ) -> None:
+        super().__init__(message)
+        self.about = {
+            # A user's text may hold lone surrogates, which JSON cannot.
+            "columns": [name.encode(errors="replace").decode() for name in columns],
+            "rows": list(map(int, rows)),
+            "models": list(models),
+            "harms": list(harms),
+        }
 
 
 class InvalidInputError(ServiceError):

@@ -278,7 +278,7 @@ def test_errors_are_in_the_pages_words_and_quote_the_users_text_unchanged(visit,
     page.click("#predict")
     expect(page.locator("#query .error")).to_have_text(
         f"Your row has \"{typed}\" for 'age', which is a number column; "
-        "use a number, or leave the cell empty if it is missing."
+        "send a number, or null if it is missing."
     )
     page.locator("#cells").get_by_label("age").fill("50")
     page.select_option("#test", "time")

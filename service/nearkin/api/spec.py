@@ -10,6 +10,7 @@ from pydantic.json_schema import models_json_schema
 from nearkin.api.access import needs_key
 from nearkin.api.messages.problems import MEDIA_TYPE
 from nearkin.schemas.base import Problem
+from nearkin.schemas.codes import ERRORS, WARNINGS
 from nearkin.schemas.inference import InferenceError, InferRequest
 from nearkin.schemas.stored_models import ModelRequest
 
@@ -58,6 +59,8 @@ def _completed(spec: dict[str, Any]) -> dict[str, Any]:
     ]
     _, more = models_json_schema(unseen, ref_template="#/components/schemas/{model}")  # type: ignore[arg-type]
     schemas |= more["$defs"] | schemas
+    for name, meanings in (("WarningCode", WARNINGS), ("ErrorCode", ERRORS)):
+        schemas[name]["x-enum-descriptions"] = list(meanings.values())
     spec["components"]["securitySchemes"] = {"key": _KEY}
     routes = ((path, *own) for path, item in spec["paths"].items() for own in item.items())
     for path, method, operation in routes:

@@ -12,7 +12,8 @@ class NearkinError(Exception):
     """The base class of the client's errors.
 
     `code` is a stable name for the cause. `status` is the HTTP status, or None if no reply came.
-    `errors` holds a `{loc, msg}` for each invalid field.
+    `errors` holds a `{loc, msg}` for each invalid field. `columns`, `rows`, `models` and `options`
+    say what the error is about, and `harms` what `force=True` would allow.
     """
 
     def __init__(
@@ -21,9 +22,14 @@ class NearkinError(Exception):
         code: str = "invalid_input",
         status: int | None = None,
         errors: Sequence[Mapping[str, Any]] = (),
+        problem: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__(message)
         self.message, self.code, self.status, self.errors = message, code, status, list(errors)
+        self.columns, self.rows, self.models, self.options, self.harms = (
+            list((problem or {}).get(name, ()))
+            for name in ("columns", "rows", "models", "options", "harms")
+        )
 
 
 class RequestError(NearkinError):
@@ -40,7 +46,9 @@ class UnreachableError(NearkinError):
 
 def from_problem(problem: Mapping[str, Any]) -> NearkinError:
     kind = RequestError if problem["status"] < 500 else ServerError
-    return kind(problem["detail"], problem["code"], problem["status"], problem.get("errors") or ())
+    return kind(
+        problem["detail"], problem["code"], problem["status"], problem.get("errors") or (), problem
+    )
 
 
 def quote(value: object) -> str:

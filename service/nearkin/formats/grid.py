@@ -128,7 +128,7 @@ def _without_repeated_headers(cells: Cells) -> Cells:
         f"Rows that repeat the header were passed over: {len(headers):,}, the first at {place}."
     )
     rows = np.delete(np.arange(len(cells)), headers)
-    columns = tuple(raw.take(rows) for raw in cells.columns)
+    columns = tuple(replace(raw.take(rows), position=int) for raw in cells.columns)
     return replace(
         cells, columns=columns, warnings=(*cells.warnings, ApiWarning("repeated_header", message))
     )
@@ -178,4 +178,8 @@ def _without_empty_rows(cells: Cells) -> Cells:
         place = cells.columns[0].locate(int(inner[0]))
         message = f"Empty rows were passed over: {len(inner):,}, the first at {place}."
         warnings = (*warnings, ApiWarning("empty_rows", message))
-    return replace(cells, columns=tuple(raw.take(rows) for raw in cells.columns), warnings=warnings)
+    return replace(
+        cells,
+        columns=tuple(replace(raw.take(rows), position=int) for raw in cells.columns),
+        warnings=warnings,
+    )

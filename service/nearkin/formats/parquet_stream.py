@@ -6,7 +6,6 @@ after another into a temporary file, and the pieces are assembled from that.
 
 import pickle
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import BinaryIO
 
 import numpy as np
@@ -15,7 +14,6 @@ import pyarrow.compute as pc
 
 from nearkin.core.arrays import Ints
 from nearkin.core.ingest import Cells
-from nearkin.core.ingest.cells import row_at
 from nearkin.errors import InvalidInputError
 from nearkin.formats.columnar import decoded, table_cells, typed_size
 from nearkin.formats.options import ReadLimits
@@ -115,7 +113,7 @@ class ParquetStream:
         """Decode `table`. `rows` are its row positions in the file, for error messages."""
         with reading_as("parquet"):
             columns = table_cells(table.replace_schema_metadata(self._notes), self._limits).columns
-        return Cells(tuple(replace(raw, locate=lambda i: row_at(int(rows[i]))) for raw in columns))
+        return Cells(tuple(raw.derive(raw.values, lambda i: int(rows[i])) for raw in columns))
 
 
 def _trimmed(cells: pa.DictionaryArray) -> pa.DictionaryArray:

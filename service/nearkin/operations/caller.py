@@ -106,10 +106,15 @@ def reach(kind: str, name: str, record: object = None) -> None:
         access.has_found |= record is not None
 
 
+def known_models(names: Iterable[str]) -> tuple[str, ...]:
+    """Return the names that the current request may know, for a warning's or error's `models`."""
+    access = current_access.get()
+    return tuple(name for name in names if access is None or access.caller.matches(name))
+
+
 def name_models(names: Iterable[str]) -> str:
     """List models for a message, without the names that the current request may not know."""
-    access, every = current_access.get(), list(names)
-    shown = [name for name in every if access is None or access.caller.matches(name)]
+    shown = known_models(every := tuple(names))
     hidden = f"({len(every) - len(shown)} outside this key's patterns)" * (shown != every)
     return f"{listing(shown)} {hidden}".strip()
 

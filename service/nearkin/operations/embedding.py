@@ -75,7 +75,7 @@ def embed_queries(
                 f"{len(empty):,} of {len(queries):,} rows have no text in {quote(name)}, which is "
                 "equally far from every other text."
             )
-            warnings.append(about_rows("empty_text", message, empty))
+            warnings.append(about_rows("empty_text", message, empty, [name]))
     return queries, warnings
 
 
@@ -137,7 +137,7 @@ def _embed(
         f"{len(cut):,} of {len(texts):,} texts in {quote(column.name)} reach the model's limit of "
         f"{model.max_tokens} tokens, and any words beyond it do not count."
     )
-    return [ApiWarning("long_text", message)]
+    return [ApiWarning("long_text", message, columns=(column.name,))]
 
 
 def _copy_rows(vectors: np.ndarray, sources: np.ndarray, out: Numbers) -> None:

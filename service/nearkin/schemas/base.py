@@ -1,10 +1,12 @@
 """What every request and reply has in common."""
 
+from enum import StrEnum
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator
 
 from nearkin.errors import quote
+from nearkin.schemas.codes import ERRORS, WARNINGS
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
 
@@ -39,10 +41,22 @@ ColumnNames = Annotated[list[str], Field(fail_fast=True)]
 Seed = Annotated[int, Field(ge=0, le=2**32 - 1, description="Seeds the random choices.")]
 
 
-class WarningEntry(Response):
-    code: str = Field(description="A stable name for the kind of warning.")
-    message: str = Field(description="What was noticed and what to do about it.")
+WarningCode = StrEnum("WarningCode", list(WARNINGS))  # type: ignore[misc]
+ErrorCode = StrEnum("ErrorCode", list(ERRORS))  # type: ignore[misc]
+
+
+class Subjects(Response):
+    """What a warning or an error is about. A field that does not apply is left out."""
+
+    columns: list[str] | None = Field(None, description="The columns that it is about.")
     rows: list[int] | None = Field(None, description="The first rows that it applies to.")
+    models: list[str] | None = Field(None, description="The stored models that it affects.")
+    options: list[str] | None = Field(None, description="The request's fields that it names.")
+
+
+class WarningEntry(Subjects):
+    code: WarningCode = Field(description="A stable name for the kind of warning.")
+    message: str = Field(description="What was noticed and what to do about it.")
 
 
 Warnings = Annotated[list[WarningEntry], Field(description="What may make the result misleading.")]
@@ -53,11 +67,12 @@ class FieldError(Response):
     msg: str = Field(description="What is wrong with it.")
 
 
-class Problem(Response):
+class Problem(Subjects):
     """An error, in the format of RFC 9457."""
 
     title: str = Field(description="The name of the HTTP status.")
     status: int = Field(description="The HTTP status.")
-    code: str = Field(description="A stable name for the kind of error.")
+    code: ErrorCode = Field(description="A stable name for the kind of error.")
     detail: str = Field(description="What was wrong and how to fix it.")
     errors: list[FieldError] | None = Field(None, description="At most 20 faulty fields.")
+    harms: list[str] | None = Field(None, description="What `force=true` would let the write do.")

@@ -8,10 +8,10 @@ A chunk's numbers are float32 or float64, as its stream says. Format 1 has only 
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
@@ -24,6 +24,8 @@ from nearkin.core.table.segment import Segment, join_segments, least_row_bytes
 from nearkin.core.table.shard import Shard, StoredRows
 from nearkin.core.table.table import Table
 from nearkin.core.warnings import ApiWarning
+from nearkin.errors import quote
+from nearkin.schemas.codes import WARNINGS
 from nearkin.store.records import Dataset
 
 # An append rewrites the last chunk, which at this size takes about as long as the commit.
@@ -105,13 +107,17 @@ def read_header(content: bytes, types: bytes) -> Header:
         )
         for (name, kind, width), dtype in pairs
     )
-    warnings = tuple(
-        ApiWarning(w["code"], w["message"], w["rows"] and tuple(w["rows"]))
-        for w in header["warnings"]
-    )
+    warnings = tuple(_read_warning(entry, columns) for entry in header["warnings"])
     markers = header.get("missing")
     schema = Schema(columns, header["task"], None if markers is None else tuple(markers))
     return Header(schema, header["chunk_rows"], warnings)
+
+
+def _read_warning(entry: dict[str, Any], columns: Sequence[Column]) -> ApiWarning:
+    code, message = entry["code"] if entry["code"] in WARNINGS else "retired", entry["message"]
+    if (names := entry.get("columns")) is None:  # Formats 1 and 2 have them only in the message.
+        names = [column.name for column in columns if quote(column.name) in message]
+    return ApiWarning(code, message, tuple(entry["rows"] or ()), tuple(names))
 
 
 def outline_of(dataset: Dataset) -> Outline:

@@ -1,4 +1,4 @@
-"""Errors as problem+json: the one place that maps them to HTTP statuses."""
+"""Errors as problem+json: the one place that turns an exception into a reply."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -13,32 +13,12 @@ from starlette.routing import Match
 
 from nearkin import errors
 from nearkin.api.messages.replies import json_response
+from nearkin.api.messages.subjects import subjects
 from nearkin.schemas.base import Reply
+from nearkin.schemas.codes import STATUSES
 
 MEDIA_TYPE = "application/problem+json"
 MAX_FIELD_ERRORS = 20
-
-_STATUSES: dict[type[errors.ServiceError], int] = {
-    errors.PartialBodyError: 400,
-    errors.UnauthorizedError: 401,
-    errors.ForbiddenError: 403,
-    errors.NotFoundError: 404,
-    errors.NotAcceptableError: 406,
-    errors.ConflictError: 409,
-    errors.ErasedError: 410,
-    errors.VersionMismatchError: 412,
-    errors.BudgetBusyError: 503,
-    errors.TooLargeError: 413,
-    errors.TooLongError: 413,
-    errors.UnsupportedMediaError: 415,
-    errors.InvalidInputError: 422,
-    errors.CancelledError: 408,
-    errors.OverloadedError: 503,
-    errors.NotReadyError: 503,
-    errors.StoreUnavailableError: 503,
-    errors.ShardUnavailableError: 503,
-    errors.StoreFullError: 507,
-}
 
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
 
@@ -48,25 +28,25 @@ _log = logging.getLogger("nearkin")
 def describe(error: Exception) -> Reply:
     """Convert an exception to the body of an error reply."""
     if isinstance(error, errors.ServiceError):
-        status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
-        return _problem(status, error.code, str(error))
+        return _problem(error.code, str(error), **error.about)
     if isinstance(error, ValidationError):
         return _invalid_fields(error.errors(include_url=False, include_context=False), ["body"])
     if isinstance(error, RequestValidationError):
         return _invalid_fields(error.errors(), [])
     if isinstance(error, HTTPException):
         code = HTTPStatus(error.status_code).name.lower()
-        return _problem(error.status_code, code, f"{error.detail}; /docs lists the routes.")
+        return _problem(code, f"{error.detail}; /docs lists the routes.")
     if isinstance(error, MemoryError):
-        return _problem(413, errors.TooLargeError.code, "The server ran out of memory; send less.")
+        return _problem(errors.TooLargeError.code, "The server ran out of memory; send less.")
     _log.error("unexpected error", exc_info=error)
-    return _problem(500, "internal_error", "The server failed; its log has the cause.")
+    return _problem("internal_error", "The server failed; its log has the cause.")
 
 
-def _problem(status: int, code: str, detail: str) -> Reply:
+def _problem(code: str, detail: str, **about: Sequence[object]) -> Reply:
     # A user's text may hold lone surrogates, which JSON cannot.
-    detail = detail.encode(errors="replace").decode()
-    return {"title": HTTPStatus(status).phrase, "status": status, "code": code, "detail": detail}
+    status, detail = STATUSES[code], detail.encode(errors="replace").decode()
+    problem = {"title": HTTPStatus(status).phrase, "status": status, "code": code, "detail": detail}
+    return problem | subjects(detail, **about)
 
 
 def _invalid_fields(faults: Sequence[Mapping[str, Any]], prefix: list[str]) -> Reply:
@@ -81,7 +61,7 @@ def _invalid_fields(faults: Sequence[Mapping[str, Any]], prefix: list[str]) -> R
     field = ".".join(map(str, first["loc"][1:])) or "body"
     more = f" ({len(faults) - 1} more in `errors`)" if len(faults) > 1 else ""
     detail = f"`{field}`: {first['msg']}{more}."
-    return _problem(422, errors.InvalidInputError.code, detail) | {"errors": entries}
+    return _problem(errors.InvalidInputError.code, detail) | {"errors": entries}
 
 
 def _explain(fault: Mapping[str, Any]) -> str:

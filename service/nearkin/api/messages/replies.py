@@ -6,6 +6,7 @@ import numpy as np
 import orjson
 from fastapi import Response
 
+from nearkin.api.messages.subjects import subjects
 from nearkin.core.warnings import ApiWarning
 from nearkin.schemas.base import Reply
 
@@ -21,8 +22,8 @@ def to_json(reply: object) -> bytes:
 
 def _plain(value: object) -> object:
     if isinstance(value, ApiWarning):
-        rows = {} if value.rows is None else {"rows": value.rows}
-        return {"code": value.code, "message": value.message, **rows}
+        about = subjects(value.message, columns=value.columns, rows=value.rows, models=value.models)
+        return {"code": value.code, "message": value.message, **about}
     if isinstance(value, np.ndarray):  # Not contiguous, or of objects.
         return value.tolist()
     return str(value)  # A cell of an ignored column, such as a decimal.

@@ -45,7 +45,7 @@ def encoding_warnings(encoding: Encoding, scaling: str) -> list[ApiWarning]:
             f"{sum(missing.values()):,} missing training cells in {listing(missing)} "
             "took their column's mean."
         )
-        warnings.append(ApiWarning("imputed", message))
+        warnings.append(ApiWarning("imputed", message, columns=tuple(missing)))
     return warnings
 
 
@@ -67,19 +67,19 @@ def scale_warnings(encoding: Encoding, factors: Floats | None) -> list[ApiWarnin
     """Warn if a few unscaled columns, each multiplied by its factor, decide the distance."""
     variances, remedy = _variances(encoding, factors), f'try {_LEARNED} or `scaling: "standard"`'
     top, varying = int(variances.argmax()), np.sort(variances[variances > 0])
-    name = quote(encoding.columns[top].name)
+    name = encoding.columns[top].name
     if len(variances) >= 3 and variances[top] > _DOMINANT_SHARE * variances.sum():
         message = (
-            f"Column {name} carries {variances[top] / variances.sum():.1%} of the variance, so it "
-            f"all but decides the distance; {remedy}."
+            f"Column {quote(name)} carries {variances[top] / variances.sum():.1%} of the variance, "
+            f"so it all but decides the distance; {remedy}."
         )
-        return [ApiWarning("dominant_column", message)]
+        return [ApiWarning("dominant_column", message, columns=(name,))]
     if len(varying) and variances[top] > _UNLIKE_SCALES**2 * varying[(len(varying) - 1) // 2]:
         message = (
-            f"Column {name} spreads over {_UNLIKE_SCALES} times as wide as half of the columns, "
-            f"which hardly affect the distance; {remedy}."
+            f"Column {quote(name)} spreads over {_UNLIKE_SCALES} times as wide as half of the "
+            f"columns, which hardly affect the distance; {remedy}."
         )
-        return [ApiWarning("unlike_scales", message)]
+        return [ApiWarning("unlike_scales", message, columns=(name,))]
     return []
 
 
@@ -162,7 +162,7 @@ def query_warnings(
                     "(missing)" if level is None else level for p in parts for level in p.levels
                 )
                 message = f"{message[:-1]}: {listing(levels, limit=_MAX_LEVELS_NAMED)}."
-            warnings.append(about_rows(code, message, hit if rows is None else rows[hit]))
+            warnings.append(about_rows(code, message, hit if rows is None else rows[hit], names))
     return warnings
 
 

@@ -33,7 +33,8 @@ class RawColumn:
     `origin` says how to interpret strings. In a "typed" column, a string is just a string. In a
     "spelled" column, as from CSV, it may stand for a number, a boolean or a missing cell. "mixed"
     and "nested" columns hold values that fit no single Arrow type, as text. `odd_row` is the first
-    row that does not fit. `locate` describes where a row is in the upload, such as "line 7".
+    row that does not fit. `locate` describes where a row is in the upload, such as "line 7",
+    and `position` gives its number among the upload's rows.
 
     `declared` is what the file itself says that the column is. `markers` are the lower-case
     spellings of a missing cell, if they are not the default ones. `absent` marks the rows of JSON
@@ -51,6 +52,7 @@ class RawColumn:
     markers: tuple[str, ...] | None = None
     certainty: Certainty = "assumed"
     absent: Bools | None = None
+    position: Callable[[int], int] = int
 
     @property
     def missing(self) -> tuple[str, ...]:
@@ -70,14 +72,25 @@ class RawColumn:
         return f"Column {quote(self.name)} has {shown} at {self.locate(row)}"
 
     def refuse(self, row: int, reason: str) -> InvalidInputError:
-        return InvalidInputError(f"{self.cell(row)}, {reason}.")
+        message = f"{self.cell(row)}, {reason}."
+        return InvalidInputError(message, columns=[self.name], rows=[self.position(row)])
+
+    def warn(self, code: str, message: str, *rows: int) -> ApiWarning:
+        return ApiWarning(code, message, tuple(map(self.position, rows)), (self.name,))
+
+    def derive(self, values: pa.ChunkedArray, source: Callable[[int], int]) -> "RawColumn":
+        """Return a column of `values`, whose cell i comes from this column's row `source(i)`."""
+        return replace(
+            self,
+            values=values,
+            locate=lambda row: self.locate(source(row)),
+            position=lambda row: self.position(source(row)),
+        )
 
     def take(self, rows: Ints) -> "RawColumn":
         return replace(
-            self,
-            values=self.values.take(rows),
+            self.derive(self.values.take(rows), lambda row: int(rows[row])),
             absent=None if self.absent is None else self.absent[rows],
-            locate=lambda row: self.locate(int(rows[row])),
             odd_row=min(int(rows.searchsorted(self.odd_row)), len(rows) - 1),
         )
 
@@ -107,8 +120,9 @@ class Cells:
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
-    def refuse(self, reason: str) -> InvalidInputError:
-        return InvalidInputError(f"{reason}, and {self.advice}." if self.advice else f"{reason}.")
+    def refuse(self, reason: str, columns: Collection[str] = ()) -> InvalidInputError:
+        message = f"{reason}, and {self.advice}." if self.advice else f"{reason}."
+        return InvalidInputError(message, columns=columns)
 
     def with_spelling(self, names: Collection[str]) -> "Cells":
         """Return the table with the columns `names` as text, if they were parsed early."""

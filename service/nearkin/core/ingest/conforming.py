@@ -221,12 +221,14 @@ def _matched(
         lacking = f", and lack {listing(absent)}" if absent else ""
         raise cells.refuse(
             f"The rows have columns that the dataset does not, {listing(unknown)}{lacking}; "
-            f"use only {listing(suggested, limit=40)}"
+            f"use only {listing(suggested, limit=40)}",
+            unknown + absent,
         )
     if absent:
         raise InvalidInputError(
             f"The rows lack {listing(absent)}; send each of these columns, "
-            "with an empty cell or null where a value is missing."
+            "with an empty cell or null where a value is missing.",
+            columns=absent,
         )
     numbers = {*schema.spans, *([schema.target.name] if schema.task == "regression" else [])}
     cells = cells.with_spelling({given for given, name in matches.items() if name not in numbers})
@@ -235,7 +237,8 @@ def _matched(
         if (other := raws.setdefault(matches[raw.name], raw)) is not raw:
             raise InvalidInputError(
                 f"Both {quote(other.name)} and {quote(raw.name)} stand for the column "
-                f"{quote(matches[raw.name])}; keep one."
+                f"{quote(matches[raw.name])}; keep one.",
+                columns=[other.name, raw.name],
             )
     return raws
 

@@ -16,7 +16,7 @@ from nearkin.core.ingest.numeric import MOSTLY
 from nearkin.core.table import dates
 from nearkin.core.table.dates import DayOrder
 from nearkin.core.table.schema import Column
-from nearkin.core.warnings import ApiWarning
+from nearkin.core.warnings import MAX_LISTED_ROWS, ApiWarning
 from nearkin.errors import InvalidInputError
 
 _PROBE_ROWS = 256
@@ -126,4 +126,4 @@ def _unread_warning(raw: RawColumn, rows: Ints) -> ApiWarning:
         f"{raw.cell(int(rows[0]))}, which is no date; such cells ({len(rows):,}) are kept as they "
         "are, and count as missing in a distance."
     )
-    return ApiWarning("not_a_date", message)
+    return raw.warn("not_a_date", message, *rows[:MAX_LISTED_ROWS].tolist())

@@ -104,7 +104,7 @@ def infer_feature(raw: RawColumn, is_first: bool = False, order: DayOrder = None
             f"Column {quote(raw.name)} was read as free text; "
             "list it under `ignore` or `category` if it is not."
         )
-        return replace(feature_as(raw, "text"), warnings=[ApiWarning("text_inferred", message)])
+        return replace(feature_as(raw, "text"), warnings=[raw.warn("text_inferred", message)])
     return _from_levels(raw, values)
 
 
@@ -131,7 +131,7 @@ def keep_type(raw: RawColumn, inferred: TypedColumn, former: Column) -> TypedCol
                 f"Column {quote(raw.name)} keeps the type {old} for the stored models that use "
                 f"this dataset; list it under `{new.type}` to change that."
             )
-            return replace(kept, warnings=[*kept.warnings, ApiWarning("type_kept", message)])
+            return replace(kept, warnings=[*kept.warnings, raw.warn("type_kept", message)])
     return inferred
 
 
@@ -140,7 +140,7 @@ def _from_dates(raw: RawColumn, order: DayOrder) -> TypedColumn:
         return feature_as(raw, "date", order)
     except InvalidInputError as error:
         message = f"{error} Until then, the column is kept but is no feature."
-        return replace(feature_as(raw, "ignore"), warnings=[ApiWarning("ignore_inferred", message)])
+        return replace(feature_as(raw, "ignore"), warnings=[raw.warn("ignore_inferred", message)])
 
 
 def _from_levels(raw: RawColumn, values: pa.Array) -> TypedColumn:
@@ -194,4 +194,4 @@ def _ignored(raw: RawColumn, reason: str, options: str) -> TypedColumn:
         f"Column {quote(raw.name)} {reason}, so it is kept but is no feature; "
         f"list it under {options} to use it."
     )
-    return replace(feature_as(raw, "ignore"), warnings=[ApiWarning("ignore_inferred", message)])
+    return replace(feature_as(raw, "ignore"), warnings=[raw.warn("ignore_inferred", message)])

@@ -35,7 +35,7 @@ def date_like(name: str) -> list[ApiWarning]:
         f"Column {quote(name)} is named like a date but holds numbers, so it counts as a feature; "
         "list it under `ignore` if it should not."
     )
-    return [ApiWarning("date_like", message)]
+    return [ApiWarning("date_like", message, columns=(name,))]
 
 
 def numbers_as_strings(raw: RawColumn, text: pa.Array) -> list[ApiWarning]:
@@ -50,7 +50,7 @@ def numbers_as_strings(raw: RawColumn, text: pa.Array) -> list[ApiWarning]:
     else:
         advice = "write them in one unit, and list any marker of a missing cell under `missing`,"
     message = f"{raw.cell(row)} and was read as strings; {advice} if its cells are quantities."
-    return [ApiWarning("numbers_as_strings", message)]
+    return [raw.warn("numbers_as_strings", message, row)]
 
 
 def similar_levels(name: str, distinct: pa.Array) -> list[ApiWarning]:
@@ -68,7 +68,7 @@ def similar_levels(name: str, distinct: pa.Array) -> list[ApiWarning]:
         f"{quote(distinct[second].as_py())}, which count as different values; "
         "spell them alike if they are one."
     )
-    return [ApiWarning("similar_levels", message)]
+    return [ApiWarning("similar_levels", message, columns=(name,))]
 
 
 def doubtful_labels(name: str, labels: pa.Array) -> list[ApiWarning]:
@@ -80,7 +80,7 @@ def doubtful_labels(name: str, labels: pa.Array) -> list[ApiWarning]:
         f"The target {quote(name)} has {len(distinct):,} classes in {len(labels):,} rows; "
         "check `target`, and if it holds quantities, write them as plain numbers."
     )
-    return [ApiWarning("many_classes", message)]
+    return [ApiWarning("many_classes", message, columns=(name,))]
 
 
 def total_row(
@@ -98,13 +98,13 @@ def total_row(
     for raw in spelled:
         word = raw.values[last].as_py() or ""
         if _TOTAL.fullmatch(word.strip()) and first_true(pc.equal(raw.values, word)) == last:
-            return [ApiWarning("total_row", f"{raw.cell(last)}, which {advice}")]
+            return [raw.warn("total_row", f"{raw.cell(last)}, which {advice}", last)]
     is_unlabelled = not first.values[last].is_valid
     numbers = (typed[column.name] for column in schema.features if column.type == "number")
     present = [column for column in numbers if column[-1].as_py()] if spelled else []
     sums = map(_is_sum, present)
     if any(sums) if is_unlabelled else len(present) > 1 and all(sums):
-        return [ApiWarning("total_row", f"A row of sums at {first.locate(last)} {advice}")]
+        return [ApiWarning("total_row", f"A row of sums at {first.locate(last)} {advice}", (last,))]
     return []
 
 

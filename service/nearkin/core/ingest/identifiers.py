@@ -70,9 +70,8 @@ def among_levels(name: str, n_levels: int, n_rows: int) -> list[ApiWarning]:
 
 def used_by(features: Iterable[str], warnings: Iterable[ApiWarning]) -> list[ApiWarning]:
     """Return those of a dataset's `id_like` warnings that are about one of `features`."""
-    found = [warning for warning in warnings if warning.code == "id_like"]
-    starts = tuple(f"Column {quote(name)} has " for name in features) if found else ()
-    return [warning for warning in found if warning.message.startswith(starts)]
+    used = set(features)
+    return [own for own in warnings if own.code == "id_like" and used.intersection(own.columns)]
 
 
 def _is_rare(n_values: int, n_rows: int) -> bool:
@@ -89,4 +88,4 @@ def _warning(name: str, n_values: int, n_rows: int) -> ApiWarning:
         f"Column {quote(name)} has {n_values:,} different values in {n_rows:,} rows, like an "
         f"identifier, but counts as a feature; if it is one, {advice}."
     )
-    return ApiWarning("id_like", message)
+    return ApiWarning("id_like", message, columns=(name,))

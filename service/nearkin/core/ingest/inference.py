@@ -107,7 +107,8 @@ def resolve_roles(
         earlier = kinds.get(matches[given], kind)
         if earlier != kind and not (earlier == "target" and kind in ("number", "category")):
             raise InvalidInputError(
-                f"Column {quote(given)} is named by both `{earlier}` and `{kind}`; keep one."
+                f"Column {quote(given)} is named by both `{earlier}` and `{kind}`; keep one.",
+                columns=[given],
             )
         kinds[matches[given]] = kind
     if roles.target is None:
@@ -120,9 +121,9 @@ def resolve_roles(
 def require_feature(schema: Schema, warnings: list[ApiWarning]) -> None:
     if schema.features:
         return
-    causes = [warning.message for warning in warnings if warning.code == "ignore_inferred"]
-    if causes:
-        raise InvalidInputError(f"No column is left as a feature: c{causes[0][1:]}")
+    if cause := next((own for own in warnings if own.code == "ignore_inferred"), None):
+        message = f"No column is left as a feature. {cause.message}"
+        raise InvalidInputError(message, columns=cause.columns)
     raise InvalidInputError(
         "No column is left as a feature; "
         "send at least one that is not the target, the id or listed under `ignore`."
@@ -137,6 +138,8 @@ def capped(warnings: list[ApiWarning]) -> list[ApiWarning]:
     kept = []
     for code, group in by_code.items():
         kept += group[:MAX_WARNINGS_PER_CODE]
-        if (more := len(group) - MAX_WARNINGS_PER_CODE) > 0:
-            kept.append(ApiWarning(code, f"The same holds for {more:,} more columns."))
+        if rest := group[MAX_WARNINGS_PER_CODE:]:
+            message = f"The warning {code} also holds for {len(rest):,} more columns."
+            columns = tuple(name for warning in rest for name in warning.columns)
+            kept.append(ApiWarning(code, message, columns=columns))
     return kept

@@ -111,5 +111,7 @@ def _wrong_cell(field: str, row: int, column: Column, cell: Any, expected: str) 
     came = f"an array of {len(cell)} values" if isinstance(cell, list) else quote(cell)
     return InvalidInputError(
         f"`{field}[{row}]` has {came} for {quote(column.name)}, which is a {column.type} column; "
-        f"send {expected}, or null if it is missing."
+        f"send {expected}, or null if it is missing.",
+        columns=[column.name],
+        rows=[row],
     )

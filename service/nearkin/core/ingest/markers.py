@@ -52,7 +52,7 @@ def placeholder_warnings(raw: RawColumn, text: pa.Array) -> list[ApiWarning]:
         f"{raw.cell(row)} among numbers, so it was read as strings; "
         "list that value under `missing` if it marks a missing cell."
     )
-    return [ApiWarning("numbers_as_strings", message)]
+    return [raw.warn("numbers_as_strings", message, row)]
 
 
 def lost_level_warnings(raw: RawColumn, levels: pa.Array) -> list[ApiWarning]:
@@ -71,7 +71,7 @@ def lost_level_warnings(raw: RawColumn, levels: pa.Array) -> list[ApiWarning]:
         f"{raw.cell(row)}, which was read as a missing cell; "
         "if it is a level, set `missing` to the markers that this file does use."
     )
-    return [ApiWarning("missing_like_level", message)]
+    return [raw.warn("missing_like_level", message, row)]
 
 
 def blank_marked(numbers: Floats, schema: Schema) -> Floats:

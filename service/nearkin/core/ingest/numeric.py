@@ -142,7 +142,7 @@ def rounding_warnings(raw: RawColumn, numbers: pa.ChunkedArray) -> list[ApiWarni
                 f"{raw.cell(row)}, which is rounded, as numbers keep about 16 digits; "
                 "to keep every digit, make the column the `id`, a `category` or `ignore` it."
             )
-            return [ApiWarning("rounded_integers", message)]
+            return [raw.warn("rounded_integers", message, row)]
     return []
 
 

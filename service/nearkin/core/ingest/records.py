@@ -105,7 +105,9 @@ def _column(name: str, values: list[Any], locate: Locate) -> RawColumn:
         shown = quote(value) if isinstance(value, float | str) else "a value that cannot be kept"
         raise InvalidInputError(
             f"Column {quote(name)} has {shown} at {locate(row)}; send finite numbers, "
-            "valid Unicode and little nesting, with null for a missing cell."
+            "valid Unicode and little nesting, with null for a missing cell.",
+            columns=[name],
+            rows=[row],
         ) from None
 
 

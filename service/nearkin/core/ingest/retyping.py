@@ -33,7 +33,7 @@ def retype(
     markers = schema.markers if roles.missing is None else as_markers(roles.missing)
     table, schema = to_arrow(schema, block), schema.plain
     raws = (
-        RawColumn(name, values, locate=lambda i: f"row {rows[i]}", markers=markers)
+        RawColumn(name, values, markers=markers).derive(values, lambda i: int(rows[i]))
         for name, values in zip(table.column_names, table.columns, strict=True)
     )
     cells = Cells(tuple(raws))
@@ -102,13 +102,14 @@ def _refuse_loss(raw: RawColumn, new: TypedColumn) -> None:
         if warning.code == "missing_like_level":
             raise InvalidInputError(
                 f"Column {quote(raw.name)} has 'NA', which would become a missing cell; "
-                'set `missing` to [] to keep it, or to ["NA"] to empty it.'
+                'set `missing` to [] to keep it, or to ["NA"] to empty it.',
+                columns=warning.columns,
             )
     if not is_number(new.values.type):
         return
     if pa.types.is_floating(new.values.type) or new.column.type == "number":
         for warning in rounding_warnings(raw, new.values):
-            raise InvalidInputError(warning.message)
+            raise InvalidInputError(warning.message, columns=warning.columns, rows=warning.rows)
     if not is_string(raw.values.type):
         return
     if (row := first_doubtful_point(raw.values)) is not None:

@@ -100,7 +100,8 @@ def labelled_rows(
     if not has_target.any():
         raise NoTargetError(
             f"No row has a value in the target column {quote(raw.name)}; "
-            "send at least one row with a target."
+            "send at least one row with a target.",
+            columns=[raw.name],
         )
     left_out = np.flatnonzero(~has_target)
     place = raw.locate(int(left_out[0]))
@@ -113,7 +114,7 @@ def missing_target(name: str, count: int, n_rows: int, first_place: str, rows: I
         f"Rows without a value in the target {quote(name)} were left out: "
         f"{count:,} of {n_rows:,}, the first at {first_place}."
     )
-    return about_rows("missing_target", message, rows)
+    return about_rows("missing_target", message, rows, [name])
 
 
 def _refuse_unfit(raw: RawColumn) -> None:
@@ -159,7 +160,7 @@ def _from_numbers(raw: RawColumn, numbers: pa.ChunkedArray, task: TaskName | Non
         f"{target.task}; set `task` to {'regression' if classify else 'classification'} "
         "if that is wrong."
     )
-    return replace(target, warnings=[ApiWarning("task_inferred", message), *target.warnings])
+    return replace(target, warnings=[raw.warn("task_inferred", message), *target.warnings])
 
 
 def _regression(raw: RawColumn, numbers: pa.ChunkedArray) -> Target:
@@ -182,4 +183,4 @@ def _strings(raw: RawColumn) -> Target:
         f" as a label, first at {raw.locate(row)}; empty those cells, "
         "or list it under `missing`, if they mean no target."
     )
-    return Target(labels, "classification", [ApiWarning("missing_like_label", message)])
+    return Target(labels, "classification", [raw.warn("missing_like_label", message, row)])

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from operator import add
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -73,13 +74,9 @@ def _plain(text: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def _chunks(raw: RawColumn) -> Iterator[RawColumn]:
     """Yield the column in chunks, which limits the memory that splitting the text takes."""
-
-    def locate(start: int, row: int) -> str:
-        return raw.locate(start + row)
-
     start = 0
     for chunk in getattr(raw.values, "chunks", [raw.values]):
-        yield replace(raw, values=chunk, locate=partial(locate, start))
+        yield raw.derive(chunk, partial(add, start))
         start += len(chunk)
 
 
@@ -97,13 +94,8 @@ def _split(raw: RawColumn, advice: str) -> pa.ChunkedArray:
 
 def _with_numbers(raw: RawColumn, advice: str) -> pa.Array:
     lists = _split(raw, advice) if raw.origin == "spelled" else raw.values
-
-    def locate(coordinate: int) -> str:
-        return raw.locate(pc.list_parent_indices(lists)[coordinate].as_py())
-
-    numbers = read_numbers(
-        replace(raw, values=lists.flatten(), decimal=".", markers=None, locate=locate), advice
-    )
+    flat = raw.derive(lists.flatten(), lambda i: pc.list_parent_indices(lists)[i].as_py())
+    numbers = read_numbers(replace(flat, decimal=".", markers=None), advice)
     lengths = pc.fill_null(pc.list_value_length(lists), 0).cast(pa.int64())
     offsets = pa.concat_arrays([pa.array([0]), pc.cumulative_sum(lengths)])
     return pa.LargeListArray.from_arrays(offsets, numbers, mask=pc.is_null(lists))

@@ -81,7 +81,8 @@ def check_column(schema: Schema, name: str, field: str) -> None:
     if name not in (usable := _single_valued(schema)):
         raise InvalidInputError(
             f"`{field}` names {quote(name)}, which is no column of single values; use one of "
-            f"{listing(usable)}."
+            f"{listing(usable)}.",
+            columns=[name],
         )
 
 

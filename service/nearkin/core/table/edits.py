@@ -151,7 +151,9 @@ def check_sizes(schema: Schema, block: Block, first_row: int = 0) -> None:
         raise InvalidInputError(
             f"Column {quote(name)} has {block.numbers[row, j]:g} in row {first_row + row}, but "
             f"numbers go up to {LARGEST_NUMBER:g} in size; use larger units, or leave a missing "
-            "cell empty."
+            "cell empty.",
+            columns=[name],
+            rows=[first_row + row],
         )
 
 

@@ -3,7 +3,7 @@
 import { useLayoutEffect, useRef } from "../vendor/hooks.js";
 import { Field, Select } from "./controls.js";
 import { html } from "./html.js";
-import { fieldsNamed, LABELS } from "./words.js";
+import { LABELS } from "./words.js";
 
 const INFER = ["", "infer"];
 const OPTIONS = {
@@ -30,7 +30,7 @@ export const queryOf = (values, names = READING) =>
 
 export function FileOptions({ names, values, onChange, error, warnings = [] }) {
   const box = useRef();
-  const namedIn = ({ message }) => fieldsNamed(message).filter((name) => names.includes(name));
+  const namedIn = ({ options = [] }) => options.filter((name) => names.includes(name));
   const blamed = error ? namedIn(error) : [];
   const isInDoubt = warnings.flatMap(namedIn).length > 0;
   useLayoutEffect(() => {

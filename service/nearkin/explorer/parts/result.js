@@ -2,7 +2,7 @@
 
 import { useRef } from "../vendor/hooks.js";
 import { html } from "./html.js";
-import { inPageWords } from "./words.js";
+import { describeWarning, inPageWords } from "./words.js";
 
 export function Problem({ text, retry }) {
   if (!text) return null;
@@ -36,7 +36,7 @@ const SAID_BY_CONTROLS = ["no_positive_label", "other_sheets", "folds_for_leave_
 export function Warnings({ of = [], shown = [] }) {
   const isNews = ({ code, message }) =>
     !SAID_BY_CONTROLS.includes(code) && !shown.some((own) => own.message === message);
-  const messages = [...new Set(of.filter(isNews).map(({ message }) => inPageWords(message)))];
+  const messages = [...new Set(of.filter(isNews).map(describeWarning))];
   return messages.length > 0 && html`<ul class="warnings">${messages.map((text) => html`<li>${text}</li>`)}</ul>`;
 }
 

@@ -64,53 +64,49 @@ export const LABELS = {
 
 export const TASKS = { classification: "classification", regression: "regression", none: "search only" };
 
-const PHRASES = [
-  [/set `id` to it or list it under /g, "give it the type `id` or "],
-  [/validate with folds that have it as their `group`/g, "choose it under `group`"],
-  [/take the column out of `number`/g, "give the column another type"],
-  [/list (it|them|the column) under (?=`(ignore|number|category|text|date|id)`)/g, "give $1 the type "],
-  [/listed under `/g, "of the type `"],
-  [/(?:set `header` to false)/g, "set `header` to no"],
-  [/leave (.*?) out of `features`/g, "untick $1 under Columns"],
-  [/; try (\w+) ones in `grid\.k`/g, "; try $1 ones by hand"],
-  [/ with POST \/datasets\/\S+\/restore/g, " under Versions"],
-  [/; weigh `score` against `answered` in `results`/g, ""],
-  [/;? ?\(?\/evaluate (on one of them )?says why( it is undefined)?\)?/g, ""],
-  [/In `per_class`, /g, ""],
-  [/^`a` /g, "This model "],
-  [/`a`/g, "this model"],
-  [/`b`/g, "the other model"],
-  [/\b(is|are) null\b/g, "$1 undefined"],
-  [/\bsend\b/g, "use"],
-  [/`\w+\.(farthest|min_probability|max_distance|from)`/g, "`$1`"],
-  [/`scaling: "standard"`/g, "standard scaling"],
-  [/`rows\[0\]` has (.*); use (.*), or null if/g, "Your row has $1; use $2, or leave the cell empty if"],
-  [
-    /`folds` is (\d+) but (.*); use no more folds than that/g,
-    "There are $1 folds but $2; change `validation` or `group`",
-  ],
-  [/leave the goal's `confidence` out/g, "set `confidence` to the test rows"],
-  [/,? and PUT \/\S+ makes one|; GET \/\S+ lists them/g, ""],
-  [/`"?metric"?: "learned"`|`"metric": "learned"`/g, "the learned metric"],
-];
-// The server quotes the user's own text as Python does, and ends a long one with an ellipsis.
-const FIELD_OR_QUOTED = /`([^`]+)`|(?<!\w)(['"])(?:\\.|[^\\])*?(?:\2(?!\w)|…)/g;
+// What the page calls the code in a message that is not the name of a control or a figure.
+const CODE = {
+  a: "this model",
+  b: "the other model",
+  "rows[0]": "your row",
+  per_class: "the table of classes",
+  'scaling: "standard"': "standard scaling",
+  'metric: "learned"': "the learned metric",
+  '"metric": "learned"': "the learned metric",
+};
+// A message has code in backticks. It quotes the user's own text as Python does, which stays as it is.
+const CODE_OR_QUOTED = /`([^`]+)`|(?<!\w)(['"])(?:\\.|[^\\])*?(?:\2(?!\w)|…)/g;
 
-function nameOf(field) {
-  if (Object.hasOwn(FIGURES, field)) return FIGURES[field];
-  return `“${Object.hasOwn(LABELS, field) ? LABELS[field] : field.replaceAll("_", " ")}”`;
+function nameOf(code) {
+  if (Object.hasOwn(CODE, code)) return CODE[code];
+  if (Object.hasOwn(FIGURES, code)) return FIGURES[code];
+  const field = code.split(".").at(-1);
+  return `“${Object.hasOwn(LABELS, field) ? LABELS[field] : code.replaceAll("_", " ")}”`;
 }
 
-/** Reword a message of the server. The user's text is set aside meanwhile, so that it stays as it is. */
+/** A message of the server, with the page's labels in place of the API's names. */
 export function inPageWords(message) {
-  const quoted = [];
-  const bare = message.replace(FIELD_OR_QUOTED, (whole, field) => (field ? whole : `'${quoted.push(whole) - 1}'`));
-  const phrased = PHRASES.reduce((text, [pattern, words]) => text.replace(pattern, words), bare);
-  return phrased.replace(/`([^`]+)`|'(\d+)'/g, (_, field, place) => (field ? nameOf(field) : quoted[place]));
+  const text = message.replace(CODE_OR_QUOTED, (whole, code) => (code ? nameOf(code) : whole));
+  return text.charAt(0).toUpperCase() + text.slice(1);
 }
 
-/** The API's fields that a message names. */
-export const fieldsNamed = (message) => [...message.matchAll(FIELD_OR_QUOTED)].flatMap(([, field]) => field ?? []);
+const noHeader = () => "The header looks like a row of data; set `header` to no if it is one.";
+// The page's own sentences, by code, where the server's advice would not suit the page.
+const ADVICE = {
+  numeric_header: noHeader,
+  header_like_row: noHeader,
+  id_like: (columns) =>
+    `Values in ${columns} look like identifiers; if they are, give them the type \`id\` or \`ignore\`. ` +
+    "If several rows share each one, also choose it under `group`.",
+  text_inferred: (columns) => `Cells in ${columns} were read as free text; choose another type if they are not.`,
+  date_like: (columns) => `Numbers in ${columns} may be dates; give them the type \`ignore\` if they should not count.`,
+  best_answers_fewer: () => "The best model answers fewer rows than another, which usually raises the score.",
+};
+
+export function describeWarning({ code, message, columns = [] }) {
+  const names = columns.map((name) => JSON.stringify(name)).join(", ");
+  return inPageWords(ADVICE[code]?.(names) ?? message);
+}
 
 /** A model's distance and voting, in a few words. */
 export function describeVoting({ k, metric, scaling, weighting }) {

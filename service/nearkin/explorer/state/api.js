@@ -35,7 +35,7 @@ BigInt.prototype.toJSON = function () {
   return JSON.rawJSON(String(this));
 };
 
-const refusal = ({ detail, code }) => Object.assign(new Error(detail), { code });
+const refusal = (problem) => Object.assign(new Error(problem.detail), problem);
 
 /** Send `json` or a `file`, and return the response. A refusal throws the server's message. */
 async function send(method, path, options = {}) {

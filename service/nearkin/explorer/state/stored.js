@@ -40,9 +40,9 @@ async function write(method, path, options, send = call) {
   try {
     return await send(method, path, options);
   } catch (error) {
-    const [reason, remedy] = error.message.split(/;([^;]*`force=true`)\.$/);
-    if (error.code !== "conflict" || !remedy) throw error;
-    const question = { title: "Harm a stored model?", text: `${inPageWords(reason)}.`, action: "Do it anyway" };
+    if (!error.harms) throw error;
+    const text = inPageWords(`This would ${error.harms.join(", and ")}.`);
+    const question = { title: "Harm a stored model?", text, action: "Do it anyway" };
     if (!(await ask(question))) return null;
     return send(method, path, { ...options, query: [...(options.query ?? []), ["force", true]] });
   }

@@ -7,7 +7,7 @@ import { counted, freeName } from "../parts/format.js";
 import { html } from "../parts/html.js";
 import { Problem, Status, Warnings } from "../parts/result.js";
 import { Table } from "../parts/table.js";
-import { fieldsNamed, LABELS } from "../parts/words.js";
+import { LABELS } from "../parts/words.js";
 import { open } from "../state/address.js";
 import { useAction } from "../state/results.js";
 import { oneOf } from "../state/settings.js";
@@ -23,7 +23,7 @@ const describeTaken = ({ name, n_rows, target }) =>
   "Replacing it changes it for everyone. To keep both, cancel and choose another name.";
 
 function ColumnTypes({ columns, types, setTypes, error }) {
-  const isBlamed = fieldsNamed(error?.message ?? "").some((name) => TYPES.includes(name));
+  const isBlamed = error?.options?.some((name) => TYPES.includes(name));
   const rows = columns.map((name) => [
     name,
     html`<${Select} aria-label="Type of ${name}" value=${types.get(name)} options=${[["", "infer"], ...TYPES]}

@@ -38,8 +38,10 @@ function Steps({ at, dataset }) {
 
 export function Workspace({ at }) {
   const described = useStored(pathOf("datasets", at.dataset), at.version);
+  const isAbsent = described.error?.code === "not_found" && !at.version;
+  const error = isAbsent ? new Error(`There is no dataset '${at.dataset}'.`) : described.error;
   return html`<div aria-busy=${Boolean(described.isRereading)}>
-    <${Status} of=${described} />
+    <${Status} of=${{ ...described, error }} />
     ${described.value && html`<${Steps} at=${at} dataset=${described.value} />`}
   </div>`;
 }

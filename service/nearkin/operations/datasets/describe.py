@@ -77,7 +77,7 @@ def _describe_columns(table: Table) -> tuple[list[Reply], list[ApiWarning]]:
     ]
     if constant:
         message = f"There is one value only in {listing(constant)}, which cannot tell rows apart."
-        warnings.append(ApiWarning("constant_column", message))
+        warnings.append(ApiWarning("constant_column", message, columns=tuple(constant)))
     if len(table.task.classes) == 1:
         message = (
             f"Every row has the label {listing(table.task.classes)}, so nothing else is predicted."

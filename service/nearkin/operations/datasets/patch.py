@@ -70,7 +70,8 @@ def _read_patch(row: dict[str, Any], schema: Schema, place: str) -> _Patch:
     if unknown := [name for name in given if name not in names]:
         raise InvalidInputError(
             f"{place} has {listing(unknown)}, which the dataset does not; use only "
-            f"{listing(schema.by_name, limit=40)}."
+            f"{listing(schema.by_name, limit=40)}.",
+            columns=unknown,
         )
     cells = {names[name]: cell for name, cell in given.items()}
     if len(cells) < len(given):

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import listing
-from nearkin.operations.caller import name_models
+from nearkin.operations.caller import known_models, name_models
 from nearkin.operations.datasets.relearn import learned_version
-from nearkin.operations.models.guard import name_revisions
+from nearkin.operations.models.guard import Harm, name_revisions
 from nearkin.store import history
 from nearkin.store.records import StoredModel
 from nearkin.store.write import Write
@@ -44,23 +44,24 @@ class Effects:
             effects.broken += [model.name] * is_broken
         return effects
 
-    def losses(self, whole: list[int]) -> list[str]:
+    def losses(self, whole: list[int]) -> list[Harm]:
         """Say what the purge takes besides its rows, such as the `whole` of some versions."""
         losses = []
         if whole:
-            losses.append(
+            text = (
                 f"erase the versions {listing(whole)} whole (tracing rows takes the same `id` "
                 "column in every upload, and cells that `where` can compare)"
             )
+            losses.append(Harm(text))
         if self.lost:
-            losses.append(
-                f"drop {name_revisions(self.lost)} (which learned from the rows or need them)"
-            )
+            text = f"drop {name_revisions(self.lost)} (which learned from the rows or need them)"
+            losses.append(Harm(text, dict(self.lost)))
         if self.broken:
-            losses.append(
+            text = (
                 f"break the stored model {name_models(self.broken)} (its pinned version would be "
                 "erased, or keep fewer than k rows)"
             )
+            losses.append(Harm(text, self.broken))
         return losses
 
     def warnings(self) -> list[ApiWarning]:
@@ -71,11 +72,13 @@ class Effects:
                 f"Rows were erased from the version that {name_models(self.changed)} is pinned to, "
                 "so its answers may change."
             )
-            found.append(ApiWarning("pinned_version_changed", message))
-        if self.stale:
+            found.append(
+                ApiWarning("pinned_version_changed", message, models=known_models(self.changed))
+            )
+        if stale := [model.name for model in self.stale]:
             message = (
-                f"The metric of {name_models(model.name for model in self.stale)} was erased and "
+                f"The metric of {name_models(stale)} was erased and "
                 "learned again without the rows, as a new revision, so its answers may change."
             )
-            found.append(ApiWarning("learned_again", message))
+            found.append(ApiWarning("learned_again", message, models=known_models(stale)))
         return found

@@ -10,7 +10,7 @@ from nearkin.core.table import edits
 from nearkin.core.table.segment import Segment
 from nearkin.core.table.table import Table
 from nearkin.core.warnings import ApiWarning
-from nearkin.errors import InvalidInputError, quote
+from nearkin.errors import InvalidInputError
 from nearkin.operations.context import Context, Preconditions, find
 from nearkin.operations.datasets.describe import current_warnings, describe
 from nearkin.operations.datasets.edit import check_size
@@ -42,8 +42,8 @@ def retype_dataset(
             schema = rows.schema
             table = edits.new_table(schema, rows.block, context.catalog.layout)
             parts = tuple(Segment(schema, rows.rows[part.rows], part.block) for part in table.local)
-        changed = [quote(c.name) for c in set(old.table.schema.columns) - set(schema.columns)]
-        kept = [w for w in current_warnings(old) if not any(own in w.message for own in changed)]
+        changed = {c.name for c in set(old.table.schema.columns) - set(schema.columns)}
+        kept = [w for w in current_warnings(old) if changed.isdisjoint(w.columns)]
         table = replace(table, segments=parts, next_row=old.table.next_row)
         dataset = write.create(
             name, table, tuple(dict.fromkeys((*warnings, *kept))), renumbers=False

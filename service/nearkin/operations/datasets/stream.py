@@ -124,7 +124,7 @@ class _PieceConverter:
         self._n_converted += n_converted
         for warning in warnings:
             if warning.code == "missing_target":
-                self._left_out += (start + row for row in warning.rows or ())
+                self._left_out += (start + row for row in warning.rows)
             else:
                 self._warnings.setdefault(warning.code, warning)
 
@@ -143,5 +143,6 @@ def _refuse_repeats(name: str, ids: pa.ChunkedArray) -> None:
     if len(repeats):
         raise InvalidInputError(
             f"Column {quote(name)} has {quote(repeats[0].as_py())} more than once, but ids must be "
-            "unique; fix one of the rows."
+            "unique; fix one of the rows.",
+            columns=[name],
         )

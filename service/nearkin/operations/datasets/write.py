@@ -38,7 +38,7 @@ from nearkin.operations.datasets.selection import no_rows_named, select_rows
 from nearkin.operations.datasets.stream import append_stream, create_from_stream
 from nearkin.operations.datasets.upload import Upload, reading, streaming
 from nearkin.operations.embedding import NO_EMBEDDING, embed_rows, with_embedding
-from nearkin.operations.models.guard import harms_of, models_on, name_revisions, refuse
+from nearkin.operations.models.guard import Harm, harms_of, models_on, name_revisions, refuse
 from nearkin.schemas.base import Reply
 from nearkin.schemas.datasets import AppendRequest, CreateRequest, DeleteRowsQuery, RoleOptions
 from nearkin.store import history
@@ -107,7 +107,7 @@ def delete_dataset(context: Context, name: str, preconditions: Preconditions) ->
         write.delete(name)
         if needing and not preconditions.force:
             lost = f"take the rows, and any learned metric, from {name_revisions(needing)}"
-            refuse([*harms_of(context, write.state, old), lost])
+            refuse([*harms_of(context, write.state, old), Harm(lost, dict(needing))])
 
 
 def append_rows(

@@ -1,14 +1,22 @@
 """Protecting stored models from writes to their dataset."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from nearkin.core.table.table import Table
 from nearkin.errors import ConflictError, InvalidInputError, listing
-from nearkin.operations.caller import name_models
+from nearkin.operations.caller import known_models, name_models
 from nearkin.operations.context import Context
 from nearkin.operations.models.binding import Binding
 from nearkin.operations.models.registry import bind_stored
 from nearkin.store.records import Dataset, State, StoredModel
+
+
+class Harm(NamedTuple):
+    """What a write would do, in words that follow "This would", and the models it would hit."""
+
+    text: str
+    models: Iterable[str] = ()
 
 
 def models_on(state: State, dataset: str) -> list[StoredModel]:
@@ -21,25 +29,28 @@ def name_revisions(revisions: Iterable[tuple[str, int]]) -> str:
     return f"the revisions {listing(versions)} of {name_models(dict.fromkeys(names))}"
 
 
-def refuse(harms: list[str]) -> None:
+def refuse(harms: list[Harm]) -> None:
     """Raise `ConflictError` with all that `force` would allow, if there is anything."""
-    if harms:
+    if texts := [harm.text for harm in harms]:
         raise ConflictError(
-            f"This would {', and '.join(harms)}; nothing was changed, so if that is meant, send "
-            "`force=true`."
+            f"This would {', and '.join(texts)}; nothing was changed, so if that is meant, send "
+            "`force=true`.",
+            models=known_models(dict.fromkeys(name for harm in harms for name in harm.models)),
+            harms=texts,
         )
 
 
-def harms_of(context: Context, state: State, old: Dataset) -> list[str]:
+def harms_of(context: Context, state: State, old: Dataset) -> list[Harm]:
     """Say how replacing `old` as in `state` would break, change or starve the stored models."""
     own, new, harms = models_on(state, old.name), state.datasets.get(old.name), []
     if faults := {m.name: f for m in own if (f := _fault(context, m, old, new))}:
         # A fault may quote the model's name or its fields.
         shown = (f" ({fault})" for name, fault in faults.items() if context.caller.matches(name))
-        harms.append(f"break the stored model {name_models(faults)}{next(shown, '')}")
+        harms.append(Harm(f"break the stored model {name_models(faults)}{next(shown, '')}", faults))
     names = [model.name for model in own if model.pinned is None and model.name not in faults]
     if names and new and (losses := _losses(old.table, new.table)):
-        harms.append(f"{' and '.join(losses)} under the stored model {name_models(names)}")
+        text = f"{' and '.join(losses)} under the stored model {name_models(names)}"
+        harms.append(Harm(text, names))
     return harms
 
 
@@ -56,7 +67,7 @@ def _fault(context: Context, stored: StoredModel, old: Dataset, new: Dataset | N
     try:
         after = bind_stored(context, stored, new)
     except InvalidInputError as error:
-        return str(error).partition(";")[0]
+        return str(error)
     if (target := new.table.schema.target_name) != old.table.schema.target_name:
         return f"its target would become {target!r}"
     if new.table.schema.task != old.table.schema.task:

@@ -62,7 +62,7 @@ def plot_regions(context: Context, request: RegionsRequest) -> Plot:
         rows[:, 2] = series[rows[:, 2].astype(np.int64)]
         chart = charts.class_regions(plane, grid, rows, labels, [*notes, *messages(left_out)])
     # A warning that lists rows is about the grid's cells, which the caller did not send.
-    warnings = [warning for warning in reply["warnings"] if warning.rows is None]
+    warnings = [warning for warning in reply["warnings"] if not warning.rows]
     return Plot(chart, {"spec": reply["spec"]}, [*warnings, *left_out])
 
 

@@ -47,7 +47,7 @@ def distances(context: Context, request: DistancesRequest) -> Reply:
             f"`Z` has one value only in {listing(constant)}, so there is no spread to measure by "
             "and differences there count as 0; send more rows in `Z`, or use an unscaled metric."
         )
-        warnings.append(ApiWarning("constant_column", message))
+        warnings.append(ApiWarning("constant_column", message, columns=tuple(constant)))
     return {"distances": out, "warnings": warnings}
 
 

@@ -48,7 +48,8 @@ def read_times(context: Context, table: Table, name: str) -> RankedColumn:
     if ordering.kind == "text":
         raise InvalidInputError(
             f"`validation` orders the rows by {quote(name)}, which holds neither numbers nor "
-            "dates; name another column, or write dates like 2020-12-31."
+            "dates; name another column, or write dates like 2020-12-31.",
+            columns=[name],
         )
     return rank_column(context, table, ordering)
 
@@ -77,6 +78,7 @@ def group_numbers(groups: RankedColumn) -> Ints:
     if not numbers.any():
         raise InvalidInputError(
             f"All rows have one value in {quote(groups.ordering.column)}, so no other group is "
-            "left to train on; name another `group`."
+            "left to train on; name another `group`.",
+            columns=[groups.ordering.column],
         )
     return numbers

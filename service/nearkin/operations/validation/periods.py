@@ -56,4 +56,4 @@ def period_warnings(n_periods: int, validation: InTime) -> list[ApiWarning]:
         f"test periods instead of {validation.folds}."
     )
     is_short = validation.start is None and n_periods < validation.folds
-    return [ApiWarning("fewer_periods", message)] if is_short else []
+    return [ApiWarning("fewer_periods", message, columns=(validation.column,))] if is_short else []

@@ -103,9 +103,9 @@ def split_warnings(
     else:
         return []
     if len(missing := column.missing):
-        name = quote(column.ordering.column)
-        message = f"{len(missing):,} rows have no value in {name}, so {outcome}."
-        warnings.append(about_rows(code, message, table.row_metadata(missing).rows))
+        name = column.ordering.column
+        message = f"{len(missing):,} rows have no value in {quote(name)}, so {outcome}."
+        warnings.append(about_rows(code, message, table.row_metadata(missing).rows, [name]))
     return warnings
 
 
@@ -132,7 +132,8 @@ def _marked(table: Table, split: SplitColumn) -> Ints:
         raise InvalidInputError(
             f"{'Every' if len(marked) else 'No'} row has {quote(split.test)} in "
             f"{quote(split.column)}, whose values are {listing(levels)}; `test` must mark some "
-            "rows and leave others for training."
+            "rows and leave others for training.",
+            columns=[split.column],
         )
     return marked
 
@@ -146,6 +147,7 @@ def _coded(table: Table, name: str) -> tuple[list[Level], Ints]:
     except pa.ArrowException:
         raise InvalidInputError(
             f"Column {quote(name)} holds {cells.type}, which cannot mark rows; use a column of "
-            "strings or numbers."
+            "strings or numbers.",
+            columns=[name],
         ) from None
     return list(map(level_of, distinct.to_pylist())), codes

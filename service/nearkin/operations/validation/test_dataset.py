@@ -40,7 +40,8 @@ def as_queries(
     if absent := [name for name in features if name not in names]:
         raise InvalidInputError(
             f"The test dataset {tested.name!r} lacks the features {listing(absent)}; add them, or "
-            "leave them out of `features`."
+            "leave them out of `features`.",
+            columns=absent,
         )
     cells = to_arrow(own, block)
     for name, column in ((name, own.by_name[given]) for name, given in names.items()):
@@ -69,7 +70,8 @@ def _conform(cells: pa.Table, names: dict[str, str], table: Table, dataset: str)
     try:
         return conform_queries(Cells(chosen), schema, list(names), table.has_level)[0]
     except InvalidInputError as error:
-        raise InvalidInputError(f"In the test dataset {dataset!r}: {error}") from None
+        message = f"In the test dataset {dataset!r}: {error}"
+        raise InvalidInputError(message, columns=error.about["columns"]) from None
 
 
 def match_targets(
@@ -84,7 +86,7 @@ def match_targets(
         warnings.append(ApiWarning("tested_on_training_rows", message))
     if not match_names([own_name], [name]):
         message = f"The target is {quote(name)} in training and {quote(own_name)} in the test rows."
-        warnings.append(ApiWarning("target_renamed", message))
+        warnings.append(ApiWarning("target_renamed", message, columns=(name, own_name)))
     if not task.is_classification and not table.task.is_classification:
         return task, targets, warnings
     values, codes = _distinct_targets(table.task, targets)

@@ -18,29 +18,33 @@ from nearkin.cli import (
     rows,
     store,
 )
+from nearkin.cli.groups import with_groups
 from nearkin.cli.serve import serve
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-app.command()(serve)
-app.command()(datasets.columns)
-app.command()(datasets.upload)
-app.command()(datasets.retype)
-app.command()(datasets.datasets)
-app.command()(rows.rows)
-app.command()(rows.edit)
-app.command()(rows.delete)
-app.command()(evaluate.evaluate)
-app.command()(evaluate.tune)
-app.command()(audit.audit)
-app.command()(models.save)
-app.command()(models.models)
-app.command()(predict.predict)
-app.command()(neighbors.neighbors)
-app.command()(call.plot)
-app.command()(call.call)
+for command in (
+    serve,
+    datasets.columns,
+    datasets.upload,
+    datasets.retype,
+    datasets.datasets,
+    rows.rows,
+    rows.edit,
+    rows.delete,
+    evaluate.evaluate,
+    evaluate.tune,
+    audit.audit,
+    models.save,
+    models.models,
+    predict.predict,
+    neighbors.neighbors,
+    call.plot,
+    call.call,
+    history.versions,
+    history.restore,
+):
+    app.command()(with_groups(command))
 app.add_typer(keys.app, name="keys")
-app.command()(history.versions)
-app.command()(history.restore)
 app.add_typer(store.app, name="store")
 
 

@@ -6,25 +6,21 @@ from typer import Option
 
 from nearkin.cli import options
 from nearkin.cli.connection import connected
-from nearkin.cli.options import Fields, json_or_text, request_fields
+from nearkin.cli.groups import Search, Source
+from nearkin.cli.options import Fields, request_fields
 from nearkin.cli.terminal import progress_bar, say, show_reply, show_table
 
 
 def audit(
-    dataset: options.Dataset = None,
-    model: options.Model = None,
-    k: options.K = None,
-    metric: options.Metric = None,
-    scaling: options.Scaling = None,
-    features: options.Features = None,
+    source: Source,
+    search: Search,
     limit: Annotated[int, Option(help="The most rows to list.")] = 20,
     settings: options.Settings = None,
     url: options.Url = None,
     as_json: options.Json = False,
 ) -> None:
     """List the rows whose targets are most likely wrong."""
-    flags: Fields = {"dataset": dataset, "model": model, "k": k, "metric": json_or_text(metric)}
-    flags |= {"scaling": scaling, "features": features, "limit": limit}
+    flags = source.fields() | search.fields() | {"limit": limit}
     with connected(url) as client, progress_bar("Auditing") as progress:
         reply = client.audit(progress=progress, **request_fields(client, settings, **flags))
     show_reply(reply, as_json, _show)

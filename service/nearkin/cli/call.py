@@ -7,7 +7,8 @@ from typer import Argument
 
 from nearkin.cli import options
 from nearkin.cli.connection import connected
-from nearkin.cli.options import given, set_fields
+from nearkin.cli.groups import Source
+from nearkin.cli.options import set_fields
 from nearkin.cli.terminal import note, progress_bar, show_reply
 
 _PLOT_FORMATS = {".svg": "svg", ".png": "png", ".json": "vega-lite"}
@@ -18,15 +19,14 @@ def call(
         Literal["curves", "thresholds", "compare", "bayes-error", "distances"],
         Argument(help="A route that has no command of its own."),
     ],
-    dataset: options.Dataset = None,
-    model: options.Model = None,
+    source: Source,
     settings: options.Settings = None,
     url: options.Url = None,
 ) -> None:
     """Call another computing route, and print its reply as JSON."""
     # `distances` is a method that cannot be called without `X`. The server explains its absence.
     fields = {"X": None} if route == "distances" else {}
-    fields |= given(dataset=dataset, model=model) | set_fields(settings)
+    fields |= source.fields() | set_fields(settings)
     with connected(url) as client, progress_bar("Computing") as progress:
         reply = getattr(client, route.replace("-", "_"))(progress=progress, **fields)
     show_reply(reply, True, print)
@@ -35,13 +35,12 @@ def call(
 def plot(
     kind: Annotated[str, Argument(help="Such as roc, confusion, segments or abstention.")],
     output: Annotated[Path, options.output_option("svg", "png", "json")],
-    dataset: options.Dataset = None,
-    model: options.Model = None,
+    source: Source,
     settings: options.Settings = None,
     url: options.Url = None,
 ) -> None:
     """Draw a chart into a file. A .json file gets its Vega-Lite description."""
-    fields = given(dataset=dataset, model=model) | set_fields(settings)
+    fields = source.fields() | set_fields(settings)
     with connected(url) as client:
         with progress_bar("Drawing") as progress:
             chart = client.plot(

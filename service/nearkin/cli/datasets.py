@@ -1,55 +1,54 @@
 """`nearkin columns`, `nearkin upload`, `nearkin retype` and `nearkin datasets`."""
 
+from dataclasses import dataclass
 from typing import Annotated
 
 from typer import Argument, Option
 
 from nearkin.cli import options
 from nearkin.cli.connection import connected
-from nearkin.cli.options import Fields, given
+from nearkin.cli.groups import Group, Reading
+from nearkin.cli.options import Fields
 from nearkin.cli.terminal import progress_bar, say, show_reply, show_table, shown
 
 _MAX_CLASSES = 20
 
 Columns = list[str] | None
-Target = Annotated[str | None, Option(help="The column to predict.")]
-Task = Annotated[str | None, Option(help="classification, regression or none.")]
-Id = Annotated[str | None, Option(help="A column of unique keys.")]
-Ignore = Annotated[Columns, Option(help="A column not to use; repeat it.")]
-Number = Annotated[Columns, Option(help="A column of numbers; repeat it.")]
-Category = Annotated[Columns, Option(help="A column of categories; repeat it.")]
-Text = Annotated[Columns, Option(help="A column of free text; repeat it.")]
-Date = Annotated[Columns, Option(help="A column of dates; repeat it.")]
-DayFirst = Annotated[
-    bool | None,
-    Option("--day-first/--month-first", help="How to read 3/4/2020, if no date shows it."),
-]
-Embedding = Annotated[
-    str | None,
-    Option(help="A sentence model for the text columns, or `none` for the built-in one."),
-]
-Missing = Annotated[list[str] | None, Option(help="A marker of a missing cell; repeat it.")]
 Force = Annotated[
     bool, Option("--force", help="Even if it harms a stored model, or erases more than its rows.")
 ]
 
 
+@dataclass
+class Types(Group):
+    target: Annotated[str | None, Option(help="The column to predict.")] = None
+    task: Annotated[str | None, Option(help="classification, regression or none.")] = None
+    id: Annotated[str | None, Option(help="A column of unique keys.")] = None
+    ignore: Annotated[Columns, Option(help="A column not to use; repeat it.")] = None
+    number: Annotated[Columns, Option(help="A column of numbers; repeat it.")] = None
+    category: Annotated[Columns, Option(help="A column of categories; repeat it.")] = None
+    text: Annotated[Columns, Option(help="A column of free text; repeat it.")] = None
+    date: Annotated[Columns, Option(help="A column of dates; repeat it.")] = None
+    day_first: Annotated[
+        bool | None,
+        Option("--day-first/--month-first", help="How to read 3/4/2020, if no date shows it."),
+    ] = None
+    embedding: Annotated[
+        str | None,
+        Option(help="A sentence model for the text columns, or `none` for the built-in one."),
+    ] = None
+    missing: Annotated[list[str] | None, Option(help="A marker of a missing cell; repeat it.")] = (
+        None
+    )
+    force: Force = False
+
+
 def columns(
-    file: options.File,
-    format: options.Format = None,
-    encoding: options.Encoding = None,
-    decimal: options.Decimal = None,
-    delimiter: options.Delimiter = None,
-    skip: options.Skip = None,
-    header: options.Header = True,
-    sheet: options.Sheet = None,
-    url: options.Url = None,
-    as_json: options.Json = False,
+    file: options.File, reading: Reading, url: options.Url = None, as_json: options.Json = False
 ) -> None:
     """List a file's columns and sheets, and its likely target. Nothing is stored."""
-    fields = given(format=format, encoding=encoding, decimal=decimal, delimiter=delimiter)
     with connected(url) as client:
-        reply = client.columns(file, **fields, **given(skip=skip, header=header, sheet=sheet))
+        reply = client.columns(file, **reading.fields())
     show_reply(reply, as_json, _show_columns)
 
 
@@ -64,38 +63,18 @@ def _show_columns(reply: Fields) -> None:
 def upload(
     name: Annotated[str, Argument(help="The dataset to create or replace.")],
     file: options.File,
-    target: Target = None,
-    task: Task = None,
-    id: Id = None,
-    ignore: Ignore = None,
-    number: Number = None,
-    category: Category = None,
-    text: Text = None,
-    date: Date = None,
-    day_first: DayFirst = None,
-    embedding: Embedding = None,
-    missing: Missing = None,
-    force: Force = False,
+    types: Types,
+    reading: Reading,
     append: Annotated[bool, Option("--append", help="Add the rows to the dataset.")] = False,
     idempotency_key: Annotated[
         str | None,
         Option(help="Write only once, however often this is run with this key in a day."),
     ] = None,
-    format: options.Format = None,
-    encoding: options.Encoding = None,
-    decimal: options.Decimal = None,
-    delimiter: options.Delimiter = None,
-    skip: options.Skip = None,
-    header: options.Header = True,
-    sheet: options.Sheet = None,
     url: options.Url = None,
     as_json: options.Json = False,
 ) -> None:
     """Create or replace a dataset from a file, or append to one."""
-    fields = given(target=target, task=task, id=id, force=force, header=header, sheet=sheet)
-    fields |= given(ignore=ignore, number=number, category=category, text=text, format=format)
-    fields |= given(encoding=encoding, decimal=decimal, delimiter=delimiter, skip=skip)
-    fields |= given(missing=missing, embedding=embedding, date=date, day_first=day_first)
+    fields = types.fields() | reading.fields()
     with connected(url) as client, progress_bar("Uploading") as progress:
         reply = (client.append if append else client.upload)(
             name, file, idempotency_key=idempotency_key, progress=progress, **fields
@@ -105,27 +84,15 @@ def upload(
 
 def retype(
     name: Annotated[str, Argument(help="The dataset to change.")],
-    target: Target = None,
-    task: Task = None,
-    id: Id = None,
-    ignore: Ignore = None,
-    number: Number = None,
-    category: Category = None,
-    text: Text = None,
-    date: Date = None,
-    day_first: DayFirst = None,
-    embedding: Embedding = None,
-    missing: Missing = None,
-    force: Force = False,
+    types: Types,
     url: options.Url = None,
     as_json: options.Json = False,
 ) -> None:
     """Change a dataset's target, task or column types."""
-    fields = given(target=target, task=task, id=id, missing=missing, force=force)
-    fields |= given(ignore=ignore, number=number, category=category, text=text)
-    fields |= given(embedding=embedding, date=date, day_first=day_first)
     with connected(url) as client, progress_bar("Embedding") as progress:
-        reply = client.retype(name, progress=progress if embedding else None, **fields)
+        reply = client.retype(
+            name, progress=progress if types.embedding else None, **types.fields()
+        )
     show_reply(reply, as_json, show_dataset)
 
 

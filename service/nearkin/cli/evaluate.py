@@ -7,15 +7,9 @@ from typer import Option
 
 from nearkin.cli import options
 from nearkin.cli.connection import connected
+from nearkin.cli.groups import Decision, Source, Validation, Vote
 from nearkin.cli.models import summary
-from nearkin.cli.options import (
-    Fields,
-    check_folder,
-    given,
-    json_or_text,
-    request_fields,
-    validation,
-)
+from nearkin.cli.options import Fields, check_folder, given, json_or_text, request_fields
 from nearkin.cli.terminal import note, progress_bar, say, show_reply, show_table, shown
 
 _WIDEST_MATRIX = 12
@@ -23,28 +17,11 @@ _MAX_RESULTS = 10
 
 
 def evaluate(
-    dataset: options.Dataset = None,
-    model: options.Model = None,
-    k: options.K = None,
-    metric: options.Metric = None,
-    scaling: options.Scaling = None,
-    weighting: options.Weighting = None,
-    features: options.Features = None,
-    positive_label: options.Positive = None,
-    threshold: options.Threshold = None,
-    max_distance: options.MaxDistance = None,
-    min_probability: options.MinProbability = None,
-    farthest: options.Farthest = None,
-    folds: options.Folds = None,
-    holdout: options.Holdout = None,
-    test: options.Test = None,
-    group: options.Group = None,
-    seed: options.Seed = None,
-    time: options.Time = None,
-    start: options.From = None,
+    source: Source,
+    vote: Vote,
+    decision: Decision,
+    validation: Validation,
     by: Annotated[str | None, Option(help="Add the figures for each value of this column.")] = None,
-    coverage: options.Coverage = None,
-    adaptive: options.Adaptive = None,
     report: Annotated[
         Path | None,
         Option(dir_okay=False, callback=check_folder, help="Also write an HTML report."),
@@ -54,12 +31,7 @@ def evaluate(
     as_json: options.Json = False,
 ) -> None:
     """Measure how well a model predicts rows that it has not seen."""
-    flags: Fields = {"dataset": dataset, "model": model, "k": k, "metric": json_or_text(metric)}
-    flags |= {"scaling": scaling, "weighting": weighting, "features": features}
-    flags |= {"positive_label": positive_label, "threshold": threshold}
-    flags |= {"by": by, "coverage": coverage, "adaptive": adaptive}
-    flags["abstain"] = options.abstain(max_distance, min_probability, farthest)
-    flags["validation"] = validation(folds, holdout, test, group, seed, time, start)
+    flags = source.fields() | vote.fields() | decision.fields() | validation.fields() | {"by": by}
     with connected(url) as client:
         fields = request_fields(client, settings, **flags)
         with progress_bar("Evaluating") as progress:
@@ -120,8 +92,8 @@ def _axis(what: str, *names: str) -> Any:
 
 
 def tune(
-    dataset: options.Dataset = None,
-    model: options.Model = None,
+    source: Source,
+    *,
     k: Annotated[list[int] | None, _axis("A number of neighbors", "-k", "--k")] = None,
     metric: Annotated[list[str] | None, _axis("A distance")] = None,
     scaling: Annotated[list[str] | None, _axis("A scaling")] = None,
@@ -130,18 +102,8 @@ def tune(
         str | None, Option(help="The figure to make best.", show_default="accuracy or rmse")
     ] = None,
     features: options.Features = None,
-    positive_label: options.Positive = None,
-    threshold: options.Threshold = None,
-    max_distance: options.MaxDistance = None,
-    min_probability: options.MinProbability = None,
-    farthest: options.Farthest = None,
-    folds: options.Folds = None,
-    holdout: options.Holdout = None,
-    test: options.Test = None,
-    group: options.Group = None,
-    seed: options.Seed = None,
-    time: options.Time = None,
-    start: options.From = None,
+    decision: Decision,
+    validation: Validation,
     save: Annotated[str | None, Option(help="Store the best model under this name.")] = None,
     settings: options.Settings = None,
     url: options.Url = None,
@@ -149,11 +111,9 @@ def tune(
 ) -> None:
     """Find the best k, metric, scaling and weighting."""
     metrics = metric and [json_or_text(text) for text in metric]
-    flags: Fields = {"dataset": dataset, "model": model, "features": features}
-    flags |= {"objective": objective, "positive_label": positive_label, "threshold": threshold}
+    flags = source.fields() | decision.fields() | validation.fields()
+    flags |= {"features": features, "objective": objective}
     flags["grid"] = given(k=k, metric=metrics, scaling=scaling, weighting=weighting)
-    flags["abstain"] = options.abstain(max_distance, min_probability, farthest)
-    flags["validation"] = validation(folds, holdout, test, group, seed, time, start)
     with connected(url) as client:
         fields = request_fields(client, settings, **flags)
         with progress_bar("Tuning") as progress:

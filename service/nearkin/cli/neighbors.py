@@ -7,13 +7,14 @@ from typer import BadParameter, Option
 
 from nearkin.cli import options
 from nearkin.cli.connection import connected
-from nearkin.cli.options import Fields, json_or_text, request_fields
+from nearkin.cli.groups import Search, Source
+from nearkin.cli.options import Fields, request_fields
 from nearkin.cli.terminal import progress_bar, show_reply, show_table
 
 
 def neighbors(
-    dataset: options.Dataset = None,
-    model: options.Model = None,
+    source: Source,
+    search: Search,
     texts: options.Texts = None,
     rows: options.Rows = None,
     ids: Annotated[
@@ -25,10 +26,6 @@ def neighbors(
     ] = None,
     radius: Annotated[float | None, Option(help="Keep only the neighbors this near.")] = None,
     where: options.Where = None,
-    k: options.K = None,
-    metric: options.Metric = None,
-    scaling: options.Scaling = None,
-    features: options.Features = None,
     settings: options.Settings = None,
     url: options.Url = None,
     as_json: options.Json = False,
@@ -37,12 +34,9 @@ def neighbors(
     queries = options.typed_rows(texts, rows)
     if bool(queries) == bool(ids):
         raise BadParameter("Give either --id, or --text or --row.")
-    flags: Fields = {"dataset": dataset, "model": model, "k": k, "metric": json_or_text(metric)}
-    flags |= {"scaling": scaling, "features": features, "columns": columns, "radius": radius}
-    flags |= {
-        "ids": list(map(_id_or_number, ids)) if ids else None,
-        "where": options.conditions(where),
-    }
+    flags = source.fields() | search.fields() | {"columns": columns, "radius": radius}
+    flags["ids"] = list(map(_id_or_number, ids)) if ids else None
+    flags["where"] = options.conditions(where)
     with connected(url) as client, progress_bar("Searching") as progress:
         fields = request_fields(client, settings, **flags)
         reply = client.neighbors(queries or None, progress=progress, **fields)

@@ -30,19 +30,6 @@ File = Annotated[
     Argument(exists=True, dir_okay=False, help="A table, such as CSV, Parquet or xlsx."),
 ]
 
-
-def _reading(help: str, *names: str) -> Any:
-    return Option(*names, help=help, rich_help_panel="Reading the file")
-
-
-Format = Annotated[str | None, _reading("By default from the file's name.")]
-Encoding = Annotated[str | None, _reading("Such as cp1252. UTF-8 by default.")]
-Decimal = Annotated[str | None, _reading("The decimal mark.")]
-Delimiter = Annotated[str | None, _reading("The separator of a CSV file.")]
-Skip = Annotated[int | None, _reading("The lines above the header.")]
-Header = Annotated[bool, _reading("Whether the first row names the columns.")]
-Sheet = Annotated[str | None, _reading("The sheet of a workbook.")]
-
 Dataset = Annotated[str | None, Argument(help="The training rows. Not needed with --model.")]
 Model = Annotated[str | None, Option(help="A stored model, whose fields are the defaults.")]
 K = Annotated[int | None, Option("-k", "--k", help="How many neighbors vote.", show_default="5")]
@@ -54,14 +41,6 @@ Weighting = Annotated[str | None, Option(help="uniform, distance, triangular or 
 Features = Annotated[
     list[str] | None, Option("--feature", help="A column to use; repeat it. All by default.")
 ]
-Positive = Annotated[str | None, Option(help="The positive class.")]
-Threshold = Annotated[float | None, Option(help="The least score of the positive class.")]
-Coverage = Annotated[
-    float | None, Option(help="Add label sets or intervals at this level, such as 0.9.")
-]
-Adaptive = Annotated[
-    bool | None, Option(help="Fit the coverage to each row or class.", show_default="if learned")
-]
 Where = Annotated[
     str | None, Option(help='Only the rows that match this JSON, as in {"age": {"gte": 18}}.')
 ]
@@ -71,39 +50,8 @@ Texts = Annotated[
 Rows = Annotated[list[str] | None, Option("--row", help="A query as JSON; repeat it.")]
 
 
-def _abstaining(help: str) -> Any:
-    return Option(help=help, rich_help_panel="Abstaining")
-
-
-MaxDistance = Annotated[float | None, _abstaining("Refuse a row with no neighbor this near.")]
-MinProbability = Annotated[float | None, _abstaining("Refuse a row with no class this likely.")]
-Farthest = Annotated[
-    float | None, _abstaining("Refuse rows as remote as this share of the training rows.")
-]
-
-
-def _testing(help: str, *names: str) -> Any:
-    return Option(*names, help=help, rich_help_panel="Test rows (leave-one-out by default)")
-
-
-Folds = Annotated[int | None, _testing("Test each of this many folds.")]
-Holdout = Annotated[float | None, _testing("Test this share of the rows.")]
-Test = Annotated[str | None, _testing("Test this other dataset.")]
-Group = Annotated[str | None, _testing("A column whose equal values never train each other.")]
-Time = Annotated[str | None, _testing("Test later rows on earlier ones, by this column.")]
-From = Annotated[str | None, _testing("With --time: test the rows from this time on.", "--from")]
-Seed = Annotated[int | None, _testing("Seeds --folds or --holdout.")]
-
-
 def given(**fields: Any) -> Fields:
     return {name: value for name, value in fields.items() if value is not None}
-
-
-def abstain(
-    max_distance: float | None, min_probability: float | None, farthest: float | None
-) -> Fields | None:
-    limits = given(max_distance=max_distance, min_probability=min_probability, farthest=farthest)
-    return limits or None
 
 
 def json_or_text(text: str | None) -> Any:
@@ -111,33 +59,6 @@ def json_or_text(text: str | None) -> Any:
         return text and json.loads(text)
     except ValueError:
         return text
-
-
-def validation(
-    folds: int | None,
-    holdout: float | None,
-    test: str | None,
-    group: str | None,
-    seed: int | None,
-    time: str | None,
-    start: str | None,
-) -> Fields | None:
-    if time is not None:
-        if given(holdout=holdout, test=test, group=group, seed=seed):
-            raise typer.BadParameter("--time goes only with --folds or --from.")
-        return {"type": "time", "column": time, **given(folds=folds, **{"from": start})}
-    if start is not None:
-        raise typer.BadParameter("--from needs --time.")
-    chosen = given(folds=folds, test_fraction=holdout, name=test)
-    if len(chosen) > 1:
-        raise typer.BadParameter("Give only one of --folds, --holdout and --test.")
-    if group is not None and test is not None:
-        raise typer.BadParameter("--group does not go with --test.")
-    if seed is not None and folds is None and holdout is None:
-        raise typer.BadParameter("--seed needs --folds or --holdout.")
-    kind = "kfold" if folds is not None else "holdout" if holdout is not None else "dataset"
-    fields = chosen | given(group=group, seed=seed)
-    return {"type": kind if chosen else "leave_one_out", **fields} if fields else None
 
 
 def request_fields(client: "Client", settings: list[str] | None, **flags: Any) -> Fields:

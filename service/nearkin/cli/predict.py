@@ -10,7 +10,8 @@ from typer import Argument, BadParameter, Option
 
 from nearkin.cli import options
 from nearkin.cli.connection import connected
-from nearkin.cli.options import Fields, given, json_or_text, request_fields
+from nearkin.cli.groups import Decision, Reading, Vote
+from nearkin.cli.options import Fields, given, request_fields
 from nearkin.cli.terminal import note, progress_bar, say, show_reply, show_table
 
 _MAX_ROWS, _MAX_COLUMNS, _MAX_OWN_COLUMNS = 30, 8, 3
@@ -22,6 +23,7 @@ def predict(
         Path | None,
         Argument(exists=True, dir_okay=False, help="A table, unless you give --text or --row."),
     ] = None,
+    *,
     is_dataset: Annotated[
         bool, Option("--dataset", help="The name is that of a dataset, so no model is needed.")
     ] = False,
@@ -31,29 +33,13 @@ def predict(
     keep_columns: Annotated[
         bool, Option("--keep-columns", help="Start with all the columns of the file.")
     ] = False,
-    k: options.K = None,
-    metric: options.Metric = None,
-    scaling: options.Scaling = None,
-    weighting: options.Weighting = None,
-    features: options.Features = None,
-    positive_label: options.Positive = None,
-    threshold: options.Threshold = None,
-    max_distance: options.MaxDistance = None,
-    min_probability: options.MinProbability = None,
-    farthest: options.Farthest = None,
-    coverage: options.Coverage = None,
-    adaptive: options.Adaptive = None,
+    vote: Vote,
+    decision: Decision,
     top: Annotated[
         int | None, Option(help="Give this many of the likeliest labels, not every probability.")
     ] = None,
     novelty: Annotated[bool, Option("--novelty", help="Add how unusual each row is.")] = False,
-    format: options.Format = None,
-    encoding: options.Encoding = None,
-    decimal: options.Decimal = None,
-    delimiter: options.Delimiter = None,
-    skip: options.Skip = None,
-    header: options.Header = True,
-    sheet: options.Sheet = None,
+    reading: Reading,
     settings: options.Settings = None,
     url: options.Url = None,
     as_json: options.Json = False,
@@ -66,16 +52,12 @@ def predict(
         raise BadParameter("--keep-columns needs a file, and does not go with --json.")
     if file and output and output.exists() and output.samefile(file):
         raise BadParameter("This would overwrite the rows to predict.", param_hint="--output")
-    flags: Fields = {"dataset" if is_dataset else "model": name, "metric": json_or_text(metric)}
-    flags |= {"k": k, "scaling": scaling, "weighting": weighting, "features": features}
-    flags |= {"positive_label": positive_label, "threshold": threshold}
-    flags |= {"coverage": coverage, "adaptive": adaptive, "top": top}
-    flags["abstain"] = options.abstain(max_distance, min_probability, farthest)
+    flags = vote.fields() | decision.fields()
+    flags |= {"dataset" if is_dataset else "model": name, "top": top}
     if novelty:
         flags["include"] = ["novelty"] if top else ["probabilities", "novelty"]
     if file:
-        flags |= {"format": format, "header": header, "sheet": sheet, "skip": skip}
-        flags |= {"encoding": encoding, "decimal": decimal, "delimiter": delimiter}
+        flags |= reading.fields()
     with connected(url) as client:
         fields = request_fields(client, settings, **flags)
         with progress_bar("Predicting") as progress:

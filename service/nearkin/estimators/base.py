@@ -1,6 +1,7 @@
 """What the classifier and the regressor share."""
 
 import warnings
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, Self
 
@@ -23,7 +24,31 @@ _COLUMN_OPTIONS = ("ignore", "number", "category", "text", "date", "missing")
 _STORED_NAMES = ("dataset", "model", "fit_version")
 
 
+@dataclass(eq=False, repr=False)
 class NearkinEstimator(BaseEstimator):  # type: ignore[misc]
+    """scikit-learn reads the parameters from the `__init__` that `dataclass` writes."""
+
+    k: int | None = None
+    _: KW_ONLY
+    metric: Any = None
+    scaling: str | None = None
+    weighting: str | None = None
+    features: Any = None
+    where: Any = None
+    row_weights: str | None = None
+    ties: str | None = None
+    abstain: Any = None
+    ignore: Any = None
+    number: Any = None
+    category: Any = None
+    text: Any = None
+    date: Any = None
+    day_first: bool | None = None
+    missing: Any = None
+    embedding: str | None = None
+    url: str | None = None
+    prefix: str = "sklearn"
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True

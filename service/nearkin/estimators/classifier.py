@@ -1,6 +1,7 @@
 """`NearkinClassifier`."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -14,71 +15,24 @@ from nearkin.estimators.inputs import encode_labels
 from nearkin.estimators.training import Fields
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class NearkinClassifier(ClassifierMixin, NearkinEstimator):  # type: ignore[misc]
     """A k-nearest-neighbor classifier of arrays, data frames or strings.
 
-    The parameters up to `costs` are the fields of a stored model, and those from `ignore` to
-    `embedding` are the options of an upload. None leaves one at its default. `class_weights` may
-    also be a dict from labels to weights.
+    The parameters from `ignore` to `embedding` are the options of an upload, and the others but
+    `url` and `prefix` are the fields of a stored model. None leaves one at its default.
+    `class_weights` may also be a dict from labels to weights.
 
     Without `url` the model runs in this process. With it, `fit` stores a dataset and a model on
     that server, under `prefix` and a random suffix, until the estimator is dropped or closed.
     """
 
-    def __init__(
-        self,
-        k: int | None = None,
-        *,
-        metric: Any = None,
-        scaling: str | None = None,
-        weighting: str | None = None,
-        features: Any = None,
-        where: Any = None,
-        row_weights: str | None = None,
-        ties: str | None = None,
-        abstain: Any = None,
-        vote_ties: str | None = None,
-        class_weights: Any = None,
-        positive_label: Any = None,
-        threshold: float | None = None,
-        strict: bool | None = None,
-        costs: Any = None,
-        ignore: Any = None,
-        number: Any = None,
-        category: Any = None,
-        text: Any = None,
-        date: Any = None,
-        day_first: bool | None = None,
-        missing: Any = None,
-        embedding: str | None = None,
-        url: str | None = None,
-        prefix: str = "sklearn",
-    ) -> None:
-        self.k = k
-        self.metric = metric
-        self.scaling = scaling
-        self.weighting = weighting
-        self.features = features
-        self.where = where
-        self.row_weights = row_weights
-        self.ties = ties
-        self.abstain = abstain
-        self.vote_ties = vote_ties
-        self.class_weights = class_weights
-        self.positive_label = positive_label
-        self.threshold = threshold
-        self.strict = strict
-        self.costs = costs
-        self.ignore = ignore
-        self.number = number
-        self.category = category
-        self.text = text
-        self.date = date
-        self.day_first = day_first
-        self.missing = missing
-        self.embedding = embedding
-        self.url = url
-        self.prefix = prefix
+    vote_ties: str | None = None
+    class_weights: Any = None
+    positive_label: Any = None
+    threshold: float | None = None
+    strict: bool | None = None
+    costs: Any = None
 
     def fit(self, X: Any, y: Any) -> Self:
         """Store the rows, and learn the metric if it is `learned`."""

@@ -122,14 +122,32 @@ def test_metrics_cover_all_workers_and_keep_the_counts_of_a_dead_one(start_serve
 
 
 @pytest.mark.slow
-def test_a_worker_that_dies_during_a_health_check_is_replaced(start_server, sqlite_url):
+def test_a_worker_that_dies_while_it_is_stuck_is_replaced(start_server, sqlite_url):
     server = start_server("--workers", "2", store=sqlite_url)
     until(lambda: len(pids(server)) == 2)
     for _ in range(2):  # The second time, the worker that dies is the replacement.
         before = pids(server)
         worker = max(map(psutil.Process, before), key=psutil.Process.create_time)
         worker.suspend()
-        time.sleep(2)  # Workers are checked twice a second, so a check now waits for this one.
+        time.sleep(2)  # Several checks find it silent.
         worker.kill()
         until(lambda before=before: pids(server) - before)
         assert pids(server) & before == before - {worker.pid}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
+def test_the_workers_end_with_their_parent(start_server, sqlite_url, stop):
+    server = start_server("--workers", "2", store=sqlite_url)
+    until(lambda: len(pids(server)) == 2)
+    workers = [psutil.Process(pid) for pid in pids(server)]
+    server.process.send_signal(stop)
+    assert server.process.wait(60) == (-stop if stop == signal.SIGKILL else 0)
+
+    def has_ended(worker):
+        try:
+            return worker.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    until(lambda: all(map(has_ended, workers)))

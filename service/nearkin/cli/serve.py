@@ -67,7 +67,7 @@ def serve(
     os.environ.update({f"NEARKIN_{name.upper()}": str(value) for name, value in flags.items()})
     with tempfile.TemporaryDirectory(prefix="nearkin-metrics-") as folder:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
-        listen_in_workers(f"{__name__}:_app", settings)
+        listen_in_workers(_app, settings)
 
 
 def _refuse_open_door(settings: "Settings") -> None:

@@ -5,11 +5,10 @@ import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from functools import lru_cache, partial
-from pathlib import Path
 
 import psutil
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, ProcessCollector
-from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.multiprocess import MultiProcessCollector, mark_process_dead
 
 from nearkin.core.cache import Cache
 from nearkin.operations.context import Lane
@@ -108,17 +107,19 @@ class PrometheusMetrics:
 
 def _of_all_workers(folder: str) -> Iterator[Metric]:
     """A worker that has died keeps its part of the counters, and loses its gauges."""
+    metrics = list(MultiProcessCollector(CollectorRegistry(), folder).collect())  # type: ignore[no-untyped-call]
+    pids = {s.labels["pid"] for metric in metrics for s in metric.samples if "pid" in s.labels}
+    dead = {pid for pid in pids if not psutil.pid_exists(int(pid))}
+    for pid in dead:
+        mark_process_dead(pid, folder)  # type: ignore[no-untyped-call]
+    for metric in metrics:
+        metric.samples = [s for s in metric.samples if s.labels.get("pid") not in dead]
     of_processes: dict[str, Metric] = {}
-    for path in Path(folder).glob("gauge_liveall_*.db"):
-        pid = path.stem.rpartition("_")[2]
-        if not psutil.pid_exists(int(pid)):
-            path.unlink(missing_ok=True)
-            continue
+    for pid in sorted(pids - dead):
         for metric in ProcessCollector(pid=partial(str, pid), registry=None).collect():
             merged = Metric(metric.name, metric.documentation, metric.type)
             for sample in metric.samples:
                 of_processes.setdefault(metric.name, merged).add_sample(
                     sample.name, {"pid": pid}, sample.value
                 )
-    yield from of_processes.values()
-    yield from MultiProcessCollector(None, folder).collect()  # type: ignore[no-untyped-call]
+    yield from (*of_processes.values(), *metrics)

@@ -137,7 +137,7 @@ class Connection:
         async def run() -> Any:
             return await start()
 
-        future = asyncio.run_coroutine_threadsafe(run(), client.loop.asyncio_loop)
+        future = asyncio.run_coroutine_threadsafe(run(), self._loop.asyncio_loop)
         try:
             while not wait([future], _POLL_SECONDS).done:
                 self.check_request(client, work, needed)

@@ -2,9 +2,8 @@
 
 import asyncio
 import pickle
+from time import time
 from typing import Any, NamedTuple
-
-from distributed.metrics import time
 
 # Copies that take longer go on, and the server asks for their moves again.
 _MOVE_SECONDS, _POLL_SECONDS = 10, 0.02
@@ -32,15 +31,22 @@ def list_workers(dask_scheduler: Any) -> dict[str, tuple[int, str, float]]:
     }
 
 
+def list_holders(keys: list[str], dask_scheduler: Any) -> dict[str, list[str]]:
+    """Return the workers that hold each key. The client's `who_has` blocks with no time limit."""
+    tasks = {key: dask_scheduler.tasks.get(key) for key in keys}
+    return {
+        key: [own.address for own in (task and task.who_has) or ()] for key, task in tasks.items()
+    }
+
+
 async def move_shards(moves: list[Move], dask_scheduler: Any) -> None:
     """Copy each shard to its target, and drop the source's copy as soon as the new one arrives.
 
     Left to itself, Dask would drop the copy in the larger process, which may well be the new one.
     """
 
-    def holders(move: Move) -> set[str]:
-        task = dask_scheduler.tasks.get(move.key)
-        return {own.address for own in (task and task.who_has) or ()}
+    def holders(move: Move) -> list[str]:
+        return list_holders([move.key], dask_scheduler)[move.key]
 
     def still_possible(moves: list[Move]) -> list[Move]:
         workers = dask_scheduler.workers

@@ -10,12 +10,12 @@ from functools import partial
 from operator import itemgetter
 from typing import Any, TypeVar
 
+import dask
 import sqlalchemy as sa
-from dask.base import annotate
 
 from nearkin.cluster import worker
 from nearkin.cluster.connection import Connection, WorkerLostError
-from nearkin.cluster.entry import enter, move_shards
+from nearkin.cluster.entry import enter, list_holders, move_shards
 from nearkin.cluster.placement import Placement
 from nearkin.cluster.rebalance import plan_moves
 from nearkin.core.table.shard import Arguments, Shard
@@ -95,7 +95,7 @@ class Cluster:
         # Dask estimates a task's duration from the prefix of its key. The tasks name no shard as a
         # dependency, because the scheduler's time for a task grows with their number.
         keys = [(f"nearkin-{_name(function)}-{secrets.token_hex(16)}", own) for own in by_worker]
-        with annotate(workers=itemgetter(1)):
+        with dask.annotate(workers=itemgetter(1)):  # type: ignore[attr-defined]
             tasks = dict(zip(by_worker, client.map(enter, pickled, key=keys), strict=True))
         return [pickle.loads(reply) for reply in self._gather(client, tasks, work) if reply]
 
@@ -142,7 +142,7 @@ class Cluster:
         connection = self.connection
         if len(workers := connection.workers) < 2 or not sizes:
             return
-        ask = partial(client.scheduler.who_has, keys=list(sizes))
+        ask = partial(client.run_on_scheduler, list_holders, list(sizes))
         if moves := plan_moves(sizes, connection.wait_for(client, ask, work), workers):
             move = partial(client.run_on_scheduler, move_shards, moves)
             connection.wait_for(client, move, work)

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 
 from nearkin.cluster import worker
 from nearkin.cluster.connection import Connection
-from nearkin.cluster.entry import enter
+from nearkin.cluster.entry import enter, list_holders
 from nearkin.core.table.shard import Shard, Subset
 from nearkin.core.work import Work
 from nearkin.store.chunks import shard_extent
@@ -72,9 +72,9 @@ class Placement:
                     raise error
         if any(future.status != "finished" for future in futures):
             return [[] for _ in futures]
-        ask = partial(client.scheduler.who_has, keys=[future.key for future in futures])
+        ask = partial(client.run_on_scheduler, list_holders, [future.key for future in futures])
         held = self._connection.wait_for(client, ask, work)
-        return [held.get(future.key, []) for future in futures]
+        return [held[future.key] for future in futures]
 
     def _future(self, client: Any, shard: Shard) -> Any:
         future, source = self._futures.get(shard), shard.source

@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from distributed import get_worker
-from distributed.system import MEMORY_LIMIT
 from threadpoolctl import threadpool_limits
 
 from nearkin.core.cache import Cache
@@ -22,6 +21,7 @@ from nearkin.core.table.segment import Segment
 from nearkin.core.table.shard import Arguments, take_subset
 from nearkin.core.work import Work
 from nearkin.errors import ServiceError, ShardUnavailableError
+from nearkin.settings import usable_memory
 from nearkin.store.chunks import Extent
 from nearkin.store.database import Database
 from nearkin.store.persistence import read_shard
@@ -115,7 +115,7 @@ def _set_up() -> Cache:
     # BLAS's own threads would compete with Dask's, and could change the rounding.
     threadpool_limits(1, "blas")
     # Dask counts the shards, and starts to spill them when the process is at 70% of its limit.
-    limit = get_worker().memory_manager.memory_limit or MEMORY_LIMIT
+    limit = get_worker().memory_manager.memory_limit or usable_memory()
     return Cache(limit // 3, "that is on a worker, so raise its limit or lower NEARKIN_SHARD_ROWS")
 
 

@@ -69,7 +69,10 @@ def test_a_path_that_only_the_router_would_read_as_a_write_is_refused(shop):
         refused = shop.post("/models/shop-m/restore%0A", json={"version": 3}, headers=key)
         assert refused.status_code == 403
     mounted = TestClient(create_app(api_key="k", read_key="r"), root_path="/data")
-    assert mounted.post("/datasets", json={}, headers=bearer("r")).status_code == 403
+    for path in "/datasets", "/data/datasets":
+        assert mounted.post(path, json={}, headers=bearer("r")).status_code == 403
+        assert mounted.post(path, json={}, headers=bearer("k")).status_code == 422
+    assert mounted.get("/data/health/live").status_code == 200
 
 
 def test_no_route_reaches_a_name_in_its_path_outside_the_patterns(shop):

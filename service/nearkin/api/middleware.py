@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from http import HTTPMethod
 
 from fastapi import Request
-from starlette._utils import get_route_path  # So that the access check sees what the router sees.
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from nearkin.api.access import VISITOR, check_route, identify
@@ -26,6 +25,13 @@ from nearkin.schemas.base import Reply
 _SENT_ID = re.compile(rb"[\w.-]{1,64}")
 _METHODS = frozenset(HTTPMethod.__members__)
 _SEND_BYTES = 2**18
+
+
+def _route_path(scope: Scope) -> str:
+    """Return the path below the app's mount point, as the router sees it. Access depends on it."""
+    path: str = scope["path"]
+    root = scope.get("root_path", "")
+    return path[len(root) :] if root and f"{path}/".startswith(f"{root}/") else path
 
 
 class RequestMiddleware:
@@ -49,7 +55,7 @@ class RequestMiddleware:
             own_id = b"%s-%d" % (self._prefix, next(self._numbers))
         request_id.set(own_id.decode())
         scope["nearkin.runner"], scope["nearkin.headers"] = runner, headers
-        method, path = scope["method"], get_route_path(scope)
+        method, path = scope["method"], _route_path(scope)
         if method == "HEAD":  # The ASGI server drops the body, going by its own copy of the scope.
             scope = {**scope, "method": "GET", "nearkin.is_head": True}
         shortcut = self._shortcuts.get((method, path))
@@ -83,8 +89,8 @@ class RequestMiddleware:
             error.__traceback__ = error.__context__ = None
             await response(scope, receive, send_with_headers)
         finally:
-            if resources := scope.get("nearkin.resources"):
-                resources.close()
+            if held := scope.get("nearkin.held"):
+                held.resources.close()
             route = path if shortcut else getattr(scope.get("route"), "path", "other")
             self._record(method, route, status, time.perf_counter() - start, access)
         return None

@@ -14,7 +14,7 @@ from nearkin.cli.options import Fields, given, json_or_text
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Return the command as typer needs it: each parameter that is a group becomes its flags."""
     own = inspect.signature(command).parameters
-    groups = {name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)}
+    groups: dict[str, Any] = {n: p.annotation for n, p in own.items() if is_dataclass(p.annotation)}
     members = {name: inspect.signature(group).parameters for name, group in groups.items()}
     flags = [flag for name in own for flag in members.get(name, {name: own[name]}).values()]
 

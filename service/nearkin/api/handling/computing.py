@@ -12,6 +12,7 @@ from nearkin.api.handling.jobs import AS_JOB, start_job
 from nearkin.api.messages.bodies import load_json, parse_json, read_json_body
 from nearkin.api.messages.headers import wants_job
 from nearkin.api.messages.replies import Answer, as_response
+from nearkin.api.messages.resources import held_by
 from nearkin.api.state.runner import runner_of
 from nearkin.core.blas import one_blas_thread
 from nearkin.operations.context import Context, HandOff, Lane
@@ -58,7 +59,7 @@ async def compute(
     """
     runner = runner_of(request)
     if wants_job(request):
-        return await start_job(request, task)
+        return await start_job(runner, held_by(request), task)
     lane: Lane = "quick" if is_short else "long"
     if is_short and not runner.unready:
         try:

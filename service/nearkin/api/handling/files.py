@@ -3,7 +3,7 @@
 import io
 import mmap
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import IO, Any
 
 from fastapi import Request
@@ -11,8 +11,8 @@ from python_multipart import create_form_parser
 from python_multipart.exceptions import FormParserError
 
 from nearkin.api.messages.bodies import body_pieces, read_body
-from nearkin.api.messages.headers import media_type_of
-from nearkin.api.messages.resources import ledger_of, resources_of
+from nearkin.api.messages.headers import header, media_type_of
+from nearkin.api.messages.resources import Held, held_by
 from nearkin.api.state.runner import runner_of
 from nearkin.errors import InvalidInputError, listing, quote
 from nearkin.formats.spool import new_spool, spooling
@@ -40,7 +40,7 @@ async def receive_file(request: Request, options: FileQuery) -> Callable[[], Upl
     _refuse_repeats(request, options)
     body = await read_body(request, runner_of(request).settings.max_upload_bytes, _REMEDY)
     upload = Upload(body, media_type_of(request), None, options)
-    return cache(lambda: _unwrap(request, upload))
+    return cache(partial(_unwrap, held_by(request), header(request, b"content-type"), upload))
 
 
 async def receive_rows(request: Request, options: FileQuery) -> Callable[[], Upload]:
@@ -49,11 +49,13 @@ async def receive_rows(request: Request, options: FileQuery) -> Callable[[], Upl
     runner = runner_of(request)
     if runner.catalog.sharding is None:
         return await receive_file(request, options)
-    spool = resources_of(request).enter_context(new_spool())
+    held, content_type = held_by(request), header(request, b"content-type")
+    spool = held.resources.enter_context(new_spool())
     async for piece in body_pieces(request, runner.settings.max_upload_bytes, _REMEDY):
         with spooling():
             spool.write(piece)
-    return cache(lambda: _unwrap(request, _on_disk(spool, media_type_of(request), None, options)))
+    on_disk = partial(_on_disk, spool, media_type_of(request), None, options)
+    return cache(lambda: _unwrap(held, content_type, on_disk()))
 
 
 def _refuse_repeats(request: Request, options: FileQuery) -> None:
@@ -78,26 +80,26 @@ def _on_disk(
 
 
 @about_request
-def _unwrap(request: Request, body: Upload) -> Upload:
+def _unwrap(held: Held, content_type: str, body: Upload) -> Upload:
     if body.media_type != "multipart/form-data":
         return body
-    part = _only_part(request, body)
+    part = _only_part(held, content_type, body)
     if not hasattr(part, "file_object"):
         return Upload(memoryview(part.value or b""), None, None, body.options)
     file_name = (part.file_name or b"").decode(errors="replace")
     if part.in_memory:
         return Upload(part.file_object.getbuffer(), part.content_type, file_name, body.options)
-    resources_of(request).callback(part.close)
+    held.resources.callback(part.close)
     return _on_disk(part.file_object, part.content_type, file_name, body.options)
 
 
-def _only_part(request: Request, body: Upload) -> Any:
+def _only_part(held: Held, content_type: str, body: Upload) -> Any:
     parts: list[Any] = []
     content, file = body.content, body.file
     if file is not None and b"filename" not in bytes(content[:4096]):
-        ledger_of(request).hold(2 * len(content), "A form field that is no file")
+        held.ledger.hold(2 * len(content), "A form field that is no file")
     try:
-        headers = {"Content-Type": request.headers["content-type"].encode("latin-1")}
+        headers = {"Content-Type": content_type.encode("latin-1")}
         config: Any = {"MAX_MEMORY_FILE_SIZE": 1 if file else len(content)}
         parser = create_form_parser(headers, parts.append, parts.append, config)
         for start in range(0, len(content), _STEP):

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import Any, Literal
 
-from fastapi import Request, Response
+from fastapi import Response
 from pydantic import BaseModel, Field
 
 from nearkin.api.messages.replies import Answer, json_response
-from nearkin.api.messages.resources import ledger_of, resources_of
+from nearkin.api.messages.resources import Held
 from nearkin.api.monitoring.logs import access_fields, request_id, write_line
 from nearkin.api.state.job_ids import new_job_id
-from nearkin.api.state.runner import runner_of
+from nearkin.api.state.runner import Runner
 from nearkin.core.work import CancelToken
 from nearkin.operations.caller import own_access
 from nearkin.operations.context import Context
@@ -45,16 +45,16 @@ AS_JOB: dict[str, Any] = {
 
 
 async def start_job(
-    request: Request, task: Callable[[Context], Answer], job_id: str | None = None
+    runner: Runner, held: Held, task: Callable[[Context], Answer], job_id: str | None = None
 ) -> Response:
-    runner, ledger, logged = runner_of(request), ledger_of(request), request_id.get()
+    logged = request_id.get()
     access = own_access().copy()  # The request's own is logged while the job runs.
     purges: dict[str, int] = {}
 
     def run(token: CancelToken) -> Answer:
         known = {name: dataset.purged for name, dataset in runner.catalog.state.datasets.items()}
         try:
-            return runner.run_task(task, "job", token, ledger, access)
+            return runner.run_task(task, "job", token, held.ledger, access)
         except Exception as error:
             raise restricted_error(access, error) from None
         finally:
@@ -65,7 +65,7 @@ async def start_job(
     def queue(context: Context) -> JobRecord:
         context.catalog.refresh()  # Or the job could start on rows that another server has purged.
         own_id = job_id or new_job_id(context.caller)
-        return runner.jobs.start(own_id, run, resources_of(request), ledger, purges)
+        return runner.jobs.start(own_id, run, held, purges)
 
     return accepted(await runner.read(queue))
 

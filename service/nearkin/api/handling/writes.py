@@ -17,6 +17,7 @@ from fastapi import Request, Response
 from nearkin.api.handling.jobs import accepted, start_job
 from nearkin.api.messages.headers import header, wants_job
 from nearkin.api.messages.replies import to_json
+from nearkin.api.messages.resources import held_by
 from nearkin.api.state.job_ids import new_job_id
 from nearkin.api.state.job_runner import JobRunner, split_first_part
 from nearkin.api.state.runner import runner_of
@@ -136,5 +137,5 @@ async def run_write(
     if retry and (earlier := await runner.run("quick", find_earlier, request, may_cancel=False)):
         return earlier
     return await start_job(
-        request, lambda c: _run_once(c, task, retry, (runner.jobs, job_id)), job_id
+        runner, held_by(request), lambda c: _run_once(c, task, retry, (runner.jobs, job_id)), job_id
     )

@@ -13,7 +13,7 @@ from pydantic_core import from_json
 from starlette.types import Message
 
 from nearkin.api.messages.headers import header, is_json, media_type_of
-from nearkin.api.messages.resources import ledger_of
+from nearkin.api.messages.resources import held_by
 from nearkin.errors import (
     CancelledError,
     InvalidInputError,
@@ -104,11 +104,11 @@ async def read_body(request: Request, limit: int, remedy: str) -> bytearray:
         if not first.get("more_body") and 0 < len(first.get("body", b"")) == declared <= limit:
             return bytearray(first["body"])
     elif _UNCOUNTED < declared <= limit:
-        ledger_of(request).hold(declared, "The body")
+        held_by(request).ledger.hold(declared, "The body")
     body = bytearray()
     async for piece in body_pieces(request, limit, remedy, first):
         if (size := len(body) + len(piece)) > _UNCOUNTED:
-            ledger_of(request).hold(size, "The body")
+            held_by(request).ledger.hold(size, "The body")
         body += piece
     return body
 

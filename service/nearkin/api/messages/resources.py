@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Mapping
 from contextlib import ExitStack
+from typing import NamedTuple
 
 from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
@@ -9,18 +10,19 @@ from fastapi.responses import StreamingResponse
 from nearkin.core.budget import Ledger
 
 
-def resources_of(request: Request) -> ExitStack:
-    """Return what the middleware closes when the request ends. A job takes that over."""
-    resources: ExitStack = request.scope.setdefault("nearkin.resources", ExitStack())
-    return resources
+class Held(NamedTuple):
+    """The middleware closes `resources`, which include `ledger`, unless a job has taken them."""
+
+    resources: ExitStack
+    ledger: Ledger
 
 
-def ledger_of(request: Request) -> Ledger:
-    if "nearkin.ledger" not in request.scope:
-        opened = Ledger(request.scope["nearkin.runner"].cache)
-        request.scope["nearkin.ledger"] = resources_of(request).enter_context(opened)
-    ledger: Ledger = request.scope["nearkin.ledger"]
-    return ledger
+def held_by(request: Request) -> Held:
+    if (held := request.scope.get("nearkin.held")) is None:
+        resources = ExitStack()
+        ledger = resources.enter_context(Ledger(request.scope["nearkin.runner"].cache))
+        held = request.scope["nearkin.held"] = Held(resources, ledger)
+    return held
 
 
 def streamed(
@@ -30,7 +32,7 @@ def streamed(
     media_type: str | None = None,
 ) -> Response:
     """Return a reply whose pieces are made as the client reads them, and freed if it leaves."""
-    resources_of(request).callback(pieces.close)
+    held_by(request).resources.callback(pieces.close)
     return StreamingResponse(
         () if "nearkin.is_head" in request.scope else pieces, 200, headers, media_type
     )

@@ -13,7 +13,7 @@ from nearkin.api.handling.writes import run_write
 from nearkin.api.messages.bodies import parse_json, read_json_body
 from nearkin.api.messages.headers import header, is_json
 from nearkin.api.messages.replies import json_response
-from nearkin.api.messages.resources import ledger_of, streamed
+from nearkin.api.messages.resources import held_by, streamed
 from nearkin.api.state.runner import runner_of
 from nearkin.formats import MEDIA_TYPES
 from nearkin.operations.context import Context, Preconditions, matches_tag
@@ -206,7 +206,7 @@ async def read_rows(
         if query.format == "json":
             return json_response(export.page_rows(context, dataset, query), 200, headers)
         headers["Content-Disposition"] = f'attachment; filename="{name}.{query.format}"'
-        pieces = export.export_rows(context, dataset, query, query.format, ledger_of(request))
+        pieces = export.export_rows(context, dataset, query, query.format, held_by(request).ledger)
         return streamed(request, pieces, headers, MEDIA_TYPES[query.format])
 
     return await runner_of(request).read(read)

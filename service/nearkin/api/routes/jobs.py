@@ -7,7 +7,7 @@ from fastapi import APIRouter, Path, Request, Response
 
 from nearkin.api.handling.jobs import Job, status_of
 from nearkin.api.messages.replies import json_response, to_json
-from nearkin.api.messages.resources import ledger_of, streamed
+from nearkin.api.messages.resources import held_by, streamed
 from nearkin.api.state.job_runner import ERASED, split_first_part
 from nearkin.api.state.runner import runner_of
 from nearkin.errors import ConflictError, ErasedError
@@ -41,7 +41,7 @@ def _stored_reply(
     headers["content-length"] = str(len(before) + size + len(after))
     if len(start) == size:
         return Response(before + start + after, headers=headers)
-    ledger_of(request).hold(_PARTS_HELD * PART_BYTES, "Sending the result")
+    held_by(request).ledger.hold(_PARTS_HELD * PART_BYTES, "Sending the result")
 
     def pieces() -> Generator[bytes, None, None]:
         yield before + start

@@ -12,6 +12,7 @@ from fastapi import Response
 
 from nearkin.api.messages.problems import describe
 from nearkin.api.messages.replies import Answer, as_response, json_response, to_json
+from nearkin.api.messages.resources import Held
 from nearkin.api.state.job_ids import may_see
 from nearkin.core.budget import Ledger
 from nearkin.core.work import CancelToken
@@ -87,16 +88,15 @@ class JobRunner:
         self,
         job_id: str,
         task: Callable[[CancelToken], Answer],
-        resources: ExitStack,
-        ledger: Ledger,
+        held: Held,
         purges: Mapping[str, int],
     ) -> JobRecord:
-        """Queue a job, unless a copy of its request has. It takes over the request's `resources`.
+        """Queue a job, unless a copy of its request has. It takes over what the request `held`.
 
-        Those include its `ledger`. The task fills `purges`, for `JobStore.finish`.
+        The task fills `purges`, for `JobStore.finish`.
         """
         if self._store.add(job_id):
-            self._local_jobs[job_id] = _Job(task, resources.pop_all(), ledger, purges)
+            self._local_jobs[job_id] = _Job(task, held.resources.pop_all(), held.ledger, purges)
             self._pool.submit(self._run, job_id)
         return JobRecord(job_id, "queued", 0.0, None)
 

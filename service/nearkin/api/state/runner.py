@@ -159,7 +159,8 @@ class Runner:
                 "the limit; try again shortly."
             )
         token = CancelToken()
-        ledger, on_disconnect = request.scope.get("nearkin.ledger") if request else None, None
+        held = request.scope.get("nearkin.held") if request else None
+        ledger, on_disconnect = held.ledger if held else None, None
         if request and may_cancel:
             on_disconnect = asyncio.create_task(_cancel_on_disconnect(request, token))
         self._admitted[lane] += 1

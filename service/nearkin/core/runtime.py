@@ -47,6 +47,9 @@ class Runtime:
     def expect(self, seconds: float) -> None:
         """Announce a step of about `seconds` on one core."""
 
+    def move_for(self, seconds: float) -> None:
+        """Like `expect`, for a step that is never refused."""
+
     def check_duration(self, seconds: float) -> None:
         """Like `expect`, for a step that can run where it is."""
 

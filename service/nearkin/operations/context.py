@@ -89,12 +89,14 @@ class Context(Runtime):
 
     def expect(self, seconds: float) -> None:
         """Move to a lane that suits a step of about `seconds` on one core, or refuse the step."""
-        if seconds <= TINY_SECONDS:
-            return
+        if seconds > TINY_SECONDS:
+            self.move_for(seconds)
+            self.check_duration(seconds)
+
+    def move_for(self, seconds: float) -> None:
         self.leave_event_loop()
         if seconds > _QUICK_SECONDS and self.lane in ("quick", "write"):
             raise HandOff("long")
-        self.check_duration(seconds)
 
     def check_duration(self, seconds: float) -> None:
         """Refuse a step of `seconds` on one core if it implies that the request takes too long."""

@@ -38,13 +38,20 @@ class ModelFields(Request):
     )
     k: K = Field(5, description="How many neighbors vote. Unless sent, `learned` chooses it.")
     metric: Metric | None = Field(
-        None, description="The distance: `euclidean` by default, or `cosine` with a text column."
+        None,
+        description="The distance. It is `learned` by default. It is `euclidean`, or `cosine` with "
+        "text, if the request sends `k`, `scaling`, `weighting`, `ties` or a limit on distance, or "
+        "the dataset has no target or only bare coordinates.",
     )
     scaling: Scaling = Field(
-        "none", description="How number columns are rescaled, fitted on the training rows."
+        "none",
+        description="How number columns are rescaled, fitted on the training rows. If no metric "
+        "or limit on distance is sent, columns on very unlike scales are standardized.",
     )
     features: Annotated[ColumnNames, Field(min_length=1)] | None = Field(
-        None, description="The columns to use, in the order that arrays follow. All by default."
+        None,
+        description="The columns to use, in the order that arrays follow. All by default, but "
+        "dates only under `learned`.",
     )
     where: Where | None = Field(
         None,
@@ -175,6 +182,9 @@ class Spec(Response):
 
     dataset: str = Field(description="The dataset. Empty for a key that may only predict.")
     dataset_version: int = Field(description="The dataset version that this reply comes from.")
+    fit_version: int | None = Field(
+        None, description="Under `learned`: the dataset version that the metric was learned from."
+    )
     model: str | None = Field(None, description="The stored model, if the request named one.")
     model_version: int | None = Field(None, description="The revision of that model.")
     k: int = Field(description="How many neighbors voted.")

@@ -45,7 +45,9 @@ class Grid(Request):
         description="The fallback is a range from 1 to 101, or to 321 with `learned`.",
     )
     metric: Annotated[list[Metric], _AXIS] | None = Field(
-        None, description="The fallback is `euclidean` and `manhattan`, or `cosine` with text."
+        None,
+        description="The fallback is `euclidean` and `manhattan`, or `cosine` with text. It "
+        "includes `learned` where that is the default metric and the grid has no other list.",
     )
     scaling: Annotated[list[Scaling], _AXIS] | None = Field(
         None, description="The fallback is all three, if there is a number column."

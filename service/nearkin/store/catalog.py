@@ -120,6 +120,11 @@ class Catalog:
         with self._database.transaction() as connection:
             return query(connection, *arguments)
 
+    def keep(self, change: Callable[..., None], *arguments: object) -> None:
+        """Run `change(connection, *arguments)` between writes. It makes no version."""
+        with self._database.transaction(Lock.CATALOG) as connection:
+            change(connection, *arguments)
+
     def old_version(self, newest: Dataset, version: int) -> Dataset:
         """Return an earlier version of a dataset, loading it within the memory budget."""
 
@@ -140,5 +145,4 @@ class Catalog:
             with self.write() as write:
                 write.expire()
         if self.read(receipts.has_expired):
-            with self._database.transaction(Lock.CATALOG) as connection:
-                receipts.drop_expired(connection)
+            self.keep(receipts.drop_expired)

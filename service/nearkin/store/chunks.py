@@ -61,6 +61,7 @@ class Outline(NamedTuple):
     edited: int
     purged: int
     origins: tuple[tuple[int, int], ...]
+    changes: tuple[int, int] | None = None  # Formats 1 and 2 do not have it.
 
 
 class MissingRowsError(ValueError):
@@ -121,7 +122,8 @@ def _read_warning(entry: dict[str, Any], columns: Sequence[Column]) -> ApiWarnin
 
 
 def outline_of(dataset: Dataset) -> Outline:
-    return Outline(extents_of(dataset), dataset.edited, dataset.purged, dataset.origins)
+    history = dataset.edited, dataset.purged, dataset.origins, dataset.changes
+    return Outline(extents_of(dataset), *history)
 
 
 def write_outline(outline: Outline) -> bytes:
@@ -131,7 +133,8 @@ def write_outline(outline: Outline) -> bytes:
 def read_outline(content: bytes) -> Outline:
     found = orjson.loads(content)
     extents, origins = [Extent(*e) for e in found["extents"]], tuple(map(tuple, found["origins"]))
-    return Outline(extents, found["edited"], found["purged"], origins)
+    changes = tuple(found["changes"]) if found.get("changes") else None
+    return Outline(extents, found["edited"], found["purged"], origins, changes)
 
 
 def rows_of_chunk(

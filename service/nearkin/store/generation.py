@@ -17,7 +17,7 @@ from nearkin.core.arrays import Ints
 from nearkin.core.table.segment import Segment, join_segments
 from nearkin.store.chunks import Header, from_bytes, read_header, to_bytes
 from nearkin.store.engines import read_blobs
-from nearkin.store.tables import chunks, generations, overflow, undo, versions
+from nearkin.store.tables import chunks, fits, generations, overflow, undo, versions
 
 # A write may run these thousands of times, and building them takes longer than running them.
 _DELETE_CHUNK = chunks.delete().filter_by(
@@ -250,7 +250,7 @@ class Generation:
 
 def erase_generation(connection: sa.Connection, created: int, place: str) -> None:
     connection.execute(chunks.delete().filter_by(dataset=place))
-    for table in (undo, overflow, versions, generations):
+    for table in (undo, overflow, fits, versions, generations):
         connection.execute(table.delete().filter_by(created=created))
 
 

@@ -11,6 +11,7 @@ from nearkin.store import engines
 from nearkin.store.chunks import Extent, Outline, write_outline
 from nearkin.store.tables import (
     FORMAT,
+    fits,
     generations,
     meta,
     metadata,
@@ -109,6 +110,7 @@ def _former_defaults(fields: dict[str, Any], header: dict[str, Any] | None) -> d
 
 
 def _to_format_3(connection: sa.Connection) -> None:
+    fits.create(connection)
     _write_out_defaults(connection)
     _keep_receipts(connection)
 

@@ -104,7 +104,8 @@ def read_dataset(
         lineage: object = Lineage()
         known: dict[Extent, Part] = {}
         if other is not None and other.created == row.created:
-            schema, lineage = other.table.schema, other.table.lineage
+            schema = other.table.schema
+            lineage = lineage if outline.purged > other.purged else other.table.lineage
             known = dict(zip(extents_of(other), other.table.segments, strict=True))
         if sharding and row.n_rows > sharding.layout.max_rows:
             executor, most = sharding.executor, sharding.layout.most_rows(schema)
@@ -121,8 +122,11 @@ def read_dataset(
                 n_bytes += parts[-1].nbytes
     table = Table(schema, tuple(parts), row.next_row, lineage)
     written = tuple(extent.written_version for extent in extents)
-    fields = header.chunk_rows, header.warnings, outline.edited, outline.purged, outline.origins
-    return Dataset(row.name, version, row.created, table, written, *fields)
+    fields = header.chunk_rows, header.warnings, outline.edited, outline.purged
+    changes = outline.changes or (version, 0)
+    return Dataset(
+        row.name, version, row.created, table, written, *fields, changes, outline.origins
+    )
 
 
 def _more(reserve: Callable[[int], None], held: int, n_bytes: int) -> None:

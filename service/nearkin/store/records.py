@@ -40,7 +40,8 @@ class Dataset:
     `written_versions` has the version that wrote each segment. `chunk_rows` is how many row numbers
     one stored chunk spans. Since version `edited`, rows have only been appended.
     `purged` is the version of the latest purge, or else the first under this name. After a restore,
-    `origins` has the ranges of earlier versions whose rows it has too.
+    `origins` has the ranges of earlier versions whose rows it has too. `changes` has the version of
+    the latest upload, restore or purge, and how many rows have been written or deleted since.
     """
 
     name: str
@@ -52,6 +53,7 @@ class Dataset:
     warnings: tuple[ApiWarning, ...]
     edited: int
     purged: int
+    changes: tuple[int, int]
     origins: tuple[tuple[int, int], ...] = ()
 
     def has_rows_of(self, version: int) -> bool:

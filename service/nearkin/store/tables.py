@@ -126,3 +126,17 @@ def join_names(names: Iterable[str]) -> str:
 def names_include(column: sa.Column[str], name: str) -> sa.ColumnElement[bool]:
     # LIKE would ignore the case of letters in SQLite.
     return sa.func.replace(column, join_names([name]), "") != column
+
+
+# See `fits.py`. It serves the versions whose `changes` are (`since`, up to `last_change`).
+fits = sa.Table(
+    "nearkin_fits",
+    metadata,
+    sa.Column("version", sa.BigInteger, primary_key=True),
+    sa.Column("key", sa.String(32), primary_key=True),
+    sa.Column("dataset", sa.String(64), nullable=False),
+    sa.Column("created", sa.BigInteger, nullable=False),
+    sa.Column("since", sa.BigInteger, nullable=False, index=True),
+    sa.Column("last_change", sa.BigInteger, nullable=False),
+    sa.Column("content", sa.LargeBinary, nullable=False),
+)

@@ -14,9 +14,9 @@ from nearkin.core.table.edits import LOCAL, Layout
 from nearkin.core.table.segment import Segment
 from nearkin.core.table.shard import Shard, StoredRows, profile_of
 from nearkin.core.table.sizes import blame_column, column_sizes
-from nearkin.core.table.table import Part, Table
+from nearkin.core.table.table import Lineage, Part, Table
 from nearkin.core.warnings import ApiWarning
-from nearkin.store import history, jobs, persistence, receipts
+from nearkin.store import fits, history, jobs, persistence, receipts
 from nearkin.store.chunks import choose_chunk_rows, shard_extent
 from nearkin.store.erasure import KEPT_WARNING
 from nearkin.store.generation import Generation
@@ -73,7 +73,7 @@ class Write:
         version, old = self.state.clock + 1, self.state.datasets.get(name)
         written_versions, size = (version,) * len(table.segments), choose_chunk_rows(table)
         fields = written_versions, size, warnings, version, old.purged if old else version
-        dataset, numbering = Dataset(name, version, version, table, *fields), version
+        dataset, numbering = Dataset(name, version, version, table, *fields, (version, 0)), version
         if old and not renumbers:
             numbering = Generation.open(self.connection, old.created).numbering
         persistence.begin_generation(self.connection, dataset, numbering)
@@ -92,6 +92,7 @@ class Write:
             version=version,
             table=replace(old.table, next_row=generation.next_row()),
             edited=version,
+            changes=(version, 0),
             purged=self.state.datasets[name].purged,
             origins=(*old.origins, (old.edited, old.version))[-_MAX_ORIGINS:],
         )
@@ -102,8 +103,10 @@ class Write:
     def mark_purged(self, dataset: Dataset) -> Dataset:
         """Record a purge as a version, which makes every server drop its cached old versions."""
         warnings = tuple(warning for warning in dataset.warnings if warning.code == KEPT_WARNING)
-        marked = replace(dataset, purged=self._version_for(dataset), warnings=warnings)
-        return self.change(marked, dataset.table, np.zeros(0, np.int64))
+        version, table = self._version_for(dataset), replace(dataset.table, lineage=Lineage())
+        fits.erase(self.connection, dataset.name)
+        marked = replace(dataset, purged=version, changes=(version, 0), warnings=warnings)
+        return self.change(marked, table, np.zeros(0, np.int64))
 
     def _version_for(self, dataset: Dataset) -> int:
         return dataset.version if dataset.version > self._before.clock else self.state.clock + 1
@@ -117,6 +120,7 @@ class Write:
         earlier = dict(zip(dataset.table.segments, dataset.written_versions, strict=True))
         written_versions = tuple(earlier.get(segment, version) for segment in table.segments)
         changed = replace(dataset, version=version, table=table, written_versions=written_versions)
+        changed = replace(changed, changes=(dataset.changes[0], dataset.changes[1] + len(rows)))
         if (rows < dataset.table.next_row).any():
             changed = replace(changed, edited=version, origins=())
         return self._put(changed, rows)

@@ -35,7 +35,7 @@ _QUERY_WARNINGS = {
 
 def encoding_warnings(encoding: Encoding, scaling: str) -> list[ApiWarning]:
     warnings = []
-    if scaling != "none" and not _has_numbers(encoding):
+    if scaling != "none" and not has_numbers(encoding):
         message = "`scaling` changes only number columns, and these features have none."
         warnings.append(ApiWarning("nothing_to_scale", message))
     gaps = encoding.n_rows - encoding.from_numbers(encoding.summary.count, encoding.n_rows)
@@ -49,12 +49,12 @@ def encoding_warnings(encoding: Encoding, scaling: str) -> list[ApiWarning]:
     return warnings
 
 
-def _has_numbers(encoding: Encoding) -> bool:
+def has_numbers(encoding: Encoding) -> bool:
     return any(column.type in ("number", "date") for column in encoding.columns)
 
 
 def mixed_text_warnings(encoding: Encoding) -> list[ApiWarning]:
-    if not _has_numbers(encoding) or encoding.schema.plain.text_names.isdisjoint(encoding.spans):
+    if not has_numbers(encoding) or encoding.schema.plain.text_names.isdisjoint(encoding.spans):
         return []
     message = (
         "These features mix text with numbers, and a plain metric cannot tell how much each "

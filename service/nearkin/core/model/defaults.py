@@ -1,10 +1,15 @@
 """Resolving a model's fields. Every default is here."""
 
+import re
 from typing import Any
 
+from nearkin.core.features.checks import has_numbers, scale_warnings
+from nearkin.core.features.encoding import fit_encoding
 from nearkin.core.metrics import METRICS
+from nearkin.core.metrics.base import Scaling
 from nearkin.core.model.columns import check_column, query_columns
 from nearkin.core.model.spec import FIELDS, Fields, ModelSpec, check_class_weights
+from nearkin.core.runtime import Runtime
 from nearkin.core.table.schema import FEATURE_TYPES, Schema
 from nearkin.core.table.table import Table
 from nearkin.errors import InvalidInputError, listing, quote
@@ -16,10 +21,17 @@ _PLAIN = {"k": 5, "weighting": "uniform", "adaptive": False, "vote": "plain"}
 _LEARNED = {"k": None, "weighting": None, "adaptive": True, "vote": "plain"}
 # Until there is a fit. A k of 1 suits any table.
 _PLACEHOLDERS = {"k": 1, "weighting": "uniform"}
+# A request that sends one of these describes the neighbors itself, and gets the textbook k-NN.
+_DESCRIBING = ("k", "scaling", "weighting", "ties")
+_UNNAMED = re.compile(r"x\d+")
 
 
 def resolve(
-    fields: Fields, table: Table, stored: Fields | None = None, set_aside: str | None = None
+    fields: Fields,
+    table: Table,
+    stored: Fields | None = None,
+    set_aside: str | None = None,
+    run: Runtime | None = None,
 ) -> ModelSpec:
     """Check `fields` against a table, and fill in those that are absent or None.
 
@@ -29,11 +41,20 @@ def resolve(
     schema, stored = table.schema, dict(stored or {})
     sent = {name: fields[name] for name in FIELDS if fields.get(name) is not None}
     features = _features(schema, sent, stored.get("features"), set_aside)
-    metric = sent.get("metric") or stored.get("metric") or _textbook_metric(schema, features)
+    # A limit on distance is in the columns' own units, which learning or scaling would change.
+    has_limit = "max_distance" in sent.get("abstain", ()) or fields.get("radius") is not None
+    metric = sent.get("metric") or stored.get("metric")
+    if is_open := metric is None and not (stored or has_limit):
+        is_described = not sent.keys().isdisjoint(_DESCRIBING)
+        learns = not (is_described or schema.task == "none" or _are_coordinates(schema, features))
+        metric = "learned" if learns else None
+    metric = metric or textbook_metric(schema, features)
     metric = {"type": metric} if isinstance(metric, str) else metric
     kind = METRICS[metric["type"]]
     if not (kind.is_learned or "features" in sent):
         features = _without_dates(schema, features)
+    if is_open and not kind.is_learned and "scaling" not in sent:
+        sent["scaling"] = _suitable_scaling(table, features, run or Runtime())
     defaults: dict[str, Any] = _COMMON | (_LEARNED if kind.is_learned else _PLAIN)
     if stored.get("metric") and METRICS[stored["metric"]["type"]].is_learned != kind.is_learned:
         stored = {name: value for name, value in stored.items() if name not in _PLAIN}
@@ -64,7 +85,25 @@ def vary(spec: ModelSpec, table: Table, **changes: Any) -> ModelSpec:
     return varied.with_fit(spec.learned, table.n_rows)
 
 
-def _textbook_metric(schema: Schema, features: tuple[str, ...]) -> str:
+def _are_coordinates(schema: Schema, features: tuple[str, ...]) -> bool:
+    """Return whether the features are one vector, or columns that came without names."""
+    if len(features) == 1 and schema.by_name[features[0]].type == "vector":
+        return True
+    return "x0" in schema.by_name and all(map(_UNNAMED.fullmatch, features))
+
+
+def _suitable_scaling(table: Table, features: tuple[str, ...], run: Runtime) -> Scaling:
+    """Standardize the numbers if a few columns would otherwise decide the distance."""
+
+    def choose() -> Scaling:
+        table.open(run.at(table).work)
+        encoding = fit_encoding(table, features, run.cache)
+        return "standard" if has_numbers(encoding) and scale_warnings(encoding, None) else "none"
+
+    return run.cached(table, ("scaling", features), choose)
+
+
+def textbook_metric(schema: Schema, features: tuple[str, ...]) -> str:
     return "euclidean" if schema.plain.text_names.isdisjoint(features) else "cosine"
 
 

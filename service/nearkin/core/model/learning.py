@@ -1,4 +1,4 @@
-"""Learning a model's metric, within the limits on time and memory."""
+"""Learning a model's metric, within the memory budget."""
 
 from collections.abc import Hashable
 from dataclasses import replace
@@ -37,7 +37,7 @@ def learn_from(
                 f"The learned metric would take {cost.width:,} coordinates and the limit is "
                 f"{run.max_width:,}; leave some columns out of `features`, or use fewer classes."
             )
-        run.expect(cost.seconds)
+        run.move_for(cost.seconds)  # The sample's size bounds the time.
         purpose = f"Learning a metric from {cost.n_rows:,} rows of {cost.width:,} coordinates"
         with run.cache.reserve(
             cost.n_bytes + _BYTES_PER_ROW * table.n_rows, purpose, "name fewer `features`"
@@ -54,6 +54,6 @@ def learning_warnings(spec: ModelSpec) -> list[ApiWarning]:
     message = (
         f"Learning a metric takes at least {LEAST_ROWS} rows with distinct features, and a "
         f"target that varies. The {spec.learned.n_rows:,} rows that it had fell short, so all "
-        "columns were scaled to count alike. With more rows, save the model again."
+        "columns were scaled to count alike. With more rows, save any stored model again."
     )
     return [ApiWarning("too_little_to_learn", message)]

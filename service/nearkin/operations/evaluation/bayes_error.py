@@ -1,11 +1,10 @@
 """`/bayes-error`: how low any classifier's error could go on these features."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from nearkin.core.evaluation.bayes import cover_hart_lower
 from nearkin.core.evaluation.rates import wilson
+from nearkin.core.model.defaults import vary
 from nearkin.core.model.validation import (
     cross_predict,
 )
@@ -34,9 +33,10 @@ def bayes_error(context: Context, request: BayesErrorRequest) -> Reply:
 
     The bounds are Cover and Hart's, from the leave-one-out 1-NN error. They are asymptotic.
     """
-    binding = bind(context, request.model_copy(update=_PLAIN_VOTE), LEAVE_ONE_OUT)
+    binding = bind(context, request, LEAVE_ONE_OUT)
     # A column of weights stays out of the features.
-    binding = binding.with_spec(replace(binding.spec, row_weights=None, vote="plain"))
+    plain = {"row_weights": None, "vote": "plain"}
+    binding = binding.with_spec(vary(binding.spec, binding.table, **_PLAIN_VOTE, **plain))
     need_classes(binding, "The Bayes error needs")
     plan = plan_validation(context, binding, LEAVE_ONE_OUT)
     n_classes = len(plan.task.classes)

@@ -11,7 +11,6 @@ from nearkin.core.arrays import Bools, Floats, Ints
 from nearkin.core.evaluation import objectives
 from nearkin.core.evaluation.objectives import Objective, RowValues
 from nearkin.core.evaluation.selection import Selection, select, working_bytes
-from nearkin.core.metrics.base import Parameters
 from nearkin.core.model.defaults import vary
 from nearkin.core.model.novelty import cross_novelty
 from nearkin.core.model.spec import ModelSpec
@@ -29,8 +28,10 @@ from nearkin.schemas.model import Scaling, Weighting
 
 @dataclass(frozen=True)
 class Axes:
+    """`metric` has a spec for each metric, since their features may differ."""
+
     k: Sequence[int]
-    metric: Sequence[Parameters]
+    metric: Sequence[ModelSpec]
     scaling: Sequence[Scaling]
     weighting: Sequence[Weighting]
 
@@ -41,7 +42,6 @@ class Axes:
 
 def score_grid(
     context: Context,
-    spec: ModelSpec,
     plan: Plan,
     axes: Axes,
     name: str,
@@ -55,8 +55,8 @@ def score_grid(
     n_rows, n_classes, n_cells = len(plan.actual), len(plan.task.classes), math.prod(axes.shape)
     objective = objectives.make_objective(name, plan.actual, n_classes, rule)
     searches = {
-        (m, s): vary(spec, plan.training, k=max(axes.k), metric=metric, scaling=scaling)
-        for (m, metric), (s, scaling) in product(enumerate(axes.metric), enumerate(axes.scaling))
+        (m, s): vary(spec, plan.training, k=max(axes.k), scaling=scaling)
+        for (m, spec), (s, scaling) in product(enumerate(axes.metric), enumerate(axes.scaling))
     }
     n_bytes = working_bytes(objective, n_cells, n_rows, context.work.threads)
     with context.cache.reserve(

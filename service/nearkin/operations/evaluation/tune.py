@@ -9,9 +9,8 @@ import numpy as np
 from nearkin.core.arrays import Floats
 from nearkin.core.evaluation import objectives
 from nearkin.core.evaluation.selection import Selection
-from nearkin.core.metrics import METRICS
 from nearkin.core.metrics.base import Parameters
-from nearkin.core.model.defaults import vary
+from nearkin.core.model.defaults import textbook_metric, vary
 from nearkin.core.model.spec import ModelSpec
 from nearkin.core.model.validation import (
     Plan,
@@ -24,10 +23,10 @@ from nearkin.operations.context import Context
 from nearkin.operations.evaluation.grid import Axes, score_grid
 from nearkin.operations.evaluation.inputs import given
 from nearkin.operations.evaluation.warnings import null_warning
-from nearkin.operations.models.binding import bind
+from nearkin.operations.models.binding import Binding, bind
 from nearkin.operations.validation.plan import plan_validation
 from nearkin.schemas.base import Reply
-from nearkin.schemas.metrics import show_metric
+from nearkin.schemas.metrics import MetricObject, show_metric
 from nearkin.schemas.model import DecisionFields, Scaling
 from nearkin.schemas.tune import TuneRequest
 
@@ -41,18 +40,13 @@ _UNBALANCED = 2
 
 def tune(context: Context, request: TuneRequest) -> Reply:
     """Try every combination of k, metric, scaling and weighting, and return the best model."""
-    binding = bind(context, request, request.validation)
-    spec, table = binding.spec, binding.table
-    metrics = _metrics(request, spec)
+    bindings = _one_for_each_metric(context, request)
+    specs, table = [binding.spec for binding in bindings], bindings[0].table
     # With the learned metric in the grid, every cell is tested on the splits that it needs.
-    leading = max(metrics, key=lambda metric: METRICS[metric["type"]].is_learned)
-    rival = binding.with_spec(vary(spec, table, metric=leading))
-    plan = plan_validation(context, rival, request.validation)
-    rule = spec.rule(plan.task)
-    name, axes = _objective_name(request, plan, rule), _axes(request, spec, metrics, plan)
-    selection, answered, warnings = score_grid(
-        context, spec, plan, axes, name, rule, request.limits
-    )
+    plan = plan_validation(context, bindings[0], request.validation, *specs[1:])
+    rule = specs[0].rule(plan.task)
+    name, axes = _objective_name(request, plan, rule), _axes(request, specs, plan)
+    selection, answered, warnings = score_grid(context, plan, axes, name, rule, request.limits)
     if not answered.any():
         raise InvalidInputError(
             "No cell answers any test row, so there is nothing to score; loosen `abstain`, or "
@@ -63,11 +57,9 @@ def tune(context: Context, request: TuneRequest) -> Reply:
             f"`{name}` is undefined in every cell, so none is best; choose another `objective` "
             "(/evaluate says why it is undefined)."
         )
-    cells = list(product(axes.k, axes.metric, axes.scaling, axes.weighting))
-    k, metric, scaling, weighting = cells[selection.best]
-    best = binding.with_spec(
-        vary(spec, table, k=k, metric=metric, scaling=scaling, weighting=weighting)
-    )
+    cells = list(product(axes.k, bindings, axes.scaling, axes.weighting))
+    k, best, scaling, weighting = cells[selection.best]
+    best = best.with_spec(vary(best.spec, table, k=k, scaling=scaling, weighting=weighting))
     search = selection.best // len(axes.weighting) % len(warnings)
     decision = request.model_dump(
         include=set(given(request, DecisionFields.model_fields)), exclude_none=True
@@ -109,26 +101,41 @@ def _objective_name(request: TuneRequest, plan: Plan, rule: DecisionRule) -> str
     return name
 
 
-def _metrics(request: TuneRequest, spec: ModelSpec) -> list[Parameters]:
-    if request.grid.metric:
-        return [metric.model_dump(exclude_none=True) for metric in request.grid.metric]
-    is_open = request.metric is None and spec.metric["type"] == "euclidean"
-    return [spec.metric, *[{"type": "manhattan"}] * is_open]
+def _one_for_each_metric(context: Context, request: TuneRequest) -> list[Binding]:
+    """Without a metric, try the textbook ones, and the learned one if that is the default."""
+    grid = request.grid
+
+    def under(metric: Parameters | MetricObject | None) -> Binding:
+        sent = request if metric is None else request.model_copy(update={"metric": metric})
+        return bind(context, sent, request.validation)
+
+    if grid.metric:
+        return list(map(under, grid.metric))
+    usual = under(None)
+    if request.metric or (usual.stored is not None and usual.spec.is_learned):
+        return [usual]
+    first = usual.spec.metric["type"]
+    first = (
+        textbook_metric(usual.table.schema, usual.spec.features) if usual.spec.is_learned else first
+    )
+    plain = [under({"type": own}) for own in [first, *["manhattan"] * (first == "euclidean")]]
+    learns = usual.spec.is_learned and not (grid.k or grid.scaling or grid.weighting)
+    return [usual, *plain] if learns else plain
 
 
-def _axes(request: TuneRequest, spec: ModelSpec, metrics: list[Parameters], plan: Plan) -> Axes:
+def _axes(request: TuneRequest, specs: list[ModelSpec], plan: Plan) -> Axes:
     """Return the grid. Each axis comes from `grid`, or the request's own field, or a default."""
-    grid, kinds = request.grid, [METRICS[metric["type"]] for metric in metrics]
+    grid, spec, kinds = request.grid, specs[0], [own.metric_spec for own in specs]
     fixed, columns = given(request, ("k", "scaling", "weighting")), plan.training.schema.by_name
-    has_numbers = any(columns[name].type in ("number", "date") for name in spec.features)
-    can_scale = has_numbers and any(kind.takes_scaling for kind in kinds)
+    scaled = [name for kind in kinds if kind.takes_scaling for name in kind.features]
+    can_scale = any(columns[name].type in ("number", "date") for name in scaled)
     scalings: list[Scaling] = ["none", "standard", "minmax"] if can_scale else ["none"]
     learns = any(kind.is_learned for kind in kinds)
     ks = DEFAULT_KS + _LARGE_KS if learns else DEFAULT_KS
     weightings = WEIGHTINGS if learns else WEIGHTINGS[:2]
     axes = Axes(
         grid.k or ([spec.k] if "k" in fixed else [k for k in ks if k <= plan.max_k] or [1]),
-        metrics,
+        specs,
         grid.scaling or ([request.scaling] if "scaling" in fixed else scalings),
         grid.weighting or ([spec.weighting] if "weighting" in fixed else weightings),
     )
@@ -146,7 +153,7 @@ def _axes(request: TuneRequest, spec: ModelSpec, metrics: list[Parameters], plan
 
 def _results(context: Context, axes: Axes, scores: Floats, answered: Floats) -> list[Reply]:
     context.check_reply_size(6 * len(scores), "use a smaller grid")
-    shown = [show_metric(metric, in_full=False) for metric in axes.metric]
+    shown = [show_metric(spec.metric, in_full=False) for spec in axes.metric]
     names = ["k", "metric", "scaling", "weighting", "score", "answered"]
     # Callers send a cell back as model fields, so it has no more than it needs.
     names = names if answered.min() < 1 else names[:-1]

@@ -31,6 +31,7 @@ class Binding:
     spec: ModelSpec
     dataset: Dataset
     stored: StoredModel | None = None
+    has_stored_fit: bool = False
     is_pinned: bool = False
 
     @property
@@ -51,7 +52,9 @@ class Binding:
 
     def warnings(self) -> list[ApiWarning]:
         learned = self.spec.learned
-        if learned is None or self.dataset.has_rows_of(learned.dataset_version):
+        if not (self.has_stored_fit and learned) or self.dataset.has_rows_of(
+            learned.dataset_version
+        ):
             return []
         message = (
             f"The metric was learned from version {learned.dataset_version} of the dataset, and "
@@ -65,6 +68,8 @@ class Binding:
         shown = self.as_request(in_full=False) | {"dataset_version": self.dataset.version}
         if len(self.spec.features) > MAX_ECHOED_FEATURES:
             del shown["features"]
+        if self.spec.learned is not None:
+            shown["fit_version"] = self.spec.learned.dataset_version
         if self.stored is not None:
             shown |= {"model": self.stored.name, "model_version": self.stored.version}
         return shown
@@ -81,7 +86,8 @@ class Binding:
 
 def sent_fields(request: BaseModel) -> Fields:
     """Return the fields of a spec that a request has set. Matrices are not copied."""
-    return {n: _plain(getattr(request, n)) for n in request.model_fields_set.intersection(FIELDS)}
+    names = request.model_fields_set.intersection((*FIELDS, "radius"))
+    return {name: _plain(getattr(request, name)) for name in names}
 
 
 def _plain(value: object) -> object:
@@ -130,7 +136,7 @@ def bind_fields(
         defaults, content = stored.defaults, stored.fit
     elif stored is not None:
         defaults = {**stored.defaults, "features": None}
-    spec = resolve(fields, table, defaults, set_aside)
+    spec = resolve(fields, table, defaults, set_aside, context)
     if stored is not None and content is not None and spec.is_learned:
         learned = context.cached(stored, "fit", lambda: read_fit(content))
         if spec.features == learned.embedding.names:
@@ -140,7 +146,7 @@ def bind_fields(
                     f"target than {dataset.name!r} now has; save the model again."
                 )
             spec = spec.with_fit(learned, table.n_rows)
-    return Binding(spec, dataset, stored)
+    return Binding(spec, dataset, stored, has_stored_fit=spec.learned is not None)
 
 
 def require_target(dataset: Dataset) -> None:

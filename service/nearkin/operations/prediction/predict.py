@@ -22,6 +22,7 @@ from nearkin.operations.context import Context
 from nearkin.operations.drift import Tally
 from nearkin.operations.embedding import embed_queries
 from nearkin.operations.models.binding import Binding, bind
+from nearkin.operations.models.shared_fit import with_shared_fit
 from nearkin.operations.models.snapshot import fields_of, take_snapshot
 from nearkin.operations.predict_scope import about_request, check_included, restricted_reply
 from nearkin.operations.prediction.conformal import cover
@@ -126,7 +127,7 @@ def _prepare(context: Context, request: Predictor, field_bytes: int) -> Prepared
     table = binding.table
     include, columns = _included(request, table.task), check_columns(table.schema, request.columns)
     check(table, binding.spec, context)
-    binding = binding.learn(context.part(0, 10, 9))
+    binding = with_shared_fit(context.part(0, 10, 9), binding)
     model = fit(table, binding.spec, context)
     if "novelty" in include:
         model = with_novelty(model, context)

@@ -11,6 +11,7 @@ from nearkin.operations.context import Context
 from nearkin.operations.datasets.selection import positions_of, rows_numbered, rows_with_ids
 from nearkin.operations.embedding import embed_queries
 from nearkin.operations.models.binding import bind
+from nearkin.operations.models.shared_fit import with_shared_fit
 from nearkin.operations.prediction.neighbors import (
     check_columns,
     check_room_to_list,
@@ -30,7 +31,7 @@ def find_neighbors(context: Context, request: NeighborsRequest) -> Reply:
     table, explains = binding.table, "explanation" in request.include
     columns = check_columns(table.schema, request.columns)
     n_queries = len(request.rows or request.ids or ())
-    binding = binding.learn(context.part(0, 10, 9))
+    binding = with_shared_fit(context.part(0, 10, 9), binding)
     spec = binding.spec.with_k(min(binding.spec.k, table.n_rows))
     context.check_reply_size(n_queries * spec.k * (5 + len(spec.features) * explains), "lower `k`")
     check_room_to_list(context, spec, n_queries, explains=explains)

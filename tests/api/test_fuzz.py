@@ -65,7 +65,7 @@ def schema():
 def existing_names(service, method, path, random):
     """Return path parameters that exist. Writes get a dataset and a model of their own."""
     if path.startswith("/jobs"):
-        body, headers = {"dataset": "iris"}, {"Prefer": "respond-async"}
+        body, headers = {"dataset": "iris", "k": 5}, {"Prefer": "respond-async"}
         return {"id": service.post("/evaluate", json=body, headers=headers).json()["id"]}
     if (method, path) == ("POST", "/datasets"):
         for name in ("corners", "homes"):  # The examples' names must be free.

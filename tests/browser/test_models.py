@@ -47,6 +47,7 @@ def test_a_reopened_model_keeps_the_fields_that_have_no_control(visit, http, api
     expect(page.locator("#saved")).to_be_visible()
     after = http.get("/models/special").json()
     assert after["version"] > before["version"]
+    before["spec"]["model_version"] = after["version"]
     assert {name: after[name] for name in before} == before | {"version": after["version"]}
 
 

@@ -138,7 +138,9 @@ def test_history_on_shards_gives_the_answers_of_one_process(make_sharded, make_c
     pair.ask("/datasets/d/rows", rows=mixed_rows(30, 1, first_key=55))
     pair.send("DELETE", "/datasets/d/rows", params={"row": list(range(10, 40))})
     pair.send("PUT", "/datasets/d?target=y", content="x,y\n1,a\n")
-    assert make_sharded(store_url).ask("/evaluate", model="m", include=["rows"]) == before[2]
+    pinned = make_sharded(store_url).ask("/evaluate", model="m", include=["rows"])
+    assert pinned["spec"].pop("model") == "m" and pinned["spec"].pop("model_version") > first
+    assert pinned == before[2]
     pair.ask("/datasets/d/restore", version=first)
     assert everything(pair.sharded)[2]["rows"] == before[2]["rows"]
     pair.ask("/datasets/d/rows", rows=mixed_rows(3, 2, first_key=68))

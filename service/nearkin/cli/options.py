@@ -32,7 +32,9 @@ File = Annotated[
 
 Dataset = Annotated[str | None, Argument(help="The training rows. Not needed with --model.")]
 Model = Annotated[str | None, Option(help="A stored model, whose fields are the defaults.")]
-K = Annotated[int | None, Option("-k", "--k", help="How many neighbors vote.", show_default="5")]
+K = Annotated[
+    int | None, Option("-k", "--k", help="How many neighbors vote.", show_default="learned, or 5")
+]
 Metric = Annotated[
     str | None, Option(help="A distance's name, such as learned, or its JSON object.")
 ]

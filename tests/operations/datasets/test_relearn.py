@@ -79,8 +79,8 @@ def test_other_writes_go_on_while_a_purge_learns(client, monkeypatch, is_edit):
     learn = Relearning.learn
 
     def write_and_learn(*arguments):
-        other = "/datasets/d/rows?row=160"
-        (client.delete(other) if is_edit else client.put("/models/n", json={"dataset": "d"})).json()
+        other, plain = "/datasets/d/rows?row=160", {"dataset": "d", "k": 5}
+        (client.delete(other) if is_edit else client.put("/models/n", json=plain)).json()
         learn(*arguments)
 
     monkeypatch.setattr(Relearning, "learn", write_and_learn)

@@ -60,7 +60,9 @@ def test_each_split_measures_only_its_training_rows(client):
         novelty = (np.sort(own)[:, 1] < new.min(axis=1, keepdims=True)).mean(axis=1)
         expected += test[novelty < 0.75].tolist()
     validation = {"type": "kfold", "folds": 2, "group": "g"}
-    found = answered_rows(client, dataset="d", validation=validation, abstain={"farthest": 0.25})[1]
+    found = answered_rows(
+        client, dataset="d", metric="euclidean", validation=validation, abstain={"farthest": 0.25}
+    )[1]
     assert [row["row"] for row in found] == sorted(expected)
 
 

@@ -33,6 +33,6 @@ def test_it_needs_two_classes(client):
 def test_the_mixture_gives_its_known_ranges(client, reference_data):
     content = (reference_data / "esl_mixture_train.csv").read_bytes()
     assert client.put("/datasets/mixture?target=y", content=content).status_code == 201
-    reply = client.ask("/bayes-error", dataset="mixture")
+    reply = client.ask("/bayes-error", dataset="mixture", metric="euclidean")
     assert [reply["lower"], reply["upper"]] == pytest.approx([0.139, 0.240], abs=5e-4)
     assert reply["interval"] == pytest.approx([0.104, 0.304], abs=5e-4)

@@ -1,6 +1,6 @@
 import pytest
 
-CANCER = {"dataset": "breast_cancer", "k": 9}
+CANCER = {"dataset": "breast_cancer", "k": 9, "metric": "euclidean"}
 
 
 @pytest.mark.parametrize(

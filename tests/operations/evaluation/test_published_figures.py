@@ -54,7 +54,7 @@ def test_penguins(evaluate):
     columns = upload("penguins_raw", target="Species", ignore="Individual ID")["columns"]
     assert [c["name"] for c in columns if c["type"] == "date"] == ["Date Egg"]
     assert round(run("penguins_raw", scaling="standard")["metrics"]["accuracy"], 3) == 0.997
-    assert round(run("penguins_raw")["metrics"]["accuracy"], 3) == 0.735
+    assert round(run("penguins_raw", metric="euclidean")["metrics"]["accuracy"], 3) == 0.735
 
 
 def test_german_credit(evaluate):
@@ -69,5 +69,5 @@ def test_sms_spam(evaluate):
     description = upload("sms_spam", target="label")
     assert description["n_rows"] == 5574
     assert any(w["message"].startswith("403 rows repeat") for w in description["warnings"])
-    metrics = run("sms_spam", positive_label="spam")["metrics"]
+    metrics = run("sms_spam", metric="cosine", positive_label="spam")["metrics"]
     assert (round(metrics["accuracy"], 3), round(metrics["roc_auc"], 3)) == (0.982, 0.982)

@@ -65,7 +65,11 @@ def test_a_dataset_alone_is_enough_and_the_best_model_can_be_used_as_it_is(sampl
     assert reply["objective"] == "accuracy" and reply["corrected_score"] < reply["score"]
     assert samples.ask("/evaluate", **reply["best"])["metrics"]["accuracy"] == reply["score"]
     predicted = samples.ask("/predict", **reply["best"], rows=[[5, 3.5, 1.4, 0.2]])
-    assert predicted["predictions"] == ["setosa"] and predicted["spec"] == reply["spec"]
+    assert (
+        predicted["predictions"] == ["setosa"]
+        and predicted["spec"].items() >= reply["spec"].items()
+    )
+    assert {cell["metric"] for cell in reply["results"]} == {"learned", "euclidean", "manhattan"}
 
 
 def test_regression_is_tuned_for_the_lowest_rmse(samples):
@@ -115,7 +119,8 @@ def test_bad_input_names_its_cause(samples, body, cause):
 def test_tuning_lifts_german_credit_to_its_known_auc(client, reference_data):
     content = (reference_data / "german_credit.csv").read_bytes()
     assert client.put("/datasets/credit?target=risk", content=content).status_code == 201
-    reply = client.ask("/tune", dataset="credit", objective="roc_auc", positive_label="bad")
+    textbook = {"dataset": "credit", "grid": {"metric": ["euclidean", "manhattan"]}}
+    reply = client.ask("/tune", **textbook, objective="roc_auc", positive_label="bad")
     assert reply["score"] == pytest.approx(0.77, abs=0.01)
     assert reply["score"] - 0.03 < reply["corrected_score"] < reply["score"]
 

@@ -78,7 +78,7 @@ def test_an_append_refits_means_and_levels(client):
 def test_a_column_that_swamps_the_distance_is_named(client):
     X = np.random.default_rng(0).normal(size=(50, 3)) * [1, 100, 1]
     client.ask("/datasets", name="d", X=X.tolist(), y=[0, 1] * 25)
-    (warning,) = client.ask("/predict", dataset="d", rows=[[0, 0, 0]])["warnings"]
+    (warning,) = client.ask("/predict", dataset="d", scaling="none", rows=[[0, 0, 0]])["warnings"]
     assert (warning["code"], "'x1'" in warning["message"]) == ("dominant_column", True)
     assert by_row(client, [0, 0, 0], scaling="minmax")[1] == set()
     assert (

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from nearkin import Client, create_app
+from nearkin import create_app
 from nearkin.core.model import learning
 from tests.checked_client import CheckedClient
 from tests.learnable import codes, create, learnable_rows, save
@@ -72,7 +72,7 @@ def test_k_and_the_weighting_are_chosen_only_unless_sent(saved, monkeypatch):
     assert spec(model="m") == (k, weighting)
     assert spec(dataset="d", metric="learned", k=5)[0] == spec(model="m", k=5)[0] == 5
     assert spec(model="m", weighting="uniform")[1] == "uniform"
-    assert spec(dataset="d") == (5, "uniform")
+    assert spec(dataset="d", metric="euclidean") == (5, "uniform")
 
 
 def test_row_order_and_threads_change_no_answer(saved, make_client):
@@ -148,17 +148,11 @@ def test_extreme_units_change_nothing_that_matters(client, scale):
     assert reply["predictions"][0] / unit == pytest.approx(0.5, abs=0.05)
 
 
-def test_learning_counts_against_the_limits_and_stores_nothing_when_refused(make_client):
-    for settings, code in (
-        ({"memory_budget": 3_000_000}, "too_large"),
-        ({"max_request_seconds": 0.01}, "too_long"),
-    ):
-        client = make_client(**settings)
-        create(client, "d", ROWS)
-        refused = client.put("/models/m", json={"dataset": "d", "metric": "learned"})
-        assert (refused.status_code, refused.json()["code"]) == (413, code)
-        assert client.get("/models").json()["models"] == []
-    assert Client(http=client).save_model("m", dataset="d", metric="learned")["fit"]  # As a job.
+def test_learning_counts_against_the_memory_budget_and_stores_nothing_when_refused(make_client):
+    create(client := make_client(memory_budget=3_000_000), "d", ROWS)
+    refused = client.put("/models/m", json={"dataset": "d", "metric": "learned"})
+    assert (refused.status_code, refused.json()["code"]) == (413, "too_large")
+    assert client.get("/models").json()["models"] == []
 
 
 def test_a_fit_shows_progress_and_can_be_cancelled(client):
@@ -200,7 +194,7 @@ def test_a_plain_metric_on_unlike_scales_suggests_it(client):
         ("b", [1, 1, 99, 99], "unlike_scales"),
     ):
         client.ask("/datasets", name=name, X=(x * scales).tolist(), y=[0, 1] * 25)
-        fields = {"dataset": name, "rows": [[0, 0, 0, 0]]}
+        fields = {"dataset": name, "metric": "euclidean", "rows": [[0, 0, 0, 0]]}
         (warning,) = client.ask("/predict", **fields)["warnings"]
         assert warning["code"] == code and '"learned"' in warning["message"]
         assert not codes(client.ask("/predict", **fields, scaling="standard"))

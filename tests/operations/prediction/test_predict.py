@@ -29,7 +29,7 @@ def distances_of(reply):
 
 def test_a_large_offset_does_not_cancel(predict):
     rows = padded([1700000000, 1700000003, 1700000010], 16)
-    reply = predict(rows, ["a", "b", "c"], padded([1700000009], 16))
+    reply = predict(rows, ["a", "b", "c"], padded([1700000009], 16), metric="euclidean")
     assert (reply["predictions"], distances_of(reply)) == (["c"], [1])
 
 
@@ -180,6 +180,7 @@ def test_labels_keep_their_type(predict, client):
 def test_features_give_the_order_of_arrays_and_objects_may_hold_more(samples):
     fields = {
         "dataset": "iris",
+        "metric": "euclidean",
         "features": ["petal_width", "sepal_length"],
         "include": ["neighbors"],
     }

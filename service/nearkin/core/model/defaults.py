@@ -8,6 +8,7 @@ from nearkin.core.features.encoding import fit_encoding
 from nearkin.core.metrics import METRICS
 from nearkin.core.metrics.base import Scaling
 from nearkin.core.model.columns import check_column, query_columns
+from nearkin.core.model.learning import can_learn
 from nearkin.core.model.spec import FIELDS, Fields, ModelSpec, check_class_weights
 from nearkin.core.runtime import Runtime
 from nearkin.core.table.schema import FEATURE_TYPES, Schema
@@ -38,23 +39,22 @@ def resolve(
     `stored` has the defaults with which a model was saved, and they come before today's. The
     column `set_aside` is no feature unless `features` lists it.
     """
-    schema, stored = table.schema, dict(stored or {})
+    schema, stored, run = table.schema, dict(stored or {}), run or Runtime()
     sent = {name: fields[name] for name in FIELDS if fields.get(name) is not None}
     features = _features(schema, sent, stored.get("features"), set_aside)
     # A limit on distance is in the columns' own units, which learning or scaling would change.
     has_limit = "max_distance" in sent.get("abstain", ()) or fields.get("radius") is not None
     metric = sent.get("metric") or stored.get("metric")
     if is_open := metric is None and not (stored or has_limit):
-        is_described = not sent.keys().isdisjoint(_DESCRIBING)
-        learns = not (is_described or schema.task == "none" or _are_coordinates(schema, features))
-        metric = "learned" if learns else None
+        is_textbook = sent.keys() & _DESCRIBING or _are_coordinates(schema, features)
+        metric = "learned" if not is_textbook and can_learn(table, features, run) else None
     metric = metric or textbook_metric(schema, features)
     metric = {"type": metric} if isinstance(metric, str) else metric
     kind = METRICS[metric["type"]]
     if not (kind.is_learned or "features" in sent):
         features = _without_dates(schema, features)
     if is_open and not kind.is_learned and "scaling" not in sent:
-        sent["scaling"] = _suitable_scaling(table, features, run or Runtime())
+        sent["scaling"] = _suitable_scaling(table, features, run)
     defaults: dict[str, Any] = _COMMON | (_LEARNED if kind.is_learned else _PLAIN)
     if stored.get("metric") and METRICS[stored["metric"]["type"]].is_learned != kind.is_learned:
         stored = {name: value for name, value in stored.items() if name not in _PLAIN}

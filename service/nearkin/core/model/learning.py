@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from dataclasses import replace
 
 from nearkin.core.arrays import Ints
+from nearkin.core.blas import one_blas_thread
 from nearkin.core.learned.fit import LearnedFit
 from nearkin.core.learned.training import LEAST_ROWS, cost_of, learn
 from nearkin.core.model.spec import ModelSpec
@@ -19,6 +20,13 @@ _BYTES_PER_ROW = 96
 def with_learned_metric(table: Table, spec: ModelSpec, run: Runtime) -> ModelSpec:
     """Return a spec that can search. If it needs a metric, that is learned from all rows."""
     return learn_from(table, spec, None, "all rows", run) if spec.needs_learning else spec
+
+
+def can_learn(table: Table, features: tuple[str, ...], run: Runtime) -> bool:
+    """Return whether the table has a target, and few enough classes and columns."""
+    if table.schema.task == "none":
+        return False
+    return cost_of(table, features, table.n_rows).width <= run.max_width
 
 
 def learn_from(
@@ -39,9 +47,8 @@ def learn_from(
             )
         run.move_for(cost.seconds)  # The sample's size bounds the time.
         purpose = f"Learning a metric from {cost.n_rows:,} rows of {cost.width:,} coordinates"
-        with run.cache.reserve(
-            cost.n_bytes + _BYTES_PER_ROW * table.n_rows, purpose, "name fewer `features`"
-        ):
+        n_bytes = cost.n_bytes + _BYTES_PER_ROW * table.n_rows
+        with run.cache.reserve(n_bytes, purpose, "name fewer `features`"), one_blas_thread:
             learned = learn(table, positions, spec.features, run.cache, run.work)
         return replace(learned, embedders=table.schema.embedders)
 

@@ -66,6 +66,10 @@ class Plan:
     def max_k(self) -> int:
         return self.splitter.min_train
 
+    def check_k(self, spec: ModelSpec) -> None:
+        """A k that is chosen anew in each split always suits it."""
+        check_k(1 if self.refits and "k" in spec.chosen else spec.k, self.max_k)
+
 
 def plan_within(
     table: Table, splitter: Splitter, key: Hashable, role: Literal["new", "stored", "left out"]
@@ -105,7 +109,7 @@ def search_test_rows(
     That spec is the split's own, since a learned metric chooses k in each. With `k`, that many
     neighbors are found, or as many as there are.
     """
-    check_k(spec.k, plan.max_k)
+    plan.check_k(spec)
     if (target := plan.training.schema.target.name) in spec.inputs:
         raise InvalidInputError(
             f"`where` reads the target {quote(target)} from each query, so a test would give the "

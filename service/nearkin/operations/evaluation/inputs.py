@@ -9,7 +9,6 @@ from pydantic import BaseModel
 
 from nearkin.core.model.learning import learning_warnings
 from nearkin.core.model.novelty import cross_novelty
-from nearkin.core.model.spec import check_k
 from nearkin.core.model.validation import (
     Plan,
     cross_predict,
@@ -58,7 +57,7 @@ def score_model(
 ) -> ClassificationSet | RegressionSet:
     """Run a k-NN model on all test rows, or find its output in the cache."""
     rule = binding.spec.rule(plan.task)
-    check_k(binding.spec.k, plan.max_k)
+    plan.check_k(binding.spec)
     if binding.spec.needs_learning:
         # The reply describes the metric as it is learned from all rows, which is one more fit.
         n_fits = plan.splitter.n_splits + plan.refits

@@ -118,6 +118,8 @@ def steer(service, case, random):
         case.headers, case.query = {}, query | some(case.query or {}, random)
         if examples := examples_of(case):
             case.body = grafted(random.choice(examples), case.body, random)
+        if (case.method, case.path) == ("PATCH", "/datasets/{name}/rows"):
+            case.body = grafted({"rows": [{"row": 0, "grams": 160}]}, case.body, random)
         if case.path.endswith("/restore"):
             described = service.get(case.path.removesuffix("/restore").format(**names)).json()
             case.body = {"version": described["version"]}

@@ -43,9 +43,14 @@ class ModelRoutes(RouteGroup):
         """List the kept revisions of a stored model, newest first."""
         return await self._get(_path(name, "/versions"))
 
-    async def restore_model(self, name: str, version: int, *, if_match: int | None = None) -> Reply:
-        """Make an earlier revision the newest one, with its learned metric if it has one."""
-        request = await self._json({"version": version})
+    async def restore_model(
+        self, name: str, version: int, *, pin: bool = True, if_match: int | None = None
+    ) -> Reply:
+        """Make an earlier revision the newest one, with its learned metric if it has one.
+
+        If its rows have changed since it was saved, it is pinned to them, unless `pin` is false.
+        """
+        request = await self._json({"version": version, "pin": pin})
         return await self._write("POST", _path(name, "/restore"), request, if_match)
 
     async def delete_model(self, name: str, *, if_match: int | None = None) -> None:

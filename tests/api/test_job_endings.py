@@ -89,7 +89,7 @@ def test_cancelling_a_queued_job_frees_its_memory_at_once(client):
 
 @pytest.mark.parametrize(
     ("starter", "canceller", "status"),
-    [("full", "reader", 403), ("reader", "reader", 200), ("reader", "full", 200)],
+    [("full", "reader", 404), ("reader", "reader", 200), ("reader", "full", 200)],
 )
 def test_the_read_key_cancels_only_its_own_jobs(make_client, starter, canceller, status):
     client = make_client(api_key="full", read_key="reader")
@@ -98,4 +98,5 @@ def test_the_read_key_cancels_only_its_own_jobs(make_client, starter, canceller,
     location = start(client, **ENDLESS)
     client.headers["authorization"] = f"Bearer {canceller}"
     assert client.delete(location).status_code == status
+    client.headers["authorization"] = "Bearer full"
     assert (client.get(location).json()["state"] == "cancelled") == (status == 200)

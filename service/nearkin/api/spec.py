@@ -5,14 +5,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from fastapi import FastAPI
+from fastapi.encoders import jsonable_encoder
 from pydantic.json_schema import models_json_schema
 
 from nearkin.api.access import needs_key
+from nearkin.api.messages.described import NAMED_BODIES
 from nearkin.api.messages.problems import MEDIA_TYPE
 from nearkin.schemas.base import Problem
 from nearkin.schemas.codes import ERRORS, WARNINGS
-from nearkin.schemas.inference import InferenceError, InferRequest
-from nearkin.schemas.stored_models import ModelRequest
+from nearkin.schemas.inference import InferenceError
 
 _PROBLEM = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
 _V2_ERROR = {"application/json": {"schema": {"$ref": "#/components/schemas/InferenceError"}}}
@@ -54,11 +55,9 @@ def _completed(spec: dict[str, Any]) -> dict[str, Any]:
     for name in ("HTTPValidationError", "ValidationError"):
         schemas.pop(name, None)
     # Bodies that routes parse themselves, and so FastAPI does not know.
-    unseen = [
-        (model, "validation") for model in (Problem, InferenceError, InferRequest, ModelRequest)
-    ]
+    unseen = [(model, "validation") for model in (Problem, InferenceError, *NAMED_BODIES)]
     _, more = models_json_schema(unseen, ref_template="#/components/schemas/{model}")  # type: ignore[arg-type]
-    schemas |= more["$defs"] | schemas
+    schemas |= jsonable_encoder(more["$defs"], exclude_none=True) | schemas
     for name, meanings in (("WarningCode", WARNINGS), ("ErrorCode", ERRORS)):
         schemas[name]["x-enum-descriptions"] = list(meanings.values())
     spec["components"]["securitySchemes"] = {"key": _KEY}

@@ -1,15 +1,17 @@
 """Routes that take JSON, compute and answer JSON."""
 
 from collections.abc import Callable, Coroutine, Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
-from fastapi import APIRouter, Body, Request, Response
-from fastapi.openapi.models import Example
-from fastapi.routing import APIRoute
+from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 
-from nearkin.api.handling.jobs import AS_JOB, start_job
+from nearkin.api.handling.jobs import start_job
 from nearkin.api.messages.bodies import load_json, parse_json, read_json_body
+from nearkin.api.messages.described import (
+    described,
+    named_content,
+)
 from nearkin.api.messages.headers import wants_job
 from nearkin.api.messages.replies import Answer, as_response
 from nearkin.api.messages.resources import held_by
@@ -23,30 +25,6 @@ M = TypeVar("M", bound=BaseModel)
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
 _TINY_BODY = 16_384
-
-
-def add_json_route(
-    router: APIRouter,
-    path: str,
-    handle: Handler,
-    schema: type[BaseModel],
-    examples: Mapping[str, object],
-    **options: Any,
-) -> None:
-    """Add a POST route that is documented as taking `schema`, and whose `handle` parses it.
-
-    FastAPI would parse and validate on the event loop, where a large body stalls every request.
-    """
-
-    class Route(APIRoute):
-        def get_route_handler(self) -> Handler:
-            return handle
-
-    def documented(request: BaseModel) -> None: ...
-
-    shown = {name: Example(summary=name, value=value) for name, value in examples.items()}
-    documented.__annotations__["request"] = Annotated[schema, Body(openapi_examples=shown)]
-    router.add_api_route(path, documented, methods=["POST"], route_class_override=Route, **options)
 
 
 async def compute(
@@ -96,17 +74,8 @@ def add_computing_route(
 
         return await compute(request, task, is_short=often_tiny and is_short(body))
 
-    add_json_route(
-        router,
-        path,
-        handle,
-        schema,
-        examples,
-        name=operation.__name__,
-        description=operation.__doc__,
-        response_model=reply,
-        **AS_JOB,
-    )
+    options = described(reply, named_content(schema, examples))
+    router.post(path, name=operation.__name__, description=operation.__doc__, **options)(handle)
     return handle
 
 

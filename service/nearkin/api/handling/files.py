@@ -22,17 +22,6 @@ from nearkin.schemas.datasets import FileQuery
 
 _REMEDY = "append it in parts, or raise NEARKIN_MAX_UPLOAD_BYTES"
 _STEP = 2**20
-_BINARY = {"type": "string", "format": "binary"}
-
-
-def file_content(example: str) -> dict[str, Any]:
-    """Describe a file body for OpenAPI, with a small CSV file as the example."""
-    form = {"type": "object", "properties": {"file": _BINARY}, "required": ["file"]}
-    return {
-        "text/csv": {"schema": {"type": "string"}, "example": example},
-        "multipart/form-data": {"schema": form},
-        "application/octet-stream": {"schema": _BINARY},
-    }
 
 
 async def receive_file(request: Request, options: FileQuery) -> Callable[[], Upload]:

@@ -1,10 +1,8 @@
 """Starting a request as a job."""
 
 from collections.abc import Callable
-from typing import Any, Literal
 
 from fastapi import Response
-from pydantic import BaseModel, Field
 
 from nearkin.api.messages.replies import Answer, json_response
 from nearkin.api.messages.resources import Held
@@ -15,33 +13,8 @@ from nearkin.core.work import CancelToken
 from nearkin.operations.caller import own_access
 from nearkin.operations.context import Context
 from nearkin.operations.predict_scope import restricted_error
-from nearkin.schemas.base import Problem, Reply
+from nearkin.schemas.base import Reply
 from nearkin.store.jobs import JobRecord
-
-
-class Job(BaseModel):
-    id: str = Field(description="The id to use in /jobs/{id}.")
-    state: Literal["queued", "running", "done", "failed", "cancelled"] = Field(
-        description="The job's state."
-    )
-    progress: float = Field(description="The share of the work that is done, from 0 to 1.")
-    result: dict[str, Any] | None = Field(
-        None,
-        description="When done: the reply, if kept. For a file, its `media_type` and `location`.",
-    )
-    error: Problem | None = Field(None, description="When failed: the error.")
-
-
-_PREFER = {
-    "name": "Prefer",
-    "in": "header",
-    "description": "`respond-async` runs this as a job, and answers 202 with its `Location`.",
-    "schema": {"type": "string"},
-}
-AS_JOB: dict[str, Any] = {
-    "responses": {202: {"model": Job, "description": "Started as a job"}},
-    "openapi_extra": {"parameters": [_PREFER]},
-}
 
 
 async def start_job(

@@ -10,11 +10,14 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from typing import TypeVar
 
 import sqlalchemy as sa
 from fastapi import Request, Response
+from pydantic import BaseModel
 
 from nearkin.api.handling.jobs import accepted, start_job
+from nearkin.api.messages.bodies import parse_json, read_json_body
 from nearkin.api.messages.headers import header, wants_job
 from nearkin.api.messages.replies import to_json
 from nearkin.api.messages.resources import held_by
@@ -27,6 +30,7 @@ from nearkin.operations.context import Context, OpenWrite
 from nearkin.operations.datasets.upload import Upload
 from nearkin.store import receipts
 
+M = TypeVar("M", bound=BaseModel)
 Task = Callable[[Context], Response]
 # A JSON body, or a function that returns the file.
 Body = bytes | bytearray | Callable[[], Upload]
@@ -138,4 +142,18 @@ async def run_write(
         return earlier
     return await start_job(
         runner, held_by(request), lambda c: _run_once(c, task, retry, (runner.jobs, job_id)), job_id
+    )
+
+
+async def write_json(
+    request: Request,
+    schema: type[M],
+    write: Callable[[Context, M], Response],
+    array_as: str | None = None,
+    **how: bool,
+) -> Response:
+    """Like `run_write`, for a write of the JSON body. See `parse_json` for `array_as`."""
+    body = await read_json_body(request, runner_of(request).settings)
+    return await run_write(
+        request, lambda c: write(c, parse_json(c, body, schema, array_as)), body, **how
     )

@@ -6,11 +6,14 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
 from pydantic import BaseModel
 
-from nearkin.api.handling.computing import add_json_route
-from nearkin.api.handling.files import file_content, receive_file, receive_rows
-from nearkin.api.handling.jobs import AS_JOB
-from nearkin.api.handling.writes import run_write
-from nearkin.api.messages.bodies import parse_json, read_json_body
+from nearkin.api.handling.files import receive_file, receive_rows
+from nearkin.api.handling.writes import run_write, write_json
+from nearkin.api.messages.described import (
+    described,
+    file_content,
+    json_content,
+    named_content,
+)
 from nearkin.api.messages.headers import header, is_json
 from nearkin.api.messages.replies import json_response
 from nearkin.api.messages.resources import held_by, streamed
@@ -18,14 +21,13 @@ from nearkin.api.state.runner import runner_of
 from nearkin.formats import MEDIA_TYPES
 from nearkin.operations.context import Context, Preconditions, matches_tag
 from nearkin.operations.datasets import describe, export, patch, retype, write
-from nearkin.operations.datasets.upload import name_columns
+from nearkin.operations.datasets.upload import Upload, name_columns
 from nearkin.operations.models.versions import open_dataset
 from nearkin.schemas import datasets as schemas
 from nearkin.schemas.base import NAME_PATTERN, Reply
+from nearkin.schemas.datasets import Description
 
 router = APIRouter(tags=["Datasets"])
-_APPLE = "grams,colour,kind\n150,red,apple\n"
-_FILE_BODY = {"requestBody": {"required": True, "content": file_content(_APPLE)}}
 
 
 def name_in_path(example: str) -> Any:
@@ -55,6 +57,15 @@ async def _conditions(
 
 
 Conditions = Annotated[Preconditions, Depends(_conditions)]
+
+
+async def _forced(
+    query: Annotated[schemas.ForceQuery, Query()], conditions: Conditions
+) -> Preconditions:
+    return replace(conditions, force=query.force)
+
+
+Forced = Annotated[Preconditions, Depends(_forced)]
 MinVersion = Annotated[
     int | None,
     Query(ge=0, description=schemas.VersionQuery.model_fields["min_version"].description),
@@ -66,35 +77,22 @@ AtVersion = Annotated[
 
 _FRUIT = "grams,colour,kind\n150,red,apple\n170,green,apple\n120,yellow,banana\n115,green,banana\n"
 FLOWER = {"sepal_length": 5, "sepal_width": 3.3, "petal_length": 1.5, "petal_width": 0.3}
+_APPLE = file_content("grams,colour,kind\n150,red,apple\n")
+_TYPES = json_content(schemas.RetypeRequest, {"category": ["grams"]})
+_CELLS = json_content(schemas.PatchRowsRequest, {"rows": [{"row": 7, "species": "setosa"}]})
+_ROWS = json_content(schemas.AppendRequest, {"rows": [FLOWER | {"species": "setosa"}]})
+_ROWS |= file_content(f"{','.join(FLOWER)},species\n5,3.3,1.5,0.3,setosa\n")
 
 
 def versioned(reply: Reply, status: int = 200) -> Response:
     return json_response(reply, status, {"ETag": f'"{reply["version"]}"'})
 
 
-def _json_body(schema: type[BaseModel], example: object) -> dict[str, Any]:
-    """Describe a write that parses its own body, and that may run as a job."""
-    content = {"application/json": {"schema": schema.model_json_schema(), "example": example}}
-    return {**AS_JOB["openapi_extra"], "requestBody": {"required": True, "content": content}}
+def or_created(reply: type[BaseModel]) -> dict[int, Any]:
+    return {201: {"model": reply, "description": "Created"}}
 
 
-async def _create(request: Request) -> Response:
-    runner = runner_of(request)
-    body = await read_json_body(request, runner.settings)
-
-    def create(context: Context) -> Response:
-        reply = write.create_dataset(context, parse_json(context, body, schemas.CreateRequest))
-        response = versioned(reply, 201)
-        response.headers["Location"] = f"/datasets/{reply['name']}"
-        return response
-
-    return await run_write(request, create, body)
-
-
-add_json_route(
-    router,
-    "/datasets",
-    _create,
+_NEW = named_content(
     schemas.CreateRequest,
     {
         "Arrays": {"name": "corners", "X": [[0, 0], [0, 1], [5, 5], [5, 6]], "y": [0, 0, 1, 1]},
@@ -107,12 +105,20 @@ add_json_route(
             ],
         },
     },
-    name="create_dataset",
-    description="Create a dataset from JSON. The name must be free.",
-    response_model=schemas.Description,
-    status_code=201,
-    **AS_JOB,
 )
+
+
+@router.post("/datasets", status_code=201, **described(Description, _NEW))
+async def create_dataset(request: Request) -> Response:
+    """Create a dataset from JSON. The name must be free."""
+
+    def create(context: Context, given: schemas.CreateRequest) -> Response:
+        reply = write.create_dataset(context, given)
+        response = versioned(reply, 201)
+        response.headers["Location"] = f"/datasets/{reply['name']}"
+        return response
+
+    return await write_json(request, schemas.CreateRequest, create)
 
 
 @router.get("/datasets", response_model=schemas.DatasetList)
@@ -122,11 +128,7 @@ async def list_datasets(request: Request) -> Response:
 
 
 @router.put(
-    "/datasets/{name}",
-    response_model=schemas.Description,
-    responses=AS_JOB["responses"] | {201: {"model": schemas.Description, "description": "Created"}},
-    openapi_extra=AS_JOB["openapi_extra"]
-    | {"requestBody": {"required": True, "content": file_content(_FRUIT)}},
+    "/datasets/{name}", **described(Description, file_content(_FRUIT), or_created(Description))
 )
 async def upload_dataset(
     request: Request,
@@ -145,30 +147,17 @@ async def upload_dataset(
     return await run_write(request, put, upload)
 
 
-@router.patch(
-    "/datasets/{name}",
-    response_model=schemas.Description,
-    responses=AS_JOB["responses"],
-    openapi_extra=_json_body(schemas.RetypeRequest, {"category": ["grams"]}),
-)
-async def retype_dataset(
-    request: Request,
-    name: Scratch,
-    query: Annotated[schemas.ForceQuery, Query()],
-    conditions: Conditions,
-) -> Response:
+@router.patch("/datasets/{name}", **described(Description, _TYPES))
+async def retype_dataset(request: Request, name: Scratch, conditions: Forced) -> Response:
     """Change the target, the task or column types, with no need for the original file."""
-    runner, preconditions = runner_of(request), replace(conditions, force=query.force)
-    body = await read_json_body(request, runner.settings)
 
-    def change(context: Context) -> Response:
-        options = parse_json(context, body, schemas.RetypeRequest)
-        return versioned(retype.retype_dataset(context, name, options, preconditions))
+    def change(context: Context, given: schemas.RetypeRequest) -> Response:
+        return versioned(retype.retype_dataset(context, name, given, conditions))
 
-    return await run_write(request, change, body)
+    return await write_json(request, schemas.RetypeRequest, change)
 
 
-@router.get("/datasets/{name}", response_model=schemas.Description)
+@router.get("/datasets/{name}", response_model=Description)
 async def describe_dataset(
     request: Request, name: Sample, min_version: MinVersion = None, version: AtVersion = None
 ) -> Response:
@@ -212,24 +201,7 @@ async def read_rows(
     return await runner_of(request).read(read)
 
 
-@router.post(
-    "/datasets/{name}/rows",
-    response_model=schemas.Description,
-    responses=AS_JOB["responses"],
-    openapi_extra=AS_JOB["openapi_extra"]
-    | {
-        "requestBody": {
-            "required": True,
-            "content": {
-                "application/json": {
-                    "schema": schemas.AppendRequest.model_json_schema(),
-                    "example": {"rows": [FLOWER | {"species": "setosa"}]},
-                },
-                **file_content(f"{','.join(FLOWER)},species\n5,3.3,1.5,0.3,setosa\n"),
-            },
-        }
-    },
-)
+@router.post("/datasets/{name}/rows", **described(Description, _ROWS))
 async def append_rows(
     request: Request,
     name: Sample,
@@ -237,45 +209,28 @@ async def append_rows(
     conditions: Conditions,
 ) -> Response:
     """Append rows from JSON or a file. A known id updates the cells that are sent."""
-    runner, preconditions = runner_of(request), replace(conditions, force=query.force)
+    preconditions = replace(conditions, force=query.force)
+
+    def append(context: Context, rows: schemas.AppendRequest | Upload) -> Response:
+        return versioned(write.append_rows(context, name, rows, preconditions))
+
     if is_json(request) and query.format is None:
-        body = await read_json_body(request, runner.settings)
-
-        def append(context: Context) -> Response:
-            given = parse_json(context, body, schemas.AppendRequest, array_as="rows")
-            return versioned(write.append_rows(context, name, given, preconditions))
-
-        return await run_write(request, append, body)
+        return await write_json(request, schemas.AppendRequest, append, array_as="rows")
     upload = await receive_rows(request, query)
-    return await run_write(
-        request, lambda c: versioned(write.append_rows(c, name, upload(), preconditions)), upload
-    )
+    return await run_write(request, lambda context: append(context, upload()), upload)
 
 
-@router.patch(
-    "/datasets/{name}/rows",
-    response_model=schemas.Description,
-    responses=AS_JOB["responses"],
-    openapi_extra=_json_body(schemas.PatchRowsRequest, {"rows": [{"row": 7, "species": "setosa"}]}),
-)
-async def patch_rows(
-    request: Request,
-    name: Sample,
-    query: Annotated[schemas.ForceQuery, Query()],
-    conditions: Conditions,
-) -> Response:
+@router.patch("/datasets/{name}/rows", **described(Description, _CELLS))
+async def patch_rows(request: Request, name: Sample, conditions: Forced) -> Response:
     """Change only the cells that are sent. If any row is unknown, none is changed."""
-    runner, preconditions = runner_of(request), replace(conditions, force=query.force)
-    body = await read_json_body(request, runner.settings)
 
-    def change(context: Context) -> Response:
-        given = parse_json(context, body, schemas.PatchRowsRequest, array_as="rows")
-        return versioned(patch.patch_rows(context, name, given, preconditions))
+    def change(context: Context, given: schemas.PatchRowsRequest) -> Response:
+        return versioned(patch.patch_rows(context, name, given, conditions))
 
-    return await run_write(request, change, body)
+    return await write_json(request, schemas.PatchRowsRequest, change, array_as="rows")
 
 
-@router.delete("/datasets/{name}/rows", response_model=schemas.Description, **AS_JOB)
+@router.delete("/datasets/{name}/rows", **described(Description))
 async def delete_rows(
     request: Request,
     name: Sample,
@@ -290,23 +245,17 @@ async def delete_rows(
 
 
 @router.delete("/datasets/{name}", status_code=204)
-async def delete_dataset(
-    request: Request,
-    name: Scratch,
-    query: Annotated[schemas.ForceQuery, Query()],
-    conditions: Conditions,
-) -> Response:
+async def delete_dataset(request: Request, name: Scratch, conditions: Forced) -> Response:
     """Delete a dataset, and erase all its versions."""
-    preconditions = replace(conditions, force=query.force)
 
     def delete(context: Context) -> Response:
-        write.delete_dataset(context, name, preconditions)
+        write.delete_dataset(context, name, conditions)
         return Response(status_code=204)
 
     return await run_write(request, delete, may_be_job=False)
 
 
-@router.post("/columns", response_model=schemas.ColumnsResponse, openapi_extra=_FILE_BODY)
+@router.post("/columns", **described(schemas.ColumnsResponse, _APPLE, may_be_job=False))
 async def list_columns(request: Request, query: Annotated[schemas.FileQuery, Query()]) -> Response:
     """Name the columns of a file as an upload would read them, and store nothing."""
     upload = await receive_file(request, query)

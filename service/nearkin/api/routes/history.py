@@ -1,20 +1,23 @@
 """Routes for the versions of datasets and the revisions of models."""
 
-from dataclasses import replace
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel
 
-from nearkin.api.handling.writes import run_write
-from nearkin.api.messages.bodies import parse_json, read_json_body
+from nearkin.api.handling.writes import write_json
+from nearkin.api.messages.described import (
+    described,
+    json_content,
+)
 from nearkin.api.messages.replies import json_response
-from nearkin.api.routes.datasets import Conditions, Sample, versioned
+from nearkin.api.routes.datasets import Conditions, Forced, Sample, versioned
 from nearkin.api.routes.models import ModelName
 from nearkin.api.state.runner import runner_of
 from nearkin.operations.context import Context
 from nearkin.operations.datasets import history
 from nearkin.operations.models import registry
-from nearkin.schemas.datasets import Description, ForceQuery
+from nearkin.schemas.datasets import Description
 from nearkin.schemas.history import (
     DatasetVersions,
     ModelVersions,
@@ -26,9 +29,8 @@ from nearkin.schemas.stored_models import ModelDescription
 router = APIRouter(tags=["History"])
 
 
-def _body(schema: type[RestoreRequest]) -> dict[str, Any]:
-    content = {"schema": schema.model_json_schema(), "example": {"version": 1}}
-    return {"requestBody": {"required": True, "content": {"application/json": content}}}
+def _restoring(schema: type[RestoreRequest], reply: type[BaseModel]) -> dict[str, Any]:
+    return described(reply, json_content(schema, {"version": 1}), may_be_job=False)
 
 
 @router.get("/datasets/{name}/versions", response_model=DatasetVersions)
@@ -37,21 +39,14 @@ async def list_dataset_versions(request: Request, name: Sample) -> Response:
     return json_response(await runner_of(request).read(lambda c: history.list_versions(c, name)))
 
 
-@router.post(
-    "/datasets/{name}/restore", response_model=Description, openapi_extra=_body(RestoreRequest)
-)
-async def restore_dataset(
-    request: Request, name: Sample, query: Annotated[ForceQuery, Query()], conditions: Conditions
-) -> Response:
+@router.post("/datasets/{name}/restore", **_restoring(RestoreRequest, Description))
+async def restore_dataset(request: Request, name: Sample, conditions: Forced) -> Response:
     """Make the content of an earlier version the newest version."""
-    runner, preconditions = runner_of(request), replace(conditions, force=query.force)
-    body = await read_json_body(request, runner.settings)
 
-    def restore(context: Context) -> Response:
-        version = parse_json(context, body, RestoreRequest).version
-        return versioned(history.restore_dataset(context, name, version, preconditions))
+    def restore(context: Context, which: RestoreRequest) -> Response:
+        return versioned(history.restore_dataset(context, name, which.version, conditions))
 
-    return await run_write(request, restore, body, may_be_job=False)
+    return await write_json(request, RestoreRequest, restore, may_be_job=False)
 
 
 @router.get("/models/{name}/versions", response_model=ModelVersions)
@@ -60,18 +55,11 @@ async def list_model_versions(request: Request, name: ModelName) -> Response:
     return json_response(await runner_of(request).read(lambda c: registry.list_revisions(c, name)))
 
 
-@router.post(
-    "/models/{name}/restore",
-    response_model=ModelDescription,
-    openapi_extra=_body(RestoreModelRequest),
-)
+@router.post("/models/{name}/restore", **_restoring(RestoreModelRequest, ModelDescription))
 async def restore_model(request: Request, name: ModelName, conditions: Conditions) -> Response:
     """Make an earlier revision the newest one, with its learned metric if it has one."""
-    runner = runner_of(request)
-    body = await read_json_body(request, runner.settings)
 
-    def restore(context: Context) -> Response:
-        which = parse_json(context, body, RestoreModelRequest)
+    def restore(context: Context, which: RestoreModelRequest) -> Response:
         return versioned(registry.restore_model(context, name, which, conditions))
 
-    return await run_write(request, restore, body, may_be_job=False)
+    return await write_json(request, RestoreModelRequest, restore, may_be_job=False)

@@ -1,12 +1,16 @@
 """Routes of the Open Inference Protocol (KServe V2), over stored models."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Path, Request, Response
 
 from nearkin.api.handling.computing import compute, is_short
-from nearkin.api.handling.jobs import AS_JOB
 from nearkin.api.messages.bodies import parse_json, read_body
+from nearkin.api.messages.described import (
+    BINARY,
+    described,
+    named_content,
+)
 from nearkin.api.messages.headers import header, wants_job
 from nearkin.api.messages.replies import json_response, to_json
 from nearkin.api.routes.datasets import FLOWER, name_in_path
@@ -39,27 +43,19 @@ _EXAMPLES = {
         for name, value in FLOWER.items()
     ],
 }
-_BODY = {
-    "application/json": {
-        "schema": {"$ref": "#/components/schemas/InferRequest"},
-        "examples": {name: {"value": {"inputs": inputs}} for name, inputs in _EXAMPLES.items()},
-    },
-    _BINARY: {"schema": {"type": "string", "format": "binary"}},
-}
+_BODY = named_content(
+    schemas.InferRequest, {title: {"inputs": own} for title, own in _EXAMPLES.items()}
+)
+_BODY |= {_BINARY: {"schema": BINARY}}
 _LENGTH_PARAMETER = {
     "name": _JSON_LENGTH,
     "in": "header",
     "description": "The bytes of JSON at the start of the body, if binary tensors follow it.",
     "schema": {"type": "integer", "minimum": 0},
 }
-_INFER: dict[str, Any] = {
-    "response_model": schemas.InferResponse,
-    "responses": AS_JOB["responses"] | {200: {"content": {_BINARY: {}}}},
-    "openapi_extra": {
-        "parameters": [_LENGTH_PARAMETER, *AS_JOB["openapi_extra"]["parameters"]],
-        "requestBody": {"required": True, "content": _BODY},
-    },
-}
+_INFER = described(
+    schemas.InferResponse, _BODY, {200: {"content": {_BINARY: {}}}}, parameters=[_LENGTH_PARAMETER]
+)
 
 
 @router.get("", response_model=schemas.ServerMetadata)

@@ -5,7 +5,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path, Request, Response
 
-from nearkin.api.handling.jobs import Job, status_of
+from nearkin.api.handling.jobs import status_of
+from nearkin.api.messages.described import (
+    Job,
+)
 from nearkin.api.messages.replies import json_response, to_json
 from nearkin.api.messages.resources import held_by, streamed
 from nearkin.api.state.job_runner import ERASED, split_first_part

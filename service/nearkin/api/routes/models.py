@@ -1,14 +1,17 @@
 """Routes for stored models."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
 from nearkin.api.handling.computing import compute, is_short
-from nearkin.api.handling.files import file_content
-from nearkin.api.handling.jobs import AS_JOB
-from nearkin.api.handling.writes import run_write
+from nearkin.api.handling.writes import run_write, write_json
 from nearkin.api.messages.bodies import parse_json, read_json_body
+from nearkin.api.messages.described import (
+    described,
+    file_content,
+    named_content,
+)
 from nearkin.api.messages.headers import is_json
 from nearkin.api.messages.replies import Answer, json_response
 from nearkin.api.routes.datasets import (
@@ -17,6 +20,7 @@ from nearkin.api.routes.datasets import (
     Conditions,
     MinVersion,
     name_in_path,
+    or_created,
     versioned,
 )
 from nearkin.api.routes.scoring import SCORED, choose_reply, render, score_file
@@ -34,15 +38,10 @@ router = APIRouter(tags=["Models"])
 ModelName = Annotated[str, name_in_path("flowers")]
 
 _FILE_OPTIONS = set(schemas.ScoredFileQuery.model_fields)
-
-
-def _json_content(schema: str, example: object) -> dict[str, Any]:
-    reference = {"$ref": f"#/components/schemas/{schema}"}
-    return {"application/json": {"schema": reference, "example": example}}
-
-
-_STORED = _json_content("ModelRequest", {"dataset": "iris", "k": 7, "scaling": "standard"})
-_ROWS = _json_content("PredictRequest", {"rows": [FLOWER]})
+_STORED = named_content(
+    schemas.ModelRequest, {"Fields": {"dataset": "iris", "k": 7, "scaling": "standard"}}
+)
+_ROWS = named_content(PredictRequest, {"A row": {"rows": [FLOWER]}})
 _ROWS |= file_content(f"{','.join(FLOWER)}\n5,3.3,1.5,0.3\n6.4,3,5.5,2\n")
 
 
@@ -54,10 +53,7 @@ async def list_models(request: Request) -> Response:
 
 @router.put(
     "/models/{name}",
-    response_model=schemas.ModelDescription,
-    responses=AS_JOB["responses"]
-    | {201: {"model": schemas.ModelDescription, "description": "Created"}},
-    openapi_extra=AS_JOB["openapi_extra"] | {"requestBody": {"required": True, "content": _STORED}},
+    **described(schemas.ModelDescription, _STORED, or_created(schemas.ModelDescription)),
 )
 async def store_model(
     request: Request, name: ModelName, conditions: Conditions, min_version: MinVersion = None
@@ -66,17 +62,14 @@ async def store_model(
 
     The metric `learned` is fitted now, and kept until the model is saved again.
     """
-    runner = runner_of(request)
-    body = await read_json_body(request, runner.settings)
 
-    def store(context: Context) -> Response:
-        fields = parse_json(context, body, schemas.ModelRequest)
+    def store(context: Context, fields: schemas.ModelRequest) -> Response:
         if min_version is not None:
             fields = fields.model_copy(update={"min_version": min_version})
         reply, is_new = registry.put_model(context, name, fields, conditions)
         return versioned(reply, 201 if is_new else 200)
 
-    return await run_write(request, store, body, is_long=True)
+    return await write_json(request, schemas.ModelRequest, store, is_long=True)
 
 
 @router.get("/models/{name}", response_model=schemas.ModelDescription)
@@ -90,12 +83,7 @@ async def describe_model(
     return versioned(reply)
 
 
-@router.post(
-    "/models/{name}/predict",
-    response_model=PredictResponse,
-    responses=SCORED,
-    openapi_extra=AS_JOB["openapi_extra"] | {"requestBody": {"required": True, "content": _ROWS}},
-)
+@router.post("/models/{name}/predict", **described(PredictResponse, _ROWS, SCORED))
 async def predict_with_model(
     request: Request, name: ModelName, query: Annotated[schemas.ScoreQuery, Query()]
 ) -> Response:

@@ -1,15 +1,17 @@
 """Routes that answer with a picture."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from fastapi import APIRouter, Request, Response
-from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel, ValidationError
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import BaseModel
 
-from nearkin.api.handling.computing import add_json_route, compute
-from nearkin.api.handling.jobs import AS_JOB
+from nearkin.api.handling.computing import compute
 from nearkin.api.messages.bodies import parse_json, read_json_body
+from nearkin.api.messages.described import (
+    described,
+    named_content,
+)
 from nearkin.api.messages.replies import to_json, warnings_header
 from nearkin.api.state.runner import runner_of
 from nearkin.charts import render
@@ -43,8 +45,6 @@ _FORMATS: dict[PlotFormat, tuple[str, Callable[[bytes], bytes]]] = {
     "png": ("image/png", render.to_png),
     "vega-lite": ("application/json", bytes),
 }
-_FORMAT = PlotQuery.model_json_schema()["properties"]["format"]
-_PARAMETER = {"name": "format", "in": "query", "description": _FORMAT["description"]}
 _PICTURE = {"description": "The plot", "content": {kind: {} for kind, _ in _FORMATS.values()}}
 _KINDS: list[str] = []
 
@@ -52,39 +52,20 @@ _KINDS: list[str] = []
 def _add_plot(
     kind: str, draw: Callable[[Context, M], Plot], schema: type[M], examples: Mapping[str, object]
 ) -> None:
-    async def handle(request: Request) -> Response:
-        format = _read_format(request)
+    async def handle(request: Request, query: Annotated[PlotQuery, Query()]) -> Response:
         body = await read_json_body(request, runner_of(request).settings)
 
         def task(context: Context) -> Response:
             plot = draw(*take_snapshot(context, parse_json(context, body, schema)))
             context.work.check()
-            return _respond(plot, format)
+            return _respond(plot, query.format)
 
         return await compute(request, task, is_short=False)
 
-    parameters = [_PARAMETER | {"schema": _FORMAT}, *AS_JOB["openapi_extra"]["parameters"]]
-    add_json_route(
-        router,
-        f"/plots/{kind}",
-        handle,
-        schema,
-        examples,
-        name=draw.__name__,
-        description=draw.__doc__,
-        response_class=Response,
-        responses=AS_JOB["responses"] | {200: _PICTURE},
-        openapi_extra={"parameters": parameters},
-    )
+    options = described(None, named_content(schema, examples), {200: _PICTURE})
+    options |= {"name": draw.__name__, "description": draw.__doc__, "response_class": Response}
+    router.post(f"/plots/{kind}", **options)(handle)
     _KINDS.append(kind)
-
-
-def _read_format(request: Request) -> PlotFormat:
-    try:
-        return PlotQuery.model_validate(dict(request.query_params)).format
-    except ValidationError as error:
-        faults = [fault | {"loc": ("query", *fault["loc"])} for fault in error.errors()]
-        raise RequestValidationError(faults) from None
 
 
 def _respond(plot: Plot, format: PlotFormat) -> Response:

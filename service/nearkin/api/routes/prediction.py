@@ -45,7 +45,7 @@ _predict = add_computing_route(
     often_tiny=True,
     from_json=predict_body,
 )
-add_computing_route(
+_neighbors = add_computing_route(
     router,
     "/neighbors",
     find_neighbors,
@@ -78,4 +78,4 @@ add_computing_route(
     },
 )
 
-SHORTCUTS = {("POST", "/predict"): _predict}
+SHORTCUTS = {("POST", "/predict"): _predict, ("POST", "/neighbors"): _neighbors}

@@ -8,8 +8,11 @@ import orjson
 from fastapi import APIRouter, Query, Request, Response
 
 from nearkin.api.handling.computing import compute
-from nearkin.api.handling.files import file_content, receive_file
-from nearkin.api.handling.jobs import AS_JOB
+from nearkin.api.handling.files import receive_file
+from nearkin.api.messages.described import (
+    described,
+    file_content,
+)
 from nearkin.api.messages.headers import choose_media_type
 from nearkin.api.messages.replies import Answer, warnings_header
 from nearkin.api.routes.datasets import FLOWER
@@ -25,18 +28,12 @@ from nearkin.schemas.stored_models import PredictFileQuery, ScoredFileQuery
 router = APIRouter(tags=["Prediction"])
 
 _FILES: dict[str, Any] = {MEDIA_TYPES[format]: format for format in ("csv", "parquet", "arrow")}
-_BODY = {"required": True, "content": file_content(f"{','.join(FLOWER)}\n5,3.3,1.5,0.3\n")}
+_BODY = file_content(f"{','.join(FLOWER)}\n5,3.3,1.5,0.3\n")
 
-SCORED = AS_JOB["responses"] | {200: {"content": {media_type: {} for media_type in _FILES}}}
+SCORED = {200: {"content": {media_type: {} for media_type in _FILES}}}
 
 
-@router.post(
-    "/predict/file",
-    name="predict_file",
-    response_model=PredictResponse,
-    responses=SCORED,
-    openapi_extra=AS_JOB["openapi_extra"] | {"requestBody": _BODY},
-)
+@router.post("/predict/file", name="predict_file", **described(PredictResponse, _BODY, SCORED))
 async def predict_with_fields(
     request: Request, query: Annotated[PredictFileQuery, Query()]
 ) -> Response:

@@ -93,6 +93,8 @@ def write_header(dataset: Dataset) -> tuple[bytes, bytes]:
         "chunk_rows": dataset.chunk_rows,
         "warnings": [asdict(warning) for warning in dataset.warnings],
         "missing": table.schema.markers,
+        "time": table.schema.time,
+        "group": table.schema.group,
     }
     types = pa.schema([("", column.dtype) for column in table.schema.columns])
     return orjson.dumps(header), types.serialize().to_pybytes()
@@ -110,7 +112,8 @@ def read_header(content: bytes, types: bytes) -> Header:
     )
     warnings = tuple(_read_warning(entry, columns) for entry in header["warnings"])
     markers = header.get("missing")
-    schema = Schema(columns, header["task"], None if markers is None else tuple(markers))
+    markers = None if markers is None else tuple(markers)
+    schema = Schema(columns, header["task"], markers, header.get("time"), header.get("group"))
     return Header(schema, header["chunk_rows"], warnings)
 
 

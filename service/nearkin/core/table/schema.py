@@ -75,11 +75,15 @@ class Schema:
     """The columns in upload order, with at most one id. All tasks but "none" have a target.
 
     `markers` are the lower-case spellings of a missing cell, if the user replaced the default ones.
+    `time` names the column that says when a row came, and `group` the one that says which recurring
+    customer, patient or device it is about.
     """
 
     columns: tuple[Column, ...]
     task: TaskName
     markers: tuple[str, ...] | None = None
+    time: str | None = None
+    group: str | None = None
 
     @cached_property
     def by_name(self) -> dict[str, Column]:

@@ -43,6 +43,15 @@ def test_markers_apply_to_every_kind_of_column():
     np.testing.assert_array_equal(model.kneighbors(blank), [[[0]], [[2]]])
 
 
+@pytest.mark.parametrize("dtype", [object, "category"])
+def test_strings_that_were_fitted_as_numbers_are_predicted_as_numbers(dtype):
+    X = pd.DataFrame({"size": ["1", "2.5", "$8", "1,000.5"]}, dtype=dtype)
+    model = NearkinRegressor(k=1, metric="euclidean", number="size").fit(X, [1, 2, 3, 4])
+    assert model.predict(X).tolist() == [1, 2, 3, 4]
+    with pytest.raises(ValueError, match="'big' at row 1, which is no number"):
+        model.predict(pd.DataFrame({"size": ["1", "big"]}))
+
+
 def test_overlapping_calls_give_the_host_its_blas_threads_back():
     with threadpool_limits(3, "blas"):
         one_blas_thread.hold()

@@ -87,6 +87,11 @@ class RawColumn:
             position=lambda row: self.position(source(row)),
         )
 
+    def as_spelled(self) -> "RawColumn":
+        """Let its strings stand for numbers, as they do in a column that has the type `number`."""
+        has_strings = self.origin != "nested" and is_string(self.values.type)
+        return replace(self, origin="spelled") if has_strings else self
+
     def take(self, rows: Ints) -> "RawColumn":
         return replace(
             self.derive(self.values.take(rows), lambda row: int(rows[row])),

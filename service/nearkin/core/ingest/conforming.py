@@ -176,6 +176,8 @@ def read_queries(
         elif column.type == "category":
             _refuse_nested(raw)
             typed[name] = levels.read_leniently(raw, column.dtype)
+        elif column.type == "number":
+            typed[name] = _read(raw.as_spelled(), column, warnings)
         else:
             typed[name] = _read(raw, column, warnings)
     return assemble(schema, n_rows, typed, numbers), warnings

@@ -41,8 +41,7 @@ def feature_as(raw: RawColumn, kind: ColumnType, order: DayOrder = None) -> Type
     if kind == "number":
         if vectors.holds_vectors(raw):
             return _vector(raw)
-        if raw.origin != "nested" and is_string(raw.values.type):
-            raw = replace(raw, origin="spelled")
+        raw = raw.as_spelled()
         return _number(raw, numeric.read_numbers(raw, ", or take the column out of `number`"))
     read = {"category": levels.read_category, "text": levels.read_text, "ignore": read_ignored}
     values = read[kind](raw)

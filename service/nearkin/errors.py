@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import islice
+from typing import Any
 
 
 class ServiceError(Exception):
@@ -22,7 +23,7 @@ class ServiceError(Exception):
         harms: Iterable[str] = (),
     ) -> None:
         super().__init__(message)
-        self.about = {
+        self.about: dict[str, list[Any]] = {
             # A user's text may hold lone surrogates, which JSON cannot.
             "columns": [name.encode(errors="replace").decode() for name in columns],
             "rows": list(map(int, rows)),

@@ -161,6 +161,21 @@ def test_a_part_of_a_file_is_refused(client, route):
     assert (reply.status_code, reply.json()["code"], n_rows(client)) == (400, "partial_body", 4)
 
 
+def test_a_version_that_a_purge_changed_is_sent_again(client):
+    first = client.upload("d", "x,y\n1,a\n2,a\n3,b\n", target="y")["version"]
+    path = f"/datasets/d/rows?version={first}"
+    known = {"If-None-Match": client.get(path).headers["etag"]}
+    last = client.delete("/datasets/d/rows?row=0&purge=true").json()["version"]
+    assert client.get(path, headers=known).json()["total"] == 2
+    assert client.get("/datasets/d/rows", headers={"If-None-Match": f'"{last}"'}).status_code == 304
+
+
+def test_an_empty_idempotency_key_is_refused_rather_than_ignored(client):
+    reply = client.put("/datasets/d", content="x,y\n1,a\n", headers={"Idempotency-Key": ""})
+    assert reply.status_code == 422 and "Idempotency-Key" in reply.json()["detail"]
+    assert client.get("/datasets/d").status_code == 404
+
+
 @pytest.mark.parametrize("format", ["json", "csv"])
 def test_rows_that_have_not_changed_get_304(client, format):
     client.upload("d", CSV, target="y")

@@ -18,7 +18,7 @@ from pydantic import BaseModel
 
 from nearkin.api.handling.jobs import accepted, start_job
 from nearkin.api.messages.bodies import parse_json, read_json_body
-from nearkin.api.messages.headers import header, wants_job
+from nearkin.api.messages.headers import wants_job
 from nearkin.api.messages.replies import to_json
 from nearkin.api.messages.resources import held_by
 from nearkin.api.state.job_ids import new_job_id
@@ -48,7 +48,7 @@ class _Retry:
     def __init__(self, request: Request, key: str, body: Body) -> None:
         if not _KEY.fullmatch(key):
             raise InvalidInputError(
-                f"`Idempotency-Key` is {quote(key)}; use up to 255 characters of printable ASCII, "
+                f"`Idempotency-Key` is {quote(key)}; use 1 to 255 characters of printable ASCII, "
                 "such as a new UUID."
             )
         self._key, self._body = key.removeprefix('"').removesuffix('"'), body
@@ -120,8 +120,8 @@ async def run_write(
     is_long: bool = False,
 ) -> Response:
     """Run a write, as a job if asked to. One that `is_long` is cancelled when its client leaves."""
-    runner, key = runner_of(request), header(request, b"idempotency-key")
-    retry = _Retry(request, key, body) if key else None
+    runner, key = runner_of(request), request.headers.get("idempotency-key")
+    retry = None if key is None else _Retry(request, key, body)
     if not (may_be_job and wants_job(request)):
         once = task if retry is None else lambda c: _run_once(c, task, retry, None)
         return await runner.run("write", once, request, may_cancel=is_long)

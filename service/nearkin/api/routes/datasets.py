@@ -190,7 +190,8 @@ async def read_rows(
     def read(context: Context) -> Response:
         dataset = open_dataset(context, name, query.version, query.min_version)
         headers = {"ETag": f'"{dataset.version}"'}
-        if if_none_match and matches_tag(header(request, b"if-none-match"), dataset.version):
+        is_known = if_none_match and matches_tag(header(request, b"if-none-match"), dataset.version)
+        if is_known and dataset.purged <= dataset.version:  # A purge changes the earlier versions.
             return Response(status_code=304, headers=headers)
         if query.format == "json":
             return json_response(export.page_rows(context, dataset, query), 200, headers)

@@ -51,7 +51,8 @@ def check_replies(url, printed):
         learned = client.model("species")["spec"]
         assert (learned["k"], learned["weighting"]) != (5, "uniform")
         reference = client.save_model("reference", dataset="plants", metric="learned")
-        assert learned == reference["spec"]
+        named = {"model": "species", "model_version": client.model("species")["version"]}
+        assert learned == reference["spec"] | named
         fields = {"model": "species", "positive_label": "virginica"}
         assert replies["evaluate"] == client.evaluate(**fields, threshold=0.5)
         assert replies["curves"] == client.curves(**fields)

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from nearkin.errors import StoreUnavailableError
 from nearkin.store.engines import Lock
-from nearkin.store.jobs import PART_BYTES
+from nearkin.store.jobs import PART_BYTES, JobStore
 from nearkin.store.tables import chunks, jobs
 from tests.api.test_jobs_and_load import ASYNC, ENDLESS, ended, load, start
 from tests.servers import until
@@ -58,15 +58,15 @@ def test_a_result_that_the_store_refuses_fails_its_job(make_client, sqlite_url):
 
 def test_a_result_outlasts_an_outage(make_client, monkeypatch):
     client = make_client(refresh_seconds=0.01)
-    store, attempts = client.app.state.runner.jobs._store, []
+    attempts = []
 
     def down(*_):
         attempts.append(None)
         raise StoreUnavailableError("down")
 
     with monkeypatch.context() as patch:
-        patch.setattr(store, "report", down)
-        patch.setattr(store, "finish", down)
+        patch.setattr(JobStore, "report", down)
+        patch.setattr(JobStore, "finish", down)
         location = start(client, "/distances", X=[[1]])
         until(lambda: len(attempts) > 10)
     assert ended(client, location)["state"] == "done"

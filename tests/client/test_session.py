@@ -169,12 +169,12 @@ def test_a_lost_connection_is_retried_but_a_timeout_is_not():
 
 
 def test_failed_polls_do_not_end_a_job(monkeypatch):
-    monkeypatch.setattr("nearkin.client.session._SLOWEST_POLL", 0)
+    monkeypatch.setattr("nearkin.client.session.SLOWEST_POLL", 0)
     failures = httpx.ReadTimeout("slow"), httpx.Response(502), busy("store_unavailable")
     replies = ok(202, id="j1"), *failures, ok(state="done"), *failures, ok(n=1)
     assert scripted(*replies, retries=0)[0].tune(progress=print) == {"n": 1}
 
-    monkeypatch.setattr("nearkin.client.session._OUTAGE_SECONDS", 0)
+    monkeypatch.setattr("nearkin.client.session.OUTAGE_SECONDS", 0)
     api, requests = scripted(ok(202, id="j1"), failures[0], ok())
     with pytest.raises(UnreachableError, match="not cancelled; look for it at /jobs/j1"):
         api.tune(progress=print)

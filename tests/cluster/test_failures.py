@@ -151,7 +151,7 @@ def test_a_server_starts_without_its_cluster_and_can_drop_a_dataset(make_client,
 def test_attempts_to_connect_leave_no_threads_behind(monkeypatch):
     from nearkin.cluster import connection
 
-    monkeypatch.setattr(connection, "_CONNECT_SECONDS", 0.05)
+    monkeypatch.setattr(connection, "CONNECT_SECONDS", 0.05)
     with socket.socket() as nobody:
         nobody.bind(("127.0.0.1", 0))
         own = connection.Connection(f"tcp://127.0.0.1:{nobody.getsockname()[1]}", 1)

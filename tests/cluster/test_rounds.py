@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 import numpy as np
 import pytest
 
-from nearkin.core.neighbors.shards.shard_search import _GROUP_CELLS
+from nearkin.core.neighbors.shards.shard_search import GROUP_CELLS
 from nearkin.core.neighbors.shards.sharing import SharedRounds
 from tests.cluster.server_pair import SHARD_ROWS, assert_alike
 from tests.servers import until
@@ -68,10 +68,10 @@ def test_the_grouping_of_a_workers_shards_changes_no_answer(
     def set_cells(n_cells):
         from nearkin.core.neighbors.shards import shard_search
 
-        shard_search._GROUP_CELLS = n_cells
+        shard_search.GROUP_CELLS = n_cells
 
     with cluster.client() as dask, ExitStack() as stack:
-        stack.callback(dask.run, set_cells, _GROUP_CELLS)
+        stack.callback(dask.run, set_cells, GROUP_CELLS)
         dask.run(set_cells, shards_in_a_group * SHARD_ROWS * 2)
         for k, ties in (5, "share"), (5, "first"), (300, "first"):
             include = ["probabilities", "neighbors"]
@@ -98,9 +98,10 @@ def test_concurrent_requests_share_a_round_and_each_gets_its_own_answer(
 def test_a_frozen_worker_gives_503_and_service_resumes_when_it_does(
     pair, cluster, request_for, monkeypatch
 ):
-    body, connection = request_for([2, 0]), pair.sharded.app.state.runner._cluster.connection
+    body = request_for([2, 0])
+    connection = pair.sharded.app.state.runner.catalog.sharding.executor.connection
     pair.ask("/predict", **body)
-    monkeypatch.setattr(connection, "_wait_seconds", 0.5)
+    monkeypatch.setattr(connection, "wait_seconds", 0.5)
     with frozen(cluster.workers[0]), ThreadPoolExecutor(3) as pool:
         for detail in pool.map(lambda _: pair.sharded.refusal("/predict", 503, **body), range(3)):
             assert "which has stopped answering" in detail

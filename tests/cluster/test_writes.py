@@ -31,7 +31,7 @@ def everything(client):
 def test_any_history_of_writes_gives_the_rows_of_one_process(
     make_sharded, make_client, store_url, monkeypatch
 ):
-    monkeypatch.setattr(chunks, "_MAX_CHUNK_ROWS", 7)
+    monkeypatch.setattr(chunks, "MAX_CHUNK_ROWS", 7)
     random, single = np.random.default_rng(0), make_client()
     pairs = [ServerPair(make_sharded(store_url, refresh_seconds=600), single) for _ in "12"]
     pairs[0].ask("/datasets", name="d", rows=mixed_rows(12, 0), **MIXED)
@@ -120,7 +120,7 @@ def test_a_lost_shard_is_loaded_as_it_was_although_it_has_been_rewritten(
 def test_a_server_that_lags_behind_a_purge_does_not_load_the_erased_rows(
     make_sharded, make_client, sqlite_url, monkeypatch
 ):
-    monkeypatch.setattr("nearkin.api.state.runner.Runner._preload_shards", lambda _: None)
+    monkeypatch.setattr("nearkin.cluster.executor.Cluster.preload", lambda *_: None)
     writer = make_client(store=sqlite_url)
     writer.ask("/datasets", name="d", rows=mixed_rows(50, 0), **MIXED)
     lagging = make_sharded(sqlite_url, refresh_seconds=600)

@@ -65,7 +65,7 @@ def test_a_freed_page_is_never_read_as_zeros():
     "line", ["", " ", "0.5,p,1\r", '0.5,"two\nlines",1', "n/a,p,1", "0.5,p", "1.5x,p,1"]
 )
 def test_threads_read_a_late_odd_line_of_csv_as_one_thread_does(quick, monkeypatch, line):
-    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 4096)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 4096)
     monkeypatch.setattr(delimited, "EARLY_NUMBERS_BYTES", 4096)
     lines = as_file(mixed_table(3000).drop_columns("v"), "csv").decode().split("\n")
     text = "\n".join([*lines[:2500], line, *lines[2500:]])
@@ -82,7 +82,7 @@ def test_threads_read_a_late_odd_line_of_csv_as_one_thread_does(quick, monkeypat
 
 @pytest.mark.parametrize("start", ["", "\ufeff", "\n", "\r\n"])
 def test_the_start_of_a_line_is_kept_wherever_csv_is_cut(quick, monkeypatch, start):
-    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 256)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 256)
     text = "c,y\r\n" + "".join(f"{start}p{i % 7},{i % 2}\r\n" for i in range(500))
     assert load(text, limits=quick) == load(text)
 

@@ -59,7 +59,7 @@ WEIGHTS = [0.3, 0.15, 0.2, 0.2, 0.07, 0.08]
 
 @pytest.fixture(autouse=True)
 def _small_chunks(monkeypatch):
-    monkeypatch.setattr(chunks, "_MAX_CHUNK_ROWS", 7)
+    monkeypatch.setattr(chunks, "MAX_CHUNK_ROWS", 7)
 
 
 @pytest.mark.slow
@@ -140,7 +140,7 @@ def test_deleting_a_dataset_erases_every_version(make_client, store_url):
 
 
 def test_one_row_writes_grow_the_file_by_about_a_row(make_client, sqlite_url, monkeypatch):
-    monkeypatch.setattr(chunks, "_MAX_CHUNK_ROWS", 8192)
+    monkeypatch.setattr(chunks, "MAX_CHUNK_ROWS", 8192)
     client, random = make_client(store=sqlite_url), np.random.default_rng(0)
     pages = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
 

@@ -83,14 +83,14 @@ def test_a_write_never_goes_by_what_its_server_last_saw(make_client, store_url):
 
 def test_an_append_is_typed_anew_if_its_dataset_was_replaced_meanwhile(client, monkeypatch):
     client.upload("d", "x,y\n1,a\n", target="y")
-    typed = write._parse_rows
+    embed = write.embed_rows  # It comes between the typing and the write.
 
     def replace_first(*arguments):
-        monkeypatch.setattr(write, "_parse_rows", typed)
+        monkeypatch.setattr(write, "embed_rows", embed)
         client.upload("d", "x,y\nred,a\n", target="y")
-        return typed(*arguments)
+        return embed(*arguments)
 
-    monkeypatch.setattr(write, "_parse_rows", replace_first)
+    monkeypatch.setattr(write, "embed_rows", replace_first)
     client.post("/datasets/d/rows", content="x,y\n2,b\n").raise_for_status()
     assert [row["values"]["x"] for row in client.get("/datasets/d/rows").json()["rows"]] == [
         "red",

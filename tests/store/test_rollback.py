@@ -22,15 +22,15 @@ pytestmark = pytest.mark.slow
 OPEN = "import sys; from nearkin.store.database import Database; Database.open(sys.argv[1])"
 DIE_BEFORE_THE_COMMIT = """
 import os, signal
-from nearkin.store import migrations
+from nearkin.store import database
 
-def migrate_and_die(connection, step=migrations._STEPS[1]):
+def migrate_and_die(connection, found, migrate=database.migrate):
     if connection.dialect.name == "sqlite":  # Make it write to the file before the commit.
         connection.exec_driver_sql("PRAGMA cache_size = 1")
-    step(connection)
+    migrate(connection, found)
     os.kill(os.getpid(), signal.SIGKILL)
 
-migrations._STEPS[1] = migrate_and_die
+database.migrate = migrate_and_die
 """
 
 

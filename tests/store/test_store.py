@@ -53,7 +53,7 @@ def a_row(random, key):
 def test_any_history_of_writes_gives_the_same_bits_on_a_replica_and_after_a_restart(
     make_client, store_url, monkeypatch
 ):
-    monkeypatch.setattr(chunks, "_MAX_CHUNK_ROWS", 7)
+    monkeypatch.setattr(chunks, "MAX_CHUNK_ROWS", 7)
     random, writer = np.random.default_rng(0), make_client(store=store_url)
     replica = make_client(store=store_url, refresh_seconds=600)
     writer.ask(
@@ -114,7 +114,7 @@ def test_a_newer_format_is_refused_and_left_alone(store_url):
 
 
 def test_a_damaged_chunk_is_named(make_client, store_url, monkeypatch):
-    monkeypatch.setattr(chunks, "_MAX_CHUNK_ROWS", 2)
+    monkeypatch.setattr(chunks, "MAX_CHUNK_ROWS", 2)
     writer, replica = (make_client(store=store_url, refresh_seconds=600) for _ in "12")
     writer.ask("/datasets", name="d", X=[[0]] * 40, y=[0] * 40)
     with changing(store_url) as connection:

@@ -32,10 +32,10 @@ Progress = Callable[[float], object]
 
 _DEFAULT_URL = "http://127.0.0.1:8000"
 _LONGEST_RETRY_WAIT = 60
-_FIRST_POLL, _SLOWEST_POLL = 0.01, 0.5
+_FIRST_POLL, SLOWEST_POLL = 0.01, 0.5
 # The first retry is immediate, because the usual cause is an idle connection that was just closed.
 _RECONNECT_STEP = 0.2
-_OUTAGE_SECONDS = 120
+OUTAGE_SECONDS = 120
 _TEMPORARY = (429, 502, 503, 504)
 _ONCE = "Idempotency-Key"
 
@@ -220,7 +220,7 @@ class Session:
         while (job := await self.read(await self._poll(path)))["state"] in ("queued", "running"):
             await self._report(progress, job["progress"])
             await self._sleep(pause)
-            pause = min(1.5 * pause, _SLOWEST_POLL)
+            pause = min(1.5 * pause, SLOWEST_POLL)
         if job["state"] == "failed":
             raise from_problem(job["error"])
         if job["state"] == "cancelled":
@@ -230,7 +230,7 @@ class Session:
 
     async def _poll(self, path: str) -> httpx.Response:
         """Read from a job, which goes on while a network, a proxy or the store is down."""
-        deadline = time.monotonic() + _OUTAGE_SECONDS
+        deadline = time.monotonic() + OUTAGE_SECONDS
         while True:
             try:
                 return await self.send("GET", path)
@@ -240,4 +240,4 @@ class Session:
                 if time.monotonic() >= deadline:
                     message = f"{error} The job was not cancelled; look for it at {path}."
                     raise type(error)(message, error.code, error.status) from error
-            await self._sleep(_SLOWEST_POLL)
+            await self._sleep(SLOWEST_POLL)

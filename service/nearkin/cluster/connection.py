@@ -16,7 +16,7 @@ from nearkin.cluster.entry import list_workers
 from nearkin.core.work import Work
 from nearkin.errors import ShardUnavailableError
 
-_CONNECT_SECONDS = 5
+CONNECT_SECONDS = 5
 # A scheduler that is merely busy answers late, and should not fail the requests under way.
 _REPLY_SECONDS = 20
 _POLL_SECONDS = 0.1
@@ -42,7 +42,7 @@ class Connection:
         self.workers: dict[str, int] = {}
         self.stalled: dict[str, tuple[str, float]] = {}
         self._members: Collection[str] = ()
-        self._address, self._wait_seconds = address, wait_seconds
+        self._address, self.wait_seconds = address, wait_seconds
         self._client: Any = None
         self._is_stopped = False
         # A client that fails to connect would leave a loop of its own running.
@@ -88,7 +88,7 @@ class Connection:
         if self._client is None or self._client.status != "running":
             self._close()
             self._client = Client(
-                self._address, self._loop, _CONNECT_SECONDS, set_as_default=False, name="nearkin"
+                self._address, self._loop, CONNECT_SECONDS, set_as_default=False, name="nearkin"
             )
         if self._is_stopped:
             self._close()
@@ -102,7 +102,7 @@ class Connection:
         work.check()
         if self._is_stopped:
             raise self.failure("was left, as this server stops")
-        if (fault := self._fault) and time.monotonic() > fault[1] + self._wait_seconds:
+        if (fault := self._fault) and time.monotonic() > fault[1] + self.wait_seconds:
             raise self.failure(fault[0])
 
     def client(self, work: Work) -> Any:
@@ -119,7 +119,7 @@ class Connection:
         if client.status != "running":
             raise self.failure("was lost")
         for address, (reason, since) in self.stalled.items():
-            if address in needed and time.monotonic() > since + self._wait_seconds:
+            if address in needed and time.monotonic() > since + self.wait_seconds:
                 raise self.failure(f"has the worker {address}, which {reason}")
 
     def wait_for(
@@ -157,4 +157,4 @@ class Connection:
         client, self._client = self._client, None
         if client is not None:
             with suppress(TimeoutError):
-                client.close(timeout=_CONNECT_SECONDS)
+                client.close(timeout=CONNECT_SECONDS)

@@ -33,7 +33,7 @@ from nearkin.formats.text import as_utf8, count_bytes, line_at
 # From this size on, columns of fractions are parsed straight to float64, which takes about a
 # third of the memory of their text.
 EARLY_NUMBERS_BYTES = 1 << 22
-_BLOCK_BYTES = 1 << 22
+BLOCK_BYTES = 1 << 22
 # A piece must not be empty, and pyarrow would drop a byte-order mark from its start.
 _CUT = re.compile(rb"\n(?=[^\xef])")
 _MISSING = [
@@ -139,7 +139,7 @@ def _split(rows: _Rows, early: set[int], handler: "_RaggedRowHandler") -> pa.Tab
     dialect = rows.dialect
     types = {str(i): pa.float64() if i in early else pa.string() for i in range(dialect.width)}
     longest = max((sum(map(len, row)) for row in dialect.head), default=0)
-    block_size = min(max(_BLOCK_BYTES, 16 * longest), 2**30)
+    block_size = min(max(BLOCK_BYTES, 16 * longest), 2**30)
 
     def read(
         body: memoryview, handler: _RaggedRowHandler | None = None, use_threads: bool = False

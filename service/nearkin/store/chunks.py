@@ -30,7 +30,7 @@ from nearkin.store.records import Dataset
 
 # An append rewrites the last chunk, which at this size takes about as long as the commit.
 _CHUNK_BYTES = 2**19
-_MAX_CHUNK_ROWS = 8192
+MAX_CHUNK_ROWS = 8192
 
 # Takes a first and a last row number, and returns the chunks that hold those rows.
 ReadChunks = Callable[[int, int], Iterable[Segment]]
@@ -69,7 +69,7 @@ class MissingRowsError(ValueError):
 
 
 def choose_chunk_rows(table: Table) -> int:
-    return min(max(1, _CHUNK_BYTES * table.n_rows // table.nbytes), _MAX_CHUNK_ROWS)
+    return min(max(1, _CHUNK_BYTES * table.n_rows // table.nbytes), MAX_CHUNK_ROWS)
 
 
 def extents_of(dataset: Dataset) -> list[Extent]:

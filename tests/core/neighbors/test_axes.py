@@ -58,7 +58,7 @@ def test_it_keeps_all_that_measuring_every_row_finds(kind, n_rows, width):
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_it_respects_categories_filters_segments_and_threads(metric, monkeypatch):
-    monkeypatch.setattr(search, "_SHARED_CELLS", 0)
+    monkeypatch.setattr(search, "SHARED_CELLS", 0)
     index, queries, distances, cells = case("clusters", 24, [5, 2], 0, metric)
     forced = with_axes(index)
     with ThreadPoolExecutor(3) as pool:
@@ -87,8 +87,8 @@ def test_correlated_columns_are_searched_along_their_axes(metric, monkeypatch):
 
 def test_the_learned_metric_has_the_same_neighbors_along_its_axes(client, monkeypatch):
     rows, _, queries = correlated(400, 128, 30)
-    monkeypatch.setattr(axes, "_LEAST_ROWS", 0)
-    monkeypatch.setattr(axes, "_WORTHWHILE", np.inf)
+    monkeypatch.setattr(axes, "LEAST_ROWS", 0)
+    monkeypatch.setattr(axes, "WORTHWHILE", np.inf)
     client.ask("/datasets", name="d", X=rows.tolist(), y=(rows[:, 0] > 0).tolist())
     fields = {
         "dataset": "d",
@@ -97,7 +97,7 @@ def test_the_learned_metric_has_the_same_neighbors_along_its_axes(client, monkey
         "include": ["neighbors"],
     }
     every_row, used = client.ask("/predict", **fields, k=400)["neighbors"], []
-    monkeypatch.setattr(axes_switch, "_QUERIES_BEFORE_AXES", 0)
+    monkeypatch.setattr(axes_switch, "QUERIES_BEFORE_AXES", 0)
     monkeypatch.setattr(search, "record_search", lambda _, own, *counts: used.append(own.step))
     found = client.ask("/predict", **fields, k=5)["neighbors"]
     assert set(used) == {steps.AXES}

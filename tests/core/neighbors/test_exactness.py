@@ -144,7 +144,7 @@ def test_ties_of_most_of_the_table_are_counted_in_full(ties):
 @pytest.mark.parametrize("kind", ["clusters", "grid", "log-normal"])
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
 def test_threads_and_batch_size_change_no_bit(kind, metric, monkeypatch):
-    monkeypatch.setattr(search, "_SHARED_CELLS", 0)
+    monkeypatch.setattr(search, "SHARED_CELLS", 0)
     rows, y, queries = draw(kind, 30_000, 20, 150)
     index = index_of(table_of(rows, y), metric, "standard")
     expected = np.hstack(ask(index, queries, 8, weighting="distance"))

@@ -79,7 +79,7 @@ FILTERS = [
 )
 @pytest.mark.parametrize("before_grouping", [0, 10**9])
 def test_filters_of_any_selectivity_agree_with_brute_force(table, before_grouping, monkeypatch):
-    monkeypatch.setattr(filtered, "_QUERIES_BEFORE_GROUPING", before_grouping)
+    monkeypatch.setattr(filtered, "QUERIES_BEFORE_GROUPING", before_grouping)
     index, queries, distances, cells = case(*table)
     for turn, conditions in enumerate(FILTERS):
         where, matches = make_filter(conditions, cells)
@@ -89,7 +89,7 @@ def test_filters_of_any_selectivity_agree_with_brute_force(table, before_groupin
 
 
 def test_bytes_and_threads_respect_a_filter(monkeypatch):
-    monkeypatch.setattr(search, "_SHARED_CELLS", 0)
+    monkeypatch.setattr(search, "SHARED_CELLS", 0)
     index, queries, distances, cells = case("normal", 16, [], 0, "euclidean")
     with ThreadPoolExecutor(3) as pool:
         for conditions in FILTERS:

@@ -72,7 +72,7 @@ def test_text_beside_any_columns_agrees_with_brute_force(kind, width, levels, n_
 
 
 def test_queries_with_more_ties_than_there_is_room_for_are_searched_apart(monkeypatch):
-    monkeypatch.setattr(text_scan, "_LEAST_ROOM", 0)
+    monkeypatch.setattr(text_scan, "LEAST_ROOM", 0)
     rows, queries = case("normal", 0, [], 1, 600, 70)
     distances = dense_distances(rows, queries, {"type": "cosine"})
     assert (distances == 0).sum(axis=1).max() > 50

@@ -103,7 +103,7 @@ def test_a_learned_metric_equals_that_of_float64(make_client, monkeypatch):
 
 @pytest.mark.parametrize("odd", [None, 0.1, 2**24 + 1, 1e39, 1e-46])
 def test_a_replica_loads_each_number_unchanged(make_client, sqlite_url, monkeypatch, odd):
-    monkeypatch.setattr(chunks, "_MAX_CHUNK_ROWS", 4)
+    monkeypatch.setattr(chunks, "MAX_CHUNK_ROWS", 4)
     cells = [*range(9), odd, float(np.float32(3e38)), float(np.float32(1e-45))]
     writer = make_client(store=sqlite_url)
     writer.ask("/datasets", name="d", X=[[cell] for cell in cells], task="none")

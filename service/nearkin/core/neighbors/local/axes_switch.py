@@ -13,14 +13,14 @@ from nearkin.core.neighbors.simd.steps import AXES
 from nearkin.core.work import Work
 
 # Projecting the rows costs about as much as scanning them for so many single queries.
-_QUERIES_BEFORE_AXES = 60
+QUERIES_BEFORE_AXES = 60
 _lock = threading.Lock()
 
 
 def is_time_for_axes(index: PackedRows, n_queries: int) -> bool:
     use = index.frame.axes_use
     is_pending = use.is_pending and index.metric.p == 2
-    return is_pending and use.n_queries + as_single_queries(n_queries) >= _QUERIES_BEFORE_AXES
+    return is_pending and use.n_queries + as_single_queries(n_queries) >= QUERIES_BEFORE_AXES
 
 
 def switch_to_axes(index: PackedRows, work: Work) -> None:

@@ -14,7 +14,7 @@ from nearkin.core.work import Work
 _BATCH = 32
 # Once this many queries have asked for rows equal to their own cell in one column, the rows get a
 # tree that separates that column's values. Scanning for so many costs about as much as building it.
-_QUERIES_BEFORE_GROUPING = 2000
+QUERIES_BEFORE_GROUPING = 2000
 
 
 class FilteredRows:
@@ -30,7 +30,7 @@ class FilteredRows:
                 where.varying[self._grouped].ordering.column,
             )
             asked[name] += n_queries
-            self._grouped = self._grouped if asked[name] >= _QUERIES_BEFORE_GROUPING else None
+            self._grouped = self._grouped if asked[name] >= QUERIES_BEFORE_GROUPING else None
 
     def with_groups(self, sketches: Singles, i: int, queries: Ints | slice) -> Singles:
         """Return the `sketches` of some `queries` as the tree of segment i needs them."""

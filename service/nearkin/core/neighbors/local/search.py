@@ -49,7 +49,7 @@ _CHUNK_PRODUCTS = 2**35
 _CHUNK_CELLS = 2**17
 _MAX_CHUNK = 2048
 # If the table has this many cells, even a single query is split among threads.
-_SHARED_CELLS = 2**22
+SHARED_CELLS = 2**22
 _TRIAL_QUERIES = 12
 _WIDE = 64
 # `search_few` takes no more than this, and so needs too little memory to reserve.
@@ -131,7 +131,7 @@ def _is_shared(index: PackedRows, work: Work) -> bool:
 
     Only the thread with the query's own leaf can prune, so they do so only if little is pruned.
     """
-    is_large = work.threads > 1 and index.n_rows * index.frame.width >= _SHARED_CELLS
+    is_large = work.threads > 1 and index.n_rows * index.frame.width >= SHARED_CELLS
     return is_large and index.filter_stats.scanned_share > 0.7
 
 
@@ -145,7 +145,7 @@ def _search(
     packs, alone = whole.packs_for(prefilter), Work(token=work.token)
     if len(queries) < BATCH * work.threads:
         n_cells = sum(len(pack.panels) for pack in packs) * PANEL * index.frame.width
-        is_shared = _is_shared(index, work) and n_cells >= _SHARED_CELLS  # A filter leaves fewer.
+        is_shared = _is_shared(index, work) and n_cells >= SHARED_CELLS  # A filter leaves fewer.
         replace(whole, work=work if is_shared else alone).run(prefilter, np.arange(len(queries)))
         return
     largest = max(range(len(packs)), key=lambda i: len(packs[i].panels))

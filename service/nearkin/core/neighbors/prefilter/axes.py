@@ -12,16 +12,16 @@ from nearkin.core.neighbors.simd.cpu import BYTE_CYCLES, LANES, MAX_CODE
 # The sizes of a reduced point to choose from. It may have at most a third of the coordinates.
 _SIZES, _LEAST_REDUCTION = range(32, MOST_AXES + 1, 32), 3
 # Rounding is bounded for these widths. With fewer rows, fitting would cost more than it saves.
-_WIDTHS, _LEAST_ROWS = range(128, 16_385), 2048
+_WIDTHS, LEAST_ROWS = range(128, 16_385), 2048
 _PROBES, _TYPICAL_K = 64, 10
 # The tree's boxes rule out the rows that are about this many times as far as the k-th neighbor.
 _BOX_REACH, _REDUCED_BOX_REACH = 2.5, 1.5
 # The axes are used if a search should then take at most this share of the time.
-_WORTHWHILE = 0.7
+WORTHWHILE = 0.7
 
 
 def may_have_axes(width: int, n_rows: int) -> bool:
-    return width in _WIDTHS and n_rows >= _LEAST_ROWS
+    return width in _WIDTHS and n_rows >= LEAST_ROWS
 
 
 def scan_cycles(size: int, n_scanned: float, width: int, n_passed: float) -> float:
@@ -54,7 +54,7 @@ def fit_axes(sample: Singles, n_rows: int) -> Axes | None:
 
     plain_cycles = width * BYTE_CYCLES * float(np.mean(distances <= _BOX_REACH**2 * kth))
     least, size = min((cycles(size), size) for size in sizes)
-    if least > _WORTHWHILE * plain_cycles:
+    if least > WORTHWHILE * plain_cycles:
         return None
     return make_axes(matrix[:, : size - 1], sample, plain_cycles)
 

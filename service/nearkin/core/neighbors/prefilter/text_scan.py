@@ -24,7 +24,7 @@ from nearkin.core.neighbors.simd.tile import lowest_bit
 # Above this squared length float32 could overflow, so such a row or query is always a candidate.
 _HUGE = 1e30
 _UNDERFLOW = 1e-25
-_LEAST_ROOM = 2**16
+LEAST_ROOM = 2**16
 
 
 class ShortPoints(NamedTuple):
@@ -122,7 +122,7 @@ class TextCandidates(NamedTuple):
 
 def most_candidates(n_queries: int, k: int, n_rows: int) -> int:
     """There is always room for every row of a single query."""
-    return min(n_queries * n_rows, max(n_rows, _LEAST_ROOM + 8 * k * n_queries))
+    return min(n_queries * n_rows, max(n_rows, LEAST_ROOM + 8 * k * n_queries))
 
 
 def new_candidates(n_queries: int, k: int, n_rows: int) -> TextCandidates:

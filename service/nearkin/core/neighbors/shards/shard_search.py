@@ -27,7 +27,7 @@ R = TypeVar("R")
 
 # Starting a search costs as much as scanning a small shard, so small shards share an index of up
 # to this many coordinates. One index of all shards would need them all in memory at once.
-_GROUP_CELLS = 2**23
+GROUP_CELLS = 2**23
 
 
 class HeldShard(Protocol):
@@ -86,7 +86,7 @@ def search_shards(
     A shard's arguments are its first position in the table and its length. Without `search.fit`,
     shards that have no index are left out. If that is all of them, return None.
     """
-    groups = _groups(shards, _GROUP_CELLS // search.width)
+    groups = _groups(shards, GROUP_CELLS // search.width)
     threads = work if len(groups) == 1 else Work()
     parts = work.map(partial(_search_group, search, threads), groups)
     searched = [shard for part, group in zip(parts, groups, strict=True) if part for shard in group]

@@ -272,3 +272,11 @@ def test_a_model_that_abstains_is_saved_evaluated_tuned_and_used(run):
     assert table["top_1"].tolist() == [1, 0]
     assert table["novelty"].tolist() == [0, pytest.approx(1 / 3)]
     assert "set" in table
+
+
+def test_a_restored_model_is_pinned_to_its_rows_unless_told_not_to(run):
+    saved = json.loads(run("save m fruit -k 1 --json").stdout)["version"]
+    run("edit fruit", '{"key": "a", "grams": 10}')
+    restore = f"restore m {saved} --model --json"
+    assert "dataset_version" not in json.loads(run(restore, "--no-pin").stdout)
+    assert json.loads(run(restore).stdout)["dataset_version"] < saved

@@ -33,13 +33,20 @@ def restore(
     version: Annotated[int, Argument(help="The version to bring back.")],
     is_model: IsModel = False,
     force: Force = False,
+    pin: Annotated[
+        bool,
+        Option(
+            help="With --model: keep the revision on the rows that it was saved on, if those have "
+            "changed."
+        ),
+    ] = True,
     url: options.Url = None,
     as_json: options.Json = False,
 ) -> None:
     """Make an earlier version of a dataset or a model the newest one."""
     with connected(url) as client:
         if is_model:
-            reply = client.restore_model(name, version)
+            reply = client.restore_model(name, version, pin=pin)
         else:
             reply = client.restore_dataset(name, version, force=force)
     message = f"Restored version {version} of {name} as version {reply['version']}."

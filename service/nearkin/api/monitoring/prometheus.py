@@ -100,8 +100,6 @@ class PrometheusMetrics:
         self._update_gauges()
         for metric in _of_all_workers(self._folder) if self._folder else self._registry.collect():
             metric.samples = [s for s in metric.samples if not s.name.endswith("_created")]
-            for labels in (s.labels for s in metric.samples if "le" in s.labels):
-                labels["le"] = labels["le"].removesuffix(".0")  # Dashboards match le="1" as text.
             yield metric
 
 

@@ -31,4 +31,4 @@ def test_a_fit_through_one_replica_predicts_from_shards_through_another(
     assert (remote.kneighbors(rows[120:])[1] == local.kneighbors(rows[120:])[1]).all()
     assert any(moved) and len(cluster.shards()) >= 3
     remote.close()
-    assert first.http.get("/datasets").json()["datasets"] == []
+    assert second.http.get("/datasets").json()["datasets"] == []

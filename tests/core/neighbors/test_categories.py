@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
-from nearkin.core.predict.explanation import distance_shares
+from pydantic import TypeAdapter
 
 from nearkin.core.cache import Cache
+from nearkin.core.metrics import METRICS
 from nearkin.core.neighbors.simd import steps
 from nearkin.core.work import Work
+from nearkin.schemas.metrics import Metric
 from tests import reference
 from tests.core.neighbors.hard_data import draw, index_of
 from tests.core.neighbors.mixed_data import assert_finds, dense_points, mixed_block, mixed_table
@@ -62,7 +64,11 @@ def test_a_category_has_the_share_of_its_one_hot_coordinates(metric):
         train, dense = (x / np.linalg.norm(x, axis=1, keepdims=True) for x in (train, dense))
     terms = np.abs(train - dense[0]) ** (1 if metric == "manhattan" else 2)
     expected = np.add.reduceat(terms, np.cumsum([0, *widths[:-1]]), axis=1)
-    shares = distance_shares(index.metric, index.encoding.widths, asked[0], points)
+    sent, schema = dict(TypeAdapter(Metric).validate_python(metric)), mixed_table(rows).schema
+    spec = METRICS[sent["type"]].resolve(sent, "none", schema, schema.feature_names)
+    starts = [span.start for span in index.encoding.spans.values()]
+    found = np.add.reduceat(spec.terms(index.metric, asked[0], points), starts, axis=1)
+    shares = found / found.sum(axis=1, keepdims=True)
     np.testing.assert_allclose(shares, expected / expected.sum(axis=1, keepdims=True), atol=1e-12)
 
 

@@ -2,14 +2,14 @@
 
 import pytest
 
-from nearkin.core.learned import training
+from nearkin.core.learned import cost
 from tests.learnable import learnable_rows
 
 pytestmark = pytest.mark.slow
 
 
 def test_shards_learn_from_the_same_sample_and_answer_alike(pair, monkeypatch):
-    monkeypatch.setattr(training, "MAX_ROWS", 250)
+    monkeypatch.setattr(cost, "MAX_ROWS", 250)
     rows, queries = (
         learnable_rows(400, 0, "classes", text=True),
         learnable_rows(30, 1, "classes", text=True),
@@ -22,7 +22,7 @@ def test_shards_learn_from_the_same_sample_and_answer_alike(pair, monkeypatch):
         "model": "learned",
         "rows": queries,
         "coverage": 0.9,
-        "include": ["explanation", "novelty"],
+        "include": ["explanation", "novelty", "reasons"],
     }
     pair.ask("/predict", **fields)
     pair.ask("/datasets/learn/rows", rows=queries[:5])
@@ -40,3 +40,13 @@ def test_a_purge_of_shards_learns_again_as_one_process_does(pair):
     for name in ("follows", "pinned"):
         assert pair.send("GET", f"/models/{name}")["fit"]["n_rows"] == 298
         pair.ask("/predict", model=name, rows=rows[:20])
+
+
+def test_shards_keep_a_typo_out_of_the_vote(pair):
+    rows = learnable_rows(400, 3, "regression")
+    rows[7]["y"] *= 10_000
+    pair.ask("/datasets", name="typo", rows=rows, target="y")
+    assert pair.n_shards("typo") > 2
+    fields = {"dataset": "typo", "metric": "learned", "coverage": 0.9, "include": ["neighbors"]}
+    (neighbors,) = pair.ask("/predict", **fields, rows=rows[7:8])["neighbors"]
+    assert [own["weight"] for own in neighbors if own["row"] == 7] == [0]

@@ -22,7 +22,7 @@ from nearkin.operations.models.snapshot import take_snapshot
 from nearkin.operations.prediction.batch import predict_file
 from nearkin.operations.prediction.predict import prepare
 from nearkin.schemas.datasets import FileQuery, UploadQuery
-from nearkin.schemas.predict import Predictor
+from nearkin.schemas.predict import PredictFields
 from nearkin.schemas.stored_models import ModelRequest
 from nearkin.settings import Settings
 from nearkin.store.catalog import Catalog
@@ -88,7 +88,7 @@ class LocalBackend:
             idle = self._idle
         assert idle is not None
         with _working(idle) as context:
-            fields = Predictor.model_validate({"model": _NAME, "include": include})
+            fields = PredictFields.model_validate({"model": _NAME, "include": include})
             context, fields = take_snapshot(context, fields)
             upload = _upload(content, FileQuery(format="arrow"))
             prepared = prepare(context, fields)

@@ -19,8 +19,9 @@ T = TypeVar("T")
 
 _FIELDS = ("model", "rows", "include", "top", "min_version", "model_version")
 # `novelty` measures the distance to the nearest training row, which repeated queries could locate.
-_INCLUDED = ("probabilities",)
+_INCLUDED = ("probabilities", "reasons")
 _REPLY = {"predictions", "classes", "probabilities", "top", "abstained", "sets", "intervals"}
+_REPLY |= {"reasons"}
 _SPEC = {"dataset_version", "k", "scaling", "features", "weighting", "ties", "vote_ties"}
 _SPEC |= {"model", "model_version"}
 # Not `out_of_range` or `unseen_category`, which would tell which values the training rows have.

@@ -5,21 +5,19 @@ import numpy as np
 from nearkin.core import evaluation
 from nearkin.core.arrays import Ints
 from nearkin.core.cache import Cache
-from nearkin.core.learned import boosting, network
-from nearkin.core.neighbors.frame import along_axes
-from nearkin.core.neighbors.local import LocalIndex
-from nearkin.core.neighbors.merge import compact, merge
-from nearkin.core.neighbors.quantized import quantize_queries, quantize_rows
+from nearkin.core.neighbors.local.dense import LocalIndex
+from nearkin.core.neighbors.prefilter.frame import along_axes
+from nearkin.core.neighbors.prefilter.quantized import quantize_queries, quantize_rows
+from nearkin.core.neighbors.prefilter.sketch import choose_pivots, sketch
 from nearkin.core.neighbors.result import Neighbors
-from nearkin.core.neighbors.sketch import choose_pivots, sketch
-from nearkin.core.neighbors.steps import BYTES
+from nearkin.core.neighbors.shards.merge import compact, merge
+from nearkin.core.neighbors.simd.steps import BYTES
 from nearkin.formats import json_pieces
 from nearkin.operations.context import Context
 from nearkin.operations.datasets.write import create_dataset
 from nearkin.operations.models.snapshot import take_snapshot
 from nearkin.operations.prediction.predict import predict, prepare
 from nearkin.schemas.datasets import CreateRequest
-from nearkin.schemas.metrics import Learned
 from nearkin.schemas.predict import PredictRequest
 from nearkin.settings import Settings
 from nearkin.store.catalog import Catalog
@@ -49,14 +47,20 @@ def warm_up() -> None:
     quantize_rows(placed)
     quantize_queries(placed)
     index.search(np.array(rows), 1, context.work, _merge_with_itself)
-    predict(context, request.model_copy(update={"metric": Learned(type="learned")}))
     predict(context, request.model_copy(update={"include": ["novelty"]}))
     predict(context, request.model_copy(update={"where": {"x0": 0}}))
     _search_text(context)
-    boosting.compile_kernels()
-    network.compile_kernels()
+    _learn(context)
     json_pieces.compile_kernels()
     evaluation.compile_kernels()
+
+
+def _learn(context: Context) -> None:
+    rows = np.arange(120.0).reshape(60, 2).tolist()
+    created = {"name": "learned", "X": rows, "y": [0] * 30 + [1] * 30}
+    create_dataset(context, CreateRequest.model_validate(created))
+    fields = {"dataset": "learned", "metric": "learned", "include": ["reasons"], "rows": rows[:1]}
+    predict(*take_snapshot(context, PredictRequest.model_validate(fields)))
 
 
 def _search_text(context: Context) -> None:

@@ -4,9 +4,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from nearkin.schemas.base import Response, Warnings
+from nearkin.schemas.base import Warnings
 from nearkin.schemas.model import ModelFields, Spec
-from nearkin.schemas.predict import ColumnsField, Neighbor, Row
+from nearkin.schemas.predict import AdjustedFields, ColumnsField, Neighbor, Row
 
 
 class NeighborsRequest(ColumnsField, ModelFields):
@@ -34,12 +34,12 @@ class NeighborsRequest(ColumnsField, ModelFields):
         return self
 
 
-class NeighborsResponse(Response):
+class NeighborsResponse(AdjustedFields):
     neighbors: list[list[Neighbor]] = Field(
         description="For each query up to k neighbors, by distance and then row number."
     )
     unlisted_weight: list[float] = Field(
-        description="For each query, the share of a vote that would go to tied rows not listed."
+        description="For each query, the share of a vote that would go to neighbors not listed."
     )
     effective_k: list[float] | None = Field(
         None, description="With `explanation`: how many rows would effectively vote."

@@ -12,7 +12,7 @@ Row = Annotated[
     Any, WithJsonSchema({"anyOf": [{"type": "object"}, {"type": "array", "items": {}}]})
 ]
 
-Extra = Literal["probabilities", "neighbors", "explanation", "novelty"]
+Extra = Literal["probabilities", "reasons", "neighbors", "explanation", "novelty"]
 Top = Annotated[int, Field(ge=1, le=100_000)]
 _USUAL: list[Extra] = ["probabilities"]
 
@@ -44,11 +44,11 @@ class PredictOptions(ColumnsField, CoverageField, DecisionFields):
     )
 
 
-class Predictor(PredictOptions, ModelFields):
+class PredictFields(PredictOptions, ModelFields):
     """All fields of a prediction request except its rows."""
 
 
-class PredictRequest(RowsField, Predictor):
+class PredictRequest(RowsField, PredictFields):
     pass
 
 
@@ -57,6 +57,11 @@ class Neighbor(Response):
     id: str | int | None = Field(None, description="Its id, if the dataset has an id column.")
     distance: float = Field(description="Its distance from the query.")
     target: Label | float | None = Field(description="Its label or number, if it has one.")
+    adjusted: float | list[float] | None = Field(
+        None,
+        description="Under `learned`: its target, adjusted for how it differs from the query. For "
+        "classes, that is a share for each, in the order of `classes`.",
+    )
     weight: float = Field(description="Its share of the whole vote.")
     values: dict[str, Any] | None = Field(None, description="Its cells in the `columns`.")
     contributions: dict[str, float | None] | None = Field(
@@ -74,7 +79,35 @@ class Likely(Response):
     probability: float = Field(description="Its share of the vote.")
 
 
-class PredictResponse(Response):
+class Effect(Response):
+    column: str = Field(description="A feature.")
+    value: Label | float | None = Field(description="The query's cell. Null for a vector.")
+    effect: float = Field(description="How much it raised the answer. Negative if it lowered it.")
+
+
+class Reasons(Response):
+    label: Label | None = Field(
+        None,
+        description="The class whose probability is explained: the positive or else the predicted.",
+    )
+    base: float = Field(description="The score of an average row.")
+    effects: list[Effect] = Field(description="Up to five of the largest effects, largest first.")
+    other: float = Field(description="The effect of the other columns and of the neighbors.")
+
+
+class AdjustedFields(Response):
+    scores: list[float] | list[list[float]] | None = Field(
+        None, description="With neighbors under `learned`: each row's score."
+    )
+    score_weight: list[float] | None = Field(
+        None, description="For each row, the share of the vote that its score has."
+    )
+    unlisted_adjusted: list[float] | list[list[float]] | None = Field(
+        None, description="For each row, the mean adjusted target of the neighbors not listed."
+    )
+
+
+class PredictResponse(AdjustedFields):
     predictions: list[Label | float | None] = Field(
         description="A label or a number for each row. Null if the model abstained."
     )
@@ -96,11 +129,18 @@ class PredictResponse(Response):
         description="If included: the share of training rows that lie nearer to their nearest "
         "neighbor than this row does to its own.",
     )
+    reasons: list[Reasons | None] | None = Field(
+        None,
+        description="If included: for each row, parts that add up to its number or probability. "
+        "Null if the model abstained.",
+    )
     neighbors: list[list[Neighbor]] | None = Field(
-        None, description="For each row up to k neighbors, by distance and then row number."
+        None,
+        description="For each row up to k neighbors, by distance and then row number. A learned "
+        "model lists the ten that weigh most, unless `k` is sent.",
     )
     unlisted_weight: list[float] | None = Field(
-        None, description="For each row, the share of the vote from tied neighbors not listed."
+        None, description="For each row, the share of the vote from neighbors not listed."
     )
     effective_k: list[float] | None = Field(
         None, description="With `explanation`: how many rows effectively voted, 1 / Σ weight²."

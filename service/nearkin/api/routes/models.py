@@ -31,7 +31,7 @@ from nearkin.operations.models.snapshot import take_snapshot
 from nearkin.operations.prediction.batch import Scored
 from nearkin.operations.prediction.predict import predict_rows, prepare
 from nearkin.schemas import stored_models as schemas
-from nearkin.schemas.predict import Predictor, PredictRequest, PredictResponse
+from nearkin.schemas.predict import PredictFields, PredictRequest, PredictResponse
 
 router = APIRouter(tags=["Models"])
 
@@ -103,7 +103,7 @@ async def predict_with_model(
 
         return await compute(request, from_json, is_short=is_short(body) and media_type is None)
 
-    return await score_file(request, query, lambda: Predictor.model_validate(options))
+    return await score_file(request, query, lambda: PredictFields.model_validate(options))
 
 
 @router.delete("/models/{name}", status_code=204)

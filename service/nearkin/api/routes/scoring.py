@@ -22,7 +22,7 @@ from nearkin.operations.context import Context
 from nearkin.operations.models.snapshot import take_snapshot
 from nearkin.operations.prediction.batch import Scored, as_table, predict_file
 from nearkin.operations.prediction.predict import Prepared, prepare
-from nearkin.schemas.predict import Predictor, PredictResponse
+from nearkin.schemas.predict import PredictFields, PredictResponse
 from nearkin.schemas.stored_models import PredictFileQuery, ScoredFileQuery
 
 router = APIRouter(tags=["Prediction"])
@@ -38,7 +38,9 @@ async def predict_with_fields(
     request: Request, query: Annotated[PredictFileQuery, Query()]
 ) -> Response:
     """Predict a file with no stored model. `Accept` picks JSON, CSV, Parquet or Arrow."""
-    return await score_file(request, query, lambda: Predictor.model_validate(_loads(query.fields)))
+    return await score_file(
+        request, query, lambda: PredictFields.model_validate(_loads(query.fields))
+    )
 
 
 def _loads(fields: str) -> dict[str, Any]:
@@ -51,7 +53,7 @@ def _loads(fields: str) -> dict[str, Any]:
 
 
 async def score_file(
-    request: Request, query: ScoredFileQuery, read_fields: Callable[[], Predictor]
+    request: Request, query: ScoredFileQuery, read_fields: Callable[[], PredictFields]
 ) -> Response:
     """Predict the file in the request's body."""
     media_type = choose_reply(request, keep_columns=query.keep_columns, has_file=True)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 
@@ -63,12 +64,14 @@ def label_sets(probabilities: Floats, limits: Floats) -> Bools:
 class NumberCalibration:
     """The absolute errors, ascending, within each range of the prediction that `edges` divide.
 
-    With spreads, each error has been divided by its row's spread plus `floor`.
+    With spreads, each error has been divided by its row's spread plus `floor`. No interval goes
+    below `least`.
     """
 
     scores: list[Floats]
     edges: Floats
     floor: float
+    least: float = -math.inf
 
     @classmethod
     def of(cls, predicted: Floats, actual: Floats, spreads: Floats | None) -> "NumberCalibration":
@@ -90,13 +93,24 @@ class NumberCalibration:
             limits[np.isinf(limits)] = _limit(np.sort(np.concatenate(self.scores)), coverage)
         return limits
 
-    def intervals(self, predicted: Floats, spreads: Floats | None, coverage: float) -> Floats:
-        """Return each row's interval, as (n_rows, 2). An end that is not finite is NaN."""
+    def intervals(
+        self,
+        predicted: Floats,
+        spreads: Floats | None,
+        coverage: float,
+        drifts: Floats | None = None,
+    ) -> Floats:
+        """Return each row's interval, as (n_rows, 2). An end that is not finite is NaN.
+
+        `drifts` are the standard deviations of further errors, which are taken to be normal.
+        """
         reach = self.limits(coverage)[self.edges.searchsorted(predicted)]
         with np.errstate(over="ignore"):
             reach = reach if spreads is None else reach * (spreads + self.floor)
+            if drifts is not None:
+                reach = np.hypot(reach, NormalDist().inv_cdf(0.5 + coverage / 2) * drifts)
             ends = np.column_stack([predicted - reach, predicted + reach])
-        return np.where(np.isfinite(ends), ends, np.nan)
+        return np.where(np.isfinite(ends), np.maximum(ends, self.least), np.nan)
 
 
 Calibration = LabelCalibration | NumberCalibration

@@ -11,3 +11,5 @@ row's would be. A query carries the mean of all five.
 """
 
 N_FOLDS = 5
+# In place of a fold, it marks a query.
+ALL_FOLDS = -1

@@ -9,9 +9,15 @@ import numpy as np
 
 from nearkin.core.arrays import Bools, Floats, Ints
 from nearkin.core.cache import Cache
-from nearkin.core.features.encoders import ColumnEncoder, OneHotEncoder, TextEncoder
+from nearkin.core.features.encoders import (
+    CategoryEncoder,
+    ColumnEncoder,
+    OneHotEncoder,
+    TextEncoder,
+)
 from nearkin.core.features.trigrams import TEXT_WIDTH
 from nearkin.core.jit import kernel
+from nearkin.core.learned.texts import BUCKET_BITS, N_COMPONENTS, ComponentEncoder, Texts
 from nearkin.core.table.block import Block
 from nearkin.core.table.dates import days
 from nearkin.core.table.levels import Level
@@ -19,9 +25,6 @@ from nearkin.core.table.precision import for_kernels, widened
 from nearkin.core.table.schema import NUMERIC_TYPES, Column, ColumnType, Schema
 from nearkin.core.table.table import Table
 
-MAX_LEVELS = 255
-# Among more levels than this, one that occurs once is more likely an identifier than a class.
-_MANY_LEVELS = 64
 _QUANTILES = np.linspace(0, 1, 33)
 _N_KNOTS = len(_QUANTILES) + 2
 _CLIP_SIGMAS = 5
@@ -31,6 +34,8 @@ class Feature(NamedTuple):
     """A feature column. `width` is a vector's length, and 1 for other types.
 
     A number or vector that `flags_missing` has one more coordinate, which is 1 where it is missing.
+    If it `is_compact`, a category is one code and a text is its main components. In the fits of
+    stored format 2 they are one-hot and TF-IDF.
     """
 
     name: str
@@ -38,11 +43,14 @@ class Feature(NamedTuple):
     width: int
     flags_missing: bool
     levels: Sequence[Level]
+    is_compact: bool = False
 
     @property
     def n_coordinates(self) -> int:
         if self.type in (*NUMERIC_TYPES, "date"):
             return self.width + self.flags_missing
+        if self.is_compact:
+            return N_COMPONENTS if self.type == "text" else 1
         return TEXT_WIDTH if self.type == "text" else len(self.levels) + 1
 
 
@@ -59,23 +67,17 @@ class Scales(NamedTuple):
     idf: Floats
 
 
-def most_coordinates(table: Table, column: Column) -> int:
-    """Bound a column's coordinates, for any sample of the table."""
-    n_levels = min(len(table.levels(column.name)), MAX_LEVELS) if column.type == "category" else 0
-    return Feature(column.name, column.type, column.width, True, [None] * n_levels).n_coordinates
-
-
-def fit_columns(
-    sample: Table, names: Sequence[str], cache: Cache
-) -> tuple[tuple[Feature, ...], Scales]:
+def fit_columns(sample: Table, names: Sequence[str]) -> tuple[tuple[Feature, ...], Scales, Texts]:
+    """The texts have no ridges yet."""
     numbers, summary = sample.local[0].block.numbers, sample.summary
-    features, fills, maps, idf = [], list[float](), [], []
+    features, fills, maps, texts = [], list[float](), [], []
     for column in map(sample.schema.by_name.__getitem__, names):
         flags_missing, levels = False, []
         if column.type == "category":
-            levels = _common_levels(sample, column.name)
+            counts = sample.levels(column.name)
+            levels = sorted(counts, key=lambda level: (-counts[level], level is None, level))
         elif column.type == "text":
-            idf.append(TextEncoder.fit(sample, column.name, cache).idf)
+            texts.append(ComponentEncoder.fit(column.name, sample.local[0].column(column.name)))
         elif column.type == "date":
             own = sample.day_summary(column.name)
             fills.append(own.mean[0])
@@ -92,16 +94,15 @@ def fit_columns(
                 maps.append(_number_map(widened(numbers[:, span.start]), means[0], deviations[0]))
             else:
                 maps += _vector_maps(means, deviations)
-        features.append(Feature(column.name, column.type, column.width, flags_missing, levels))
+        features.append(
+            Feature(column.name, column.type, column.width, flags_missing, levels, True)
+        )
     knots, heights = np.array(maps).reshape(-1, 2, _N_KNOTS).transpose(1, 0, 2).copy()
     means = np.array(fills, np.float64)
-    return tuple(features), Scales(means, knots, heights, np.array(idf).reshape(-1, TEXT_WIDTH))
-
-
-def _common_levels(sample: Table, name: str) -> list[Level]:
-    counts = sample.levels(name)
-    levels = [level for level in counts if counts[level] > 1 or len(counts) <= _MANY_LEVELS]
-    return sorted(levels, key=lambda level: (-counts[level], level is None, level))[:MAX_LEVELS]
+    idf = np.array([own.idf for own in texts], np.float32).reshape(-1, 2**BUCKET_BITS)
+    components = np.array([own.components for own in texts], np.float32)
+    scales = Scales(means, knots, heights, np.zeros((0, TEXT_WIDTH)))
+    return tuple(features), scales, Texts(idf, components, np.zeros(0, np.float32))
 
 
 def _number_map(cells: Floats, mean: float, deviation: float) -> Floats:
@@ -165,9 +166,10 @@ class ScaledDateEncoder(ScaledNumberEncoder):
 
 
 def make_encoders(
-    features: Sequence[Feature], scales: Scales, schema: Schema
+    features: Sequence[Feature], scales: Scales, texts: Texts | None, schema: Schema
 ) -> Iterator[ColumnEncoder]:
     idf, stop = iter(scales.idf), 0
+    components = zip(texts.idf, texts.components, strict=True) if texts else iter(())
     for is_numeric, group in groupby(features, lambda feature: feature.type in NUMERIC_TYPES):
         run = list(group)
         if is_numeric:
@@ -177,7 +179,9 @@ def make_encoders(
             yield ScaledNumberEncoder(widths, places, *(array[own] for array in scales[:3]))
             continue
         for feature in run:
-            if feature.type == "text":
+            if feature.type == "text" and feature.is_compact:
+                yield ComponentEncoder(feature.name, *next(components))
+            elif feature.type == "text":
                 yield TextEncoder(feature.name, next(idf))
             elif feature.type == "date":
                 places = np.array([[0, 0, 1 if feature.flags_missing else -1]], np.int64)
@@ -186,7 +190,8 @@ def make_encoders(
                 column = schema.by_name[feature.name]
                 yield ScaledDateEncoder(widths, places, means, knots, heights, column)
             else:
-                yield OneHotEncoder(feature.name, dict.fromkeys(feature.levels, 0))
+                kind = CategoryEncoder if feature.is_compact else OneHotEncoder
+                yield kind(feature.name, dict.fromkeys(feature.levels, 0))
 
 
 def _places(run: Sequence[Feature], schema: Schema) -> Iterator[tuple[int, int, int]]:

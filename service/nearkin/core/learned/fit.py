@@ -1,98 +1,54 @@
-"""A fitted learned metric, and the encoding that it gives to a table."""
+"""All that learning produces."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from nearkin.core.arrays import Bools, Floats, Ints
-from nearkin.core.cache import Cache
-from nearkin.core.features.encoding import Encoding, digest
-from nearkin.core.learned import N_FOLDS
-from nearkin.core.learned.columns import Feature, Scales, make_encoders
-from nearkin.core.learned.scores import ALL_FOLDS, Network, Trees, write_scores
+from nearkin.core.arrays import Floats, Ints
+from nearkin.core.learned.score_map import ScoreMap
 from nearkin.core.metrics.learned import Learned
 from nearkin.core.predict.voting import WEIGHTINGS, Weighting
-from nearkin.core.table.block import Block
-from nearkin.core.table.schema import Column, Embedder, Schema, TaskName
-from nearkin.core.table.segment import Segment
-from nearkin.core.table.table import Table
+from nearkin.core.table.schema import Embedder, Label, Schema
 
-# Stands for the score among an encoding's columns. No real column can have this name.
-SCORE = "\0score"
 # The weightings that are chosen from. The others win only by chance, and give coarser results.
 SMOOTH = [WEIGHTINGS.index("triangular"), WEIGHTINGS.index("gaussian")]
+# The adjusted vote is chosen among these, with Gaussian weights.
+FEWEST_ADJUSTED, MOST_ADJUSTED = 5, 40
+_LEAST_PROBABILITY = 1e-7
 
 
-@dataclass(frozen=True, eq=False)
-class Embedding:
-    """The map from a row to its point, before the coordinates are weighted."""
+class Targets(NamedTuple):
+    """What the score predicts: the `classes`, or (number − `center`) ÷ `unit`.
 
-    features: tuple[Feature, ...]
-    task: TaskName
-    scales: Scales
-    trees: Trees
-    network: Network
-    bias: Floats
+    A number outside `plausible` is taken for a typo. `is_never_negative` describes the others.
+    """
 
-    @cached_property
-    def key(self) -> bytes:
-        arrays = map(np.asarray, (*self.scales, *self.trees, *self.network, self.bias))
-        return digest(ascii((self.features, self.task)).encode(), *arrays)
+    classes: tuple[Label, ...] = ()
+    center: float = 0.0
+    unit: float = 1.0
+    plausible: tuple[float, float] | None = None
+    is_never_negative: bool = False
 
-    @property
-    def names(self) -> tuple[str, ...]:
-        return tuple(feature.name for feature in self.features)
-
-    def encoding(self, table: Table) -> "LearnedEncoding":
-        schema, score = table.schema, Column(SCORE, "vector", pa.float64(), len(self.bias))
-        columns = (*map(schema.by_name.__getitem__, self.names), score)
-        encoders = tuple(make_encoders(self.features, self.scales, schema))
-        return LearnedEncoding(schema, columns, table.n_rows, table.summary, encoders, self)
-
-    def metric_spec(self, weights: Floats) -> Learned:
-        """`weights` has an entry for each feature, and a last one for the score."""
-        return Learned(self.names, weights=weights, score_map=self)
+    def scores(self, points: Floats, classes: tuple[Label, ...]) -> Floats:
+        """Return the points' scores as numbers, or as probabilities of today's `classes`."""
+        if not classes:
+            return self.center + self.unit * points[:, -1:]
+        shares = np.maximum(points[:, -len(self.classes) :] ** 2, _LEAST_PROBABILITY)
+        if classes != self.classes:
+            place = {label: i for i, label in enumerate(self.classes)}
+            shares = np.hstack([shares, np.full((len(shares), 1), _LEAST_PROBABILITY)])
+            shares = shares.take([place.get(label, -1) for label in classes], axis=1)
+        return np.asarray(shares / shares.sum(axis=1, keepdims=True))
 
 
-@dataclass(frozen=True, eq=False)
-class LearnedEncoding(Encoding):
-    """Unlike other encodings, it gives a stored row another point than an equal query."""
+class Adjusting(NamedTuple):
+    """The best weight of the score in the adjusted vote, and its loss, laid out as `losses` are."""
 
-    embedding: Embedding
-
-    @cached_property
-    def row_seconds(self) -> float:
-        """The time for a query. A stored row needs only one of the five models."""
-        n_weights = sum(layer.size for layer in self.embedding.network)
-        return 5e-9 * len(self.embedding.trees.trees) + 2e-10 * n_weights
-
-    @cached_property
-    def key(self) -> bytes:
-        return self.embedding.key
-
-    @cached_property
-    def widths(self) -> list[int]:
-        features = self.embedding.features
-        return [*(feature.n_coordinates for feature in features), len(self.embedding.bias)]
-
-    def fingerprint(self, has_missing: Bools) -> bytes:
-        return self.key
-
-    def transform(self, block: Block, cache: Cache) -> Floats:
-        return self._points(block, np.full(len(block), ALL_FOLDS), cache)
-
-    def transform_stored(self, segment: Segment, cache: Cache) -> Floats:
-        """A row's fold follows from its features, so appended rows and shards need no record."""
-        folds = segment.hash_columns(self.embedding.names) % np.uint64(N_FOLDS)
-        return self._points(segment.block, folds.astype(np.int64), cache)
-
-    def _points(self, block: Block, folds: Ints, cache: Cache) -> Floats:
-        points, own = super().transform(block, cache), self.embedding
-        write_scores(own.trees, own.network, own.bias, own.task == "classification", folds, points)
-        return points
+    score_votes: Floats
+    losses: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,12 +57,14 @@ class LearnedFit:
 
     `weights` weighs each feature's squared differences, and lastly the score's. `importance` is
     each feature's share of the mean squared distance between two rows. It includes the feature's
-    part in the score, whose own share is `score_share`. `losses` is the leave-one-out loss at each
-    of `ks` and each of `WEIGHTINGS`. `is_fallback` means that there was too little to learn from.
-    `embedders` has the sentence model of each embedded column.
+    part in the score, whose own share is `score_share`. `losses` is the plain vote's leave-one-out
+    loss at each of `ks` and each of `WEIGHTINGS`. `is_fallback` means that there was too little to
+    learn from. `embedders` has the sentence model of each embedded column.
+
+    Fits of stored format 2 have no `adjusting`, and their `targets` say nothing.
     """
 
-    embedding: Embedding
+    score_map: ScoreMap
     target: str
     n_rows: int
     weights: Floats
@@ -117,23 +75,38 @@ class LearnedFit:
     is_fallback: bool
     dataset_version: int = 0
     embedders: Mapping[str, Embedder] = field(default_factory=dict)
+    targets: Targets = field(default_factory=Targets)
+    adjusting: Adjusting | None = None
 
     @cached_property
     def metric_spec(self) -> Learned:
-        return self.embedding.metric_spec(self.weights)
+        return self.score_map.metric_spec(self.weights)
 
     def suits(self, schema: Schema) -> bool:
         """Return whether a dataset still has the columns and the task that were learned from."""
-        return (schema.target_name, schema.task) == (self.target, self.embedding.task) and all(
+        return (schema.target_name, schema.task) == (self.target, self.score_map.task) and all(
             (column := schema.by_name.get(feature.name))
             and (column.type, column.width) == (feature.type, feature.width)
             and column.embedder == self.embedders.get(feature.name)
-            for feature in self.embedding.features
+            for feature in self.score_map.features
         )
 
-    def best_votes(self, k: int | None, weighting: Weighting | None) -> tuple[int, Weighting]:
+    def best_votes(
+        self, k: int | None, weighting: Weighting | None, *, adjusted: bool = False
+    ) -> tuple[int, Weighting]:
         """Return `k` and `weighting`, with the best value in place of each that is None."""
-        rows = range(len(self.ks)) if k is None else [int(np.abs(np.log(self.ks / k)).argmin())]
-        columns = SMOOTH if weighting is None else [WEIGHTINGS.index(weighting)]
-        _, row, column = min((self.losses[r, c], r, c) for r in rows for c in columns)
+        rows = [*range(len(self.ks))] if k is None else [self._nearest(k)]
+        columns, losses = SMOOTH, self.losses
+        if adjusted and self.adjusting:
+            columns, losses = [WEIGHTINGS.index("gaussian")], self.adjusting.losses
+            rows = [r for r in rows if FEWEST_ADJUSTED <= self.ks[r] <= MOST_ADJUSTED] or rows
+        columns = columns if weighting is None else [WEIGHTINGS.index(weighting)]
+        _, row, column = min((losses[r, c], r, c) for r in rows for c in columns)
         return k or int(self.ks[row]), weighting or WEIGHTINGS[column]
+
+    def score_votes(self, k: int, weighting: Weighting) -> float:
+        assert self.adjusting is not None
+        return float(self.adjusting.score_votes[self._nearest(k), WEIGHTINGS.index(weighting)])
+
+    def _nearest(self, k: int) -> int:
+        return int(np.abs(np.log(self.ks / k)).argmin())

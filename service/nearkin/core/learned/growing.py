@@ -24,7 +24,8 @@ class Shape(NamedTuple):
     """How trees are grown.
 
     A tree sees a share of the `rows` and of the `inputs`, and at most `cuts` + 1 evenly spaced bins
-    of each input, from a random offset. Each input's gain is multiplied by up to 1 + `noise`.
+    of each input, from a random offset. That number is halved up to `halvings` times, at random.
+    Each input's gain is multiplied by up to 1 + `noise`.
     In an oblivious tree, all nodes of a level have the same split.
     """
 
@@ -34,6 +35,7 @@ class Shape(NamedTuple):
     rows: float
     inputs: float
     cuts: int
+    halvings: float
     noise: float
     least_rows: int
     is_oblivious: bool
@@ -85,6 +87,8 @@ def make_room(data: Binned, shape: Shape, n_outputs: int, seed: int) -> Room:
     n_chosen, n_nodes = max(1, round(shape.inputs * n_inputs)), 2 ** (shape.depth + 1)
     sizes = np.where(data.is_code, data.n_bins, np.minimum(data.n_bins, shape.cuts + 1))
     n_slots, n_channels = np.sort(sizes)[-n_chosen:].sum() + 1, min(n_outputs, MAX_CHANNELS)
+    sample, chosen, node_of = np.empty((3, n_rows + 1), np.int32)
+    counts, slots = np.empty((2, n_nodes), np.int32)
     return Room(
         np.empty((n_nodes // 4, n_channels, n_slots), np.int64),
         gains := np.empty(n_slots, np.float32),
@@ -92,8 +96,11 @@ def make_room(data: Binned, shape: Shape, n_outputs: int, seed: int) -> Room:
         np.empty((n_channels, data.n_train), np.int64),
         np.empty((n_channels, 2), np.float32),
         np.empty((n_chosen + 1, 4), np.int64),
-        *np.empty((3, n_rows + 1), np.int32),
-        *np.empty((2, n_nodes), np.int32),
+        sample,
+        chosen,
+        node_of,
+        counts,
+        slots,
         np.empty((2, max(n_nodes, data.n_train)), np.float32),
         np.array([seed], np.uint64),
         Grown(np.empty((n_nodes, 3), np.int32), np.empty((n_nodes, n_outputs), np.float32)),
@@ -139,8 +146,8 @@ def _choose_inputs(data: Binned, shape: Shape, room: Room) -> None:
     grid, n_inputs, place, slot = room.grid, len(data.n_bins), 0, 0
     for j in range(n_inputs):
         if _uniform(room.state) * (n_inputs - j) < len(grid) - 1 - place:
-            shift = 0
-            while not data.is_code[j] and (data.n_bins[j] - 1) >> shift >= shape.cuts:
+            shift, cuts = 0, shape.cuts >> int(_uniform(room.state) * shape.halvings)
+            while not data.is_code[j] and (data.n_bins[j] - 1) >> shift >= cuts:
                 shift += 1
             offset = int(_uniform(room.state) * (1 << shift))
             grid[place, 0], grid[place, 1] = j, offset + (slot << shift)

@@ -1,78 +1,121 @@
-"""Choosing the score's weight, k and the weighting, by leave-one-out on the training rows.
+"""Choosing the score's weight in the distance and in the vote, k and the weighting.
 
-The losses here only rank the candidates. They are never reported, since the metric has seen the
-labels that they are computed from.
+They are chosen by leave-one-out on the training rows. The losses here only rank the candidates.
+They are never reported, since the metric has seen the labels that they are computed from.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from nearkin.core.arrays import Floats, Ints
 from nearkin.core.cache import Cache
-from nearkin.core.learned.fit import SMOOTH, Embedding
-from nearkin.core.neighbors.index import Index, build_index
+from nearkin.core.learned.fit import Adjusting, Targets
+from nearkin.core.learned.score_map import SCORE, ScoreMap
+from nearkin.core.neighbors.index import build_index
 from nearkin.core.neighbors.result import Neighbors
+from nearkin.core.predict.adjusted import Adjuster
 from nearkin.core.predict.scores import ClassScores
-from nearkin.core.predict.voting import WEIGHTINGS, LeftOut, NeighborVotes, VoteConfig, in_pieces
+from nearkin.core.predict.voting import (
+    WEIGHTINGS,
+    LeftOut,
+    NeighborVotes,
+    VoteConfig,
+    Weighting,
+    in_pieces,
+)
 from nearkin.core.table.precision import widened
 from nearkin.core.table.table import Table
 from nearkin.core.work import Work
 
 KS = (3, 5, 10, 20, 40, 80, 160, 320)
 # The score's standard deviation, where that of the weighted features is 1.
-_SCORE_SIZES = (0, 1.5, 3)
-MAX_QUERIES = 4000
+_SCORE_SIZES = (0.3, 1.0)
+_SCORE_VOTES = 2.0 ** np.arange(-4, 9)
+# A score that has learned nothing votes just enough to keep every probability above 0.
+_FALLBACK_VOTES = np.array([1e-4])
+# A gain over the score alone counts less this many of its standard errors.
+_DOUBT = 0.5
+# The adjusted vote's usual candidates are tried on the first number of rows, and all on the second.
+MAX_QUERIES, _QUERIES_FOR_ALL = 5000, 1000
 
 
 class Choice(NamedTuple):
-    """`weights`, `score_share`, `ks` and `losses` are as in `LearnedFit`."""
+    """Its fields are as in `LearnedFit`."""
 
     weights: Floats
     score_share: float
     ks: Ints
     losses: Floats
+    adjusting: Adjusting
 
 
 def choose(
-    table: Table, embedding: Embedding, feature_weights: Floats, cache: Cache, work: Work
+    table: Table,
+    score_map: ScoreMap,
+    targets: Targets,
+    feature_weights: Floats,
+    cache: Cache,
+    work: Work,
 ) -> Choice:
     """`table` is one segment, without copies of rows."""
     ks = np.array([k for k in KS if k < table.n_rows - 1] or [1])
-    encoding = embedding.encoding(table)
+    encoding, classes = score_map.encoding(table), table.task.classes
     points = widened(encoding.points_of(table.local[0], cache))
-    variance = points[:, -len(embedding.bias) :].var(axis=0).sum()
-    sizes = _SCORE_SIZES if variance > 1e-12 else _SCORE_SIZES[:1]
-    choices = []
-    for step, size in enumerate(sizes):
-        weights = np.append(feature_weights, size and size**2 / variance)
-        losses = np.zeros((len(ks), len(WEIGHTINGS)))
+    variance = points[:, encoding.spans[SCORE]].var(axis=0).sum()
+    has_score = variance > 1e-12
+    candidates, actual = _SCORE_VOTES if has_score else _FALLBACK_VOTES, table.targets
+    ones = np.ones(len(classes))
+    adjuster = Adjuster(targets.scores(points, classes), actual, lambda *_: 0, ones, ones == 0)
+    config = VoteConfig(np.arange(len(classes)), ones, len(classes), True, False)
+
+    def weights_of(size: float) -> Floats:
+        return np.append(feature_weights, size and size**2 / variance)
+
+    def tried(size: float, ks: Ints, weightings: Sequence[Weighting], limit: int) -> Floats:
+        """Return the plain vote's losses, and the adjusted one's score votes and losses."""
+        tested = np.arange(0, table.n_rows, -(-table.n_rows // limit))
+        plain, means, support = found = np.ones((3, len(ks), len(weightings), len(tested)))
+
+        def own(table: Floats, rows: Ints) -> Floats:
+            """Return the number, or the probability of the true class."""
+            columns = actual[rows].astype(np.int64) if classes else 0
+            return np.asarray(table[np.arange(len(rows)), columns])
+
+        def visit(queries: Ints, neighbors: Neighbors) -> None:
+            rows = tested[queries]
+            votes = NeighborVotes(
+                neighbors, config, LeftOut(rows, actual[rows], np.ones(len(rows)))
+            )
+            for i, j in np.ndindex(plain.shape[:2]):
+                counted, voters = votes.count(int(ks[i]), weightings[j], True)
+                output = counted.output
+                given = output.table() if isinstance(output, ClassScores) else output[:, None]
+                adjusted = np.add(*adjuster.means(adjuster.scores[rows], counted, voters))
+                found[:, i, j, queries] = own(given, rows), own(adjusted, rows), voters.support
+
+        def losses(predicted: Floats, smoothing: float) -> Floats:
+            if classes:
+                return -np.log((1 - smoothing) * predicted + smoothing / len(classes))
+            return np.asarray(((predicted - actual[tested]) / targets.unit) ** 2)
+
         if table.n_rows > 1:
-            index = build_index(table, encoding, embedding.metric_spec(weights), cache)
-            losses = _losses(table, index, points, ks, work.part(step, len(sizes)))
-        choices.append(Choice(weights, size**2 / (1 + size**2), ks, losses))
-    return min(choices, key=lambda choice: choice.losses[:, SMOOTH].min())
+            index = build_index(table, encoding, score_map.metric_spec(weights_of(size)), cache)
+            index.search(points[tested], int(ks[-1]) + 1, work, in_pieces(visit))
+        scores, doubted = own(adjuster.scores[tested], tested), []
+        for score_votes in candidates:
+            blend = scores + support / (support + score_votes) * (means - scores)
+            change = losses(blend, 1e-3) - losses(scores, 1e-3)
+            doubt = has_score * _DOUBT * change.std(axis=2) / np.sqrt(len(tested))
+            doubted.append(change.mean(axis=2) + doubt)
+        best = candidates[np.argmin(doubted, axis=0)], np.min(doubted, axis=0)
+        return np.array([losses(plain, 0.01).mean(axis=2), *best])
 
-
-def _losses(table: Table, index: Index, points: Floats, ks: Ints, work: Work) -> Floats:
-    targets, n_classes = table.targets, len(table.task.classes)
-    config = VoteConfig(np.arange(n_classes), np.ones(n_classes), n_classes, True, False)
-    tested = np.arange(0, table.n_rows, -(-table.n_rows // MAX_QUERIES))
-    losses, unit = np.empty((len(ks), len(WEIGHTINGS), len(tested))), np.ptp(targets) or 1
-
-    def score(queries: Ints, neighbors: Neighbors) -> None:
-        actual = targets[tested[queries]]
-        votes = NeighborVotes(
-            neighbors, config, LeftOut(tested[queries], actual, np.ones(len(actual)))
-        )
-        for i, j in np.ndindex(losses.shape[:2]):
-            output = votes.vote(int(ks[i]), WEIGHTINGS[j]).output
-            if isinstance(output, ClassScores):
-                # A little smoothing, or one probability of 0 would make the log loss infinite.
-                own = output.of(actual.astype(np.int64))
-                losses[i, j, queries] = -np.log(0.99 * own + 0.01 / n_classes)
-            else:
-                losses[i, j, queries] = ((output - actual) / unit) ** 2
-
-    index.search(points[tested], int(ks[-1]) + 1, work, in_pieces(score))
-    return np.asarray(losses.mean(axis=2))
+    usual, gaussian = ks[ks <= 40], WEIGHTINGS.index("gaussian")
+    sizes = _SCORE_SIZES if has_score else (0.0,)
+    trials = {size: tried(size, usual, ["gaussian"], MAX_QUERIES) for size in sizes}
+    size = min(sizes, key=lambda size: trials[size][2].min())
+    tables = tried(size, ks, WEIGHTINGS, _QUERIES_FOR_ALL)
+    tables[1:, : len(usual), gaussian] = trials[size][1:, :, 0]
+    return Choice(weights_of(size), size**2 / (1 + size**2), ks, tables[0], Adjusting(*tables[1:]))

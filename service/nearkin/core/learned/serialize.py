@@ -5,45 +5,70 @@ docs/learned-metric.md describes them.
 """
 
 import io
-from typing import Any
+from typing import Any, get_type_hints
 
 import numpy as np
 import orjson
 
 from nearkin.core.learned.columns import Feature, Scales
-from nearkin.core.learned.fit import Embedding, LearnedFit
-from nearkin.core.learned.scores import Network, Trees
+from nearkin.core.learned.fit import Adjusting, LearnedFit, Targets
+from nearkin.core.learned.inputs import Recipe
+from nearkin.core.learned.score_map import ScoreMap, named_arrays
+from nearkin.core.learned.scores import Score
+from nearkin.core.learned.trends import Trends
 from nearkin.core.table.schema import Embedder
 
-_PARTS: dict[str, Any] = {"scales": Scales, "trees": Trees, "network": Network}
+# The parts of a `ScoreMap`, with the name that their arrays start with.
+_PARTS = {
+    "scales": ("scales", Scales),
+    "score": ("", Score),
+    "later": ("later", Score),
+    "recipe": ("recipe", Recipe),
+    "trends": ("trends", Trends),
+}
 _SCALARS = ("target", "n_rows", "score_share", "is_fallback", "dataset_version")
 _ARRAYS = ("weights", "importance", "ks", "losses")
 
 
 def write_fit(fit: LearnedFit) -> bytes:
-    embedding = fit.embedding
-    header = {name: getattr(fit, name) for name in _SCALARS}
-    header |= {"task": embedding.task, "features": [f._asdict() for f in embedding.features]}
+    score_map = fit.score_map
+    header = {name: getattr(fit, name) for name in _SCALARS} | {"targets": fit.targets._asdict()}
+    header |= {"task": score_map.task, "features": [f._asdict() for f in score_map.features]}
     header["embedders"] = {name: list(embedder) for name, embedder in fit.embedders.items()}
     arrays = {name: getattr(fit, name) for name in _ARRAYS}
-    arrays |= {"header": np.frombuffer(orjson.dumps(header), np.uint8), "bias": embedding.bias}
-    for part in _PARTS:
-        arrays |= {f"{part}.{n}": array for n, array in getattr(embedding, part)._asdict().items()}
+    arrays["header"] = np.frombuffer(orjson.dumps(header), np.uint8)
+    arrays.update(named_arrays(fit.adjusting, "adjusting"))
+    for part, (name, _) in _PARTS.items():
+        arrays.update(named_arrays(getattr(score_map, part), name))
     np.savez_compressed(content := io.BytesIO(), allow_pickle=False, **arrays)
     return content.getvalue()
 
 
 def read_fit(content: bytes) -> LearnedFit:
-    with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
-        header = orjson.loads(arrays["header"].tobytes())
-        parts = {
-            part: kind._make(arrays[f"{part}.{name}"] for name in kind._fields)
-            for part, kind in _PARTS.items()
-        }
-        if (trees := parts["trees"]).values.ndim == 1:
-            parts["trees"] = trees._replace(values=trees.values.reshape(-1, 1))
-        features = tuple(Feature(**feature) for feature in header["features"])
-        embedding = Embedding(features, header["task"], bias=arrays["bias"], **parts)
-        fields = {name: header[name] for name in _SCALARS} | {n: arrays[n] for n in _ARRAYS}
-    embedders = {name: Embedder(*entry) for name, entry in header.get("embedders", {}).items()}
-    return LearnedFit(embedding, **fields, embedders=embedders)
+    with np.load(io.BytesIO(content), allow_pickle=False) as archive:
+        arrays = dict(archive)
+    header = orjson.loads(arrays["header"].tobytes())
+    if "network.starts" not in arrays:  # Format 2 has one row for each input, and one value a node.
+        starts = np.arange(arrays["network.first"].shape[1])
+        arrays |= {"network.starts": starts, "network.knots": np.zeros(len(starts) - 1)}
+        arrays["trees.values"] = arrays["trees.values"].reshape(-1, 1)
+    parts = {part: _gather(kind, name, arrays) for part, (name, kind) in _PARTS.items()}
+    features = tuple(Feature(**feature) for feature in header["features"])
+    listed = header.get("targets", {}).items()
+    targets: dict[str, Any] = {name: tuple(v) if type(v) is list else v for name, v in listed}
+    return LearnedFit(
+        ScoreMap(features, header["task"], **parts),
+        **{name: header[name] for name in _SCALARS} | {name: arrays[name] for name in _ARRAYS},
+        embedders={name: Embedder(*own) for name, own in header.get("embedders", {}).items()},
+        targets=Targets(**targets),
+        adjusting=_gather(Adjusting, "adjusting", arrays),
+    )
+
+
+def _gather(kind: Any, name: str, arrays: dict[str, Any]) -> Any:
+    """Undo `named_arrays`. Return None for a part that the fit lacks."""
+    if not hasattr(kind, "_fields"):
+        return arrays.get(name)
+    kinds = get_type_hints(kind)
+    own = [_gather(kinds[field], f"{name}.{field}".lstrip("."), arrays) for field in kind._fields]
+    return None if own[0] is None else kind(*own)

@@ -1,56 +1,41 @@
 """Learning a metric from a table, step by step."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 
 from nearkin.core.arrays import Floats, Hashes, Ints
 from nearkin.core.cache import Cache
 from nearkin.core.features.encoding import Encoding
 from nearkin.core.learned import N_FOLDS
-from nearkin.core.learned.boosting import SHAPES, Boosted, TreeTrainer, most_rounds
-from nearkin.core.learned.columns import fit_columns, make_encoders, most_coordinates
+from nearkin.core.learned.blending import constant_score, sampled_effects, train_score
+from nearkin.core.learned.calendar import day_ranges
+from nearkin.core.learned.columns import Feature, Scales, fit_columns, make_encoders
 from nearkin.core.learned.copies import feature_hashes, first_copies, row_keys
-from nearkin.core.learned.fit import Embedding, LearnedFit
-from nearkin.core.learned.network import TrainedNetwork, most_batches, no_network, train_network
+from nearkin.core.learned.cost import LEAST_ROWS, cost_of
+from nearkin.core.learned.effects import by_feature
+from nearkin.core.learned.fit import LearnedFit, Targets
+from nearkin.core.learned.forward import lasting_parts
+from nearkin.core.learned.groups import N_PARTS
+from nearkin.core.learned.inputs import Layout
+from nearkin.core.learned.preparation import Rows, direct_recipe, prepare
 from nearkin.core.learned.problem import Problem
-from nearkin.core.learned.scores import Network, Trees
+from nearkin.core.learned.score_map import ScoreMap
+from nearkin.core.learned.scores import Score
 from nearkin.core.learned.selection import choose
+from nearkin.core.learned.texts import Texts
+from nearkin.core.learned.trends import Trends, fit_trends
+from nearkin.core.learned.typos import find_typos
+from nearkin.core.table.schema import TaskName
 from nearkin.core.table.segment import Segment
 from nearkin.core.table.table import Table
 from nearkin.core.work import Work
 
-LEAST_ROWS = 50
-# A larger table is learned from a sample. The limits do not depend on the machine.
-MAX_ROWS, MAX_CELLS = 200_000, 2**24
 # At 1, the few most important features would decide the distance alone. At 0.5, accuracy is alike
 # but neighbors share those features less often. Chosen on the accuracy benchmark's training rows.
 _FOCUS = 0.75
-
-
-class Cost(NamedTuple):
-    """The sample's size, and estimates of the memory and the one-core time to learn from it."""
-
-    n_rows: int
-    width: int
-    n_bytes: int
-    seconds: float
-
-
-def cost_of(table: Table, names: Sequence[str], n_rows: int) -> Cost:
-    columns = [table.schema.by_name[name] for name in names]
-    n_outputs, n_inputs = max(len(table.task.classes), 1), sum(c.width for c in columns)
-    width = sum(most_coordinates(table, column) for column in columns) + n_outputs
-    n_rows = min(n_rows, MAX_ROWS, max(MAX_CELLS // width, 2 * LEAST_ROWS))
-    n_trees = N_FOLDS * len(SHAPES) * most_rounds(n_rows, n_inputs, n_outputs)
-    n_batches, batch_size = most_batches(n_rows, width)
-    tree_seconds = n_trees * (1e-4 + 2e-8 * n_rows + 1.5e-9 * n_rows * n_inputs)
-    network_seconds = N_FOLDS * n_batches * batch_size * 1e-8 * (width + 100)
-    n_bytes = n_rows * (36 * width + 70 * n_inputs * bool(n_trees) + 160 * n_outputs + 600)
-    n_bytes += 25_000 * (width + 100) + 2000 * n_trees
-    return Cost(n_rows, width, n_bytes, tree_seconds + network_seconds)
 
 
 def learn(
@@ -58,35 +43,38 @@ def learn(
 ) -> LearnedFit:
     """Learn from the rows at `positions`, or from all. The result ignores the order of the rows."""
     sample, keys = _sample(table, positions, names)
-    features, scales = fit_columns(sample, names, cache)
-    columns = tuple(map(sample.schema.by_name.__getitem__, names))
-    encoders = tuple(make_encoders(features, scales, sample.schema))
-    encoding = _Unweighted(sample.schema, columns, sample.n_rows, sample.summary, encoders)
-    inputs = encoding.transform(sample.local[0].block, cache)
-    folds = (keys % np.uint64(N_FOLDS)).astype(np.int64)
-    problem = Problem(features, inputs, _targets(sample), folds)
-    distinct = np.unique(first_copies(keys))
-    is_fallback = not (
-        len(distinct) >= LEAST_ROWS
-        and len(np.unique(folds)) == N_FOLDS
-        and problem.targets.any()
-        and problem.variances.any()
-    )
-    score = _no_score(problem) if is_fallback else _train_score(problem, work.part(0, 10, 9))
-    weights, variances = problem.weights(score.effects, _FOCUS), problem.variances
-    del problem, inputs
-    embedding = Embedding(features, sample.schema.task, scales, *score[:3])
-    choice = choose(sample.take(distinct), embedding, weights, cache, work.part(9, 10))
+    n_rows, encoded, plausible = sample.n_rows, _encode(sample, keys, names, cache), None
+    if not sample.task.is_classification and encoded.can_learn:
+        direct = encoded.rows.direct_problem()
+        is_typo, plausible = find_typos(sample.targets, direct, work.without_progress())
+        if is_typo.any():
+            sample, keys = sample.take(np.flatnonzero(~is_typo)), keys[~is_typo]
+            encoded = _encode(sample, keys, names, cache)
+    targets, is_fallback = encoded.targets._replace(plausible=plausible), not encoded.can_learn
+    score_map, effects = _train(encoded, work.part(0, 10, 9))
+    variances = encoded.variances
+    del encoded
+    # Nearly constant features, such as rare flags, are not inflated to reach their share.
+    weights = _shares(effects**_FOCUS * (variances > 0)) / np.maximum(variances, 0.05)
+    distinct = sample.take(np.unique(first_copies(keys)))
+    choice = choose(distinct, score_map, targets, weights, cache, work.part(9, 10))
     importance = (1 - choice.score_share) * _shares(weights * variances)
-    importance += choice.score_share * _shares(score.effects)
+    importance += choice.score_share * _shares(effects)
     # k was chosen among distinct rows, but every copy will count as a neighbor.
-    ks = np.minimum(choice.ks * sample.n_rows // len(distinct), 10 * choice.ks)
-    described = sample.schema.target.name, sample.n_rows, choice.weights, importance
-    return LearnedFit(embedding, *described, choice.score_share, ks, choice.losses, is_fallback)
-
-
-class _Unweighted(Encoding):
-    is_plain = False
+    copies = min(sample.n_rows // distinct.n_rows, 10)
+    return LearnedFit(
+        score_map,
+        sample.schema.target.name,
+        n_rows,
+        choice.weights,
+        importance,
+        choice.score_share,
+        choice.ks * copies,
+        choice.losses,
+        is_fallback,
+        targets=targets,
+        adjusting=choice.adjusting._replace(score_votes=choice.adjusting.score_votes * copies),
+    )
 
 
 def _sample(table: Table, positions: Ints | None, names: Sequence[str]) -> tuple[Table, Hashes]:
@@ -100,66 +88,96 @@ def _sample(table: Table, positions: Ints | None, names: Sequence[str]) -> tuple
     return Table(table.schema, (Segment(table.schema, np.arange(size), block),), size), keys[order]
 
 
-def _targets(sample: Table) -> Floats:
-    """Return targets as `Problem` takes them. They are all 0 if there is only one value."""
-    targets, n_classes = sample.targets, len(sample.task.classes)
-    if n_classes > 1:
-        return np.asarray(targets[:, None] == np.arange(n_classes), np.float64)
-    targets = (targets - targets.min()) / (np.ptp(targets) or 1)
-    return np.asarray((targets - targets.mean()) / (targets.std() or 1))[:, None]
+class _Unweighted(Encoding):
+    is_plain = False
+
+
+class _Encoded(NamedTuple):
+    """`variances` has each feature's total variance, with a category's as if it were one-hot."""
+
+    features: tuple[Feature, ...]
+    scales: Scales
+    texts: Texts
+    rows: Rows
+    targets: Targets
+    variances: Floats
+    can_learn: bool
+
+
+def _encode(sample: Table, keys: Hashes, names: Sequence[str], cache: Cache) -> _Encoded:
+    features, scales, texts = fit_columns(sample, names)
+    layout, block = Layout(features, sample.schema), sample.local[0].block
+    encoders = tuple(make_encoders(features, scales, texts, sample.schema))
+    columns = tuple(layout.columns)
+    encoding = _Unweighted(sample.schema, columns, sample.n_rows, sample.summary, encoders)
+    coordinates, (targets, outputs) = encoding.transform(block, cache), _targets(sample)
+    parts = (keys % np.uint64(N_PARTS)).astype(np.int64)
+    rows = Rows(layout, block, coordinates, layout.values(block, coordinates), outputs, parts)
+    variances = np.add.reduceat(coordinates.var(axis=0), layout.starts[:-1])
+    for j in layout.categories:
+        shares = np.bincount(rows.values[:, j].astype(np.int64)) / sample.n_rows
+        variances[j] = shares @ (1 - shares)
+    has_rows = len(np.unique(keys)) >= LEAST_ROWS and len(np.unique(rows.folds)) == N_FOLDS
+    can_learn = bool(has_rows and outputs.any() and np.ptp(coordinates, axis=0).any())
+    return _Encoded(features, scales, texts, rows, targets, variances, can_learn)
+
+
+def _targets(sample: Table) -> tuple[Targets, Floats]:
+    """Also return them as `Problem` takes them. They are all 0 if there is only one value."""
+    numbers, classes = sample.targets, sample.task.classes
+    if len(classes) > 1:
+        return Targets(classes), np.asarray(numbers[:, None] == np.arange(len(classes)), np.float64)
+    least, width = numbers.min(), np.ptp(numbers) or 1
+    shares = (numbers - least) / width
+    mean, deviation = shares.mean(), shares.std() or 1
+    center, unit = float(least + width * mean), float(width * deviation)
+    targets = Targets(classes, center, unit, is_never_negative=bool(least >= 0))
+    return targets, ((shares - mean) / deviation)[:, None]
 
 
 def _shares(values: Floats) -> Floats:
     return values / values.sum() if values.any() else np.full(len(values), 1 / len(values))
 
 
-class _Score(NamedTuple):
-    """`effects` says how much of the score's variance each feature causes."""
-
-    trees: Trees
-    network: Network
-    bias: Floats
-    effects: Floats
-
-
-def _no_score(problem: Problem) -> _Score:
-    trees, network = TreeTrainer(problem).export([], np.zeros(0)), no_network(problem.starts[-1], 1)
-    return _Score(trees, network, np.zeros(1), np.ones(len(problem.features)))
-
-
-def _train_score(problem: Problem, work: Work) -> _Score:
-    trainer = TreeTrainer(problem)
-    boosted = trainer.train(work.part(0, 5, 3))
-    guess = _shares(sum((_shares(b.effects) for b in boosted), np.zeros(len(problem.features))))
-    # The features that trees did not see start as important. No feature starts as useless.
-    guess = np.where(trainer.uses, guess, 1) + 1e-3 / len(guess)
-    trained = train_network(problem, guess, work.part(3, 5, 2))
-    members: list[Boosted | TrainedNetwork] = [*boosted, trained]
-    weights, bias = _blend(problem, np.array([member.raw for member in members]))
-    network = trained.network._replace(third=trained.network.third * np.float32(weights[-1]))
-    if not weights[-1]:
-        network = no_network(problem.starts[-1], len(bias))
-    # The members mostly agree, so their standard deviations add up rather than their variances.
-    effects = (weights @ np.sqrt([member.effects for member in members])) ** 2
-    trees = trainer.export(boosted, weights[:-1])
-    return _Score(trees, network, bias, effects if effects.any() else np.ones(len(effects)))
+def _train(encoded: _Encoded, work: Work) -> tuple[ScoreMap, Floats]:
+    """Also return how much of the score's variance each feature causes."""
+    rows, n_features, later = encoded.rows, len(encoded.features), None
+    slopes, jump = np.zeros(len(rows.layout.dates)), 0.0
+    if encoded.can_learn:
+        recipe, problem = prepare(rows, encoded.texts, work.part(0, 8))
+        work, n_scores = work.part(1, 8, 7), 1 + bool(len(rows.layout.dates))
+        score, loss = train_score(problem, work.part(0, n_scores))
+        each = by_feature(sampled_effects(score, problem)[1], recipe.owners, n_features)
+        effects = each.var(axis=0)
+        if n_scores > 1:
+            is_fleeting, slopes, offsets, forward_loss = lasting_parts(rows, work)
+            of_days = np.isin(recipe.owners[len(is_fleeting) :, 0], rows.layout.dates)
+            lasting = problem.without(np.append(is_fleeting, of_days))
+            lasting = replace(lasting, targets=lasting.targets - offsets)
+            later, later_loss = train_score(lasting, work.part(1, 2))
+            jump = np.sqrt(max(forward_loss - loss, later_loss - loss, 0))
+    else:
+        recipe, problem = direct_recipe(rows, encoded.texts), rows.direct_problem()
+        score, effects = constant_score(problem), np.zeros(n_features)
+    task: TaskName = "classification" if encoded.targets.classes else "regression"
+    trends = _trends(rows, problem, score, later, jump).with_lines(rows.layout.dates, slopes)
+    score_map = ScoreMap(encoded.features, task, encoded.scales, score, later, recipe, trends)
+    return score_map, effects if effects.any() else np.ones(n_features)
 
 
-def _blend(problem: Problem, outputs: Floats) -> tuple[Floats, Floats]:
-    """Return the non-negative weights and the bias that best combine out-of-fold `outputs`."""
-    from scipy.optimize import minimize
-
-    n = len(outputs)
-
-    def loss_and_gradient(parameters: Floats) -> tuple[float, Floats]:
-        raw = np.tensordot(parameters[:n], outputs, 1) + parameters[n:]
-        targets = problem.targets
-        error = softmax(raw, axis=1) - targets if problem.is_classification else 2 * (raw - targets)
-        gradient = np.append(np.tensordot(outputs, error), error.sum(axis=0))
-        return problem.loss(raw), gradient / len(raw)
-
-    start = np.append(np.full(n, 1 / n), problem.baseline)
-    # Without an upper bound, the weights would grow forever on classes that never overlap.
-    bounds = [(0, 2)] * n + [(None, None)] * len(problem.baseline)
-    best = minimize(loss_and_gradient, start, jac=True, bounds=bounds).x
-    return best[:n], best[n:]
+def _trends(rows: Rows, problem: Problem, score: Score, later: Score | None, jump: float) -> Trends:
+    layout, ends = rows.layout, np.zeros((2, len(rows.layout.columns)))
+    ends[:, layout.dates] = day_ranges(rows.days).T
+    if problem.is_classification:
+        return fit_trends(ends, rows.values[:0], rows.values[:0], 0)
+    numbers = rows.values[:, layout.numbers]
+    ends[:, layout.numbers] = np.nan_to_num([np.fmin.reduce(numbers), np.fmax.reduce(numbers)])
+    sampled, effects = sampled_effects(score, problem)
+    if later is not None:
+        dated = layout.starts[layout.dates]
+        effects[:, dated] = sampled_effects(later, problem)[1][:, dated]
+    trends = fit_trends(ends, rows.values[sampled], effects[:, layout.starts[:-1]], jump)
+    if not effects.any():
+        # With no score to say which features matter, each may move the target by its whole range.
+        trends.drifts[:] = np.ptp(rows.targets)
+    return trends

@@ -56,7 +56,9 @@ def _measure(table: Table, spec: ModelSpec, run: Runtime) -> Calibration:
     if isinstance(output, ClassScores):
         return LabelCalibration.of(output, np.asarray(actual, np.int64), spec.adaptive)
     spreads = cross_spreads(spec, plan, predictions, run)[has_votes] if spec.adaptive else None
-    return NumberCalibration.of(output, np.asarray(actual, np.float64), spreads)
+    calibration = NumberCalibration.of(output, np.asarray(actual, np.float64), spreads)
+    is_bounded = spec.calibration == "bounded" and table.target_summary.low[0] >= 0
+    return replace(calibration, least=0) if is_bounded else calibration
 
 
 def _plan(table: Table, spec: ModelSpec) -> Plan:

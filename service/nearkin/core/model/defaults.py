@@ -16,10 +16,10 @@ from nearkin.core.table.table import Table
 from nearkin.errors import InvalidInputError, listing, quote
 
 _COMMON = {"scaling": "none", "ties": "share", "vote_ties": "first", "strict": False}
-_COMMON |= {"encoding": "as_spelled", "calibration": "leave_one_out"}
+_COMMON |= {"encoding": "as_spelled", "calibration": "bounded"}
 # These depend on whether the metric is learned. None leaves the choice to the learned fit.
 _PLAIN = {"k": 5, "weighting": "uniform", "adaptive": False, "vote": "plain"}
-_LEARNED = {"k": None, "weighting": None, "adaptive": True, "vote": "plain"}
+_LEARNED = {"k": None, "weighting": None, "adaptive": True, "vote": "adjusted"}
 # Until there is a fit. A k of 1 suits any table.
 _PLACEHOLDERS = {"k": 1, "weighting": "uniform"}
 # A request that sends one of these describes the neighbors itself, and gets the textbook k-NN.

@@ -13,7 +13,9 @@ from nearkin.core.evaluation.conformal import Calibration, NumberCalibration
 from nearkin.core.features.checks import QueryCheck, QueryProblems, encoding_warnings
 from nearkin.core.features.encoding import Encoding
 from nearkin.core.ingest.json_queries import queries_from_json
+from nearkin.core.learned.score_map import LearnedEncoding
 from nearkin.core.learned.serialize import write_fit
+from nearkin.core.model.adjusting import make_adjuster, voting_weights
 from nearkin.core.model.answers import Answers
 from nearkin.core.model.columns import Where, resolve_weights, resolve_where
 from nearkin.core.model.learning import learning_warnings
@@ -24,6 +26,7 @@ from nearkin.core.neighbors.index import Index, build_index
 from nearkin.core.neighbors.result import Neighbors
 from nearkin.core.predict import fused
 from nearkin.core.predict.abstention import abstains, novelty
+from nearkin.core.predict.adjusted import AdjustedVotes, Adjuster
 from nearkin.core.predict.decisions import DecisionRule, decide
 from nearkin.core.predict.predictions import Collector, Predictions
 from nearkin.core.predict.scores import ClassScores
@@ -35,7 +38,7 @@ from nearkin.core.table.filters import RowFilter
 from nearkin.core.table.schema import Task
 from nearkin.core.table.segment import Segment
 from nearkin.core.table.table import Table
-from nearkin.core.table.weights import WeightColumn
+from nearkin.core.table.weights import RowWeights
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import TooLargeError, quote
 
@@ -44,12 +47,14 @@ class Queries(NamedTuple):
     """Encoded queries, with what is unusual about them.
 
     If they are the model's own rows, `own` says which, so that each is left out of its own vote.
+    New rows that were encoded from a `block` keep it.
     """
 
     points: Floats
     where: RowFilter | None = None
     problems: QueryProblems | None = None
     own: LeftOut | None = None
+    block: Block | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +73,8 @@ class FittedModel:
     query_check: QueryCheck
     warnings: list[ApiWarning]
     where: Where | None
-    weights: WeightColumn | None
+    weights: RowWeights | None
+    adjuster: Adjuster | None
     calibration: Calibration | None = None
     reference: Floats | None = None
 
@@ -78,7 +84,9 @@ class FittedModel:
 
     @cached_property
     def vote_config(self) -> VoteConfig:
-        return self.spec.vote_config(self.table, self.task)
+        """The adjusted vote weighs the classes afterwards."""
+        spec = replace(self.spec, class_weights=None) if self.adjuster else self.spec
+        return spec.vote_config(self.table, self.task)
 
     @cached_property
     def usual_rows(self) -> UsualRows | None:
@@ -109,7 +117,7 @@ class FittedModel:
             run.leave_event_loop()
             where = self.where.for_queries(block, self.table.schema)
         points = self.encoding.transform(block, run.cache)
-        return Queries(points, where, self.query_check.problems(block, points))
+        return Queries(points, where, self.query_check.problems(block, points), block=block)
 
     def leave_out(
         self, rows: Segment, positions: Ints, run: Runtime, points: Floats | None = None
@@ -122,6 +130,11 @@ class FittedModel:
         points = self.encoding.transform_stored(rows, run.cache) if points is None else points
         return Queries(points, where, None, LeftOut(positions, rows.targets(self.task), weights))
 
+    def scores(self, points: Floats) -> Floats:
+        """Return the scores that the adjusted vote starts from, as (n_queries, n_outputs)."""
+        assert self.spec.learned is not None
+        return self.spec.learned.targets.scores(points, self.task.classes)
+
     def search(
         self, queries: Queries, k: int, visit: Callable[[Ints, NeighborVotes], None], run: Runtime
     ) -> None:
@@ -132,7 +145,12 @@ class FittedModel:
         own = queries.own
 
         def on_found(rows: Ints, neighbors: Neighbors) -> None:
-            visit(rows, NeighborVotes(neighbors, self.vote_config, own and own.pick(rows)))
+            votes = neighbors, self.vote_config, own and own.pick(rows)
+            if self.adjuster is None:
+                visit(rows, NeighborVotes(*votes))
+            else:
+                scores = self.scores(queries.points[rows])
+                visit(rows, AdjustedVotes(*votes, adjuster=self.adjuster, scores=scores))
 
         n_found = min(k + bool(own), self.table.n_rows)
         self.index.search(queries.points, n_found, run.work, in_pieces(on_found), queries.where)
@@ -145,15 +163,22 @@ class FittedModel:
         seconds = search_seconds(n_rows, self.table.n_rows, self.index.metric, k)
         run.at(self.table).expect(seconds)
         if seconds <= TINY_SECONDS and (queries.where, queries.own, radius) == (None,) * 3:
-            voting = k, self.vote_config, weighting, lists_voters
+            voting = k, self.vote_config, weighting, lists_voters or bool(self.adjuster)
             if found := fused.search_and_vote(self.index, queries.points, *voting):
-                return found
+                if self.adjuster is None or found[1] is None:
+                    return found
+                found = self.adjuster.vote(
+                    self.scores(queries.points), found[0], found[1], k, weighting
+                )
+                return found[0], found[1] if lists_voters else None
         # A full search may be slow: it may have to pack the rows, or meet a huge number of ties.
         run.leave_event_loop()
-        voters = Voters.empty(n_rows, k) if lists_voters else None
+        n_outputs = self.adjuster.scores.shape[1] if self.adjuster else 0
+        voters = Voters.empty(n_rows, k, n_outputs) if lists_voters else None
         with run.cache.step() as ledger:
             tracks_nearest = self.spec.vote_ties == "nearest"
-            collector = Collector(n_rows, len(self.task.classes), k, tracks_nearest, ledger)
+            sizes = n_rows, len(self.task.classes), max(k, n_outputs)
+            collector = Collector(*sizes, tracks_nearest, ledger)
 
             def visit(rows: Ints, votes: NeighborVotes) -> None:
                 part, listed = votes.within(radius).count(k, weighting, lists_voters)
@@ -186,12 +211,21 @@ class FittedModel:
             winners = decide(self.rule, output)
         elif isinstance(self.calibration, NumberCalibration) and self.spec.coverage:
             spreads = self._spreads(queries, output, run) if self.spec.adaptive else None
-            intervals = self.calibration.intervals(output, spreads, self.spec.coverage)
+            drifts = self.drifts(queries)
+            intervals = self.calibration.intervals(output, spreads, self.spec.coverage, drifts)
         if self.reference is not None:
             rarity = novelty(self.reference, votes.distances)
         if self.spec.may_abstain:
             refused = abstains(limits, votes.measures(limits, rarity))
         return Answers(self.task.classes, votes, voters, winners, refused, rarity, intervals)
+
+    def drifts(self, queries: Queries) -> Floats | None:
+        """Return the error that each query may have for lying outside the training range."""
+        learned, encoding = self.spec.learned, self.encoding
+        if not (self.adjuster and learned and queries.block is not None):
+            return None
+        assert isinstance(encoding, LearnedEncoding)
+        return learned.targets.unit * encoding.drift(queries.block, queries.points)
 
     def _spreads(self, queries: Queries, predicted: Floats, run: Runtime) -> Floats:
         run.leave_event_loop()
@@ -209,7 +243,11 @@ class FittedModel:
         A metric is a function of a sum with one term for each coordinate, and a column's part
         follows its share of that sum.
         """
-        encoding, k, terms_of = self.encoding, self.spec.k, self.spec.metric_spec.terms
+        encoding, k, terms_of = (
+            self.encoding,
+            voters.positions.shape[1],
+            self.spec.metric_spec.terms,
+        )
         starts = [span.start for span in encoding.spans.values()]
         terms = np.empty((len(queries.points), k, len(starts)))
         batch = max(1, run.piece_bytes // (8 * k * encoding.width))
@@ -264,13 +302,14 @@ def index_rows(
         return _Indexed(encoding, index, QueryCheck(encoding), warnings)
 
     where = resolve_where(run, whole or table, spec.where)
-    weights = resolve_weights(run, whole or table, spec.row_weights)
+    sent = resolve_weights(run, whole or table, spec.row_weights)
     own = run.cached(table, metric_spec.key, build)
-    index = own.index
+    index, weights, task = own.index, voting_weights(spec, table, sent), task or table.task
     if weights is not None:
         index = run.cached(table, (metric_spec.key, weights), lambda: own.index.weighted(weights))
     fitted = own.encoding, index, own.query_check, own.warnings + learning_warnings(spec)
-    return FittedModel(spec, table, task or table.task, *fitted, where, weights)
+    adjuster = make_adjuster(spec, table, task, own.encoding, run)
+    return FittedModel(spec, table, task, *fitted, where, weights, adjuster)
 
 
 def check_width(encoding: Encoding, limit: float) -> None:

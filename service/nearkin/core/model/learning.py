@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from nearkin.core.arrays import Ints
 from nearkin.core.blas import one_blas_thread
+from nearkin.core.learned.cost import LEAST_ROWS, cost_of
 from nearkin.core.learned.fit import LearnedFit
-from nearkin.core.learned.training import LEAST_ROWS, cost_of, learn
+from nearkin.core.learned.training import learn
 from nearkin.core.model.spec import ModelSpec
 from nearkin.core.runtime import Runtime
 from nearkin.core.table.table import Table

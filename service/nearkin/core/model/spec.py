@@ -63,9 +63,9 @@ class ModelSpec:
     coverage: float | None
     adaptive: bool
 
-    vote: Literal["plain"]
+    vote: Literal["plain", "adjusted"]
     encoding: Literal["as_spelled"]
-    calibration: Literal["leave_one_out"]
+    calibration: Literal["leave_one_out", "bounded"]
 
     metric_spec: MetricSpec
     inputs: tuple[str, ...]
@@ -79,6 +79,10 @@ class ModelSpec:
     @property
     def needs_learning(self) -> bool:
         return self.is_learned and self.learned is None
+
+    @property
+    def is_adjusted(self) -> bool:
+        return self.vote == "adjusted" and bool(self.learned and self.learned.adjusting)
 
     @property
     def may_abstain(self) -> bool:
@@ -101,6 +105,7 @@ class ModelSpec:
         k, weighting = learned.best_votes(
             None if "k" in self.chosen else self.k,
             None if "weighting" in self.chosen else self.weighting,
+            adjusted=self.vote == "adjusted",
         )
         k = max(1, min(k, n_rows - 1)) if "k" in self.chosen else k
         return replace(

@@ -17,7 +17,7 @@ from nearkin.core.model.learning import learn_from, with_learned_metric
 from nearkin.core.model.spec import ModelSpec, check_k
 from nearkin.core.model.splitters import Splitter, TrainOnAll
 from nearkin.core.neighbors.cost import search_seconds
-from nearkin.core.neighbors.text import suits_text_index
+from nearkin.core.neighbors.local.text import suits_text_index
 from nearkin.core.predict.predictions import Collector, Predictions
 from nearkin.core.predict.spread import SPREAD_NEIGHBORS, spread
 from nearkin.core.predict.voting import NeighborVotes
@@ -166,6 +166,14 @@ def _test_queries(
             yield part, Queries(points, row_filter)
 
 
+def drifts_of(model: FittedModel, plan: Plan, positions: Ints, run: Runtime) -> Floats | None:
+    """Return `FittedModel.drifts` for the test rows at `positions`."""
+    if model.adjuster is None or plan.role != "new":
+        return None
+    pieces = _test_queries(model, plan, positions, run)
+    return np.concatenate([np.asarray(model.drifts(queries)) for _, queries in pieces])
+
+
 def _seconds_left(model: FittedModel, plan: Plan) -> float:
     """Estimate the time of a validation whose first split has been fitted."""
     n_train, spec = plan.splitter.min_train, model.spec
@@ -181,7 +189,8 @@ def cross_predict(
 
     def build() -> tuple[Predictions, list[ApiWarning]]:
         with run.cache.step() as ledger:
-            sizes = len(plan.actual), len(plan.task.classes), spec.k
+            n_classes = len(plan.task.classes)
+            sizes = len(plan.actual), n_classes, n_classes if spec.vote == "adjusted" else spec.k
             collector = Collector(*sizes, spec.vote_ties == "nearest", ledger)
 
             def visit(own: ModelSpec, rows: Ints, votes: NeighborVotes) -> None:

@@ -11,7 +11,7 @@ from nearkin.core.neighbors.result import Visit
 from nearkin.core.neighbors.shards.sharded import ShardedIndex
 from nearkin.core.table.filters import RowFilter
 from nearkin.core.table.table import Table
-from nearkin.core.table.weights import WeightColumn
+from nearkin.core.table.weights import RowWeights
 from nearkin.core.work import Work
 
 
@@ -23,7 +23,7 @@ class Index(Protocol):
     def nbytes(self) -> int:
         """The index's own memory. Its rows, points and packs are counted separately."""
 
-    def weighted(self, column: WeightColumn) -> "Index":
+    def weighted(self, column: RowWeights) -> "Index":
         """Return an index of the same rows, whose neighbors have the weights in `column`."""
 
     def search(

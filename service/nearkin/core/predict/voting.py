@@ -26,6 +26,9 @@ class Voters(NamedTuple):
 
     `effective` is 1 / Σ share² over all rows that vote. It is k if k rows vote equally.
     A query with fewer than k neighbors has the position −1 in the places that are left.
+
+    `support` is the sum of the votes, where a row of average weight at distance 0 gives 1. Under
+    the adjusted vote, `rest` is the unlisted rows' part of the prediction, and otherwise empty.
     """
 
     positions: Ints
@@ -33,12 +36,14 @@ class Voters(NamedTuple):
     weights: Floats
     unlisted: Floats
     effective: Floats
+    support: Floats
+    rest: Floats
 
     @classmethod
-    def empty(cls, n_queries: int, k: int) -> "Voters":
+    def empty(cls, n_queries: int, k: int, rest_width: int) -> "Voters":
         shape = (n_queries, k)
         listed = np.empty(shape, np.int64), np.empty(shape), np.empty(shape)
-        return cls(*listed, *np.empty((2, n_queries)))
+        return cls._make([*listed, *np.empty((3, n_queries)), np.empty((n_queries, rest_width))])
 
 
 class VoteConfig(NamedTuple):
@@ -162,9 +167,8 @@ def count_votes(
     offsets, labels, values = np.zeros(n + 1, np.int64), np.empty(size, np.int32), np.empty(size)
     nearest, distances = np.empty(size * vote_config.tracks_nearest), np.full(n, np.inf)
     listed = (n, k if list_voters else 0)
-    voters = Voters(
-        np.full(listed, -1), np.zeros(listed), np.zeros(listed), np.zeros(n), np.zeros(n)
-    )
+    each = np.zeros(n), np.zeros(n), np.zeros(n), np.zeros((n, 0))
+    voters = Voters(np.full(listed, -1), np.zeros(listed), np.zeros(listed), *each)
     sums = _Sums(np.zeros(width), np.full(width, np.inf), np.empty(width, np.int64))
     counted = Counted(offsets, labels, values, nearest, distances)
     _count_each(neighbors, vote_config, left_out, k, weighting, sums, counted, voters)
@@ -192,6 +196,7 @@ def _count_each(
             own = own_entry(neighbors, i, position, own_target, vote_config.n_columns > 0)
         split = split_ties(neighbors, i, own, k, vote_config.shares_ties)
         total, squares, number, closest, listed, n_voted = 0.0, 0.0, 0.0, np.inf, 0, 0
+        heaviness = 0.0
         for e in range(neighbors.starts[i], split.stop):
             count, distance = neighbors.counts[e] - (e == own), neighbors.distances[e]
             if count == 0 or (e >= split.tied and neighbors.positions[e] > split.last):
@@ -213,6 +218,7 @@ def _count_each(
                 number += weight * (value - own_target * own_weight if e == own else value)
             total += weight * mass
             squares += weight * weight * mass_squares
+            heaviness += weight * mass_squares
             if listed < n_listed and neighbors.positions[e] != TALLY:
                 voters.positions[i, listed] = neighbors.positions[e]
                 voters.distances[i, listed], voters.weights[i, listed] = distance, weight * mass
@@ -223,6 +229,7 @@ def _count_each(
             _move_probabilities(sums, n_voted, total, counted, i)
         else:
             counted.values[i] = number / total if total > 0 else np.nan
+        voters.support[i] = total / heaviness * total / split.full if heaviness > 0 else 0.0
         _to_shares(voters, i, listed, total, squares)
 
 

@@ -1,6 +1,7 @@
 """Reading a column as a weight for each row."""
 
-from typing import NamedTuple
+from collections.abc import Hashable
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -13,6 +14,12 @@ from nearkin.errors import InvalidInputError, quote
 # Within these limits no weighted sum of targets overflows.
 _LEAST, _MOST = 1e-100, 1e100
 _BYTES_PER_CELL = 160
+
+
+class RowWeights(Hashable, Protocol):
+    """Equal ones give equal weights. They are sent to the workers that hold shards."""
+
+    def of(self, segment: Segment, cache: Cache) -> Floats: ...
 
 
 class WeightColumn(NamedTuple):

@@ -91,8 +91,8 @@ def _neighbors(
     context: Context, model: FittedModel, positions: Ints, columns: list[str]
 ) -> list[list[Reply]]:
     rows = model.table.fetch(np.sort(positions)).take(positions.argsort().argsort())
-    voters = model.neighbors(model.leave_out(rows, positions, context), context)
-    return list(list_neighbors(context, model, voters, None, columns)["neighbors"])
+    voters = model.neighbors(queries := model.leave_out(rows, positions, context), context)
+    return list(list_neighbors(context, model, voters, queries, columns)["neighbors"])
 
 
 def _conflicts(context: Context, spec: ModelSpec, plan: Plan, limit: int) -> Reply:

@@ -8,7 +8,13 @@ from nearkin.core.arrays import Bools, Floats, Ints
 from nearkin.core.evaluation.conformal import LabelCalibration
 from nearkin.core.model.calibration import calibrated
 from nearkin.core.model.spec import ModelSpec
-from nearkin.core.model.validation import Plan, cross_predict, cross_spreads, split_models
+from nearkin.core.model.validation import (
+    Plan,
+    cross_predict,
+    cross_spreads,
+    drifts_of,
+    split_models,
+)
 from nearkin.core.predict.scores import ClassScores
 from nearkin.core.table.schema import Label
 from nearkin.core.warnings import ApiWarning
@@ -52,7 +58,8 @@ def cover_test_rows(
             hits[rows], sizes[rows] = _check_sets(part, limits, actual.astype(np.int64))
         else:
             own_spreads = None if spreads is None else spreads[rows]
-            low, high = calibration.intervals(np.asarray(part), own_spreads, level).T
+            drifts = drifts_of(model, plan, positions, context)
+            low, high = calibration.intervals(np.asarray(part), own_spreads, level, drifts).T
             hits[rows], sizes[rows] = ~((actual < low) | (actual > high)), high - low
     return Covered(hits, sizes), list(warnings.values())
 

@@ -25,7 +25,7 @@ from nearkin.operations.models.versions import model_at
 from nearkin.operations.prediction.predict import answer, prepare
 from nearkin.schemas.base import Reply
 from nearkin.schemas.inference import InferRequest
-from nearkin.schemas.predict import Predictor
+from nearkin.schemas.predict import PredictFields
 from nearkin.store import history
 from nearkin.store.records import State, StoredModel
 
@@ -40,17 +40,19 @@ _MASK_BYTES = 8
 
 def _resolve(
     context: Context, name: str, version: str, request: InferRequest | None = None
-) -> tuple[Context, Predictor, StoredModel]:
+) -> tuple[Context, PredictFields, StoredModel]:
     """Like `take_snapshot`, for a model that is named with a version."""
 
     number = int(version) if _NUMBER.fullmatch(version) else None
 
-    def read(state: State) -> tuple[Context, Predictor, StoredModel]:
+    def read(state: State) -> tuple[Context, PredictFields, StoredModel]:
         if number is None and version != LATEST:
             find(state.models, name, "model")
             raise history.no_version("model", name, version)
         fields = (
-            Predictor(model=name) if number is None else Predictor(model=name, model_version=number)
+            PredictFields(model=name)
+            if number is None
+            else PredictFields(model=name, model_version=number)
         )
         if request and any(output.name == "novelty" for output in request.outputs or ()):
             fields = fields.model_copy(update={"include": ["novelty"]})  # The snapshot checks it.

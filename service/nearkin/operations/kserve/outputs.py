@@ -10,13 +10,13 @@ from nearkin.errors import InvalidInputError, listing
 from nearkin.operations.predict_scope import about_request
 from nearkin.schemas.base import Reply
 from nearkin.schemas.inference import InferRequest
-from nearkin.schemas.predict import Predictor
+from nearkin.schemas.predict import PredictFields
 
 _LABEL_TYPES = {str: "BYTES", int: "INT64", bool: "BOOL"}
 
 
 def describe_outputs(
-    fields: Predictor, classes: tuple[Label, ...], n_rows: int, may_abstain: bool
+    fields: PredictFields, classes: tuple[Label, ...], n_rows: int, may_abstain: bool
 ) -> dict[str, Reply]:
     """Return every output that a request may name."""
     kinds = {"predictions": ("FP64", [n_rows])}
@@ -40,7 +40,7 @@ def usual_outputs(outputs: dict[str, Reply], may_abstain: bool) -> list[str]:
     return [n for n in outputs if n != "novelty" and (n != "abstained" or may_abstain)]
 
 
-def for_outputs(fields: Predictor, request: InferRequest) -> Predictor:
+def for_outputs(fields: PredictFields, request: InferRequest) -> PredictFields:
     """Return the fields that compute just the outputs that the request names."""
     if not (names := [output.name for output in request.outputs or ()]):
         return fields

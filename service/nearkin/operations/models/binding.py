@@ -139,7 +139,7 @@ def bind_fields(
     spec = resolve(fields, table, defaults, set_aside, context)
     if stored is not None and content is not None and spec.is_learned:
         learned = context.cached(stored, "fit", lambda: read_fit(content))
-        if spec.features == learned.embedding.names:
+        if spec.features == learned.score_map.names:
             if not learned.suits(table.schema):
                 raise InvalidInputError(
                     f"The metric of {stored.name!r} was learned from other features or another "

@@ -10,7 +10,7 @@ from nearkin.operations.models.versions import dataset_at, model_at, require_his
 from nearkin.operations.predict_scope import check_fields
 from nearkin.schemas.compare import CompareRequest
 from nearkin.schemas.model import MODEL_FIELDS, ModelFields
-from nearkin.schemas.predict import Predictor
+from nearkin.schemas.predict import PredictFields
 from nearkin.schemas.stored_models import ModelRequest
 from nearkin.schemas.validation import OtherDataset
 from nearkin.store.records import State, StoredModel
@@ -83,8 +83,8 @@ def no_model_named() -> InvalidInputError:
 
 def _require_plain_prediction(context: Context, sent: ModelFields) -> None:
     """A pinned version may have rows that are deleted now. It predicts, but does not show them."""
-    shows_rows = not isinstance(sent, Predictor | ModelRequest) or (
-        isinstance(sent, Predictor) and (sent.columns or _ABOUT_ROWS.intersection(sent.include))
+    shows_rows = not isinstance(sent, PredictFields | ModelRequest) or (
+        isinstance(sent, PredictFields) and (sent.columns or _ABOUT_ROWS.intersection(sent.include))
     )
     if shows_rows or sent.model_fields_set & _CHOOSING_ROWS:
         require_history(

@@ -21,7 +21,7 @@ from nearkin.operations.plots.plot import (
 )
 from nearkin.operations.prediction.predict import Prepared, answer, prepare
 from nearkin.schemas.plots import RegionsRequest
-from nearkin.schemas.predict import Predictor
+from nearkin.schemas.predict import PredictFields
 
 
 def plot_regions(context: Context, request: RegionsRequest) -> Plot:
@@ -68,10 +68,10 @@ def plot_regions(context: Context, request: RegionsRequest) -> Plot:
 
 def _prepare(context: Context, request: RegionsRequest) -> Prepared:
     dataset = dataset_of(context, request)
-    fields = {name: value for name, value in request if name in Predictor.model_fields}
+    fields = {name: value for name, value in request if name in PredictFields.model_fields}
     fields |= {"features": _two_features(dataset.table, request.features), "include": []}
     return prepare(
-        context, Predictor.model_construct(request.model_fields_set | {"features"}, **fields)
+        context, PredictFields.model_construct(request.model_fields_set | {"features"}, **fields)
     )
 
 

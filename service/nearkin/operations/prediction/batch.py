@@ -14,6 +14,7 @@ from nearkin.operations.context import Context
 from nearkin.operations.datasets.upload import Upload, reading
 from nearkin.operations.predict_scope import about_request
 from nearkin.operations.prediction.predict import Prepared, answer
+from nearkin.operations.prediction.reasons import reason_columns
 from nearkin.schemas.base import Reply
 
 # Kept columns are held as they were read, as pieces of the reply, and as the whole reply.
@@ -88,6 +89,8 @@ def _predicted_columns(prepared: Prepared, reply: Reply) -> Reply:
     if "intervals" in reply:
         ends = (pa.array(end, from_pandas=True) for end in reply["intervals"].T)
         columns |= zip(("low", "high"), ends, strict=True)
+    if "reasons" in reply:
+        columns |= reason_columns(reply["reasons"], kind if classes else None)
     for field, name in ("sets", "set"), ("neighbors", "neighbors"), ("effective_k", "effective_k"):
         if field in reply:
             columns[name] = reply[field]

@@ -30,9 +30,11 @@ from nearkin.operations.prediction.neighbors import (
     check_columns,
     check_room_to_list,
     list_neighbors,
+    n_listed,
 )
+from nearkin.operations.prediction.reasons import N_REASONS, check_reasons, list_reasons
 from nearkin.schemas.base import Reply
-from nearkin.schemas.predict import Predictor, PredictRequest
+from nearkin.schemas.predict import PredictFields, PredictRequest
 from nearkin.schemas.stored_models import ModelRequest
 
 # In the table, in its columns and in the file.
@@ -100,7 +102,7 @@ def without_rows(body: Any) -> bytes | None:
         return None
 
 
-def prepare(context: Context, request: Predictor) -> Prepared:
+def prepare(context: Context, request: PredictFields) -> Prepared:
     """Resolve the request's fields and fit the model.
 
     Callers mostly send the same fields again with other rows, and resolving them would take as
@@ -122,21 +124,24 @@ def prepare(context: Context, request: Predictor) -> Prepared:
     return prepared
 
 
-def _prepare(context: Context, request: Predictor, field_bytes: int) -> Prepared:
+def _prepare(context: Context, request: PredictFields, field_bytes: int) -> Prepared:
     binding = bind(context, request)
     table = binding.table
     include, columns = _included(request, table.task), check_columns(table.schema, request.columns)
     check(table, binding.spec, context)
     binding = with_shared_fit(context.part(0, 10, 9), binding)
+    if "reasons" in include:
+        check_reasons(binding.spec)
     model = fit(table, binding.spec, context)
     if "novelty" in include:
         model = with_novelty(model, context)
     shown = binding.shown(), model.warnings + binding.warnings(), include, request.top, columns
     size = field_bytes + model.index.nbytes + size_of(model.calibration)
+    size += model.adjuster.scores.nbytes if model.adjuster else 0
     return Prepared(model, binding, *shown, _tally(context, request), size)
 
 
-def _tally(context: Context, request: Predictor) -> Tally | None:
+def _tally(context: Context, request: PredictFields) -> Tally | None:
     """Return the counts of the stored model, if the request uses its current revision as saved."""
     stored = context.stored_model(request.model, request.model_version)
     newest = context.catalog.state.models.get(request.model or "")
@@ -148,7 +153,7 @@ def _tally(context: Context, request: Predictor) -> Tally | None:
     return context.tallies.setdefault((stored.name, stored.version), Tally())
 
 
-def _included(request: Predictor, task: Task) -> list[str]:
+def _included(request: PredictFields, task: Task) -> list[str]:
     if request.top is None:
         return list(request.include)
     if not task.is_classification:
@@ -192,8 +197,10 @@ def _reply(
     if answers.refused is not None:
         reply["abstained"] = answers.refused
     if answers.voters is not None:
-        explained = queries if "explanation" in include else None
-        reply |= list_neighbors(context, model, answers.voters, explained, prepared.columns)
+        listed = answers.voters, queries, prepared.columns
+        reply |= list_neighbors(context, model, *listed, explains="explanation" in include)
+    if "reasons" in include:
+        reply["reasons"] = list_reasons(context, model, queries, answers)
     if model.spec.coverage is not None:
         covered, more = cover(context, model, answers, model.spec.coverage)
         reply, warnings = reply | covered, warnings + more
@@ -207,11 +214,12 @@ def _check_reply(context: Context, prepared: Prepared, n_rows: int, as_json: boo
     """Refuse a reply that there is no room for."""
     spec, include, lists_voters = prepared.model.spec, prepared.include, prepared.lists_voters
     n_classes, explains = len(prepared.model.task.classes), "explanation" in include
-    n_listed, n_top = n_classes * ("probabilities" in include), min(prepared.top or 0, n_classes)
-    per_row = (1 + n_listed) * as_json + 2 * n_top
-    per_row += spec.k * (5 * lists_voters + len(spec.features) * explains)
+    n_shares, n_top = n_classes * ("probabilities" in include), min(prepared.top or 0, n_classes)
+    per_row = (1 + n_shares) * as_json + 2 * n_top
+    per_neighbor = (5 + n_classes * spec.is_adjusted) * lists_voters + len(spec.features) * explains
+    per_row += n_listed(spec) * per_neighbor + 3 * N_REASONS * ("reasons" in include) * as_json
     context.check_reply_size(per_row * n_rows, "send fewer rows, or `include` less")
-    n_bytes = n_rows * (_BYTES_PER_FILE_VALUE * n_listed * (not as_json) + _BYTES_PER_TOP * n_top)
+    n_bytes = n_rows * (_BYTES_PER_FILE_VALUE * n_shares * (not as_json) + _BYTES_PER_TOP * n_top)
     if n_bytes:
         field = "`top`" if n_top else "`probabilities`"
         context.cache.require(n_bytes, f"Listing {field} for {n_classes:,} classes")

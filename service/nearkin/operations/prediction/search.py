@@ -32,7 +32,7 @@ def find_neighbors(context: Context, request: NeighborsRequest) -> Reply:
     columns = check_columns(table.schema, request.columns)
     n_queries = len(request.rows or request.ids or ())
     binding = with_shared_fit(context.part(0, 10, 9), binding)
-    spec = binding.spec.with_k(min(binding.spec.k, table.n_rows))
+    spec = binding.spec.with_k(table.n_rows) if binding.spec.k > table.n_rows else binding.spec
     context.check_reply_size(n_queries * spec.k * (5 + len(spec.features) * explains), "lower `k`")
     check_room_to_list(context, spec, n_queries, explains=explains)
 
@@ -48,7 +48,7 @@ def find_neighbors(context: Context, request: NeighborsRequest) -> Reply:
     if queries.problems:
         warnings += query_warnings(queries.problems.by_row, [queries.problems])
     voters = model.neighbors(queries, context, request.radius)
-    reply = list_neighbors(context, model, voters, queries if explains else None, columns)
+    reply = list_neighbors(context, model, voters, queries, columns, explains=explains)
     return reply | {"spec": binding.shown(), "warnings": warnings}
 
 

@@ -13,7 +13,7 @@ from nearkin.core.neighbors.exact import overflow
 from nearkin.core.neighbors.result import Neighbors, Visit, keep_neighbors
 from nearkin.core.table.filters import RowFilter
 from nearkin.core.table.segment import Segment
-from nearkin.core.table.weights import WeightColumn
+from nearkin.core.table.weights import RowWeights
 from nearkin.core.work import Work
 
 
@@ -44,7 +44,7 @@ class IndexedRows:
         arrays = self.targets, self.row_weights, self.metric.matrix
         return sum(array.nbytes for array in arrays) + 256 * self.encoding.width
 
-    def weighted(self, column: WeightColumn) -> Self:
+    def weighted(self, column: RowWeights) -> Self:
         weights = [column.of(segment, self.cache) for segment in self.segments]
         return replace(self, row_weights=np.concatenate(weights))
 

@@ -20,7 +20,7 @@ from nearkin.core.table.schema import Task
 from nearkin.core.table.segment import Segment
 from nearkin.core.table.shard import Arguments, Shard, ShardExecutor
 from nearkin.core.table.table import Table
-from nearkin.core.table.weights import WeightColumn
+from nearkin.core.table.weights import RowWeights
 from nearkin.core.work import Work
 
 R = TypeVar("R")
@@ -74,7 +74,7 @@ class ShardSearch(NamedTuple):
     queries: Floats
     k: int
     where: RowFilter | None
-    weights: WeightColumn | None
+    weights: RowWeights | None
     cache: Cache
 
 

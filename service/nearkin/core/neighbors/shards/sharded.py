@@ -27,7 +27,7 @@ from nearkin.core.neighbors.shards.shard_search import (
 from nearkin.core.neighbors.shards.sharing import SharedRounds
 from nearkin.core.table.filters import RowFilter
 from nearkin.core.table.table import Table
-from nearkin.core.table.weights import WeightColumn
+from nearkin.core.table.weights import RowWeights
 from nearkin.core.work import Work
 
 # Batches are small, because every worker gets a copy and a running call cannot be cancelled.
@@ -51,13 +51,13 @@ class ShardedIndex:
         self._fingerprint = self._fit.fingerprint()
         self._executor = cast(WorkerExecutor, table.executor)
         self._is_sent, self._rounds = False, SharedRounds()
-        self._weights: WeightColumn | None = None
+        self._weights: RowWeights | None = None
 
     @property
     def nbytes(self) -> int:
         return self.metric.matrix.nbytes + 256 * self._fit.encoding.width
 
-    def weighted(self, column: WeightColumn) -> "ShardedIndex":
+    def weighted(self, column: RowWeights) -> "ShardedIndex":
         index = copy(self)
         index._weights = column
         return index

@@ -1,0 +1,130 @@
+"""Testing which parts of a date last, by predicting later rows from earlier ones.
+
+Random folds cannot show this, since each of their test rows has training rows before and after it.
+"""
+
+from dataclasses import replace
+from itertools import pairwise, product
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from nearkin.core.arrays import Bools, Floats
+from nearkin.core.learned import calendar
+from nearkin.core.learned.boosting import QUICK, TreeTrainer
+from nearkin.core.learned.preparation import Rows
+from nearkin.core.learned.problem import ORDERED, Problem
+from nearkin.core.work import Work
+
+# Beyond its range a date's trend is dropped, follows one line, or stays at its last level.
+_Trend = Literal["dropped", "line", "level"]
+# Each test trains up to one of these quantiles of the dates, and predicts the rows up to the next.
+_QUANTILES = (0.4, 0.55, 0.7, 0.85, 1)
+# Each part that is kept must lower the mean loss by the first share. No test may have a loss that
+# is more than the second share above that without them.
+_GAIN, _HARM = 0.04, 0.02
+_ROUNDS, _MAX_COLUMNS, _MAX_ROWS, _MAX_CONTROLS = 30, 4, 20_000, 100
+
+
+class Lasting(NamedTuple):
+    """`is_fleeting` marks the direct inputs that do not last. `loss` is that on later rows.
+
+    `slopes` has each date column's line for the width of its range, or 0. `offsets` has each row's
+    height on those lines, which pass through 0 in the middle of their range.
+    """
+
+    is_fleeting: Bools
+    slopes: Floats
+    offsets: Floats
+    loss: float
+
+
+def lasting_parts(rows: Rows, work: Work) -> Lasting:
+    layout, problem, ranges = rows.layout, rows.direct_problem(), calendar.day_ranges(rows.days)
+    trends, columns = layout.starts[layout.dates], np.arange(len(ranges))
+    seasons = layout.starts[-1] + calendar.N_PARTS * columns[:, None] + calendar.SEASON
+    is_fleeting = np.isin(np.arange(len(problem.kinds)), [*trends, *seasons.ravel()])
+    slopes, offsets, worst = np.zeros(len(ranges)), np.zeros((len(rows.days), 1)), 0.0
+    real = np.where(calendar.is_real(rows.days, ranges), rows.days, np.nan)
+    for column, days in enumerate(real.T[:_MAX_COLUMNS]):
+        if np.isnan(days).all():
+            continue
+        own = replace(problem, targets=problem.targets - offsets)
+        places = np.nan_to_num((days - ranges[column].mean()) / np.ptp(ranges[column]))
+        date = _Date(own, is_fleeting, trends[column], seasons[column], days, places)
+        keeps_season, trend, loss = date.best(work)
+        is_fleeting, worst = date.unused(keeps_season, trend), max(worst, loss)
+        if trend == "line":
+            slopes[column] = date.slope(~np.isnan(days), keeps_season)
+            offsets = offsets + slopes[column] * places[:, None]
+    return Lasting(is_fleeting, slopes, offsets, worst)
+
+
+class _Date(NamedTuple):
+    """One date column, with the indices of its `trend` and `season` among the inputs."""
+
+    problem: Problem
+    is_fleeting: Bools
+    trend: int
+    season: list[int]
+    days: Floats
+    places: Floats
+
+    def unused(self, keeps_season: bool, trend: _Trend) -> Bools:
+        unused = self.is_fleeting.copy()
+        unused[self.season], unused[self.trend] = not keeps_season, trend != "level"
+        return unused
+
+    def best(self, work: Work) -> tuple[bool, _Trend, float]:
+        trends: list[_Trend] = ["dropped", "level", "line"]
+        seasons = [False, True][: 1 + self.problem.kinds[self.season].any()]
+        ways = list(product(seasons, trends[: 3 - self.problem.is_classification]))
+        losses = np.array(work.without_progress().map(self._losses, ways))
+        if not losses.size:
+            return False, "dropped", 0
+        ratios = losses / losses[0].clip(1e-12)
+        n_parts = np.array([season + (trend != "dropped") for season, trend in ways])
+        costs = ratios.mean(axis=1) / (1 - _GAIN) ** n_parts
+        best = int(np.where(ratios.max(axis=1) <= 1 + _HARM, costs, np.inf).argmin())
+        return *ways[best], float(losses[best].mean())
+
+    def slope(self, rows: Bools, has_season: bool) -> float:
+        """Return the date's coefficient in a linear regression on it and the other inputs."""
+        problem = self.problem.without(self.is_fleeting)
+        controls = problem.inputs[0][:, np.flatnonzero(problem.kinds == ORDERED)[:_MAX_CONTROLS]]
+        angles = 2 * np.pi / calendar.YEAR * self.days[rows]
+        waves = [np.sin(angles), np.cos(angles)] * (has_season and bool(np.ptp(angles) > 2 * np.pi))
+        x = np.column_stack([self.places[rows], *waves, controls[rows]])
+        x, sizes = x - x.mean(axis=0), x.std(axis=0).clip(1e-6)
+        x /= sizes
+        penalty = 1e-3 * len(x) * np.eye(len(sizes))
+        slopes = np.linalg.solve(x.T @ x + penalty, x.T @ problem.targets[rows, 0])
+        return float(slopes[0] / sizes[0])
+
+    def _losses(self, way: tuple[bool, _Trend]) -> list[float]:
+        (keeps_season, trend), days, losses = way, self.days, []
+        is_sampled = np.arange(len(days)) % (len(days) // _MAX_ROWS + 1) == 0
+        for start, stop in pairwise(np.nanquantile(days, _QUANTILES)):
+            is_earlier, is_next = is_sampled & (days <= start), (days > start) & (days <= stop)
+            if not (is_earlier.any() and is_next.any()):
+                continue
+            unused = self.unused(keeps_season, trend)
+            # Within less than a year, the season is only the trend again.
+            unused[self.season] |= np.ptp(days[is_earlier]) < calendar.YEAR
+            targets = self.problem.targets
+            if trend == "line":
+                targets = targets - self.slope(is_earlier, keeps_season) * self.places[:, None]
+            problem = replace(self.problem.without(unused), targets=targets)
+            losses.append(_loss_on(problem, is_earlier, is_next))
+        return losses
+
+
+def _loss_on(problem: Problem, is_trained: Bools, is_tested: Bools) -> float:
+    rows = np.flatnonzero(is_trained | is_tested)
+    inputs, targets, is_trained = problem.inputs[0][rows], problem.targets[rows], is_trained[rows]
+    trainer = TreeTrainer(Problem([inputs], problem.kinds, targets, rows))
+    raw = replace(problem, targets=targets[is_trained]).baseline[None]
+    if trainer.can_train:
+        raw = trainer.booster(QUICK, 0, is_trained).advance(_ROUNDS)
+    tested = replace(problem, targets=targets[~is_trained])
+    return tested.loss(np.broadcast_to(raw, tested.targets.shape))

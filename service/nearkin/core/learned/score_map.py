@@ -1,0 +1,170 @@
+"""The map from a row to its point: its features' coordinates, and then its score."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from nearkin.core.arrays import Bools, Floats, Ints
+from nearkin.core.cache import Cache
+from nearkin.core.features.encoding import Encoding, digest
+from nearkin.core.learned import ALL_FOLDS, N_FOLDS
+from nearkin.core.learned.calendar import is_beyond, is_real
+from nearkin.core.learned.columns import Feature, Scales, make_encoders
+from nearkin.core.learned.inputs import Layout, Recipe
+from nearkin.core.learned.scores import Score, finish, raw_scores
+from nearkin.core.learned.trends import Trends
+from nearkin.core.metrics.learned import Learned
+from nearkin.core.table.block import Block
+from nearkin.core.table.schema import Column, TaskName
+from nearkin.core.table.segment import Segment
+from nearkin.core.table.table import Table
+from nearkin.core.work import current_work
+
+# Stands for the score among an encoding's columns. No real column can have this name.
+SCORE = "\0score"
+# Inputs are made for this many of their cells at a time.
+_CELLS_AT_ONCE = 2**18
+
+
+@dataclass(frozen=True, eq=False)
+class ScoreMap:
+    """Its points' coordinates are not weighted. A row with a date beyond the range gets `later`.
+
+    Fits of stored format 2 have no `recipe` or `trends`. Their inputs are just the coordinates.
+    """
+
+    features: tuple[Feature, ...]
+    task: TaskName
+    scales: Scales
+    score: Score
+    later: Score | None = None
+    recipe: Recipe | None = None
+    trends: Trends | None = None
+
+    @cached_property
+    def key(self) -> bytes:
+        parts = self.scales, self.score, self.later, self.recipe, self.trends
+        arrays = (array for part in parts for _, array in named_arrays(part))
+        return digest(ascii((self.features, self.task)).encode(), *arrays)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(feature.name for feature in self.features)
+
+    def encoding(self, table: Table) -> "LearnedEncoding":
+        schema, score = table.schema, Column(SCORE, "vector", pa.float64(), len(self.score.bias))
+        columns = (*map(schema.by_name.__getitem__, self.names), score)
+        texts = self.recipe.texts if self.recipe else None
+        encoders = tuple(make_encoders(self.features, self.scales, texts, schema))
+        return LearnedEncoding(schema, columns, table.n_rows, table.summary, encoders, self)
+
+    def metric_spec(self, weights: Floats) -> Learned:
+        """`weights` has an entry for each feature, and a last one for the score."""
+        return Learned(self.names, weights=weights, score_map=self)
+
+
+def named_arrays(part: object, name: str = "") -> Iterator[tuple[str, Floats]]:
+    """Yield the arrays of nested named tuples, each under its path with dots between."""
+    if isinstance(part, np.ndarray):
+        yield name, part
+    for field in getattr(part, "_fields", ()):
+        yield from named_arrays(getattr(part, field), f"{name}.{field}".lstrip("."))
+
+
+class Scored(NamedTuple):
+    """Some `rows` of a block that get one `score`, with their `inputs` and `Trends.steps`."""
+
+    rows: Ints
+    score: Score
+    inputs: Floats
+    steps: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class LearnedEncoding(Encoding):
+    """Unlike other encodings, it gives a stored row another point than an equal query."""
+
+    score_map: ScoreMap
+
+    @cached_property
+    def row_seconds(self) -> float:
+        """The time for a query. A stored row needs only one of the five models."""
+        trees, network, _ = self.score_map.score
+        n_weights = 2 * len(network.starts) * network.first[:, 0].size + network.second.size
+        return 1e-8 * len(trees.trees) + 2e-10 * n_weights
+
+    @cached_property
+    def key(self) -> bytes:
+        return self.score_map.key
+
+    @cached_property
+    def widths(self) -> list[int]:
+        features = self.score_map.features
+        return [*(feature.n_coordinates for feature in features), len(self.score_map.score.bias)]
+
+    @cached_property
+    def places(self) -> Layout:
+        return Layout(self.score_map.features, self.schema)
+
+    def fingerprint(self, has_missing: Bools) -> bytes:
+        return self.key
+
+    def transform(self, block: Block, cache: Cache) -> Floats:
+        return self._points(block, np.full(len(block), ALL_FOLDS), cache)
+
+    def transform_stored(self, segment: Segment, cache: Cache) -> Floats:
+        """A row's fold follows from its features, so appended rows and shards need no record."""
+        folds = segment.hash_columns(self.score_map.names) % np.uint64(N_FOLDS)
+        return self._points(segment.block, folds.astype(np.int64), cache)
+
+    def _points(self, block: Block, folds: Ints, cache: Cache) -> Floats:
+        points, own = super().transform(block, cache), self.score_map
+        for rows, score, inputs, steps in self.scored(block, points, folds):
+            raw = raw_scores(score.trees, score.network, folds[rows], inputs)
+            finish(raw, folds[rows], score.bias, own.task == "classification")
+            if own.trends and steps.any():
+                raw[:, 0] += own.trends.effects(steps).sum(axis=1)
+            points[rows, self.spans[SCORE]] = raw
+        return points
+
+    def scored(self, block: Block, points: Floats, folds: Ints) -> Iterator[Scored]:
+        """Yield all rows, a few at a time. Their `points` need no scores yet."""
+        own, width = self.score_map, self.spans[SCORE].start
+        size = _CELLS_AT_ONCE // len(own.score.network.starts) + 1
+        for start in range(0, len(block), size):
+            rows = np.arange(start, min(start + size, len(block)))
+            if start:
+                current_work().check()
+            piece, coordinates = block.take(rows) if len(block) > size else block, points[rows]
+            coordinates = np.ascontiguousarray(coordinates[:, :width])
+            if own.recipe is None:
+                yield Scored(rows, own.score, coordinates, coordinates[:, :0])
+                continue
+            values = self.places.values(piece, coordinates)
+            inputs = own.recipe.inputs(self.places, piece, coordinates, values, folds[rows])
+            steps, is_later = self._outside(values)
+            if own.later is None:
+                yield Scored(rows, own.score, inputs, steps)
+                continue
+            for score, chosen in (own.score, ~is_later), (own.later, is_later):
+                if chosen.any():
+                    yield Scored(rows[chosen], score, inputs[chosen], steps[chosen])
+
+    def drift(self, block: Block, points: Floats) -> Floats:
+        """Return each row's `Trends.drift`."""
+        assert self.score_map.trends is not None
+        return self.score_map.trends.drift(*self._outside(self.places.values(block, points)))
+
+    def _outside(self, values: Floats) -> tuple[Floats, Bools]:
+        trends, dates = self.score_map.trends, self.places.dates
+        assert trends is not None
+        if not len(dates):
+            return trends.steps(values, is_later := np.zeros(len(values), np.bool_)), is_later
+        days, ranges = values[:, dates], trends.ends[:, dates].T
+        steps = trends.steps(values, is_later := np.any(is_beyond(days, ranges), axis=1))
+        steps[:, dates] *= is_real(days, ranges)
+        return steps, is_later

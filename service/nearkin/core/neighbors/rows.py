@@ -1,3 +1,0 @@
-"""Moved to `local.rows`."""
-
-from nearkin.core.neighbors.local.rows import IndexedRows as IndexedRows

@@ -30,7 +30,7 @@ router = APIRouter(tags=["Prediction"])
 _FILES: dict[str, Any] = {MEDIA_TYPES[format]: format for format in ("csv", "parquet", "arrow")}
 _BODY = file_content(f"{','.join(FLOWER)}\n5,3.3,1.5,0.3\n")
 
-SCORED = {200: {"content": {media_type: {} for media_type in _FILES}}}
+SCORED: dict[int, Any] = {200: {"content": {media_type: {} for media_type in _FILES}}}
 
 
 @router.post("/predict/file", name="predict_file", **described(PredictResponse, _BODY, SCORED))

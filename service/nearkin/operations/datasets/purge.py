@@ -130,7 +130,7 @@ def purge_rows(
         generation.erase()
     effects = Effects.of(write, name, sizes)
     if not which.force:
-        refuse(effects.losses(whole) + harms_of(context, write.state, old))
+        refuse(effects.losses(whole) + harms_of(context, write, old))
     for _, version in effects.lost:
         history.drop_revision(write.connection, version)
     relearning.replace_fits(context, write, old, effects.stale)

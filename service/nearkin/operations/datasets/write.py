@@ -107,7 +107,7 @@ def delete_dataset(context: Context, name: str, preconditions: Preconditions) ->
         write.delete(name)
         if needing and not preconditions.force:
             lost = f"take the rows, and any learned metric, from {name_revisions(needing)}"
-            refuse([*harms_of(context, write.state, old), Harm(lost, dict(needing))])
+            refuse([*harms_of(context, write, old), Harm(lost, dict(needing))])
 
 
 def append_rows(
@@ -206,7 +206,7 @@ def writing(
             guarded.table.open(context.work)
         yield write
         if guarded is not None:
-            refuse(harms_of(context, write.state, guarded))
+            refuse(harms_of(context, write, guarded))
 
 
 def _refuse_taken(dataset: Dataset | None) -> None:

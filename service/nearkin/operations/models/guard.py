@@ -3,13 +3,14 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from nearkin.core.table.table import Table
 from nearkin.errors import ConflictError, InvalidInputError, listing
 from nearkin.operations.caller import known_models, name_models
 from nearkin.operations.context import Context
 from nearkin.operations.models.binding import Binding
+from nearkin.operations.models.losses import losses_of
 from nearkin.operations.models.registry import bind_stored
 from nearkin.store.records import Dataset, State, StoredModel
+from nearkin.store.write import Write
 
 
 class Harm(NamedTuple):
@@ -40,17 +41,17 @@ def refuse(harms: list[Harm]) -> None:
         )
 
 
-def harms_of(context: Context, state: State, old: Dataset) -> list[Harm]:
-    """Say how replacing `old` as in `state` would break, change or starve the stored models."""
-    own, new, harms = models_on(state, old.name), state.datasets.get(old.name), []
+def harms_of(context: Context, write: Write, old: Dataset) -> list[Harm]:
+    """Say how what `write` has made of `old` would break, change or starve the stored models."""
+    own, new, harms = models_on(write.state, old.name), write.state.datasets.get(old.name), []
     if faults := {m.name: f for m in own if (f := _fault(context, m, old, new))}:
         # A fault may quote the model's name or its fields.
         shown = (f" ({fault})" for name, fault in faults.items() if context.caller.matches(name))
         harms.append(Harm(f"break the stored model {name_models(faults)}{next(shown, '')}", faults))
-    names = [model.name for model in own if model.pinned is None and model.name not in faults]
-    if names and new and (losses := _losses(old.table, new.table)):
-        text = f"{' and '.join(losses)} under the stored model {name_models(names)}"
-        harms.append(Harm(text, names))
+    if new is not None and not new.has_rows_of(old.version):
+        following = [model for model in own if model.pinned is None and model.name not in faults]
+        for loss, names in losses_of(context, write, old, new, following).items():
+            harms.append(Harm(f"{loss} under the stored model {name_models(names)}", names))
     return harms
 
 
@@ -85,12 +86,3 @@ def _fault(context: Context, stored: StoredModel, old: Dataset, new: Dataset | N
 def _inputs(binding: Binding) -> list[tuple[object, ...]]:
     columns = map(binding.table.schema.by_name.__getitem__, binding.spec.inputs)
     return [(column.name, column.type, column.width, column.embedder) for column in columns]
-
-
-def _losses(before: Table, after: Table) -> list[str]:
-    losses, kept, classes = [], set(after.task.classes), before.task.classes
-    if 2 * after.n_rows < before.n_rows:
-        losses.append(f"leave {after.n_rows:,} of the {before.n_rows:,} rows")
-    if lost := [label for label in classes if label not in kept]:
-        losses.append(f"remove {len(lost):,} of the {len(classes):,} classes ({listing(lost, 5)})")
-    return losses

@@ -102,3 +102,20 @@ def test_a_revision_whose_version_has_expired_is_pinned_to_the_oldest_kept(rolle
     restored = client.ask("/models/m/restore", version=first)
     assert restored["dataset_version"] == oldest
     assert "the oldest kept" in restored["warnings"][0]["message"]
+
+
+@pytest.mark.parametrize(("saved", "sent"), [("learned", "euclidean"), ("euclidean", "learned")])
+def test_another_kind_of_metric_brings_its_own_defaults(client, saved, sent):
+    create(client, "d", learnable_rows(60, 0, "regression"))
+    save(client, "m", dataset="d", metric=saved)
+    save(client, "direct", dataset="d", metric=sent)
+    client.put("/models/copy", json={"model": "m", "metric": sent}).raise_for_status()
+    overridden = client.ask("/predict", model="m", metric=sent, **ASKED) | {"spec": None}
+    assert overridden == answers(client, "copy") == answers(client, "direct")
+
+
+def test_a_null_metric_is_the_default_one(client):
+    create(client, "d", learnable_rows(60, 0, "regression"))
+    for saved, default in ("manhattan", "euclidean"), ("learned", "learned"):
+        save(client, "m", dataset="d", metric=saved)
+        assert client.ask("/predict", model="m", metric=None, **ASKED)["spec"]["metric"] == default

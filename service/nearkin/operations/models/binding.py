@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from nearkin.core.learned.serialize import read_fit
+from nearkin.core.metrics import METRICS
 from nearkin.core.model.columns import check_column
 from nearkin.core.model.defaults import resolve
 from nearkin.core.model.learning import with_learned_metric
@@ -136,6 +137,10 @@ def bind_fields(
         defaults, content = stored.defaults, stored.fit
     elif stored is not None:
         defaults = {**stored.defaults, "features": None}
+    # The other defaults suit the saved metric, so `resolve` must know it when another is sent.
+    if stored is not None and (saved := stored.fields.get("metric")):
+        is_needed = fields.get("metric") or METRICS[saved["type"]].is_learned
+        defaults = {**(defaults or {}), "metric": saved if is_needed else None}
     spec = resolve(fields, table, defaults, set_aside, context)
     if stored is not None and content is not None and spec.is_learned:
         learned = context.cached(stored, "fit", lambda: read_fit(content))

@@ -7,6 +7,7 @@ from typing import Any
 import orjson
 import sqlalchemy as sa
 
+from nearkin.core.learned.serialize import read_fit
 from nearkin.store import engines
 from nearkin.store.chunks import Extent, Outline, write_outline
 from nearkin.store.tables import (
@@ -72,17 +73,22 @@ def _write_out_defaults(connection: sa.Connection) -> None:
             definition = sa.schema.CreateColumn(column).compile(connection)
             connection.exec_driver_sql(f"ALTER TABLE {revisions.name} ADD COLUMN {definition}")
     for version in connection.scalars(sa.select(revisions.c.version)).all():
-        own = sa.select(revisions.c.fields).filter_by(version=version)
-        fields = orjson.loads(connection.execute(own).scalar_one())
+        row = connection.execute(revisions.select().filter_by(version=version)).one()
+        fields = orjson.loads(row.fields)
         pinned = fields.get("dataset_version")
         kept = sa.select(sa.func.max(versions.c.version)).filter_by(name=fields["dataset"])
-        saved_on = pinned or connection.scalar(kept.where(versions.c.version < version)) or version
+        # Its version may have expired, and one that was replaced earlier be kept for a pin.
+        was_newest = sa.func.coalesce(versions.c.replaced_at, row.written_at) >= row.written_at
+        earlier = kept.where(versions.c.version < version, was_newest)
+        saved_on = pinned or connection.scalar(earlier) or version
         served = versions.c.version == (pinned or connection.scalar(kept))
         joined = generations.join(versions, versions.c.created == generations.c.created)
         header = connection.scalar(
             sa.select(generations.c.header).select_from(joined).where(served)
         )
         defaults = _former_defaults(fields, header and orjson.loads(header))
+        if row.fit and "features" in defaults:  # The dataset's may have changed since.
+            defaults["features"] = read_fit(row.fit).score_map.names
         values = {"defaults": orjson.dumps(defaults), "saved_on": saved_on}
         connection.execute(revisions.update().filter_by(version=version).values(values))
 

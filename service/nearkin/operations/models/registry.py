@@ -1,6 +1,8 @@
 """Models stored under a name. Each follows its dataset, or is pinned to one version of it."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import orjson
 
@@ -90,9 +92,18 @@ def restore_model(
             old = replace(old, fields={**old.fields, "dataset_version": pinned})
             warnings = [_pinned_warning(newest.name, old.saved_on, pinned)]
         dataset = context.opened(dataset_at(context, newest, old.pinned))
-        draft = replace(old, saved_on=dataset.version)
+        draft = replace(old, defaults=_defaults_on(dataset, old), saved_on=dataset.version)
         saved = _save(context, draft, dataset, preconditions, request.version)
     return saved[0] | {"warnings": warnings + saved[0]["warnings"]}
+
+
+def _defaults_on(dataset: Dataset, revision: StoredModel) -> Mapping[str, Any]:
+    """A migrated revision may list features that its dataset gained after it was saved."""
+    if dataset.version != revision.saved_on or not revision.defaults.get("features"):
+        return revision.defaults
+    present = set(dataset.table.schema.feature_names)
+    features = [name for name in revision.defaults["features"] if name in present]
+    return {**revision.defaults, "features": features or None}
 
 
 def _pinned_warning(dataset: str, saved_on: int, pinned: int) -> ApiWarning:

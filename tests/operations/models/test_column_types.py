@@ -101,5 +101,5 @@ def test_a_category_takes_one_coordinate_and_a_column_too_wide_is_refused_by_nam
     client.ask("/datasets", name="d", target="y", text=["note"], category=["zip"], rows=rows)
     reply = client.ask("/predict", dataset="d", k=1, features=["zip"], rows=[["z1"], ["z2"]])
     assert reply["predictions"] == [1, 0]
-    refusal = client.refusal("/predict", 413, dataset="d", rows=[["z1", "a"]])
+    refusal = client.refusal("/predict", 413, dataset="d", k=1, rows=[["z1", "a"]])
     assert "'note' alone takes 1,024" in refusal

@@ -31,20 +31,27 @@ def read(connection: sa.Connection, version: int, key: str) -> bytes | None:
     return content
 
 
-def offer(connection: sa.Connection, dataset: Dataset, key: str, content: bytes) -> None:
-    """Store a fit that was learned from `dataset`, unless that has one or has been erased."""
+def offer(
+    connection: sa.Connection, dataset: Dataset, key: str, content: bytes, is_default: bool
+) -> None:
+    """Store a fit that was learned from `dataset`, unless that has one or has been erased.
+
+    One that `is_default` has all the features. Other fits never push those out.
+    """
     is_kept = history.count_rows(connection, dataset.name, dataset.version) == dataset.table.n_rows
     is_kept &= history.last_purge(connection, dataset.name) == dataset.purged
     if not is_kept or serving(connection, dataset, key) is not None:
         return
-    older = sa.select(fits.c.version, fits.c.key).filter_by(dataset=dataset.name)
+    older = sa.select(fits.c.version, fits.c.key).filter_by(
+        dataset=dataset.name, is_default=is_default
+    )
     for own in connection.execute(older.order_by(fits.c.version.desc()).offset(MAX_FITS - 1)).all():
         connection.execute(fits.delete().filter_by(version=own.version, key=own.key))
     since, n_changed = dataset.changes
     last_change = n_changed + int(MAX_CHANGED_SHARE * dataset.table.n_rows)
     names = {"dataset": dataset.name, "created": dataset.created, "version": dataset.version}
     row = {"key": key, "since": since, "last_change": last_change, "content": content}
-    connection.execute(fits.insert().values(**names, **row))
+    connection.execute(fits.insert().values(is_default=is_default, **names, **row))
 
 
 def erase(connection: sa.Connection, dataset: str) -> None:

@@ -136,6 +136,7 @@ fits = sa.Table(
     sa.Column("key", sa.String(32), primary_key=True),
     sa.Column("dataset", sa.String(64), nullable=False),
     sa.Column("created", sa.BigInteger, nullable=False),
+    sa.Column("is_default", sa.Boolean, nullable=False),
     sa.Column("since", sa.BigInteger, nullable=False, index=True),
     sa.Column("last_change", sa.BigInteger, nullable=False),
     sa.Column("content", sa.LargeBinary, nullable=False),

@@ -142,3 +142,16 @@ def test_shared_fits_are_few_and_are_erased_with_their_rows(make_client, sqlite_
     assert spec_of(client, dataset="d", features=["kind"], rows=QUERIES)["fit_version"] == purged
     client.delete("/datasets/d").raise_for_status()
     assert dump(sqlite_url)[fits] == []
+
+
+def test_fits_of_chosen_features_never_push_out_the_default_one(
+    make_client, sqlite_url, monkeypatch
+):
+    monkeypatch.setattr(store_fits, "MAX_FITS", 2)
+    create(client := make_client(store=sqlite_url), "d", ROWS)
+    client.ask("/predict", dataset="d", rows=QUERIES)
+    client.ask("/datasets/d/rows", rows=QUERIES)
+    reply = client.ask("/predict", dataset="d", rows=QUERIES)
+    for features in ["signal"], ["noise"]:
+        client.ask("/predict", dataset="d", features=features, rows=QUERIES)
+    assert make_client(store=sqlite_url).ask("/predict", dataset="d", rows=QUERIES) == reply

@@ -32,8 +32,9 @@ def _find_or_learn(context: Context, binding: Binding, key: str) -> LearnedFit:
             return found
         learned = binding.learn(context).spec.learned
         assert learned is not None
+        is_default = binding.spec.features == tuple(binding.table.schema.feature_names)
         with suppress(StoreUnavailableError, StoreFullError):
-            context.catalog.keep(fits.offer, binding.dataset, key, write_fit(learned))
+            context.catalog.keep(fits.offer, binding.dataset, key, write_fit(learned), is_default)
     return _find(context, binding, key) or learned
 
 

@@ -23,6 +23,7 @@ GROUPS = {
     "filters": ("filters",),
     "growth": ("levels", "text", "classes"),
     "learned": ("accuracy",),
+    "boosting": ("catboost",),
     "embedding": ("embedding",),
     "scaling": ("shards", "rounds", "replicas"),
 }

@@ -1,49 +1,100 @@
-"""The peer for accuracy: scikit-learn's gradient boosting, tuned on inner folds."""
+"""The learned metric beside default CatBoost: the time to fit, and the calibration."""
+
+import shutil
+import statistics
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import KFold, StratifiedKFold
+from catboost import CatBoostClassifier, CatBoostRegressor
+from sklearn.decomposition import TruncatedSVD
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_pipeline
 
-from nearkin.core.arrays import Floats
+from benchmarks.harness import Row, show, timed
+from benchmarks.service import rate, stored
+from benchmarks.tables import PublicTable, calibration_error, output_of, public_tables
+from nearkin import Client
+from tests.servers import Server
 
-LEAVES, RATE, MAX_ROUNDS, PATIENCE = (6, 24), 0.05, 1000, 30
+# CatBoost takes about 40 minutes of one core for it.
+_TOO_SLOW = "fars"
+_TEXT_COMPONENTS = 64
 
 
-def tuned_boosting(train: pd.DataFrame, y: Floats, test: pd.DataFrame, regresses: bool) -> Floats:
-    """Choose the leaves and the rounds on five folds, refit on all rows, and predict `test`."""
-    words = train.select_dtypes(exclude="number")
-    types = {name: pd.CategoricalDtype(words[name].dropna().unique()) for name in words}
-    train = train.astype(types)
-    test = test.assign(**{n: test[n].where(test[n].isin(t.categories)) for n, t in types.items()})
-    kind = HistGradientBoostingRegressor if regresses else HistGradientBoostingClassifier
-    folds = list(
-        (KFold if regresses else StratifiedKFold)(5, shuffle=True, random_state=0).split(train, y)
-    )
-    results = []
-    for leaves in LEAVES:
-        model = kind(learning_rate=RATE, max_leaf_nodes=leaves, max_iter=MAX_ROUNDS, random_state=0)
-        model.set_params(early_stopping=True, n_iter_no_change=PATIENCE)
-        curves = [
-            model.fit(train.iloc[a], y[a], X_val=train.iloc[b], y_val=y[b]).validation_score_
-            for a, b in folds
-        ]
-        longest = max(map(len, curves))
-        mean = np.mean(
-            [np.pad(curve, (0, longest - len(curve)), "edge") for curve in curves], axis=0
+def catboost() -> Iterator[Row]:
+    """Each fit is timed once, on all cores. Ours includes the upload and storing the fit."""
+    tables = [own for own in public_tables("raw-tables") if own.name != _TOO_SLOW]
+    if not tables:
+        return
+    times, calibrations = [], []
+    with stored() as (folder, store), Server(folder, store=store) as server:
+        client = Client(server.url, key="")
+        tables[0].save(client, pd.read_csv(tables[0].train)[:200])  # It loads the kernels.
+        for table in tables:
+            (train, y), (test, actual) = frames_for_boosting(table)
+            ours, model = timed(partial(table.save, client, table.train))
+            theirs, peer = timed(partial(default_catboost, table, train, y))
+            times.append((ours, theirs))
+            yield Row(
+                f"Fit {table.name}", show(ours), "CatBoost", show(theirs), theirs / ours, None
+            )
+            if model["classes"]:
+                output = output_of(client.predict(table.test, model=table.name))
+                outputs = (output, model["classes"]), (peer.predict_proba(test), peer.classes_)
+                calibrations.append([calibration_error(actual, *own) for own in outputs])
+        ours, theirs = np.exp(np.log(times).mean(axis=0))
+        yield Row("Fit, geometric mean", show(ours), "CatBoost", show(theirs), theirs / ours, 1)
+        ours, theirs = np.mean(calibrations, axis=0)
+        yield Row(
+            "Mean calibration error", f"{ours:.4f}", "CatBoost", f"{theirs:.4f}", theirs / ours, 1
         )
-        results.append((mean.max(), leaves, max(int(mean.argmax()), 1)))
-    _, leaves, rounds = max(results)
-    model.set_params(max_leaf_nodes=leaves, max_iter=rounds, early_stopping=False).fit(train, y)
-    return (model.predict if regresses else model.predict_proba)(test.astype(types))
+        yield from _request_rates(server, client, folder)
 
 
-def error(actual: Floats, output: Floats, classes: list | None) -> float:
-    """Return the RMSE, 1 − AUC, or for more classes the log loss of 0.99 p + 0.01 / classes."""
-    if classes is None:
-        return float(np.sqrt(np.mean((actual - output) ** 2)))
-    if len(classes) == 2:
-        return 1 - roc_auc_score(actual == classes[1], output[:, 1])
-    own = (output * (actual[:, None] == np.array(classes))).sum(axis=1)
-    return float(-np.log(0.99 * own + 0.01 / len(classes)).mean())
+def frames_for_boosting(table: PublicTable) -> list[tuple[pd.DataFrame, np.ndarray]]:
+    """Return the training and the test rows, with a date in parts and a text as components."""
+    frames = [pd.read_csv(path) for path in (table.train, table.test)]
+    if table.text:
+        grams = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 4))
+        components = make_pipeline(grams, TruncatedSVD(_TEXT_COMPONENTS, random_state=0))
+        components.fit(frames[0][table.text].fillna(""))
+    found = []
+    for frame in frames:
+        y = frame.pop(table.target).to_numpy()
+        if table.date:
+            dates = pd.to_datetime(frame.pop(table.date), format="mixed")
+            frame["trend"] = (dates - pd.Timestamp(0)).dt.days
+            frame["year_day"], frame["weekday"] = dates.dt.day_of_year, dates.dt.day_of_week
+        parts = components.transform(frame.pop(table.text).fillna("")) if table.text else None
+        words = dict.fromkeys(frame.select_dtypes(exclude="number"), "")
+        found.append((frame.fillna(words).join(pd.DataFrame(parts).add_prefix("text_")), y))
+    return found
+
+
+def default_catboost(
+    table: PublicTable, train: pd.DataFrame, y: np.ndarray
+) -> CatBoostClassifier | CatBoostRegressor:
+    kind = CatBoostRegressor if table.task == "regression" else CatBoostClassifier
+    words = list(train.select_dtypes(exclude="number"))
+    return kind(cat_features=words, verbose=False, allow_writing_files=False).fit(train, y)
+
+
+def _request_rates(server: Server, client: Client, folder: Path) -> Iterator[Row]:
+    if not shutil.which("wrk"):
+        print("Skipped the request rates: wrk is not installed.")
+        return
+    for table in public_tables("tables"):
+        if table.name not in ("adult", "ames", "phoneme", "wine"):
+            continue
+        table.save(client, table.train)
+        client.save_model("plain", dataset=table.name, scaling="standard")
+        rows = pd.read_csv(table.test).drop(columns=table.target).dropna()[:1].to_dict("records")
+        bodies = [{"model": name, "rows": rows} for name in (table.name, "plain")]
+        rounds = [[rate(folder, f"{server.url}/predict", b) for b in bodies] for _ in range(3)]
+        ours, theirs = (f"{statistics.median(own):,.0f} /s" for own in zip(*rounds, strict=True))
+        ratio = statistics.median(a / b for a, b in rounds)
+        work = f"One row, stored learned model, {table.name}"
+        yield Row(work, ours, "a plain metric", theirs, ratio, 0.5)

@@ -70,6 +70,16 @@ def test_it_gets_the_same_answers_and_no_stored_cell_or_name(keyed, key):
     assert own["spec"]["dataset_version"] == full["spec"]["dataset_version"]
 
 
+def test_it_gets_reasons_which_hold_only_its_own_cells(keyed, key):
+    rows = [{"x": i, "shop": f"secret-{i % 3}", "y": i + 50.5 * (i % 3)} for i in range(90)]
+    keyed.ask("/datasets", name="more", rows=rows, target="y")
+    keyed.put("/models/m", json={"dataset": "more", "metric": "learned"}).raise_for_status()
+    body = {"model": "m", "rows": [{"x": 80, "shop": "new"}], "include": ["reasons"]}
+    reply = keyed.post("/predict", json=body, headers=key)
+    assert reply.json()["reasons"] == keyed.ask("/predict", **body)["reasons"]
+    assert reply.json()["reasons"][0]["effects"] and "secret" not in reply.text
+
+
 def test_its_warnings_are_about_its_own_rows_alone(keyed, key):
     body = {"model": "m", "rows": [ROW | {"x": 1e6}, ROW | {"x": None}]}
     full = [warning["code"] for warning in keyed.ask("/predict", **body)["warnings"]]

@@ -274,6 +274,19 @@ def test_a_model_that_abstains_is_saved_evaluated_tuned_and_used(run):
     assert "set" in table
 
 
+def test_predict_lists_reasons_that_add_up(run):
+    rows = "".join(f"{i},{'ab'[i % 2]},{i + 40.5 * (i % 2)}\n" for i in range(80))
+    Path("sales.csv").write_text(f"area,kind,price\n{rows}")
+    Path("asked.csv").write_text("area,kind\n38,b\n")
+    run("upload sales sales.csv --target price")
+    (row,) = pd.read_csv(
+        io.StringIO(run("predict sales asked.csv --dataset --reasons").stdout)
+    ).iloc
+    assert (row["reason_1_column"], row["reason_1_value"]) == ("kind", "b")
+    parts = row[["reason_base", "reason_1_effect", "reason_2_effect", "reason_other"]]
+    assert parts.sum() == pytest.approx(row["prediction"])
+
+
 def test_a_restored_model_is_pinned_to_its_rows_unless_told_not_to(run):
     saved = json.loads(run("save m fruit -k 1 --json").stdout)["version"]
     run("edit fruit", '{"key": "a", "grams": 10}')

@@ -39,6 +39,9 @@ def predict(
         int | None, Option(help="Give this many of the likeliest labels, not every probability.")
     ] = None,
     novelty: Annotated[bool, Option("--novelty", help="Add how unusual each row is.")] = False,
+    reasons: Annotated[
+        bool, Option("--reasons", help="Add the columns that moved each answer most.")
+    ] = False,
     reading: Reading,
     settings: options.Settings = None,
     url: options.Url = None,
@@ -54,8 +57,8 @@ def predict(
         raise BadParameter("This would overwrite the rows to predict.", param_hint="--output")
     flags = vote.fields() | decision.fields()
     flags |= {"dataset" if is_dataset else "model": name, "top": top}
-    if novelty:
-        flags["include"] = ["novelty"] if top else ["probabilities", "novelty"]
+    if extras := ["novelty"] * novelty + ["reasons"] * reasons:
+        flags["include"] = extras if top else ["probabilities", *extras]
     if file:
         flags |= reading.fields()
     with connected(url) as client:
@@ -103,7 +106,22 @@ def _columns(reply: Fields) -> Fields:
         labels = (str(c).lower() if isinstance(c, bool) else c for c in reply["classes"])
         names = (f"probability_{label}" for label in labels)
         columns |= zip(names, zip(*shares, strict=True), strict=True)
-    return columns
+    return columns | _reason_columns(reply["reasons"]) if "reasons" in reply else columns
+
+
+def _reason_columns(reasons: list[Fields | None]) -> Fields:
+    rows = [own or {"effects": []} for own in reasons]
+    labels = [own.get("label") for own in rows]
+    columns: Fields = {"reason_label": labels} if set(labels) != {None} else {}
+    columns["reason_base"] = [own.get("base") for own in rows]
+    absent: Fields = dict.fromkeys(("column", "value", "effect"))
+    effects = zip_longest(*(own["effects"] for own in rows), fillvalue=absent)
+    for rank, entries in enumerate(effects, 1):
+        names, values, sizes = ([own[part] for own in entries] for part in absent)
+        columns[f"reason_{rank}_column"] = names
+        columns[f"reason_{rank}_value"] = [None if own is None else str(own) for own in values]
+        columns[f"reason_{rank}_effect"] = sizes
+    return columns | {"reason_other": [own.get("other") for own in rows]}
 
 
 def _as_file(table: Any, format: Any) -> Iterator[bytes]:

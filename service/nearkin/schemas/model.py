@@ -206,7 +206,7 @@ Answered = Annotated[
 Importance = Annotated[
     dict[str, float] | None,
     Field(
-        description="For the metric `learned`: each column's share of the mean squared distance "
-        "between two rows, largest first. It includes the column's part in the score."
+        description="For the metric `learned`: each column's share of the variance of all "
+        "effects on the score, largest first."
     ),
 ]

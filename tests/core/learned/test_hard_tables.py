@@ -75,6 +75,16 @@ def test_a_days_own_level_helps_inside_the_range_and_does_no_harm_beyond_it(last
     assert rmse(dated, later) < 1.03 * rmse(undated, later)
 
 
+def test_under_a_year_a_falling_season_is_not_taken_for_a_trend_but_a_clear_line_is():
+    random = np.random.default_rng(0)
+    days, x = np.sort(random.integers(330, size=1100)), random.normal(size=1100)
+    season = records(when=moments(days), x=x, y=x + 3 * np.cos(days / 365 * 2 * np.pi))
+    dated, undated = (learn(season[:600], features=names) for names in (["when", "x"], ["x"]))
+    assert rmse(dated, season[610:]) < 1.03 * rmse(undated, season[610:])
+    line = records(when=moments(days), x=x, y=x + days / 10)
+    assert rmse(learn(line[:600]), line[610:]) < 0.5
+
+
 def test_it_uses_the_gap_between_two_dates():
     random = np.random.default_rng(0)
     ordered, wait = random.integers(2000, size=800), random.integers(20, size=800)

@@ -1,5 +1,7 @@
 """The score's kernels against the training code, and a fit as bytes."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -139,3 +141,17 @@ def test_copies_share_a_fold_unless_their_features_are_common():
     folds = balanced_folds(row_keys(hashes, targets), targets, 5)
     assert (np.ptp(folds[:300].reshape(100, 3), axis=1) == 0).all()
     assert np.bincount(folds[300:]).min() >= 19
+
+
+@pytest.mark.parametrize("task", ["binary", "classes"])
+def test_learning_stays_within_the_memory_that_it_reserves(task):
+    rows = learnable_rows(800, 0, task, text=True)
+    rows = [
+        row | {"shop": f"s{i % 90}", "day": f"2020-03-{i % 28 + 1}"} for i, row in enumerate(rows)
+    ]
+    learn(rows[:100])  # Loading the kernels is not a part of it.
+    tracemalloc.start()
+    table, _ = learn(rows)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < cost.cost_of(table, table.schema.feature_names, 800).n_bytes

@@ -19,7 +19,7 @@ _ROUNDS_A_STEP, _PATIENCE = 10, 3
 _MAX_ROUNDS, _LEAST_ROUNDS, _MAX_CELL_VISITS, _MAX_VALUES = 800, 20, 3e9, 8e5
 _MAX_INPUTS_A_TREE, _QUANTILES = 48, 175
 # A class with fewer rows than this is rare.
-_RARE = 30
+RARE = 30
 
 
 def shapes_for(n_rows: int) -> tuple[Shape, ...]:
@@ -165,7 +165,7 @@ class Booster:
         self._room = make_room(data, shape, len(start), seed + 100 * shape.depth)
         # The penalty would keep a rare class's leaves near 0 until training stops, so it is eased.
         counts = np.minimum(targets.sum(axis=0), len(targets) - targets.sum(axis=0))[-len(start) :]
-        self._boosts = (_RARE / counts.clip(_RARE / 10, _RARE)).astype(np.float32)[:, None]
+        self._boosts = (RARE / counts.clip(RARE / 10, RARE)).astype(np.float32)[:, None]
         self.trees: list[Grown] = []
 
     def advance(self, n_rounds: int = _ROUNDS_A_STEP) -> Floats:

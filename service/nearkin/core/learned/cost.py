@@ -55,7 +55,7 @@ def cost_of(table: Table, names: Sequence[str], n_rows: int) -> Cost:
     n_values, seconds, n_scores = 0, 4e-7 * n_letters * (1 + n_estimates / 4), 1 + bool(n_dates)
     for shape in shapes_for(n_rows) if n_outputs <= MAX_CLASSES else ():
         n_trees = n_scores * N_FOLDS * most_rounds(shape, n_rows, n_direct, n_outputs)
-        n_values += n_trees * (20 + min(2 ** (shape.depth + 1), 4 * n_rows) * (n_signals + 12))
+        n_values += n_trees * (20 + min(2 ** (shape.depth + 1), n_rows) * (n_signals + 12))
         # Most boosters stop long before their limit.
         visits = n_rows * (min(n_direct, 60) + 6 * n_signals + 12)
         seconds += n_trees * (3e-5 + 1e-9 * visits) * min(n_rows / 10_000 + 0.05, 0.6)

@@ -24,6 +24,7 @@ class Targets(NamedTuple):
     """What the score predicts: the `classes`, or (number − `center`) ÷ `unit`.
 
     A number outside `plausible` is taken for a typo. `is_never_negative` describes the others.
+    The classes that stand `apart` are rare ones that their neighbors find better than the score.
     """
 
     classes: tuple[Label, ...] = ()
@@ -31,6 +32,7 @@ class Targets(NamedTuple):
     unit: float = 1.0
     plausible: tuple[float, float] | None = None
     is_never_negative: bool = False
+    apart: tuple[Label, ...] = ()
 
     def scores(self, points: Floats, classes: tuple[Label, ...]) -> Floats:
         """Return the points' scores as numbers, or as probabilities of today's `classes`."""
@@ -56,8 +58,8 @@ class LearnedFit:
     """All that learning produced from `n_rows` rows of a dataset with the column `target`.
 
     `weights` weighs each feature's squared differences, and lastly the score's. `importance` is
-    each feature's share of the mean squared distance between two rows. It includes the feature's
-    part in the score, whose own share is `score_share`. `losses` is the plain vote's leave-one-out
+    each feature's share of the variance of all effects on the score. `score_share` is the score's
+    share of the mean squared distance between two rows. `losses` is the plain vote's leave-one-out
     loss at each of `ks` and each of `WEIGHTINGS`. `is_fallback` means that there was too little to
     learn from. `embedders` has the sentence model of each embedded column.
 

@@ -18,11 +18,15 @@ from nearkin.core.work import Work
 
 # Beyond its range a date's trend is dropped, follows one line, or stays at its last level.
 _Trend = Literal["dropped", "line", "level"]
-# Each test trains up to one of these quantiles of the dates, and predicts the rows up to the next.
+# Each test trains up to one of these quantiles of the dates, and predicts the rows up to the next,
+# and also all later rows.
 _QUANTILES = (0.4, 0.55, 0.7, 0.85, 1)
 # Each part that is kept must lower the mean loss by the first share. No test may have a loss that
 # is more than the second share above that without them.
 _GAIN, _HARM = 0.04, 0.02
+# With less than a year, a trend may be a season that is about to turn. It is then kept only as a
+# line that lowers every loss to this share, and that is never worse than the last level.
+_OVERWHELMING = 0.5
 _ROUNDS, _MAX_COLUMNS, _MAX_ROWS, _MAX_CONTROLS = 30, 4, 20_000, 100
 
 
@@ -85,7 +89,11 @@ class _Date(NamedTuple):
         ratios = losses / losses[0].clip(1e-12)
         n_parts = np.array([season + (trend != "dropped") for season, trend in ways])
         costs = ratios.mean(axis=1) / (1 - _GAIN) ** n_parts
-        best = int(np.where(ratios.max(axis=1) <= 1 + _HARM, costs, np.inf).argmin())
+        is_safe = ratios.max(axis=1) <= 1 + _HARM
+        if len(seasons) == 1:
+            is_safe[2:] &= (ratios[2:] <= np.minimum(ratios[1], _OVERWHELMING)).all(axis=1)
+            is_safe[1] = False
+        best = int(np.where(is_safe, costs, np.inf).argmin())
         return *ways[best], float(losses[best].mean())
 
     def slope(self, rows: Bools, has_season: bool) -> float:
@@ -102,10 +110,11 @@ class _Date(NamedTuple):
         return float(slopes[0] / sizes[0])
 
     def _losses(self, way: tuple[bool, _Trend]) -> list[float]:
-        (keeps_season, trend), days, losses = way, self.days, []
+        (keeps_season, trend), days, losses = way, self.days, list[float]()
         is_sampled = np.arange(len(days)) % (len(days) // _MAX_ROWS + 1) == 0
         for start, stop in pairwise(np.nanquantile(days, _QUANTILES)):
             is_earlier, is_next = is_sampled & (days <= start), (days > start) & (days <= stop)
+            is_next &= is_sampled
             if not (is_earlier.any() and is_next.any()):
                 continue
             unused = self.unused(keeps_season, trend)
@@ -115,16 +124,18 @@ class _Date(NamedTuple):
             if trend == "line":
                 targets = targets - self.slope(is_earlier, keeps_season) * self.places[:, None]
             problem = replace(self.problem.without(unused), targets=targets)
-            losses.append(_loss_on(problem, is_earlier, is_next))
+            losses += _losses_on(problem, is_earlier, is_sampled & (days > start), is_next)
         return losses
 
 
-def _loss_on(problem: Problem, is_trained: Bools, is_tested: Bools) -> float:
-    rows = np.flatnonzero(is_trained | is_tested)
-    inputs, targets, is_trained = problem.inputs[0][rows], problem.targets[rows], is_trained[rows]
+def _losses_on(problem: Problem, is_trained: Bools, is_later: Bools, is_next: Bools) -> list[float]:
+    """Return the loss on the next rows, and that on all later ones."""
+    rows = np.flatnonzero(is_trained | is_later)
+    inputs, targets = problem.inputs[0][rows], problem.targets[rows]
     trainer = TreeTrainer(Problem([inputs], problem.kinds, targets, rows))
-    raw = replace(problem, targets=targets[is_trained]).baseline[None]
+    raw = np.zeros(problem.targets.shape)
+    raw[:] = replace(problem, targets=problem.targets[is_trained]).baseline
     if trainer.can_train:
-        raw = trainer.booster(QUICK, 0, is_trained).advance(_ROUNDS)
-    tested = replace(problem, targets=targets[~is_trained])
-    return tested.loss(np.broadcast_to(raw, tested.targets.shape))
+        raw[is_later] = trainer.booster(QUICK, 0, is_trained[rows]).advance(_ROUNDS)
+    tests = is_next, is_later
+    return [replace(problem, targets=problem.targets[own]).loss(raw[own]) for own in tests]

@@ -1,4 +1,4 @@
-"""Choosing the score's weight in the distance and in the vote, k and the weighting.
+"""Choosing k, the weighting and the score's weight in the vote.
 
 They are chosen by leave-one-out on the training rows. The losses here only rank the candidates.
 They are never reported, since the metric has seen the labels that they are computed from.
@@ -11,9 +11,10 @@ import numpy as np
 
 from nearkin.core.arrays import Floats, Ints
 from nearkin.core.cache import Cache
-from nearkin.core.learned.fit import Adjusting, Targets
+from nearkin.core.learned.boosting import RARE
+from nearkin.core.learned.fit import FEWEST_ADJUSTED, Adjusting, Targets
 from nearkin.core.learned.score_map import SCORE, ScoreMap
-from nearkin.core.neighbors.index import build_index
+from nearkin.core.neighbors.index import Index, build_index
 from nearkin.core.neighbors.result import Neighbors
 from nearkin.core.predict.adjusted import Adjuster
 from nearkin.core.predict.scores import ClassScores
@@ -26,29 +27,33 @@ from nearkin.core.predict.voting import (
     in_pieces,
 )
 from nearkin.core.table.precision import widened
+from nearkin.core.table.schema import Label
 from nearkin.core.table.table import Table
 from nearkin.core.work import Work
 
 KS = (3, 5, 10, 20, 40, 80, 160, 320)
-# The score's standard deviation, where that of the weighted features is 1.
-_SCORE_SIZES = (0.3, 1.0)
+# The score's standard deviation, where that of the weighted features is 1. It is small since the
+# vote adjusts for the score. Larger ones did worse on the accuracy benchmark's training rows.
+_SCORE_SIZE = 0.1
 _SCORE_VOTES = 2.0 ** np.arange(-4, 9)
 # A score that has learned nothing votes just enough to keep every probability above 0.
 _FALLBACK_VOTES = np.array([1e-4])
 # A gain over the score alone counts less this many of its standard errors.
 _DOUBT = 0.5
+_RARE_SHARE = 0.05
 # The adjusted vote's usual candidates are tried on the first number of rows, and all on the second.
 MAX_QUERIES, _QUERIES_FOR_ALL = 5000, 1000
 
 
 class Choice(NamedTuple):
-    """Its fields are as in `LearnedFit`."""
+    """Its fields are as in `LearnedFit` and `Targets`."""
 
     weights: Floats
     score_share: float
     ks: Ints
     losses: Floats
     adjusting: Adjusting
+    apart: tuple[Label, ...]
 
 
 def choose(
@@ -70,10 +75,11 @@ def choose(
     adjuster = Adjuster(targets.scores(points, classes), actual, lambda *_: 0, ones, ones == 0)
     config = VoteConfig(np.arange(len(classes)), ones, len(classes), True, False)
 
-    def weights_of(size: float) -> Floats:
-        return np.append(feature_weights, size and size**2 / variance)
+    size = _SCORE_SIZE if has_score else 0.0
+    weights = np.append(feature_weights, size and size**2 / variance)
+    index = build_index(table, encoding, score_map.metric_spec(weights), cache)
 
-    def tried(size: float, ks: Ints, weightings: Sequence[Weighting], limit: int) -> Floats:
+    def tried(ks: Ints, weightings: Sequence[Weighting], limit: int) -> Floats:
         """Return the plain vote's losses, and the adjusted one's score votes and losses."""
         tested = np.arange(0, table.n_rows, -(-table.n_rows // limit))
         plain, means, support = found = np.ones((3, len(ks), len(weightings), len(tested)))
@@ -101,7 +107,6 @@ def choose(
             return np.asarray(((predicted - actual[tested]) / targets.unit) ** 2)
 
         if table.n_rows > 1:
-            index = build_index(table, encoding, score_map.metric_spec(weights_of(size)), cache)
             index.search(points[tested], int(ks[-1]) + 1, work, in_pieces(visit))
         scores, doubted = own(adjuster.scores[tested], tested), []
         for score_votes in candidates:
@@ -113,9 +118,38 @@ def choose(
         return np.array([losses(plain, 0.01).mean(axis=2), *best])
 
     usual, gaussian = ks[ks <= 40], WEIGHTINGS.index("gaussian")
-    sizes = _SCORE_SIZES if has_score else (0.0,)
-    trials = {size: tried(size, usual, ["gaussian"], MAX_QUERIES) for size in sizes}
-    size = min(sizes, key=lambda size: trials[size][2].min())
-    tables = tried(size, ks, WEIGHTINGS, _QUERIES_FOR_ALL)
-    tables[1:, : len(usual), gaussian] = trials[size][1:, :, 0]
-    return Choice(weights_of(size), size**2 / (1 + size**2), ks, tables[0], Adjusting(*tables[1:]))
+    tables = tried(ks, WEIGHTINGS, _QUERIES_FOR_ALL)
+    if table.n_rows > _QUERIES_FOR_ALL:
+        tables[1:, : len(usual), gaussian] = tried(usual, ["gaussian"], MAX_QUERIES)[1:, :, 0]
+    apart = _classes_apart(table, index, points, adjuster.scores, config, work) if has_score else ()
+    return Choice(weights, size**2 / (1 + size**2), ks, tables[0], Adjusting(*tables[1:]), apart)
+
+
+def _classes_apart(
+    table: Table, index: Index, points: Floats, scores: Floats, config: VoteConfig, work: Work
+) -> tuple[Label, ...]:
+    """Return the rare classes whose rows are found by their neighbors, and less by the score.
+
+    The loss on all rows hardly notices such a class, and so cannot choose a vote for it.
+    """
+    if not (classes := table.task.classes):
+        return ()
+    targets = table.targets
+    labels, counts = targets.astype(np.int64), table.class_counts
+    rows = np.flatnonzero(counts[labels] < min(RARE, _RARE_SHARE * table.n_rows))
+    if not len(rows):
+        return ()
+    found = np.empty(len(rows))
+
+    def visit(queries: Ints, neighbors: Neighbors) -> None:
+        own = LeftOut(rows[queries], targets[rows[queries]], np.ones(len(queries)))
+        output = NeighborVotes(neighbors, config, own).vote(FEWEST_ADJUSTED, "gaussian").output
+        assert isinstance(output, ClassScores)
+        found[queries] = output.of(labels[own.positions])
+
+    index.search(points[rows], FEWEST_ADJUSTED + 1, work, in_pieces(visit))
+    by_vote, by_score = (
+        np.bincount(labels[rows], own, len(classes)) / counts
+        for own in (found, scores[rows, labels[rows]])
+    )
+    return tuple(classes[i] for i in np.flatnonzero(by_vote > np.maximum(by_score, 0.5)))

@@ -6,6 +6,7 @@ docs/learned-metric.md describes them.
 
 import io
 from typing import Any, get_type_hints
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
 import orjson
@@ -40,7 +41,11 @@ def write_fit(fit: LearnedFit) -> bytes:
     arrays.update(named_arrays(fit.adjusting, "adjusting"))
     for part, (name, _) in _PARTS.items():
         arrays.update(named_arrays(getattr(score_map, part), name))
-    np.savez_compressed(content := io.BytesIO(), allow_pickle=False, **arrays)
+    # `np.savez_compressed` has no quick level, and would take seconds over the trees.
+    with ZipFile(content := io.BytesIO(), "w", ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w") as file:
+                np.save(file, array, allow_pickle=False)
     return content.getvalue()
 
 

@@ -36,6 +36,9 @@ from nearkin.core.work import Work
 # At 1, the few most important features would decide the distance alone. At 0.5, accuracy is alike
 # but neighbors share those features less often. Chosen on the accuracy benchmark's training rows.
 _FOCUS = 0.75
+# Sharing one of many levels, such as a district, says more than sharing one of two. So a category's
+# weight grows with its entropy.
+_BITS_POWER, _MOST_BITS = 1.5, 5
 
 
 def learn(
@@ -52,14 +55,10 @@ def learn(
             encoded = _encode(sample, keys, names, cache)
     targets, is_fallback = encoded.targets._replace(plausible=plausible), not encoded.can_learn
     score_map, effects = _train(encoded, work.part(0, 10, 9))
-    variances = encoded.variances
+    weights = _feature_weights(encoded.rows, effects)
     del encoded
-    # Nearly constant features, such as rare flags, are not inflated to reach their share.
-    weights = _shares(effects**_FOCUS * (variances > 0)) / np.maximum(variances, 0.05)
     distinct = sample.take(np.unique(first_copies(keys)))
     choice = choose(distinct, score_map, targets, weights, cache, work.part(9, 10))
-    importance = (1 - choice.score_share) * _shares(weights * variances)
-    importance += choice.score_share * _shares(effects)
     # k was chosen among distinct rows, but every copy will count as a neighbor.
     copies = min(sample.n_rows // distinct.n_rows, 10)
     return LearnedFit(
@@ -67,12 +66,12 @@ def learn(
         sample.schema.target.name,
         n_rows,
         choice.weights,
-        importance,
+        _shares(effects),
         choice.score_share,
         choice.ks * copies,
         choice.losses,
         is_fallback,
-        targets=targets,
+        targets=targets._replace(apart=choice.apart),
         adjusting=choice.adjusting._replace(score_votes=choice.adjusting.score_votes * copies),
     )
 
@@ -93,14 +92,11 @@ class _Unweighted(Encoding):
 
 
 class _Encoded(NamedTuple):
-    """`variances` has each feature's total variance, with a category's as if it were one-hot."""
-
     features: tuple[Feature, ...]
     scales: Scales
     texts: Texts
     rows: Rows
     targets: Targets
-    variances: Floats
     can_learn: bool
 
 
@@ -113,13 +109,9 @@ def _encode(sample: Table, keys: Hashes, names: Sequence[str], cache: Cache) -> 
     coordinates, (targets, outputs) = encoding.transform(block, cache), _targets(sample)
     parts = (keys % np.uint64(N_PARTS)).astype(np.int64)
     rows = Rows(layout, block, coordinates, layout.values(block, coordinates), outputs, parts)
-    variances = np.add.reduceat(coordinates.var(axis=0), layout.starts[:-1])
-    for j in layout.categories:
-        shares = np.bincount(rows.values[:, j].astype(np.int64)) / sample.n_rows
-        variances[j] = shares @ (1 - shares)
     has_rows = len(np.unique(keys)) >= LEAST_ROWS and len(np.unique(rows.folds)) == N_FOLDS
     can_learn = bool(has_rows and outputs.any() and np.ptp(coordinates, axis=0).any())
-    return _Encoded(features, scales, texts, rows, targets, variances, can_learn)
+    return _Encoded(features, scales, texts, rows, targets, can_learn)
 
 
 def _targets(sample: Table) -> tuple[Targets, Floats]:
@@ -137,6 +129,18 @@ def _targets(sample: Table) -> tuple[Targets, Floats]:
 
 def _shares(values: Floats) -> Floats:
     return values / values.sum() if values.any() else np.full(len(values), 1 / len(values))
+
+
+def _feature_weights(rows: Rows, effects: Floats) -> Floats:
+    """Return weights under which the features' variances add up to 1 at most."""
+    variances = np.add.reduceat(rows.coordinates.var(axis=0), rows.layout.starts[:-1])
+    sizes = effects**_FOCUS
+    for j in rows.layout.categories:
+        shares = np.bincount(rows.values[:, j].astype(np.int64)) / len(rows.values)
+        variances[j] = shares @ (1 - shares)  # As if it were one-hot.
+        sizes[j] *= np.clip(-shares @ np.log2(shares), 1, _MOST_BITS) ** _BITS_POWER
+    # Nearly constant features, such as rare flags, are not inflated to reach their share.
+    return _shares(sizes * (variances > 0)) / np.maximum(variances, 0.05)
 
 
 def _train(encoded: _Encoded, work: Work) -> tuple[ScoreMap, Floats]:

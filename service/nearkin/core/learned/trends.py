@@ -54,16 +54,16 @@ class Trends(NamedTuple):
         return np.where(np.isfinite(steps) & (high > low), steps.clip(-1e6, 1e6), 0)
 
     def effects(self, steps: Floats) -> Floats:
-        return np.where(steps < 0, self.slopes[0], self.slopes[1]) * steps.clip(
-            -_FARTHEST, _FARTHEST
-        )
+        return np.asarray(_at_end(self.slopes, steps) * steps.clip(-_FARTHEST, _FARTHEST))
 
     def drift(self, steps: Floats, is_later: Bools) -> Floats:
-        unfollowed = np.where(steps < 0, self.slopes[0], self.slopes[1]) * steps - self.effects(
-            steps
-        )
-        each = abs(np.where(steps < 0, *self.drifts) * steps) + abs(unfollowed)
+        unfollowed = _at_end(self.slopes, steps) * steps - self.effects(steps)
+        each = abs(_at_end(self.drifts, steps) * steps) + abs(unfollowed)
         return np.asarray(np.sqrt((each**2).sum(axis=1) + is_later * self.jump**2))
+
+
+def _at_end(pairs: Floats, steps: Floats) -> Floats:
+    return np.asarray(np.where(steps < 0, pairs[0], pairs[1]))
 
 
 def fit_trends(ends: Floats, values: Floats, effects: Floats, jump: float) -> Trends:

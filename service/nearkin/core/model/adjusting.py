@@ -56,11 +56,11 @@ def make_adjuster(
     scores, actual = run.cached(table, ("scores", encoding.key, classes), build)
     config, class_weights = spec.vote_config(table, task), np.ones(len(classes))
     class_weights[config.columns] = config.class_weights
-    known = set(targets.classes)
-    is_new = np.array([label not in known for label in classes], np.bool_)
+    known = set(targets.classes) - set(targets.apart)
+    is_unknown = np.array([label not in known for label in classes], np.bool_)
     is_bounded = not classes and targets.is_never_negative and table.target_summary.low[0] >= 0
     least = 0 if is_bounded else -np.inf
-    return Adjuster(scores, actual, spec.learned.score_votes, class_weights, is_new, least)
+    return Adjuster(scores, actual, spec.learned.score_votes, class_weights, is_unknown, least)
 
 
 def _scores_of(

@@ -21,16 +21,17 @@ class Adjuster:
     """`scores` and `targets` have each stored row's out-of-fold score, and its number or class.
 
     `score_votes(k, weighting)` is the weight of the query's score, where a neighbor at distance 0
-    weighs 1. `class_weights` is empty for regression, and `is_new` marks the classes that the score
-    does not know. No number is predicted below `least`. A query whose neighbors all weigh 0 gets
-    its score.
+    weighs 1. `class_weights` is empty for regression. No number is predicted below `least`.
+
+    The neighbors get at least the share that they give to a class that `is_unknown` to the score.
+    A query whose neighbors all weigh 0 gets its score.
     """
 
     scores: Floats
     targets: Floats
     score_votes: Callable[[int, Weighting], float]
     class_weights: Floats
-    is_new: Bools
+    is_unknown: Bools
     least: float = -np.inf
 
     def adjusted(self, scores: Floats, positions: Ints) -> Floats:
@@ -59,8 +60,8 @@ class Adjuster:
         listed, rest = self.means(scores, plain, voters)
         means, support = listed + rest, voters.support
         share = support / (support + self.score_votes(k, weighting))
-        if self.is_new.any():
-            share = np.maximum(share, np.minimum(means[:, self.is_new].max(axis=1), 0.99))
+        if self.is_unknown.any():
+            share = np.maximum(share, np.minimum(means[:, self.is_unknown].max(axis=1), 0.99))
         share = share[:, None]
         blend = (1 - share) * scores + share * means
         shown = voters._replace(

@@ -22,7 +22,9 @@ SOURCE = [
     for path in Path(nearkin.__file__).parent.rglob("*.py")
     for node in ast.walk(ast.parse(path.read_text("utf-8")))
 ]
-CUSTOMERS = "customer,x,y\n" + "".join(f"{1000 + i},{i % 7}.5,{'ab'[i % 2]}\n" for i in range(30))
+CUSTOMERS = "customer,x,y\n" + "".join(
+    f"{1000 + i % 29},{i % 7}.5,{'ab'[i % 2]}\n" for i in range(30)
+)
 PLAIN = {"metric": "euclidean", "k": 3}
 
 
@@ -62,7 +64,7 @@ def test_a_warning_gives_its_column_rows_and_options(client):
     found = by_code(client.upload("d", text, target="y"))
     for warning in found.values():
         del warning["code"], warning["message"]
-    assert found["id_like"] == {"columns": ["customer"], "options": ["id", "ignore"]}
+    assert found["id_like"] == {"columns": ["customer"], "options": ["ignore", "group"]}
     assert found["missing_target"] == {"columns": ["y"], "rows": [1]}
     assert found["missing_like_label"] == {"columns": ["y"], "rows": [4], "options": ["missing"]}
 
@@ -93,7 +95,7 @@ def test_an_error_gives_the_row_of_a_vector_and_of_a_query(client):
 
 def test_warnings_follow_a_column_whose_name_is_cut_short_in_messages(client):
     first, second = (f"{'long ' * 20}{end} id" for end in ("first", "second"))
-    lines = (f"{1000 + i},{2000 + i},{i % 7}.5,{'ab'[i % 2]}\n" for i in range(30))
+    lines = (f"{1000 + i % 29},{2000 + i % 29},{i % 7}.5,{'ab'[i % 2]}\n" for i in range(30))
     client.upload("d", f"{first},{second},x,y\n" + "".join(lines), target="y")
     reply = client.ask("/evaluate", dataset="d", features=[second, "x"], **PLAIN)
     assert [w["columns"] for w in reply["warnings"] if w["code"] == "id_like"] == [[second]]

@@ -33,6 +33,8 @@ class Types(Group):
         bool | None,
         Option("--day-first/--month-first", help="How to read 3/4/2020, if no date shows it."),
     ] = None
+    time: Annotated[str | None, Option(help="The column that says when a row came.")] = None
+    group: Annotated[str | None, Option(help="The column of recurring customers.")] = None
     embedding: Annotated[
         str | None,
         Option(help="A sentence model for the text columns, or `none` for the built-in one."),

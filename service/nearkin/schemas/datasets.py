@@ -38,6 +38,16 @@ class RoleOptions(BaseModel):
         None,
         description="Whether 3/4/2020 is in April. By default, each column's dates must show it.",
     )
+    time: str | None = Field(
+        None,
+        description="The column that says when a row came, or `none`. Evaluations then predict "
+        "later rows from earlier ones. It is inferred where that is clear.",
+    )
+    group: str | None = Field(
+        None,
+        description="The column that says which recurring customer, patient or device a row is "
+        "about, or `none`. It is inferred where that is clear.",
+    )
     embedding: str | None = Field(
         None,
         description="A sentence model that encodes the text columns, from the server's "
@@ -224,6 +234,8 @@ class DatasetList(Response):
 class Description(DatasetEntry):
     target: str | None = Field(description="The column to predict. Null if the task is `none`.")
     id: str | None = Field(description="The column of keys.")
+    time: str | None = Field(description="The column that says when a row came.")
+    group: str | None = Field(description="The column of recurring customers, patients or devices.")
     classes: list[Label] | None = Field(description="The sorted labels. Null for regression.")
     class_counts: list[int] | None = Field(description="The row count of each of `classes`.")
     columns: list[ColumnDescription] = Field(description="In upload order.")

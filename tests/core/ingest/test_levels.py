@@ -70,14 +70,14 @@ def test_under_a_stored_model_a_column_keeps_a_type_that_suits_its_cells(cells, 
     assert type_of(typed, "x", cells, former=old) == kind
 
 
-def test_every_raw_table_uploads_with_no_column_ignored(client, reference_data):
+def test_every_raw_table_uploads_with_only_bookkeeping_ignored(client, reference_data):
     folder, types = reference_data / "raw-tables", {}
     for line in (folder / "manifest.csv").read_text().splitlines()[1:]:
         name, target = line.split(",")[:2]
         content = (folder / f"{name}_train.csv.gz").read_bytes()
         reply = client.put("/datasets/d", params={"target": target}, content=content).json()
         types |= {(name, column["name"]): column["type"] for column in reply["columns"]}
-    assert "ignore" not in types.values()
+    assert [key for key, kind in types.items() if kind == "ignore"] == [("titanic", "PassengerId")]
     assert types["fars", "AGE"] == "number"
     assert types["loan_rate", "emp_title"] == "category"
     assert types["hotel_rates", "arrival_date"] == types["bird_strikes", "date"] == "date"

@@ -212,7 +212,7 @@ def test_another_target_under_a_stored_model_needs_force(client):
         ("breast-cancer.csv", "target=x9&header=false", {"header": None, "quotechar": "'"}),
         ("ecoli.data", "target=x8&header=false", {"header": None, "sep": r"\s+"}),
         ("housing.data", "target=x13&header=false", {"header": None, "sep": r"\s+"}),
-        ("titanic.csv", "target=Survived", {}),
+        ("titanic.csv", "target=Survived&number=PassengerId", {}),
     ],
 )
 def test_public_files_load_as_pandas_reads_them(client, reference_data, name, options, read):

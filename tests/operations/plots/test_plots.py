@@ -173,7 +173,7 @@ def test_what_is_too_much_for_a_picture_is_thinned_and_says_so(samples):
 
 @pytest.mark.parametrize("kind", ["roc", "pr", "calibration", "confusion", "regions"])
 def test_labels_stay_text_in_an_svg(client, kind):
-    rows = [[i, i % 5] for i in range(24)]
+    rows = [[i / 2, i % 5] for i in range(24)]
     client.ask("/datasets", name="odd", X=rows, y=ODD_TEXTS * 3)
     texts = "\n".join(drawn_texts(client, kind, dataset="odd"))
     assert [label for label in ODD_TEXTS[:-1] if label not in texts] == []

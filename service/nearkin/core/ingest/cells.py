@@ -152,6 +152,8 @@ class Roles:
     missing: tuple[str, ...] | None = None
     date: tuple[str, ...] = ()
     day_first: bool | None = None
+    time: str | None = None
+    group: str | None = None
     former: Schema | None = None
 
     @property

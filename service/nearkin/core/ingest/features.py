@@ -54,11 +54,11 @@ def infer_feature(raw: RawColumn, is_first: bool = False, order: DayOrder = None
     """Infer a column's type from its cells."""
     dtype = raw.values.type
     if raw.unnamed:
-        return _ignored(raw, "has no name in the header", "`number` or `category`")
+        return ignored(raw, "has no name in the header", "`number` or `category`")
     if raw.declared == "index":
-        return _ignored(raw, "is the index of a data frame", "`number` or `category`")
+        return ignored(raw, "is the index of a data frame", "`number` or `category`")
     if raw.declared == "period":
-        return _ignored(raw, "holds periods of time", "`category`")
+        return ignored(raw, "holds periods of time", "`category`")
     if raw.declared == "category":
         return feature_as(raw, "category")
     if raw.origin == "mixed":
@@ -66,12 +66,12 @@ def infer_feature(raw: RawColumn, is_first: bool = False, order: DayOrder = None
             raw.odd_row, f"which differs in type from other cells; give them one type{_OVERRIDE}"
         )
     if raw.is_empty:
-        return _ignored(raw, "has no values", "`number` or `category`")
+        return ignored(raw, "has no values", "`number` or `category`")
     if vectors.holds_vectors(raw):
         return _vector(raw)
     if (numbers := numeric.find_numbers(raw, _OVERRIDE)) is not None:
         if not count_present(numbers):
-            return _ignored(raw, "has no values", "`number` or `category`")
+            return ignored(raw, "has no values", "`number` or `category`")
         typed = _number(raw, numbers)
         # Given the mean for its blanks, a column of 1 or blank would be constant.
         has_blanks = numbers.null_count and len(numbers) > 2
@@ -88,11 +88,11 @@ def infer_feature(raw: RawColumn, is_first: bool = False, order: DayOrder = None
     if is_native(dtype):
         return _from_dates(raw, order)
     if pa.types.is_temporal(dtype):
-        return _ignored(raw, "holds times of day or durations", "`category`")
+        return ignored(raw, "holds times of day or durations", "`category`")
     if pa.types.is_boolean(dtype):
         return feature_as(raw, "category")
     if raw.origin == "nested" or not is_string(dtype):
-        return _ignored(raw, "holds neither numbers nor strings", "`category`")
+        return ignored(raw, "holds neither numbers nor strings", "`category`")
     values = levels.read_category(raw)
     if values.type != STRING:
         return TypedColumn(Column(raw.name, "category", values.type), values)
@@ -150,7 +150,7 @@ def _from_levels(raw: RawColumn, values: pa.Array) -> TypedColumn:
         warnings = warnings or hints.numbers_as_strings(raw, values)
     if MAX_FREE_LEVELS < len(distinct) == n_cells:
         reason = f"has {n_cells:,} distinct values in {n_cells:,} cells"
-        typed = _ignored(raw, reason, "`category` or `text`")
+        typed = ignored(raw, reason, "`category` or `text`")
         return replace(typed, warnings=typed.warnings + warnings)
     if values.type == STRING:
         warnings += hints.similar_levels(raw.name, distinct)
@@ -188,7 +188,7 @@ def _vector(raw: RawColumn) -> TypedColumn:
     return TypedColumn(Column(raw.name, "vector", pa.float64(), width), lists)
 
 
-def _ignored(raw: RawColumn, reason: str, options: str) -> TypedColumn:
+def ignored(raw: RawColumn, reason: str, options: str) -> TypedColumn:
     message = (
         f"Column {quote(raw.name)} {reason}, so it is kept but is no feature; "
         f"list it under {options} to use it."

@@ -14,7 +14,7 @@ MIN_ROWS = 20
 MAX_REPEATS = 5
 MAX_NAMED_REPEATS = 20
 _SAMPLE_ROWS = 4096
-_KEYS = "id|key|index|idx|no|nr|number|row|rownames?|code|customer|user|patient|subject|account"
+_KEYS = r"id|key|index|idx|no|nr|number|row|row\.?names?|code|customer|user|patient|subject|account"
 _NAME = re.compile(rf"(?i:(^|[\W_])({_KEYS})\.?$|^id[\W_]|^unnamed: \d+$)|[a-z](I[dD]|Code)$")
 # Quantities whose integers may be as large and as varied as keys, or whose names end as keys do.
 _QUANTITY = re.compile(
@@ -27,6 +27,10 @@ _CODE = re.compile(r"(?i)(^|[\W_])(sku|product|item|invoice|order|ticket|shop|st
 def names_codes(name: str) -> bool:
     """Return whether a column is named as if its digits were codes, and no quantity."""
     return bool(_NAME.search(name) or _CODE.search(name)) and not _QUANTITY.search(name)
+
+
+def names_key(name: str) -> bool:
+    return bool(_NAME.search(name))
 
 
 def names_quantity(name: str) -> bool:
@@ -83,7 +87,7 @@ def _is_rare(n_values: int, n_rows: int) -> bool:
 def _warning(name: str, n_values: int, n_rows: int) -> ApiWarning:
     advice = "set `id` to it or list it under `ignore`"
     if n_values < n_rows:
-        advice = "list it under `ignore`, and validate with folds that have it as their `group`"
+        advice = "list it under `ignore`, and make it the dataset's `group`"
     message = (
         f"Column {quote(name)} has {n_values:,} different values in {n_rows:,} rows, like an "
         f"identifier, but counts as a feature; if it is one, {advice}."

@@ -2,6 +2,7 @@
 
 from nearkin.core.ingest import hints
 from nearkin.core.ingest.assembly import TypedRows
+from nearkin.core.ingest.bookkeeping import with_time_and_group, without_keys
 from nearkin.core.ingest.cells import STRING, Cells, RawColumn, Roles, is_string, one_array
 from nearkin.core.ingest.features import TypedColumn, feature_as, infer_feature, keep_type
 from nearkin.core.ingest.levels import read_ids
@@ -45,16 +46,19 @@ def infer_types(cells: Cells, roles: Roles) -> tuple[TypedRows, list[ApiWarning]
         warnings += [*left_out, *target.warnings]
         if labels.type == STRING:
             warnings += hints.doubtful_labels(name, labels)
+    raws = [raw if rows is None else raw.take(rows) for raw in cells.columns]
     typed = [
-        given.get(raw.name)
-        or type_column(raw if rows is None else raw.take(rows), kinds.get(raw.name), i == 0, roles)
-        for i, raw in enumerate(cells.columns)
+        given.get(raw.name) or type_column(raw, kinds.get(raw.name), i == 0, roles)
+        for i, raw in enumerate(raws)
     ]
+    given_types = {*kinds, *(roles.former.by_name if roles.former else ())}
+    typed = without_keys(typed, raws, [raw.name not in given_types for raw in raws])
     schema = Schema(tuple(each.column for each in typed), task or "none", markers)
     warnings += [warning for each in typed for warning in each.warnings]
     require_feature(schema, warnings)
     n_rows = len(cells) if rows is None else len(rows)
     columns = {each.column.name: each.values for each in typed}
+    schema = with_time_and_group(schema, columns, roles, roles.former)
     warnings += hints.total_row(cells, rows, schema, columns)
     return TypedRows(schema, n_rows, columns), capped(warnings)
 

@@ -92,6 +92,12 @@ def in_order(row: object, names: Sequence[str], schema: Schema, place: str) -> l
         return [row]  # The row is the vector itself.
     if len(row) == len(names):
         return row
+    if row and all(f"x{j}" in schema.by_name for j in range(len(row))):
+        # Columns without names are known by their position, also if some of them are ignored.
+        cells = {f"x{j}": cell for j, cell in enumerate(row)}
+        ignored = {column.name for column in schema.columns if column.type == "ignore"}
+        if cells.keys() - ignored == set(names):
+            return [cells[name] for name in names]
     raise InvalidInputError(
         f"`{place}` has {len(row)} values but there are {len(names)} features; give one for each "
         f"of {listing(names)}."

@@ -9,6 +9,7 @@ from nearkin.core.arrays import Ints
 from nearkin.core.ingest import spelling
 from nearkin.core.ingest.amounts import first_doubtful_point
 from nearkin.core.ingest.assembly import TypedRows
+from nearkin.core.ingest.bookkeeping import with_time_and_group
 from nearkin.core.ingest.cells import Cells, RawColumn, Roles, first_true, is_number, is_string
 from nearkin.core.ingest.export import to_arrow
 from nearkin.core.ingest.features import TypedColumn, feature_as
@@ -75,6 +76,7 @@ def retype(
     warnings = [warning for each in typed for warning in each.warnings]
     require_feature(retyped, warnings)
     columns = {each.column.name: each.values for each in typed}
+    retyped = with_time_and_group(retyped, columns, roles, schema)
     return retyped, TypedRows(retyped, len(block), columns).block(), capped(warnings)
 
 

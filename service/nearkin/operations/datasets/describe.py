@@ -50,6 +50,8 @@ def describe(context: Context, dataset: Dataset, warnings: Iterable[ApiWarning] 
     return _entry(dataset) | {
         "target": schema.target_name,
         "id": schema.id and schema.id.name,
+        "time": schema.time,
+        "group": schema.group,
         "classes": table.task.classes or None,
         "class_counts": table.class_counts if table.task.is_classification else None,
         "columns": columns,
@@ -178,7 +180,6 @@ def _duplicates(hashes: NDArray[Any], rows_at: Callable[[Ints], Ints]) -> list[A
             break
     message = (
         f"{count:,} {'rows repeat' if count > 1 else 'row repeats'} an earlier row's features and "
-        "target; if they are copies, they flatter a model under validation, though the learned "
-        "metric keeps a row and a few copies of it in one fold."
+        "target; if they are copies, they count several times in a vote."
     )
     return [about_rows("duplicate_rows", message, rows_at(repeats[:MAX_LISTED_ROWS]))]

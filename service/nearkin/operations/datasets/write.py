@@ -224,7 +224,9 @@ def roles_of(options: RoleOptions, default_target: str | None) -> Roles:
     )
     target = default_target if options.target is None else options.target
     types = ignore, number, category, text, missing, tuple(options.date)
-    return Roles(target, options.task, options.id, *types, options.day_first)
+    return Roles(
+        target, options.task, options.id, *types, options.day_first, options.time, options.group
+    )
 
 
 def _cells(context: Context, request: AppendRequest, into: Schema | Roles) -> Cells:

@@ -12,7 +12,7 @@ def printed(server, line):
 
 
 def test_audit_lists_the_most_suspect_row(server):
-    assert "83" in printed(server, "audit iris --limit 1")
+    assert "83" in printed(server, "audit iris -k 5 --limit 1")
 
 
 def test_evaluate_shows_segments_and_coverage_in_time(server):

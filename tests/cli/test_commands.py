@@ -249,7 +249,7 @@ def test_a_terminal_gets_a_bar_and_a_table_and_a_pipe_gets_neither(server, tmp_p
     assert json.loads(piped)["n"] == 150
     with Client(server) as api:
         (tmp_path / "all.csv").write_bytes(api.export("iris", "csv"))
-        api.save_model("on-screen", dataset="iris")
+        api.save_model("on-screen", dataset="iris", k=5)
         shown, piped = on_a_terminal("stdout", server, "predict", "on-screen", tmp_path / "all.csv")
         api.delete_model("on-screen")
     assert "1.0000" in shown and "all 150 rows" in shown
@@ -259,6 +259,7 @@ def test_a_terminal_gets_a_bar_and_a_table_and_a_pipe_gets_neither(server, tmp_p
 def test_a_terminal_shows_the_prediction_beside_many_kept_columns(server, tmp_path):
     (path := tmp_path / "wide.csv").write_text("a,b,c,d,e,f,g,h,petal_width\n" + "x," * 8 + "0.2\n")
     command = "predict", "--dataset", "iris", path, "--feature", "petal_width", "--keep-columns"
+    command += "-k", "5"
     assert "1.0000" in on_a_terminal("stdout", server, *command)[0]
     assert "Predicting" in on_a_terminal("stderr", server, *command)[0]
 

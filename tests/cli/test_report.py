@@ -67,15 +67,16 @@ def test_a_report_has_the_plots_that_suit_what_was_judged(report, fields, titles
 @pytest.mark.parametrize(
     "validation, words",
     [
-        (None, "Leave-one-out"),
-        ({"type": "holdout", "test_fraction": 0.2}, "A random 20% held out, with seed 0"),
+        (None, "Five folds were tested, each with a metric learned from the others, because"),
+        ({"type": "holdout", "test_fraction": 0.2}, "A random 20% was held out, with seed 0."),
         (
             {"type": "kfold", "folds": 3, "group": "age"},
-            "3 folds, with seed 0, keeping the rows of one age together",
+            "Each of 3 random folds was predicted from the others, with seed 0, and the rows of "
+            "one 'age' stayed on one side.",
         ),
         (
             {"type": "time", "column": "age", "from": 60},
-            "The rows with age from 60 on, against earlier rows",
+            "The rows with 'age' from 60 on were predicted from earlier rows.",
         ),
     ],
 )
@@ -84,7 +85,8 @@ def test_a_report_names_the_target_and_the_test_method_in_words(report, validati
         dataset="diabetes", **({"validation": validation} if validation else {})
     )
     assert f"Regression of progression on {evaluation['n']} test rows." in page.texts
-    assert page.after("Test method") == [words]
+    assert page.after("Test method") == [evaluation["validation_reason"]]
+    assert evaluation["validation_reason"].startswith(words)
 
 
 def test_a_large_figure_is_written_out(report):

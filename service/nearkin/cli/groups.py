@@ -42,7 +42,7 @@ def _in_panel(panel: str) -> Callable[..., Any]:
 
 
 _reading, _abstaining = _in_panel("Reading the file"), _in_panel("Abstaining")
-_testing = _in_panel("Test rows (leave-one-out by default)")
+_testing = _in_panel("Test rows (chosen for you by default)")
 
 
 @dataclass

@@ -83,7 +83,7 @@ def write_report(client: Client, fields: Reply, evaluation: Reply, path: Path) -
         "Warnings": warnings and f"<ul>{warnings}</ul>",
         "Plots": _plots(client, fields, evaluation),
         "Each class": _classes(evaluation["per_class"]),
-        "Model": _model(spec, fields, target),
+        "Model": _model(spec, fields, target, evaluation.get("validation_reason")),
     }
     body = "\n".join(f"<h2>{name}</h2>\n{html}" for name, html in sections.items() if html)
     path.write_text(
@@ -180,10 +180,9 @@ def _classes(per_class: Sequence[Reply] | None) -> str:
     return _table(["Class", "Rows", "Precision", "Recall", "F1"], rows)
 
 
-def _model(spec: Reply | None, fields: Reply, target: str | None) -> str:
+def _model(spec: Reply | None, fields: Reply, target: str | None, method: str | None) -> str:
     if spec is None:
         return ""
-    method = _test_method(fields.get("validation") or "leave_one_out", spec["metric"] == "learned")
     shown = {"target": target, "validation": method, **spec}
     shown |= {name: fields.get(name) for name in ("costs", "abstain")}
     rows = (
@@ -192,29 +191,6 @@ def _model(spec: Reply | None, fields: Reply, target: str | None) -> str:
         if value is not None
     )
     return _table(["Setting", "Value"], rows)
-
-
-def _test_method(validation: str | Reply, is_learned: bool) -> str:
-    own: Reply = {"type": validation} if isinstance(validation, str) else validation
-    folds, seed = own.get("folds", 5), f"with seed {own.get('seed', 0)}"
-    match own["type"]:
-        case "leave_one_out" if is_learned:
-            text = "5 folds, each with its own learned metric, in place of leave-one-out"
-        case "leave_one_out":
-            text = "Leave-one-out"
-        case "kfold":
-            text = f"{folds} folds, {seed}"
-        case "holdout":
-            text = f"A random {100 * own.get('test_fraction', 0.25):g}% held out, {seed}"
-        case "time" if own.get("from") is not None:
-            text = f"The rows with {own['column']} from {own['from']} on, against earlier rows"
-        case "time":
-            text = f"{folds} later periods of {own['column']}, each against earlier rows"
-        case "column":
-            text = f"The rows whose {own['column']} is {_text(own['test'])}, against the others"
-        case _:
-            text = f"The rows of the dataset {own['name']}"
-    return f"{text}, keeping the rows of one {own['group']} together" if own.get("group") else text
 
 
 def _words(value: object) -> str:

@@ -20,7 +20,8 @@ class StoredTarget(Response):
 class Suspect(StoredTarget):
     suggested: Label | float = Field(description="The likeliest other class, or the prediction.")
     score: float = Field(
-        description="The vote share of `suggested` minus that of `actual`. For regression, the "
+        description="The probability of `suggested` minus that of `actual`, each as a share of "
+        "what its class's rows usually get, up to 1. For regression, the "
         "error in units of the neighbors' spread."
     )
     neighbors: list[Neighbor] = Field(description="Those of its k neighbors with another target.")

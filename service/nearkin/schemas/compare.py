@@ -1,12 +1,14 @@
 """The request and reply of `/compare`."""
 
-from pydantic import Field
+from typing import Any
+
+from pydantic import Field, create_model
 
 from nearkin.schemas.base import Response, Warnings
-from nearkin.schemas.evaluate import Interval, ShownLabel, SpecIfAny
+from nearkin.schemas.evaluate import Interval, Metrics, ShownLabel, SpecIfAny
 from nearkin.schemas.model import DecisionFields, ModelFields, PositiveLabelField
 from nearkin.schemas.outputs import Confidence, OutputFields, TruthFields
-from nearkin.schemas.validation import ValidationField
+from nearkin.schemas.validation import Tested, ValidationField
 
 
 class Contender(OutputFields, DecisionFields, ModelFields):
@@ -27,13 +29,14 @@ class Difference(Response):
     p_value: float | None = Field(description="The two-sided p-value for no difference.")
 
 
-class Differences(Response):
-    roc_auc: Difference | None = Field(None, description="By DeLong's paired test.")
-    accuracy: Difference | None = Field(None, description="By McNemar's exact test.")
-    mse: Difference | None = Field(None, description="Regression: by a seeded, paired bootstrap.")
-    rmse: Difference | None = Field(None, description="Regression: tested like `mse`.")
-    mae: Difference | None = Field(None, description="Regression: tested like `mse`.")
-    r2: Difference | None = Field(None, description="Regression: tested like `mse`.")
+Differences = create_model(
+    "Differences",
+    __base__=Response,
+    **dict[str, Any](
+        (name, (Difference | None, Field(None, description=figure.description)))
+        for name, figure in Metrics.model_fields.items()
+    ),
+)
 
 
 class Specs(Response):
@@ -41,7 +44,7 @@ class Specs(Response):
     b: SpecIfAny
 
 
-class CompareResponse(Response):
+class CompareResponse(Tested):
     n: int = Field(description="The number of test rows.")
     answered: float = Field(description="The share that both models answered. Only those count.")
     positive_label: ShownLabel | None = Field(description="The positive class, if there is one.")

@@ -6,6 +6,7 @@ from nearkin.schemas.base import Response, Warnings
 from nearkin.schemas.evaluate import Interval, ShownLabel, SpecIfAny
 from nearkin.schemas.model import Answered, ScoreFields
 from nearkin.schemas.outputs import Confidence, SourceFields
+from nearkin.schemas.validation import Tested
 
 
 class CurvesRequest(ScoreFields, SourceFields):
@@ -76,7 +77,7 @@ class Abstention(Response):
     farthest: TradeOff | None = Field(description="Null unless `abstain` has `farthest`.")
 
 
-class CurvesResponse(Response):
+class CurvesResponse(Tested):
     n: int = Field(description="The number of test rows.")
     answered: Answered
     curves: list[Curve] = Field(

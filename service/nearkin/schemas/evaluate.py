@@ -7,6 +7,7 @@ from pydantic import Field
 from nearkin.schemas.base import Label, Request, Response, Warnings
 from nearkin.schemas.model import Answered, CoverageField, DecisionFields, Importance, Spec
 from nearkin.schemas.outputs import Confidence, SourceFields
+from nearkin.schemas.validation import Tested
 
 ShownLabel = str | int | bool
 Interval = Annotated[list[float], Field(min_length=2, max_length=2)]
@@ -130,7 +131,7 @@ class ScoredRow(Response):
     probabilities: list[float] | None = Field(description="In the order of `classes`.")
 
 
-class Report(Response):
+class Report(Tested):
     task: Literal["classification", "regression"] = Field(description="The kind of target.")
     n: int = Field(description="The number of test rows.")
     answered: Answered
@@ -170,7 +171,14 @@ class SegmentFigures(Response):
     coverage: Reached | None = Field(None, description="With `coverage`: its own figures.")
 
 
+class Leak(Response):
+    column: str = Field(description="It predicts the target almost alone, and the others do not.")
+    is_empty: bool = Field(description="Whether it is enough to know if its cell is empty.")
+    without: Metrics = Field(description="The figures of the same model without this column.")
+
+
 class EvaluateResponse(Report):
+    leaks: list[Leak] = Field([], description="The columns that seem to give the answer away.")
     segments: list[SegmentFigures] | None = Field(None, description="With `by`, sorted by value.")
     coverage: Coverage | None = Field(None, description="With `coverage`: how well it held.")
     importance: Importance = None

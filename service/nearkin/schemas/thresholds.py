@@ -40,11 +40,11 @@ class RequiredRate(Request):
     type: Literal["min_recall", "min_precision", "max_fpr"] = Field(description="The kind of goal.")
     value: float = Field(ge=0, le=1, description="The rate required.")
     confidence: float | None = Field(
-        None,
+        0.95,
         ge=0.5,
         lt=1,
         description="Require the rate on new rows, with this confidence. "
-        "Without it, the rate need only hold on the test rows.",
+        "With null, the rate need only hold on the test rows.",
     )
 
 

@@ -7,7 +7,7 @@ from pydantic import Field
 from nearkin.schemas.base import Request, Response, Warnings
 from nearkin.schemas.metrics import Metric
 from nearkin.schemas.model import Answered, DecisionFields, K, ModelFields, Scaling, Spec, Weighting
-from nearkin.schemas.validation import ValidationField
+from nearkin.schemas.validation import Tested, ValidationField
 
 ObjectiveName = Literal[
     "accuracy",
@@ -59,7 +59,10 @@ class Grid(Request):
 
 class TuneRequest(DecisionFields, ValidationField, ModelFields):
     objective: ObjectiveName | None = Field(
-        None, description="The figure to optimize: `accuracy` or `rmse` by default."
+        None,
+        description="The figure to optimize. By default `rmse`, `risk` with `costs`, or "
+        "`accuracy`. If a class has twice the rows of another, it is `roc_auc` with a positive "
+        "class, and else `balanced_accuracy`.",
     )
     grid: Grid = Field(Grid(), description="The values to try, in every combination.")
 
@@ -75,7 +78,7 @@ class Cell(Response):
     )
 
 
-class TuneResponse(Response):
+class TuneResponse(Tested):
     objective: ObjectiveName = Field(description="The figure that was optimized.")
     n: int = Field(description="The number of test rows.")
     answered: Answered

@@ -1,10 +1,10 @@
 """The ways to choose test rows."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from nearkin.schemas.base import Label, Name, Request, Seed
+from nearkin.schemas.base import Label, Name, Request, Response, Seed
 
 Stratify = Annotated[
     bool | None,
@@ -19,11 +19,30 @@ Group = Annotated[
 ]
 
 
-class LeaveOneOut(Request):
+class Auto(Request):
+    """Test the model as it will be used: on later rows, on new customers, and never on copies."""
+
+    type: Literal["auto"] = Field(description="The kind of validation.")
+
+
+class _Together(Request):
+    """The rows that stay on one side of every split."""
+
+    group: Group = None
+    group_is_feature: bool = Field(False, description="Keep `group` among the default features.")
+    copies: bool = Field(False, description="The copies of a row never train each other.")
+
+
+class LeaveOneOut(_Together):
     """Each row is tested against all others. Encoding and scaling are fitted once, on all rows."""
 
     type: Literal["leave_one_out"] = Field(description="The kind of validation.")
-    group: Group = None
+    refit: bool = Field(
+        True,
+        description="A learned metric is tested on five folds, and learned anew for each. If this "
+        "is false and there is no `group`, it is learned once, and each row is tested with its "
+        "out-of-fold score.",
+    )
 
 
 class Holdout(Request):
@@ -48,7 +67,7 @@ class KFold(Request):
     group: Group = None
 
 
-class InTime(Request):
+class InTime(_Together):
     """Each later period is tested against the strictly earlier rows, and the results are pooled."""
 
     type: Literal["time"] = Field(description="The kind of validation.")
@@ -80,22 +99,34 @@ class SplitColumn(Request):
     test: Label = Field(description="Its value in the test rows.")
 
 
-ValidationObject = Annotated[
-    LeaveOneOut | Holdout | KFold | InTime | OtherDataset | SplitColumn, Field(discriminator="type")
-]
+# The validations that test a dataset on its own rows.
+OwnRows = LeaveOneOut | Holdout | KFold | InTime | SplitColumn
+ValidationObject = Annotated[Auto | OwnRows | OtherDataset, Field(discriminator="type")]
 Validation = Annotated[
     ValidationObject,
     BeforeValidator(
         lambda value: {"type": value} if isinstance(value, str) else value,
-        json_schema_input_type=Literal["leave_one_out", "holdout", "kfold"] | ValidationObject,
+        json_schema_input_type=Literal["auto", "leave_one_out", "holdout", "kfold"]
+        | ValidationObject,
     ),
 ]
-
-LEAVE_ONE_OUT = LeaveOneOut(type="leave_one_out")
 
 
 class ValidationField(Request):
     validation: Validation = Field(
-        LEAVE_ONE_OUT,
-        description="Which rows are tested. Leave-one-out by default.",
+        Auto(type="auto"), description="Which rows are tested. `auto` by default."
+    )
+
+
+class Tested(Response):
+    """How a k-NN model was tested. Another model's output has none of these."""
+
+    validation: dict[str, Any] | None = Field(
+        None, description="The validation as resolved, which can be sent back."
+    )
+    validation_reason: str | None = Field(
+        None, description="A sentence that says how the rows were tested, and under `auto` why."
+    )
+    n_in_training: int | None = Field(
+        None, description="The rows of a test dataset that were left out as training rows."
     )

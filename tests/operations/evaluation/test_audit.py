@@ -32,3 +32,14 @@ def test_a_wrong_number_comes_first(client):
     client.ask("/datasets", name="d", X=np.arange(100)[:, None].tolist(), y=y.tolist())
     (row,) = client.ask("/audit", dataset="d", k=4, limit=1)["rows"]
     assert (row["row"], row["suggested"]) == (40, pytest.approx(40.5))
+
+
+@pytest.mark.parametrize("fields", [{"k": 15}, {}], ids=["plain", "learned"])
+def test_a_rare_class_is_judged_against_its_own_confidence(client, fields):
+    random = np.random.default_rng(0)
+    y = np.arange(1500) < 45
+    X = random.normal(size=(1500, 2)) + 1.2 * y[:, None]
+    rows = [{"u": u, "v": v, "y": own} for (u, v), own in zip(X.tolist(), y.tolist(), strict=True)]
+    client.ask("/datasets", name="d", rows=rows, target="y")
+    listed = [row["row"] for row in client.ask("/audit", dataset="d", **fields)["rows"]]
+    assert y[listed].sum() < 23

@@ -59,3 +59,14 @@ def test_without_a_positive_class_only_accuracy_is_compared(samples):
 )
 def test_bad_input_names_its_cause(samples, body, cause):
     assert cause in samples.refusal("/compare", **body)
+
+
+def test_every_figure_of_an_evaluation_is_compared(samples):
+    costs = {"classes": ["benign", "malignant"], "matrix": [[0, 1], [5, 0]]}
+    shared = {"positive_label": "malignant"}
+    sides = {"a": CANCER | {"costs": costs}, "b": CANCER | {"costs": costs, "scaling": "standard"}}
+    found = samples.ask("/compare", **sides, **shared)["differences"]
+    metrics = samples.ask("/evaluate", **sides["a"], **shared)["metrics"]
+    assert {"risk", "log_loss", "recall", "precision"} < set(found)
+    assert {name: own["a"] for name, own in found.items()} == pytest.approx(metrics)
+    assert found["risk"]["interval"][0] > 0 and found["precision"]["p_value"] < 0.05

@@ -71,10 +71,10 @@ def test_three_routes_on_one_model_share_one_search(samples, monkeypatch):
         return outcome, warnings
 
     monkeypatch.setattr(inputs, "cross_predict", watched)
-    samples.ask("/evaluate", **CANCER, threshold=0.2)
     samples.ask("/curves", **CANCER)
     samples.ask("/thresholds", **CANCER, goal="f1")
-    assert len(outcomes) == 3 and all(values is outcomes[0] for values in outcomes)
+    samples.ask("/evaluate", **CANCER, threshold=0.2)  # It goes on to look for leaks.
+    assert outcomes[0] is outcomes[1] is outcomes[2]
 
 
 def test_each_positive_label_and_confidence_gets_its_own_cached_figures(samples):

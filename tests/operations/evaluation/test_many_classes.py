@@ -56,6 +56,7 @@ def test_tuning_holds_few_of_the_votes_of_tied_rows_at_once(tied):
         "scaling": "none",
         "weighting": "uniform",
         "k": 3,
+        "objective": "accuracy",
     }
     tied.post("/tune", json=body | {"ties": "first"})  # Loads or compiles the kernels.
     tracemalloc.start()

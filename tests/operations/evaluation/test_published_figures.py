@@ -17,11 +17,8 @@ def evaluate(server, reference_data):
             )
 
         def run(dataset, **fields):
-            return (
-                http.post("/evaluate", json={"dataset": dataset, **fields})
-                .raise_for_status()
-                .json()
-            )
+            body = {"dataset": dataset, "validation": "leave_one_out", **fields}
+            return http.post("/evaluate", json=body).raise_for_status().json()
 
         yield upload, run
 

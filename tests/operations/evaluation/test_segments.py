@@ -105,7 +105,8 @@ def test_adaptive_coverage_holds_where_plain_coverage_does_not(client, task):
 def test_copies_do_not_narrow_the_intervals(client):
     X, y = np.tile(SIZE, 4)[:, None], np.tile(WEIGHTS, 4)
     client.ask("/datasets", name="d", X=X.tolist(), y=y.tolist())
-    assert np.ptp(client.ask("/predict", dataset="d", rows=[[0]], coverage=0.9)["intervals"]) > 9
+    reply = client.ask("/predict", dataset="d", rows=[[0]], coverage=0.9)
+    assert reply["intervals"][0][1] - reply["predictions"][0] > 4.5
 
 
 def test_sets_of_nearly_all_classes_get_a_warning(client):

@@ -22,9 +22,9 @@ def messages(reply):
         ({"type": "youden"}, 0.8),
         ({"type": "f1"}, 0.6),
         ({"type": "cost", "fp": 1, "fn": 5}, 0.3),
-        ({"type": "min_recall", "value": 0.75}, 0.6),
-        ({"type": "min_precision", "value": 0.7}, 0.6),
-        ({"type": "max_fpr", "value": 0.5}, 0.6),
+        ({"type": "min_recall", "value": 0.75, "confidence": None}, 0.6),
+        ({"type": "min_precision", "value": 0.7, "confidence": None}, 0.6),
+        ({"type": "max_fpr", "value": 0.5, "confidence": None}, 0.6),
     ],
 )
 def test_each_goal_gets_the_threshold_found_by_hand(samples, goal, threshold):
@@ -41,16 +41,16 @@ def test_the_reply_is_what_evaluate_gives_at_the_threshold(samples):
     assert all(picked[part] == again[part] for part in ("confusion", "metrics", "intervals"))
 
 
-def test_confidence_buys_a_margin(samples):
-    plain = pick(samples, CANCER, type="min_recall", value=0.95).json()
-    sure = pick(samples, CANCER, type="min_recall", value=0.95, confidence=0.95).json()
+def test_the_default_confidence_buys_a_margin(samples):
+    plain = pick(samples, CANCER, type="min_recall", value=0.95, confidence=None).json()
+    sure = pick(samples, CANCER, type="min_recall", value=0.95).json()
     assert sure["threshold"] < plain["threshold"]
     assert 0.95 <= sure["bound"] < sure["metrics"]["recall"] and plain["bound"] is None
     assert "optimistic_threshold" in set(messages(plain)) - set(messages(sure))
 
 
 def test_calling_everyone_positive_is_pointed_out(samples):
-    reply = pick(samples, CANCER | {"k": 1}, type="min_recall", value=0.99).json()
+    reply = pick(samples, CANCER | {"k": 1}, type="min_recall", value=0.99, confidence=None).json()
     assert reply["confusion"]["tn"] == 0
     assert "larger k" in messages(reply)["everyone_positive"]
 
@@ -62,6 +62,7 @@ def test_a_goal_out_of_reach_names_the_best_that_is_within_it(samples, kind, val
     refusal = pick(samples, SCORES, type=kind, value=value, confidence=0.95)
     assert refusal.status_code == 422
     detail = refusal.json()["detail"]
+    assert '`"confidence": null`' in detail
     assert ("at least 59" in detail) == (kind != "min_precision")
     best = float(re.search(r"within reach is ([\d.]+);", detail)[1])
     beyond = best + (-1e-5 if kind == "max_fpr" else 1e-5)

@@ -63,7 +63,9 @@ def test_each_cell_equals_evaluate_along_every_axis(client, fields):
 def test_a_dataset_alone_is_enough_and_the_best_model_can_be_used_as_it_is(samples):
     reply = samples.ask("/tune", dataset="iris")
     assert reply["objective"] == "accuracy" and reply["corrected_score"] < reply["score"]
-    assert samples.ask("/evaluate", **reply["best"])["metrics"]["accuracy"] == reply["score"]
+    folded = samples.ask("/tune", dataset="iris", validation="kfold")
+    again = samples.ask("/evaluate", **folded["best"], validation="kfold")
+    assert again["metrics"]["accuracy"] == folded["score"]
     predicted = samples.ask("/predict", **reply["best"], rows=[[5, 3.5, 1.4, 0.2]])
     assert (
         predicted["predictions"] == ["setosa"]
@@ -106,7 +108,7 @@ def test_a_best_k_at_the_edge_of_the_grid_is_pointed_out(samples, ks, at_edge):
         ({"objective": "rmse"}, "classification"),
         ({"objective": "roc_auc"}, "`positive_label`"),
         ({"objective": "risk"}, "`costs`"),
-        ({"grid": {"k": [5, 150]}}, "k <= 149"),
+        ({"grid": {"k": [5, 150]}, "validation": "leave_one_out"}, "k <= 149"),
         ({"grid": {"k": []}}, "grid.k"),
         ({"grid": {"k": [1] * 1000}}, "12,000 cells"),
         ({"objective": "precision", "positive_label": "setosa", "threshold": 2}, "every cell"),
@@ -126,17 +128,16 @@ def test_tuning_lifts_german_credit_to_its_known_auc(client, reference_data):
 
 
 @pytest.mark.parametrize(
-    ("y", "fields", "advice"),
+    ("y", "fields", "objective"),
     [
-        ("aaab", {}, "\"roc_auc\"` with the `positive_label` 'b'"),
-        ("aaab", {"positive_label": "b"}, '"roc_auc"`, and then'),
-        ("aaabc", {}, '"balanced_accuracy"'),
-        ("aaab", {"objective": "accuracy"}, None),
-        ("aaabb", {}, None),
+        ("aaab", {}, "balanced_accuracy"),
+        ("aaab", {"positive_label": "b"}, "roc_auc"),
+        ("aaabc", {}, "balanced_accuracy"),
+        ("aaab", {"objective": "accuracy"}, "accuracy"),
+        ("aaabb", {}, "accuracy"),
+        ("ab", {"costs": {"classes": ["a", "b"], "matrix": [[0, 1], [5, 0]]}}, "risk"),
     ],
 )
-def test_unbalanced_classes_are_pointed_to_a_better_objective(client, y, fields, advice):
+def test_the_default_objective_suits_the_classes(client, y, fields, objective):
     client.ask("/datasets", name="d", X=[[i] for i in range(4 * len(y))], y=list(4 * y))
-    reply = client.ask("/tune", dataset="d", k=3, **fields)
-    found = [w["message"] for w in reply["warnings"] if w["code"] == "unbalanced_classes"]
-    assert [advice in message for message in found] == [True] * bool(advice)
+    assert client.ask("/tune", dataset="d", k=3, **fields)["objective"] == objective

@@ -125,7 +125,7 @@ def test_a_restore_that_would_break_a_model_needs_force(client):
 
 def test_revisions_are_served_compared_and_restored(client):
     good = client.ask("/datasets", name="d", **ROWS)["version"]
-    client.ask("/datasets", name="test", X=[[1], [5], [9], [10]], y=list("abcc"))
+    client.ask("/datasets", name="test", X=[[1.1], [5.1], [9.1], [10.1]], y=list("abcc"))
     first = save(client, dataset_version=good)
     client.patch("/datasets/d/rows", json=[{"row": 5, "y": "a"}]).raise_for_status()
     second = save(client)

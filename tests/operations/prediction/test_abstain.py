@@ -65,7 +65,7 @@ def test_novelty_agrees_with_brute_force(client, metric):
 
 
 @pytest.mark.parametrize(
-    ("n_copies", "expected"), [(1, [0, 0, 0.6]), (64, [0, 0, 0.6]), (65, [0, 1, 1])]
+    ("n_copies", "expected"), [(1, [0.4, 0, 0.6]), (64, [0.4, 0, 0.6]), (65, [0, 1, 1])]
 )
 def test_copies_change_no_novelty_until_they_are_very_many(client, n_copies, expected):
     client.ask("/datasets", name="d", X=LINE * (1 + n_copies), y=list("aabbc") * (1 + n_copies))

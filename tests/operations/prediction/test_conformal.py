@@ -15,15 +15,15 @@ def add_line(client):
 def test_an_interval_reaches_as_far_as_the_left_out_rows_missed(client, level, reach):
     add_line(client)
     reply = client.ask("/predict", dataset="line", k=1, rows=[[3]], coverage=level)
-    assert reply["intervals"] == [[3.5 - reach, 3.5 + reach]]
+    assert reply["intervals"] == [[max(3.5 - reach, 0), 3.5 + reach]]
 
 
 def test_a_write_brings_a_new_calibration(client):
     add_line(client)
     ask = {"dataset": "line", "k": 1, "rows": [[3]], "coverage": 0.8}
-    assert client.ask("/predict", **ask)["intervals"] == [[-0.5, 7.5]]
+    assert client.ask("/predict", **ask)["intervals"] == [[0, 7.5]]
     client.ask("/datasets/line/rows", X=[[20]], y=[20.5])
-    assert client.ask("/predict", **ask)["intervals"] == [[-9.5, 16.5]]
+    assert client.ask("/predict", **ask)["intervals"] == [[0, 16.5]]
 
 
 def test_too_few_rows_promise_nothing_and_say_so(client):

@@ -75,7 +75,7 @@ def test_tallied_rows_count_in_the_shares_of_stored_rows_and_queries(client):
     X, y, w = weighted_rows("classification")
     upload(client, X, y, w)
     distances = reference.distance_matrix(X, X, "euclidean")[N - 1]
-    body = {"dataset": "d", "row_weights": "w", "include": ["explanation"]}
+    body = {"dataset": "d", "metric": "euclidean", "row_weights": "w", "include": ["explanation"]}
     for queries, own in ({"rows": [[0, 0]]}, 0), ({"ids": [N - 1]}, np.inf):
         distances[N - 1] = own
         shares = reference.vote_shares(distances, 5, row_weights=w)

@@ -76,10 +76,11 @@ def test_leave_one_out_drops_a_row_only_if_it_matched(client, rows, where):
 
 def test_a_test_dataset_supplies_the_cells_that_where_reads(client, rows):
     roles = {"target": "y", "id": "key", "ignore": ["sold", "tenant"]}
-    client.ask("/datasets", name="t", rows=rows[:50], **roles)
+    tested = [row | {"y": 1 - row["y"]} for row in rows[:50]]
+    client.ask("/datasets", name="t", rows=tested, **roles)
     fields = {"dataset": "d", "scaling": "standard", "where": EARLIER}
     reply = client.ask("/evaluate", **fields, validation={"type": "dataset", "name": "t"})
-    errors = votes(earlier_distances(rows), rows, 5)[:50] - [row["y"] for row in rows[:50]]
+    errors = votes(earlier_distances(rows), rows, 5)[:50] - [row["y"] for row in tested]
     assert reply["metrics"]["brier"] == pytest.approx(np.nanmean(errors**2))
     client.ask("/datasets", name="u", target="y", rows=[{"a": 1, "b": 2, "y": 0}])
     validation = {"type": "dataset", "name": "u"}

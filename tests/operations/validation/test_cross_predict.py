@@ -93,7 +93,7 @@ PARTIAL_SPLITS = {
 @pytest.mark.parametrize("rules", [{"ties": "first"}, {"weighting": "distance"}], ids=str)
 def test_a_splitter_may_leave_rows_out_of_training_and_of_testing(tested, monkeypatch, name, rules):
     splits = PARTIAL_SPLITS[name]
-    monkeypatch.setattr(plan, "make_splitter", lambda *_: ListedSplits(splits))
+    monkeypatch.setattr(plan, "make_splitter", lambda *_, **__: ListedSplits(splits))
     found = tested({"type": "kfold"}, scaling="standard", **rules)
     assert found == expected(splits, **rules)
     assert list(found) == sorted(found) and len(found) < len(ALL)

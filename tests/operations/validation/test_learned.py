@@ -26,8 +26,9 @@ def noise(_no_user_settings):
 def test_every_route_scores_chance_on_random_labels_with_copies(noise):
     reply = noise.ask("/evaluate", **NOISE)
     assert reply["metrics"]["roc_auc"] == pytest.approx(0.5, abs=0.12)
-    assert "folds_for_leave_one_out" in codes(reply)
-    assert noise.ask("/evaluate", dataset="noise", k=1)["metrics"]["accuracy"] == 1
+    textbook = {"validation": "leave_one_out"}
+    assert "folds_for_leave_one_out" in codes(noise.ask("/evaluate", **NOISE, **textbook))
+    assert noise.ask("/evaluate", dataset="noise", k=1, **textbook)["metrics"]["accuracy"] == 1
     assert noise.ask("/evaluate", **NOISE, k=1)["metrics"]["accuracy"] == pytest.approx(
         0.5, abs=0.12
     )

@@ -4,17 +4,32 @@ Each multiplies its variance by a design `effect`, which is 1 for independent ro
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import betainc, ndtr
 
-from nearkin.core.arrays import Bools, Floats
+from nearkin.core.arrays import Bools, Floats, Ints
 from nearkin.core.evaluation.areas import placements
+from nearkin.core.evaluation.classification import ClassCounts, binary_figures, overall_figures
+from nearkin.core.evaluation.objectives import make_objective
 from nearkin.core.evaluation.ranking import Ranking, rank
 from nearkin.core.evaluation.rates import critical_z
 from nearkin.core.evaluation.regression import error_figures, resampled_errors
-from nearkin.core.evaluation.resampling import assign_blocks, draws, percentile_interval
+from nearkin.core.evaluation.resampling import (
+    MAX_BLOCKS,
+    Blocks,
+    assign_blocks,
+    draws,
+    percentile_interval,
+    weighted_sums,
+)
+from nearkin.core.predict.decisions import DecisionRule
+
+# Resampling multiplies each block's count of each class, so many classes get fewer blocks.
+_TALLY_CELLS = 2**16
 
 
 @dataclass(frozen=True)
@@ -79,13 +94,86 @@ def compare_errors(
     # The better model goes first, so that swapping the two only flips the signs.
     blocks = assign_blocks(actual, [a, b] if exact[0]["rmse"] <= exact[1]["rmse"] else [b, a])
     resampled = [resampled_errors(actual, side, blocks, draws(blocks.count)) for side in (a, b)]
+    return _bootstrapped(exact, resampled, len(actual), confidence, effect)
+
+
+class Judged(NamedTuple):
+    """One model's decision for each row, with its `losses` by name and any positive scores."""
+
+    predicted: Ints
+    losses: dict[str, Floats]
+    scores: Floats | None
+
+
+def compare_decisions(
+    actual: Ints, sides: Sequence[Judged], positive: int | None, confidence: float, effect: float
+) -> dict[str, Difference]:
+    """Compare every figure of two classifiers but the ROC area.
+
+    A share of a fixed set of rows gets McNemar's test, and the others a paired bootstrap.
+    """
+    n_classes = 1 + int(max(actual.max(), positive or 0, *(own.predicted.max() for own in sides)))
+    # Sorted, so that swapping the two models only flips the signs.
+    outputs = [row for own in sides for row in (own.predicted, *own.losses.values())]
+    most = min(MAX_BLOCKS, max(_TALLY_CELLS // n_classes, 64))
+    blocks = assign_blocks(actual, sorted(outputs, key=np.ndarray.tobytes), most)
+    exact, resampled = (
+        [_figures(actual, own, positive, n_classes, blocks, counts) for own in sides]
+        for counts in (np.ones((1, blocks.count)), draws(blocks.count))
+    )
+    figures = [{name: float(values[0]) for name, values in own.items()} for own in exact]
+    for own, shown, side in zip(resampled, figures, sides, strict=True):
+        shown |= {name: float(losses.mean()) for name, losses in side.losses.items()}
+        if side.scores is not None:  # Its resamples are of a coarser curve.
+            precise = rank(side.scores, actual == positive).average_precision
+            own["average_precision"] += precise - shown["average_precision"]
+            shown["average_precision"] = precise
+    found = _bootstrapped(figures, resampled, len(actual), confidence, effect)
+    rates = {("accuracy", "error_rate"): [own.predicted == actual for own in sides]}
+    for names, is_positive in (("tpr", "fnr"), True), (("tnr", "fpr"), False):
+        rows = (actual == positive) == is_positive
+        if positive is not None and rows.any():
+            rates[names] = [(own.predicted[rows] == positive) == is_positive for own in sides]
+    for (right, wrong), (a, b) in rates.items():
+        found[right] = compare_accuracy(a, b, confidence, effect)
+        found[wrong] = compare_accuracy(~a, ~b, confidence, effect)
+    return found | ({"recall": found["tpr"]} if positive is not None else {})
+
+
+def _figures(
+    actual: Ints, side: Judged, positive: int | None, n_classes: int, blocks: Blocks, counts: Floats
+) -> dict[str, Floats]:
+    """Return each figure for each resample, which `counts` describes as `draws` does."""
+    kinds = (actual, None), (side.predicted, None), (actual, actual == side.predicted)
+    of_blocks, parts = [blocks.tally(own, n_classes, mask) for own, mask in kinds], []
+    for some in np.array_split(counts, min(len(counts), len(counts) * n_classes // 2**15 + 1)):
+        tallies = ClassCounts(*(some @ own for own in of_blocks))
+        binary = {} if positive is None else binary_figures(tallies, positive)
+        parts.append(overall_figures(tallies) | binary)
+    figures = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    n_rows = counts @ of_blocks[0].sum(axis=1)
+    for name, losses in side.losses.items():
+        figures[name] = weighted_sums(counts, blocks.sums(losses)) / n_rows
+    if side.scores is not None:
+        area = make_objective("average_precision", actual, n_classes, DecisionRule(positive))
+        figures["average_precision"] = area.resample(side.scores, blocks, counts)
+    return figures
+
+
+def _bootstrapped(
+    exact: Sequence[dict[str, float]],
+    resampled: Sequence[dict[str, Floats]],
+    n_rows: int,
+    confidence: float,
+    effect: float,
+) -> dict[str, Difference]:
     differences = {}
     for name in exact[0]:
         gaps = resampled[0][name] - resampled[1][name]
         if effect != 1:
             gaps += (gaps - (exact[0][name] - exact[1][name])) * (math.sqrt(effect) - 1)
         low, high = percentile_interval(gaps, confidence).tolist()
-        if len(actual) < 2 or math.isnan(low):
+        if n_rows < 2 or math.isnan(low):
             differences[name] = Difference(exact[0][name], exact[1][name])
             continue
         beyond = min(np.sum(gaps <= 0), np.sum(gaps >= 0))

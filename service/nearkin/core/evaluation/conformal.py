@@ -1,8 +1,10 @@
 """Conformal prediction: label sets and intervals that cover the truth with a stated probability."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
@@ -114,6 +116,48 @@ class NumberCalibration:
 
 
 Calibration = LabelCalibration | NumberCalibration
+
+
+class Coverer(NamedTuple):
+    """Covers some queries. One that `is_later` gets the wider of the two calibrations' answers.
+
+    Where the `later` rows are too few for a limit, the `usual` one stands.
+    """
+
+    usual: Calibration
+    later: Calibration | None
+    is_later: Bools
+
+    def intervals(
+        self, predicted: Floats, spreads: Floats | None, coverage: float, drifts: Floats | None
+    ) -> Floats:
+        assert isinstance(self.usual, NumberCalibration)
+        ends = self.usual.intervals(predicted, spreads, coverage, drifts)
+        if isinstance(self.later, NumberCalibration):
+            other = self.later.intervals(predicted, spreads, coverage)
+            other[:, 0] = np.maximum(other[:, 0], self.usual.least)
+            is_wider = self.is_later[:, None] & (other * [-1, 1] > ends * [-1, 1])
+            ends = np.where(is_wider, other, ends)
+        return ends
+
+    def sets(
+        self, probabilities: ClassScores, coverage: float, places: Ints | None = None
+    ) -> Iterator[Bools]:
+        """Yield `label_sets` for a few rows at a time.
+
+        `places` has each column's index among the calibrated classes, or −1 to leave it out.
+        """
+        assert isinstance(self.usual, LabelCalibration)
+        usual = later = self.usual.limits(coverage)
+        if isinstance(self.later, LabelCalibration):
+            own = self.later.limits(coverage)
+            later = np.where(np.isinf(own), usual, np.maximum(usual, own))
+        limits, done = np.stack([usual, later]), 0
+        if places is not None:
+            limits = np.where(places < 0, -np.inf, limits.take(places, axis=1, mode="clip"))
+        for chunk in probabilities.chunks():
+            rows = self.is_later[done : (done := done + len(chunk))]
+            yield label_sets(chunk.table(), limits[rows.astype(np.int64)])
 
 
 def spread_floor(spreads: Floats) -> float:

@@ -11,8 +11,10 @@ figure.
 
 import math
 
-from scipy.special import ndtr
+import numpy as np
+from scipy.special import ndtr, ndtri, stdtrit
 
+from nearkin.core.arrays import Floats, Ints
 from nearkin.core.evaluation.rates import critical_z
 
 DESIGN_EFFECT = 1.5
@@ -26,3 +28,24 @@ def widened(confidence: float, design_effect: float) -> float:
         return confidence
     tails = 2 * float(ndtr(-critical_z(confidence) * math.sqrt(design_effect)))
     return max(confidence, 1 - max(tails, 1e-15))
+
+
+def cluster_effect(losses: Floats, clusters: Ints) -> float:
+    """Return the design effect of a mean loss, if rows with equal `clusters` go together.
+
+    It is at least 1, and allows for being estimated from few clusters as Student's t does.
+    """
+    numbers = np.unique_inverse(clusters).inverse_indices
+    deviations, n_clusters = losses - losses.mean(), int(numbers.max()) + 1
+    if n_clusters < 2 or not deviations.any():  # Nothing shows that a cluster's rows differ.
+        return float(np.bincount(numbers)[numbers].mean())
+    ratio = np.sum(np.bincount(numbers, deviations) ** 2) / np.sum(deviations**2)
+    few = n_clusters / (n_clusters - 1) * (stdtrit(n_clusters - 1, 0.975) / ndtri(0.975)) ** 2
+    return max(1.0, float(ratio * few))
+
+
+def stretch(confidence: float, design_effect: float) -> float:
+    """Return how much wider an interval must be where `widened` has reached its limit."""
+    wanted = critical_z(confidence) * math.sqrt(design_effect)
+    reached = critical_z(widened(confidence, design_effect))
+    return max(1.0, wanted / reached - 1e-3) if 0 < reached < math.inf else 1.0

@@ -36,5 +36,5 @@ def wilson(hits: ArrayLike, trials: ArrayLike, confidence: float) -> Floats:
 
 def exact_lower_bound(hits: ArrayLike, trials: ArrayLike, risk: float) -> Floats:
     """Return Clopper and Pearson's bound, which is too high with probability at most `risk`."""
-    bound = betaincinv(np.maximum(hits, 1), np.subtract(trials, hits) + 1, risk)
+    bound = betaincinv(np.where(np.equal(hits, 0), 1, hits), np.subtract(trials, hits) + 1, risk)
     return np.where(np.equal(hits, 0), 0.0, bound)

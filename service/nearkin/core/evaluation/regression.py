@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearkin.core.arrays import Floats
+from nearkin.core.arrays import Floats, Ints
 from nearkin.core.evaluation.means import mean_interval
 from nearkin.core.evaluation.rates import ratio
 from nearkin.core.evaluation.resampling import Blocks, weighted_sums
@@ -103,3 +103,31 @@ def error_intervals(actual: Floats, predicted: Floats, confidence: float) -> dic
         else np.full(2, np.nan)
         for name, (low, high) in intervals.items()
     }
+
+
+# The next stretch of time may drift this many times as far, in squares, as the tested one did.
+# Chosen on the random walks of `benchmarks.honesty`.
+_DRIFT_RATIO = 12
+
+
+def drift_intervals(actual: Floats, predicted: Floats, runs: Ints) -> dict[str, Floats]:
+    """Return the range of each of `error_figures` that a drifting level leaves open.
+
+    `runs` numbers the runs of rows in time. What the errors of a run share is one draw of the
+    drift, however many rows show it, and later rows will get another.
+    """
+    terms, (_, _, runs, sizes) = _terms(actual, predicted), np.unique_all(runs)
+    n = len(actual)
+
+    def shared(values: Floats) -> float:
+        """The sum of squares of the runs' means, beyond what noise alone would give."""
+        means = np.bincount(runs, values) / sizes
+        noise = np.sum((values - means[runs]) ** 2) / max(n - len(sizes), 1)
+        return max(0.0, float(sizes @ means**2 - 2 * len(sizes) * noise))
+
+    _, absolute, squared, _, spread = (float(column.sum()) for column in terms.columns())
+    squares = squared + shared(terms.errors) * np.array([-1.0, _DRIFT_RATIO])
+    spreads = spread + shared(terms.deviations) * np.array([_DRIFT_RATIO, -1.0])
+    sums = absolute * np.sqrt(squares / (squared or 1))
+    found = terms.figures([np.full(2, n), sums, squares, np.zeros(2), spreads])
+    return found | {"r2": found["r2"][::-1]}

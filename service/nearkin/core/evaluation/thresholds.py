@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nearkin.core.arrays import Floats, Ints
 from nearkin.core.evaluation.ranking import Ranking
@@ -52,7 +53,9 @@ def least_cost(ranking: Ranking, fp_cost: float, fn_cost: float) -> int:
     return int(np.argmax(cost <= cost.min() * (1 + _COST_TOLERANCE)))
 
 
-def with_min_recall(ranking: Ranking, value: float, confidence: float | None) -> ThresholdChoice:
+def with_min_recall(
+    ranking: Ranking, value: float, confidence: float | None, effect: float = 1
+) -> ThresholdChoice:
     """Return the highest threshold whose recall, or its lower bound, is at least `value`.
 
     No correction for multiple tests is needed. Recall only grows as the threshold falls, so a bad
@@ -62,7 +65,7 @@ def with_min_recall(ranking: Ranking, value: float, confidence: float | None) ->
     def recall(point: int) -> float:
         if confidence is None:
             return int(ranking.tp[point]) / ranking.n_positive
-        return float(exact_lower_bound(ranking.tp[point], ranking.n_positive, 1 - confidence))
+        return float(_bound(ranking.tp[point], ranking.n_positive, 1 - confidence, effect))
 
     point = _first(ranking, lambda point: recall(point) >= value)
     return (
@@ -72,7 +75,9 @@ def with_min_recall(ranking: Ranking, value: float, confidence: float | None) ->
     )
 
 
-def with_max_fpr(ranking: Ranking, value: float, confidence: float | None) -> ThresholdChoice:
+def with_max_fpr(
+    ranking: Ranking, value: float, confidence: float | None, effect: float = 1
+) -> ThresholdChoice:
     """Return the point of highest recall whose fpr, or its upper bound, is at most `value`.
 
     No correction for multiple tests is needed, for the same reason as in `with_min_recall`.
@@ -82,7 +87,7 @@ def with_max_fpr(ranking: Ranking, value: float, confidence: float | None) -> Th
         fp, n = int(ranking.fp[point]), ranking.n_negative
         if confidence is None:
             return fp / n
-        return 1 - float(exact_lower_bound(n - fp, n, 1 - confidence))
+        return 1 - float(_bound(n - fp, n, 1 - confidence, effect))
 
     last = _first(ranking, lambda point: fpr(point) > value) - 1
     if last < 0:
@@ -91,7 +96,9 @@ def with_max_fpr(ranking: Ranking, value: float, confidence: float | None) -> Th
     return ThresholdChoice(point, fpr(point))
 
 
-def with_min_precision(ranking: Ranking, value: float, confidence: float | None) -> ThresholdChoice:
+def with_min_precision(
+    ranking: Ranking, value: float, confidence: float | None, effect: float = 1
+) -> ThresholdChoice:
     """Return the point of highest recall whose precision, or its lower bound, is at least `value`.
 
     Precision is not monotonic. So with `confidence`, a Bonferroni correction is applied over a few
@@ -105,12 +112,17 @@ def with_min_precision(ranking: Ranking, value: float, confidence: float | None)
     else:
         points = _candidates(flagged)
         risk = (1 - confidence) / len(points)
-        precision = exact_lower_bound(ranking.tp[points], flagged[points], risk)
+        precision = _bound(ranking.tp[points], flagged[points], risk, effect)
     meets = precision >= value
     if not meets.any():
         return ThresholdChoice(None, float(precision.max()))
     best = np.argmax(np.where(meets, ranking.tp[points], -1))
     return ThresholdChoice(int(points[best]), float(precision[best]))
+
+
+def _bound(hits: ArrayLike, trials: ArrayLike, risk: float, effect: float) -> Floats:
+    """Rows with a design `effect` count as that many times fewer independent ones."""
+    return exact_lower_bound(np.divide(hits, effect), np.divide(trials, effect), risk)
 
 
 def _first(ranking: Ranking, holds: Callable[[int], bool]) -> int:

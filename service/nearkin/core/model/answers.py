@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.core.arrays import Bools, Floats, Ints
+from nearkin.core.evaluation.conformal import Coverer
 from nearkin.core.predict.predictions import Predictions
 from nearkin.core.predict.voting import Voters
 from nearkin.core.table.schema import Label
@@ -20,6 +21,7 @@ class Answers(NamedTuple):
     refused: Bools | None
     novelty: Floats | None
     intervals: Floats | None
+    coverer: Coverer | None
 
     @property
     def predictions(self) -> list[Label | None] | Floats:

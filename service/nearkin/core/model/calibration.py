@@ -1,20 +1,32 @@
-"""Calibrating label sets and intervals on the errors for rows that a model did not train on."""
+"""Calibrating label sets and intervals on the errors for rows that a model did not train on.
 
+Those rows are kept from the training rows as new ones will be: see `usage`.
+"""
+
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import Literal
 
 import numpy as np
 
 from nearkin.core import splits
 from nearkin.core.evaluation.conformal import Calibration, LabelCalibration, NumberCalibration
+from nearkin.core.features.encoding import digest
 from nearkin.core.learned.copies import RowKeys, balanced_folds, feature_hashes, row_keys
 from nearkin.core.model.fitted import FittedModel
+from nearkin.core.model.later import Later
+from nearkin.core.model.ranks import read_times
 from nearkin.core.model.spec import ModelSpec
 from nearkin.core.model.splitters import (
     STAND_IN_FOLDS,
+    AloneOrInFolds,
     Folds,
+    Listed,
     numbered_folds,
     with_copies_together,
 )
+from nearkin.core.model.usage import Usage, copy_keys, keep_apart, units_of, usage_of
 from nearkin.core.model.validation import (
     Plan,
     cross_predict,
@@ -24,6 +36,7 @@ from nearkin.core.model.validation import (
 )
 from nearkin.core.predict.scores import ClassScores
 from nearkin.core.runtime import Runtime
+from nearkin.core.splits import Split
 from nearkin.core.table.table import Table
 from nearkin.errors import InvalidInputError
 
@@ -31,24 +44,79 @@ from nearkin.errors import InvalidInputError
 # is large enough to get the coverage right to about one percentage point.
 MAX_LEAVE_ONE_OUT_ROWS = 100_000
 HELD_OUT_ROWS = 10_000
+# Up to this many rows, a metric is learned without each fold of groups, and beyond it without one.
+_MAX_ROWS_FOR_ALL_FOLDS = 5_000
 _BYTES_PER_ROW = 96
+
+Planner = Callable[[Table, ModelSpec, Runtime], Plan | None]
 
 
 def calibrated(model: FittedModel, run: Runtime) -> FittedModel:
     """Return a model whose answers have label sets or intervals."""
     table, spec = model.table, model.spec
-    key = "conformal", spec.key, spec.adaptive, spec.calibration
-    return replace(model, calibration=run.cached(table, key, lambda: _measure(table, spec, run)))
-
-
-def _measure(table: Table, spec: ModelSpec, run: Runtime) -> Calibration:
     if spec.k >= table.n_rows:
         raise InvalidInputError(
             "`coverage` predicts each row from the others, so k must be below the "
             f"{table.n_rows} rows, but it is {spec.k}; lower k or add rows."
         )
     run.require_for_each_row(table, _BYTES_PER_ROW, "Validating on")
-    plan = _plan(table, spec)
+    if spec.calibration == "leave_one_out":
+        return replace(model, calibration=_measure(_each_row, table, spec, run))
+    of_groups = _measure_refitted(_new_groups, table, spec, run) if table.schema.group else None
+    model = replace(model, calibration=of_groups or _measure(_each_row, table, spec, run))
+    time = table.schema.time
+    if time is None or _has_drifts(model, time):
+        return model
+    times = read_times(run, table, time)
+    if len(times.values) < 2:
+        return model
+    measure = partial(_measure_refitted, _later_rows, table, spec)
+    return replace(model, later=Later(times.ordering, times.values[-1], measure))
+
+
+def _has_drifts(model: FittedModel, time: str) -> bool:
+    """A metric that learned numbers from a date has measured its errors on later rows itself."""
+    is_date = time in model.spec.features and model.table.schema.by_name[time].type == "date"
+    return is_date and model.adjuster is not None and not model.task.is_classification
+
+
+def _measure_refitted(
+    planner: Planner, table: Table, spec: ModelSpec, run: Runtime
+) -> Calibration | None:
+    """A metric is learned anew for this test. It takes only as many rows as `spec` learned from.
+
+    So appended rows do not make it learn again.
+    """
+    if (learned := spec.learned) is None:
+        return _measure(planner, table, spec, run)
+    first = np.arange(min(learned.n_rows, table.n_rows))
+    if table.task.classes and len(np.unique(table.targets[first])) < len(table.task.classes):
+        first = np.arange(table.n_rows)
+    columns = list(filter(None, [*spec.inputs, table.schema.time, table.schema.group]))
+    columns += [*(spec.where or ()), *filter(None, [spec.row_weights])]
+
+    def content() -> bytes:
+        hashes = feature_hashes(table, list(dict.fromkeys(columns)))
+        return digest(hashes[first].tobytes(), table.targets[first], repr(table.schema).encode())
+
+    def build() -> list[Calibration | None]:
+        with run.cache.reserve(table.held_bytes, "Splitting the dataset"):
+            return [_measure(planner, table.take(first), spec, run)]
+
+    key = planner, spec.key, spec.adaptive
+    return run.cached(learned, (key, run.cached(table, ("content", key), content)), build)[0]
+
+
+def _measure(planner: Planner, table: Table, spec: ModelSpec, run: Runtime) -> Calibration | None:
+    def build() -> list[Calibration | None]:
+        plan = planner(table, spec, run)
+        return [None if plan is None else _calibrate(plan, spec, run)]
+
+    key = "conformal", planner, spec.key, spec.adaptive, spec.calibration
+    return run.cached(table, key, build)[0]
+
+
+def _calibrate(plan: Plan, spec: ModelSpec, run: Runtime) -> Calibration:
     spec = spec.with_k(plan.max_k) if spec.k > plan.max_k else spec
     predictions, _ = cross_predict(spec, plan, run)
     has_votes = predictions.has_votes()
@@ -57,21 +125,58 @@ def _measure(table: Table, spec: ModelSpec, run: Runtime) -> Calibration:
         return LabelCalibration.of(output, np.asarray(actual, np.int64), spec.adaptive)
     spreads = cross_spreads(spec, plan, predictions, run)[has_votes] if spec.adaptive else None
     calibration = NumberCalibration.of(output, np.asarray(actual, np.float64), spreads)
-    is_bounded = spec.calibration == "bounded" and table.target_summary.low[0] >= 0
+    is_bounded = spec.calibration == "as_used" and plan.training.target_summary.low[0] >= 0
     return replace(calibration, least=0) if is_bounded else calibration
 
 
-def _plan(table: Table, spec: ModelSpec) -> Plan:
+def _units(table: Table, spec: ModelSpec, run: Runtime) -> tuple[Usage, RowKeys | None]:
+    usage = usage_of(table, [spec.features], run)
+    kept = {"copies": usage.copies, "refits": False}
+    return usage, units_of(table, [spec.features], run, group=usage.group, **kept)
+
+
+def _later_rows(table: Table, spec: ModelSpec, run: Runtime) -> Plan | None:
+    usage, units = _units(table, spec, run)
+    if usage.times is None:
+        return None
+    ranks = usage.times.ranks
+    later = np.flatnonzero(ranks >= usage.cut)
+    split = Split(np.flatnonzero((ranks >= 0) & (ranks < usage.cut)), later)
+    train, test = keep_apart(split, units) if units else split
+    if train is None or not (len(train) and len(test)):
+        return None
+    splitter = Listed([Split(train, test[:: len(test) // HELD_OUT_ROWS + 1])])
+    return replace(plan_within(table, splitter, "later", "new"), refits=spec.is_learned)
+
+
+def _new_groups(table: Table, spec: ModelSpec, run: Runtime) -> Plan | None:
+    usage, units = _units(table, spec, run)
+    if usage.group is None or units is None or len(np.unique(units.keys)) < 2:
+        return None
+    n_folds = max(STAND_IN_FOLDS, table.n_rows // HELD_OUT_ROWS)
+    fold_of = balanced_folds(units, table.targets, n_folds)
+    if table.n_rows > (_MAX_ROWS_FOR_ALL_FOLDS if spec.is_learned else MAX_LEAVE_ONE_OUT_ROWS):
+        fold_of[fold_of > 0] = -1
+    plan = plan_within(table, numbered_folds(fold_of), "groups", "new")
+    return replace(plan, refits=spec.is_learned)
+
+
+def _each_row(table: Table, spec: ModelSpec, run: Runtime) -> Plan:
     """A learned metric is tested as it is, on its rows' out-of-fold scores."""
-    n_rows, keys = table.n_rows, _copies(table, spec)
+    n_rows, keys, is_exact = table.n_rows, _copies(table, spec), False
+    if spec.calibration == "as_used" and keys is None:
+        keys, is_exact = copy_keys(table, spec.features, run), True
     if n_rows > MAX_LEAVE_ONE_OUT_ROWS:
         held = splits.holdout(n_rows, None, HELD_OUT_ROWS / n_rows, 0, False)
         splitter = with_copies_together(held, keys) if keys else Folds(n_rows, held)
+    elif keys and is_exact:
+        return plan_within(table, AloneOrInFolds(keys, table.targets), "copies apart", "left out")
     elif keys:
         splitter = numbered_folds(balanced_folds(keys, table.targets, STAND_IN_FOLDS))
     else:
         return leave_each_out(table, np.arange(n_rows))
-    return plan_within(table, splitter, "calibration", "stored" if spec.is_learned else "new")
+    role: Literal["stored", "new"] = "stored" if spec.is_learned else "new"
+    return plan_within(table, splitter, spec.calibration, role)
 
 
 def _copies(table: Table, spec: ModelSpec) -> RowKeys | None:

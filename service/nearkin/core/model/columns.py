@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -37,13 +38,7 @@ class Where:
 
     def for_queries(self, queries: Block, schema: Schema) -> RowFilter:
         """`queries` follows `schema`, and holds the `query_columns`."""
-
-        def cells(name: str) -> pa.Array:
-            if name in queries.others:
-                return queries.others[name]
-            return pa.array(queries.numbers[:, schema.spans[name].start], from_pandas=True)
-
-        return self._with_operands(cells)
+        return self._with_operands(partial(cells_of, queries, schema))
 
     def for_stored(self, rows: Segment) -> RowFilter:
         """Return the filter for queries that are stored rows, of this dataset or of another."""
@@ -65,6 +60,12 @@ class Where:
             for ordering, operator, name in self.varying
         )
         return RowFilter(self.fixed, tuple(varying))
+
+
+def cells_of(queries: Block, schema: Schema, name: str) -> pa.Array:
+    if name in queries.others:
+        return queries.others[name]
+    return pa.array(queries.numbers[:, schema.spans[name].start], from_pandas=True)
 
 
 def _place(name: str) -> str:

@@ -1,6 +1,7 @@
 """Resolving a model's fields. Every default is here."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from nearkin.core.features.checks import has_numbers, scale_warnings
@@ -16,7 +17,7 @@ from nearkin.core.table.table import Table
 from nearkin.errors import InvalidInputError, listing, quote
 
 _COMMON = {"scaling": "none", "ties": "share", "vote_ties": "first", "strict": False}
-_COMMON |= {"encoding": "as_spelled", "calibration": "bounded"}
+_COMMON |= {"encoding": "as_spelled", "calibration": "as_used"}
 # These depend on whether the metric is learned. None leaves the choice to the learned fit.
 _PLAIN = {"k": 5, "weighting": "uniform", "adaptive": False, "vote": "plain"}
 _LEARNED = {"k": None, "weighting": None, "adaptive": True, "vote": "adjusted"}
@@ -31,22 +32,24 @@ def resolve(
     fields: Fields,
     table: Table,
     stored: Fields | None = None,
-    set_aside: str | None = None,
+    set_aside: Mapping[str | None, str] | None = None,
     run: Runtime | None = None,
 ) -> ModelSpec:
     """Check `fields` against a table, and fill in those that are absent or None.
 
     `stored` has the defaults with which a model was saved, and they come before today's. The
-    column `set_aside` is no feature unless `features` lists it.
+    columns in `set_aside`, each with the field that names it, are features only if they are listed.
     """
     schema, stored, run = table.schema, dict(stored or {}), run or Runtime()
     sent = {name: fields[name] for name in FIELDS if fields.get(name) is not None}
-    features = _features(schema, sent, stored.get("features"), set_aside)
+    features = _features(schema, sent, stored.get("features"), set_aside or {})
     # A limit on distance is in the columns' own units, which learning or scaling would change.
     has_limit = "max_distance" in sent.get("abstain", ()) or fields.get("radius") is not None
     metric = sent.get("metric") or stored.get("metric")
     if is_open := metric is None and not (stored or has_limit):
-        is_textbook = sent.keys() & _DESCRIBING or _are_coordinates(schema, features)
+        is_textbook = bool(sent.keys() & _DESCRIBING) or _are_coordinates(schema, features)
+        # The learned metric keeps too little of a text to see that it is off the subject.
+        is_textbook |= "farthest" in sent.get("abstain", ()) and _are_texts(schema, features)
         metric = "learned" if not is_textbook and can_learn(table, features, run) else None
     metric = metric or textbook_metric(schema, features)
     metric = {"type": metric} if isinstance(metric, str) else metric
@@ -92,6 +95,10 @@ def _are_coordinates(schema: Schema, features: tuple[str, ...]) -> bool:
     return "x0" in schema.by_name and all(map(_UNNAMED.fullmatch, features))
 
 
+def _are_texts(schema: Schema, features: tuple[str, ...]) -> bool:
+    return set(features) <= schema.plain.text_names
+
+
 def _suitable_scaling(table: Table, features: tuple[str, ...], run: Runtime) -> Scaling:
     """Standardize the numbers if a few columns would otherwise decide the distance."""
 
@@ -117,13 +124,13 @@ def _without_dates(schema: Schema, features: tuple[str, ...]) -> tuple[str, ...]
 
 
 def _features(
-    schema: Schema, sent: Fields, stored: list[str] | None, set_aside: str | None
+    schema: Schema, sent: Fields, stored: list[str] | None, set_aside: Mapping[str | None, str]
 ) -> tuple[str, ...]:
     asked, weights = sent.get("features"), sent.get("row_weights")
     if weights is not None:
         check_column(schema, weights, "row_weights")
     # The columns that serve another purpose, each with the field that names it.
-    taken = {None if asked else set_aside: "validation", weights: "row_weights"}
+    taken = {**({} if asked else set_aside), weights: "row_weights"}
     usable = tuple(name for name in schema.feature_names if name not in taken)
     if not asked:
         every = stored or schema.feature_names

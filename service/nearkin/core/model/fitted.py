@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import orjson
 
-from nearkin.core.arrays import Floats, Ints
-from nearkin.core.evaluation.conformal import Calibration, NumberCalibration
+from nearkin.core.arrays import Bools, Floats, Ints
+from nearkin.core.evaluation.conformal import Calibration, Coverer
 from nearkin.core.features.checks import QueryCheck, QueryProblems, encoding_warnings
 from nearkin.core.features.encoding import Encoding
 from nearkin.core.ingest.json_queries import queries_from_json
@@ -18,6 +18,7 @@ from nearkin.core.learned.serialize import write_fit
 from nearkin.core.model.adjusting import make_adjuster, voting_weights
 from nearkin.core.model.answers import Answers
 from nearkin.core.model.columns import Where, resolve_weights, resolve_where
+from nearkin.core.model.later import Later
 from nearkin.core.model.learning import learning_warnings
 from nearkin.core.model.spec import ModelSpec
 from nearkin.core.model.usual_rows import UsualRows
@@ -62,7 +63,8 @@ class FittedModel:
     """A spec whose encoding, metric and index are fitted to the rows of `table`.
 
     Probabilities have a column for each class of `task`. With a `calibration`, answers have label
-    sets or intervals. With a `reference` of distances between training rows, they have a novelty.
+    sets or intervals, which `later` may widen. With a `reference` of distances between training
+    rows, they have a novelty.
     """
 
     spec: ModelSpec
@@ -76,6 +78,7 @@ class FittedModel:
     weights: RowWeights | None
     adjuster: Adjuster | None
     calibration: Calibration | None = None
+    later: Later | None = None
     reference: Floats | None = None
 
     @cached_property
@@ -90,13 +93,15 @@ class FittedModel:
 
     @cached_property
     def usual_rows(self) -> UsualRows | None:
-        suits = self.where is None and UsualRows.suits(self.encoding)
+        suits = self.where is None and self.later is None and UsualRows.suits(self.encoding)
         return UsualRows(self.encoding, self.query_check) if suits else None
 
     def with_rows(self, table: Table, run: Runtime) -> "FittedModel":
         """Return the model with other rows voting, under the same learned fit and calibration."""
         model = index_rows(table, self.spec, run)
-        return replace(model, calibration=self.calibration, reference=self.reference)
+        return replace(
+            model, calibration=self.calibration, later=self.later, reference=self.reference
+        )
 
     def to_bytes(self) -> bytes:
         """Return the fields as a line of JSON, and then any learned fit. The rows are left out."""
@@ -207,17 +212,34 @@ class FittedModel:
             queries = self.encode(self.read(queries), run)
         votes, voters = self.vote(queries, run, lists_voters=lists_voters)
         output, winners, rarity, refused, intervals = votes.output, None, None, None, None
+        coverer = self.coverer(self.are_later(queries), run) if self.calibration else None
         if isinstance(output, ClassScores):
             winners = decide(self.rule, output)
-        elif isinstance(self.calibration, NumberCalibration) and self.spec.coverage:
+        elif coverer and self.spec.coverage:
             spreads = self._spreads(queries, output, run) if self.spec.adaptive else None
-            drifts = self.drifts(queries)
-            intervals = self.calibration.intervals(output, spreads, self.spec.coverage, drifts)
+            intervals = coverer.intervals(output, spreads, self.spec.coverage, self.drifts(queries))
         if self.reference is not None:
             rarity = novelty(self.reference, votes.distances)
         if self.spec.may_abstain:
             refused = abstains(limits, votes.measures(limits, rarity))
-        return Answers(self.task.classes, votes, voters, winners, refused, rarity, intervals)
+        classes = self.task.classes
+        return Answers(classes, votes, voters, winners, refused, rarity, intervals, coverer)
+
+    def are_later(self, queries: Queries) -> Bools:
+        """A model that does not read the time takes every query to be of today."""
+        later, block = self.later, queries.block
+        if later is None or later.ordering.column not in self.spec.features:
+            return np.full(len(queries.points), later is not None)
+        if block is None:  # They are training rows.
+            return np.zeros(len(queries.points), np.bool_)
+        return later.among(block, self.table.schema)
+
+    def coverer(self, is_later: Bools, run: Runtime) -> Coverer:
+        assert self.calibration is not None
+        later = (
+            self.later.measure(run.without_progress()) if self.later and is_later.any() else None
+        )
+        return Coverer(self.calibration, later, is_later)
 
     def drifts(self, queries: Queries) -> Floats | None:
         """Return the error that each query may have for lying outside the training range."""

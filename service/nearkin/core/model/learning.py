@@ -16,6 +16,7 @@ from nearkin.errors import TooLargeError
 
 # Hashes, targets and their order, from which the sample is drawn.
 _BYTES_PER_ROW = 96
+_SMALLER = "name fewer `features`, or a plain `metric`"
 
 
 def with_learned_metric(table: Table, spec: ModelSpec, run: Runtime) -> ModelSpec:
@@ -49,7 +50,7 @@ def learn_from(
         run.move_for(cost.seconds)  # The sample's size bounds the time.
         purpose = f"Learning a metric from {cost.n_rows:,} rows of {cost.width:,} coordinates"
         n_bytes = cost.n_bytes + _BYTES_PER_ROW * table.n_rows
-        with run.cache.reserve(n_bytes, purpose, "name fewer `features`"), one_blas_thread:
+        with run.cache.reserve(n_bytes, purpose, _SMALLER), one_blas_thread:
             learned = learn(table, positions, spec.features, run.cache, run.work)
         return replace(learned, embedders=table.schema.embedders)
 

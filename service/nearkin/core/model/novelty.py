@@ -4,13 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from nearkin.core.arrays import Floats, Ints
-from nearkin.core.model.fitted import FittedModel
+from nearkin.core.arrays import Floats, Hashes, Ints
+from nearkin.core.learned.copies import feature_hashes
+from nearkin.core.model.answers import Answers
+from nearkin.core.model.fitted import FittedModel, Queries
 from nearkin.core.model.spec import ModelSpec
 from nearkin.core.model.validation import Plan, leave_each_out, search_test_rows, split_models
 from nearkin.core.predict.abstention import distances_past_copies, novelty
 from nearkin.core.predict.voting import NeighborVotes
 from nearkin.core.runtime import Runtime
+from nearkin.core.table.segment import Segment
 from nearkin.core.table.table import Table
 from nearkin.errors import InvalidInputError
 
@@ -22,6 +25,40 @@ MAX_COPIES = 64
 def with_novelty(model: FittedModel, run: Runtime) -> FittedModel:
     """Return a model whose answers have a novelty."""
     return replace(model, reference=_reference_of(model, run))
+
+
+def own_novelty(model: FittedModel, queries: Queries, answers: Answers, run: Runtime) -> Floats:
+    """Return the answers' novelty, but measure a query that is a stored row past its copies."""
+    assert model.reference is not None
+    table, features, distances = model.table, model.spec.features, answers.votes.distances.copy()
+    is_stored, stored, asked = distances == 0, None, np.zeros(0, np.uint64)
+    if model.spec.is_learned and queries.block is not None:  # A copy has another score.
+        stored, order = run.cached(table, ("hashes", features), lambda: _hashes(table, features))
+        asked = Segment(table.schema, np.arange(len(distances)), queries.block).hash_columns(
+            features
+        )
+        is_stored |= (
+            stored[order.take(stored.searchsorted(asked, sorter=order), mode="clip")] == asked
+        )
+    if is_stored.any():
+        run.leave_event_loop()
+
+        def visit(rows: Ints, votes: NeighborVotes) -> None:
+            found = votes.neighbors
+            for i in np.flatnonzero(is_stored[rows]):
+                own = slice(found.starts[i], found.stops[i])
+                is_other = found.distances[own] > 0
+                if stored is not None:
+                    is_other &= stored.take(found.positions[own], mode="clip") != asked[rows[i]]
+                distances[rows[i]] = found.distances[own][is_other][:1].sum()
+
+        model.search(queries, MAX_COPIES + 2, visit, run.without_progress())
+    return novelty(model.reference, distances)
+
+
+def _hashes(table: Table, features: tuple[str, ...]) -> tuple[Hashes, Ints]:
+    hashes = feature_hashes(table, features)
+    return hashes, hashes.argsort()
 
 
 def cross_novelty(spec: ModelSpec, plan: Plan, distances: Floats, run: Runtime) -> Floats:

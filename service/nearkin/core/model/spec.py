@@ -65,7 +65,7 @@ class ModelSpec:
 
     vote: Literal["plain", "adjusted"]
     encoding: Literal["as_spelled"]
-    calibration: Literal["leave_one_out", "bounded"]
+    calibration: Literal["leave_one_out", "as_used"]
 
     metric_spec: MetricSpec
     inputs: tuple[str, ...]

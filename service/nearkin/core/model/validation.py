@@ -1,14 +1,14 @@
 """Out-of-sample predictions: each test row is predicted by a model that did not train on it."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 
-from nearkin.core.arrays import Floats, Ints
+from nearkin.core.arrays import Bools, Floats, Ints
 from nearkin.core.features.checks import query_warnings
 from nearkin.core.features.encoding import digest
 from nearkin.core.model.columns import Where, ordering_of
@@ -42,9 +42,12 @@ class Plan:
     - new: unseen by the model. If the plan `refits`, a learned metric is learned in each split.
     - stored: not searched, but a learned metric has seen them, so they get out-of-fold scores.
     - left out: searched, and then dropped from their own neighbors, with any rows of their `group`.
+      In a split that does not train on all rows, they are stored.
 
     `as_queries` converts the features of another table's rows. The test rows are `independent`
-    unless some are training rows for others.
+    unless some are training rows for others. Test rows with equal `clusters` tend to be right or
+    wrong together. If the plan is `in_time`, those are runs of rows in order of time. `shown` is
+    what a reply says about the plan.
     """
 
     training: Table
@@ -60,6 +63,9 @@ class Plan:
     group: str | None = None
     as_queries: Callable[[Block, Sequence[str], Runtime], Block] = lambda block, _, __: block
     independent: bool = False
+    clusters: Ints | None = None
+    in_time: bool = False
+    shown: Mapping[str, object] = field(default_factory=dict)
     warnings: Sequence[ApiWarning] = ()
 
     @property
@@ -154,7 +160,7 @@ def _test_queries(
     keeps_points = keeps_points and tested.nbytes == tested.widened_bytes
     for part, piece in tested.pieces(positions, size, whole_segments=keeps_points):
         points = widened(encoding.points_of(piece, run.cache)) if keeps_points else None
-        if plan.role == "left out":
+        if plan.role == "left out" and model.table is plan.training:
             yield part, model.leave_out(piece, part, run, points)
             continue
         row_filter = model.where.for_stored(piece) if model.where else None
@@ -166,12 +172,15 @@ def _test_queries(
             yield part, Queries(points, row_filter)
 
 
-def drifts_of(model: FittedModel, plan: Plan, positions: Ints, run: Runtime) -> Floats | None:
-    """Return `FittedModel.drifts` for the test rows at `positions`."""
-    if model.adjuster is None or plan.role != "new":
-        return None
+def beyond_training(
+    model: FittedModel, plan: Plan, positions: Ints, run: Runtime
+) -> tuple[Bools, Floats | None]:
+    """Return the model's `are_later` and `drifts` for the test rows at `positions`."""
+    if model.later is None and (model.adjuster is None or plan.role != "new"):
+        return np.zeros(len(positions), np.bool_), None
     pieces = _test_queries(model, plan, positions, run)
-    return np.concatenate([np.asarray(model.drifts(queries)) for _, queries in pieces])
+    later, drifts = zip(*((model.are_later(q), model.drifts(q)) for _, q in pieces), strict=True)
+    return np.concatenate(later), None if drifts[0] is None else np.concatenate(drifts)
 
 
 def _seconds_left(model: FittedModel, plan: Plan) -> float:

@@ -4,11 +4,11 @@ import numpy as np
 
 from nearkin.core.arrays import Floats, Ints
 from nearkin.core.evaluation.conformal import spread_floor
+from nearkin.core.evaluation.wrong_labels import doubts
 from nearkin.core.learned.copies import feature_hashes
 from nearkin.core.model.fitted import FittedModel, index_rows
 from nearkin.core.model.spec import ModelSpec
 from nearkin.core.model.validation import Plan, cross_predict, cross_spreads, leave_each_out
-from nearkin.core.predict.decisions import VOTE_TOLERANCE
 from nearkin.core.predict.scores import ClassScores
 from nearkin.core.warnings import MAX_LISTED_ROWS
 from nearkin.operations.context import Context
@@ -38,9 +38,10 @@ def audit(context: Context, request: AuditRequest) -> Reply:
     plan = leave_each_out(table, np.arange(table.n_rows))
     predictions, warnings = cross_predict(spec, plan, context.part(1, 2))
     context = context.without_progress()
+    suggested: Ints | Floats
     if isinstance(output := predictions.output, ClassScores):
-        suggested, scores = _margins(output, plan.actual.astype(np.int64))
-        is_suspect = scores >= -VOTE_TOLERANCE
+        suggested, scores = doubts(output, plan.actual.astype(np.int64))
+        is_suspect = scores > 0
     else:
         spreads = cross_spreads(spec, plan, predictions, context)
         suggested, scores = output, np.abs(output - plan.actual) / (spreads + spread_floor(spreads))
@@ -61,17 +62,6 @@ def audit(context: Context, request: AuditRequest) -> Reply:
         row |= {"suggested": target, "score": score, "neighbors": others}
     reply = {"n": table.n_rows, "rows": rows, **_conflicts(context, spec, plan, request.limit)}
     return reply | {"spec": binding.shown(), "warnings": warnings + binding.warnings()}
-
-
-def _margins(probabilities: ClassScores, actual: Ints) -> tuple[Ints | Floats, Floats]:
-    """Return each row's likeliest other class, and by how much that leads the actual class."""
-    rivals, done = np.empty(len(actual), np.int64), 0
-    for chunk in probabilities.chunks():
-        table, own = chunk.table(), slice(done, done + len(chunk))
-        table[np.arange(len(chunk)), actual[own]] = -1
-        rivals[own], done = table.argmax(axis=1), own.stop
-    margins = probabilities.of(rivals) - probabilities.of(actual)
-    return rivals, np.where(rivals == actual, -1, margins)
 
 
 def _shown(plan: Plan, targets: Ints | Floats) -> list[object]:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from nearkin.core.evaluation import comparison
+from nearkin.core.evaluation.classification import brier_losses, log_losses
 from nearkin.core.evaluation.comparison import Difference
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, quote
@@ -73,9 +74,9 @@ def _score_models(
     bindings = [bind(context, side, request.validation) for side in sides]
     first, second = (binding.dataset for binding in bindings)
     if first is second:
-        plans = [plan_validation(context, bindings[0], request.validation, bindings[1].spec)] * 2
+        plans = [plan_validation(context, bindings, request.validation)] * 2
     else:
-        plans = [plan_validation(context, binding, request.validation) for binding in bindings]
+        plans = [plan_validation(context, [own], request.validation) for own in bindings]
     a, b = plans
     same_rows = np.array_equal(a.rows, b.rows) and np.array_equal(a.actual, b.actual)
     if not same_rows or repr(a.task) != repr(b.task):
@@ -94,9 +95,25 @@ def _compare_labels(
         reason = "scores outside [0, 1] decide nothing; give `a` and `b` each a `threshold`"
         warnings += null_warning(reason, ["accuracy"])
         return {"roc_auc": auc, "accuracy": _UNKNOWN}, warnings
-    a_correct, b_correct = (side.decisions() == side.actual for side in (a, b))
-    accuracy = comparison.compare_accuracy(a_correct, b_correct, confidence, a.design_effect)
-    return {"roc_auc": auc, "accuracy": accuracy}, warnings
+    positive, costs = a.rule.positive, b.rule.costs if a.rule.costs is None else a.rule.costs
+    is_ranked = a.has_scores and b.has_scores and bool((a.actual == positive).any())
+
+    def judged(side: ClassificationSet) -> comparison.Judged:
+        predicted, losses = side.decisions(), {}
+        if a.are_probabilities and b.are_probabilities:
+            losses["brier"] = brier_losses(side.class_scores(), side.actual, positive)
+            losses["log_loss"] = log_losses(side.class_scores(), side.actual)
+        if costs is not None:  # One matrix judges both, whichever decided.
+            losses["risk"] = costs[side.actual, predicted]
+        scores = side.scores_of(positive) if is_ranked and positive is not None else None
+        return comparison.Judged(predicted, losses, scores)
+
+    effect = max(a.design_effect, b.design_effect)
+    sides = [judged(a), judged(b)]
+    found = comparison.compare_decisions(a.actual, sides, positive, confidence, effect)
+    undefined = [name for name, own in found.items() if math.isnan(own.a - own.b)]
+    warnings += null_warning("a model predicts no such row, or no test row is one", undefined)
+    return {"roc_auc": auc, **found}, warnings
 
 
 def _compare_auc(
@@ -107,8 +124,9 @@ def _compare_auc(
         return _UNKNOWN, null_warning("`y_pred` has no scores", ["roc_auc"])
     if positive is None:
         return _UNKNOWN, [no_positive_label(a.classes, "`roc_auc` is")]
+    effect = max(a.auc_design_effect, b.auc_design_effect)
     scores = a.scores_of(positive), b.scores_of(positive)
-    auc = comparison.compare_auc(*scores, a.actual == positive, confidence, a.auc_design_effect)
+    auc = comparison.compare_auc(*scores, a.actual == positive, confidence, effect)
     if math.isnan(auc.a):
         return auc, null_warning("the test rows are all positive or all negative", ["roc_auc"])
     if math.isnan(auc.interval[0]):
@@ -123,7 +141,7 @@ def _compare_numbers(
     a: RegressionSet, b: RegressionSet, confidence: float
 ) -> tuple[dict[str, Difference], list[ApiWarning]]:
     differences = comparison.compare_errors(
-        a.actual, a.predicted, b.predicted, confidence, a.design_effect
+        a.actual, a.predicted, b.predicted, confidence, max(a.design_effect, b.design_effect)
     )
     gaps = {name: difference.a - difference.b for name, difference in differences.items()}
     intervals = {name: show_interval(found.interval) for name, found in differences.items()}

@@ -1,14 +1,17 @@
 """Test rows with a model's output, which is what every evaluation route starts from."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
 from nearkin.core.arrays import Bools, Floats, Ints
-from nearkin.core.evaluation.dependence import AUC_DESIGN_EFFECT, DESIGN_EFFECT
+from nearkin.core.evaluation.classification import brier_losses
+from nearkin.core.evaluation.dependence import AUC_DESIGN_EFFECT, DESIGN_EFFECT, cluster_effect
 from nearkin.core.evaluation.ranking import Ranking, rank
 from nearkin.core.predict.abstention import Limits, Measures, is_within
 from nearkin.core.predict.decisions import DecisionRule, decide
@@ -26,11 +29,18 @@ class EvalSet(ABC):
 
     `limits` says when the model abstains, and `measures` has what they apply to, apart from the
     probabilities. `n_left_out` counts the test rows that `answered` has removed.
+
+    `clusters`, `in_time` and `tested` are as in `Plan`. `guesses` has the constant prediction that
+    was known for each row, if earlier rows must decide the baseline.
     """
 
     rows: Ints | None = None
     ids: pa.Array | None = None
     independent: bool = True
+    clusters: Ints | None = None
+    in_time: bool = False
+    guesses: Floats | None = None
+    tested: Mapping[str, object] = field(default_factory=dict)
     auc_method: str = "score"
     spec: Reply | None = None
     importance: dict[str, float] | None = None
@@ -46,13 +56,26 @@ class EvalSet(ABC):
     def _columns(self, kept: Bools) -> dict[str, Any]:
         """Return the task's own fields, for some rows."""
 
+    @abstractmethod
+    def losses(self) -> Floats:
+        """Return each row's squared error, in units of `unit`, or its Brier score."""
+
+    @property
+    def unit(self) -> float:
+        return 1.0
+
+    @cached_property
+    def cluster_effect(self) -> float:
+        return 1.0 if self.clusters is None else cluster_effect(self.losses(), self.clusters)
+
     @property
     def design_effect(self) -> float:
-        return 1 if self.independent else DESIGN_EFFECT
+        """The factor by which dependence between the rows raises a figure's variance."""
+        return self.cluster_effect * (1 if self.independent else DESIGN_EFFECT)
 
     @property
     def auc_design_effect(self) -> float:
-        return 1 if self.independent else AUC_DESIGN_EFFECT
+        return self.cluster_effect * (1 if self.independent else AUC_DESIGN_EFFECT)
 
     def measure(self, name: str) -> Floats | None:
         """Return what the limit `name` applies to, if this output has it."""
@@ -88,15 +111,17 @@ class EvalSet(ABC):
             self,
             rows=np.flatnonzero(kept) if self.rows is None else self.rows[kept],
             ids=None if self.ids is None else self.ids.filter(kept),
+            clusters=None if self.clusters is None else self.clusters[kept],
+            guesses=None if self.guesses is None else self.guesses[kept],
             measures={name: values[kept] for name, values in self.measures.items()},
             n_left_out=self.n_left_out + int((~kept).sum()),
             **self._columns(kept),
         )
 
     def counts(self) -> Reply:
-        """Return a reply's `n` and `answered`."""
+        """Return a reply's `n` and `answered`, and how the rows were tested."""
         n_tested = len(self) + self.n_left_out
-        return {"n": n_tested, "answered": len(self) / n_tested}
+        return {"n": n_tested, "answered": len(self) / n_tested, **self.tested}
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,6 +134,14 @@ class RegressionSet(EvalSet):
 
     def _columns(self, kept: Bools) -> dict[str, Any]:
         return {"actual": self.actual[kept], "predicted": self.predicted[kept]}
+
+    @cached_property
+    def unit(self) -> float:
+        """A size by which no square overflows."""
+        return float(np.nanmax(np.abs([self.actual, self.predicted]))) or 1.0
+
+    def losses(self) -> Floats:
+        return (self.predicted / self.unit - self.actual / self.unit) ** 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,6 +163,9 @@ class ClassificationSet(EvalSet):
 
     def _columns(self, kept: Bools) -> dict[str, Any]:
         return {"actual": self.actual[kept], "output": self.output[kept]}
+
+    def losses(self) -> Floats:
+        return brier_losses(self.class_scores(), self.actual, None)
 
     def measure(self, name: str) -> Floats | None:
         has_all_classes = isinstance(self.output, ClassScores) or len(self.classes) == 2

@@ -15,6 +15,7 @@ from nearkin.operations.context import Context
 from nearkin.operations.evaluation.coverage import Covered, cover_test_rows
 from nearkin.operations.evaluation.eval_set import ClassificationSet, RegressionSet
 from nearkin.operations.evaluation.inputs import Source, given, plan_source, score_planned
+from nearkin.operations.evaluation.leaks import Leak, find_leaks
 from nearkin.operations.evaluation.report import (
     baselines,
     classification_report,
@@ -38,6 +39,9 @@ def evaluate(context: Context, request: EvaluateRequest) -> Reply:
     answered = tested.is_answered()
     listed = list_rows(context, tested, request.cell) if request.lists_rows else None
     reply = _report(context, tested, answered, weights, request.confidence)
+    leaks = find_leaks(context.without_progress(), source, tested) if source else []
+    reply["leaks"] = [_leak(context, leak, weights, request.confidence) for leak in leaks]
+    reply["warnings"] += [leak.warning() for leak in leaks]
     covered = None
     if source is not None and request.coverage is not None:
         spec = source.binding.spec
@@ -118,6 +122,13 @@ def _report(
     if weights is not None:
         weigh_report(context, reply, eval_set, weights, confidence)
     return reply | counts
+
+
+def _leak(context: Context, leak: Leak, weights: Floats | None, confidence: float) -> Reply:
+    answered = leak.without.is_answered()
+    is_scored = answered.any() and (weights is None or weights[answered].any())
+    report = _report(context, leak.without, answered, weights, confidence) if is_scored else {}
+    return {"column": leak.column, "is_empty": leak.is_empty, "without": report.get("metrics", {})}
 
 
 def _segment(

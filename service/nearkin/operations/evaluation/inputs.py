@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic import BaseModel
 
+from nearkin.core.arrays import Floats
+from nearkin.core.evaluation.regression import mean_of
 from nearkin.core.model.learning import learning_warnings
 from nearkin.core.model.novelty import cross_novelty
 from nearkin.core.model.validation import (
@@ -53,16 +55,19 @@ def sends_predictions(*parts: BaseModel) -> bool:
 
 
 def score_model(
-    context: Context, binding: Binding, plan: Plan
+    context: Context, binding: Binding, plan: Plan, *, describes: bool = True
 ) -> ClassificationSet | RegressionSet:
-    """Run a k-NN model on all test rows, or find its output in the cache."""
+    """Run a k-NN model on all test rows, or find its output in the cache.
+
+    If it `describes` a learned metric, it does so as that is learned from all rows.
+    """
     rule = binding.spec.rule(plan.task)
     plan.check_k(binding.spec)
-    if binding.spec.needs_learning:
-        # The reply describes the metric as it is learned from all rows, which is one more fit.
-        n_fits = plan.splitter.n_splits + plan.refits
-        binding = binding.learn(context.part(0, n_fits))
-        context = context.part(1, n_fits, n_fits - 1) if plan.refits else context
+    if binding.spec.needs_learning and (describes or not plan.refits):
+        n_steps = plan.splitter.n_splits + 1 if plan.refits else 10
+        n_learning = 1 if plan.refits else 9
+        binding = binding.learn(context.part(0, n_steps, n_learning))
+        context = context.part(n_learning, n_steps, n_steps - n_learning)
     spec = binding.spec
     predictions, warnings = cross_predict(spec, plan, context)
     limits, novelty = spec.abstain or {}, None
@@ -75,15 +80,29 @@ def score_model(
         "rows": plan.rows,
         "ids": plan.ids,
         "independent": plan.independent,
+        "clusters": plan.clusters,
+        "in_time": plan.in_time,
+        "tested": plan.shown,
         "spec": binding.shown(),
         "importance": spec.importance(),
         "warnings": tuple(dict.fromkeys(warnings)),
     }
     output = predictions.output
+    shared["guesses"] = _earlier_guesses(plan) if plan.in_time else None
     if not isinstance(output, ClassScores):
         return RegressionSet(np.asarray(plan.actual, np.float64), output, **shared)
     actual = np.asarray(plan.actual, np.int64)
     return ClassificationSet(plan.task.classes, actual, output, rule, **shared)
+
+
+def _earlier_guesses(plan: Plan) -> Floats:
+    """Return, for each test row, the mean or the commonest class of its split's training rows."""
+    guesses, targets = np.empty(len(plan.actual)), plan.training.targets
+    for train, test in plan.splitter:
+        own, rows = targets[train], plan.splitter.tested.searchsorted(test)
+        has_classes = plan.task.is_classification
+        guesses[rows] = np.bincount(own.astype(np.int64)).argmax() if has_classes else mean_of(own)
+    return guesses
 
 
 class Source(NamedTuple):
@@ -98,7 +117,7 @@ def plan_source(context: Context, request: _Request, purpose: str = "") -> Sourc
     binding = bind(context, request, request.validation)
     if purpose:
         need_classes(binding, purpose)
-    return Source(binding, plan_validation(context, binding, request.validation))
+    return Source(binding, plan_validation(context, [binding], request.validation))
 
 
 def score_planned(

@@ -1,14 +1,27 @@
 """The confidence intervals of a model's figures, widened if its test rows depend on each other."""
 
 import math
+from collections.abc import Mapping
+
+import numpy as np
 
 from nearkin.core.arrays import Floats, Ints
 from nearkin.core.evaluation import areas, classification, regression
 from nearkin.core.evaluation.classification import ClassCounts
-from nearkin.core.evaluation.dependence import widened
+from nearkin.core.evaluation.dependence import stretch, widened
 from nearkin.core.evaluation.means import bounded_mean_interval
 from nearkin.operations.context import Context
-from nearkin.operations.evaluation.eval_set import ClassificationSet, RegressionSet, ranking_of
+from nearkin.operations.evaluation.eval_set import (
+    ClassificationSet,
+    EvalSet,
+    RegressionSet,
+    ranking_of,
+)
+from nearkin.schemas.base import Reply
+
+# The values that a figure can take, if they are not those from 0 to 1.
+RANGES = {"mcc": (-1, 1), "r2": (-np.inf, 1), "risk": (-np.inf, np.inf), "brier": (0, 2)}
+RANGES |= dict.fromkeys(("log_loss", "mse", "rmse", "mae"), (0, np.inf))
 
 
 def show_interval(interval: Floats | tuple[float, float]) -> list[float] | None:
@@ -75,9 +88,32 @@ def loss_intervals(
 def error_intervals(
     context: Context, eval_set: RegressionSet, confidence: float
 ) -> dict[str, Floats]:
-    level = widened(confidence, eval_set.design_effect)
-    return context.cache.get(
-        eval_set.predicted,
-        ("error intervals", level),
-        lambda: regression.error_intervals(eval_set.actual, eval_set.predicted, level),
+    level, sample = (
+        widened(confidence, eval_set.design_effect),
+        (eval_set.actual, eval_set.predicted),
     )
+
+    def build() -> dict[str, Floats]:
+        found = regression.error_intervals(*sample, level)
+        if eval_set.in_time and eval_set.clusters is not None:
+            figures = regression.error_figures(*sample)
+            for name, ends in regression.drift_intervals(*sample, eval_set.clusters).items():
+                reach = np.hypot(found[name] - figures[name], ends - figures[name])
+                found[name] = np.clip(figures[name] + reach * np.array([-1, 1]), *RANGES[name])
+        return found
+
+    return context.cache.get(eval_set.predicted, ("error intervals", level), build)
+
+
+def stretched(
+    intervals: Mapping[str, Floats], figures: Mapping[str, float], eval_set: EvalSet, level: float
+) -> Reply:
+    """Return the intervals for a reply, widened further where rows are copied many times."""
+    if (factor := stretch(level, eval_set.design_effect)) > 1:
+        intervals = {
+            name: np.clip(
+                figures[name] + factor * (ends - figures[name]), *RANGES.get(name, (0, 1))
+            )
+            for name, ends in intervals.items()
+        }
+    return {name: show_interval(ends) for name, ends in intervals.items()}

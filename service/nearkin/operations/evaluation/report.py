@@ -1,7 +1,7 @@
 """A model's figures on its test rows, with confidence intervals and baselines."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from itertools import repeat
 
 import numpy as np
@@ -28,6 +28,7 @@ from nearkin.operations.evaluation.intervals import (
     error_intervals,
     loss_intervals,
     show_interval,
+    stretched,
 )
 from nearkin.operations.evaluation.warnings import (
     area_interval_warnings,
@@ -89,9 +90,10 @@ def regression_report(context: Context, eval_set: RegressionSet, confidence: flo
     actual, predicted = eval_set.actual, eval_set.predicted
     metrics = regression.error_figures(actual, predicted)
     intervals = error_intervals(context, eval_set, confidence)
-    shown = {name: show_interval(interval) for name, interval in intervals.items()}
-    mean = regression.mean_of(actual)
-    baseline = regression.error_figures(actual, np.full(len(actual), mean))
+    shown, guesses = stretched(intervals, metrics, eval_set, confidence), eval_set.guesses
+    mean = regression.mean_of(actual if guesses is None else guesses)
+    guesses = np.full(len(actual), mean) if guesses is None else guesses
+    baseline = regression.error_figures(actual, guesses)
     return {
         "task": "regression",
         **eval_set.counts(),
@@ -134,16 +136,12 @@ def classification_report(
         "strict": rule.strict,
         "confusion": confusion,
         "metrics": metrics,
-        "intervals": dict.fromkeys(metrics) | _shown(intervals),
+        "intervals": dict.fromkeys(metrics) | stretched(intervals, metrics, eval_set, confidence),
         "per_class": _per_class(context, eval_set, counts, confidence),
         "baselines": baselines(eval_set, counts.support),
         "spec": eval_set.spec,
         "warnings": warnings + too_large,
     }
-
-
-def _shown(intervals: Mapping[str, Floats]) -> Reply:
-    return {name: show_interval(interval) for name, interval in intervals.items()}
 
 
 def _decision_figures(counts: ClassCounts, positive: int | None) -> dict[str, float]:
@@ -220,7 +218,8 @@ def baselines(eval_set: ClassificationSet, support: Floats) -> Reply:
             figures["risk"] = float(np.sum(support * rule.costs[:, label]) / support.sum())
         return {"prediction": eval_set.classes[label], **figures}
 
-    found = {"majority": always(int(support.argmax()))} | dict.fromkeys(
+    counts = support if eval_set.guesses is None else np.bincount(eval_set.guesses.astype(np.int64))
+    found = {"majority": always(int(counts.argmax()))} | dict.fromkeys(
         ("always_positive", "always_negative")
     )
     if rule.positive is not None:

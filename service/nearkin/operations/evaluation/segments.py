@@ -1,7 +1,5 @@
 """`by` in `/evaluate`: dividing the test rows into segments."""
 
-from collections.abc import Callable
-from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +7,11 @@ import pyarrow as pa
 
 from nearkin.core.arrays import Ints
 from nearkin.core.model.columns import check_column, ordering_of
+from nearkin.core.model.ranks import RankedColumn, rank_column, shown_value
 from nearkin.core.table.ordering import MISSING_RANK, Ordering, rank_values
 from nearkin.core.table.table import Table
 from nearkin.errors import InvalidInputError
 from nearkin.operations.context import Context
-from nearkin.operations.validation.columns import RankedColumn, rank_column
 
 MAX_SEGMENTS = 200
 # A number with no more distinct values than this is not binned.
@@ -70,22 +68,13 @@ def _divide(column: RankedColumn, bins: int | None, is_boolean: bool) -> Breakdo
             f"`by` has {len(lasts):,} values among the test rows and the limit is {MAX_SEGMENTS}; "
             "use a coarser column."
         )
-    show = "true".__eq__ if is_boolean else _SHOWN[kind]
-    values: list[Any] = [
+
+    def show(rank: int) -> Any:
+        return shown_value(column, rank) == "true" if is_boolean else shown_value(column, rank)
+
+    values = [
         [show(low), show(high)] if is_binned else show(low)
-        for low, high in zip(column.values[firsts], column.values[lasts], strict=True)
+        for low, high in zip(firsts, lasts, strict=True)
     ]
     of_row = np.where(is_present, lasts.searchsorted(column.ranks), len(values))
     return Breakdown(values if is_present.all() else [*values, None], of_row)
-
-
-def _number(value: Any) -> float:
-    return int(value) if abs(value) < 2**63 and value == int(value) else float(value)
-
-
-def _date(microseconds: Any) -> str:
-    time = datetime(1970, 1, 1) + timedelta(microseconds=int(microseconds))
-    return time.isoformat().removesuffix("T00:00:00")
-
-
-_SHOWN: dict[str, Callable[[Any], Any]] = {"text": str, "number": _number, "date": _date}

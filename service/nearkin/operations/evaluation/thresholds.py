@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from nearkin.core.evaluation.ranking import Ranking
 from nearkin.core.evaluation.thresholds import (
+    MAX_PRECISION_CANDIDATES,
     best_f1,
     best_youden,
     closest_to_corner,
@@ -54,7 +55,7 @@ def thresholds(context: Context, request: ThresholdsRequest) -> Reply:
             f"{quote(eval_set.positive_label)}, but a threshold is picked on rows of both kinds; "
             "test on more rows."
         )
-    point, bound = _pick(ranking, goal)
+    point, bound = _pick(ranking, goal, eval_set.design_effect)
     eval_set = replace(eval_set, rule=DecisionRule(positive, float(ranking.thresholds[point])))
     reply = classification_report(context, eval_set, eval_set.decisions(), request.confidence)
     if isinstance(goal, LeastCost):
@@ -66,7 +67,7 @@ def thresholds(context: Context, request: ThresholdsRequest) -> Reply:
     return reply | {"flagged": flagged, "lift": lift, "bound": bound}
 
 
-def _pick(ranking: Ranking, goal: GoalObject) -> tuple[int, float | None]:
+def _pick(ranking: Ranking, goal: GoalObject, effect: float) -> tuple[int, float | None]:
     """Return the index of the chosen threshold, and the rate's confidence bound if requested."""
     if isinstance(goal, LeastCost):
         return least_cost(ranking, goal.fp, goal.fn), None
@@ -75,12 +76,14 @@ def _pick(ranking: Ranking, goal: GoalObject) -> tuple[int, float | None]:
     if not isinstance(goal, RequiredRate):
         return _BEST[goal.type](ranking), None
     search, wording = _REQUIREMENTS[goal.type]
-    pick = search(ranking, goal.value, goal.confidence)
+    pick = search(ranking, goal.value, goal.confidence, effect)
     if pick.point is None:
+        is_seen = search(ranking, goal.value, None).point is not None
+        remedy = _remedy(ranking, goal, effect) if is_seen else "use a better model"
         sure = "" if goal.confidence is None else f" with confidence {goal.confidence:g}"
         raise InvalidInputError(
             f"No threshold gives {wording} {goal.value:g}{sure}, and the best within reach is "
-            f"{_attainable(pick.reached, goal):g}; ask for that, or {_remedy(ranking, goal)}."
+            f"{_attainable(pick.reached, goal):g}; ask for that, or {remedy}."
         )
     return pick.point, None if goal.confidence is None else pick.reached
 
@@ -93,18 +96,24 @@ def _attainable(rate: float, goal: RequiredRate) -> float:
     return rounded if rounded <= rate else rounded - 1e-6
 
 
-def _remedy(ranking: Ranking, goal: RequiredRate) -> str:
-    if goal.confidence is None:
-        return "use a better model"
-    is_recall = goal.type == "min_recall"
-    share = goal.value if is_recall else 1 - goal.value
-    if goal.type == "min_precision" or not 0 < share < 1:
-        return "leave the goal's `confidence` out"
-    kind, n_rows = (
-        ("positive", ranking.n_positive) if is_recall else ("negative", ranking.n_negative)
+def _remedy(ranking: Ranking, goal: RequiredRate, effect: float) -> str:
+    """Say how many rows the confidence needs, if none of them is a mistake."""
+    assert goal.confidence is not None
+    bare, risk = (
+        'send `"confidence": null` in the `goal` for the bare estimate',
+        1 - goal.confidence,
     )
-    needed = math.ceil(math.log(1 - goal.confidence) / math.log(share))
-    return f"test on at least {needed:,} {kind} rows instead of {n_rows:,}"
+    share, kind, n_rows = goal.value, "positive", ranking.n_positive
+    if goal.type == "max_fpr":
+        share, kind, n_rows = 1 - goal.value, "negative", ranking.n_negative
+    elif goal.type == "min_precision":
+        risk /= min(len(ranking.tp) - 1, MAX_PRECISION_CANDIDATES)
+    if not 0 < share < 1:
+        return bare
+    needed = math.ceil(effect * math.log(risk) / math.log(share))
+    if needed > n_rows:
+        return f"test on at least {needed:,} {kind} rows instead of {n_rows:,}, or {bare}"
+    return f"test on more rows ({needed:,} that score above every mistake would do), or {bare}"
 
 
 def _share_warnings(ranking: Ranking, point: int, share: float, remedy: str) -> list[ApiWarning]:
@@ -133,7 +142,7 @@ def _threshold_warnings(
         message = f"The goal is served best by calling nobody positive; {finer}."
         warnings.append(ApiWarning("nobody_positive", message))
     if not isinstance(goal, RequiredRate) or goal.confidence is None:
-        remedy = "give the goal a `confidence`, or " if isinstance(goal, RequiredRate) else ""
+        remedy = "keep the goal's `confidence`, or " if isinstance(goal, RequiredRate) else ""
         message = (
             "The threshold was picked on the rows that measure it, so new rows may do worse; "
             f"{remedy}check it on other rows."

@@ -9,6 +9,7 @@ import numpy as np
 from nearkin.core.arrays import Floats
 from nearkin.core.evaluation import objectives
 from nearkin.core.evaluation.selection import Selection
+from nearkin.core.learned.cost import LEAST_ROWS
 from nearkin.core.metrics.base import Parameters
 from nearkin.core.model.defaults import textbook_metric, vary
 from nearkin.core.model.spec import ModelSpec
@@ -18,7 +19,7 @@ from nearkin.core.model.validation import (
 from nearkin.core.predict.decisions import DecisionRule
 from nearkin.core.predict.voting import WEIGHTINGS
 from nearkin.core.warnings import ApiWarning
-from nearkin.errors import InvalidInputError, listing, quote
+from nearkin.errors import InvalidInputError, listing
 from nearkin.operations.context import Context
 from nearkin.operations.evaluation.grid import Axes, score_grid
 from nearkin.operations.evaluation.inputs import given
@@ -43,7 +44,7 @@ def tune(context: Context, request: TuneRequest) -> Reply:
     bindings = _one_for_each_metric(context, request)
     specs, table = [binding.spec for binding in bindings], bindings[0].table
     # With the learned metric in the grid, every cell is tested on the splits that it needs.
-    plan = plan_validation(context, bindings[0], request.validation, *specs[1:])
+    plan = plan_validation(context, bindings, request.validation)
     rule = specs[0].rule(plan.task)
     name, axes = _objective_name(request, plan, rule), _axes(request, specs, plan)
     selection, answered, warnings = score_grid(context, plan, axes, name, rule, request.limits)
@@ -65,6 +66,7 @@ def tune(context: Context, request: TuneRequest) -> Reply:
         include=set(given(request, DecisionFields.model_fields)), exclude_none=True
     )
     return {
+        **plan.shown,
         "objective": name,
         "n": len(plan.actual),
         "answered": float(answered[selection.best]),
@@ -75,7 +77,6 @@ def tune(context: Context, request: TuneRequest) -> Reply:
         "spec": best.shown(),
         "warnings": [
             *dict.fromkeys((*plan.warnings, *warnings[search])),
-            *(_balance_warnings(plan, rule) if request.objective is None else ()),
             *_edge_warnings(k, axes.k, plan.max_k),
             *_null_warnings(name, selection),
             *_abstention_warnings(answered[selection.best], answered.max()),
@@ -84,7 +85,7 @@ def tune(context: Context, request: TuneRequest) -> Reply:
 
 
 def _objective_name(request: TuneRequest, plan: Plan, rule: DecisionRule) -> str:
-    name = request.objective or ("accuracy" if plan.task.is_classification else "rmse")
+    name = request.objective or _usual_objective(plan, rule)
     if (name in objectives.ERRORS) == plan.task.is_classification:
         allowed = objectives.OVERALL if plan.task.is_classification else objectives.ERRORS
         raise InvalidInputError(
@@ -120,7 +121,7 @@ def _one_for_each_metric(context: Context, request: TuneRequest) -> list[Binding
     )
     plain = [under({"type": own}) for own in [first, *["manhattan"] * (first == "euclidean")]]
     learns = usual.spec.is_learned and not (grid.k or grid.scaling or grid.weighting)
-    return [usual, *plain] if learns else plain
+    return [usual, *plain] if learns and usual.table.n_rows >= LEAST_ROWS else plain
 
 
 def _axes(request: TuneRequest, specs: list[ModelSpec], plan: Plan) -> Axes:
@@ -164,28 +165,16 @@ def _results(context: Context, axes: Axes, scores: Floats, answered: Floats) -> 
     ]
 
 
-def _balance_warnings(plan: Plan, rule: DecisionRule) -> list[ApiWarning]:
-    """Warn that the default objective suits these classes badly."""
+def _usual_objective(plan: Plan, rule: DecisionRule) -> str:
+    """On unbalanced classes, accuracy would favor models that overlook the rare ones."""
     if not plan.task.is_classification:
-        return []
-    counts = np.bincount(plan.actual)
-    if (rarest := counts[counts > 0].min()) * _UNBALANCED > counts.max():
-        return []
+        return "rmse"
     if rule.costs is not None:
-        better = '`"objective": "risk"`, which uses your `costs`'
-    elif rule.positive is not None:
-        better = '`"objective": "roc_auc"`, and then pick a threshold with /thresholds'
-    elif len(plan.task.classes) == 2:
-        label = quote(plan.task.classes[int(counts.argmin())])
-        better = f'`"objective": "roc_auc"` with the `positive_label` {label}'
-    else:
-        better = '`"objective": "balanced_accuracy"`'
-    message = (
-        f"The commonest class has {counts.max() / counts.sum():.1%} of the rows and the rarest "
-        f"{rarest / counts.sum():.1%}. Accuracy, the default objective, then favors models that "
-        f"overlook rare classes; send {better}."
-    )
-    return [ApiWarning("unbalanced_classes", message)]
+        return "risk"
+    counts = np.bincount(plan.actual)
+    if counts[counts > 0].min() * _UNBALANCED > counts.max():
+        return "accuracy"
+    return "balanced_accuracy" if rule.positive is None else "roc_auc"
 
 
 def _abstention_warnings(best: float, most: float) -> list[ApiWarning]:

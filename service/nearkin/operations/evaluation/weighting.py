@@ -9,12 +9,9 @@ from nearkin.core.evaluation.rates import critical_z, ratio
 from nearkin.core.evaluation.weighted import Figures
 from nearkin.operations.context import Context
 from nearkin.operations.evaluation.eval_set import ClassificationSet, RegressionSet
-from nearkin.operations.evaluation.intervals import show_interval
+from nearkin.operations.evaluation.intervals import RANGES, show_interval
 from nearkin.schemas.base import Reply
 
-_UNBOUNDED = (0, np.inf)
-_RANGES = {"mcc": (-1, 1), "r2": (-np.inf, 1), "risk": (-np.inf, np.inf), "brier": (0, 2)}
-_RANGES |= dict.fromkeys(("log_loss", "mse", "rmse", "mae"), _UNBOUNDED)
 _BY_CLASS = "class "
 
 
@@ -43,7 +40,7 @@ def weigh_report(
         if intervals.get(name) is not None:
             low, high = np.array(intervals[name]) - own[name]
             ends = value + np.array([np.fmin(low, -z * error), np.fmax(high, z * error)])
-            intervals[name] = show_interval(np.clip(ends, *_RANGES.get(name, (0, 1))))
+            intervals[name] = show_interval(np.clip(ends, *RANGES.get(name, (0, 1))))
         own[name] = float(value)
 
     for name, value in values.items():
@@ -53,8 +50,10 @@ def weigh_report(
         for entry, *own in zip(report["per_class"], value, errors[name], strict=True):
             replace_figure(entry, entry["intervals"], name.removeprefix(_BY_CLASS), *own)
     if isinstance(eval_set, RegressionSet):
-        mean = float(np.average(eval_set.actual, weights=weights))
-        guessed = weighted.error_figures(eval_set.actual, np.full(len(weights), mean), weights)
+        guesses = eval_set.guesses
+        mean = float(np.average(eval_set.actual if guesses is None else guesses, weights=weights))
+        guesses = np.full(len(weights), mean) if guesses is None else guesses
+        guessed = weighted.error_figures(eval_set.actual, guesses, weights)
         report["baselines"]["mean"] = {"prediction": mean} | {
             n: float(v) for n, v in guessed.items()
         }

@@ -1,5 +1,6 @@
 """A request's model fields, resolved against the dataset and the stored model that it names."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,7 +20,7 @@ from nearkin.operations.context import Context
 from nearkin.schemas.base import Reply
 from nearkin.schemas.metrics import show_metric
 from nearkin.schemas.model import ModelFields
-from nearkin.schemas.validation import InTime, ValidationObject
+from nearkin.schemas.validation import SplitColumn, ValidationObject
 from nearkin.store.records import Dataset, StoredModel
 
 MAX_ECHOED_FEATURES = 100
@@ -39,6 +40,11 @@ class Binding:
     def table(self) -> Table:
         return self.dataset.table
 
+    @property
+    def has_stale_fit(self) -> bool:
+        learned = self.spec.learned if self.has_stored_fit else None
+        return learned is not None and not self.dataset.has_rows_of(learned.dataset_version)
+
     def with_spec(self, spec: ModelSpec) -> "Binding":
         return replace(self, spec=spec)
 
@@ -52,10 +58,7 @@ class Binding:
         return self.with_spec(replace(spec, learned=learned))
 
     def warnings(self) -> list[ApiWarning]:
-        learned = self.spec.learned
-        if not (self.has_stored_fit and learned) or self.dataset.has_rows_of(
-            learned.dataset_version
-        ):
+        if not (learned := self.has_stale_fit and self.spec.learned):
             return []
         message = (
             f"The metric was learned from version {learned.dataset_version} of the dataset, and "
@@ -116,7 +119,9 @@ def bind(
     """Resolve a request that `take_snapshot` has returned."""
     dataset = dataset_of(context, request, needs_target=needs_target)
     stored = context.stored_model(request.model, request.model_version)
-    set_aside = _split_column(dataset.table.schema, validation)
+    set_aside = {_split_column(dataset.table.schema, validation): "validation"}
+    if isinstance(weights := vars(request).get("sample_weight"), str):
+        set_aside[weights] = "sample_weight"
     binding = bind_fields(context, sent_fields(request), dataset, stored, set_aside)
     return replace(binding, is_pinned=request.dataset_version is not None)
 
@@ -126,7 +131,7 @@ def bind_fields(
     fields: Fields,
     dataset: Dataset,
     stored: StoredModel | None,
-    set_aside: str | None = None,
+    set_aside: Mapping[str | None, str] | None = None,
 ) -> Binding:
     """Resolve `fields` under the defaults and the learned fit of a stored model, if one is given.
 
@@ -154,6 +159,14 @@ def bind_fields(
     return Binding(spec, dataset, stored, has_stored_fit=spec.learned is not None)
 
 
+def without_feature(binding: Binding, name: str) -> Binding:
+    """Return the same model without one feature, and without a metric's parameters for each."""
+    spec = binding.spec
+    metric = {key: own for key, own in spec.metric.items() if key not in ("weights", "A")}
+    changes = {"features": [own for own in spec.features if own != name], "metric": metric}
+    return Binding(resolve(spec.fields() | changes, binding.table), binding.dataset)
+
+
 def require_target(dataset: Dataset) -> None:
     if dataset.table.schema.task == "none":
         raise InvalidInputError(
@@ -167,7 +180,9 @@ def _split_column(schema: Schema, validation: ValidationObject | None) -> str | 
 
     A time stays a feature, because the model will have it when it is used.
     """
-    name: str | None = getattr(validation, "column", getattr(validation, "group", None))
-    if name is not None:
+    column, group = (getattr(validation, field, None) for field in ("column", "group"))
+    for name in filter(None, (column, group)):
         check_column(schema, name, "validation")
-    return None if isinstance(validation, InTime) else name
+    if isinstance(validation, SplitColumn):
+        return column
+    return None if getattr(validation, "group_is_feature", False) else group

@@ -1,11 +1,12 @@
 """`coverage` in `/predict`: conformal label sets and intervals."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
-from nearkin.core.arrays import Bools, Floats
+from nearkin.core.arrays import Bools
 from nearkin.core.evaluation import conformal
 from nearkin.core.evaluation.conformal import NumberCalibration
 from nearkin.core.model.answers import Answers
@@ -30,9 +31,9 @@ def cover(
     warnings, output = coverage_warnings(context, model, coverage), answers.votes.output
     if answers.intervals is None:
         assert isinstance(output, ClassScores)
-        assert model.calibration is not None
-        limits = model.calibration.limits(coverage)
-        return {"sets": _sets(context, output, limits, answers.classes)}, warnings
+        assert answers.coverer is not None
+        masks = partial(answers.coverer.sets, output, coverage)
+        return {"sets": _sets(context, masks, answers.classes)}, warnings
     unbounded = np.flatnonzero(np.isnan(answers.intervals).any(axis=1) & answers.votes.has_votes())
     if len(unbounded) and not warnings:
         message = f"{len(unbounded)} intervals have an end too large for a float, which is null."
@@ -60,12 +61,13 @@ def coverage_warnings(context: Context, model: FittedModel, coverage: float) -> 
             f"holds {listing(rare)}; add rows, or send `adaptive: false`."
         )
         warnings.append(ApiWarning("coverage_out_of_reach", message))
-    size = context.cached(
+    sample = calibration.sample
+    n_labels = context.cached(
         calibration,
         ("set size", coverage),
-        lambda: count_labels(calibration.sample, limits) / len(calibration.sample),
+        lambda: _count(conformal.label_sets(own.table(), limits) for own in sample.chunks()),
     )
-    if size > 1 + _NEARLY_ALL * (len(classes) - 1):
+    if (size := n_labels / len(sample)) > 1 + _NEARLY_ALL * (len(classes) - 1):
         is_learned = model.spec.is_learned
         remedy = "more telling features" if is_learned else "a larger k, the metric `learned`"
         message = (
@@ -76,25 +78,17 @@ def coverage_warnings(context: Context, model: FittedModel, coverage: float) -> 
     return warnings
 
 
-def set_masks(probabilities: ClassScores, limits: Floats) -> Iterator[Bools]:
-    return (conformal.label_sets(chunk.table(), limits) for chunk in probabilities.chunks())
-
-
-def count_labels(probabilities: ClassScores, limits: Floats) -> int:
-    return sum(int(members.sum()) for members in set_masks(probabilities, limits))
+def _count(masks: Iterator[Bools]) -> int:
+    return sum(int(members.sum()) for members in masks)
 
 
 def _sets(
-    context: Context, probabilities: ClassScores, limits: Floats, classes: tuple[Label, ...]
+    context: Context, masks: Callable[[], Iterator[Bools]], classes: tuple[Label, ...]
 ) -> list[list[Label]]:
-    n_labels = count_labels(probabilities, limits)
+    n_labels = _count(masks())
     context.check_reply_size(n_labels, "send fewer rows or lower `coverage`")
     context.cache.require(_BYTES_PER_LABEL * n_labels, "Listing the sets for this `coverage`")
-    return [
-        labels
-        for members in set_masks(probabilities, limits)
-        for labels in _listed(members, classes)
-    ]
+    return [labels for members in masks() for labels in _listed(members, classes)]
 
 
 def _listed(members: Bools, classes: tuple[Label, ...]) -> list[list[Label]]:

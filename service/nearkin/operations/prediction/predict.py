@@ -10,7 +10,7 @@ from nearkin.core.features.checks import query_warnings
 from nearkin.core.model.answers import Answers
 from nearkin.core.model.fitted import FittedModel, Queries
 from nearkin.core.model.fitting import check, fit
-from nearkin.core.model.novelty import with_novelty
+from nearkin.core.model.novelty import own_novelty, with_novelty
 from nearkin.core.predict.decisions import likeliest
 from nearkin.core.predict.scores import ClassScores
 from nearkin.core.table.block import Block
@@ -193,7 +193,7 @@ def _reply(
     answers = model.predict(queries, context, lists_voters=prepared.lists_voters)
     reply = {"predictions": answers.predictions} | _probabilities(prepared, answers)
     if "novelty" in include:
-        reply["novelty"] = answers.novelty
+        reply["novelty"] = own_novelty(model, queries, answers, context)
     if answers.refused is not None:
         reply["abstained"] = answers.refused
     if answers.voters is not None:

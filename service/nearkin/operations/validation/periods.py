@@ -6,10 +6,10 @@ from itertools import pairwise
 import numpy as np
 
 from nearkin.core import splits
+from nearkin.core.model.ranks import RankedColumn, first_rank_from
 from nearkin.core.splits import Split
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, quote
-from nearkin.operations.validation.columns import RankedColumn, first_rank_from
 from nearkin.schemas.validation import InTime
 
 

@@ -1,7 +1,5 @@
 """The splitter for each kind of validation."""
 
-from functools import reduce
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,82 +9,58 @@ from nearkin.core.arrays import Ints
 from nearkin.core.learned.copies import (
     RowKeys,
     balanced_folds,
-    feature_hashes,
-    join_copies,
-    row_keys,
 )
+from nearkin.core.model.ranks import group_numbers, read_groups, read_times
 from nearkin.core.model.splitters import (
     STAND_IN_FOLDS,
+    AloneOrInFolds,
     Folds,
+    Listed,
     Splitter,
     TrainOnAll,
     numbered_folds,
     with_copies_together,
 )
+from nearkin.core.model.usage import keep_apart
 from nearkin.core.table.levels import Level, level_of
 from nearkin.core.table.table import Table
 from nearkin.core.warnings import ApiWarning, about_rows
 from nearkin.errors import InvalidInputError, listing, quote
 from nearkin.operations.context import Context
-from nearkin.operations.validation.columns import group_numbers, read_groups, read_times
 from nearkin.operations.validation.periods import Periods, period_warnings
 from nearkin.schemas.validation import (
     Holdout,
     InTime,
     KFold,
     LeaveOneOut,
+    OwnRows,
     SplitColumn,
 )
 
-# The validations that test a dataset on its own rows.
-OwnRows = LeaveOneOut | Holdout | KFold | InTime | SplitColumn
 
-
-def make_learning_splitter(
-    context: Context,
-    table: Table,
-    feature_sets: tuple[tuple[str, ...], ...],
-    validation: OwnRows,
+def make_splitter(
+    context: Context, table: Table, validation: OwnRows, units: RowKeys | None, *, refits: bool
 ) -> Splitter:
-    """Return the splits for a metric that is learned anew in each.
+    """Rows with equal `units` stay on one side, unless the request's own column decides.
 
-    One fit for each row would take too long, so folds stand in for leave-one-out. Copies of a row
-    go where the first of them goes, unless the request's own column decides the split. Rows are
-    copies if they are so under any of the `feature_sets`.
+    A metric that `refits` cannot be learned for each row, so folds stand in for leave-one-out.
     """
-    if isinstance(validation, SplitColumn | InTime) or (
-        validation.group is not None and not isinstance(validation, LeaveOneOut)
-    ):
-        return make_splitter(context, table, validation)
-
-    def build() -> Splitter:
-        targets = table.targets
-        if validation.group is None:
-            keys = reduce(
-                join_copies, (row_keys(feature_hashes(table, f), targets) for f in feature_sets)
-            )
-        else:
-            groups = group_numbers(read_groups(context, table, validation.group))
-            keys = RowKeys(groups.astype(np.uint64), np.lexsort((targets, groups)))
-        if isinstance(validation, LeaveOneOut):
-            return numbered_folds(balanced_folds(keys, targets, STAND_IN_FOLDS))
-        return with_copies_together(_folds(context, table, validation), keys)
-
-    return context.cache.get(table, (repr(validation), feature_sets), build)
-
-
-def make_splitter(context: Context, table: Table, validation: OwnRows) -> Splitter:
-    if isinstance(validation, LeaveOneOut):
-        n_left_out = 1
-        if validation.group is not None:
-            groups = group_numbers(read_groups(context, table, validation.group))
-            n_left_out = int(np.bincount(groups).max())
-        return TrainOnAll(np.arange(table.n_rows), table.n_rows - n_left_out)
     if isinstance(validation, InTime):
-        return Periods(read_times(context, table, validation.column), validation)
-    return context.cache.get(
-        table, repr(validation), lambda: Folds(table.n_rows, _folds(context, table, validation))
-    )
+        periods = Periods(read_times(context, table, validation.column), validation)
+        if units is None or not (validation.group or validation.copies):
+            return periods
+        return Listed(keep_apart(split, units) for split in periods)
+    if isinstance(validation, LeaveOneOut):
+        if units is not None and refits:
+            return numbered_folds(balanced_folds(units, table.targets, STAND_IN_FOLDS))
+        largest = 1 if units is None else int(np.unique_counts(units.keys).counts.max())
+        if units is not None and validation.copies and largest > 1:
+            return AloneOrInFolds(units, table.targets)
+        return TrainOnAll(np.arange(table.n_rows), table.n_rows - largest)
+    folds = _folds(context, table, validation)
+    if units is None or isinstance(validation, SplitColumn) or validation.group is not None:
+        return Folds(table.n_rows, folds)
+    return with_copies_together(folds, units)
 
 
 def split_warnings(

@@ -1,5 +1,7 @@
 """Reading the column that divides rows into periods, groups or segments."""
 
+from collections.abc import Callable
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,11 +9,11 @@ from numpy.typing import NDArray
 
 from nearkin.core.arrays import Ints
 from nearkin.core.model.columns import ordering_of
+from nearkin.core.runtime import Runtime
 from nearkin.core.table.dates import as_year
 from nearkin.core.table.ordering import MISSING_RANK, Ordering, rank_values, ranks_of
 from nearkin.core.table.table import Table
 from nearkin.errors import InvalidInputError, quote
-from nearkin.operations.context import Context
 
 
 class RankedColumn(NamedTuple):
@@ -26,13 +28,13 @@ class RankedColumn(NamedTuple):
         return np.flatnonzero(self.ranks == MISSING_RANK)
 
 
-def rank_column(context: Context, table: Table, ordering: Ordering) -> RankedColumn:
+def rank_column(run: Runtime, table: Table, ordering: Ordering) -> RankedColumn:
     """Merge the ranks of the table's segments or shards."""
 
     def build() -> RankedColumn:
-        parts = table.map(ranks_of, ordering, context.cache)
+        parts = table.map(ranks_of, ordering, run.cache)
         purpose = f"Sorting {quote(ordering.column)}"
-        with context.cache.reserve(3 * sum(part.nbytes for part in parts), purpose):
+        with run.cache.reserve(3 * sum(part.nbytes for part in parts), purpose):
             values = np.unique(np.concatenate([part.values for part in parts]))
             ranks = [
                 np.append(values.searchsorted(own), MISSING_RANK)[own_ranks.astype(np.int64)]
@@ -40,18 +42,18 @@ def rank_column(context: Context, table: Table, ordering: Ordering) -> RankedCol
             ]
             return RankedColumn(ordering, values, np.concatenate(ranks))
 
-    return context.cached(table, ("ranked", ordering), build)
+    return run.cached(table, ("ranked", ordering), build)
 
 
-def read_times(context: Context, table: Table, name: str) -> RankedColumn:
-    ordering = ordering_of(context, table, name, by_size=True)
+def read_times(run: Runtime, table: Table, name: str) -> RankedColumn:
+    ordering = ordering_of(run, table, name, by_size=True)
     if ordering.kind == "text":
         raise InvalidInputError(
             f"`validation` orders the rows by {quote(name)}, which holds neither numbers nor "
             "dates; name another column, or write dates like 2020-12-31.",
             columns=[name],
         )
-    return rank_column(context, table, ordering)
+    return rank_column(run, table, ordering)
 
 
 def first_rank_from(times: RankedColumn, start: str | float) -> int:
@@ -67,8 +69,8 @@ def first_rank_from(times: RankedColumn, start: str | float) -> int:
     return int(times.values.searchsorted(values[0]))
 
 
-def read_groups(context: Context, table: Table, name: str) -> RankedColumn:
-    return rank_column(context, table, ordering_of(context, table, name, by_size=False))
+def read_groups(run: Runtime, table: Table, name: str) -> RankedColumn:
+    return rank_column(run, table, ordering_of(run, table, name, by_size=False))
 
 
 def group_numbers(groups: RankedColumn) -> Ints:
@@ -82,3 +84,20 @@ def group_numbers(groups: RankedColumn) -> Ints:
             columns=[groups.ordering.column],
         )
     return numbers
+
+
+def shown_value(column: RankedColumn, rank: int) -> Any:
+    """Return the value that has a rank, as a request would send it."""
+    return _SHOWN[column.ordering.kind](column.values[rank])
+
+
+def _number(value: Any) -> float:
+    return int(value) if abs(value) < 2**63 and value == int(value) else float(value)
+
+
+def _date(microseconds: Any) -> str:
+    time = datetime(1970, 1, 1) + timedelta(microseconds=int(microseconds))
+    return time.isoformat().removesuffix("T00:00:00")
+
+
+_SHOWN: dict[str, Callable[[Any], Any]] = {"text": str, "number": _number, "date": _date}

@@ -24,6 +24,7 @@ GROUPS = {
     "growth": ("levels", "text", "classes"),
     "learned": ("accuracy",),
     "boosting": ("catboost",),
+    "honesty": ("flattery", "claims", "audit"),
     "embedding": ("embedding",),
     "scaling": ("shards", "rounds", "replicas"),
 }

@@ -28,16 +28,18 @@ def run_curl_lines(page, url, folder):
 
 
 def assert_readme_works(url, folder):
-    upload, model, prediction, evaluation, curves = map(
+    upload, prediction, evaluation, curves = map(
         json.loads, run_curl_lines("README.md", url, folder)
     )
     assert [column["type"] for column in upload["columns"]] == ["number"] * 4 + ["target"]
-    assert set(list(model["importance"])[:2]) == {"petal_length", "petal_width"}
-    assert prediction["predictions"] == ["versicolor"] and prediction["probabilities"][0][1] > 0.9
-    assert prediction["neighbors"][0][0]["contributions"].keys() == model["importance"].keys()
+    (reasons,), probability = prediction["reasons"], prediction["reasons"][0]["base"]
+    probability += sum(own["effect"] for own in reasons["effects"]) + reasons["other"]
+    assert prediction["predictions"] == ["versicolor"] and 0.9 < probability < 1
+    assert reasons["effects"][0]["column"] in ("petal_length", "petal_width")
+    assert prediction["neighbors"][0][0]["target"] == "versicolor"
     assert evaluation["confusion"]["matrix"][0] == [50, 0, 0]
     assert 0.9 < evaluation["metrics"]["accuracy"] < 1
-    assert curves["curves"][0]["roc"]["auc"] == evaluation["metrics"]["roc_auc"] > 0.97
+    assert curves["curves"][0]["roc"]["auc"] > 0.97
 
 
 @needs_curl

@@ -34,8 +34,8 @@ class Feature(NamedTuple):
     """A feature column. `width` is a vector's length, and 1 for other types.
 
     A number or vector that `flags_missing` has one more coordinate, which is 1 where it is missing.
-    If it `is_compact`, a category is one code and a text is its main components. In the fits of
-    stored format 2 they are one-hot and TF-IDF.
+    If it `is_compact`, a category is one code and a text is its main components.
+    Otherwise they are one-hot and TF-IDF, as in all fits of stored format 2.
     """
 
     name: str
@@ -67,7 +67,9 @@ class Scales(NamedTuple):
     idf: Floats
 
 
-def fit_columns(sample: Table, names: Sequence[str]) -> tuple[tuple[Feature, ...], Scales, Texts]:
+def fit_columns(
+    sample: Table, names: Sequence[str], cache: Cache
+) -> tuple[tuple[Feature, ...], Scales, Texts]:
     """The texts have no ridges yet."""
     numbers, summary = sample.local[0].block.numbers, sample.summary
     features, fills, maps, texts = [], list[float](), [], []
@@ -101,7 +103,8 @@ def fit_columns(sample: Table, names: Sequence[str]) -> tuple[tuple[Feature, ...
     means = np.array(fills, np.float64)
     idf = np.array([own.idf for own in texts], np.float32).reshape(-1, 2**BUCKET_BITS)
     components = np.array([own.components for own in texts], np.float32)
-    scales = Scales(means, knots, heights, np.zeros((0, TEXT_WIDTH)))
+    trigrams = [TextEncoder.fit(sample, own.name, cache).idf for own in texts]
+    scales = Scales(means, knots, heights, np.array(trigrams).reshape(-1, TEXT_WIDTH))
     return tuple(features), scales, Texts(idf, components, np.zeros(0, np.float32))
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from nearkin.core.features.trigrams import TEXT_WIDTH
 from nearkin.core.learned import N_FOLDS, calendar
 from nearkin.core.learned.boosting import MAX_CLASSES, most_rounds, shapes_for
 from nearkin.core.learned.columns import Feature
@@ -11,7 +12,8 @@ from nearkin.core.learned.groups import N_PARTS
 from nearkin.core.learned.inputs import MAX_CODES
 from nearkin.core.learned.network import MAX_RAMPS, sizes_for
 from nearkin.core.learned.preparation import MAX_SIGNALS, MAX_SINGLES, most_pairs
-from nearkin.core.learned.texts import BUCKET_BITS, MAX_CHARACTERS
+from nearkin.core.learned.selection import MAX_QUERIES
+from nearkin.core.learned.texts import BUCKET_BITS, MAX_CHARACTERS, N_COMPONENTS
 from nearkin.core.table.segment import Segment
 from nearkin.core.table.table import Table
 
@@ -68,7 +70,8 @@ def cost_of(table: Table, names: Sequence[str], n_rows: int) -> Cost:
     row_bytes += 220 * n_outputs + 60 * n_groupings + 24 * N_PARTS * n_statistics + 400
     n_bytes = n_rows * row_bytes + 60 * n_letters + 12 * n_values + 200 * n_weights
     n_bytes += 2**BUCKET_BITS * (800 * n_texts + 48 * n_estimates) + min(n_rows, 1024) * 30_000
-    return Cost(n_rows, width + n_outputs, n_bytes, seconds)
+    n_bytes += min(n_rows, MAX_QUERIES) * 24 * TEXT_WIDTH * n_texts
+    return Cost(n_rows, width + (TEXT_WIDTH - N_COMPONENTS) * n_texts + n_outputs, n_bytes, seconds)
 
 
 def _letters(segment: Segment, names: Sequence[str]) -> int:

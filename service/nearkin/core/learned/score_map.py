@@ -16,9 +16,11 @@ from nearkin.core.learned.calendar import is_beyond, is_real
 from nearkin.core.learned.columns import Feature, Scales, make_encoders
 from nearkin.core.learned.inputs import Layout, Recipe
 from nearkin.core.learned.scores import Score, finish, raw_scores
+from nearkin.core.learned.texts import ComponentEncoder
 from nearkin.core.learned.trends import Trends
 from nearkin.core.metrics.learned import Learned
 from nearkin.core.table.block import Block
+from nearkin.core.table.precision import widened
 from nearkin.core.table.schema import Column, TaskName
 from nearkin.core.table.segment import Segment
 from nearkin.core.table.table import Table
@@ -27,7 +29,7 @@ from nearkin.core.work import current_work
 # Stands for the score among an encoding's columns. No real column can have this name.
 SCORE = "\0score"
 # Inputs are made for this many of their cells at a time.
-_CELLS_AT_ONCE = 2**18
+_CELLS_AT_ONCE, _TEXTS_AT_ONCE = 2**18, 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,11 +57,17 @@ class ScoreMap:
     def names(self) -> tuple[str, ...]:
         return tuple(feature.name for feature in self.features)
 
+    @cached_property
+    def in_points(self) -> tuple[Feature, ...]:
+        """The features as a point has them. A text's few components would hide that it is novel."""
+        return tuple(
+            f._replace(is_compact=f.is_compact and f.type != "text") for f in self.features
+        )
+
     def encoding(self, table: Table) -> "LearnedEncoding":
         schema, score = table.schema, Column(SCORE, "vector", pa.float64(), len(self.score.bias))
         columns = (*map(schema.by_name.__getitem__, self.names), score)
-        texts = self.recipe.texts if self.recipe else None
-        encoders = tuple(make_encoders(self.features, self.scales, texts, schema))
+        encoders = tuple(make_encoders(self.in_points, self.scales, None, schema))
         return LearnedEncoding(schema, columns, table.n_rows, table.summary, encoders, self)
 
     def metric_spec(self, weights: Floats) -> Learned:
@@ -103,12 +111,42 @@ class LearnedEncoding(Encoding):
 
     @cached_property
     def widths(self) -> list[int]:
-        features = self.score_map.features
+        features = self.score_map.in_points
         return [*(feature.n_coordinates for feature in features), len(self.score_map.score.bias)]
 
     @cached_property
     def places(self) -> Layout:
         return Layout(self.score_map.features, self.schema)
+
+    @cached_property
+    def _components(self) -> dict[str, ComponentEncoder]:
+        recipe, names = self.score_map.recipe, list(self.texts)
+        own = zip(names, recipe.texts.idf, recipe.texts.components, strict=True) if recipe else ()
+        return {name: ComponentEncoder(name, idf, components) for name, idf, components in own}
+
+    def _coordinates(self, block: Block, points: Floats) -> Floats:
+        """Return the features' coordinates as the score's models read them."""
+        if not self._components:
+            return np.ascontiguousarray(points[:, : self.spans[SCORE].start])
+        encoders, spans = self._components, self.spans
+        return np.hstack(
+            [
+                encoders[name].of(block) if name in encoders else points[:, spans[name]]
+                for name in self.score_map.names
+            ]
+        )
+
+    def stored_scores(self, segment: Segment, cache: Cache) -> Floats:
+        """Return the last coordinates of `points_of`. Points with text are too wide to keep."""
+        if not self.texts:
+            return widened(self.points_of(segment, cache)[:, self.spans[SCORE]])
+
+        def build() -> Floats:
+            pieces = np.array_split(np.arange(len(segment)), len(segment) // _TEXTS_AT_ONCE + 1)
+            each = (self.transform_stored(segment.take(rows), cache) for rows in pieces)
+            return np.vstack([points[:, self.spans[SCORE]].copy() for points in each])
+
+        return cache.get(segment, ("scores", self.key), build)
 
     def fingerprint(self, has_missing: Bools) -> bytes:
         return self.key
@@ -133,14 +171,14 @@ class LearnedEncoding(Encoding):
 
     def scored(self, block: Block, points: Floats, folds: Ints) -> Iterator[Scored]:
         """Yield all rows, a few at a time. Their `points` need no scores yet."""
-        own, width = self.score_map, self.spans[SCORE].start
+        own = self.score_map
         size = _CELLS_AT_ONCE // len(own.score.network.starts) + 1
         for start in range(0, len(block), size):
             rows = np.arange(start, min(start + size, len(block)))
             if start:
                 current_work().check()
-            piece, coordinates = block.take(rows) if len(block) > size else block, points[rows]
-            coordinates = np.ascontiguousarray(coordinates[:, :width])
+            piece = block.take(rows) if len(block) > size else block
+            coordinates = self._coordinates(piece, points[start : start + size])
             if own.recipe is None:
                 yield Scored(rows, own.score, coordinates, coordinates[:, :0])
                 continue
@@ -157,7 +195,8 @@ class LearnedEncoding(Encoding):
     def drift(self, block: Block, points: Floats) -> Floats:
         """Return each row's `Trends.drift`."""
         assert self.score_map.trends is not None
-        return self.score_map.trends.drift(*self._outside(self.places.values(block, points)))
+        values = self.places.values(block, self._coordinates(block, points))
+        return self.score_map.trends.drift(*self._outside(values))
 
     def _outside(self, values: Floats) -> tuple[Floats, Bools]:
         trends, dates = self.score_map.trends, self.places.dates

@@ -4,7 +4,7 @@ They are chosen by leave-one-out on the training rows. The losses here only rank
 They are never reported, since the metric has seen the labels that they are computed from.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +13,9 @@ from nearkin.core.arrays import Floats, Ints
 from nearkin.core.cache import Cache
 from nearkin.core.learned.boosting import RARE
 from nearkin.core.learned.fit import FEWEST_ADJUSTED, Adjusting, Targets
-from nearkin.core.learned.score_map import SCORE, ScoreMap
-from nearkin.core.neighbors.index import Index, build_index
-from nearkin.core.neighbors.result import Neighbors
+from nearkin.core.learned.score_map import ScoreMap
+from nearkin.core.neighbors.index import build_index
+from nearkin.core.neighbors.result import Neighbors, Visit
 from nearkin.core.predict.adjusted import Adjuster
 from nearkin.core.predict.scores import ClassScores
 from nearkin.core.predict.voting import (
@@ -67,17 +67,24 @@ def choose(
     """`table` is one segment, without copies of rows."""
     ks = np.array([k for k in KS if k < table.n_rows - 1] or [1])
     encoding, classes = score_map.encoding(table), table.task.classes
-    points = widened(encoding.points_of(table.local[0], cache))
-    variance = points[:, encoding.spans[SCORE]].var(axis=0).sum()
+    stored = encoding.stored_scores(segment := table.local[0], cache)
+    variance = stored.var(axis=0).sum()
     has_score = variance > 1e-12
     candidates, actual = _SCORE_VOTES if has_score else _FALLBACK_VOTES, table.targets
     ones = np.ones(len(classes))
-    adjuster = Adjuster(targets.scores(points, classes), actual, lambda *_: 0, ones, ones == 0)
+    adjuster = Adjuster(targets.scores(stored, classes), actual, lambda *_: 0, ones, ones == 0)
     config = VoteConfig(np.arange(len(classes)), ones, len(classes), True, False)
 
     size = _SCORE_SIZE if has_score else 0.0
     weights = np.append(feature_weights, size and size**2 / variance)
     index = build_index(table, encoding, score_map.metric_spec(weights), cache)
+
+    def search(rows: Ints, k: int, visit: Visit) -> None:
+        if encoding.texts:
+            points = encoding.transform_stored(segment.take(rows), cache)
+        else:
+            points = widened(encoding.points_of(segment, cache)[rows])
+        index.search(points, k + 1, work, in_pieces(visit))
 
     def tried(ks: Ints, weightings: Sequence[Weighting], limit: int) -> Floats:
         """Return the plain vote's losses, and the adjusted one's score votes and losses."""
@@ -107,7 +114,7 @@ def choose(
             return np.asarray(((predicted - actual[tested]) / targets.unit) ** 2)
 
         if table.n_rows > 1:
-            index.search(points[tested], int(ks[-1]) + 1, work, in_pieces(visit))
+            search(tested, int(ks[-1]), visit)
         scores, doubted = own(adjuster.scores[tested], tested), []
         for score_votes in candidates:
             blend = scores + support / (support + score_votes) * (means - scores)
@@ -121,12 +128,12 @@ def choose(
     tables = tried(ks, WEIGHTINGS, _QUERIES_FOR_ALL)
     if table.n_rows > _QUERIES_FOR_ALL:
         tables[1:, : len(usual), gaussian] = tried(usual, ["gaussian"], MAX_QUERIES)[1:, :, 0]
-    apart = _classes_apart(table, index, points, adjuster.scores, config, work) if has_score else ()
+    apart = _classes_apart(table, search, adjuster.scores, config) if has_score else ()
     return Choice(weights, size**2 / (1 + size**2), ks, tables[0], Adjusting(*tables[1:]), apart)
 
 
 def _classes_apart(
-    table: Table, index: Index, points: Floats, scores: Floats, config: VoteConfig, work: Work
+    table: Table, search: Callable[[Ints, int, Visit], None], scores: Floats, config: VoteConfig
 ) -> tuple[Label, ...]:
     """Return the rare classes whose rows are found by their neighbors, and less by the score.
 
@@ -147,7 +154,7 @@ def _classes_apart(
         assert isinstance(output, ClassScores)
         found[queries] = output.of(labels[own.positions])
 
-    index.search(points[rows], FEWEST_ADJUSTED + 1, work, in_pieces(visit))
+    search(rows, FEWEST_ADJUSTED, visit)
     by_vote, by_score = (
         np.bincount(labels[rows], own, len(classes)) / counts
         for own in (found, scores[rows, labels[rows]])

@@ -75,7 +75,8 @@ class ComponentEncoder:
     def fit(cls, name: str, cells: pa.Array) -> "ComponentEncoder":
         grams = tf_idf(cells, np.ones(2**BUCKET_BITS, np.float32))
         rows_with = np.bincount(grams.indices, minlength=2**BUCKET_BITS)
-        idf = (np.log((1 + len(cells)) / (1 + rows_with)) + 1) * (rows_with > 1)
+        # Under the full IDF, many rare words would drown a common one that decides the target.
+        idf = np.sqrt(np.log((1 + len(cells)) / (1 + rows_with)) + 1) * (rows_with > 1)
         some = cells.take(np.arange(0, len(cells), -(-len(cells) // _ROWS_FOR_COMPONENTS)))
         rows = tf_idf(some, idf.astype(np.float32))
         # A few steps of subspace iteration, with the rows centered.
@@ -96,9 +97,12 @@ class ComponentEncoder:
     def fingerprint(self, has_missing: Bools) -> bytes:
         return self.components.tobytes()
 
+    def of(self, block: Block) -> Floats:
+        found = tf_idf(block.others[self.name], self.idf) @ self.components
+        return np.asarray(found, np.float64)
+
     def transform(self, block: Block, out: Floats, cache: Cache) -> None:
-        if len(block):
-            out[:] = tf_idf(block.others[self.name], self.idf) @ self.components
+        out[:] = self.of(block)
 
 
 def ridge_inputs(rows: Any, ridges: Singles, folds: Ints) -> Floats:

@@ -101,7 +101,7 @@ class _Encoded(NamedTuple):
 
 
 def _encode(sample: Table, keys: Hashes, names: Sequence[str], cache: Cache) -> _Encoded:
-    features, scales, texts = fit_columns(sample, names)
+    features, scales, texts = fit_columns(sample, names, cache)
     layout, block = Layout(features, sample.schema), sample.local[0].block
     encoders = tuple(make_encoders(features, scales, texts, sample.schema))
     columns = tuple(layout.columns)

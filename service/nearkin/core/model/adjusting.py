@@ -8,10 +8,10 @@ from nearkin.core.arrays import Floats
 from nearkin.core.cache import Cache
 from nearkin.core.features.encoding import Encoding
 from nearkin.core.learned.fit import Targets
+from nearkin.core.learned.score_map import LearnedEncoding
 from nearkin.core.model.spec import ModelSpec
 from nearkin.core.predict.adjusted import Adjuster
 from nearkin.core.runtime import Runtime
-from nearkin.core.table.precision import widened
 from nearkin.core.table.schema import Label, Task
 from nearkin.core.table.segment import Segment
 from nearkin.core.table.table import Table
@@ -66,4 +66,5 @@ def make_adjuster(
 def _scores_of(
     segment: Segment, encoding: Encoding, targets: Targets, classes: tuple[Label, ...], cache: Cache
 ) -> Floats:
-    return targets.scores(widened(encoding.points_of(segment, cache)), classes)
+    assert isinstance(encoding, LearnedEncoding)
+    return targets.scores(encoding.stored_scores(segment, cache), classes)

@@ -34,12 +34,21 @@ def _predict(client: Client, rows: pd.DataFrame, **fields: Any) -> np.ndarray:
 
 
 def _copied(
-    client: Client, random: Random, n_rows: int = 100, n_copies: int = 4, **fields: Any
+    client: Client, random: Random, n_rows: int = 100, **fields: Any
 ) -> bool:
     rows = _noise(random, n_rows).assign(y=random.integers(2, size=n_rows))
-    client.upload("d", pd.concat([rows] * n_copies), target="y")
+    client.upload("d", pd.concat([rows] * 4), target="y")
     low, high = client.evaluate(dataset="d", **fields)["intervals"]["accuracy"]
     return low <= 0.5 <= high
+
+
+def _weak(client: Client, random: Random) -> bool:
+    """It is about the least signal that is tested under one fit."""
+    rows = _noise(random, 4600)
+    rows["y"] = (random.logistic(size=4600) < 0.6 * rows["a"]).astype(int)
+    client.upload("d", rows[:600], target="y")
+    low, high = client.evaluate(dataset="d")["intervals"]["accuracy"]
+    return low <= (_predict(client, rows[600:]) == rows["y"][600:]).mean() <= high
 
 
 def _counted(client: Client, random: Random) -> bool:
@@ -81,8 +90,8 @@ def _goal(client: Client, random: Random, kind: str, value: float) -> bool:
 CASES: dict[str, tuple[Callable[[Client, Random], bool], float]] = {
     "Random labels, each row four times, k = 5": (lambda c, r: _copied(c, r, k=5), 0.92),
     "The same, learned": (_copied, 0.92),
-    "The same, 500 rows and one fit": (lambda c, r: _copied(c, r, 500), 0.92),
-    "Random labels, 600 rows and one fit": (lambda c, r: _copied(c, r, 600, 1), 0.92),
+    "The same with 500 rows, learned": (lambda c, r: _copied(c, r, 500), 0.92),
+    "A weak signal in 600 rows, learned": (_weak, 0.92),
     "Noise sorted by label, with a counter": (_counted, 0.92),
     "A drifting level, k = 5": (lambda c, r: _drifting(c, r, k=5), 0.92),
     "A drifting level, learned": (_drifting, 0.92),

@@ -127,12 +127,18 @@ def test_time_and_patients_are_kept_apart_together(client):
 
 
 def test_a_large_table_is_tested_under_the_one_fit_that_will_serve(client, monkeypatch):
-    upload(client, noise(600).assign(y=coins(600)))
+    upload(client, noise(600).assign(y=noise(600)["a"] + noise(600, 1)["a"] > 0))
     client.ask("/predict", dataset="d", rows=[[0, 0, 0]])
     monkeypatch.delattr("nearkin.core.model.learning.learn")
     reply = evaluate(client)
     assert reply["validation"] == {"type": "leave_one_out", "refit": False}
-    assert holds(reply, "accuracy", 0.5)
+    assert holds(reply, "accuracy", 0.75)
+
+
+def test_a_fit_that_may_owe_its_skill_to_chance_does_not_test_itself(client):
+    upload(client, noise(600).assign(y=coins(600)))
+    reply = evaluate(client)
+    assert reply["validation"] == {"type": "leave_one_out"} and holds(reply, "accuracy", 0.5)
 
 
 def test_the_column_of_sample_weights_is_no_feature(client):

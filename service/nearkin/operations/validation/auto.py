@@ -5,7 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from nearkin.core.evaluation.single_columns import constant_loss
 from nearkin.core.learned.copies import feature_hashes, first_copies, row_keys
+from nearkin.core.model.fitted import index_rows
+from nearkin.core.model.learning import with_learned_metric
 from nearkin.core.model.ranks import shown_value
 from nearkin.core.model.usage import copy_keys, usage_of
 from nearkin.errors import quote
@@ -23,6 +26,8 @@ from nearkin.schemas.validation import (
 # One fit chooses a few settings on the rows that then test it. With fewer rows than this, that
 # flatters it, and a fit for each fold is quick. Chosen on `benchmarks.honesty`.
 LEAST_ROWS_FOR_ONE_FIT = 500
+# For the same reason, its skill times the number of rows must be beyond what noise can reach.
+_LEAST_EVIDENCE = 30
 _FEW = 0.1
 
 
@@ -40,12 +45,13 @@ def choose_validation(context: Context, bindings: Sequence[Binding]) -> LeaveOne
         fields |= {"column": table.schema.time, "from": shown_value(usage.times, usage.cut)}
         return InTime.model_validate({"type": "time", **fields})
     learned = [own for own in bindings if own.spec.is_learned]
-    if learned and usage.group is None and all(_one_fit_is_fair(context, own) for own in learned):
+    checks = (check(context, own) for own in learned for check in (_keeps_copies, _has_learned))
+    if learned and usage.group is None and all(checks):
         fields["refit"] = False
     return LeaveOneOut.model_validate({"type": "leave_one_out", **fields})
 
 
-def _one_fit_is_fair(context: Context, binding: Binding) -> bool:
+def _keeps_copies(context: Context, binding: Binding) -> bool:
     """Return whether each row's out-of-fold score comes from models that saw no copy of it."""
     table, features = binding.table, binding.spec.features
     if binding.has_stale_fit:
@@ -64,6 +70,25 @@ def _one_fit_is_fair(context: Context, binding: Binding) -> bool:
         return bool((np.bincount(labels, is_spread) <= _FEW * np.bincount(labels)).all())
 
     return context.cached(table, ("one fit", features), check)
+
+
+def _has_learned(context: Context, binding: Binding) -> bool:
+    """Return whether the out-of-fold scores are clearly better than a constant prediction."""
+    table, has_classes = binding.table, binding.table.task.is_classification
+    spec = with_learned_metric(table, binding.spec, context.part(0, 10, 8))
+    if (adjuster := index_rows(table, spec, context).adjuster) is None:
+        return False
+    scores, targets = adjuster.scores, adjuster.targets
+    if has_classes:
+        own = scores[np.arange(len(scores)), targets.astype(np.int64)]
+        loss = np.mean((scores**2).sum(axis=1) - 2 * own + 1)
+    else:
+        unit = np.abs(targets).max() or 1
+        loss, targets = np.mean((scores[:, 0] / unit - targets / unit) ** 2), targets / unit
+    constant = constant_loss(targets, has_classes=has_classes)
+    copies = copy_keys(table, spec.features, context)
+    n_rows = len(np.unique(copies.keys)) if copies else table.n_rows
+    return bool(n_rows * (constant - loss) > _LEAST_EVIDENCE * constant)
 
 
 def in_words(

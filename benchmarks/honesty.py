@@ -33,9 +33,7 @@ def _predict(client: Client, rows: pd.DataFrame, **fields: Any) -> np.ndarray:
     return np.array(client.predict(rows, dataset="d", **fields)["predictions"])
 
 
-def _copied(
-    client: Client, random: Random, n_rows: int = 100, **fields: Any
-) -> bool:
+def _copied(client: Client, random: Random, n_rows: int = 100, **fields: Any) -> bool:
     rows = _noise(random, n_rows).assign(y=random.integers(2, size=n_rows))
     client.upload("d", pd.concat([rows] * 4), target="y")
     low, high = client.evaluate(dataset="d", **fields)["intervals"]["accuracy"]

@@ -142,7 +142,7 @@ def test_regions_are_drawn_alike(pair):
 
 
 def test_a_distance_overflows_only_if_it_does_for_the_whole_table(pair):
-    X = [[1e300 * (i >= 100), i] for i in range(300)]
+    X = [[1e300 * (i >= 100), i + 0.25] for i in range(300)]
     pair.ask("/datasets", name="far", X=X, y=["a", "b", "c"] * 100)
     model = {"dataset": "far", "metric": {"type": "manhattan", "weights": [1e100, 1]}}
     assert pair.ask("/predict", k=1, rows=[[0, 4]], **model)["predictions"] == ["b"]

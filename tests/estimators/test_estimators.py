@@ -46,7 +46,7 @@ def test_every_model_field_that_decides_a_prediction_is_a_parameter():
     ],
 )
 def test_a_pipeline_and_a_search_score_as_with_scikit_learns_estimators(kind, peer, y, scoring):
-    ours, theirs = kind(weighting="distance"), peer(weights="distance")
+    ours, theirs = kind(metric="euclidean", weighting="distance"), peer(weights="distance")
     scores = [
         cross_val_score(make_pipeline(StandardScaler(), last), X, y, cv=3, scoring=scoring)
         for last in (ours, theirs)

@@ -60,7 +60,7 @@ def make_adjuster(
     is_unknown = np.array([label not in known for label in classes], np.bool_)
     is_bounded = not classes and targets.is_never_negative and table.target_summary.low[0] >= 0
     least = 0 if is_bounded else -np.inf
-    return Adjuster(scores, actual, spec.learned.score_votes, class_weights, is_unknown, least)
+    return Adjuster(scores, actual, spec.score_votes, class_weights, is_unknown, least)
 
 
 def _scores_of(

@@ -48,8 +48,6 @@ def resolve(
     metric = sent.get("metric") or stored.get("metric")
     if is_open := metric is None and not (stored or has_limit):
         is_textbook = bool(sent.keys() & _DESCRIBING) or _are_coordinates(schema, features)
-        # The learned metric keeps too little of a text to see that it is off the subject.
-        is_textbook |= "farthest" in sent.get("abstain", ()) and _are_texts(schema, features)
         metric = "learned" if not is_textbook and can_learn(table, features, run) else None
     metric = metric or textbook_metric(schema, features)
     metric = {"type": metric} if isinstance(metric, str) else metric
@@ -93,10 +91,6 @@ def _are_coordinates(schema: Schema, features: tuple[str, ...]) -> bool:
     if len(features) == 1 and schema.by_name[features[0]].type == "vector":
         return True
     return "x0" in schema.by_name and all(map(_UNNAMED.fullmatch, features))
-
-
-def _are_texts(schema: Schema, features: tuple[str, ...]) -> bool:
-    return set(features) <= schema.plain.text_names
 
 
 def _suitable_scaling(table: Table, features: tuple[str, ...], run: Runtime) -> Scaling:

@@ -33,6 +33,8 @@ DECISION_FIELDS = (
 METHOD_FIELDS = ("vote", "encoding", "calibration")
 FIELDS = (*NEIGHBOR_FIELDS, *DECISION_FIELDS, *METHOD_FIELDS)
 
+_K_FOR_CHOSEN_VOTERS, _SCORE_VOTES_AMONG_CHOSEN = 20, 0.25
+
 
 @dataclass(frozen=True, eq=False)
 class ModelSpec:
@@ -85,9 +87,19 @@ class ModelSpec:
         return self.vote == "adjusted" and bool(self.learned and self.learned.adjusting)
 
     @property
+    def chooses_voters(self) -> bool:
+        """The neighbors must then decide, since a learned score knows no filter and no weights."""
+        return bool(self.where) or self.row_weights is not None
+
+    @property
     def may_abstain(self) -> bool:
         """A filter can leave a query without neighbors, and weights of 0 without votes."""
-        return self.abstain is not None or bool(self.where) or self.row_weights is not None
+        return self.abstain is not None or self.chooses_voters
+
+    def score_votes(self, k: int, weighting: Weighting) -> float:
+        assert self.learned is not None
+        best = self.learned.score_votes(k, weighting)
+        return min(best, _SCORE_VOTES_AMONG_CHOSEN) if self.chooses_voters else best
 
     @cached_property
     def key(self) -> tuple[bytes, str]:
@@ -102,8 +114,9 @@ class ModelSpec:
 
     def with_fit(self, learned: LearnedFit, n_rows: int) -> "ModelSpec":
         """A chosen k stays below the `n_rows` training rows, so that one can be left out."""
+        usual = _K_FOR_CHOSEN_VOTERS if self.vote == "adjusted" and self.chooses_voters else None
         k, weighting = learned.best_votes(
-            None if "k" in self.chosen else self.k,
+            usual if "k" in self.chosen else self.k,
             None if "weighting" in self.chosen else self.weighting,
             adjusted=self.vote == "adjusted",
         )

@@ -174,7 +174,7 @@ class SegmentFigures(Response):
 class Leak(Response):
     column: str = Field(description="It predicts the target almost alone, and the others do not.")
     is_empty: bool = Field(description="Whether it is enough to know if its cell is empty.")
-    without: Metrics = Field(description="The figures of the same model without this column.")
+    without: Metrics = Field(description="The figures of the same model without the leaks.")
 
 
 class EvaluateResponse(Report):

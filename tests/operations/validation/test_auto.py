@@ -199,3 +199,18 @@ def test_strong_columns_that_others_can_replace_are_no_leak(samples, name):
 def test_a_trend_in_time_is_no_leak(client):
     upload(client, drifting().assign(y=lambda rows: rows["y"] - 0.9 * rows["a"]))
     assert client.ask("/evaluate", dataset="d")["leaks"] == []
+
+
+def test_two_columns_that_give_the_same_answer_away_are_both_named(client):
+    rows, y = noise(300), coins(300)
+    spent = y * np.exp(noise(300, 3)["a"])
+    upload(client, rows.assign(spent=spent, share=spent / np.exp(rows["a"]), y=y))
+    leaks = client.ask("/evaluate", dataset="d")["leaks"]
+    assert {leak["column"] for leak in leaks} == {"spent", "share"}
+    assert leaks[0]["without"]["accuracy"] < 0.62
+
+
+def test_the_finest_of_several_counts_of_time_is_the_time(client):
+    months = 2000 + np.arange(120) // 2 / 12
+    rows = noise(120).assign(year=months.astype(int), date=months, y=coins(120))
+    assert upload(client, rows)["time"] == "date"

@@ -155,6 +155,8 @@ def _find_time(schema: Schema, cells: Cells) -> str | None:
         dates = ordered if len(ordered) == 1 else named
     elif not dates:
         dates = [own for own in schema.features if _counts_time(own, cells[own.name])]
+        if all(_words(own.name) <= _TIME for own in dates):  # The finest, as a month is to a year.
+            dates = sorted(dates, key=lambda own: -pc.count_distinct(cells[own.name]).as_py())[:1]
     return dates[0].name if len(dates) == 1 else None
 
 

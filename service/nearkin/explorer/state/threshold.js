@@ -22,7 +22,12 @@ function readGoal(at) {
   }
   const sure = type === "top_share" ? undefined : oneOf(at.sure, CONFIDENCES, undefined);
   if (!(value >= 0 && value <= 1)) return { type, rate, sure, problem: "The goal's share must be from 0 to 1." };
-  return { type, rate, sure, goal: { type, value, confidence: type === "top_share" ? undefined : Number(sure) || null } };
+  return {
+    type,
+    rate,
+    sure,
+    goal: { type, value, confidence: type === "top_share" ? undefined : Number(sure) || null },
+  };
 }
 
 /** Return a `goal`, a `threshold` or a `problem`. With none of them, the likeliest class wins. */

@@ -1,5 +1,6 @@
 """Naming a column that gives the answer away, with the figures that remain without it."""
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -27,8 +28,15 @@ _LEAST_SKILL, _LEAST_SHARE = 0.5, 0.8
 # It is a leak if the other columns have under half of its skill. It is one too if it leaves almost
 # no error, and they leave several times as much.
 _ALMOST_ALL, _ERROR_RATIO = 0.9, 4
+_MOST_TWINS = 3
 
 _Tested = ClassificationSet | RegressionSet
+
+
+class _Alone(NamedTuple):
+    skill: float
+    name: str
+    is_empty: bool
 
 
 class Leak(NamedTuple):
@@ -54,16 +62,22 @@ def find_leaks(context: Context, source: Source, tested: _Tested) -> list[Leak]:
     table, features = binding.table, binding.spec.features
     if len(features) < 2 or min(table.n_rows, len(tested)) < _LEAST_ROWS:
         return []
-    alone, name, is_empty = context.cached(
-        table, ("best column", features), lambda: _best_column(context, table, features)
+    columns = context.cached(
+        table, ("best columns", features), lambda: _best_columns(context, table, features)
     )
     whole = _skill(tested)
-    if whole < _LEAST_SKILL / 2 or alone < max(_LEAST_SKILL, _LEAST_SHARE * whole):
+    suspects = [own for own in columns if own.skill >= max(_LEAST_SKILL, _LEAST_SHARE * whole)]
+    if whole < _LEAST_SKILL / 2 or not suspects:
         return []
-    without = score_model(context, without_feature(binding, name), plan, describes=False)
+    # Columns that each give almost all away cover for each other, so they are left out together.
+    twins = [own for own in suspects if own.skill >= _ALMOST_ALL]
+    left_out = twins if 1 < len(twins) <= min(_MOST_TWINS, len(features) - 1) else suspects[:1]
+    binding = reduce(without_feature, (own.name for own in left_out), binding)
+    without, alone = score_model(context, binding, plan, describes=False), suspects[0].skill
     best, rest = max(alone, whole), _skill(without)
     is_decisive = rest < _ALMOST_ALL <= alone and 1 - rest > _ERROR_RATIO * (1 - best)
-    return [Leak(name, is_empty, without)] if is_decisive or rest < alone / 2 else []
+    is_leak = rest < alone / 2 or (is_decisive and len(left_out) == 1)
+    return [Leak(own.name, own.is_empty, without) for own in left_out if is_leak]
 
 
 def _skill(tested: _Tested) -> float:
@@ -75,10 +89,8 @@ def _skill(tested: _Tested) -> float:
     return float(1 - own.losses().mean() / constant) if constant else 0.0
 
 
-def _best_column(
-    context: Context, table: Table, features: tuple[str, ...]
-) -> tuple[float, str, bool]:
-    """Return the highest skill of a column alone, its name, and whether its gaps have that."""
+def _best_columns(context: Context, table: Table, features: tuple[str, ...]) -> list[_Alone]:
+    """Return each column's skill alone, the highest first."""
     copies = copy_keys(table, features, context)
     positions = np.unique_all(copies.keys).indices if copies else np.arange(table.n_rows)
     size = min(len(positions), _SAMPLE_ROWS, max(_SAMPLE_CELLS // len(features), 10 * _LEAST_ROWS))
@@ -90,8 +102,8 @@ def _best_column(
         codes = _codes(rows, name)
         by_value = skill(codes, targets, has_classes=has_classes)
         by_gap = 0.0 if codes.all() else skill(codes.clip(0, 1), targets, has_classes=has_classes)
-        found.append((max(by_value, by_gap), name, by_gap > 0.95 * by_value))
-    return max(found, default=(0.0, "", False))
+        found.append(_Alone(max(by_value, by_gap), name, by_gap > 0.95 * by_value))
+    return sorted(found, reverse=True)
 
 
 def _codes(rows: Segment, name: str) -> Ints:

@@ -53,10 +53,11 @@ def test_strings_that_were_fitted_as_numbers_are_predicted_as_numbers(dtype):
 
 
 def test_overlapping_calls_give_the_host_its_blas_threads_back():
+    limit = type(one_blas_thread)()  # An earlier test's `nearkin serve` holds the shared one.
     with threadpool_limits(3, "blas"):
-        one_blas_thread.hold()
-        with one_blas_thread:
-            one_blas_thread.__exit__()
+        limit.hold()
+        with limit:
+            limit.__exit__()
             assert blas_threads() == {1}
         assert blas_threads() == {3}
 

@@ -106,7 +106,7 @@ def test_json_rows_may_be_wrapped_and_keep_long_ids():
         ),
         ("german_credit", "risk", 1000, {"number": 7, "category": 13}, ""),
         ("sms_spam", "label", 5574, {"text": 1}, "text_inferred"),
-        ("wdbc", "diagnosis", 569, {"number": 31, "category": 1}, "id_like"),
+        ("wdbc", "diagnosis", 569, {"number": 30, "category": 1, "ignore": 1}, "ignore_inferred"),
     ],
 )
 def test_public_files_load_untouched(reference_data, name, target, n_rows, counts, codes):

@@ -111,16 +111,13 @@ def test_hundreds_of_tied_rows_all_vote_in_any_order(client, y):
     np.testing.assert_allclose(*map(answers, found))
 
 
-def test_the_ten_heaviest_neighbors_are_listed_unless_k_is_sent(saved, monkeypatch):
-    every = ask(saved, "regression", "neighbors", k=40, row_weights="w")
-    monkeypatch.setattr("nearkin.core.learned.fit.FEWEST_ADJUSTED", 40)
+def test_the_ten_heaviest_neighbors_are_listed_unless_k_is_sent(saved):
+    every = ask(saved, "regression", "neighbors", k=20, row_weights="w")
     reply = ask(saved, "regression", "explanation", row_weights="w")
-    assert reply["spec"]["k"] == 40 and reply["predictions"] == every["predictions"]
-    for listed, all_forty in zip(reply["neighbors"], every["neighbors"], strict=True):
-        heaviest = sorted(all_forty, key=lambda own: -own["weight"])[:10]
-        assert [own["row"] for own in listed] == [
-            own["row"] for own in all_forty if own in heaviest
-        ]
+    assert reply["spec"]["k"] == 20 and reply["predictions"] == every["predictions"]
+    for listed, voters in zip(reply["neighbors"], every["neighbors"], strict=True):
+        heaviest = sorted(voters, key=lambda own: -own["weight"])[:10]
+        assert [own["row"] for own in listed] == [own["row"] for own in voters if own in heaviest]
     np.testing.assert_allclose(by_hand(reply), answers(reply))
 
 

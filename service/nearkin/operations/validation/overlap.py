@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 from scipy.special import bdtrc
 
 from nearkin.core.arrays import Bools, Floats, Hashes
+from nearkin.core.ingest.names import match_names
 from nearkin.core.learned.copies import feature_hashes
 from nearkin.core.model.validation import Plan
 from nearkin.core.runtime import Runtime
@@ -24,18 +25,24 @@ def training_rows_among(plan: Plan, features: tuple[str, ...], run: Runtime) -> 
     if plan.task.is_classification:
         place = {label: i for i, label in enumerate(plan.task.classes)}
         targets = np.array([place[c] for c in training.task.classes], float)[targets.astype(int)]
-    known, parts = _with_targets(feature_hashes(training, features), targets), []
-    size = tested.rows_within(run.piece_bytes)
-    for _, piece in tested.pieces(plan.splitter.tested, size, whole_segments=False):
-        block = plan.as_queries(piece.block, features, run)
-        parts.append(Segment(training.schema, piece.rows, block).hash_columns(features))
-    asked = _with_targets(np.concatenate(parts), plan.actual.astype(np.float64))
+    # Embedded texts are compared as texts, or the test rows would be embedded twice.
+    texts = [name for name in features if training.schema.by_name[name].embedder]
+    others, size = [n for n in features if n not in texts], tested.rows_within(run.piece_bytes)
+    known, asked = feature_hashes(training, others), np.zeros(tested.n_rows, np.uint64)
+    for part, piece in tested.pieces(plan.splitter.tested, size, whole_segments=False):
+        if others:
+            block = plan.as_queries(piece.block, others, run)
+            asked[part] = Segment(training.schema, piece.rows, block).hash_columns(others)
+    for name, own in match_names(texts, tested.schema.by_name).items():
+        known = _with_cells(known, training.column(name).combine_chunks())
+        asked = _with_cells(asked, tested.column(own).combine_chunks())
+    known, asked = _with_targets(known, targets), _with_targets(asked, plan.actual.astype(float))
     has_same_id = np.zeros(len(asked), np.bool_)
     if training.schema.id is not None and plan.ids is not None:
         ids = training.column(training.schema.id.name).combine_chunks()
-        has_same_id = np.isin(_with_ids(asked, plan.ids), _with_ids(known, ids))
+        has_same_id = np.isin(_with_cells(asked, plan.ids), _with_cells(known, ids))
         # Files that are numbered each on its own share ids, and a few of those match by chance.
-        n_shared = np.isin(_with_ids(asked * 0, plan.ids), _with_ids(known * 0, ids)).sum()
+        n_shared = np.isin(_with_cells(asked * 0, plan.ids), _with_cells(known * 0, ids)).sum()
         has_same_id &= 2 * has_same_id.sum() > n_shared
     is_equal, counts = np.isin(asked, known) & ~has_same_id, np.unique_counts(known).counts
     usual = (counts[counts > 1].sum() + 1) / (len(known) + 2)
@@ -51,5 +58,5 @@ def _with_targets(hashes: Hashes, targets: Floats) -> Hashes:
     return hashes * _MIX + hash_numbers(np.array(targets).reshape(-1, 1))
 
 
-def _with_ids(hashes: Hashes, ids: pa.Array) -> Hashes:
-    return hashes * _MIX + hash_cells(pc.cast(ids, pa.large_string()))
+def _with_cells(hashes: Hashes, cells: pa.Array) -> Hashes:
+    return hashes * _MIX + hash_cells(pc.cast(cells, pa.large_string()))

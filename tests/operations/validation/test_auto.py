@@ -214,3 +214,10 @@ def test_the_finest_of_several_counts_of_time_is_the_time(client):
     months = 2000 + np.arange(120) // 2 / 12
     rows = noise(120).assign(year=months.astype(int), date=months, y=coins(120))
     assert upload(client, rows)["time"] == "date"
+
+
+def test_a_segment_that_is_one_group_has_the_interval_of_its_rows(client):
+    upload(client, noise(400).assign(site=list("pqrs") * 100, y=coins(400)))
+    validation = {"type": "leave_one_out", "group": "site"}
+    reply = client.ask("/evaluate", dataset="d", k=5, validation=validation, by="site")
+    assert max(np.ptp(own["intervals"]["accuracy"]) for own in reply["segments"]) < 0.25

@@ -1,5 +1,7 @@
 """`/evaluate`: the report, with the weights, segments and coverage that were asked for."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from nearkin.core.arrays import Bools, Floats
@@ -27,6 +29,8 @@ from nearkin.operations.evaluation.weighting import weigh_report
 from nearkin.schemas.base import Reply
 from nearkin.schemas.evaluate import EvaluateRequest
 
+# A segment with fewer groups, or runs in time, is about just those, and not about new ones.
+_FEW_CLUSTERS = 5
 _Tested = ClassificationSet | RegressionSet
 
 
@@ -146,6 +150,8 @@ def _segment(
     if covered is not None:
         segment["coverage"] = covered.figures(rows & tested.has_neighbors(), weights)
     if (scored := rows & answered).any() and (weights is None or weights[scored].any()):
+        if tested.clusters is not None and len(np.unique(tested.clusters[scored])) < _FEW_CLUSTERS:
+            tested = replace(tested, clusters=None)
         report = _report(context, tested, scored, weights, request.confidence)
         segment |= {name: report[name] for name in ("metrics", "intervals")}
     return segment

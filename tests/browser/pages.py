@@ -23,7 +23,7 @@ def patients(n_rows=120):
     random = np.random.default_rng(0)
     lines = [
         f"{random.normal(sick * 2):.3f},{random.normal(50 + 3 * sick, 9):.1f},"
-        f"{random.integers(6)},{2000 + i // 10},{'sick' if sick else 'well'}"
+        f"{random.integers(6)},{2000 + i % 12},{'sick' if sick else 'well'}"
         for i, sick in enumerate(random.random(n_rows) < 0.35)
     ]
     return "\n".join(["marker,age,ward,year,state", *lines])

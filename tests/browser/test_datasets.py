@@ -45,7 +45,7 @@ def test_a_dropped_file_leads_through_the_learned_metric_to_a_working_call(visit
         "marker",
         f"{evaluation['importance']['marker']:.1%}",
     ]
-    expect(page.locator("#test option:checked")).to_have_text("five folds")
+    expect(page.locator("#test option:checked")).to_have_text("how it will be used")
     expect(page.locator("#test")).not_to_contain_text("leave-one-out")
     expect(page.locator("#k")).to_have_attribute("placeholder", f"auto: {evaluation['spec']['k']}")
 

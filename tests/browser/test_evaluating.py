@@ -82,7 +82,8 @@ def test_tuning_uses_the_threshold_and_goes_when_its_settings_change(visit, http
     fields = store_patients(http, "tuned")
     page = visit(address("tuned", threshold=0.3, objective="f1"))
     page.click("#tune")
-    tuned = api("/tune", dataset="tuned", positive_label="sick", threshold=0.3, objective="f1")
+    asked = {"objective": "f1", "grid": {"metric": ["euclidean", "manhattan"]}}
+    tuned = api("/tune", dataset="tuned", positive_label="sick", threshold=0.3, **asked)
     expect(page.locator("#tuned")).to_contain_text(f"threshold 0.3 is {tuned['score']:.3f}")
     check_against(page, api("/evaluate", **fields, threshold=0.3))
     page.click("#adopt")
@@ -112,7 +113,7 @@ def test_a_setting_that_is_not_valid_shows_no_figures_and_cannot_be_saved(visit,
     page = settle(visit(address("iris", predict=1), refused=[503]))
     page.locator("#cells").get_by_label("sepal_width").fill("2")
     expect(page.locator("#prediction")).to_have_count(0)
-    for k, message in ("0", "whole number"), ("many", "whole number"), ("500", "k <= 149"):
+    for k, message in ("0", "whole number"), ("many", "whole number"), ("500", "k <= 148"):
         enter(page, "#k", k)
         expect(page.locator(".error")).to_contain_text(message)
         expect(page.locator("#results")).to_have_count(0)
@@ -176,3 +177,9 @@ def test_one_of_many_classes_can_be_positive_and_numbers_get_their_own_chart(vis
     reply = api("/evaluate", **PLAIN, dataset="diabetes")
     expect(page.locator("#figure-rmse")).to_have_text(f"{reply['metrics']['rmse']:.4g}")
     expect(page.locator("#predicted-chart .mark-symbol.role-mark path")).to_have_count(442)
+
+
+def test_a_dataset_with_a_time_is_tested_on_its_later_rows(visit, http):
+    store_patients(http, "dated")
+    http.patch("/datasets/dated", json={"time": "year"}).raise_for_status()
+    expect(visit(address("dated")).locator("#figures .caption")).to_contain_text("40 test rows")

@@ -202,3 +202,20 @@ def test_wide_shards_answer_alike_before_and_after_the_switch_to_principal_axes(
     pair.ask("/datasets", name="wide", X=rows.tolist(), y=y.tolist())
     for asked in queries[:2], queries, queries[:2]:
         pair.ask("/predict", dataset="wide", rows=asked.tolist(), include=["neighbors"], k=2)
+
+
+@pytest.mark.parametrize("model", [{"k": 5}, {}], ids=["plain", "learned"])
+def test_time_groups_copies_and_leaks_are_found_in_shards(pair, model):
+    random = np.random.default_rng(0)
+    rows = [
+        {"t": i, "patient": i % 200, "a": random.normal(), "y": i % 200 % 2} for i in range(600)
+    ]
+    rows = [row | {"refund": row["y"] * (5 + random.random())} for row in rows]
+    name = f"used-{len(model)}"
+    pair.ask("/datasets", name=name, rows=rows + rows[-20:], target="y", time="t")
+    model = model | {"dataset": name, "features": ["t", "a", "refund"], "coverage": 0.9}
+    reply = pair.ask("/evaluate", **model)
+    assert reply["validation"].keys() >= {"column", "group", "copies"}
+    assert "k" in model or reply["leaks"][0]["column"] == "refund"
+    queries = [rows[0], rows[0] | {"t": 700}]
+    assert len(pair.ask("/predict", **model, rows=queries, include=["novelty"])["sets"]) == 2

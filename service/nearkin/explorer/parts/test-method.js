@@ -5,6 +5,7 @@ import { html } from "./html.js";
 import { LABELS } from "./words.js";
 
 const METHODS = {
+  auto: "how it will be used",
   leave_one_out: "leave-one-out",
   kfold: "five folds",
   holdout: "a held-out quarter",

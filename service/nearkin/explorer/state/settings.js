@@ -24,12 +24,12 @@ export const only = (fields, names) =>
 /** The server tests a learned metric on five folds in place of leave-one-out, so the two are one choice. */
 export function readTest(at, dataset, isLearned) {
   const names = dataset.columns.filter(({ type }) => type !== "target").map(({ name }) => name);
-  const usual = dataset.n_rows > MOST_ROWS_LEFT_OUT ? "holdout" : "leave_one_out";
-  const types = [...(isLearned ? [] : ["leave_one_out"]), "kfold", "holdout", "time"];
+  const usual = dataset.n_rows > MOST_ROWS_LEFT_OUT && !dataset.time && !dataset.group ? "holdout" : "auto";
+  const types = ["auto", ...(isLearned ? [] : ["leave_one_out"]), "kfold", "holdout", "time"];
   const asked = oneOf(at.test, ["leave_one_out", ...types], usual);
-  const type = oneOf(asked, types, "kfold");
+  const group = oneOf(at.group, names, undefined);
+  const type = oneOf(asked === "auto" && group !== undefined ? "leave_one_out" : asked, types, "kfold");
   if (type !== "time") {
-    const group = oneOf(at.group, names, undefined);
     const sent = isLearned && type === "kfold" ? "leave_one_out" : type;
     return { types, type, group, validation: { type: sent, group } };
   }

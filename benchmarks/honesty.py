@@ -143,6 +143,8 @@ def _claim(client: Client, name: str, parts: list[pd.DataFrame], entry: Any) -> 
 def claims() -> Iterator[Row]:
     """The claimed error over the test error. A dated table is split by time first."""
     folder, client = Path(os.environ["NEARKIN_REFERENCE_DATA"], "raw-tables"), _client()
+    client.upload("d", _noise(np.random.default_rng(0), 200), target="a")
+    client.evaluate(dataset="d")  # It loads the kernels.
     for entry in pd.read_csv(folder / "manifest.csv").itertuples():
         if entry.split != "random":
             continue

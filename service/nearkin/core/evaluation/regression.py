@@ -106,7 +106,7 @@ def error_intervals(actual: Floats, predicted: Floats, confidence: float) -> dic
 
 
 # The next stretch of time may drift this many times as far, in squares, as the tested one did.
-# Chosen on the random walks of `benchmarks.honesty`.
+# `benchmarks.honesty` checks that on random walks.
 _DRIFT_RATIO = 12
 
 

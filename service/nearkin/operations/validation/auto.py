@@ -24,7 +24,7 @@ from nearkin.schemas.validation import (
 )
 
 # One fit chooses a few settings on the rows that then test it. With fewer rows than this, that
-# flatters it, and a fit for each fold is quick. Chosen on `benchmarks.honesty`.
+# flatters it, and a fit for each fold is quick.
 LEAST_ROWS_FOR_ONE_FIT = 500
 # For the same reason, its skill times the number of rows must be beyond what noise can reach.
 _LEAST_EVIDENCE = 30

@@ -6,16 +6,10 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from threadpoolctl import threadpool_info, threadpool_limits
 
 from nearkin import NearkinClassifier, NearkinRegressor
-from nearkin.core.blas import one_blas_thread
 
 pytestmark = pytest.mark.filterwarnings("ignore:(imputed|unseen_category)")
-
-
-def blas_threads():
-    return {own["num_threads"] for own in threadpool_info() if own["user_api"] == "blas"}
 
 
 @pytest.mark.parametrize("kind", [NearkinClassifier, NearkinRegressor])
@@ -52,14 +46,31 @@ def test_strings_that_were_fitted_as_numbers_are_predicted_as_numbers(dtype):
         model.predict(pd.DataFrame({"size": ["1", "big"]}))
 
 
-def test_overlapping_calls_give_the_host_its_blas_threads_back():
-    limit = type(one_blas_thread)()  # An earlier test's `nearkin serve` holds the shared one.
-    with threadpool_limits(3, "blas"):
-        limit.hold()
-        with limit:
-            limit.__exit__()
-            assert blas_threads() == {1}
-        assert blas_threads() == {3}
+OVERLAPPING = """
+import numpy
+from concurrent.futures import ThreadPoolExecutor
+from threadpoolctl import threadpool_info, threadpool_limits
+from nearkin.core.blas import one_blas_thread
+
+def threads():
+    return {own["num_threads"] for own in threadpool_info() if own["user_api"] == "blas"}
+
+with ThreadPoolExecutor(1) as ended:
+    ended.submit(threadpool_limits, 3, "blas").result()
+with ThreadPoolExecutor(1) as other:
+    other.submit(one_blas_thread.hold).result()
+    with one_blas_thread:
+        other.submit(one_blas_thread.__exit__).result()
+        assert threads() == {1}
+    assert threads() == {3}
+    other.submit(threadpool_limits, 2, "blas").result()
+    assert threads() == {2}
+"""
+
+
+def test_calls_that_overlap_on_two_threads_give_the_host_its_blas_threads_back():
+    ended = subprocess.run([sys.executable, "-c", OVERLAPPING], capture_output=True, text=True)
+    assert ended.returncode == 0, ended.stderr
 
 
 HOST = """

@@ -24,7 +24,8 @@ class _OneThread:
         """Begin a use. A process that only serves never ends it, so no request has to set it."""
         with self._lock:
             if not self._users:
-                self._limit.enter_context(self._libraries.limit(limits=1))
+                self._limit.callback(self._libraries.limit(limits=1).restore_original_limits)
+                self._let_go()
             self._users += 1
 
     __enter__ = hold
@@ -34,6 +35,12 @@ class _OneThread:
             self._users -= 1
             if not self._users:
                 self._limit.close()
+                self._let_go()
+
+    def _let_go(self) -> None:
+        """threadpoolctl ignores other threads until the one that set a limit leaves a `with`."""
+        with self._libraries.limit():
+            pass
 
 
 one_blas_thread = _OneThread()

@@ -18,12 +18,18 @@ def test_the_first_prediction_needs_no_scan_and_equals_a_ready_servers(
     expected = first_answer(ready, is_new=True)
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "kernels"))
     cold = Server(tmp_path, "--samples")
+    compiler = None
     try:
+        until(lambda: psutil.Process(cold.process.pid).children())
+        (compiler,) = psutil.Process(cold.process.pid).children()
+        until(lambda: "nearkin.operations.compiling" in compiler.cmdline())
+        compiler.suspend()  # Whatever is compiled now, the first answer has needed.
         assert first_answer(cold, is_new=True) == expected
         assert "compiling" in cold.http.get("/health/ready").json()["detail"]
         assert not list(tmp_path.glob("kernels/*/scan.scan*.nbc"))
-        (compiler,) = psutil.Process(cold.process.pid).children()
     finally:
+        if compiler is not None:
+            compiler.resume()
         cold.kill()
         cold.http.close()
     until(lambda: not compiler.is_running() or compiler.status() == psutil.STATUS_ZOMBIE, 20)

@@ -60,12 +60,11 @@ def test_the_spec_and_the_docs_have_every_code_with_its_meaning():
 
 
 def test_a_warning_gives_its_column_rows_and_options(client):
-    text = CUSTOMERS.replace("1001,1.5,b", "1001,1.5,").replace("1004,4.5,a", "1004,4.5,NA")
+    text = CUSTOMERS.replace("1004,4.5,a", "1004,4.5,NA")
     found = by_code(client.upload("d", text, target="y"))
     for warning in found.values():
         del warning["code"], warning["message"]
     assert found["id_like"] == {"columns": ["customer"], "options": ["ignore", "group"]}
-    assert found["missing_target"] == {"columns": ["y"], "rows": [1]}
     assert found["missing_like_label"] == {"columns": ["y"], "rows": [4], "options": ["missing"]}
 
 

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from nearkin.cluster import worker
 from nearkin.cluster.connection import Connection
 from nearkin.cluster.entry import enter, list_holders
-from nearkin.core.table.shard import Shard, Subset
+from nearkin.core.table.shard import Derived, Shard
 from nearkin.core.work import Work
 from nearkin.store.chunks import shard_extent
 
@@ -80,8 +80,8 @@ class Placement:
         future, source = self._futures.get(shard), shard.source
         if future is not None and future.client is client and not future.cancelled():
             return future
-        if isinstance(source, Subset):
-            call = worker.pickle_call(worker.subset, source.bits)
+        if isinstance(source, Derived):
+            call = worker.pickle_call(worker.derive, source.make)
             key = f"nearkin-subset-{secrets.token_hex(16)}"
             future = client.submit(enter, call, self._future(client, source.parent), key=key)
         else:

@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 
 from nearkin.core.cache import Cache
 from nearkin.core.table.segment import Segment
-from nearkin.core.table.shard import Arguments, take_subset
+from nearkin.core.table.shard import Arguments
 from nearkin.core.work import Work
 from nearkin.errors import ServiceError, ShardUnavailableError
 from nearkin.settings import usable_memory
@@ -133,9 +133,9 @@ def load(release: str, url: sa.URL, name: str, created: int, extent: Extent) -> 
         return LoadedShard(read_shard(connection, name, created, extent))
 
 
-def subset(bits: bytes, parent: LoadedShard) -> LoadedShard:
+def derive(make: Callable[[Segment], Segment], parent: LoadedShard) -> LoadedShard:
     with _reporting_bugs():
-        return LoadedShard(take_subset(parent.segment, bits))
+        return LoadedShard(make(parent.segment))
 
 
 @cache

@@ -158,7 +158,7 @@ class AppendRequest(Request):
         None, description="Arrays of features. A new dataset names them `x0`, `x1`, …"
     )
     y: list[Any] | None = Field(
-        None, description="The target of each row of `X`, unless the task is `none`."
+        None, description="The target of each row of `X`, or null while it is unknown."
     )
 
     @model_validator(mode="after")
@@ -233,6 +233,9 @@ class DatasetList(Response):
 
 class Description(DatasetEntry):
     target: str | None = Field(description="The column to predict. Null if the task is `none`.")
+    n_unlabelled: int = Field(
+        description="How many of its rows wait for their target. Until then they do not vote."
+    )
     id: str | None = Field(description="The column of keys.")
     time: str | None = Field(description="The column that says when a row came.")
     group: str | None = Field(description="The column of recurring customers, patients or devices.")

@@ -36,6 +36,17 @@ class ModelFields(Request):
     model: Name | None = Field(
         None, description="A stored model, which supplies the fields that are not sent."
     )
+    target: str | None = Field(
+        None,
+        description="The column to predict: any of numbers or categories, and the dataset's target "
+        "by default. Rows where it is empty do not vote. The dataset's own target is then a "
+        "feature only if `features` lists it.",
+    )
+    task: Literal["classification", "regression"] | None = Field(
+        None,
+        description="Whether the target holds labels or amounts. By default as the dataset has it, "
+        "and another column of numbers holds labels if it has up to 20 whole values.",
+    )
     k: K = Field(5, description="How many neighbors vote. Unless sent, `learned` chooses it.")
     metric: Metric | None = Field(
         None,
@@ -187,6 +198,8 @@ class Spec(Response):
     )
     model: str | None = Field(None, description="The stored model, if the request named one.")
     model_version: int | None = Field(None, description="The revision of that model.")
+    target: str | None = Field(None, description="The column predicted, if the model names it.")
+    task: str | None = Field(None, description="The task, if the model names it or its target.")
     k: int = Field(description="How many neighbors voted.")
     metric: str | dict[str, Any] = Field(description="The distance.")
     scaling: Scaling = Field(description="How number columns were rescaled.")

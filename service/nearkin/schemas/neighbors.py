@@ -1,37 +1,23 @@
 """`/neighbors`."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from nearkin.schemas.base import Warnings
 from nearkin.schemas.model import ModelFields, Spec
-from nearkin.schemas.predict import AdjustedFields, ColumnsField, Neighbor, Row
+from nearkin.schemas.predict import AdjustedFields, ColumnsField, Neighbor, RowsField
 
 
-class NeighborsRequest(ColumnsField, ModelFields):
+class NeighborsRequest(RowsField, ColumnsField, ModelFields):
     """Model fields, with either `rows` or `ids`."""
 
-    rows: Annotated[list[Row], Field(min_length=1)] | None = Field(
-        None, description="Objects by column name, or arrays in feature order. `null` is missing."
-    )
-    ids: Annotated[list[str | int], Field(min_length=1, fail_fast=True)] | None = Field(
-        None,
-        description="Stored rows, each of which is left out of its own result. Without an id "
-        "column, send row numbers.",
-    )
     radius: float | None = Field(
         None, ge=0, description="Keep only the neighbors within this distance. `k` still caps them."
     )
     include: Annotated[list[Literal["neighbors", "explanation"]], Field(fail_fast=True)] = Field(
         [], description="`explanation` splits each distance by column."
     )
-
-    @model_validator(mode="after")
-    def _has_one_kind_of_query(self) -> Self:
-        if (self.rows is None) == (self.ids is None):
-            raise ValueError("send either `rows`, or the `ids` of stored rows")
-        return self
 
 
 class NeighborsResponse(AdjustedFields):

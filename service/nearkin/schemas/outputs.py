@@ -58,7 +58,7 @@ class TruthFields(Request):
         "By default the labels that occur, sorted.",
     )
     task: Literal["classification", "regression"] | None = Field(
-        None, description="With `y_pred`: what it holds. By default inferred, as for datasets."
+        None, description="What the `target` or `y_pred` holds. By default as for an upload."
     )
 
 

@@ -1,8 +1,8 @@
 """`/predict`."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, WithJsonSchema
+from pydantic import Field, WithJsonSchema, model_validator
 
 from nearkin.schemas.base import ColumnNames, Label, Request, Response, Warnings
 from nearkin.schemas.model import CoverageField, DecisionFields, ModelFields, Spec
@@ -18,10 +18,20 @@ _USUAL: list[Extra] = ["probabilities"]
 
 
 class RowsField(Request):
-    rows: list[Row] = Field(
-        min_length=1,
-        description="Objects by column name, or arrays in feature order. `null` is missing.",
+    rows: Annotated[list[Row], Field(min_length=1)] | None = Field(
+        None, description="Objects by column name, or arrays in feature order. `null` is missing."
     )
+    ids: Annotated[list[str | int], Field(min_length=1, fail_fast=True)] | None = Field(
+        None,
+        description="Stored rows, in place of `rows`. One that has a target is left out of its own "
+        "result. Without an id column, send row numbers.",
+    )
+
+    @model_validator(mode="after")
+    def _has_one_kind_of_query(self) -> Self:
+        if (self.rows is None) == (self.ids is None):
+            raise ValueError("send either `rows`, or the `ids` of stored rows")
+        return self
 
 
 class ColumnsField(Request):
@@ -146,7 +156,7 @@ class PredictResponse(AdjustedFields):
         None, description="With `explanation`: how many rows effectively voted, 1 / Σ weight²."
     )
     ids: list[str | int | None] | None = Field(
-        None, description="A file's id column, if it has one."
+        None, description="The `ids` that were sent, or a file's id column if it has one."
     )
     sets: list[list[Label]] | None = Field(None, description="With `coverage`: the likely labels.")
     intervals: list[list[float | None]] | None = Field(

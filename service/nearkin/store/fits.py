@@ -32,9 +32,14 @@ def read(connection: sa.Connection, version: int, key: str) -> bytes | None:
 
 
 def offer(
-    connection: sa.Connection, dataset: Dataset, key: str, content: bytes, is_default: bool
+    connection: sa.Connection,
+    dataset: Dataset,
+    key: str,
+    content: bytes,
+    n_rows: int,
+    is_default: bool,
 ) -> None:
-    """Store a fit that was learned from `dataset`, unless that has one or has been erased.
+    """Store a fit of `n_rows` rows of `dataset`, unless that has one or has been erased.
 
     One that `is_default` has all the features. Other fits never push those out.
     """
@@ -48,7 +53,7 @@ def offer(
     for own in connection.execute(older.order_by(fits.c.version.desc()).offset(MAX_FITS - 1)).all():
         connection.execute(fits.delete().filter_by(version=own.version, key=own.key))
     since, n_changed = dataset.changes
-    last_change = n_changed + int(MAX_CHANGED_SHARE * dataset.table.n_rows)
+    last_change = n_changed + int(MAX_CHANGED_SHARE * n_rows)
     names = {"dataset": dataset.name, "created": dataset.created, "version": dataset.version}
     row = {"key": key, "since": since, "last_change": last_change, "content": content}
     connection.execute(fits.insert().values(is_default=is_default, **names, **row))

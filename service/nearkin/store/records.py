@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from nearkin.core.table.edits import Layout
+from nearkin.core.table.schema import TaskName
 from nearkin.core.table.shard import ShardExecutor
 from nearkin.core.table.table import Table
 from nearkin.core.warnings import ApiWarning
@@ -80,6 +81,11 @@ class StoredModel:
     def pinned(self) -> int | None:
         """The version of its dataset that it stays on. With None, it follows the newest."""
         return self.fields.get("dataset_version")
+
+    @property
+    def aim(self) -> tuple[str | None, TaskName | None]:
+        """Its target and its task, each None if it is the dataset's."""
+        return self.fields.get("target"), self.fields.get("task") or self.defaults.get("task")
 
 
 @dataclass(frozen=True, eq=False)

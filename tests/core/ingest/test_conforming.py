@@ -67,7 +67,6 @@ def test_names_match_in_another_case_unless_that_is_ambiguous():
         (spelled, {"n": "2,5"}, "`decimal`"),
         (spelled, {"id": "01"}, "leading zero"),
         (spelled, {"b": "yes"}, "true and false"),
-        (spelled, {"y": ""}, "No row"),
     ],
 )
 def test_a_row_that_does_not_fit_is_refused(make, changes, named):

@@ -146,7 +146,7 @@ def test_ids_are_unique_and_present(cells, named):
         (spelled, ["yes", "no"], None, ("classification", ["yes", "no"], [])),
         (spelled, ["NA", "EU"], None, ("classification", ["NA", "EU"], ["missing_like_label"])),
         (spelled, ["True", "false"], None, ("classification", [True, False], [])),
-        (spelled, ["1.5", "NA"], None, ("regression", [1.5], ["missing_target"])),
+        (spelled, ["1.5", "NA"], None, ("regression", [1.5, None], [])),
         (spelled, ["1", "2"], "regression", ("regression", [1.0, 2.0], [])),
         (spelled, ["1.10", "1.1"], "classification", ("classification", ["1.10", "1.1"], [])),
         (spelled, [*COUNTS, "x"], "classification", ("classification", [*COUNTS, "x"], [])),
@@ -180,10 +180,9 @@ def test_a_bad_target_is_refused(make, cells, task, named):
         target(make, cells, task)
 
 
-def test_rows_without_a_target_are_listed_and_have_no_say_in_the_types():
-    _, block, [warning] = infer(spelled(x=["1", "sum", "3"], y=["a", "", "b"]), Roles("y"))
-    assert (warning.code, warning.rows) == ("missing_target", (1,))
-    assert block.numbers.tolist() == [[1], [3]]
+def test_rows_without_a_target_are_kept():
+    _, block, warnings = infer(spelled(x=["1", "2", "3"], y=["a", "", "b"]), Roles("y"))
+    assert (block.others["y"].to_pylist(), warnings) == (["a", None, "b"], [])
     with pytest.raises(InvalidInputError, match="row 2"):
         infer(spelled(x=["1", "2", "inf"], y=["", "a", "b"]), Roles("y"))
 

@@ -52,7 +52,7 @@ def test_a_marker_among_numbers_needs_the_option(marker):
     text = "x,y\n" + "".join(f"1.5,{cell}\n" for cell in cells)
     assert "`missing`" in load(text)[2]["numbers_as_strings"]
     schema, rows, _ = load(text, Roles("y", missing=(marker,)))
-    assert (schema.task, [row["y"] for row in rows]) == ("regression", [1.5, 2.5])
+    assert (schema.task, [row["y"] for row in rows]) == ("regression", [None] * 3 + [1.5, 2.5])
 
 
 def test_the_region_na_can_be_kept():

@@ -179,7 +179,7 @@ def test_retyping_keeps_cells_and_row_numbers(make_client, sqlite_url):
 
 @pytest.mark.parametrize(
     "change",
-    [{"number": ["c"]}, {"number": ["zip"]}, {"target": "x"}, {"number": ["big"]}, {"id": "y"}, {}],
+    [{"number": ["c"]}, {"number": ["zip"]}, {"number": ["big"]}, {"id": "y"}, {}],
 )
 def test_retyping_refuses_to_lose_cells(client, change):
     before = put(

@@ -40,7 +40,6 @@ def test_a_model_answers_as_if_it_had_never_seen_the_purged_rows(make_client, st
     expected = never_saw_them(replica)
     for name in ("follows", "pinned"):
         assert answers(client, name) == answers(replica, name) == expected
-        assert "stale_fit" not in codes(client.get(f"/models/{name}").json())
 
 
 def test_only_the_revisions_that_saw_the_rows_go_and_only_by_force(client):

@@ -160,7 +160,6 @@ def test_a_patch_changes_only_the_cells_sent(sales):
         ({"key": "b"}, 422, "a cell to change"),
         ({"key": "b", "size": 1}, 422, "'size', which the dataset does not"),
         ({"key": "b", "area": "wide"}, 422, "'wide' at `rows[1]`"),
-        ({"key": "b", "price": None}, 422, "would empty the target"),
         ({"key": "b", "row": 2, "area": 1}, 422, "id cannot be changed"),
         ({"id": "c", "key": "b", "area": 1}, 422, "id cannot be changed"),
         ({"id": "c", "values": {"key": "b", "area": 1}}, 422, "id cannot be changed"),

@@ -8,7 +8,6 @@ import pytest
 from nearkin import Client
 from nearkin.operations.datasets import write
 from tests.formats.samples import parquet
-from tests.learnable import codes
 
 FIRST = {"k": 1, "n": 1.5, "v": [1, 2], "c": "red", "t": "a b", "d": "2020-01-31", "i": "z", "y": 4}
 ROWS = [FIRST, FIRST | {"k": 2, "y": 5}]
@@ -51,15 +50,19 @@ def test_one_cell_of_any_column_is_changed_or_emptied_alone(client, send):
 @pytest.mark.parametrize("how", ["body", "client", "jsonl"])
 def test_each_json_row_has_its_own_cells(client, how):
     new = FIRST | {"k": 3}
-    rows = [{"k": 9, "n": 1}, {"k": 2, "n": None, "i": "new"}, new, {"k": 1, "c": None, "y": 5}]
-    reply = SENDERS[how](client, rows)
-    assert reply["warnings"][0]["code"] == "missing_target" and reply["warnings"][0]["rows"] == [0]
-    assert stored(client) == [FIRST | rows[3], ROWS[1] | rows[1], new]
+    rows = [
+        new | {"k": 9, "y": None},
+        {"k": 2, "n": None, "i": "new"},
+        new,
+        {"k": 1, "c": None, "y": 5},
+    ]
+    assert SENDERS[how](client, rows)["n_unlabelled"] == 1
+    assert stored(client) == [FIRST | rows[3], ROWS[1] | rows[1], rows[0], new]
 
 
 def test_an_empty_cell_of_a_file_empties_any_cell_but_the_target(client):
     reply = client.post(PATH, content="k,n,y\n2,,\n1,8,5\n").json()
-    assert "missing_target" not in codes(reply)
+    assert reply["n_unlabelled"] == 0
     assert stored(client) == [FIRST | {"n": 8, "y": 5}, ROWS[1] | {"n": None}]
 
 

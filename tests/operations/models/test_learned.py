@@ -196,24 +196,3 @@ def test_a_plain_metric_on_unlike_scales_suggests_it(client):
         (warning,) = client.ask("/predict", **fields)["warnings"]
         assert warning["code"] == code and '"learned"' in warning["message"]
         assert not codes(client.ask("/predict", **fields, scaling="standard"))
-
-
-def test_a_fit_is_called_stale_once_its_rows_have_been_replaced_or_deleted(client):
-    table = "x,y\n1,a\n2,a\n3,b\n4,b\n"
-    client.upload("d", table, target="y")
-
-    def is_stale():
-        replies = [client.get("/models/m").json(), client.ask("/evaluate", model="m")]
-        replies.append(client.ask("/predict", model="m", rows=[[1]]))
-        (found,) = {"stale_fit" in codes(reply) for reply in replies}
-        return found
-
-    for change in (
-        lambda: client.upload("d", table, target="y"),
-        lambda: client.delete("/datasets/d/rows?row=0"),
-    ):
-        save(client, "m", dataset="d")
-        client.ask("/datasets/d/rows", rows=[{"x": 5, "y": "b"}])
-        assert not is_stale()
-        change()
-        assert is_stale()

@@ -147,7 +147,7 @@ def test_revisions_are_served_compared_and_restored(client):
     assert newest["fields"] == {"dataset": "d", "k": 1, "dataset_version": good}
 
 
-def test_a_restore_brings_back_the_fit_and_its_freshness(client):
+def test_a_restore_brings_back_the_fit(client):
     rows = {"X": [[i, i * 7 % 13] for i in range(120)], "y": [i // 40 for i in range(120)]}
     good = client.ask("/datasets", name="d", **rows)["version"]
 
@@ -160,7 +160,7 @@ def test_a_restore_brings_back_the_fit_and_its_freshness(client):
     client.delete('/datasets/d/rows?where={"x1":{"lt":3}}').raise_for_status()
     save(client, metric="learned", k=5)
     client.ask("/datasets/d/restore", version=good)
-    assert (answer()[0] != before[0], answer()[1]) == (True, ["stale_fit"])
+    assert answer() != before
     client.ask("/models/m/restore", version=first)
     assert answer() == before
 

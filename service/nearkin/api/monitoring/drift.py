@@ -123,7 +123,7 @@ def _as_numbers(tally: Tally) -> Numbers:
 
 def _classes_now(state: State, model: StoredModel) -> tuple[Label, ...] | None:
     """Return the classes of a model that follows its dataset, if this server knows them."""
-    if model.pinned is not None:
+    if model.pinned is not None or any(model.aim):
         return None
     if (dataset := state.datasets.get(model.fields["dataset"])) is None:
         return ()

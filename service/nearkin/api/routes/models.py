@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+import pyarrow as pa
 from fastapi import APIRouter, Query, Request, Response
 
 from nearkin.api.handling.computing import compute, is_short
@@ -29,7 +30,7 @@ from nearkin.operations.context import Context
 from nearkin.operations.models import registry
 from nearkin.operations.models.snapshot import take_snapshot
 from nearkin.operations.prediction.batch import Scored
-from nearkin.operations.prediction.predict import predict_rows, prepare
+from nearkin.operations.prediction.predict import predict_request, prepare
 from nearkin.schemas import stored_models as schemas
 from nearkin.schemas.predict import PredictFields, PredictRequest, PredictResponse
 
@@ -99,7 +100,9 @@ async def predict_with_model(
             )
             context, given = take_snapshot(context, given)
             prepared = prepare(context, given)
-            return render(prepared, Scored(predict_rows(context, prepared, given.rows)), media_type)
+            reply = predict_request(context, prepared, given)
+            ids = pa.array(map(str, given.ids)) if given.ids and media_type else None
+            return render(prepared, Scored(reply, ids), media_type)
 
         return await compute(request, from_json, is_short=is_short(body) and media_type is None)
 

@@ -79,9 +79,9 @@ def _prediction_request(rows: Any, fields: Reply) -> tuple[str, Request]:
 
 class PredictionRoutes(RouteGroup):
     async def predict(
-        self, /, rows: Any, *, progress: Progress | None = None, **fields: Any
+        self, /, rows: Any = None, *, progress: Progress | None = None, **fields: Any
     ) -> Reply:
-        """Predict rows, strings or a file, from a `dataset` or a stored `model`.
+        """Predict rows, strings, a file or stored `ids`, from a `dataset` or a stored `model`.
 
         For an array or a frame, `predictions`, `probabilities` and `intervals` use its library.
         """

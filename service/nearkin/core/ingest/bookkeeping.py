@@ -172,8 +172,10 @@ def _counts_time(column: Column, cells: pa.ChunkedArray) -> bool:
 def _find_group(schema: Schema, cells: Cells) -> str | None:
     """Return the one recurring id that is named for a person or a device, or decides the target."""
 
-    def n_values(*names: str) -> int:
-        return int(pa.table({n: cells[n] for n in names}).group_by(names).aggregate([]).num_rows)
+    def decides(name: str, target: str) -> bool:
+        pairs = pa.table({"id": cells[name], "y": cells[target]}).filter(cells[target].is_valid())
+        counts = pairs.group_by("id").aggregate([("y", "count_distinct")])
+        return bool(len(counts) < len(pairs) and pc.max(counts["y_count_distinct"]).as_py() == 1)
 
     named, deciding, target = [], [], schema.target_name
     for column in map(schema.by_name.__getitem__, _choices(schema, "group")):
@@ -184,10 +186,10 @@ def _find_group(schema: Schema, cells: Cells) -> str | None:
             continue
         if (
             _LEAST_GROUPS
-            <= (n_groups := n_values(name))
+            <= pc.count_distinct(cells[name], "all").as_py()
             < len(cells[name]) - cells[name].null_count
         ):
             named += [name] * is_who
-            deciding += [name] * (target is not None and n_values(name, target) == n_groups)
+            deciding += [name] * (target is not None and decides(name, target))
     found = [name for name in named if name in deciding] or named or deciding
     return found[0] if len(found) == 1 else None

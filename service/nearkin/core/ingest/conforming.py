@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +24,7 @@ from nearkin.core.ingest.matching import (
     read_query_text,
 )
 from nearkin.core.ingest.names import match_names
-from nearkin.core.ingest.targets import conform_target, labelled_rows
+from nearkin.core.ingest.targets import conform_target
 from nearkin.core.ingest.vectors import read_vectors
 from nearkin.core.table.block import Block
 from nearkin.core.table.schema import Column, Schema
@@ -48,7 +48,7 @@ class Upsert(NamedTuple):
 def conform(
     cells: Cells, schema: Schema, has_level: HasLevel = no_levels
 ) -> tuple[Block, list[ApiWarning]]:
-    """Type rows to append. Rows without a target are dropped. Absent ignored columns are null.
+    """Type rows to append. An absent target or ignored column is null.
 
     Without `has_level` the rows are part of an upload, which may hold a few cells that are no date.
     """
@@ -58,8 +58,11 @@ def conform(
 def conform_upsert(
     cells: Cells, schema: Schema, has_level: HasLevel, has_ids: Callable[[pa.Array], Bools] | None
 ) -> Upsert:
-    """Like `conform`, but a row whose id is stored may lack any other column, and its target."""
-    required = [column.name for column in schema.columns if column.type != "ignore"]
+    """Like `conform`, but a row whose id is stored may lack any other column.
+
+    It keeps its target unless it sends one.
+    """
+    required = [column.name for column in schema.columns if column.type not in ("ignore", "target")]
     key = schema.id if has_ids and cells.naming == "name" else None
     raws = _matched(cells, schema, [key.name] if key else required, schema.by_name)
 
@@ -68,38 +71,37 @@ def conform_upsert(
         ids = keep_stored(raw, _read_any_ids(raw, schema.id), schema.id.name, has_level)
         raws[schema.id.name] = replace(raw, values=ids, origin="typed")
 
-    @cache
     def is_stored() -> Bools:
         if key is None or has_ids is None:
             return np.zeros(len(cells), np.bool_)
         return has_ids(_read_any_ids(raws[key.name], key))
 
-    if (lacking := [name for name in required if name not in raws]) and not is_stored().all():
-        assert key is not None
-        raise raws[key.name].refuse(
-            int(is_stored().argmin()),
-            f"which is a new id, and the rows lack {listing(lacking)}; for a new row send each of "
-            "these columns, with an empty cell or null where a value is missing",
-        )
     unsent = {name: np.ones(len(cells), np.bool_) for name in schema.by_name.keys() - raws.keys()}
     unsent |= {name: raw.absent for name, raw in raws.items() if raw.absent is not None}
-    raws |= {name: RawColumn(name, pa.nulls(len(cells))) for name in lacking}
+    lacking = [name for name in required if name not in raws]
     is_partial = np.full(len(cells), bool(lacking))
-    rows, warnings, typed = None, list(cells.warnings), {}
+    if key and unsent.keys() >= set(schema.feature_names):  # Such as an outcome among whole rows.
+        is_partial |= np.all([unsent[name] for name in schema.feature_names], axis=0)
+    if is_partial.any() and (is_new := is_partial & ~is_stored()).any():
+        assert key is not None
+        raise raws[key.name].refuse(
+            int(is_new.argmax()),
+            f"which is a new id, and the rows lack {listing(lacking or schema.feature_names)}; for "
+            "a new row send each of these columns, with an empty cell or null where a value is "
+            "missing",
+        )
+    raws |= {name: RawColumn(name, pa.nulls(len(cells))) for name in lacking}
+    warnings, typed, n_rows = list(cells.warnings), {}, len(cells)
     if (name := schema.target_name) is not None:
-        raw_target = raws.pop(name)
+        raw_target = raws.pop(name, None) or RawColumn(name, pa.nulls(n_rows))
         target = conform_target(raw_target, schema.target.dtype, schema.task)
         if target.values.type == STRING and is_string(raw_target.values.type):
             target = replace(target, values=keep_stored(raw_target, target.values, name, has_level))
         unsent[name] = pc.is_null(target.values).to_numpy(zero_copy_only=False)
-        is_partial |= unsent[name]
-        rows, left_out = labelled_rows(raw_target, target, bool(unsent[name].any()) and is_stored())
-        warnings += [*left_out, *target.warnings]
-        typed[name] = target.values if rows is None else target.values.take(rows)
-    n_rows = len(cells) if rows is None else len(rows)
+        warnings += target.warnings
+        typed[name] = target.values
     for column in schema.columns:
         if (raw := raws.get(column.name)) is not None:
-            raw = raw if rows is None else raw.take(rows)
             if column.type == "date":
                 is_known = bool if has_level is no_levels else partial(has_level, column.name)
                 read = dates.read_query_dates(raw, column, is_known, warnings)
@@ -111,10 +113,10 @@ def conform_upsert(
                 typed[column.name] = keep_stored(raw, values, column.name, has_level)
         elif column.type == "ignore":
             typed[column.name] = pa.nulls(n_rows, column.dtype)
-    warnings += hints.total_row(cells, rows, schema, typed)
-    block, own = TypedRows(schema, n_rows, typed).block(), slice(None) if rows is None else rows
-    needed = block.others[key.name].filter(is_partial[own]) if key else pa.nulls(0)
-    return Upsert(block, warnings, {name: mask[own] for name, mask in unsent.items()}, needed)
+    warnings += hints.total_row(cells, schema, typed)
+    block = TypedRows(schema, n_rows, typed).block()
+    needed = block.others[key.name].filter(is_partial) if key else pa.nulls(0)
+    return Upsert(block, warnings, unsent, needed)
 
 
 def _read_any_ids(raw: RawColumn, column: Column) -> pa.Array:

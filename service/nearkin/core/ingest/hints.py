@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearkin.core.arrays import Ints
 from nearkin.core.ingest import spelling
 from nearkin.core.ingest.cells import (
     Cells,
@@ -74,7 +73,7 @@ def similar_levels(name: str, distinct: pa.Array) -> list[ApiWarning]:
 def doubtful_labels(name: str, labels: pa.Array) -> list[ApiWarning]:
     """Warn about string labels that are nearly alike, or nearly all different."""
     distinct = labels.unique().drop_null()
-    if len(distinct) <= MIN_LABELS_TO_DOUBT or 2 * len(distinct) <= len(labels):
+    if len(distinct) <= MIN_LABELS_TO_DOUBT or 2 * len(distinct) <= count_present(labels):
         return similar_levels(name, distinct)
     message = (
         f"The target {quote(name)} has {len(distinct):,} classes in {len(labels):,} rows; "
@@ -84,13 +83,10 @@ def doubtful_labels(name: str, labels: pa.Array) -> list[ApiWarning]:
 
 
 def total_row(
-    cells: Cells, rows: Ints | None, schema: Schema, typed: Mapping[str, pa.ChunkedArray]
+    cells: Cells, schema: Schema, typed: Mapping[str, pa.ChunkedArray]
 ) -> list[ApiWarning]:
-    """Warn if the last row that was kept is labelled as a total, or sums up the others.
-
-    `rows` are the rows that were kept, or None for all, and `typed` has their cells by column.
-    """
-    last, first = len(cells) - 1 if rows is None else int(rows[-1]), cells.columns[0]
+    """Warn if the last row is labelled as a total, or sums up the others."""
+    last, first = len(cells) - 1, cells.columns[0]
     spelled = [
         raw for raw in cells.columns if raw.origin == "spelled" and is_string(raw.values.type)
     ]

@@ -8,7 +8,7 @@ from nearkin.core.ingest.features import TypedColumn, feature_as, infer_feature,
 from nearkin.core.ingest.levels import read_ids
 from nearkin.core.ingest.markers import as_markers, with_markers
 from nearkin.core.ingest.names import match_names
-from nearkin.core.ingest.targets import infer_target, labelled_rows
+from nearkin.core.ingest.targets import infer_target, require_labels
 from nearkin.core.table.block import Block
 from nearkin.core.table.dates import orders_shown
 from nearkin.core.table.schema import Column, ColumnType, Schema, TaskName
@@ -25,10 +25,7 @@ def infer(cells: Cells, roles: Roles) -> tuple[Schema, Block, list[ApiWarning]]:
 
 
 def infer_types(cells: Cells, roles: Roles) -> tuple[TypedRows, list[ApiWarning]]:
-    """Type every column. The result has at least one row and one feature.
-
-    Rows without a target are dropped first, so they do not affect the types.
-    """
+    """Type every column. The result has at least one row and one feature."""
     if not len(cells):
         raise cells.refuse("The table has no rows; send at least one")
     name, kinds, task = resolve_roles(cells, roles)
@@ -36,17 +33,16 @@ def infer_types(cells: Cells, roles: Roles) -> tuple[TypedRows, list[ApiWarning]
     cells = with_markers(cells, markers)
     spelled = {column for column, kind in kinds.items() if kind != "number"} - {name}
     cells = cells.with_spelling(spelled | ({name} if name and task == "classification" else set()))
-    rows, warnings, given = None, list(cells.warnings), {}
+    warnings, given = list(cells.warnings), {}
     if name is not None:
         raw_target = cells.columns[cells.names.index(name)]
         target = infer_target(raw_target, task, as_numbers=kinds.get(name) == "number")
-        rows, left_out = labelled_rows(raw_target, target)
-        labels, task = target.values.drop_null(), target.task
+        labels, task = require_labels(name, target.values), target.task
         given[name] = TypedColumn(Column(name, "target", labels.type), labels)
-        warnings += [*left_out, *target.warnings]
+        warnings += target.warnings
         if labels.type == STRING:
             warnings += hints.doubtful_labels(name, labels)
-    raws = [raw if rows is None else raw.take(rows) for raw in cells.columns]
+    raws = list(cells.columns)
     typed = [
         given.get(raw.name) or type_column(raw, kinds.get(raw.name), i == 0, roles)
         for i, raw in enumerate(raws)
@@ -56,11 +52,10 @@ def infer_types(cells: Cells, roles: Roles) -> tuple[TypedRows, list[ApiWarning]
     schema = Schema(tuple(each.column for each in typed), task or "none", markers)
     warnings += [warning for each in typed for warning in each.warnings]
     require_feature(schema, warnings)
-    n_rows = len(cells) if rows is None else len(rows)
     columns = {each.column.name: each.values for each in typed}
     schema = with_time_and_group(schema, columns, roles, roles.former)
-    warnings += hints.total_row(cells, rows, schema, columns)
-    return TypedRows(schema, n_rows, columns), capped(warnings)
+    warnings += hints.total_row(cells, schema, columns)
+    return TypedRows(schema, len(cells), columns), capped(warnings)
 
 
 def type_column(

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from nearkin.core.arrays import Ints
 from nearkin.core.ingest import spelling
@@ -16,7 +15,7 @@ from nearkin.core.ingest.features import TypedColumn, feature_as
 from nearkin.core.ingest.inference import capped, require_feature, resolve_roles, type_column
 from nearkin.core.ingest.markers import as_markers
 from nearkin.core.ingest.numeric import rounding_warnings
-from nearkin.core.ingest.targets import infer_target
+from nearkin.core.ingest.targets import infer_target, require_labels
 from nearkin.core.table.block import Block
 from nearkin.core.table.schema import Column, ColumnType, Schema, TaskName
 from nearkin.core.warnings import ApiWarning
@@ -90,10 +89,7 @@ def _target(
     if is_unread or task == "regression" or kind == "number":
         raw = _spelled(raw)
     target = infer_target(raw, task, as_numbers=kind == "number")
-    if (row := first_true(pc.is_null(target.values))) is not None:
-        raise raw.refuse(
-            row, "so as the target it would lose that row; fill or delete the row first"
-        )
+    require_labels(raw.name, target.values)
     column = Column(raw.name, "target", target.values.type)
     return TypedColumn(column, target.values, target.warnings), target.task
 

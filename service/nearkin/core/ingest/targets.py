@@ -2,11 +2,9 @@
 
 from dataclasses import dataclass, field, replace
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearkin.core.arrays import Bools, Ints
 from nearkin.core.ingest import numeric, spelling
 from nearkin.core.ingest.cells import (
     STRING,
@@ -21,16 +19,11 @@ from nearkin.core.ingest.cells import (
 from nearkin.core.ingest.levels import read_as, read_strings
 from nearkin.core.ingest.markers import placeholder_warnings
 from nearkin.core.table.schema import TaskName
-from nearkin.core.warnings import ApiWarning, about_rows
+from nearkin.core.table.views import MAX_TARGET
+from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, listing, quote
 
 MAX_INTEGER_CLASSES = 20
-# Squares of larger targets, summed over many rows, would overflow.
-MAX_TARGET = 1e150
-
-
-class NoTargetError(InvalidInputError):
-    """No row has a target."""
 
 
 @dataclass(frozen=True)
@@ -85,36 +78,15 @@ def conform_target(raw: RawColumn, dtype: pa.DataType, task: TaskName) -> Target
     return _strings(raw)
 
 
-def labelled_rows(
-    raw: RawColumn, target: Target, is_stored: Bools | bool = False
-) -> tuple[Ints | None, list[ApiWarning]]:
-    """Return the rows that have a target (None if all do), and a warning about the others.
-
-    A row that `is_stored` already has one.
-    """
-    if not target.values.null_count:
-        return None, []
-    has_target = pc.is_valid(target.values).to_numpy(zero_copy_only=False) | is_stored
-    if has_target.all():
-        return None, []
-    if not has_target.any():
-        raise NoTargetError(
-            f"No row has a value in the target column {quote(raw.name)}; "
+def require_labels(name: str, values: pa.Array) -> pa.Array:
+    """Return the targets of a new dataset, whose type only a value can show."""
+    if values.null_count == len(values):
+        raise InvalidInputError(
+            f"No row has a value in the target column {quote(name)}; "
             "send at least one row with a target.",
-            columns=[raw.name],
+            columns=[name],
         )
-    left_out = np.flatnonzero(~has_target)
-    place = raw.locate(int(left_out[0]))
-    warning = missing_target(raw.name, len(left_out), len(has_target), place, left_out)
-    return np.flatnonzero(has_target), [warning]
-
-
-def missing_target(name: str, count: int, n_rows: int, first_place: str, rows: Ints) -> ApiWarning:
-    message = (
-        f"Rows without a value in the target {quote(name)} were left out: "
-        f"{count:,} of {n_rows:,}, the first at {first_place}."
-    )
-    return about_rows("missing_target", message, rows, [name])
+    return values
 
 
 def _refuse_unfit(raw: RawColumn) -> None:

@@ -11,6 +11,7 @@ from nearkin.core.metrics.base import Scaling
 from nearkin.core.model.columns import check_column, query_columns
 from nearkin.core.model.learning import can_learn
 from nearkin.core.model.spec import FIELDS, Fields, ModelSpec, check_class_weights
+from nearkin.core.model.targets import voting_rows
 from nearkin.core.runtime import Runtime
 from nearkin.core.table.schema import FEATURE_TYPES, Schema
 from nearkin.core.table.table import Table
@@ -40,8 +41,11 @@ def resolve(
     `stored` has the defaults with which a model was saved, and they come before today's. The
     columns in `set_aside`, each with the field that names it, are features only if they are listed.
     """
-    schema, stored, run = table.schema, dict(stored or {}), run or Runtime()
+    stored, run = dict(stored or {}), run or Runtime()
     sent = {name: fields[name] for name in FIELDS if fields.get(name) is not None}
+    table = voting_rows(table, sent.get("target"), sent.get("task") or stored.get("task"), run)
+    schema = table.schema
+    sent |= {"task": schema.task} if "target" in sent else {}
     features = _features(schema, sent, stored.get("features"), set_aside or {})
     # A limit on distance is in the columns' own units, which learning or scaling would change.
     has_limit = "max_distance" in sent.get("abstain", ()) or fields.get("radius") is not None
@@ -126,6 +130,10 @@ def _features(
     # The columns that serve another purpose, each with the field that names it.
     taken = {**({} if asked else set_aside), weights: "row_weights"}
     usable = tuple(name for name in schema.feature_names if name not in taken)
+    if not (asked or stored or schema.feature_names):
+        raise InvalidInputError(
+            f"`target` takes {quote(schema.target_name)}, the only feature; name another column."
+        )
     if not asked:
         every = stored or schema.feature_names
         if not (asked := [name for name in every if name not in taken]):

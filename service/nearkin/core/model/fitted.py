@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -251,12 +251,18 @@ class FittedModel:
 
     def _spreads(self, queries: Queries, predicted: Floats, run: Runtime) -> Floats:
         run.leave_event_loop()
-        spreads = np.empty(len(predicted))
+        spreads, own, where = np.empty(len(predicted)), queries.own, queries.where
 
-        def visit(rows: Ints, votes: NeighborVotes) -> None:
-            spreads[rows] = spread(votes, predicted[rows])
+        def visit(part: Ints, rows: Ints, votes: NeighborVotes) -> None:
+            spreads[part[rows]] = spread(votes, predicted[part[rows]])
 
-        self.search(queries, SPREAD_NEIGHBORS, visit, run.without_progress())
+        # Only a query that is left out needs one more neighbor.
+        is_stored = own.positions >= 0 if own else np.zeros(len(predicted), np.bool_)
+        for mask, left_out in (is_stored, own), (~is_stored, None):
+            if len(part := np.flatnonzero(mask)):
+                some = queries.points[part], where and where.take(part), None
+                asked = Queries(*some, left_out and left_out.pick(part))
+                self.search(asked, SPREAD_NEIGHBORS, partial(visit, part), run.without_progress())
         return spreads
 
     def contributions(self, queries: Queries, voters: Voters, run: Runtime) -> Floats:

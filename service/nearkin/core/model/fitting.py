@@ -13,6 +13,7 @@ from nearkin.core.model.fitted import FittedModel, index_rows
 from nearkin.core.model.learning import with_learned_metric
 from nearkin.core.model.novelty import with_novelty
 from nearkin.core.model.spec import ModelSpec, check_k
+from nearkin.core.model.targets import voting_rows
 from nearkin.core.runtime import Runtime
 from nearkin.core.table.edits import new_table
 from nearkin.core.table.table import Table
@@ -39,6 +40,7 @@ def fit(table: Table, spec: ModelSpec, run: Runtime | None = None) -> FittedMode
     Each of these steps is kept in the runtime's cache, for as long as the table lives.
     """
     run = run or Runtime()
+    table = voting_rows(table, spec.target, spec.task, run)
     check(table, spec, run)
     model = index_rows(table, with_learned_metric(table, spec, run.part(0, 10, 9)), run)
     if "farthest" in (spec.abstain or ()):
@@ -49,7 +51,8 @@ def fit(table: Table, spec: ModelSpec, run: Runtime | None = None) -> FittedMode
 def load(content: bytes, table: Table, run: Runtime | None = None) -> FittedModel:
     """Return the model that wrote `content` with `to_bytes`, with the rows of `table` voting."""
     fields, _, learned = content.partition(b"\n")
-    spec = resolve(orjson.loads(fields), table)
+    spec, run = resolve(orjson.loads(fields), table), run or Runtime()
+    table = voting_rows(table, spec.target, spec.task, run)
     if learned:
         if not (own := read_fit(learned)).suits(table.schema):
             raise InvalidInputError("The metric was learned from other columns than this table's.")

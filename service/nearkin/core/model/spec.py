@@ -12,7 +12,7 @@ from nearkin.core.metrics.base import MetricSpec, Parameters, Scaling
 from nearkin.core.predict.abstention import Limits
 from nearkin.core.predict.decisions import DecisionRule, class_index, make_rule
 from nearkin.core.predict.voting import VoteConfig, Weighting
-from nearkin.core.table.schema import Label, Task
+from nearkin.core.table.schema import Label, Task, TaskName
 from nearkin.core.table.table import Table
 from nearkin.errors import InvalidInputError
 
@@ -21,7 +21,7 @@ Fields = Mapping[str, Any]
 
 # Which rows are a query's neighbors, and how they vote.
 NEIGHBOR_FIELDS = (
-    *("k", "metric", "scaling", "features", "where", "row_weights"),
+    *("target", "task", "k", "metric", "scaling", "features", "where", "row_weights"),
     *("weighting", "class_weights", "ties", "vote_ties"),
 )
 # What becomes of the vote.
@@ -42,10 +42,14 @@ class ModelSpec:
 
     `inputs` are the columns of a query: the features, and then any others that `where` reads.
 
+    `target` and `task` are None where they are the dataset's own.
+
     A learned metric can search only once `with_fit` has set `learned`. It then chooses the fields
     that `chosen` names, which until then have placeholders.
     """
 
+    target: str | None
+    task: TaskName | None
     k: int
     metric: Parameters
     scaling: Scaling

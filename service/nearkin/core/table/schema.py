@@ -76,7 +76,8 @@ class Schema:
 
     `markers` are the lower-case spellings of a missing cell, if the user replaced the default ones.
     `time` names the column that says when a row came, and `group` the one that says which recurring
-    customer, patient or device it is about.
+    customer, patient or device it is about. Where a model has a target of its own, the dataset's
+    is a column that is `withheld`: a feature only on request.
     """
 
     columns: tuple[Column, ...]
@@ -84,6 +85,7 @@ class Schema:
     markers: tuple[str, ...] | None = None
     time: str | None = None
     group: str | None = None
+    withheld: str | None = None
 
     @cached_property
     def by_name(self) -> dict[str, Column]:
@@ -103,7 +105,7 @@ class Schema:
 
     @cached_property
     def features(self) -> tuple[Column, ...]:
-        return tuple(column for column in self.columns if column.type in FEATURE_TYPES)
+        return tuple(c for c in self.columns if c.type in FEATURE_TYPES and c.name != self.withheld)
 
     @cached_property
     def feature_names(self) -> tuple[str, ...]:

@@ -64,14 +64,15 @@ class Segment:
 
     @cached_property
     def labels(self) -> tuple[list[Label], Ints]:
-        """The distinct labels of a class target, and each row's index among them."""
+        """The distinct labels of a class target, and each row's index among them or −1."""
         coded = pc.dictionary_encode(self.block.others[self.schema.target.name])
-        return coded.dictionary.to_pylist(), coded.indices.to_numpy().astype(np.int64)
+        codes = coded.indices.fill_null(-1).to_numpy()
+        return coded.dictionary.to_pylist(), codes.astype(np.int64)
 
     @cached_property
     def label_counts(self) -> dict[Label, int]:
         labels, codes = self.labels
-        return dict(zip(labels, np.bincount(codes).tolist(), strict=True))
+        return dict(zip(labels, np.bincount(codes + 1, minlength=1)[1:].tolist(), strict=True))
 
     @cached_property
     def target_summary(self) -> Summary:
@@ -79,13 +80,17 @@ class Segment:
         return summarize(self.targets(Task("regression")).reshape(-1, 1))
 
     def targets(self, task: Task, at: Ints | slice = _ALL) -> Floats:
-        """Return each row's target: a number, an index into `task.classes`, or else 0."""
+        """Return each row's target: a number, an index into `task.classes`, or NaN if it has none.
+
+        Without a task, all are 0.
+        """
         if task.name == "none":
             return np.zeros(len(self.rows[at]))
         if not task.is_classification:
-            return np.array(self.block.others[self.schema.target.name].to_numpy()[at], np.float64)
+            cells = self.block.others[self.schema.target.name]
+            return np.array(cells.to_numpy(zero_copy_only=False)[at], np.float64)
         index, (labels, codes) = {label: i for i, label in enumerate(task.classes)}, self.labels
-        return np.array([index[label] for label in labels], np.float64)[codes[at]]
+        return np.array([*map(index.__getitem__, labels), np.nan])[codes[at]]
 
     def column(self, name: str) -> pa.Array:
         """Return the cells of any column but a vector."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -87,11 +88,11 @@ class StoredRows(NamedTuple):
     written_version: int
 
 
-class Subset(NamedTuple):
-    """A shard's source: the rows of `parent` that are set in the bit mask `bits`."""
+class Derived(NamedTuple):
+    """A shard's source: what a worker's call of `make` returns for the rows of `parent`."""
 
     parent: "Shard"
-    bits: bytes
+    make: Callable[[Segment], Segment]
 
 
 @dataclass(eq=False)
@@ -103,7 +104,7 @@ class Shard:
     """
 
     executor: ShardExecutor
-    source: StoredRows | Subset
+    source: StoredRows | Derived
     first: int
     last: int
     count: int
@@ -132,9 +133,9 @@ class Shard:
             return self
         kept = np.zeros(self.count, np.bool_)
         kept[positions] = True
-        source = Subset(self, np.packbits(kept).tobytes())
+        source = Derived(self, partial(_subset, np.packbits(kept).tobytes()))
         return Shard(self.executor, source, self.first, self.last, len(positions))
 
 
-def take_subset(parent: Segment, bits: bytes) -> Segment:
+def _subset(bits: bytes, parent: Segment) -> Segment:
     return parent.take(np.flatnonzero(np.unpackbits(np.frombuffer(bits, np.uint8))))

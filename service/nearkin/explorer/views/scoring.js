@@ -16,7 +16,6 @@ const WARNINGS = {
   unseen_category: "Some rows have a category that no stored row has.",
   out_of_range: "Some rows have a number far outside the range of the stored rows.",
   empty_text: "Some rows have an empty text.",
-  stale_fit: "Rows have changed since the metric was learned. Save the model again to learn from them.",
 };
 
 async function score(model, file, query, format, onProgress) {

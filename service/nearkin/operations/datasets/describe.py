@@ -49,6 +49,7 @@ def describe(context: Context, dataset: Dataset, warnings: Iterable[ApiWarning] 
     stored = dataset.warnings if context.caller.may_write else current_warnings(dataset)
     return _entry(dataset) | {
         "target": schema.target_name,
+        "n_unlabelled": table.missing(schema.target_name) if schema.target_name else 0,
         "id": schema.id and schema.id.name,
         "time": schema.time,
         "group": schema.group,

@@ -88,8 +88,6 @@ def _read_patch(row: dict[str, Any], schema: Schema, place: str) -> _Patch:
     if (number is None and key is None) or not cells:
         how = f"{quote(schema.id.name)} or `row`" if schema.id else "`row`"
         raise InvalidInputError(f"{place} must name its row by {how}, and have a cell to change.")
-    if cells.get(schema.target_name or "", 0) is None:
-        raise InvalidInputError(f"{place} would empty the target; delete the row instead.")
     return _Patch(number, level_of(key), cells)
 
 
@@ -110,10 +108,6 @@ def _typed(
         sent, alone = np.flatnonzero(~kept[raw.name]), _alone(schema, schema.by_name[raw.name])
         own_cells = replace(cells, columns=(raw.take(sent),), reread=None)
         own, more = conform(own_cells, alone.plain, table.has_level)
-        if len(own) < len(sent):
-            raise InvalidInputError(
-                "A target is empty or marked as missing; delete that row instead."
-            )
         edits.check_sizes(alone.plain, own)
         own, embedding = embed_rows(context, alone, own)
         warnings += more + embedding + (new_class_warnings(table, own) if alone.target_name else [])

@@ -5,28 +5,22 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin.core.ingest import Roles, infer_types
-from nearkin.core.ingest.cells import row_at
 from nearkin.core.ingest.conforming import Upsert, conform_upsert
 from nearkin.core.ingest.matching import no_levels
-from nearkin.core.ingest.targets import NoTargetError, missing_target
 from nearkin.core.table import edits
 from nearkin.core.table.schema import Schema
 from nearkin.core.table.table import Table
-from nearkin.core.warnings import MAX_LISTED_ROWS, ApiWarning
+from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, quote
 from nearkin.formats.parquet_stream import ParquetStream
 from nearkin.operations.context import Context
 from nearkin.operations.datasets.edit import add_block, check_size, has_ids, new_class_warnings
 from nearkin.store.records import Dataset
 from nearkin.store.write import Write
-
-# These warnings depend on every row or on the order of rows, so a sample cannot give them.
-_NOT_FROM_A_SAMPLE = {"missing_target", "total_row"}
 
 
 def create_from_stream(
@@ -70,7 +64,8 @@ def _infer(stream: ParquetStream, roles: Roles) -> tuple[Schema, list[ApiWarning
         "the file, and so do the counts in warnings about types; set `task` or a column's type if "
         "one is wrong."
     )
-    warnings = [warning for warning in warnings if warning.code not in _NOT_FROM_A_SAMPLE]
+    # The sample's last row is not the file's.
+    warnings = [warning for warning in warnings if warning.code != "total_row"]
     return typed.schema, [ApiWarning("types_from_sample", message), *warnings]
 
 
@@ -88,24 +83,16 @@ class _PieceConverter:
         self._has_ids = partial(has_ids, stored) if stored else None
         self._cache, self._stream, self._schema = context.cache, stream, schema
         self._warnings: dict[str, ApiWarning] = {}
-        self._n_converted = 0
-        self._left_out: list[int] = []
 
     def blocks(self) -> Iterator[Upsert]:
         """Yield at least one block. After the last one, raise if an id occurred twice."""
         ids, key = [], self._schema.id
-        no_target = None
         with ExitStack() as reservations:
             for start, cells in self._stream.pieces():
-                try:
-                    piece = conform_upsert(cells, self._schema, self._has_level, self._has_ids)
-                except NoTargetError as error:
-                    no_target = error
-                    self._left_out += range(start, start + len(cells))[:MAX_LISTED_ROWS]
-                    continue
+                piece = conform_upsert(cells, self._schema, self._has_level, self._has_ids)
                 del cells
-                edits.check_sizes(self._schema, piece.block, self._n_converted)
-                self._record(start, len(piece.block), piece.warnings)
+                edits.check_sizes(self._schema, piece.block, start)
+                self._warnings = {own.code: own for own in piece.warnings[::-1]} | self._warnings
                 if key is not None:
                     ids.append(piece.block.others[key.name])
                     reservations.enter_context(
@@ -115,26 +102,12 @@ class _PieceConverter:
                     )
                 yield piece
                 del piece
-            if no_target and not self._n_converted:
-                raise no_target
             if key is not None:
                 _refuse_repeats(key.name, pa.chunked_array(ids))
 
-    def _record(self, start: int, n_converted: int, warnings: list[ApiWarning]) -> None:
-        self._n_converted += n_converted
-        for warning in warnings:
-            if warning.code == "missing_target":
-                self._left_out += (start + row for row in warning.rows)
-            else:
-                self._warnings.setdefault(warning.code, warning)
-
     def warnings(self) -> list[ApiWarning]:
         """Return the first warning of each kind. Call this after `blocks` is exhausted."""
-        warnings, n_rows = list(self._warnings.values()), self._stream.n_rows
-        if rows := self._left_out:
-            name, count = self._schema.target.name, n_rows - self._n_converted
-            warnings.append(missing_target(name, count, n_rows, row_at(rows[0]), np.array(rows)))
-        return warnings
+        return list(self._warnings.values())
 
 
 def _refuse_repeats(name: str, ids: pa.ChunkedArray) -> None:

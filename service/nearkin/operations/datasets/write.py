@@ -241,7 +241,8 @@ def _cells(context: Context, request: AppendRequest, into: Schema | Roles) -> Ce
     )
     if request.X is None:
         return cells_from_records(request.rows or [])
-    if (request.y is None) != (into.task == "none"):
+    is_target_needed = isinstance(into, Roles) and into.task != "none"
+    if is_target_needed if request.y is None else into.task == "none":
         raise InvalidInputError("Send `X` with `y`, or else `X` alone if the task is none.")
     if isinstance(into, Roles):
         return cells_from_arrays(request.X, request.y, None, into.target or "y")

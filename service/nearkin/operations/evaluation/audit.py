@@ -61,7 +61,7 @@ def audit(context: Context, request: AuditRequest) -> Reply:
         others = [neighbor for neighbor in neighbors if neighbor["target"] != row["actual"]]
         row |= {"suggested": target, "score": score, "neighbors": others}
     reply = {"n": table.n_rows, "rows": rows, **_conflicts(context, spec, plan, request.limit)}
-    return reply | {"spec": binding.shown(), "warnings": warnings + binding.warnings()}
+    return reply | {"spec": binding.shown(), "warnings": warnings}
 
 
 def _shown(plan: Plan, targets: Ints | Floats) -> list[object]:

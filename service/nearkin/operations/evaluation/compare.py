@@ -64,7 +64,8 @@ def _with_one_positive_label(request: CompareRequest) -> list[Contender]:
             f"`positive_label` came as {' and '.join(map(quote, labels))}, but both models are "
             "judged on one class; give it once, beside `a` and `b`."
         )
-    update = {"positive_label": labels[0]} if labels else {}
+    update: Reply = {"positive_label": labels[0]} if labels else {}
+    update |= {"task": request.task} if request.task else {}
     return [side.model_copy(update=update) for side in sides]
 
 
@@ -73,7 +74,7 @@ def _score_models(
 ) -> list[ClassificationSet | RegressionSet]:
     bindings = [bind(context, side, request.validation) for side in sides]
     first, second = (binding.dataset for binding in bindings)
-    if first is second:
+    if bindings[0].table is bindings[1].table:
         plans = [plan_validation(context, bindings, request.validation)] * 2
     else:
         plans = [plan_validation(context, [own], request.validation) for own in bindings]

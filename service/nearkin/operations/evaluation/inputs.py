@@ -29,8 +29,11 @@ from nearkin.schemas.outputs import OutputFields, TruthFields
 from nearkin.schemas.thresholds import ThresholdsRequest
 
 _Request = ReportRequest | CurvesRequest | ThresholdsRequest
-MODEL_FIELDS = (*ModelFields.model_fields, "validation")
-OUTPUT_FIELDS = (*TruthFields.model_fields, *OutputFields.model_fields)
+# Both kinds of request may send `task`.
+MODEL_FIELDS = tuple(name for name in (*ModelFields.model_fields, "validation") if name != "task")
+OUTPUT_FIELDS = tuple(
+    name for name in (*TruthFields.model_fields, *OutputFields.model_fields) if name != "task"
+)
 
 
 def given(request: BaseModel, names: Iterable[str]) -> list[str]:
@@ -73,7 +76,7 @@ def score_model(
     limits, novelty = spec.abstain or {}, None
     if "farthest" in limits:
         novelty = cross_novelty(spec, plan, predictions.distances, context)
-    warnings = [*plan.warnings, *warnings, *learning_warnings(spec), *binding.warnings()]
+    warnings = [*plan.warnings, *warnings, *learning_warnings(spec)]
     shared: dict[str, Any] = {
         "limits": limits,
         "measures": predictions.measures((), novelty),
@@ -156,8 +159,8 @@ def need_scores(eval_set: ClassificationSet | RegressionSet, purpose: str) -> Cl
 
 
 def need_classes(binding: Binding, purpose: str) -> None:
-    if not binding.dataset.table.task.is_classification:
+    if not binding.table.task.is_classification:
         raise InvalidInputError(
             f"{purpose} classes, but the task of {binding.dataset.name!r} is regression; use "
-            "/evaluate, or upload the dataset with `task=classification`."
+            "/evaluate, or set `task` to classification."
         )

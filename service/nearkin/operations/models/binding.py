@@ -12,9 +12,9 @@ from nearkin.core.model.columns import check_column
 from nearkin.core.model.defaults import resolve
 from nearkin.core.model.learning import with_learned_metric
 from nearkin.core.model.spec import FIELDS, NEIGHBOR_FIELDS, Fields, ModelSpec
+from nearkin.core.model.targets import voting_rows
 from nearkin.core.table.schema import Schema
 from nearkin.core.table.table import Table
-from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError
 from nearkin.operations.context import Context
 from nearkin.schemas.base import Reply
@@ -28,17 +28,17 @@ MAX_ECHOED_FEATURES = 100
 
 @dataclass(frozen=True, eq=False)
 class Binding:
-    """A spec with the names that it came from. If `is_pinned`, the version was asked for."""
+    """A spec with the names that it came from. If `is_pinned`, the version was asked for.
+
+    `table` has the rows of `dataset` that vote, with the model's target.
+    """
 
     spec: ModelSpec
     dataset: Dataset
+    table: Table
     stored: StoredModel | None = None
     has_stored_fit: bool = False
     is_pinned: bool = False
-
-    @property
-    def table(self) -> Table:
-        return self.dataset.table
 
     @property
     def has_stale_fit(self) -> bool:
@@ -57,16 +57,6 @@ class Binding:
         learned = replace(spec.learned, dataset_version=self.dataset.version)
         return self.with_spec(replace(spec, learned=learned))
 
-    def warnings(self) -> list[ApiWarning]:
-        if not (learned := self.has_stale_fit and self.spec.learned):
-            return []
-        message = (
-            f"The metric was learned from version {learned.dataset_version} of the dataset, and "
-            "rows have been replaced or deleted since. It may not suit the present rows, and it "
-            "has seen the labels of the former ones; save the model again."
-        )
-        return [ApiWarning("stale_fit", message)]
-
     def shown(self) -> Reply:
         """Return the `spec` of a reply, which leaves out long lists."""
         shown = self.as_request(in_full=False) | {"dataset_version": self.dataset.version}
@@ -84,8 +74,8 @@ class Binding:
         fields |= {"dataset_version": self.dataset.version} if self.is_pinned else {}
         fields |= {name: getattr(spec, name) for name in NEIGHBOR_FIELDS}
         fields |= {"metric": show_metric(spec.metric, in_full=in_full)}
-        unset = {"where": not spec.where, "row_weights": spec.row_weights is None}
-        return {name: value for name, value in fields.items() if not unset.get(name)}
+        optional = "where", "row_weights", "target", "task"
+        return {name: own for name, own in fields.items() if own or name not in optional}
 
 
 def sent_fields(request: BaseModel) -> Fields:
@@ -104,7 +94,7 @@ def dataset_of(context: Context, request: ModelFields, *, needs_target: bool = T
     if request.dataset is None:
         raise InvalidInputError("No `dataset` came; name the training rows, or a stored `model`.")
     dataset = context.dataset(request.dataset, request.dataset_version)
-    if needs_target:
+    if needs_target and request.target is None:
         require_target(dataset)
     return dataset
 
@@ -135,13 +125,17 @@ def bind_fields(
 ) -> Binding:
     """Resolve `fields` under the defaults and the learned fit of a stored model, if one is given.
 
-    Another dataset, or other features, need a new fit.
+    Another dataset, target or task, or other features, need a new fit.
     """
     table, defaults, content = dataset.table, None, None
     if stored is not None and stored.fields["dataset"] == dataset.name:
         defaults, content = stored.defaults, stored.fit
     elif stored is not None:
         defaults = {**stored.defaults, "features": None}
+    if stored is not None and not _predicts_alike(fields, stored, table.schema):
+        defaults, content = {**stored.defaults, "features": None, "task": None}, None
+    task = fields.get("task") or (defaults or {}).get("task")
+    table = voting_rows(table, fields.get("target"), task, context)
     # The other defaults suit the saved metric, so `resolve` must know it when another is sent.
     if stored is not None and (saved := stored.fields.get("metric")):
         is_needed = fields.get("metric") or METRICS[saved["type"]].is_learned
@@ -156,7 +150,13 @@ def bind_fields(
                     f"target than {dataset.name!r} now has; save the model again."
                 )
             spec = spec.with_fit(learned, table.n_rows)
-    return Binding(spec, dataset, stored, has_stored_fit=spec.learned is not None)
+    return Binding(spec, dataset, table, stored, has_stored_fit=spec.learned is not None)
+
+
+def _predicts_alike(fields: Fields, stored: StoredModel, schema: Schema) -> bool:
+    targets = {own.get("target") or schema.target_name for own in (fields, stored.fields)}
+    task = stored.aim[1] or schema.task
+    return len(targets) == 1 and fields.get("task") in (None, task)
 
 
 def without_feature(binding: Binding, name: str) -> Binding:
@@ -164,14 +164,14 @@ def without_feature(binding: Binding, name: str) -> Binding:
     spec = binding.spec
     metric = {key: own for key, own in spec.metric.items() if key not in ("weights", "A")}
     changes = {"features": [own for own in spec.features if own != name], "metric": metric}
-    return Binding(resolve(spec.fields() | changes, binding.table), binding.dataset)
+    return Binding(resolve(spec.fields() | changes, binding.table), binding.dataset, binding.table)
 
 
 def require_target(dataset: Dataset) -> None:
     if dataset.table.schema.task == "none":
         raise InvalidInputError(
-            f"This needs a target, but {dataset.name!r} has the task none; search it with "
-            f"/neighbors, or give it a `target` with PATCH /datasets/{dataset.name}."
+            f"This needs a target, but {dataset.name!r} has the task none; name a column under "
+            "`target`, or search it with /neighbors."
         )
 
 

@@ -7,7 +7,7 @@ from nearkin.errors import ConflictError, InvalidInputError, listing
 from nearkin.operations.caller import known_models, name_models
 from nearkin.operations.context import Context
 from nearkin.operations.models.binding import Binding
-from nearkin.operations.models.losses import losses_of
+from nearkin.operations.models.losses import losses_of, rows_after
 from nearkin.operations.models.registry import bind_stored
 from nearkin.store.records import Dataset, State, StoredModel
 from nearkin.store.write import Write
@@ -44,7 +44,7 @@ def refuse(harms: list[Harm]) -> None:
 def harms_of(context: Context, write: Write, old: Dataset) -> list[Harm]:
     """Say how what `write` has made of `old` would break, change or starve the stored models."""
     own, new, harms = models_on(write.state, old.name), write.state.datasets.get(old.name), []
-    if faults := {m.name: f for m in own if (f := _fault(context, m, old, new))}:
+    if faults := {m.name: f for m in own if (f := _fault(context, write, m, old, new))}:
         # A fault may quote the model's name or its fields.
         shown = (f" ({fault})" for name, fault in faults.items() if context.caller.matches(name))
         harms.append(Harm(f"break the stored model {name_models(faults)}{next(shown, '')}", faults))
@@ -55,7 +55,9 @@ def harms_of(context: Context, write: Write, old: Dataset) -> list[Harm]:
     return harms
 
 
-def _fault(context: Context, stored: StoredModel, old: Dataset, new: Dataset | None) -> str | None:
+def _fault(
+    context: Context, write: Write, stored: StoredModel, old: Dataset, new: Dataset | None
+) -> str | None:
     """Return why replacing `old` by `new` would break a model, or None if it would not."""
     if stored.pinned is not None:
         return None if new else "its dataset would be gone"
@@ -66,13 +68,14 @@ def _fault(context: Context, stored: StoredModel, old: Dataset, new: Dataset | N
     if new is None:
         return "its dataset would be gone"
     try:
+        rows_after(context, write, stored, new)
         after = bind_stored(context, stored, new)
     except InvalidInputError as error:
         return str(error)
-    if (target := new.table.schema.target_name) != old.table.schema.target_name:
+    if (target := after.table.schema.target_name) != before.table.schema.target_name:
         return f"its target would become {target!r}"
-    if new.table.schema.task != old.table.schema.task:
-        return f"its task would become {new.table.schema.task}"
+    if after.table.schema.task != before.table.schema.task:
+        return f"its task would become {after.table.schema.task}"
     if _inputs(after) != _inputs(before):
         features = listing(after.spec.features)
         return f"its features would change in type or embedding, among {features}"

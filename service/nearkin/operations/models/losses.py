@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -9,9 +10,11 @@ import numpy as np
 
 from nearkin.core.cache import Cache
 from nearkin.core.model.columns import resolve_where
+from nearkin.core.model.targets import voting_rows
 from nearkin.core.table.filters import RowFilter
 from nearkin.core.table.schema import Label
 from nearkin.core.table.segment import Segment
+from nearkin.core.table.shard import Derived, Shard, profile_of
 from nearkin.core.table.table import Table
 from nearkin.errors import InvalidInputError, listing
 from nearkin.operations.context import Context
@@ -20,7 +23,6 @@ from nearkin.store.write import Write
 
 # The number of rows by class. Without classes, all are under None.
 _Counts = Counter[Label | None]
-_Filters = dict[str, dict[str, Any]]
 
 
 def losses_of(
@@ -31,18 +33,49 @@ def losses_of(
     A model's rows are those that meet the fixed conditions of its `where`. It also loses a class
     that leaves the dataset, since its replies list them all.
     """
-    filters = {model.name: where for model in models if (where := model.fields.get("where"))}
-    before = _count_matches(context, old.table, filters)
-    after = {name: _Counts() for name in before}
-    for part in _readable_parts(write, old, new) if after else ():
-        found = _count_matches(context, part, {name: filters[name] for name in after})
-        after = {name: after[name] + counts for name, counts in found.items()}
-    had, has, losses = _count_all(old.table), _count_all(new.table), defaultdict(list)
-    for name in (model.name for model in models):
-        own = (before[name], after[name]) if name in after else (had, has)
-        if loss := _loss(*own, gone=had.keys() - has.keys(), classes=old.table.task.classes):
-            losses[loss].append(name)
+    losses = defaultdict(list)
+    for model in models:
+        try:
+            had, has = (
+                voting_rows(old.table, *model.aim, context),
+                rows_after(context, write, model, new),
+            )
+        except InvalidInputError:  # It was broken before.
+            continue
+        before, after = _count_all(had), _count_all(has)
+        gone = before.keys() - after.keys()
+        if where := model.fields.get("where"):
+            with suppress(InvalidInputError):  # The filter cannot compare the cells.
+                parts = _readable_parts(write, new, has)
+                before, after = (
+                    _count_matches(context, had, where),
+                    sum((_count_matches(context, part, where) for part in parts), _Counts()),
+                )
+        if loss := _loss(before, after, gone, had.task.classes):
+            losses[loss].append(model.name)
     return losses
+
+
+def rows_after(context: Context, write: Write, model: StoredModel, new: Dataset) -> Table:
+    """Return the rows that will vote in a model, with the profiles of any shards."""
+    table = voting_rows(new.table, *model.aim, context)
+    for shard in table.shards:
+        if shard.profile is None and _is_committed(shard):
+            replace(table, segments=(shard,)).open(context.work)
+        elif shard.profile is None:
+            shard.profile = profile_of(_read(write, new, shard))
+    return table
+
+
+def _is_committed(shard: Shard) -> bool:
+    """Workers cannot read an uncommitted write, so its shards are read here, one at a time."""
+    return (shard.source.parent if isinstance(shard.source, Derived) else shard).is_open
+
+
+def _read(write: Write, new: Dataset, shard: Shard) -> Segment:
+    if isinstance(source := shard.source, Derived):
+        return source.make(_read(write, new, source.parent))
+    return write.layout(new).load(shard)
 
 
 def _loss(
@@ -56,17 +89,14 @@ def _loss(
     return " and ".join(losses)
 
 
-def _readable_parts(write: Write, old: Dataset, new: Dataset) -> Iterator[Table]:
-    """Workers cannot read an uncommitted write, so its shards are read here, one at a time."""
-    if new.table.executor is None:
-        yield new.table
-        return
-    committed, load = set(old.table.segments), write.layout(new).load
-    if kept := tuple(shard for shard in new.table.segments if shard in committed):
-        yield replace(new.table, segments=kept)
-    for shard in new.table.segments:
-        if shard not in committed:
-            yield replace(new.table, segments=(load(shard),))
+def _readable_parts(write: Write, new: Dataset, table: Table) -> Iterator[Table]:
+    if table.executor is None:
+        yield table
+    if kept := tuple(filter(_is_committed, table.shards)):
+        yield replace(table, segments=kept)
+    for shard in table.shards:
+        if not _is_committed(shard):
+            yield replace(table, segments=(_read(write, new, shard),))
 
 
 def _count_all(table: Table) -> _Counts:
@@ -75,18 +105,10 @@ def _count_all(table: Table) -> _Counts:
     return Counter(dict(zip(table.task.classes, table.class_counts.tolist(), strict=True)))
 
 
-def _count_matches(context: Context, table: Table, filters: _Filters) -> dict[str, _Counts]:
-    """Count the rows that each filter keeps. One that cannot compare the cells is left out."""
-    counts = {}
-    for name, where in filters.items():
-        try:
-            resolved = resolve_where(context, table, where)
-            assert resolved is not None
-            parts = table.map(_count_in, RowFilter(resolved.fixed), context.cache)
-        except InvalidInputError:
-            continue
-        counts[name] = sum(parts, _Counts())
-    return counts
+def _count_matches(context: Context, table: Table, where: dict[str, Any]) -> _Counts:
+    resolved = resolve_where(context, table, where)
+    assert resolved is not None
+    return sum(table.map(_count_in, RowFilter(resolved.fixed), context.cache), _Counts())
 
 
 def _count_in(rows: Segment, where: RowFilter, cache: Cache) -> _Counts:

@@ -71,7 +71,7 @@ def _draft(
     given = request.model_fields_set - {"model", "model_version", "min_version"}
     fields = request.model_dump(include=given, exclude_none=True)
     binding = bind_fields(context, fields, dataset, source)
-    check(dataset.table, binding.spec, context)  # Learning takes a while.
+    check(binding.table, binding.spec, context)  # Learning takes a while.
     spec = binding.learn(context).spec
     defaults = {field: value for field, value in spec.fields().items() if field not in fields}
     fit = write_fit(spec.learned) if spec.learned else None
@@ -198,7 +198,7 @@ def _describe(stored: StoredModel, binding: Binding) -> Reply:
     if spec.learned is not None:
         names = "dataset_version", "n_rows", "score_share"
         found["fit"] = {name: getattr(spec.learned, name) for name in names}
-    warnings = learning_warnings(spec) + binding.warnings()
+    warnings = learning_warnings(spec)
     return _entry(stored) | found | {"importance": spec.importance(), "warnings": warnings}
 
 
@@ -208,7 +208,7 @@ def _entry(stored: StoredModel) -> Reply:
 
 def bind_stored(context: Context, stored: StoredModel, dataset: Dataset) -> Binding:
     """Resolve a stored model against a version of its dataset, or raise why it is broken."""
-    binding, table = bind_fields(context, stored.fields, dataset, stored), dataset.table
+    table = (binding := bind_fields(context, stored.fields, dataset, stored)).table
     check_k(binding.spec.k, table.n_rows)
     binding.spec.rule(table.task)
     if not table.executor:  # Workers cannot read the rows of a write before it commits.

@@ -17,7 +17,7 @@ def with_shared_fit(context: Context, binding: Binding) -> Binding:
     table, spec = binding.table, binding.spec
     if not spec.needs_learning:
         return binding
-    key = digest(ascii((spec.features, table.task)).encode()).hex()
+    key = digest(ascii((spec.features, table.schema.target_name, table.task)).encode()).hex()
     learned = context.cached(binding.dataset, key, lambda: _find_or_learn(context, binding, key))
     return binding.with_spec(spec.with_fit(learned, table.n_rows))
 
@@ -32,9 +32,10 @@ def _find_or_learn(context: Context, binding: Binding, key: str) -> LearnedFit:
             return found
         learned = binding.learn(context).spec.learned
         assert learned is not None
-        is_default = binding.spec.features == tuple(binding.table.schema.feature_names)
+        is_default = binding.spec.features == binding.dataset.table.schema.feature_names
+        offered = key, write_fit(learned), binding.table.n_rows, is_default
         with suppress(StoreUnavailableError, StoreFullError):
-            context.catalog.keep(fits.offer, binding.dataset, key, write_fit(learned), is_default)
+            context.catalog.keep(fits.offer, binding.dataset, *offered)
     return _find(context, binding, key) or learned
 
 

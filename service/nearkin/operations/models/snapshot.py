@@ -66,6 +66,8 @@ def snapshot_of(context: Context, state: State, request: R) -> tuple[Context, R]
             is_pinned = version == pinned and name == stored.fields["dataset"]
             if is_pinned and not (context.caller.may_write or dataset.has_rows_of(version)):
                 _require_plain_prediction(context, sent)
+            if vars(fields).get("ids") and sent.dataset_version is None:  # They name today's rows.
+                datasets[name] = dataset
             if (key := snapshot_key(name, version)) not in datasets:
                 datasets[key] = dataset_at(context, dataset, version, is_pinned=is_pinned)
         return fields
@@ -105,4 +107,6 @@ def with_stored(context: Context, request: F, stored: StoredModel) -> F:
     names = saved.model_fields_set - sent - (_DECISION_RULES if sent & _DECISION_RULES else set())
     if "dataset" in sent and request.dataset != saved.dataset:
         names.discard("dataset_version")
+    if "target" in sent and request.target != saved.target:
+        names.discard("task")
     return request.model_copy(update={n: getattr(saved, n) for n in names if n in vars(request)})

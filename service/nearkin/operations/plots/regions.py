@@ -5,6 +5,7 @@ import numpy as np
 from nearkin.charts import plane as charts
 from nearkin.charts.style import MAX_SERIES, plain
 from nearkin.core.arrays import Floats
+from nearkin.core.model.targets import voting_rows
 from nearkin.core.table.table import Table
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, listing, quote
@@ -67,9 +68,9 @@ def plot_regions(context: Context, request: RegionsRequest) -> Plot:
 
 
 def _prepare(context: Context, request: RegionsRequest) -> Prepared:
-    dataset = dataset_of(context, request)
+    table = voting_rows(dataset_of(context, request).table, request.target, request.task, context)
     fields = {name: value for name, value in request if name in PredictFields.model_fields}
-    fields |= {"features": _two_features(dataset.table, request.features), "include": []}
+    fields |= {"features": _two_features(table, request.features), "include": []}
     return prepare(
         context, PredictFields.model_construct(request.model_fields_set | {"features"}, **fields)
     )

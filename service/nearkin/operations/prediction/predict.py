@@ -33,8 +33,9 @@ from nearkin.operations.prediction.neighbors import (
     n_listed,
 )
 from nearkin.operations.prediction.reasons import N_REASONS, check_reasons, list_reasons
+from nearkin.operations.prediction.stored_rows import named_rows
 from nearkin.schemas.base import Reply
-from nearkin.schemas.predict import PredictFields, PredictRequest
+from nearkin.schemas.predict import PredictFields, PredictRequest, RowsField
 from nearkin.schemas.stored_models import ModelRequest
 
 # In the table, in its columns and in the file.
@@ -70,7 +71,7 @@ class Prepared:
 
 def predict(context: Context, request: PredictRequest) -> Reply:
     """Predict each row's class and probabilities, or its number, from its nearest neighbors."""
-    return predict_rows(context, prepare(context, request), request.rows)
+    return predict_request(context, prepare(context, request), request)
 
 
 def predict_body(context: Context, body: Any) -> Reply:
@@ -89,7 +90,7 @@ def predict_body(context: Context, body: Any) -> Reply:
     # An old version must be looked up each time, since the store may have dropped it.
     if fields and request.dataset_version is None and request.model_version is None:
         context.cache.put(stamp, key, prepared, context.snapshot.clock)
-    return predict_rows(context, prepared, request.rows)
+    return predict_request(context, prepared, request)
 
 
 def without_rows(body: Any) -> bytes | None:
@@ -110,7 +111,7 @@ def prepare(context: Context, request: PredictFields) -> Prepared:
     """
     if context.caller.only_predicts:
         check_included(request.include)
-    fields = vars(request) | {"rows": None}
+    fields = vars(request) | {"rows": None, "ids": None}
     try:
         sent = orjson.dumps(fields, default=vars)
     except TypeError:  # An integer of over 64 bits.
@@ -135,7 +136,7 @@ def _prepare(context: Context, request: PredictFields, field_bytes: int) -> Prep
     model = fit(table, binding.spec, context)
     if "novelty" in include:
         model = with_novelty(model, context)
-    shown = binding.shown(), model.warnings + binding.warnings(), include, request.top, columns
+    shown = binding.shown(), model.warnings, include, request.top, columns
     size = field_bytes + model.index.nbytes + size_of(model.calibration)
     size += model.adjuster.scores.nbytes if model.adjuster else 0
     return Prepared(model, binding, *shown, _tally(context, request), size)
@@ -159,6 +160,16 @@ def _included(request: PredictFields, task: Task) -> list[str]:
     if not task.is_classification:
         raise InvalidInputError("`top` lists classes, but the task is regression; leave it out.")
     return list(request.include) if "include" in request.model_fields_set else []
+
+
+def predict_request(context: Context, prepared: Prepared, request: RowsField) -> Reply:
+    if request.ids is None:
+        return predict_rows(context, prepared, request.rows or [])
+    context.leave_event_loop()
+    _check_reply(context, prepared, len(request.ids), True)
+    outcome = "nothing was predicted"
+    queries = named_rows(context, prepared.binding, prepared.model, request.ids, outcome)
+    return _reply(context, prepared, queries, []) | {"ids": request.ids}
 
 
 def predict_rows(context: Context, prepared: Prepared, rows: list[Any]) -> Reply:

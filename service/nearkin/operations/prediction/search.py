@@ -1,14 +1,8 @@
 """`/neighbors`: the stored rows that are nearest to some queries, with no prediction."""
 
-import numpy as np
-
-from nearkin.core.arrays import Ints
 from nearkin.core.features.checks import query_warnings
-from nearkin.core.model.fitted import FittedModel, Queries
 from nearkin.core.model.fitting import fit
-from nearkin.errors import InvalidInputError, quote
 from nearkin.operations.context import Context
-from nearkin.operations.datasets.selection import positions_of, rows_numbered, rows_with_ids
 from nearkin.operations.embedding import embed_queries
 from nearkin.operations.models.binding import bind
 from nearkin.operations.models.shared_fit import with_shared_fit
@@ -17,11 +11,9 @@ from nearkin.operations.prediction.neighbors import (
     check_room_to_list,
     list_neighbors,
 )
+from nearkin.operations.prediction.stored_rows import named_rows
 from nearkin.schemas.base import Reply
 from nearkin.schemas.neighbors import NeighborsRequest
-from nearkin.store.records import Dataset
-
-_OUTCOME = "nothing was searched"
 
 
 def find_neighbors(context: Context, request: NeighborsRequest) -> Reply:
@@ -39,33 +31,14 @@ def find_neighbors(context: Context, request: NeighborsRequest) -> Reply:
     model = fit(table, spec, context)
     context.at(table).expect(n_queries * model.encoding.row_seconds)
     context.cache.require(8 * n_queries * model.encoding.width, "Encoding the queries")
-    warnings = model.warnings + binding.warnings()
+    warnings = model.warnings
     if request.ids is None:
         block, more = embed_queries(context, table, spec.features, model.read(request.rows or []))
         queries, warnings = model.encode(block, context), warnings + more
     else:
-        queries = _stored_rows(context, model, _row_numbers(binding.dataset, request.ids))
+        queries = named_rows(context, binding, model, request.ids, "nothing was searched")
     if queries.problems:
         warnings += query_warnings(queries.problems.by_row, [queries.problems])
     voters = model.neighbors(queries, context, request.radius)
     reply = list_neighbors(context, model, voters, queries, columns, explains=explains)
     return reply | {"spec": binding.shown(), "warnings": warnings}
-
-
-def _stored_rows(context: Context, model: FittedModel, numbers: Ints) -> Queries:
-    table, (distinct, back) = model.table, np.unique(numbers, return_inverse=True)
-    positions = positions_of(table, distinct, None, context.cache)
-    n_bytes = 2 * len(numbers) * table.nbytes // table.n_rows
-    context.cache.require(n_bytes, "Reading the rows of `ids`")
-    return model.leave_out(table.fetch(positions).take(back), positions[back], context)
-
-
-def _row_numbers(dataset: Dataset, ids: list[str | int]) -> Ints:
-    if dataset.table.schema.id is not None:
-        return rows_with_ids(dataset, list(map(str, ids)), _OUTCOME)
-    for own in ids:
-        if isinstance(own, str) or not 0 <= own < 2**63:
-            raise InvalidInputError(
-                f"`ids` has {quote(own)}, but {dataset.name!r} has no id column; send row numbers."
-            )
-    return rows_numbered(dataset, list(map(int, ids)), _OUTCOME)

@@ -8,9 +8,11 @@ import numpy as np
 
 from nearkin.core.arrays import Ints
 from nearkin.core.ingest.identifiers import used_by
+from nearkin.core.ingest.names import match_names
 from nearkin.core.learned.copies import RowKeys
 from nearkin.core.model.ranks import read_times
 from nearkin.core.model.splitters import Splitter, TrainOnAll
+from nearkin.core.model.targets import voting_rows
 from nearkin.core.model.usage import units_of
 from nearkin.core.model.validation import Plan, plan_within
 from nearkin.core.table.table import Table
@@ -51,11 +53,13 @@ def plan_validation(
     context: Context, bindings: Sequence[Binding], validation: ValidationObject
 ) -> Plan:
     """Plan one validation for all `bindings`, which have the same dataset."""
-    dataset, is_auto = bindings[0].dataset, isinstance(validation, Auto)
+    dataset = replace(bindings[0].dataset, table=bindings[0].table)
+    is_auto = isinstance(validation, Auto)
     feature_sets = tuple(sorted({binding.spec.features for binding in bindings}))
     is_learned, tested = any(binding.spec.is_learned for binding in bindings), dataset
     if isinstance(validation, OtherDataset):
-        require_target(tested := context.dataset(validation.name))
+        other = context.dataset(validation.name)
+        tested = dataset if other is bindings[0].dataset else _labelled(context, other, bindings[0])
     context.require_for_each_row(tested.table, _BYTES_PER_ROW, "Validating on")
     if isinstance(validation, Auto):
         validation = choose_validation(context, bindings)
@@ -71,6 +75,16 @@ def plan_validation(
     about_features = used_by(bindings[0].spec.features, dataset.warnings)
     shown = {**plan.shown, "validation": sent, "validation_reason": reason}
     return replace(plan, warnings=[*plan.warnings, *about_features], shown=shown)
+
+
+def _labelled(context: Context, tested: Dataset, binding: Binding) -> Dataset:
+    """Return a test dataset's rows that have a target, which is its own unless one was named."""
+    name, task = binding.spec.target, binding.spec.task
+    if name is None:
+        require_target(tested)
+    else:
+        name = match_names([name], tested.table.schema.by_name).get(name, name)
+    return replace(tested, table=voting_rows(tested.table, name, task, context))
 
 
 def _plan_other(

@@ -1,48 +1,44 @@
 """Reading dates and times, from text or from Arrow's own types."""
 
 import re
-from calendar import monthrange
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from dateutil import parser
+from dateutil.relativedelta import relativedelta
 
 from nearkin.core.arrays import Bools, Floats, Ints
 
 # Which of two leading numbers, as in 3/4/2020, is the day. None means that nothing has shown it.
 DayOrder = Literal["day first", "month first"] | None
+ORDERS: tuple[DayOrder, ...] = ("day first", "month first")
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MONTHS = "january february march april may june july august september october november december"
-_MONTH_OF = {
-    name[:length]: number
-    for number, name in enumerate(_MONTHS.split(), 1)
-    for length in (3, 4, len(name))
-}
-_TIME = (
-    r"(?:(?:t|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?P<second>:\d\d(?:[.,]\d+)?)? ?"
-    r"(?P<half>[ap]m)? ?(?P<zone>z|utc|gmt|[+-]\d\d(?::?\d\d)?)?)?"
-)
-_YEAR, _NAME = r"(?P<year>\d{4}|\d\d)", r"(?P<month>[a-z]{3,9})\.?"
-_SPELLINGS = [
-    re.compile(spelling + _TIME, re.ASCII)
-    for spelling in (
-        r"(?P<year>\d{4})(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)",
-        r"(?P<year>\d{4})[-/](?P<month>\d\d?)",
-        r"(?P<month>\d\d?)[-/](?P<year>\d{4})",
-        rf"(?P<day>\d\d?)\.(?P<month>\d\d?)\.{_YEAR}",
-        rf"(?P<first>\d\d?)(?P<mark>[-/])(?P<next>\d\d?)(?P=mark){_YEAR}",
-        rf"(?:[a-z]+, )?(?P<day>\d\d?)[- ]?{_NAME}[- ]?{_YEAR}",
-        rf"(?:[a-z]+, )?{_NAME} (?P<day>\d\d?),? {_YEAR}",
-        rf"{_NAME}[- ](?P<year>\d{{4}})",
-    )
-]
 _ISO = r"^[12]\d{3}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?Z?)?$"
-_DAY_AND_TIME = r"(?s)^(?P<day>.*?)(?P<time>(?:[tT]|,? +)\d\d?:\d\d.*)?$"
+_PARTS = (
+    r"(?s)^(?P<day>.*?)(?:(?:[tT:]|,? +)(?P<clock>\d\d?:\d\d)(?::(?P<second>[0-5]\d(?:[.,]\d+)?))?"
+    r"(?P<zone>[a-zA-Z. ]*(?:[+-][\d:]+)?)(?: \([^()]*\))?)?$"
+)
+_ORDERED = re.compile(r"(\d\d?)([-/])(\d\d?)\2(\d{4}|\d\d)", re.ASCII)
+_DOTTED = re.compile(r"\d\d?\.\d\d?\.(\d{4}|\d\d)", re.ASCII)
+_QUARTER = re.compile(r"(?i)(\d{4})?[- ]?q([1-4])(?(1)|[-/ ]?(\d{4}))")
+# dateutil finds a date in nearly anything, such as 1-2-3 or 5 May. It gets only text with a month's
+# name or a year of four digits, and a year or month that it fills in counts as not found.
+_MAY_BE_DATE = re.compile(
+    r"(?i)\d{4}[-/]\d\d?|\d\d?[-/]\d{4}|\d{4}([-/.])\d\d?\1\d\d?"
+    r"|(?=.*(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec))(?=.*\d\d).{5,60}",
+    re.ASCII,
+)
+# Hours east of UTC. A zone of any other name counts as UTC, as a time without a zone does.
+_ZONES = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
+_ZONES |= {"BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9, "AEST": 10, "AEDT": 11}
+_SHEET_EPOCH = datetime(1899, 12, 30)
+_DAY, _MONTH = relativedelta(days=1), relativedelta(months=1)
 # Up to this many cells, a call into pyarrow costs more than it saves.
 _FEW_CELLS = 16
 _DAY_SECONDS = 86_400
@@ -52,18 +48,24 @@ class AmbiguousDateError(ValueError):
     """The text is two different dates, depending on the order of day and month."""
 
 
-def _parts(text: str) -> dict[str, str] | None:
-    text = text.lower()
-    for spelling in _SPELLINGS:
-        if match := spelling.fullmatch(text):
-            parts = {name: part for name, part in match.groupdict().items() if part}
-            month = parts.get("month", "1")
-            return parts if month.isdecimal() or month in _MONTH_OF else None
-    return None
+class _Period(NamedTuple):
+    start: datetime
+    length: relativedelta | None
+
+
+class _Words(parser.parserinfo):
+    def convertyear(self, year: int, century_specified: bool = False) -> int:
+        """The library's century would move with today's date."""
+        return year if century_specified or year > 99 else year + (1900 if year >= 69 else 2000)
+
+
+_WORDS = _Words()
 
 
 def is_date(text: str) -> bool:
-    return _parts(text) is not None
+    """Return whether text is a date in some order. A bare number is one only in a date column."""
+    is_number = text.replace(".", "", 1).isdecimal()
+    return not (is_number or all(_read_each([text], own)[1][0] for own in ORDERS))
 
 
 def as_year(value: object) -> int | None:
@@ -72,16 +74,16 @@ def as_year(value: object) -> int | None:
 
 def day_order(texts: Iterable[str]) -> DayOrder:
     """Return the order that the first date with a number above 12 shows."""
-    for parts in map(_parts, texts):
-        if parts and "first" in parts and max(int(parts["first"]), int(parts["next"])) > 12:
-            return "day first" if int(parts["first"]) > 12 else "month first"
+    for found in map(_ORDERED.match, texts):
+        if found and max(int(found[1]), int(found[3])) > 12:
+            return "day first" if int(found[1]) > 12 else "month first"
     return None
 
 
 def microseconds(value: str | date, order: DayOrder) -> int:
     """Return the time since 1970, or raise `ValueError`. A time without a zone counts as UTC."""
     if isinstance(value, str):
-        value = _read(value, order or day_order([value]))
+        value = _read(value, order).start
     if not isinstance(value, datetime):
         value = datetime(value.year, value.month, value.day)
     return (value.replace(tzinfo=value.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
@@ -109,13 +111,13 @@ def microseconds_of(cells: pa.Array, order: DayOrder) -> tuple[Ints, Bools]:
         if pc.all(pc.match_substring_regex(cells, _ISO)).as_py():
             with suppress(pa.ArrowInvalid):  # A day or an hour does not exist.
                 return microseconds_of(pc.ascii_rtrim(cells, "Z").cast(pa.timestamp("us")), order)
-        # Few days and few times of day make many moments, so the two are read apart.
-        day, time = _days_and_times(cells)
+        # Few days, minutes and seconds make many moments, so the three are read apart.
+        day, minute, second = _split(cells)
         starts, no_day = _read_each(day.dictionary.to_pylist(), order)
-        times = (f"1970-01-01{own}" for own in time.dictionary.to_pylist())
-        offsets, no_time = _read_each(times, order)
-        i, j = day.indices.to_numpy(), time.indices.to_numpy()
-        return starts[i] + offsets[j], no_day[i] | no_time[j]
+        minutes = (f"1970-01-01 {own}".strip() for own in minute.dictionary.to_pylist())
+        offsets, no_time = _read_each(minutes, order)
+        i, j = day.indices.to_numpy(), minute.indices.to_numpy()
+        return starts[i] + offsets[j] + second, no_day[i] | no_time[j]
     unit = pa.timestamp("us", getattr(cells.type, "tz", None))
     moments = cells.cast(unit, safe=False).to_numpy(zero_copy_only=False)
     return moments.view(np.int64), np.isnat(moments)
@@ -123,16 +125,24 @@ def microseconds_of(cells: pa.Array, order: DayOrder) -> tuple[Ints, Bools]:
 
 def orders_shown(cells: pa.Array) -> set[DayOrder]:
     """Return each order of day and month that one of the strings must be read in."""
-    texts = _days_and_times(cells)[0].dictionary.to_pylist()
+    texts = _split(cells)[0].dictionary.to_pylist()
     texts = [text for text in texts if day_order([text])]
     is_unread = _read_each(texts, None)[1].tolist()
     return {day_order([text]) for text, unread in zip(texts, is_unread, strict=True) if not unread}
 
 
-def _days_and_times(cells: pa.Array) -> list[pa.DictionaryArray]:
+def _split(cells: pa.Array) -> tuple[pa.DictionaryArray, pa.DictionaryArray, Ints]:
+    """Return each cell's day, its minute with the zone, and its microseconds after that minute."""
     coded = pc.dictionary_encode(cells.fill_null(""))
-    parts = pc.extract_regex(pc.utf8_trim_whitespace(coded.dictionary), _DAY_AND_TIME)
-    return [part.dictionary_encode().take(coded.indices) for part in parts.flatten()]
+    parts = pc.extract_regex(pc.utf8_trim_whitespace(coded.dictionary), _PARTS)
+    day, clock, second, zone = parts.flatten()
+    minute = pc.binary_join_element_wise(clock, zone, pa.scalar("", clock.type))
+    second = pc.utf8_lpad(
+        pc.replace_substring(pc.utf8_slice_codeunits(second, 0, 9), ",", "."), 1, "0"
+    )
+    counts = np.rint(second.cast(pa.float64()).to_numpy() * 1e6).astype(np.int64)
+    days, minutes = (own.dictionary_encode().take(coded.indices) for own in (day, minute))
+    return days, minutes, counts[coded.indices.to_numpy()]
 
 
 def _read_each(texts: Iterable[str | None], order: DayOrder) -> tuple[Ints, Bools]:
@@ -147,33 +157,70 @@ def _read_each(texts: Iterable[str | None], order: DayOrder) -> tuple[Ints, Bool
 
 
 def period(text: str, order: DayOrder) -> tuple[int, int]:
-    """Return the first and last microsecond of a year, a month, a day or an exact time."""
-    if year := as_year(text):
-        return microseconds(date(year, 1, 1), None), microseconds(date(year + 1, 1, 1), None) - 1
-    first, parts = microseconds(text, order), _parts(text) or {}
-    if "hour" in parts:
+    """Return the first and last microsecond of a year, a shorter period or an exact time."""
+    year = as_year(text)
+    start, length = _Period(datetime(year, 1, 1), 12 * _MONTH) if year else _read(text, order)
+    first = microseconds(start, None)
+    if length is None or start.year == date.max.year:
         return first, first
-    day = _read(text, order or day_order([text]))
-    n_days = 1 if parts.keys() & {"day", "first"} else monthrange(day.year, day.month)[1]
-    return first, first + n_days * 86_400_000_000 - 1
+    return first, microseconds(start + length, None) - 1
 
 
-def _read(text: str, order: DayOrder) -> datetime:
-    if (parts := _parts(text)) is None:
-        raise ValueError(text)
-    day, month = parts.get("day", "1"), parts.get("month", "")
-    if "first" in parts:
-        day, month = parts["first"], parts["next"]
-        if order is None and int(day) != int(month):
+def _read(text: str, order: DayOrder) -> _Period:
+    parts = re.match(_PARTS, text, re.ASCII)
+    assert parts is not None
+    day = _read_day(parts["day"], order or day_order([text]))
+    if not parts["clock"]:
+        return day
+    second = timedelta(seconds=float((parts["second"] or "0")[:9].replace(",", ".")))
+    return _Period(_parse(parts["clock"] + parts["zone"], day.start) + second, None)
+
+
+def _read_day(text: str, order: DayOrder) -> _Period:
+    if found := _ORDERED.fullmatch(text):
+        if order is None and int(found[1]) != int(found[3]):
             raise AmbiguousDateError(text)
-        day, month = (month, day) if order == "month first" else (day, month)
-    year, hour = int(parts["year"]), int(parts.get("hour", 0))
-    if len(parts["year"]) == 2:
-        year += 1900 if year >= 69 else 2000
-    if "half" in parts:
-        hour = hour % 12 + 12 * (parts["half"] == "pm")
-    zone = parts.get("zone", "z")
-    return datetime.fromisoformat(
-        f"{year:04}-{_MONTH_OF.get(month) or int(month):02}-{int(day):02}T{hour:02}:"
-        f"{parts.get('minute', '00')}{parts.get('second', '')}{'Z' if zone.isalpha() else zone}"
-    )
+        day, month = (found[3], found[1]) if order == "month first" else (found[1], found[3])
+        return _on(found[4], month, day)
+    if _DOTTED.fullmatch(text):
+        return _on(*reversed(text.split(".")))
+    if re.fullmatch(r"[2-6][0-9]{4}([.,][0-9]+)?", text):  # A spreadsheet's count of days.
+        moment = _SHEET_EPOCH + timedelta(
+            seconds=round(float(text.replace(",", ".")) * _DAY_SECONDS)
+        )
+        return _Period(moment, _DAY if text.isdecimal() else None)
+    if re.fullmatch(r"1[0-9]{9}([0-9]{3})?", text):  # Seconds or milliseconds since 1970.
+        return _Period(_EPOCH + timedelta(milliseconds=int(text.ljust(13, "0"))), None)
+    if re.fullmatch(r"\d{4}-?(\d\d-?\d\d|W\d\d(-?\d)?)(T\d.*)?", text):
+        length = None if "T" in text else 7 * _DAY if text[-3] == "W" else _DAY
+        return _Period(datetime.fromisoformat(text), length)
+    if found := _QUARTER.fullmatch(text):
+        return _Period(datetime(int(found[1] or found[3]), 3 * int(found[2]) - 2, 1), 3 * _MONTH)
+    text = re.sub(r"(?i)^([a-z]+)-(\d\d)$", lambda own: f"{own[1]} {_year(own[2])}", text)  # Jan-21
+    if not _MAY_BE_DATE.fullmatch(text):
+        raise ValueError(text)
+    start, other = _parse(text, datetime(4, 1, 1)), _parse(text, datetime(8, 3, 2))
+    if (start.year, start.month) != (other.year, other.month):
+        raise ValueError(text)
+    return _Period(start, None if ":" in text else _DAY if start == other else _MONTH)
+
+
+def _year(digits: str) -> int:
+    return _WORDS.convertyear(int(digits), len(digits) > 2)
+
+
+def _on(year: str, month: str, day: str) -> _Period:
+    return _Period(datetime(_year(year), int(month), int(day)), _DAY)
+
+
+def _parse(text: str, default: datetime) -> datetime:
+    # The library would read GMT+1 as an hour west, as POSIX does.
+    text = re.sub(r"(GMT|UTC)(?=[+-])", "", text.upper())
+    try:
+        return parser.parse(text, _WORDS, default=default, tzinfos=_offset)
+    except ArithmeticError:
+        raise ValueError(text) from None
+
+
+def _offset(zone: str | None, seconds: int | None) -> int:
+    return seconds or 3600 * _ZONES.get(zone or "", 0)

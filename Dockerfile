@@ -3,7 +3,7 @@ WORKDIR /src
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY service service
 RUN python -m venv /opt/nearkin \
-    && /opt/nearkin/bin/pip install --no-cache-dir --constraint constraints.txt '.[cluster,embed,postgresql]'
+    && /opt/nearkin/bin/pip install --no-cache-dir --constraint constraints.txt '.[cluster,embed,postgresql,stats]'
 
 FROM python:3.12-slim
 COPY --from=build /opt/nearkin /opt/nearkin

@@ -72,7 +72,7 @@ FILES = {
 @pytest.mark.parametrize("kind", FILES)
 def test_each_kind_of_file_gives_the_same_rows(kind):
     data, format = FILES[kind]
-    assert load(data, format=format)[1:] == (ROWS, {})
+    assert load(data, format=format)[1:] == load(data)[1:] == (ROWS, {})
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -124,10 +124,10 @@ def test_a_matrix_without_a_target_shows_its_names():
     [
         (npy(np.array([[1, "a"]], object)), "npy", "no Python objects"),
         (zipped({"a.csv": CSV, "b.csv": CSV}), None, "one file"),
-        (ARFF.replace("numeric", "string"), "arff", "save others as CSV"),
-        (ARFF, None, "`format` to arff"),
+        (ARFF.replace("numeric", "relational"), "arff", "remove it"),
+        (ARFF, "csv", "`format` to arff"),
         (ARFF + "3,a,9\n", "arff", "line 8"),
-        ("1 1:2 2:3\n", None, "`format` to libsvm"),
+        ("1 1:2 2:3\n", "csv", "`format` to libsvm"),
         ("x,z,y\n1,2,a\n3,4\n", None, "line 3"),
     ],
     ids=range(7),
@@ -191,16 +191,15 @@ def test_an_unknown_error_cell_counts_as_empty():
     assert ([row["x"] for row in rows], list(warnings)) == ([1.5, None], ["error_cells"])
 
 
-@pytest.mark.parametrize(("is_calculated", "value"), [(False, None), (True, 0)])
-def test_an_uncalculated_formula_is_not_zero(is_calculated, value):
+def test_an_uncalculated_formula_is_not_zero():
     book = workbook([["x", "y"], [1.5, "a"], ["=A2*2", "b"]])
     with zipfile.ZipFile(io.BytesIO(book)) as archive:
         empty = b"<v />" if b"<v />" in archive.read("xl/worksheets/sheet1.xml") else b"<v></v>"
+    assert load(rewritten(book, b'r="A3"', b'r="A3" t="str"'))[1][1]["x"] is None
     book = rewritten(book, empty, b"<v>0</v>")
-    if is_calculated:
-        book = rewritten(book, b'fullCalcOnLoad="1"', b"")
-    _, rows, warnings = load(book, format="xlsx")
-    assert (rows[1]["x"], "unsaved_formulas" in warnings) == (value, not is_calculated)
+    assert load(rewritten(book, b'fullCalcOnLoad="1"', b""))[1][1]["x"] == 0
+    with pytest.raises(InvalidInputError, match="no saved result"):
+        load(book)
 
 
 def test_decimal_commas_leave_the_text_of_a_sheet_alone():

@@ -74,4 +74,4 @@ def test_no_query_is_passed_over_as_a_note_or_a_header(score):
     assert len(score("town,x\na,0\nb,8\nNote: a new town,\n")["predictions"]) == 3
     assert len(score("x,town\n0,a\n8,b\nSource: our own survey,\n")["predictions"]) == 2
     assert "at line 3" in score("town,x\na,0\ntown,x\nb,8\n")["detail"]
-    assert "at line 3" in score("town,x,more\na,0,1\n,\nb,8,1\n")["detail"]
+    assert score("town,x,more\na,0,1\n,\nb,8,1\n")["predictions"] == ["lo", "gap", "hi"]

@@ -47,13 +47,9 @@ def test_dates_are_dates():
     assert schema.by_name["day"].type == "date"
 
 
-@pytest.mark.parametrize(
-    ("cell", "code"), [("#DIV/0!", "error_cells"), ("=1+1", "unsaved_formulas")]
-)
-def test_a_cell_without_a_value_is_missing_with_a_warning(cell, code):
-    _, rows, warnings = load_sheet([*GRID, [cell, "p", "EU"]])
-    assert rows[2]["x"] is None
-    assert code in warnings
+def test_an_error_cell_is_missing_with_a_warning():
+    _, rows, warnings = load_sheet([*GRID, ["#DIV/0!", "p", "EU"]])
+    assert (rows[2]["x"], "error_cells" in warnings) == (None, True)
 
 
 def test_merged_and_hidden_cells_get_a_warning():

@@ -52,7 +52,7 @@ class Reading(Group):
     decimal: Annotated[str | None, _reading("The decimal mark.")] = None
     delimiter: Annotated[str | None, _reading("The separator of a CSV file.")] = None
     skip: Annotated[int | None, _reading("The lines above the header.")] = None
-    header: Annotated[bool, _reading("Whether the first row names the columns.")] = True
+    header: Annotated[bool | None, _reading("Whether the first row names the columns.")] = None
     sheet: Annotated[str | None, _reading("The sheet of a workbook.")] = None
 
 

@@ -15,10 +15,12 @@ from nearkin.core.ingest import Cells
 from nearkin.core.ingest.cells import MISSING, Certainty, blank_out, is_nothing, is_string
 from nearkin.core.ingest.numeric import first_fraction
 from nearkin.core.ingest.spelling import parse_numbers
+from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, TooLargeError, quote
 from nearkin.formats.aligned import with_tabs
 from nearkin.formats.dialect import (
     Dialect,
+    count_comment_lines,
     cut_footnote,
     find_dialect,
     is_aligned,
@@ -26,8 +28,10 @@ from nearkin.formats.dialect import (
     tidy_quotes,
 )
 from nearkin.formats.formulas import unescape_formulas
-from nearkin.formats.grid import column_name, grid_cells, mark_certainty
+from nearkin.formats.grid import column_name, find_decimal, grid_cells
+from nearkin.formats.headers import title_warning
 from nearkin.formats.options import FileOptions, ReadLimits
+from nearkin.formats.short_rows import filled_up
 from nearkin.formats.text import as_utf8, count_bytes, line_at
 
 # From this size on, columns of fractions are parsed straight to float64, which takes about a
@@ -53,6 +57,7 @@ class _Rows:
     limits: ReadLimits
     n_lines: int
     certainty: Certainty
+    is_filled_up: bool = False
 
     @property
     def skips_blank_lines(self) -> bool:
@@ -64,6 +69,10 @@ def read_csv(data: memoryview, options: FileOptions, limits: ReadLimits) -> Cell
     if options.encoding is not None:
         limits.check(n_bytes=3 * len(data))
     data = as_utf8(data, options.encoding)
+    comments = []
+    if n_comments := count_comment_lines(data, options):
+        comments = [title_warning("#", f"line {n_comments + 1}")]
+        options = replace(options, skip=n_comments)
     if is_aligned(data, options):
         limits.check(n_bytes=3 * len(data))
         data, options = with_tabs(data), replace(options, delimiter="tab")
@@ -75,9 +84,10 @@ def read_csv(data: memoryview, options: FileOptions, limits: ReadLimits) -> Cell
     body = body[: len(body) - len(tail) + len(tail.rstrip(b"\r\n"))]
     if not body:
         raise InvalidInputError("The file has a header but no rows; send at least one row.")
-    certainty = mark_certainty(dialect.head, options, dialect.delimiter)
+    decimal, certainty = find_decimal(dialect.head, options, dialect.delimiter)
+    options = replace(options, decimal=decimal)
     header = dialect.header and unescape_formulas(pa.array(dialect.header)).to_pylist()
-    dialect = replace(dialect, header=header, warnings=dialect.warnings + notes)
+    dialect = replace(dialect, header=header, warnings=comments + dialect.warnings + notes)
     return _read(_Rows(body, dialect, options, limits, line_at(body, len(body)), certainty), ())
 
 
@@ -115,8 +125,12 @@ def _parse(rows: _Rows, early: set[int]) -> tuple[Cells, int]:
     try:
         columns = [_as_written(values) for values in _split(rows, early, handler).columns]
     except pa.ArrowInvalid as error:
-        if handler.ragged is not None:
-            raise _ragged_error(rows, handler.ragged) from None
+        if (ragged := handler.ragged) is not None:
+            if ragged.actual_columns < dialect.width and not rows.is_filled_up:
+                rows.limits.check(n_bytes=8 * (len(rows.body) + rows.n_lines * dialect.width))
+                if body := filled_up(rows.body, dialect):
+                    return _parse(replace(rows, body=body, is_filled_up=True), early)
+            raise _ragged_error(rows, ragged) from None
         if "straddl" in str(error):
             raise TooLargeError(
                 "A row of the file is over 4 MB long; send it as Parquet."
@@ -132,6 +146,9 @@ def _parse(rows: _Rows, early: set[int]) -> tuple[Cells, int]:
     advice = "check `delimiter`, `skip` and `header` if the columns were misread"
     if any(warning.code == "title_skipped" for warning in dialect.warnings):
         advice = f"set `skip` if the header is not line {dialect.first_line - 1}"
+    if rows.is_filled_up:
+        message = f"Rows with fewer than {dialect.width:,} cells were read as ending in empty ones."
+        cells = replace(cells, warnings=(*cells.warnings, ApiWarning("short_rows", message)))
     return replace(cells, advice=advice), len(columns[0])
 
 

@@ -4,15 +4,24 @@ import csv
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 
 import pyarrow.compute as pc
 
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, quote
 from nearkin.formats.aligned import looks_aligned
-from nearkin.formats.grid import HEAD_ROWS, find_start, title_warnings
-from nearkin.formats.notes import MAX_NOTE_ROWS, filled, footnote_warning, is_prose
+from nearkin.formats.headers import TOP_ROWS, find_header, header_warnings
+from nearkin.formats.notes import (
+    HEAD_ROWS,
+    MAX_NOTE_ROWS,
+    NUMBER,
+    filled,
+    find_block_of_notes,
+    first_text,
+    footnote_warning,
+    is_prose,
+)
 from nearkin.formats.options import FileOptions
 from nearkin.formats.text import as_cell, line_at
 
@@ -20,6 +29,8 @@ from nearkin.formats.text import as_cell, line_at
 _SEPARATORS = "\t;,|"
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _HEAD_BYTES = 1 << 18
+_TAIL_BYTES = 1 << 14
+_COMMENTS = re.compile(rb'(?:[\r\n]*+"?#[^\r\n]*+)++[\r\n]++([^\r\n]+)')
 _MAX_FIELD = 2**31 - 1
 
 
@@ -35,6 +46,20 @@ class Dialect:
     head: list[list[str]]
     warnings: list[ApiWarning]
     quote: str
+
+
+def count_comment_lines(data: memoryview, options: FileOptions) -> int:
+    """Count the first lines that start with #. The last may be the header, as numpy writes it."""
+    if options.skip is not None or not (found := _COMMENTS.match(data)):
+        return 0
+    lines = [line.decode() for line in bytes(data[: found.start(1)]).splitlines()]
+    last = max(position for position, line in enumerate(lines) if line)
+    following = found[1].decode()
+    mark = max(_SEPARATORS, key=following.count)
+    has_number = any(map(NUMBER.fullmatch, filled(following.split(mark))))
+    if lines[last].count(mark) == following.count(mark) and (has_number or not last):
+        return last if options.header or not lines[last].startswith("# ") else len(lines)
+    return len(lines)
 
 
 def is_aligned(data: memoryview, options: FileOptions) -> bool:
@@ -56,19 +81,16 @@ def find_dialect(data: memoryview, options: FileOptions) -> Dialect:
         scores = {each: _agreement(lines, each, mark) for each in _SEPARATORS}
         delimiter = max(scores, key=scores.__getitem__) if any(scores.values()) else ","
     rows, starts = _split(lines, delimiter, mark)
-    start = find_start(rows, options)
+    start, stop, names = header = find_header(rows, options)
     if options.holds_queries and not options.header:
-        start = next((i for i in range(start) if len(rows[i]) > 1), start)
-    first = start + options.header
-    place = f"line {skip + starts[start] + 1}"
-    body = [row for row in rows[first:] if filled(row)]
-    if options.header and _has_row_names(rows[start], body, lines[starts[first] :], delimiter):
-        rows[start].insert(0, "")
-    width = _width(rows[start], body)
-    header = (rows[start] + [""] * width)[:width] if options.header else None
-    warnings = title_warnings(rows[:start], place)
-    line = starts[first]
-    return Dialect(delimiter, header, width, offsets[line], skip + line + 1, body, warnings, mark)
+        start = stop = next((i for i in range(start) if len(rows[i]) > 1), start)
+    warnings = header_warnings(rows, header, f"line {skip + starts[start] + 1}")
+    body, line = [row for row in rows[stop:] if filled(row)][:HEAD_ROWS], starts[stop]
+    if names and _has_row_names(names, body, lines[line:], delimiter):
+        names.insert(0, "")
+    width = _width(names or rows[start], body)
+    names = names and (names + [""] * width)[:width]
+    return Dialect(delimiter, names, width, offsets[line], skip + line + 1, body, warnings, mark)
 
 
 def _quote_mark(lines: list[str], data: memoryview, separators: str) -> str:
@@ -102,23 +124,24 @@ def _has_row_names(
 
 
 def cut_footnote(body: memoryview, dialect: Dialect) -> tuple[memoryview, list[ApiWarning]]:
-    """Remove last lines of prose that do not have the table's number of cells."""
-    start = max(len(body) - 4096, 0)
-    end, note = len(body), ""
-    for match in reversed(list(_LINE.finditer(body, start))[1:][-MAX_NOTE_ROWS:]):
-        line = match[0].decode()
-        row = _split([line], dialect.delimiter, dialect.quote)[0][0]
-        if not (cells := filled(row)):
-            continue
-        is_row = len(row) == dialect.width or line.count(dialect.quote) % 2
-        if is_row or not _is_note(cells, dialect):
-            break
-        end, note = match.start(), cells[0]
-    if not note:
+    """Remove a last block of notes, or last lines of prose that lack the table's width."""
+    lines = list(_LINE.finditer(body, max(len(body) - _TAIL_BYTES, 0)))[1:][-MAX_NOTE_ROWS:]
+    # A line with an odd number of quotes starts or ends a cell of several lines.
+    lines = list(takewhile(lambda line: not line[0].count(dialect.quote.encode()) % 2, lines[::-1]))
+    lines.reverse()
+    tail = [_split([line[0].decode()], dialect.delimiter, dialect.quote)[0][0] for line in lines]
+    block = find_block_of_notes(tail, dialect.head, dialect.width)
+    end = len(tail) if block is None else block
+    for position in range(end - 1, -1, -1):
+        if cells := filled(tail[position]):
+            if len(tail[position]) == dialect.width or not _is_note(cells, dialect):
+                break
+            end = position
+    if end == len(tail):
         return body, []
-    return body[:end], [
-        footnote_warning(note, f"line {dialect.first_line + line_at(body, end) - 1}")
-    ]
+    shown, text = first_text(tail, end)
+    place = f"line {dialect.first_line + line_at(body, lines[shown].start()) - 1}"
+    return body[: lines[end].start()], [footnote_warning(text, place)]
 
 
 def line_of_row(body: memoryview, dialect: Dialect, row: int) -> int:
@@ -205,7 +228,7 @@ def _head_lines(data: memoryview, skip: int) -> tuple[list[str], list[int]]:
     for match in islice(_LINE.finditer(data), min(skip, len(data)), None):
         offsets[-1:] = match.span()
         lines.append(match[0].decode())
-        if len(lines) >= 10 * HEAD_ROWS or (len(lines) > 8 and match.end() > _HEAD_BYTES):
+        if len(lines) >= TOP_ROWS or (len(lines) > 8 and match.end() > _HEAD_BYTES):
             break
     return lines, offsets
 
@@ -216,13 +239,10 @@ def _split(lines: list[str], delimiter: str, mark: str) -> tuple[list[list[str]]
     reader = csv.reader(
         lines, delimiter=delimiter, quotechar=mark, skipinitialspace=delimiter != " "
     )
-    rows, starts, n_filled = [], [0], 0
+    rows, starts = [], [0]
     for row in reader:
         rows.append(row)
         starts.append(reader.line_num)
-        n_filled += any(row)
-        if n_filled == HEAD_ROWS:
-            break
     return rows, starts
 
 
@@ -230,9 +250,10 @@ def _agreement(lines: list[str], delimiter: str, mark: str = '"') -> int:
     """Return how many rows `delimiter` splits into the same number of cells, two or more."""
     if not any(delimiter in line for line in lines):
         return 0
-    widths = Counter(len(row) for row in _split(lines, delimiter, mark)[0] if filled(row))
-    most = max((count for width, count in widths.items() if width > 1), default=0)
-    return most if most >= widths[1] else 0
+    widths = [len(row) for row in _split(lines, delimiter, mark)[0] if any(map(str.strip, row))]
+    most = max(Counter(width for width in widths if width > 1).values(), default=0)
+    ends_as_table = len(set(widths[-10:])) == 1  # A long preamble may outnumber the rows.
+    return most if most >= widths.count(1) or (ends_as_table and widths[-1] > 1) else 0
 
 
 def _width(first: list[str], body: list[list[str]]) -> int:

@@ -1,73 +1,55 @@
-"""Steps shared by CSV files and sheets: finding the header, naming columns, dropping empty rows."""
+"""Steps shared by CSV files and sheets: naming columns, and dropping rows that are not data."""
 
 import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
-from statistics import median_high
+from itertools import pairwise, zip_longest
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nearkin.core.arrays import Ints
 from nearkin.core.ingest import Cells, RawColumn
 from nearkin.core.ingest.cells import Certainty, Locate, is_nothing, is_string
 from nearkin.core.ingest.names import check_names
+from nearkin.core.table.dates import as_year
 from nearkin.core.warnings import ApiWarning
-from nearkin.errors import InvalidInputError, quote
-from nearkin.formats.notes import NUMBER, filled, find_footnote, find_repeated_headers
+from nearkin.errors import quote
+from nearkin.formats.notes import (
+    HEAD_ROWS,
+    NUMBER,
+    Rows,
+    filled,
+    find_footnote,
+    find_repeated_headers,
+)
 from nearkin.formats.options import FileOptions
+from nearkin.formats.totals import find_totals
 
-HEAD_ROWS = 60
 # A number whose point cannot group digits, unlike that of 1.200.
 _POINT_IS_DECIMAL = re.compile(r"\W?(?![1-9]\d{0,2}\.\d{3}\W?$)[\d,]*\.\d+\W?")
+_LIST = re.compile(r"\W?[1-9]\d?,[1-9]\d?\W?")
+_COMMA_IS_DECIMAL = re.compile(r"[^\w\[{]{0,3}(?![1-9]\d{0,2},\d{3}\W*$)\d[\d.\s]*,\d+\W{0,2}")
 
 
-def mark_certainty(
-    head: Sequence[Sequence[str]], options: FileOptions, delimiter: str = ""
-) -> Certainty:
-    """Say how sure the decimal mark is. Semicolons suggest a country where points group digits."""
-    cells = (cell.strip() for row in head for cell in row)
-    if options.decimal or any(map(_POINT_IS_DECIMAL.fullmatch, cells)):
-        return "known"
-    return "doubtful" if delimiter == ";" else "assumed"
+def find_decimal(head: Rows, options: FileOptions, delimiter: str = "") -> tuple[str, Certainty]:
+    """Return the decimal mark and how sure it is. Semicolons suggest that points group digits.
 
-
-def find_start(head: Sequence[Sequence[str]], options: FileOptions) -> int:
-    """Return the position of the header, or of the first row if there is no header.
-
-    Rows that fill at most half of the usual cells are a title if a row of words follows them.
+    Without them, "1,2" is as likely to be a list of answers as a number.
     """
-    counts = [len(filled(row)) for row in head]
-    used = [position for position, count in enumerate(counts) if count]
-    if not used:
-        below = f" below the {options.skip} that `skip` passes over" if options.skip else ""
-        raise InvalidInputError(f"The file has no rows{below}; send a header and at least one row.")
-    if options.skip is not None or not options.header:
-        return used[0]
-    usual = median_high(counts[position] for position in used)
-    start = next(position for position in used if 2 * counts[position] > usual)
-    # A note may fill most cells too, but then a full row of words follows before the data does.
-    for position in (later for later in used if start < later < used[-1]):
-        if counts[start] >= usual or any(map(NUMBER.fullmatch, filled(head[position]))):
-            break
-        is_last_of_words = any(map(NUMBER.fullmatch, filled(head[position + 1])))
-        if counts[position] >= usual and is_last_of_words and start > used[0]:
-            start = position
-    words = not any(NUMBER.fullmatch(cell) for cell in filled(head[start]))
-    return start if words and start < used[-1] else used[0]
-
-
-def title_warnings(above: Sequence[Sequence[str]], place: str) -> list[ApiWarning]:
-    """Warn about the rows `above` the header, which is at `place`."""
-    title = next((filled(row) for row in above if filled(row)), None)
-    if title is None:
-        return []
-    message = (
-        f"The header was found at {place}, and the text above it, starting {quote(title[0])}, "
-        "was passed over; set `skip` if that is wrong."
-    )
-    return [ApiWarning("title_skipped", message)]
+    cells = [cell for row in head for cell in filled(row)]
+    has_point = any(map(_POINT_IS_DECIMAL.fullmatch, cells))
+    if options.decimal or (has_point and delimiter):  # A sheet's true numbers always have points.
+        return options.decimal or ".", "known"
+    for column in map(filled, zip_longest(*head, fillvalue="")):
+        shown = [cell for cell in column if "," in cell]
+        may_be_lists = delimiter != ";" and all(map(_LIST.fullmatch, shown))
+        is_one_each = all(cell.count(",") == 1 for cell in shown)
+        if is_one_each and not may_be_lists and any(map(_COMMA_IS_DECIMAL.fullmatch, shown)):
+            return ",", "known"
+    return ".", "known" if has_point else "doubtful" if delimiter == ";" else "assumed"
 
 
 def column_name(header: Sequence[str] | None, index: int) -> str:
@@ -109,6 +91,9 @@ def grid_cells(
         cells = _without_footnote(cells, only_under_numbers=options.holds_queries)
         if not options.holds_queries:
             cells = _without_empty_rows(_without_repeated_headers(cells))
+        cells = _without_totals(cells)
+    if options.is_header_given:
+        return cells
     return replace(cells, warnings=(*cells.warnings, *_header_warnings(cells)))
 
 
@@ -128,16 +113,34 @@ def _without_repeated_headers(cells: Cells) -> Cells:
         f"Rows that repeat the header were passed over: {len(headers):,}, the first at {place}."
     )
     rows = np.delete(np.arange(len(cells)), headers)
+    return _only(cells, rows, ApiWarning("repeated_header", message))
+
+
+def _without_totals(cells: Cells) -> Cells:
+    """Drop the last row if it is a total, and likewise the one above, which may be an average."""
+    for _ in range(2):
+        if (is_total := find_totals(cells)) is None:
+            break
+        place = cells.columns[0].locate(int(is_total.argmax()))
+        message = (
+            f"Rows that sum up the others were passed over: {is_total.sum():,}, "
+            f"the first at {place}."
+        )
+        cells = _only(cells, np.flatnonzero(~is_total), ApiWarning("total_row", message))
+    return cells
+
+
+def _only(cells: Cells, rows: Ints, *warnings: ApiWarning) -> Cells:
     columns = tuple(replace(raw.take(rows), position=int) for raw in cells.columns)
-    return replace(
-        cells, columns=columns, warnings=(*cells.warnings, ApiWarning("repeated_header", message))
-    )
+    return replace(cells, columns=columns, warnings=(*cells.warnings, *warnings))
 
 
 def _header_warnings(cells: Cells) -> list[ApiWarning]:
     """Warn if at least half of the header's cells look like those of a row."""
     named = [raw for raw in cells.columns if cells.naming == "name" and not raw.unnamed]
     found = [raw.name for raw in named if NUMBER.fullmatch(raw.name)]
+    if _is_a_scale(found):
+        return []
     code, what = "numeric_header", "numbers"
     if 2 * len(found) < len(named):
         found = [raw.name for raw in named if _is_named_like_a_level(raw)] + found
@@ -146,9 +149,18 @@ def _header_warnings(cells: Cells) -> list[ApiWarning]:
         return []
     message = (
         f"The header holds {what}, such as {quote(found[0])}; "
-        "set `header` to false if it is a row of data."
+        "set `header` to false if it is a row of data, or to true if it is not."
     )
     return [ApiWarning(code, message)]
+
+
+def _is_a_scale(numbers: list[str]) -> bool:
+    """Return whether numbers can name columns, as years, positions and wavelengths do."""
+    values = [float(number.replace(",", ".")) for number in numbers]
+    rises = (len(values) > 5 and all(a < b for a, b in pairwise(values))) or (
+        len(values) > 1 and numbers == [str(position) for position in range(len(values))]
+    )
+    return rises or (len(values) > 1 and all(map(as_year, numbers)))
 
 
 def _is_named_like_a_level(raw: RawColumn) -> bool:
@@ -173,13 +185,8 @@ def _without_empty_rows(cells: Cells) -> Cells:
         if not empty.any():
             return cells
     rows = np.flatnonzero(~empty)
-    warnings = cells.warnings
-    if len(rows) and (inner := np.flatnonzero(empty[: rows[-1]])).size:
-        place = cells.columns[0].locate(int(inner[0]))
-        message = f"Empty rows were passed over: {len(inner):,}, the first at {place}."
-        warnings = (*warnings, ApiWarning("empty_rows", message))
-    return replace(
-        cells,
-        columns=tuple(replace(raw.take(rows), position=int) for raw in cells.columns),
-        warnings=warnings,
-    )
+    if not len(rows) or not (inner := np.flatnonzero(empty[: rows[-1]])).size:
+        return _only(cells, rows)
+    place = cells.columns[0].locate(int(inner[0]))
+    message = f"Empty rows were passed over: {len(inner):,}, the first at {place}."
+    return _only(cells, rows, ApiWarning("empty_rows", message))

@@ -55,7 +55,8 @@ def read_npy(data: memoryview, options: FileOptions, limits: ReadLimits) -> Cell
             f"The file cannot be read as npy ({quote(str(error), 160)}); "
             "check `format`, and save a whole array of rows by columns, with no Python objects."
         ) from None
-    names = dtype.names or [f"x{j}" for j in range(width)]
+    # numpy has no public reader for the header of format 3, whose names were misread above.
+    names = array.dtype.names or [f"x{j}" for j in range(width)]
     check_names(names)
     parts = [array[name] for name in names] if dtype.names else array.reshape(len(array), width).T
     native = (pa.array(part.astype(part.dtype.newbyteorder("="))) for part in parts)

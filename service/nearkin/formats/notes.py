@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import zip_longest
 
 import numpy as np
 import pyarrow.compute as pc
@@ -12,21 +13,56 @@ from nearkin.core.warnings import ApiWarning
 from nearkin.errors import quote
 
 NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
-MAX_NOTE_ROWS = 20
+MAX_NOTE_ROWS = 100
+HEAD_ROWS = 60
 _MAX_LEVEL_WORDS = 4
-_SAMPLE_ROWS = 60
 _NOTE_START = re.compile(r"\s*([*#†©]|\w+: )")
 _SOURCE = re.compile(r"\s*(source|note)s?: ", re.IGNORECASE)
+
+Rows = Sequence[Sequence[str]]
 
 
 def filled(row: Sequence[str]) -> list[str]:
     return [cell.strip() for cell in row if cell.strip()]
 
 
+def is_word(cell: str) -> bool:
+    return re.search(r"[^\W\d_]", cell) is not None and not is_figure(cell)
+
+
+def is_figure(cell: str) -> bool:
+    """Return whether a cell starts as a number, an amount or a date does."""
+    return re.match(r"\W{0,4}\d", cell) is not None
+
+
+def find_block_of_notes(tail: Rows, head: Rows, width: int) -> int | None:
+    """Return where notes start among the last rows: at blank rows, and then a cell on its own.
+
+    No row of them has a number where the first rows do, or fills a table that has no numbers.
+    """
+    columns = map(filled, zip_longest(*head, fillvalue=""))
+    numeric = [j for j, own in enumerate(columns) if 2 * sum(map(is_figure, own)) > len(own)]
+    start = None
+    for position in range(len(tail) - 1, 0, -1):
+        row, cells = tail[position], filled(tail[position])
+        fitting = [j for j in numeric if j < len(row) and is_figure(row[j])]
+        if (fitting and fitting != [0]) or (len(cells) == width and fitting == numeric):
+            break
+        is_heading = len(cells) == 1 < width and is_word(row[0]) and not filled(tail[position - 1])
+        if is_heading or (start == position + 1 and not cells):
+            start = position
+    return start
+
+
 def is_prose(cell: str) -> bool:
     """Return whether a cell has three words or more, or starts as a note does."""
     is_note = len(cell.split()) > 2 or _NOTE_START.match(cell) is not None
     return is_note and re.search(r"[^\W\d_]{3}", cell) is not None
+
+
+def first_text(rows: Rows, start: int) -> tuple[int, str]:
+    """Return the position and the first cell of the first row from `start` on that has any."""
+    return next((i, cells[0]) for i in range(start, len(rows)) if (cells := filled(rows[i])))
 
 
 def footnote_warning(text: str, place: str) -> ApiWarning:
@@ -59,9 +95,8 @@ def find_footnote(cells: Cells, only_under_numbers: bool) -> tuple[int, list[Api
             # A heading such as "Notes" belongs to the note.
             while first and not filled(run[first - 1][1:]):
                 first -= 1
-            shown = next(i for i in range(first, len(run)) if filled(run[i]))
-            place = cells.columns[0].locate(end + shown)
-            return end + first, [footnote_warning(filled(run[shown])[0], place)]
+            shown, text = first_text(run, first)
+            return end + first, [footnote_warning(text, cells.columns[0].locate(end + shown))]
     return n_rows, []
 
 
@@ -79,9 +114,7 @@ def _is_note(row: list[str], cells: Cells, end: int, only_under_numbers: bool) -
 
 
 def _above(cells: Cells, index: int, end: int) -> list[object]:
-    return list(
-        cells.columns[index].values.slice(0, min(end, _SAMPLE_ROWS)).drop_null().to_pylist()
-    )
+    return list(cells.columns[index].values.slice(0, min(end, HEAD_ROWS)).drop_null().to_pylist())
 
 
 def _are_numbers(cells: list[object]) -> bool:

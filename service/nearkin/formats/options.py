@@ -10,8 +10,9 @@ from nearkin.core.work import Work
 from nearkin.errors import TooLargeError
 
 Format = Literal[
-    "csv", "parquet", "arrow", "jsonl", "json", "xlsx", "xls", "ods", "arff", "libsvm", "npy"
-]
+    "csv", "parquet", "arrow", "jsonl", "json", "xlsx", "xls", "ods", "arff", "libsvm", "npy",
+    "sav", "dta", "xpt", "sas7bdat",
+]  # fmt: skip
 
 MEDIA_TYPES: dict[str, str] = {
     "csv": "text/csv",
@@ -25,6 +26,10 @@ MEDIA_TYPES: dict[str, str] = {
     "arff": "text/x-arff",
     "libsvm": "text/x-libsvm",
     "npy": "application/x-npy",
+    "sav": "application/x-spss-sav",
+    "dta": "application/x-stata-dta",
+    "xpt": "application/x-sas-xport",
+    "sas7bdat": "application/x-sas-data",
 }
 _NAMES: dict[Format, tuple[str, ...]] = {
     "csv": (".csv", ".tsv", "text/tab-separated-values"),
@@ -38,6 +43,10 @@ _NAMES: dict[Format, tuple[str, ...]] = {
     "arff": (".arff",),
     "libsvm": (".libsvm", ".svm", ".svmlight"),
     "npy": (".npy",),
+    "sav": (".sav", ".zsav"),
+    "dta": (".dta",),
+    "xpt": (".xpt",),
+    "sas7bdat": (".sas7bdat",),
 }
 _FORMATS = {name: key for key, names in _NAMES.items() for name in (MEDIA_TYPES[key], *names)}
 
@@ -47,6 +56,7 @@ class FileOptions:
     """How to read a file. `skip` counts the lines, or a sheet's rows, above the header.
 
     A file that `holds_queries` gets a reply for each row, so no row of it is passed over.
+    `expected` names some columns that it should have, which helps to find the sheet and the header.
     """
 
     format: Format | None = None
@@ -57,6 +67,8 @@ class FileOptions:
     header: bool = True
     sheet: str | None = None
     holds_queries: bool = False
+    expected: tuple[str, ...] = ()
+    is_header_given: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
 """The entry point for reading a file in any format."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import pyarrow as pa
 
@@ -14,8 +14,10 @@ from nearkin.formats.delimited import read_csv
 from nearkin.formats.ipc import read_arrow
 from nearkin.formats.json_rows import read_json, read_json_lines
 from nearkin.formats.matrices import read_libsvm, read_npy
-from nearkin.formats.options import FileOptions, ReadLimits
+from nearkin.formats.options import FileOptions, Format, ReadLimits
 from nearkin.formats.parquet import read_parquet
+from nearkin.formats.recognizing import recognize
+from nearkin.formats.statistical import read_statistical
 from nearkin.formats.workbook import read_workbook
 
 _READERS = {
@@ -30,19 +32,8 @@ _READERS = {
     "arff": read_arff,
     "libsvm": read_libsvm,
     "npy": read_npy,
+    **dict.fromkeys(("sav", "dta", "xpt", "sas7bdat"), read_statistical),
 }
-_SIGNATURES = {
-    "parquet": rb"PAR1[\x00-\x08\x10-\x1f]",
-    "arrow": rb"ARROW1\0\0|\xff\xff\xff\xff",
-    "ods": rb"(?s)PK\x03\x04.{26}mimetypeapplication/vnd.oasis",
-    "xlsx": rb"(?s)PK\x03\x04(?!.{26}mimetype)",
-    "xls": rb"\xd0\xcf\x11\xe0",
-    "npy": rb"\x93NUMPY",
-    "arff": rb"(?i)(?:\s|%[^\r\n]*+)*+@relation\s",
-    "libsvm": rb"[-+]?[\d.]+(?: +\d+:[-+\d.eE]+){2,} *[\r\n]",
-}
-_COMPRESSED = rb"\x1f\x8b|\x28\xb5\x2f\xfd|\xfd7zXZ|BZh\d1AY"
-_JSON = rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"[^"\n]*"\s*:'
 
 
 def read_file(
@@ -53,15 +44,18 @@ def read_file(
     The result may share memory with `data`, which must not change afterwards.
     """
     view, options, limits = expand(memoryview(data).cast("B"), options, limits)
-    name = options.format or "csv"
-    check_start(view, options)
+    name = check_start(view, options)
     with reading_as(name):
-        return _READERS[name](view, options, limits)
+        return _READERS[name](view, replace(options, format=name), limits)
 
 
-def check_start(data: memoryview, options: FileOptions) -> None:
-    _check_options(options)
-    _check_signature(bytes(data[:16384]), options.format or "csv")
+def check_start(data: memoryview, options: FileOptions) -> Format:
+    """Check the options and the first bytes, and return the format."""
+    if options.decimal not in (None, ".", ","):
+        raise InvalidInputError(f"`decimal` is {quote(options.decimal)}; use '.' or ','.")
+    if options.skip is not None and options.skip < 0:
+        raise InvalidInputError(f"`skip` is {options.skip}; use 0 or more.")
+    return recognize(data, options.format)
 
 
 @contextmanager
@@ -76,28 +70,3 @@ def reading_as(name: str) -> Iterator[None]:
             f"The file cannot be read as {name} ({quote(str(error), 160)}); "
             "check that it is whole and that `format` is right."
         ) from None
-
-
-def _check_options(options: FileOptions) -> None:
-    if options.decimal not in (None, ".", ","):
-        raise InvalidInputError(f"`decimal` is {quote(options.decimal)}; use '.' or ','.")
-    if options.skip is not None and options.skip < 0:
-        raise InvalidInputError(f"`skip` is {options.skip}; use 0 or more.")
-
-
-def _check_signature(start: bytes, name: str) -> None:
-    if not start:
-        raise InvalidInputError("The file is empty; send a header and at least one row.")
-    for other, signature in _SIGNATURES.items():
-        if other != name and (other, name) != ("xlsx", "ods") and re.match(signature, start):
-            raise InvalidInputError(
-                f"The file looks like {other} but was sent as {name}; set `format` to {other}."
-            )
-    if re.match(_COMPRESSED, start):
-        raise InvalidInputError(
-            "The file is compressed, but not once by gzip or zip; unpack it first."
-        )
-    if name == "csv" and re.match(_JSON, start):
-        raise InvalidInputError(
-            "The file looks like JSON but was sent as csv; set `format` to json or jsonl."
-        )

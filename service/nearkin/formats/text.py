@@ -9,7 +9,11 @@ import pyarrow as pa
 from nearkin.errors import InvalidInputError, quote
 
 _STRETCH = 1 << 22
-_ADVICE = "set `encoding` to the one that it was saved in, such as cp1252 or utf-16"
+_ADVICE = (
+    "set `encoding` to the one that it was saved in, such as utf-16, cp1252 (Western European), "
+    "cp1250 (Central European), cp1251 (Cyrillic), cp1256 (Arabic), cp932 (Japanese Shift-JIS), "
+    "gb18030 or big5 (Chinese), or cp949 (Korean)"
+)
 
 
 def as_utf8(data: memoryview, encoding: str | None) -> memoryview:

@@ -7,7 +7,8 @@ cell that uses it, so a file of a few kilobytes can take gigabytes.
 import io
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 from xml.etree import ElementTree
 from zipfile import ZipFile
 
@@ -17,7 +18,13 @@ from nearkin.core.arrays import Ints
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, TooLargeError, listing, quote
 from nearkin.formats.options import ReadLimits
-from nearkin.formats.workbook_repair import NEW_ERROR, OTHER_RESULT, ZERO_RESULT, repaired
+from nearkin.formats.workbook_repair import (
+    NEW_ERROR,
+    OTHER_RESULT,
+    ZERO_RESULT,
+    repaired,
+    telling_formats,
+)
 
 _PIECE_BYTES = 1 << 22
 _MAX_INDEX_BYTES = 1 << 24
@@ -29,43 +36,45 @@ _UNPLACED = re.compile(rb"<(?:\w+:)?c(?![^<>]*\sr\s*=)[\s/>]")
 _ROW = re.compile(rb"""<(?:\w+:)?row\b(?:[^<>]*?\sr\s*=\s*["'](\d+))?""")
 _SHARED = re.compile(rb"""\st\s*=\s*["']s["'][^<>]*+>\s*<(?:\w+:)?v>(\d{1,18})<""")
 _STRING_END = re.compile(rb"</(?:\w+:)?si\s*>|<(?:\w+:)?si\s*/>")
-_WARNINGS = {
-    "unsaved_formulas": (
-        re.compile(rb"</f>(?:<v\s*/>|<v></v>)?</c>"),
-        "has formulas without a saved result, which count as empty; "
-        "open and save it in a spreadsheet program to fill them",
-    ),
-    "merged_cells": (
-        re.compile(rb"<mergeCell "),
-        "has merged cells, whose value counts for the first cell only; "
-        "unmerge and fill them if they lie among the rows",
-    ),
-    "hidden_cells": (
-        re.compile(rb' hidden="(?:1|true)"'),
-        "has hidden rows or columns, which were read like the others",
-    ),
-}
-_PATTERNS = {code: pattern for code, (pattern, _) in _WARNINGS.items()} | {
+# A formula whose result is an empty string has the type "str".
+_UNSAVED = rb'<c r="[A-Z]+(\d+)"(?![^<>]*t="str")[^<>]*><f\b[^<>]*>[^<>]*</f>(?:%b)?</c>'
+_MERGED = re.compile(rb'<mergeCell ref="([A-Z]+)(\d+):[A-Z]+(\d+)"')
+_PATTERNS = {
+    "unsaved": re.compile(rb"</f>(?:<v\s*/>|<v></v>)?</c>"),
+    "merged": re.compile(rb"<mergeCell "),
+    "hidden": re.compile(rb' hidden="(?:1|true)"'),
     "new_error": NEW_ERROR,
     "zero_result": re.compile(ZERO_RESULT),
     "other_result": OTHER_RESULT,
 }
 
+Merged = tuple[int, int, int]
 
-def inspect_workbook(
-    data: memoryview, wanted: str | None, limits: ReadLimits
-) -> tuple[bytes, str, list[str], list[ApiWarning]]:
-    """Choose a sheet and check that it fits.
 
-    Return the workbook to load, the sheet's name, the other names, and warnings.
+class Sheet(NamedTuple):
+    """The sheet to read from the workbook `content`. Rows and columns count from 0.
+
+    `merged` has the column, the first row and the last row of each range of merged cells.
+    `unsaved` has the rows with a formula whose result was not saved.
     """
+
+    content: bytes
+    name: str
+    others: list[str]
+    warnings: list[ApiWarning]
+    merged: Sequence[Merged] = ()
+    unsaved: Sequence[int] = ()
+
+
+def inspect_workbook(data: memoryview, wanted: str | None, limits: ReadLimits) -> Sheet:
+    """Choose a sheet and check that it fits."""
     with ZipFile(io.BytesIO(data)) as archive:
         if "xl/workbook.xml" not in archive.namelist():
             raise InvalidInputError(
                 "The file is a zip archive but no xlsx workbook; unpack it, or save it as xlsx."
             )
         sheets = _sheets(archive)
-        name, warnings = choose_sheet(sheets, wanted)
+        name = choose_sheet(sheets, wanted)
         path = sheets[name][0]
         shared = [entry for entry in archive.infolist() if "/worksheets/" not in entry.filename]
         n_bytes = 2 * sum(
@@ -75,15 +84,29 @@ def inspect_workbook(
         codes = _measure(archive, path, limits, n_bytes)
         # A program that cannot calculate saves 0 for every formula, and asks for a calculation.
         is_uncalculated = "zero_result" in codes and "other_result" not in codes
-        if is_uncalculated := is_uncalculated and b"fullCalcOnLoad" in archive.read(
-            "xl/workbook.xml"
-        ):
-            codes.add("unsaved_formulas")
-        if is_uncalculated or "new_error" in codes:
-            data = memoryview(repaired(archive, path, _pieces(archive, path), is_uncalculated))
-    for code in sorted(codes & _WARNINGS.keys()):
-        warnings.append(ApiWarning(code, f"Sheet {quote(name)} {_WARNINGS[code][1]}."))
-    return bytes(data), name, [other for other in sheets if other != name], warnings
+        is_uncalculated = is_uncalculated and b"fullCalcOnLoad" in archive.read("xl/workbook.xml")
+        has_styles = "xl/styles.xml" in archive.namelist()
+        formats = telling_formats(_parse(archive, "xl/styles.xml")) if has_styles else {}
+        if is_uncalculated or formats or "new_error" in codes:
+            pieces = _pieces(archive, path)
+            data = memoryview(repaired(archive, path, pieces, is_uncalculated, formats))
+        has_more = is_uncalculated or codes & {"merged", "unsaved"}
+        merged, unsaved = _locate(_pieces(archive, path) if has_more else (), is_uncalculated)
+    message = f"Sheet {quote(name)} has hidden rows or columns, which were read like the others."
+    warnings = [ApiWarning("hidden_cells", message)] if "hidden" in codes else []
+    others = [other for other in sheets if other != name]
+    return Sheet(bytes(data), name, others, warnings, merged, unsaved)
+
+
+def _locate(pieces: Iterable[bytes], drop_zeros: bool) -> tuple[list[Merged], list[int]]:
+    """Return `Sheet.merged` and `Sheet.unsaved`."""
+    merged, unsaved = [], []
+    no_result = rb"<v\s*/>|<v>0?</v>" if drop_zeros else rb"<v\s*/>|<v></v>"
+    for piece in pieces:
+        unsaved += [int(row) - 1 for row in re.findall(_UNSAVED % no_result, piece)]
+        for letters, first, last in _MERGED.findall(piece):
+            merged.append((_column_number(letters) - 1, int(first) - 1, int(last) - 1))
+    return merged, unsaved
 
 
 def _sheets(archive: ZipFile) -> dict[str, tuple[str, bool]]:
@@ -107,9 +130,7 @@ def _parse(archive: ZipFile, path: str) -> ElementTree.Element:
     return ElementTree.fromstring(archive.read(path))
 
 
-def choose_sheet(
-    sheets: dict[str, tuple[str, bool]], wanted: str | None
-) -> tuple[str, list[ApiWarning]]:
+def choose_sheet(sheets: dict[str, tuple[str, bool]], wanted: str | None) -> str:
     if wanted is not None:
         fitting = [name for name in sheets if name.casefold().strip() == wanted.casefold().strip()]
         if not fitting:
@@ -117,15 +138,10 @@ def choose_sheet(
                 f"`sheet` is {quote(wanted)}, but the workbook has no such sheet; "
                 f"use one of {listing(sheets)}."
             )
-        return (wanted if wanted in sheets else fitting[0]), []
+        return wanted if wanted in sheets else fitting[0]
     if not sheets:
         raise InvalidInputError("The workbook has no sheet of cells; add one.")
-    name = max(sheets, key=lambda each: sheets[each][1])
-    if len(sheets) == 1:
-        return name, []
-    others = listing(other for other in sheets if other != name)
-    message = f"Only the sheet {quote(name)} was read; set `sheet` to read one of {others}."
-    return name, [ApiWarning("other_sheets", message)]
+    return max(sheets, key=lambda each: sheets[each][1])
 
 
 def _measure(archive: ZipFile, path: str, limits: ReadLimits, n_bytes: int) -> set[str]:

@@ -74,11 +74,15 @@ class FileQuery(Query):
             "arff",
             "libsvm",
             "npy",
+            "sav",
+            "dta",
+            "xpt",
+            "sas7bdat",
         ]
         | None
     ) = Field(
         None,
-        description="By default from the file name or the media type, and else `csv`. "
+        description="By default from the file name or the media type, and else from the content. "
         "The file may be in gzip, or alone in a zip archive.",
     )
     encoding: str | None = Field(
@@ -91,7 +95,11 @@ class FileQuery(Query):
         "or `whitespace` for runs of spaces.",
     )
     skip: int | None = Field(None, ge=0, lt=2**31, description="The lines above the header.")
-    header: bool = Field(True, description="Whether the first row names the columns.")
+    header: bool | None = Field(
+        None,
+        description="Whether the first row names the columns. By default it does, and an upload "
+        "is refused if that row looks like data.",
+    )
     sheet: str | None = Field(None, description="The sheet of a workbook.")
 
 

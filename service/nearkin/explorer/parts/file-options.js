@@ -5,16 +5,18 @@ import { Field, Select } from "./controls.js";
 import { html } from "./html.js";
 import { LABELS } from "./words.js";
 
+const FORMATS = "csv xlsx xls ods parquet arrow json jsonl arff libsvm npy sav dta xpt sas7bdat";
 const INFER = ["", "infer"];
 const OPTIONS = {
-  format: { options: [INFER, ..."csv xlsx xls ods parquet arrow json jsonl arff libsvm npy".split(" ")] },
+  format: { options: [INFER, ...FORMATS.split(" ")] },
   delimiter: { placeholder: "infer" },
   decimal: { options: [INFER, ".", ","] },
   encoding: { placeholder: "utf-8" },
   skip: { placeholder: "infer", inputmode: "numeric" },
   header: {
     options: [
-      ["", "yes"],
+      INFER,
+      ["true", "yes"],
       ["false", "no"],
     ],
   },

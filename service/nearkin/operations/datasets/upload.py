@@ -1,7 +1,7 @@
 """Reading an uploaded file within the memory budget."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -58,7 +58,8 @@ def _options(upload: Upload) -> FileOptions:
     implied = choose_format(upload.media_type, upload.file_name)
     # csv is the reader's default, so the name of a zip archive's file can still override it.
     given["format"] = given["format"] or (None if implied == "csv" else implied)
-    return FileOptions(**given)
+    header = given.pop("header")
+    return FileOptions(**given, header=header is not False, is_header_given=header is not None)
 
 
 def _limits(context: Context) -> ReadLimits:
@@ -74,7 +75,12 @@ def _limits(context: Context) -> ReadLimits:
 
 @contextmanager
 def reading(
-    context: Context, upload: Upload, *, is_last_use: bool = False, holds_queries: bool = False
+    context: Context,
+    upload: Upload,
+    expected: Iterable[str] = (),
+    *,
+    is_last_use: bool = False,
+    holds_queries: bool = False,
 ) -> Iterator[Callable[[], Cells]]:
     """Yield a function that reads the file. The memory to convert it is reserved until exit.
 
@@ -87,7 +93,7 @@ def reading(
     ):
         limits = replace(_limits(context), reserve=lambda n: step.hold(n, "Reading the file"))
         limits = replace(limits, may_destroy=is_last_use)
-        options = replace(_options(upload), holds_queries=holds_queries)
+        options = replace(_options(upload), holds_queries=holds_queries, expected=tuple(expected))
         try:
             yield lambda: read_file(upload.content, options, limits)
         finally:

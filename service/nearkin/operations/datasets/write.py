@@ -69,7 +69,8 @@ def put_dataset(
     with nullcontext() if embeds else streaming(context, upload, 0) as stream:
         if stream is None:
             # Embedding may start the request again in another lane, which reads the file again.
-            with reading(context, upload, is_last_use=not embeds) as read:
+            expected = [] if roles.target is None else [roles.target]
+            with reading(context, upload, expected, is_last_use=not embeds) as read:
                 typed = infer_types(read(), roles)
                 if not embeds:
                     upload.discard()
@@ -153,7 +154,7 @@ def _parse_rows(context: Context, rows: AppendRequest | Upload, table: Table) ->
 
     if isinstance(rows, AppendRequest):
         return parse(_cells(context, rows, table.schema))
-    with reading(context, rows) as read:
+    with reading(context, rows, table.schema.by_name) as read:
         parsed = parse(read())
     context.cache.require(parsed.block.nbytes, "The rows to append")
     return parsed

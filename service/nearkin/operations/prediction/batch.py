@@ -47,7 +47,7 @@ def _read_queries(
     context: Context, model: FittedModel, upload: Upload, keep_columns: bool
 ) -> tuple[Block, pa.Table | None, list[ApiWarning]]:
     table = model.table
-    with reading(context, upload, holds_queries=True) as read:
+    with reading(context, upload, model.spec.inputs, holds_queries=True) as read:
         cells, own = read(), None
         queries, warnings = conform_queries(
             cells, table.schema.plain, model.spec.inputs, table.has_level

@@ -1,0 +1,73 @@
+"""Rows that sum up the others."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pyarrow.compute as pc
+
+from nearkin.core.arrays import Bools, Floats
+from nearkin.core.ingest import Cells, RawColumn
+from nearkin.core.ingest.amounts import parse_amounts
+from nearkin.formats.notes import HEAD_ROWS, is_figure, is_word
+
+_SUM = "(grand |sub-?)?totals?( .*)?|.* total|sum|summe|gesamt|totale|totaal|合計"
+_TOTAL = rf"(?i)^\s*({_SUM}):?\s*$"
+_MEAN = r"(?i:average|mean):?"
+# A published total is often the sum of figures before they were rounded.
+_ROUNDING = 0.005
+_MIN_ROWS_ABOVE = 10
+
+
+def find_totals(cells: Cells) -> Bools | None:
+    """Return a mask of the last row and its subtotals, if that row sums up the others."""
+    if len(cells) < 3:
+        return None
+    last = {raw: str(raw.values[-1].as_py() or "").strip() for raw in cells.columns}
+    figures = [raw for raw, cell in last.items() if is_figure(cell)]
+    words = [raw for raw, cell in last.items() if is_word(cell)]
+    is_total = np.arange(len(cells)) == len(cells) - 1
+    if label := next((raw for raw in words if re.fullmatch(f"{_TOTAL}|{_MEAN}", last[raw])), None):
+        is_mean = re.fullmatch(_MEAN, last[label]) is not None
+        is_labelled = pc.fill_null(pc.match_substring_regex(label.values, _TOTAL), False)
+        is_total |= is_labelled.to_numpy(zero_copy_only=False)
+        is_new = pc.index(label.values, label.values[-1]).as_py() == len(cells) - 1
+        is_alone = is_new and len(words) == 1
+        if is_alone and not figures and not is_mean and len(cells.columns) > 2:
+            return is_total  # Its formulas have no saved results.
+        fits = any(_sums_up(_numbers(raw), is_total, is_mean, is_alone) for raw in figures)
+    elif not words and not last[cells.columns[0]]:
+        fits = any(map(_is_exact_sum, figures))
+    else:
+        fits = len(figures) > 1 and len(cells) > 4 and all(map(_is_exact_sum, figures))
+    return is_total if fits else None
+
+
+def _sums_up(numbers: Floats, is_total: Bools, is_mean: bool, is_alone: bool) -> bool:
+    """Check a labelled row, since "Total" may be a brand and "Average" a grade.
+
+    A label `is_alone` if it is the row's only word, and occurs nowhere above.
+    """
+    parts, last = numbers[~is_total & ~np.isnan(numbers)], numbers[-1]
+    if len(parts) < 2 or not last:
+        return False
+    if is_mean:
+        return is_alone and bool(np.isclose(parts.mean(), last, _ROUNDING))
+    exceeds = is_alone and len(parts) >= _MIN_ROWS_ABOVE and last > 2 * parts.max()
+    return bool(exceeds or np.isclose(parts.sum(), last, _ROUNDING))
+
+
+def _numbers(raw: RawColumn) -> Floats:
+    numbers = parse_amounts(raw, raw.decimal)[0] if raw.origin == "spelled" else raw.values
+    values = np.asarray(numbers.to_numpy(zero_copy_only=False), np.float64)
+    return np.where(np.abs(values) < 1e150, values, np.nan)
+
+
+def _is_exact_sum(raw: RawColumn) -> bool:
+    """Only a cell that exceeds all others counts, and the first rows usually rule that out."""
+    ends = np.r_[: min(HEAD_ROWS, len(raw.values) - 1), len(raw.values) - 1]
+    for own in replace(raw, values=raw.values.take(ends)), raw:
+        numbers = np.nan_to_num(_numbers(own))
+        if abs(numbers[-1]) <= np.abs(numbers[:-1]).max():
+            return False
+    return bool(np.isclose(numbers[:-1].sum(), numbers[-1], 1e-6, 0))

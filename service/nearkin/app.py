@@ -13,6 +13,7 @@ from fastapi_offline import FastAPIOffline
 from nearkin.api.messages.problems import leave_errors_to_the_middleware
 from nearkin.api.middleware import RequestMiddleware
 from nearkin.api.routes import (
+    cleaning,
     datasets,
     evaluation,
     explorer,
@@ -63,6 +64,7 @@ def create_app(settings: Settings | None = None, **overrides: Any) -> FastAPI:
         scoring,
         datasets,
         evaluation,
+        cleaning,
         plots,
         models,
         history,

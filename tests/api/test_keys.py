@@ -26,7 +26,7 @@ SCOPES = {
     "read": """get /datasets, get /datasets/{name}, get /datasets/{name}/rows, get /models,
         get /models/{name}, post /columns, post /neighbors, post /distances, post /evaluate,
         post /curves, post /thresholds, post /tune, post /compare, post /bayes-error, post /audit,
-        post /plots/*, post /predict/file""",
+        post /plots/*, post /predict/file, post /duplicates, post /outliers""",
     "write": """post /datasets, put /datasets/{name}, patch /datasets/{name},
         delete /datasets/{name}, post /datasets/{name}/rows, patch /datasets/{name}/rows,
         delete /datasets/{name}/rows, get /datasets/{name}/versions, post /datasets/{name}/restore,
@@ -106,6 +106,10 @@ def test_no_route_reaches_a_name_in_its_body_outside_the_patterns(shop):
             )
             bodies = list(with_other_names(json.loads(own)))
             fields = schemas[content["schema"]["$ref"].rpartition("/")[2]]["properties"]
+            if "model" not in fields and "a" not in fields:
+                bodies = [body for body in bodies if "model" not in body]
+            if "against" in fields:
+                bodies.append(json.loads(own) | {"against": "bank-rows"})
             if bodies and "validation" in fields:
                 tested = {"type": "dataset", "name": "bank-rows"}
                 bodies.append(json.loads(own) | {"validation": tested})

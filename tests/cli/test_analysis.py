@@ -15,6 +15,12 @@ def test_audit_lists_the_most_suspect_row(server):
     assert "83" in printed(server, "audit iris -k 5 --limit 1")
 
 
+def test_duplicates_and_outliers_list_their_rows(server):
+    assert "101, 142" in printed(server, "duplicates iris")
+    output = printed(server, "outliers iris --row [51,3.5,1.4,0.2]")
+    assert "sepal_length" in output and "51" in output
+
+
 def test_evaluate_shows_segments_and_coverage_in_time(server):
     output = printed(server, "evaluate diabetes --time age --from 50 --by bmi --coverage 0.8")
     assert "segment" in output and "Coverage 0." in output

@@ -60,6 +60,8 @@ def tour(path):
     yield "distances", [[[8]]], {}
     for name in "evaluate", "curves", "audit", "bayes_error":
         yield name, [], fields
+    for name in "duplicates", "outliers":
+        yield name, [], {"dataset": "d"}
     yield "thresholds", [], fields | {"goal": {"type": "youden"}, "positive_label": "b"}
     yield "tune", [], {"dataset": "d"}
     yield "compare", [], {"a": fields, "b": fields, "positive_label": "b"}

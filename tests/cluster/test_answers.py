@@ -192,6 +192,13 @@ def test_audits_segments_and_adaptive_coverage(pair):
     pair.ask("/predict", dataset="amounts", rows=[[0, 1]], coverage=0.8, adaptive=True)
 
 
+def test_duplicates_and_outliers(pair):
+    pair.ask("/datasets", name="twice", rows=mixed_rows(400, 0, 1000)[:150], **MIXED)
+    assert pair.ask("/duplicates", dataset="mixed", against="twice")["n_groups"] == 150
+    pair.ask("/outliers", dataset="mixed")
+    pair.ask("/outliers", dataset="mixed", rows=QUERIES)
+
+
 def test_a_file_is_scored_without_a_stored_model(pair):
     fields = '{"dataset": "mixed", "features": ["a", "b"], "include": ["probabilities"]}'
     pair.send("POST", "/predict/file", params={"fields": fields}, content="a,b\n0,500\n1,900\n")

@@ -60,6 +60,7 @@ def run_python_blocks(page):
         "validation.md",
         "segments.md",
         "audit.md",
+        "cleaning.md",
         "coverage.md",
         "intervals.md",
         "learned-metric.md",

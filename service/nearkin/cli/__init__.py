@@ -8,6 +8,7 @@ import typer
 from nearkin.cli import (
     audit,
     call,
+    cleaning,
     datasets,
     evaluate,
     history,
@@ -34,6 +35,8 @@ for command in (
     evaluate.evaluate,
     evaluate.tune,
     audit.audit,
+    cleaning.duplicates,
+    cleaning.outliers,
     models.save,
     models.models,
     predict.predict,

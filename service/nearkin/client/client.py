@@ -101,6 +101,9 @@ class Client:
     bayes_error = _blocking(Routes.bayes_error)
     plot = _blocking(Routes.plot)
 
+    duplicates = _blocking(Routes.duplicates)
+    outliers = _blocking(Routes.outliers)
+
     start_job = _blocking(Routes.start_job)
     job = _blocking(Routes.job)
     job_result = _blocking(Routes.job_result)

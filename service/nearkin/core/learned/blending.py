@@ -5,7 +5,7 @@ from scipy.special import softmax
 
 from nearkin.core.arrays import Floats, Ints
 from nearkin.core.learned import N_FOLDS
-from nearkin.core.learned.boosting import TreeTrainer, shapes_for
+from nearkin.core.learned.boosting import QUICK, QUICK_ROUNDS, TreeTrainer, shapes_for
 from nearkin.core.learned.effects import input_effects
 from nearkin.core.learned.network import no_network, train_network
 from nearkin.core.learned.problem import WIDE, Problem
@@ -37,6 +37,13 @@ def train_score(problem: Problem, work: Work) -> tuple[Score, float]:
     trees = trainer.export(boosted, weights[:-1])
     loss = problem.loss(np.tensordot(weights, outputs, 1) + bias)
     return Score(trees, network if weights[-1] else nothing, bias), loss
+
+
+def quick_score(problem: Problem, work: Work) -> Score:
+    """Return a score of a few trees, with no network."""
+    trainer, n_outputs = TreeTrainer(problem), problem.targets.shape[1]
+    trees = trainer.export([trainer.train(QUICK, work, QUICK_ROUNDS)], np.ones(1))
+    return Score(trees, no_network(len(problem.kinds), n_outputs), problem.baseline)
 
 
 def constant_score(problem: Problem) -> Score:

@@ -13,7 +13,7 @@ from nearkin.core.learned.scores import Trees
 from nearkin.core.work import Work
 
 QUICK = Shape(5, 0.25, 3.0, 0.8, 0.8, 32, 0.0, 0.2, 16, False)
-_QUICK_ROUNDS, MAX_CLASSES = 80, 100
+QUICK_ROUNDS, MAX_CLASSES = 80, 100
 _ROUNDS_A_STEP, _PATIENCE = 10, 3
 # Limits on one fold's booster. Many classes or many cells get fewer rounds at a higher rate.
 _MAX_ROUNDS, _LEAST_ROUNDS, _MAX_CELL_VISITS, _MAX_VALUES = 800, 20, 3e9, 8e5
@@ -124,7 +124,7 @@ class TreeTrainer:
 
 def quick_outputs(problem: Problem, work: Work) -> Floats:
     """Return the out-of-fold raw outputs of a few trees."""
-    return TreeTrainer(problem).train(QUICK, work, _QUICK_ROUNDS).raw + problem.baseline
+    return TreeTrainer(problem).train(QUICK, work, QUICK_ROUNDS).raw + problem.baseline
 
 
 def _cuts(cells: Singles) -> Singles:

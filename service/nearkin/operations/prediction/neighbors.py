@@ -88,7 +88,7 @@ def list_neighbors(
     columns["weight"] = voters.weights.ravel().tolist()
     if names:
         positions, back = np.unique(voters.positions.ravel(), return_inverse=True)
-        cells = _cells(context, table, positions, names, len(back))
+        cells = cells_of(context, table, positions, names, len(back), "lower `k`")
         columns["values"] = [cells[i] for i in back.tolist()]
     if explains:
         parts = model.contributions(queries, voters, context).reshape(voters.positions.size, -1)
@@ -134,11 +134,11 @@ def _as_targets(task: Task, targets: Floats) -> list[Any]:
     return [None] * len(targets) if task.name == "none" else list(targets.tolist())
 
 
-def _cells(
-    context: Context, table: Table, positions: Ints, names: list[str], n_entries: int
+def cells_of(
+    context: Context, table: Table, positions: Ints, names: list[str], n_entries: int, remedy: str
 ) -> list[Reply]:
     """Return the cells of the rows at `positions`, which are listed `n_entries` times in all."""
-    remedy, size = "send fewer `columns`, or lower `k`", table.rows_within(context.piece_bytes)
+    remedy, size = f"send fewer `columns`, or {remedy}", table.rows_within(context.piece_bytes)
     n_values = sum(table.schema.by_name[name].plain.width for name in names)
     context.check_reply_size(n_entries * n_values, remedy)
     cells, row_bytes = list[Reply](), 0
@@ -146,6 +146,6 @@ def _cells(
         context.work.check()
         piece = to_arrow(table.schema, table.fetch(own).block, names)
         row_bytes = max(row_bytes, 2 * piece.nbytes // len(own) + _BYTES_PER_CELL * n_values)
-        context.cache.require(n_entries * row_bytes, "Listing the neighbors' `columns`", remedy)
+        context.cache.require(n_entries * row_bytes, "Listing the rows' `columns`", remedy)
         cells += piece.to_pylist()
     return cells

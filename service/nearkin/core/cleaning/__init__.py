@@ -1,0 +1,1 @@
+"""Finding a table's duplicates and outliers, and filling its gaps."""

@@ -1,0 +1,53 @@
+"""A column's cells as plain numbers, and the values that the column could hold."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.core.arrays import Floats
+from nearkin.core.table.schema import Schema
+from nearkin.core.table.segment import Segment
+from nearkin.core.table.table import Table
+
+_MOST_DECIMALS = 6
+
+
+def kind_of(schema: Schema, name: str) -> str:
+    """Return a column's type, with the target as a number or a category."""
+    if (kind := schema.by_name[name].plain.type) != "target":
+        return kind
+    return "number" if schema.task == "regression" else "category"
+
+
+def numbers_of(rows: Segment, name: str) -> Floats:
+    """Return a column of numbers, or of dates as days, with NaN in its gaps."""
+    if rows.schema.by_name[name].type == "date":
+        return rows.days(name)
+    return np.asarray(rows.column(name).to_numpy(zero_copy_only=False), np.float64)
+
+
+class Span(NamedTuple):
+    """The range of a column's numbers, and their most decimals or None if those are many."""
+
+    low: float
+    high: float
+    decimals: int | None
+
+    @staticmethod
+    def of(table: Table, name: str) -> "Span":
+        lows, highs, decimals = zip(*table.map(_span, name), strict=True)
+        return Span(min(lows), max(highs), None if None in decimals else max(decimals))
+
+    def nearest(self, numbers: Floats) -> list[float] | list[int]:
+        """Return the nearest numbers that the column could hold."""
+        numbers = numbers.clip(self.low, self.high)
+        numbers = numbers if self.decimals is None else numbers.round(self.decimals)
+        return list(map(int, numbers)) if self.decimals == 0 else list(numbers.tolist())
+
+
+def _span(rows: Segment, name: str) -> Span:
+    known = (numbers := numbers_of(rows, name))[~np.isnan(numbers)]
+    is_exact = abs(known).max(initial=0) < 2**53
+    tried = range(_MOST_DECIMALS + 1 if is_exact else 0)
+    decimals = next((n for n in tried if (known.round(n) == known).all()), None)
+    return Span(float(known.min(initial=np.inf)), float(known.max(initial=-np.inf)), decimals)

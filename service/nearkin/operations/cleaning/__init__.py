@@ -1,0 +1,1 @@
+"""Cleaning a dataset: its duplicates, its outliers and its gaps."""

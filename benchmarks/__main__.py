@@ -25,6 +25,7 @@ GROUPS = {
     "learned": ("accuracy",),
     "boosting": ("catboost",),
     "honesty": ("flattery", "claims", "audit"),
+    "upkeep": ("replay", "alarms", "upkeep_cost"),
     "embedding": ("embedding",),
     "scaling": ("shards", "rounds", "replicas"),
 }

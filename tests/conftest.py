@@ -22,6 +22,8 @@ def _no_user_settings():
             patch.delenv(name)
         patch.setenv("NEARKIN_STORE", "memory")
         patch.setenv("NEARKIN_ACCESS_LOG", "false")
+        # A model that changed by itself would make other tests depend on their speed.
+        patch.setenv("NEARKIN_UPKEEP_SECONDS", "0")
         yield
 
 

@@ -25,6 +25,7 @@ from nearkin.api.routes import (
     plots,
     prediction,
     scoring,
+    upkeep,
 )
 from nearkin.api.spec import complete_spec
 from nearkin.api.state.runner import Runner
@@ -67,6 +68,7 @@ def create_app(settings: Settings | None = None, **overrides: Any) -> FastAPI:
         cleaning,
         plots,
         models,
+        upkeep,
         history,
         inference,
         jobs,

@@ -21,14 +21,16 @@ class ServiceError(Exception):
         rows: Iterable[int] = (),
         models: Iterable[str] = (),
         harms: Iterable[str] = (),
+        decision: dict[str, Any] | None = None,
     ) -> None:
         super().__init__(message)
-        self.about: dict[str, list[Any]] = {
+        self.about: dict[str, Any] = {
             # A user's text may hold lone surrogates, which JSON cannot.
             "columns": [name.encode(errors="replace").decode() for name in columns],
             "rows": list(map(int, rows)),
             "models": list(models),
             "harms": list(harms),
+            "decision": decision,
         }
 
 

@@ -88,6 +88,12 @@ class Settings(BaseSettings):
     refresh_seconds: float = Field(
         0.5, gt=0, description="How often to look for other servers' writes to the store."
     )
+    upkeep_seconds: float = Field(
+        1,
+        ge=0,
+        description="How often to test stored models on new outcomes, and to see whether they "
+        "should learn again. With 0, this server leaves that to others.",
+    )
     threads: int = Field(
         default_factory=lambda: usable_cores(),
         ge=1,

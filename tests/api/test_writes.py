@@ -11,8 +11,7 @@ import pytest
 from nearkin import AsyncClient, Client
 from nearkin.errors import StoreFullError
 from nearkin.operations.datasets import write
-from nearkin.store import jobs as job_store
-from nearkin.store import receipts
+from nearkin.store import owners, receipts
 from nearkin.store.tables import jobs
 from nearkin.store.tables import receipts as receipt_table
 from tests.api.test_jobs_and_load import ASYNC, ended
@@ -235,7 +234,7 @@ def test_a_job_that_was_reported_as_ended_writes_nothing(paused, store_url, monk
     else:
         with changing(store_url) as connection:
             connection.execute(jobs.update().values(owner="elsewhere 1 1"))
-        monkeypatch.setattr(job_store, "HEARTBEAT_TIMEOUT_SECONDS", 0.01)
+        monkeypatch.setattr(owners, "HEARTBEAT_TIMEOUT_SECONDS", 0.01)
     assert ended(replica, location)["state"] == state
     resume()
     assert (client.get(location).json()["state"], n_rows(client)) == (state, 4)

@@ -97,6 +97,29 @@ def segments(
     return chart | {"height": 30 * max(len(rows), 2)}
 
 
+def over_time(
+    names: Sequence[str],
+    rows: Sequence[Spec],
+    expected: float | None,
+    figure: str,
+    notes: Sequence[str],
+) -> Spec:
+    """Each of `rows` has a `period`, which is an index into `names`, `y`, `low` and `high`."""
+    axis = {"labelExpr": "text.names[datum.value]", "labelAngle": -45, "labelOverlap": "parity"}
+    x: Spec = {"field": "period", "type": "ordinal", "title": None, "axis": axis}
+    y, colour = position("y", **style.ticks([expected or 1])), style.COLOURS[0]
+    bar = {"type": "rule", "color": colour, "strokeWidth": 1.5, "opacity": 0.5}
+    layers = [
+        layer("expected", {"type": "rule", "color": style.GREY, "strokeDash": [4, 4]}, y=y),
+        layer("rows", bar, x=x, y=y | {"field": "low"}, y2={"field": "high"}),
+        layer("rows", {"type": "line", "color": colour, "strokeWidth": 1.5}, x=x, y=y),
+        layer("rows", {"type": "circle", "size": 50, "opacity": 1, "color": colour}, x=x, y=y),
+    ]
+    data = {"rows": rows, "expected": [] if expected is None else [{"y": expected}]}
+    chart = style.chart("Live performance", notes, layers, data, y=figure, names=list(names))
+    return chart | {"width": 1.5 * style.SIDE, "height": 0.75 * style.SIDE}
+
+
 @dataclass(frozen=True)
 class Sweep:
     """One metric's scores at each k. `lines[0]` is its best setting, which `name` describes."""

@@ -18,6 +18,7 @@ from nearkin.cli import (
     predict,
     rows,
     store,
+    upkeep,
 )
 from nearkin.cli.groups import with_groups
 from nearkin.cli.serve import serve
@@ -39,6 +40,9 @@ for command in (
     cleaning.outliers,
     models.save,
     models.models,
+    upkeep.performance,
+    upkeep.refit,
+    upkeep.promote,
     predict.predict,
     neighbors.neighbors,
     call.plot,

@@ -25,7 +25,14 @@ def versions(
         [*map(entry.get, header[:-1]), json.dumps(entry["fields"]) if is_model else entry["n_rows"]]
         for entry in reply["versions"]
     ]
-    show_reply(reply, as_json, lambda _: show_table(header, rows))
+
+    def show(_: object) -> None:
+        show_table(header, rows)
+        fields = ["time", "kind", "outcome", "new_version", "current", "challenger", "reason"]
+        if decisions := reply.get("decisions"):
+            show_table(fields, [[*map(own.get, fields)] for own in decisions])
+
+    show_reply(reply, as_json, show)
 
 
 def restore(

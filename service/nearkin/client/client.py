@@ -85,6 +85,9 @@ class Client:
     save_model = _blocking(Routes.save_model)
     model_versions = _blocking(Routes.model_versions)
     restore_model = _blocking(Routes.restore_model)
+    performance = _blocking(Routes.performance)
+    refit = _blocking(Routes.refit)
+    promote = _blocking(Routes.promote)
     delete_model = _blocking(Routes.delete_model)
 
     predict = _blocking(Routes.predict)

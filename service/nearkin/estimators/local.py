@@ -17,6 +17,7 @@ from nearkin.estimators.training import Fields, Training
 from nearkin.operations.context import Context, Preconditions
 from nearkin.operations.datasets.upload import Upload
 from nearkin.operations.datasets.write import put_dataset
+from nearkin.operations.evaluation.thresholds import threshold_for
 from nearkin.operations.models import registry
 from nearkin.operations.models.snapshot import take_snapshot
 from nearkin.operations.prediction.batch import predict_file
@@ -73,7 +74,7 @@ class LocalBackend:
             upload = _upload(training.content, options)
             dataset = put_dataset(context, _NAME, upload, options, Preconditions())[0]
             if self._stored is None:
-                registry.put_model(context, _NAME, fields, Preconditions())
+                registry.put_model(context, _NAME, fields, Preconditions(), threshold_for)
             else:
                 with context.write("save") as write:
                     write.put_model(self._stored)

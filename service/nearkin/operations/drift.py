@@ -5,7 +5,7 @@ This runs in every prediction, so small replies are queued and counted in batche
 """
 
 import threading
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import chain
@@ -16,6 +16,7 @@ import numpy as np
 
 from nearkin.core.arrays import Bools, Floats, Ints
 from nearkin.core.features.checks import FAR, UNSEEN
+from nearkin.core.table.block import Block
 from nearkin.core.table.schema import Label
 from nearkin.schemas.base import Reply
 
@@ -24,13 +25,16 @@ DISTANCE_LIMITS = (0.0, *(4.0**power for power in range(-4, 9)), inf)
 # One absurd query must not overflow the sum of distances, or round all later terms away.
 _LARGEST_TERM = 1e12
 _BATCH_ROWS = 256
+# About this many of the latest queries wait to be compared with the training rows, if not too wide.
+_SAMPLE_ROWS, _SAMPLE_BYTES_PER_ROW = 500, 2**14
 
 
 @dataclass(eq=False)
 class Tally:
     """The counts of one revision of a model. `buckets` counts the distances to nearest neighbors.
 
-    `labels` counts the predicted classes, and under None the rows without one.
+    `labels` counts the predicted classes, and under None the rows without one. `queries` has a
+    sample of the latest, as JSON rows or as blocks.
     """
 
     rows: int = 0
@@ -41,6 +45,7 @@ class Tally:
     buckets: list[int] = field(default_factory=lambda: [0] * len(DISTANCE_LIMITS))
     labels: Counter[Label | None] = field(default_factory=Counter)
     lock: threading.Lock = field(default_factory=threading.Lock)
+    queries: deque[list[Any] | Block] = field(default_factory=lambda: deque(maxlen=_SAMPLE_ROWS))
     _waiting: list[tuple[Any, ...]] = field(default_factory=list)
 
     def add(self, reply: Reply, distances: Floats, flags: Ints | None) -> None:
@@ -48,6 +53,25 @@ class Tally:
         self._waiting.append((reply["predictions"], distances, reply.get("abstained"), flags))
         if len(self._waiting) * len(distances) >= _BATCH_ROWS:
             self.count()
+
+    def sample(self, queries: list[Any] | Block, n_bytes: int) -> None:
+        if n_bytes > _SAMPLE_BYTES_PER_ROW * len(queries):
+            return
+        if len(queries) > _SAMPLE_ROWS:
+            kept = np.sort(np.random.default_rng(0).choice(len(queries), _SAMPLE_ROWS, False))
+            queries = (
+                queries.take(kept) if isinstance(queries, Block) else [queries[i] for i in kept]
+            )
+        if len(queries) > 1:
+            with self.lock:
+                excess = sum(map(len, self.queries.copy())) + len(queries) - 2 * _SAMPLE_ROWS
+                while excess > 0 and self.queries:
+                    excess -= len(self.queries.popleft())
+        self.queries.append(queries)
+
+    def take_queries(self) -> list[list[Any] | Block]:
+        with self.lock:
+            return [self.queries.popleft() for _ in range(len(self.queries))]
 
     def count(self) -> None:
         """Count the queued replies. numpy's calls take as long for a batch as for one row."""

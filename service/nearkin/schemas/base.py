@@ -1,7 +1,7 @@
 """What every request and reply has in common."""
 
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator
 
@@ -67,6 +67,27 @@ class FieldError(Response):
     msg: str = Field(description="What is wrong with it.")
 
 
+class Decision(Response):
+    """A refit or a promotion. The figures are null if no test was made."""
+
+    time: str = Field(description="When it was made, in UTC, as in RFC 3339.")
+    kind: Literal["refit", "promote"] = Field(description="What was tried.")
+    trigger: Literal["rows", "degraded", "request"] = Field(description="What set it off.")
+    outcome: Literal["replaced", "kept", "degraded"] = Field(
+        description="`degraded` means that the model was kept, and that nothing beat the baseline."
+    )
+    reason: str = Field(description="The outcome, as a sentence.")
+    model_version: int = Field(description="The revision that was challenged.")
+    new_version: int | None = Field(description="The revision that replaced it, if one did.")
+    dataset_version: int = Field(description="The version of the dataset that was used.")
+    n: int = Field(description="The number of test rows.")
+    figure: Literal["brier", "rmse"] | None = Field(description="The figure. Lower is better.")
+    current: float | None = Field(description="The figure of the revision that was challenged.")
+    challenger: float | None = Field(description="That of the new fit, or of the candidate.")
+    baseline: float | None = Field(description="That of the best constant prediction.")
+    p_value: float | None = Field(description="Two-sided, for no difference between the models.")
+
+
 class Problem(Subjects):
     """An error, in the format of RFC 9457."""
 
@@ -76,3 +97,4 @@ class Problem(Subjects):
     detail: str = Field(description="What was wrong and how to fix it.")
     errors: list[FieldError] | None = Field(None, description="At most 20 faulty fields.")
     harms: list[str] | None = Field(None, description="What `force=true` would let the write do.")
+    decision: Decision | None = Field(None, description="The figures of a refused promotion.")

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from nearkin.schemas.base import Request, Response, Version, Warnings
+from nearkin.schemas.base import Decision, Request, Response, Version, Warnings
 
 
 class RestoreRequest(Request):
@@ -39,7 +39,7 @@ class DatasetVersions(Response):
 
 
 class ModelRevision(HistoryEntry):
-    kind: Literal["save", "restore", "purge", "migrate"] = Field(
+    kind: Literal["save", "refit", "promote", "restore", "purge", "migrate"] = Field(
         description="The kind of write. `purge` replaced a fit that had seen erased rows, and "
         "`migrate` is a model from an earlier release."
     )
@@ -48,4 +48,7 @@ class ModelRevision(HistoryEntry):
 
 class ModelVersions(Response):
     versions: list[ModelRevision] = Field(description="The kept revisions, newest first.")
+    decisions: list[Decision] = Field(
+        description="The latest 200 refits and promotions, newest first, whatever their outcome."
+    )
     warnings: Warnings

@@ -1,6 +1,6 @@
 """Stored models."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -8,10 +8,22 @@ from nearkin.schemas.base import Response, Version, Warnings
 from nearkin.schemas.datasets import FileQuery, VersionQuery
 from nearkin.schemas.model import CoverageField, DecisionFields, Importance, ModelFields, Spec
 from nearkin.schemas.predict import Extra, Top
+from nearkin.schemas.thresholds import Goal
 
 
 class ModelRequest(CoverageField, DecisionFields, ModelFields):
     """Model and decision fields, such as the `best` of /tune."""
+
+    refit: Literal["auto", "never"] | None = Field(
+        None,
+        description="Whether it learns again by itself. `auto` by default for a learned model that "
+        "follows its dataset, unless it has a `threshold` or `max_distance`.",
+    )
+    goal: Goal | None = Field(
+        None,
+        description="A goal of /thresholds, in place of `threshold`. The threshold is derived from "
+        "it now, and again with each refit.",
+    )
 
 
 class ScoredFileQuery(FileQuery):
@@ -59,6 +71,9 @@ class ModelList(Response):
 class FitDescription(Response):
     dataset_version: int = Field(description="The version that the metric was learned from.")
     n_rows: int = Field(description="How many rows it was learned from. Large tables are sampled.")
+    since: str | float | None = Field(
+        None, description="If it has forgotten older rows: the first time or row number it uses."
+    )
     score_share: float = Field(
         description="The score's share of the mean squared distance between two random rows."
     )
@@ -68,6 +83,7 @@ class ModelDescription(ModelEntry):
     task: str | None = Field(description="Its task. Null, as are `classes` and `spec`, if broken.")
     classes: list[Any] | None = Field(description="The sorted labels. Null for regression.")
     spec: Spec | None = Field(description="Its fields as they resolve now.")
+    refit: Literal["auto", "never"] = Field(description="Whether it learns again by itself.")
     importance: Importance = None
     fit: FitDescription | None = Field(None, description="For the metric `learned`: its fit.")
     warnings: Warnings

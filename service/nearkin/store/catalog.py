@@ -27,7 +27,8 @@ class Catalog:
     """The current `State`, kept in step with the database. Without one, it makes a private one.
 
     `state` includes every write that was acknowledged before the monotonic time `checked_at`.
-    `fault` says why it can never be in step again.
+    `fault` says why it can never be in step again. If it `lingers`, the versions that models
+    used stay in memory for a moment.
     """
 
     def __init__(
@@ -50,7 +51,7 @@ class Catalog:
         self._state_lock = threading.Lock()
         self._is_writing = False
         self.fault: str | None = None
-        self.memory = RowMemory(cache)
+        self.memory, self.lingers = RowMemory(cache), False
 
     @property
     def retired_bytes(self) -> int:
@@ -112,6 +113,9 @@ class Catalog:
 
     def _publish(self, state: State) -> None:
         if state is not self.state:
+            for name in {m.fields["dataset"] for m in state.models.values() if self.lingers}:
+                if self.state.datasets.get(name) not in (None, state.datasets.get(name)):
+                    self.memory.linger(self.state.datasets[name])
             self.state = state
             self.memory.follow(state)
 
@@ -120,10 +124,10 @@ class Catalog:
         with self._database.transaction() as connection:
             return query(connection, *arguments)
 
-    def keep(self, change: Callable[..., None], *arguments: object) -> None:
+    def keep(self, change: Callable[..., T], *arguments: object) -> T:
         """Run `change(connection, *arguments)` between writes. It makes no version."""
         with self._database.transaction(Lock.CATALOG) as connection:
-            change(connection, *arguments)
+            return change(connection, *arguments)
 
     def old_version(self, newest: Dataset, version: int) -> Dataset:
         """Return an earlier version of a dataset, loading it within the memory budget."""
@@ -137,6 +141,23 @@ class Catalog:
             return replace(old, purged=newest.purged)
 
         return self.memory.get(newest, version, lambda: self.read(load))
+
+    def held_version(self, like: Dataset, version: int) -> Dataset | None:
+        """Return a version that is kept or held, sharing segments with `like`. It is not cached."""
+        newest = self.state.datasets.get(like.name, like)
+        if found := newest if newest.version == version else self.memory.lingering(newest, version):
+            return found
+
+        def reserve(n_bytes: int) -> None:
+            self._cache.require(2 * n_bytes, f"Two versions of {like.name!r}")
+
+        def load(connection: sa.Connection) -> Dataset | None:
+            if not history.count_rows(connection, like.name, version):
+                return None
+            old = persistence.read_dataset(connection, version, like, self.sharding, reserve)
+            return replace(old, purged=like.purged)
+
+        return self.read(load)
 
     def expire(self) -> None:
         """Drop the history that the retention no longer covers, old receipts and idle versions."""

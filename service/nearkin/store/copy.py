@@ -15,7 +15,7 @@ from nearkin.store import engines
 from nearkin.store.database import Database, create_tables, format_of
 from nearkin.store.engines import Lock
 from nearkin.store.jobs import UNFINISHED
-from nearkin.store.tables import FORMAT, chunks, jobs, meta, metadata
+from nearkin.store.tables import FORMAT, chunks, jobs, leases, meta, metadata
 
 
 class Copied(NamedTuple):
@@ -107,7 +107,8 @@ def _create_like(old: sa.Connection, new: sa.Connection, format: int) -> list[sa
 def _copy_table(table: sa.Table, old: sa.Connection, new: sa.Connection) -> _Digest:
     def copied() -> Iterator[sa.Row[Any]]:
         for record in _records(table, old):
-            if table.name != jobs.name or record.state not in UNFINISHED:
+            is_running = table.name == jobs.name and record.state in UNFINISHED
+            if not (is_running or table.name == leases.name):
                 new.execute(table.insert(), record._asdict())
                 yield record
 

@@ -11,13 +11,16 @@ from nearkin.store.chunks import read_outline
 from nearkin.store.generation import Generation
 from nearkin.store.persistence import read_model
 from nearkin.store.records import Retention, StoredModel
-from nearkin.store.tables import revisions, versions
+from nearkin.store.tables import generations, records, revisions, versions
 
 _SHARED = "version", "written_at", "kind", "key", "restored"
+# An expired version among this many of the latest is held until the models have been tested on it.
+MAX_HELD = 1500
+_IS_LISTED = versions.c.is_held.is_(None)
 
 
 def list_versions(connection: sa.Connection, name: str) -> Sequence[sa.Row[Any]]:
-    return _list(connection, versions, name, "n_rows")
+    return _list(connection, versions, name, "n_rows", _IS_LISTED)
 
 
 def list_revisions(connection: sa.Connection, name: str) -> Sequence[sa.Row[Any]]:
@@ -25,10 +28,10 @@ def list_revisions(connection: sa.Connection, name: str) -> Sequence[sa.Row[Any]
 
 
 def _list(
-    connection: sa.Connection, table: sa.Table, name: str, column: str
+    connection: sa.Connection, table: sa.Table, name: str, column: str, *conditions: Any
 ) -> Sequence[sa.Row[Any]]:
     query = sa.select(*(table.c[own] for own in (*_SHARED, column))).filter_by(name=name)
-    return connection.execute(query.order_by(table.c.version.desc())).all()
+    return connection.execute(query.where(*conditions).order_by(table.c.version.desc())).all()
 
 
 def count_rows(connection: sa.Connection, name: str, version: int) -> int:
@@ -39,7 +42,7 @@ def count_rows(connection: sa.Connection, name: str, version: int) -> int:
 
 def sizes(connection: sa.Connection, name: str) -> dict[int, int]:
     """Return the number of rows in each kept version of a dataset."""
-    return {row.version: row.n_rows for row in list_versions(connection, name)}
+    return {row.version: row.n_rows for row in _list(connection, versions, name, "n_rows")}
 
 
 def last_purge(connection: sa.Connection, name: str) -> int:
@@ -52,12 +55,12 @@ def last_purge(connection: sa.Connection, name: str) -> int:
 
 def oldest_since(connection: sa.Connection, name: str, version: int) -> int:
     """Return `version` of a dataset if it is kept, and else the oldest later one."""
-    query = sa.select(sa.func.min(versions.c.version)).filter_by(name=name)
+    query = sa.select(sa.func.min(versions.c.version)).filter_by(name=name, is_held=None)
     return int(connection.execute(query.where(versions.c.version >= version)).scalar_one())
 
 
 def require_version(connection: sa.Connection, name: str, version: int) -> None:
-    _require(connection, versions, "dataset", name, version)
+    _require(connection, versions, "dataset", name, version, _IS_LISTED)
 
 
 def require_revision(connection: sa.Connection, name: str, version: int) -> None:
@@ -70,9 +73,10 @@ def read_revision(connection: sa.Connection, name: str, version: int) -> StoredM
 
 
 def _require(
-    connection: sa.Connection, table: sa.Table, kind: str, name: str, version: int
+    connection: sa.Connection, table: sa.Table, kind: str, name: str, version: int, *conditions: Any
 ) -> None:
-    if connection.scalar(sa.select(table.c.name).filter_by(version=version)) != name:
+    query = sa.select(table.c.name).filter_by(version=version).where(*conditions)
+    if connection.scalar(query) != name:
         raise no_version(kind, name, version)
 
 
@@ -85,34 +89,71 @@ def no_version(kind: str, name: str, version: object) -> NotFoundError:
 
 def has_expired(connection: sa.Connection, retention: Retention) -> bool:
     return bool(
-        _expired(connection, revisions, retention, None)
-        or _expired(connection, versions, retention, None)
+        connection.execute(_expired(revisions, retention, None)).first()
+        or _expired_versions(connection, retention, None)
     )
 
 
 def drop_expired(connection: sa.Connection, retention: Retention, dataset: str | None) -> None:
     """Drop the expired versions of one `dataset`, or else all expired revisions and versions."""
     if dataset is None:
-        for version in _expired(connection, revisions, retention, None):
+        for version in connection.scalars(_expired(revisions, retention, None)).all():
             drop_revision(connection, version)
-    for version in _expired(connection, versions, retention, dataset):
-        created = connection.execute(sa.select(versions.c.created).filter_by(version=version))
-        Generation.open(connection, created.scalar_one()).drop(version)
+    for version, is_needed in _expired_versions(connection, retention, dataset):
+        if is_needed:
+            connection.execute(versions.update().filter_by(version=version).values(is_held=True))
+        else:
+            created = connection.execute(sa.select(versions.c.created).filter_by(version=version))
+            Generation.open(connection, created.scalar_one()).drop(version)
 
 
-def _expired(
-    connection: sa.Connection, table: sa.Table, retention: Retention, name: str | None
-) -> Sequence[int]:
+def _expired(table: sa.Table, retention: Retention, name: str | None) -> sa.Select[Any]:
     """Age counts from when a version was replaced, so that a write can always be undone."""
     rank = sa.func.row_number().over(partition_by=table.c.name, order_by=table.c.version.desc())
-    own = sa.select(table.c.version, table.c.replaced_at, rank.label("rank"))
+    held = [versions.c.is_held] if table is versions else []
+    own = sa.select(table.c.version, table.c.name, table.c.replaced_at, rank.label("rank"), *held)
     ranked = (own if name is None else own.filter_by(name=name)).subquery()
     is_old = ranked.c.replaced_at <= time.time() - retention.seconds
-    query = sa.select(ranked.c.version).where(is_old | (ranked.c.rank > retention.n_versions))
-    if table is versions:
-        pinned = sa.select(revisions.c.pinned).where(revisions.c.pinned.is_not(None))
-        query = query.where(ranked.c.version.not_in(pinned))
-    return connection.scalars(query.order_by(ranked.c.version)).all()
+    query = sa.select(ranked).where(is_old | (ranked.c.rank > retention.n_versions))
+    return query.order_by(ranked.c.version)
+
+
+def _expired_versions(
+    connection: sa.Connection, retention: Retention, name: str | None
+) -> list[tuple[int, bool]]:
+    """Return those that are yet to be dropped or held, each with whether a record needs it."""
+    own = (query := _expired(versions, retention, name)).selected_columns
+    pinned = sa.select(revisions.c.pinned).where(revisions.c.pinned.is_not(None))
+    is_next = (records.c.version < own.version) & (own.rank <= MAX_HELD)
+    is_needed = sa.exists().where(
+        records.c.dataset == own.name, (records.c.version == own.version) | is_next
+    )
+    query = query.where(own.version.not_in(pinned), own.is_held.is_(None) | ~is_needed)
+    rows = connection.execute(query.with_only_columns(own.version, is_needed))
+    return [(version, bool(needed)) for version, needed in rows]
+
+
+def next_write(connection: sa.Connection, name: str, after: int, skip: int) -> Any:
+    """Return the version that follows `after` and `skip` others, with its `numbering`."""
+    own = versions.c.version, versions.c.kind, versions.c.restored, versions.c.written_at
+    query = sa.select(*own, generations.c.numbering).where(
+        generations.c.created == versions.c.created,
+        versions.c.name == name,
+        versions.c.version > after,
+    )
+    return connection.execute(query.order_by(versions.c.version).offset(skip).limit(1)).first()
+
+
+def was_restored(connection: sa.Connection, name: str, after: int) -> bool:
+    query = sa.select(versions.c.version).filter_by(name=name, kind="restore")
+    return connection.scalar(query.where(versions.c.version > after).limit(1)) is not None
+
+
+def revision_before(connection: sa.Connection, name: str, version: int) -> int | None:
+    """Return the kept revision that was the newest just before a write."""
+    query = sa.select(sa.func.max(revisions.c.version)).filter_by(name=name)
+    found: int | None = connection.scalar(query.where(revisions.c.version < version))
+    return found
 
 
 def revisions_on(connection: sa.Connection, dataset: str) -> Iterator[StoredModel]:

@@ -1,29 +1,23 @@
 """Jobs in the store, where every server can see and cancel them."""
 
-import socket
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
 from typing import Any
 
-import psutil
 import sqlalchemy as sa
 
 from nearkin.errors import OverloadedError
 from nearkin.store.database import Database
 from nearkin.store.engines import Lock, add_lock, read_blobs
 from nearkin.store.history import last_purge
+from nearkin.store.owners import Owners
 from nearkin.store.tables import chunks, jobs, join_names, names_include
 
 UNFINISHED = ("queued", "running")
 # A job's record holds this much of its reply. The rest is stored in parts of this size, like a
 # dataset's chunks, so that no limit on a value's size applies and a download needs little memory.
 PART_BYTES = 2**20
-# A job on another machine is lost once its server has been silent for this long.
-HEARTBEAT_TIMEOUT_SECONDS = 30
-_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 _WATCHED = sa.select(jobs.c.id, jobs.c.state, jobs.c.owner, jobs.c.seen)
 
 
@@ -42,27 +36,6 @@ class JobRecord:
 
 def _parts_key(job_id: str) -> str:
     return f"jobs/{job_id}"  # A dataset's name cannot have a slash.
-
-
-@cache
-def _machine() -> str:
-    """Identify this process-id namespace. A host name may be shared by containers or machines."""
-    if not _BOOT_ID.exists():
-        return socket.gethostname()
-    return f"{_BOOT_ID.read_text().strip()} {Path('/proc/self/ns/pid').stat().st_ino}"
-
-
-def _started(process: psutil.Process) -> float:
-    """Linux counts from its boot time, which moves whenever the clock is set."""
-    return process.create_time() - (psutil.boot_time() if psutil.LINUX else 0)
-
-
-def _has_ended(pid: int, started: float) -> bool:
-    try:
-        process = psutil.Process(pid)
-        return abs(_started(process) - started) > 2 or process.status() == psutil.STATUS_ZOMBIE
-    except psutil.Error:
-        return True
 
 
 def _delete(connection: sa.Connection, job_ids: Sequence[str]) -> None:
@@ -110,16 +83,13 @@ def end_job(
 class JobStore:
     def __init__(self, database: Database, max_jobs: int, keep_seconds: float) -> None:
         self._database, self._max_jobs, self._keep_seconds = database, max_jobs, keep_seconds
-        process = psutil.Process()
-        self._owner = f"{_machine()} {process.pid} {_started(process):.0f}"
-        # For each job of another machine: its last heartbeat, and when this server first saw that.
-        self._heard: dict[str, tuple[float, float]] = {}
+        self._owners = Owners(database)
 
     def add(self, job_id: str) -> bool:
         """Add a queued job, unless it exists. Delete expired jobs, and those beyond the limit."""
         with self._database.transaction(Lock.JOBS) as connection:
             rows = connection.execute(_WATCHED.order_by(jobs.c.seen)).all()
-            ended = [r for r in rows if r.state not in UNFINISHED or self._is_lost(r)]
+            ended = [r for r in rows if r.state not in UNFINISHED or self._owners.is_lost(r)]
             excess = len(rows) + 1 - self._max_jobs
             if any(row.id == job_id for row in rows):
                 return False
@@ -130,7 +100,12 @@ class JobStore:
                 )
             gone = [r.id for i, r in enumerate(ended) if i < excess or self._has_expired(r)]
             _delete(connection, gone)
-            fields = {"state": "queued", "progress": 0, "owner": self._owner, "seen": time.time()}
+            fields = {
+                "state": "queued",
+                "progress": 0,
+                "owner": self._owners.own,
+                "seen": time.time(),
+            }
             connection.execute(jobs.insert().values(id=job_id, datasets="", **fields))
         return True
 
@@ -138,30 +113,16 @@ class JobStore:
         """End the jobs that are lost, and delete the results that are no longer served."""
         with self._database.transaction() as connection:
             rows = connection.execute(_WATCHED).all()
-        for job_id in self._heard.copy().keys() - {row.id for row in rows}:
-            self._heard.pop(job_id, None)
+        self._owners.keep_only(row.id for row in rows)
         for row in rows:
             self._end_if_lost(row)
         if gone := [row.id for row in rows if self._has_expired(row)]:
             with self._database.transaction(Lock.JOBS) as connection:
                 _delete(connection, gone)
 
-    def _is_lost(self, row: Any) -> bool:
-        """Compare no times of day, since clocks differ between machines and can be set."""
-        if row.owner == self._owner:
-            return False
-        machine, pid, started = row.owner.rsplit(" ", 2)
-        if machine == _machine():
-            return _has_ended(int(pid), float(started))
-        if (heard := self._heard.get(row.id)) is None or heard[0] != row.seen:
-            heard = self._heard[row.id] = row.seen, time.monotonic()
-        # No server can report while the database is down.
-        silence = time.monotonic() - max(heard[1], self._database.failed_at)
-        return silence > HEARTBEAT_TIMEOUT_SECONDS
-
     def _end_if_lost(self, row: Any) -> bool:
         """Store the verdict before anyone hears it, so that the job can no longer commit."""
-        if row.state not in UNFINISHED or not self._is_lost(row):
+        if row.state not in UNFINISHED or not self._owners.is_lost(row):
             return False
         with self._database.transaction(Lock.JOBS) as connection:
             _update(connection, row.id, jobs.c.seen == row.seen, state="lost")

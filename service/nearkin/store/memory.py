@@ -17,6 +17,8 @@ from nearkin.store.records import Dataset, State
 
 # Workers hold an old version's shards outside this budget, so eviction alone would not free them.
 _IDLE_SECONDS = 300
+# A few versions stay for a moment after they are replaced, with all that is cached for them.
+_LINGER_SECONDS, _MOST_LINGERING = 3, 4
 
 
 class Stamp:
@@ -86,6 +88,21 @@ class RowMemory:
         dataset, slot.used_at = self._cache.get(slot, "rows", build).datasets[0], time.monotonic()
         self._review_slots()  # A purge may have come during the load.
         return dataset
+
+    def linger(self, old: Dataset) -> None:
+        """Keep a version that is about to be replaced, since models will be tested on it."""
+        key, since = (old.name, old.version, old.purged), time.monotonic() - _IDLE_SECONDS
+        brief = [
+            own for own in self._slots.copy().values() if own.used_at < since + _LINGER_SECONDS
+        ]
+        if key not in self._slots and len(brief) < _MOST_LINGERING:
+            self.get(old, old.version, lambda: old)
+            self._slots.get(key, _Slot()).used_at = since + _LINGER_SECONDS
+
+    def lingering(self, newest: Dataset, version: int) -> Dataset | None:
+        """Like `peek`, but it does not keep the version any longer."""
+        slot = self._slots.get((newest.name, version, newest.purged))
+        return loaded.datasets[0] if slot and (loaded := slot.loaded()) else None
 
     def drop_idle(self) -> None:
         """Drop the old versions that have not been used for a while, unless a model pins them."""

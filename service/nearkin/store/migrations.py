@@ -10,14 +10,20 @@ import sqlalchemy as sa
 from nearkin.core.learned.serialize import read_fit
 from nearkin.store import engines
 from nearkin.store.chunks import Extent, Outline, write_outline
+from nearkin.store.outcomes import begin
 from nearkin.store.tables import (
     FORMAT,
+    decisions,
     fits,
     generations,
+    jobs,
+    leases,
     meta,
     metadata,
+    outcomes,
     overflow,
     receipts,
+    records,
     revisions,
     undo,
     versions,
@@ -60,18 +66,32 @@ def _keep_receipts(connection: sa.Connection) -> None:
     """Make room for retried writes, long chunks, what a job may quote, and the writes' stamps."""
     metadata.create_all(connection, [overflow, receipts])
     engines.keep_uncompressed(connection, overflow.c.content)
-    connection.exec_driver_sql("ALTER TABLE nearkin_jobs ADD COLUMN datasets TEXT")
-    blob = meta.c.stamps.type.compile(connection.dialect)
-    connection.exec_driver_sql(f"ALTER TABLE nearkin_meta ADD COLUMN stamps {blob}")
+    _add_columns(connection, jobs.c.datasets, meta.c.stamps)
+
+
+def _add_columns(connection: sa.Connection, *columns: sa.Column[Any]) -> None:
+    for column in columns:
+        present = sa.inspect(connection).get_columns(table := column.table.name)
+        # The step from format 1 creates today's tables.
+        if column.name not in (own["name"] for own in present):
+            definition = sa.schema.CreateColumn(column).compile(connection)
+            connection.exec_driver_sql(f"ALTER TABLE {table} ADD COLUMN {definition}")
+
+
+def _begin_records(connection: sa.Connection) -> None:
+    """Test each model on the outcomes that come from now on."""
+    metadata.create_all(connection, [records, outcomes, decisions, leases])
+    _add_columns(connection, versions.c.is_held)
+    clock = connection.execute(sa.select(meta.c.clock)).scalar_one()
+    models = sa.select(revisions.c.name, revisions.c.dataset).filter_by(replaced_at=None)
+    for name, dataset in connection.execute(models).all():
+        newest = sa.select(sa.func.max(versions.c.version)).filter_by(name=dataset)
+        begin(connection, name, dataset, connection.scalar(newest) or clock)
 
 
 def _write_out_defaults(connection: sa.Connection) -> None:
     """Store each revision with the defaults of the releases that wrote formats 1 and 2."""
-    present = {column["name"] for column in sa.inspect(connection).get_columns(revisions.name)}
-    for column in revisions.c.defaults, revisions.c.saved_on:
-        if column.name not in present:  # The step from format 1 creates today's table.
-            definition = sa.schema.CreateColumn(column).compile(connection)
-            connection.exec_driver_sql(f"ALTER TABLE {revisions.name} ADD COLUMN {definition}")
+    _add_columns(connection, revisions.c.defaults, revisions.c.saved_on, revisions.c.origin)
     for version in connection.scalars(sa.select(revisions.c.version)).all():
         row = connection.execute(revisions.select().filter_by(version=version)).one()
         fields = orjson.loads(row.fields)
@@ -119,6 +139,7 @@ def _to_format_3(connection: sa.Connection) -> None:
     fits.create(connection)
     _write_out_defaults(connection)
     _keep_receipts(connection)
+    _begin_records(connection)
 
 
 # By the format that a step starts from.

@@ -170,7 +170,9 @@ def _was_purged(connection: sa.Connection, name: str, since: int) -> bool:
 def read_model(connection: sa.Connection, version: int) -> StoredModel:
     row = connection.execute(revisions.select().filter_by(version=version)).one()
     fields, defaults = orjson.loads(row.fields), orjson.loads(row.defaults)
-    return StoredModel(row.name, version, fields, defaults, row.saved_on, row.fit)
+    return StoredModel(
+        row.name, version, fields, defaults, row.saved_on, row.fit, row.origin or version
+    )
 
 
 def write_clock(connection: sa.Connection, state: State) -> State:
@@ -231,7 +233,11 @@ def write_model(
 ) -> None:
     fields = {"fields": orjson.dumps(model.fields), "fit": model.fit, "restored": restored}
     fields |= {"dataset": model.fields["dataset"], "pinned": model.pinned}
-    fields |= {"defaults": orjson.dumps(model.defaults), "saved_on": model.saved_on}
+    fields |= {
+        "defaults": orjson.dumps(model.defaults),
+        "saved_on": model.saved_on,
+        "origin": model.origin,
+    }
     marked = sa.select(revisions.c.version).filter_by(has_erased_rows=True, fit=model.fit)
     fields["has_erased_rows"] = bool(model.fit and connection.scalar(marked.limit(1)))
     _add_newest(connection, revisions, model, author, fields)

@@ -68,6 +68,9 @@ class StoredModel:
 
     `defaults` has every other field of its spec, as it was resolved on version `saved_on` of its
     dataset. `fit` is its learned metric, if it has one, as `core.learned.serialize` writes it.
+
+    `origin` is the revision that somebody saved, from which this one comes by refits. In a draft,
+    0 stands for the new revision itself.
     """
 
     name: str
@@ -76,6 +79,18 @@ class StoredModel:
     defaults: Mapping[str, Any]
     saved_on: int
     fit: bytes | None
+    origin: int = 0
+
+    @property
+    def in_effect(self) -> Mapping[str, Any]:
+        """Its `fields`, with the threshold that any `goal` has given it."""
+        if "goal" in self.fields:
+            return {**self.fields, "threshold": self.defaults["threshold"]}
+        return self.fields
+
+    @property
+    def refit(self) -> str:
+        return str(self.fields.get("refit") or self.defaults.get("refit") or "never")
 
     @property
     def pinned(self) -> int | None:

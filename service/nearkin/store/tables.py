@@ -42,6 +42,7 @@ def _history_columns() -> list[sa.Column[Any]]:
     ]
 
 
+# One that `is_held` has expired, and stays unlisted until the models have been tested on it.
 versions = sa.Table(
     "nearkin_versions",
     metadata,
@@ -50,6 +51,7 @@ versions = sa.Table(
     sa.Column("n_rows", sa.BigInteger, nullable=False),
     sa.Column("next_row", sa.BigInteger, nullable=False),
     sa.Column("outline", sa.LargeBinary, nullable=False),
+    sa.Column("is_held", sa.Boolean),
     sa.Index("nearkin_versions_of_generation", "created", "version"),
 )
 # `content` is a count and that many row numbers as little-endian int64, then any rows as a chunk.
@@ -91,6 +93,7 @@ revisions = sa.Table(
     sa.Column("fit", sa.LargeBinary),
     sa.Column("defaults", sa.LargeBinary),
     sa.Column("saved_on", sa.BigInteger),
+    sa.Column("origin", sa.BigInteger),
 )
 # `owner` is the process that runs a job, `seen` its last heartbeat, and `outcome` the job's reply.
 # `datasets` names those that the reply may quote, as `join_names` writes them. Null stands for any.
@@ -140,4 +143,39 @@ fits = sa.Table(
     sa.Column("since", sa.BigInteger, nullable=False, index=True),
     sa.Column("last_change", sa.BigInteger, nullable=False),
     sa.Column("content", sa.LargeBinary, nullable=False),
+)
+# See `outcomes.py`. A model's outcomes have been tested up to `version` of its dataset. `stamp` is
+# new with each change of `header` or of the outcomes. The other blobs are JSON.
+records = sa.Table(
+    "nearkin_records",
+    metadata,
+    sa.Column("model", sa.String(64), primary_key=True),
+    sa.Column("dataset", sa.String(64), nullable=False, index=True),
+    sa.Column("version", sa.BigInteger, nullable=False),
+    sa.Column("stamp", sa.BigInteger, nullable=False),
+    *(sa.Column(name, sa.LargeBinary) for name in ("header", "expected", "queries", "summary")),
+)
+
+
+def _numbered_for_each_model(name: str) -> sa.Table:
+    return sa.Table(
+        name,
+        metadata,
+        sa.Column("model", sa.String(64), primary_key=True),
+        sa.Column("number", sa.BigInteger, primary_key=True),
+        sa.Column("content", sa.LargeBinary, nullable=False),
+    )
+
+
+# The parts of a record, each as a NumPy .npy file, and the refits and promotions, as JSON.
+outcomes = _numbered_for_each_model("nearkin_outcomes")
+decisions = _numbered_for_each_model("nearkin_decisions")
+# Background work that one server has taken. `owner` and `seen` are as for jobs.
+leases = sa.Table(
+    "nearkin_leases",
+    metadata,
+    sa.Column("id", sa.String(80), primary_key=True),
+    sa.Column("owner", sa.Text, nullable=False),
+    sa.Column("token", sa.String(32), nullable=False),
+    sa.Column("seen", sa.Double, nullable=False),
 )

@@ -16,7 +16,7 @@ from nearkin.core.table.shard import Shard, StoredRows, profile_of
 from nearkin.core.table.sizes import blame_column, column_sizes
 from nearkin.core.table.table import Lineage, Part, Table
 from nearkin.core.warnings import ApiWarning
-from nearkin.store import fits, history, jobs, persistence, receipts
+from nearkin.store import fits, history, jobs, outcomes, persistence, receipts
 from nearkin.store.chunks import choose_chunk_rows, shard_extent
 from nearkin.store.erasure import KEPT_WARNING
 from nearkin.store.generation import Generation
@@ -162,6 +162,7 @@ class Write:
     def delete(self, name: str) -> None:
         self._advance(datasets={n: d for n, d in self.state.datasets.items() if n != name})
         persistence.erase_dataset(self.connection, name)
+        outcomes.erase_dataset(self.connection, name, self.state.clock)
         self.erase_replies(name)
 
     def erase_replies(self, dataset: str) -> None:
@@ -175,7 +176,9 @@ class Write:
 
     def _put_model(self, draft: StoredModel, author: Author, restored: int | None) -> StoredModel:
         self._cache.require(len(draft.fit or b""), f"The model {draft.name!r}")
-        model = replace(draft, version=self.state.clock + 1)
+        version, dataset = self.state.clock + 1, self.state.datasets[draft.fields["dataset"]]
+        model = replace(draft, version=version, origin=draft.origin or version)
+        outcomes.begin(self.connection, model.name, dataset.name, dataset.version)
         self._advance(models={**self.state.models, model.name: model})
         persistence.write_model(self.connection, model, author, restored)
         history.drop_marked_fits(self.connection)
@@ -189,6 +192,7 @@ class Write:
     def delete_model(self, name: str) -> None:
         self._advance(models={n: m for n, m in self.state.models.items() if n != name})
         persistence.erase_model(self.connection, name)
+        outcomes.erase_model(self.connection, name)
 
     def expire(self) -> None:
         history.drop_expired(self.connection, self._retention, None)

@@ -50,7 +50,7 @@ def test_names_match_in_another_case_unless_that_is_ambiguous():
 @pytest.mark.parametrize(
     ("make", "changes", "named"),
     [
-        *[(typed, {"without": name}, f"lack '{name}'") for name in ("id", "n", "y")],
+        *[(typed, {"without": name}, f"lack '{name}'") for name in ("id", "n")],
         (typed, {"extra": 1}, "'extra'"),
         (typed, {"n": "2"}, "'n' has '2'"),
         (typed, {"n": True}, "'n' has True"),

@@ -22,7 +22,7 @@ from nearkin.operations.drift import DISTANCE_LIMITS, Tallies, Tally
 from nearkin.store.catalog import Catalog
 from nearkin.store.records import State, StoredModel
 
-MAX_MODELS, MAX_CLASSES, _MAX_LABEL_LENGTH = 100, 20, 100
+MAX_MODELS, MAX_CLASSES, MAX_LABEL_LENGTH = 100, 20, 100
 
 _COUNTERS = {
     "rows": ("rows", "Rows that a stored model was asked to predict."),
@@ -140,5 +140,5 @@ def _commonest_classes(
     known = None if classes is None else set(map(level_of, classes))
     for key in sorted(key for key in numbers if key.startswith(_CLASS)):
         if known is None or key.removeprefix(_CLASS) in known:
-            counts[key.removeprefix(_CLASS)[:_MAX_LABEL_LENGTH]] += numbers[key]
+            counts[key.removeprefix(_CLASS)[:MAX_LABEL_LENGTH]] += numbers[key]
     return counts.most_common(MAX_CLASSES)

@@ -9,6 +9,7 @@ from prometheus_client import generate_latest
 from pydantic import BaseModel, Field
 
 from nearkin.api.messages.replies import json_response
+from nearkin.api.monitoring.performance import PerformanceMetrics
 from nearkin.api.state.runner import runner_of
 from nearkin.operations.caller import own_access
 
@@ -42,5 +43,8 @@ async def metrics(request: Request) -> Response:
     content = generate_latest(runner.prometheus)
     if not own_access().caller.only_predicts:
         content += await asyncio.to_thread(generate_latest, runner.drift)
+        content += generate_latest(
+            PerformanceMetrics(runner.catalog.state, runner.keeper.summaries)
+        )
     # The library's CONTENT_TYPE_LATEST names a later format than `generate_latest` writes.
     return Response(content, media_type="text/plain; version=0.0.4; charset=utf-8")

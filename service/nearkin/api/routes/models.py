@@ -27,6 +27,7 @@ from nearkin.api.routes.datasets import (
 from nearkin.api.routes.scoring import SCORED, choose_reply, render, score_file
 from nearkin.api.state.runner import runner_of
 from nearkin.operations.context import Context
+from nearkin.operations.evaluation.thresholds import threshold_for
 from nearkin.operations.models import registry
 from nearkin.operations.models.snapshot import take_snapshot
 from nearkin.operations.prediction.batch import Scored
@@ -61,13 +62,13 @@ async def store_model(
 ) -> Response:
     """Store model and decision fields, so that a caller needs only this name and rows.
 
-    The metric `learned` is fitted now, and kept until the model is saved again.
+    The metric `learned` is fitted now, and again when enough rows are new.
     """
 
     def store(context: Context, fields: schemas.ModelRequest) -> Response:
         if min_version is not None:
             fields = fields.model_copy(update={"min_version": min_version})
-        reply, is_new = registry.put_model(context, name, fields, conditions)
+        reply, is_new = registry.put_model(context, name, fields, conditions, threshold_for)
         return versioned(reply, 201 if is_new else 200)
 
     return await write_json(request, schemas.ModelRequest, store, is_long=True)

@@ -22,6 +22,7 @@ from nearkin.operations.plots.abstention import plot_abstention
 from nearkin.operations.plots.curves import plot_calibration, plot_pr, plot_roc
 from nearkin.operations.plots.evaluation import plot_confusion, plot_predicted, plot_tuning
 from nearkin.operations.plots.level_sets import plot_level_sets
+from nearkin.operations.plots.performance import plot_performance
 from nearkin.operations.plots.plot import Plot
 from nearkin.operations.plots.regions import plot_regions
 from nearkin.operations.plots.segments import plot_segments
@@ -35,6 +36,7 @@ from nearkin.schemas.plots import (
     SegmentsRequest,
 )
 from nearkin.schemas.tune import TuneRequest
+from nearkin.schemas.upkeep import PerformancePlotRequest
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -110,6 +112,9 @@ _add_plot(
 )
 _add_plot(
     "segments", plot_segments, SegmentsRequest, {"By age": {"dataset": "diabetes", "by": "age"}}
+)
+_add_plot(
+    "performance", plot_performance, PerformancePlotRequest, {"Over time": {"model": "flowers"}}
 )
 _add_plot("tuning", plot_tuning, TuneRequest, {"The default grid": {"dataset": "breast_cancer"}})
 _add_plot(

@@ -8,7 +8,9 @@ import threading
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from fastapi import Request
@@ -17,6 +19,7 @@ from nearkin.api.monitoring.drift import DriftMetrics
 from nearkin.api.monitoring.prometheus import PrometheusMetrics, shared_folder
 from nearkin.api.state.allocator import Allocator
 from nearkin.api.state.job_runner import JobRunner
+from nearkin.api.state.keeper import Keeper
 from nearkin.api.state.keys import KeyRing
 from nearkin.core.blas import one_blas_thread
 from nearkin.core.budget import REMEDY, Ledger
@@ -33,6 +36,7 @@ from nearkin.settings import Settings
 from nearkin.store.catalog import Catalog
 from nearkin.store.database import Database
 from nearkin.store.jobs import JobStore
+from nearkin.store.leases import Leases
 from nearkin.store.records import Retention, Sharding
 
 if TYPE_CHECKING:
@@ -43,7 +47,7 @@ T = TypeVar("T")
 # Each kind of work has its own threads and queue, so that overloading one does not block the rest.
 _LANE_THREADS: dict[Lane, int] = {"quick": 8, "shards": 64, "write": 2, "long": 4}
 _KEYS_SECONDS, _CLUSTER_CHECK_SECONDS, _PRELOAD_SECONDS = 0.5, 0.5, 2
-_FREE_SECONDS, _DRIFT_SECONDS, _EXPIRE_SECONDS = 0.5, 1, 60
+_FREE_SECONDS, _DRIFT_SECONDS, _EXPIRE_SECONDS, _LEASE_SECONDS = 0.5, 1, 60, 5
 _SHARDED_REMEDY = "use less data, lower NEARKIN_SHARD_ROWS or raise NEARKIN_MEMORY_BUDGET"
 
 _log = logging.getLogger("nearkin")
@@ -70,6 +74,8 @@ class Runner:
         self.jobs = JobRunner(self._job_store)
         self.unready: str | None = "The server is loading its data; try again shortly."
         self.drift = DriftMetrics(self.catalog, shared_folder())
+        self._leases, self._keeping = Leases(self._database), list[threading.Thread]()
+        self.keeper = Keeper(self.catalog, self._leases, self.drift.tallies, self._run_upkeep)
         self._on_loop = self._context(Work(), "event loop", Caller())
         self._lanes = {n: ThreadPoolExecutor(t, f"nearkin-{n}") for n, t in _LANE_THREADS.items()}
         self._admitted = Counter(dict.fromkeys(_LANE_THREADS, 0))
@@ -137,6 +143,9 @@ class Runner:
         finally:
             self._allocator.trim()
 
+    def _run_upkeep(self, task: Callable[[Context], None], token: CancelToken) -> None:
+        self.run_task(task, "job", token, None, Access(Caller()))
+
     async def read(self, task: Callable[[Context], T]) -> T:
         return await self.run("quick", task)
 
@@ -195,13 +204,29 @@ class Runner:
             periodic[self._preload_shards] = _PRELOAD_SECONDS
         for task, seconds in periodic.items():
             threading.Thread(target=self._repeat, args=(task, seconds), daemon=True).start()
+        if seconds := self.settings.upkeep_seconds:
+            self.catalog.lingers = True
+            upkeep = dict.fromkeys((self.keeper.test_outcomes, self.keeper.refit_models), seconds)
+            for task, seconds in (upkeep | {self._leases.renew: _LEASE_SECONDS}).items():
+                own = partial(self._once_ready, task), seconds
+                self._keeping.append(threading.Thread(target=self._repeat, args=own, daemon=True))
+                self._keeping[-1].start()
+
+    def _once_ready(self, task: Callable[[], None]) -> None:
+        if not self.unready:
+            task()
 
     def close(self) -> None:
         self._stopping.set()
         if self._compiler:
             self._compiler.kill()
             self._compiler.wait()
+        self.keeper.stop()
         self.jobs.close()
+        for thread in self._keeping:
+            thread.join()
+        with suppress(ServiceError):
+            self._leases.release_all()
         for pool in (*self._lanes.values(), self._kernels):
             pool.shutdown()
         if self._cluster:

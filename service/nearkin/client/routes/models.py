@@ -53,6 +53,31 @@ class ModelRoutes(RouteGroup):
         request = await self._json({"version": version, "pin": pin})
         return await self._write("POST", _path(name, "/restore"), request, if_match)
 
+    async def performance(self, name: str, *, period: str | None = None) -> Reply:
+        """Report how a stored model has done on the outcomes that came after it was saved."""
+        return await self._get(_path(name, "/performance"), period=period)
+
+    async def refit(
+        self, name: str, *, if_match: int | None = None, progress: Progress | None = None
+    ) -> Reply:
+        """Learn a challenger now. The reply's `decision` says whether it replaced the model."""
+        return await self._write("POST", _path(name, "/refit"), {}, if_match, progress)
+
+    async def promote(
+        self,
+        /,
+        name: str,
+        model: str,
+        *,
+        force: bool = False,
+        if_match: int | None = None,
+        progress: Progress | None = None,
+        **fields: Any,
+    ) -> Reply:
+        """Put the stored `model` live under `name`. One that is clearly worse needs `force`."""
+        request = await self._json(fields | {"model": model}, force=force or None)
+        return await self._write("POST", _path(name, "/promote"), request, if_match, progress)
+
     async def delete_model(self, name: str, *, if_match: int | None = None) -> None:
         """Delete a stored model. Its dataset stays."""
         await self._write("DELETE", _path(name), {}, if_match)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from nearkin.core.evaluation.ranking import rank
+from nearkin.core.evaluation.sequential import Bar
 from nearkin.core.predict.scores import ClassScores
 
 
@@ -12,3 +13,4 @@ def compile_kernels() -> None:
     scores = ClassScores.from_table(np.eye(2))
     scores.of(0)
     scores.largest()
+    Bar(1.0, 1.0).rise(np.ones(1))

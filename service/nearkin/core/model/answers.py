@@ -12,7 +12,10 @@ from nearkin.core.table.schema import Label
 
 
 class Answers(NamedTuple):
-    """`winners` are indices into `classes`. A part that the model was not asked for is None."""
+    """`winners` are indices into `classes`. A part that the model was not asked for is None.
+
+    `spreads` are the likely errors that adaptive intervals are in proportion to.
+    """
 
     classes: tuple[Label, ...]
     votes: Predictions
@@ -22,6 +25,7 @@ class Answers(NamedTuple):
     novelty: Floats | None
     intervals: Floats | None
     coverer: Coverer | None
+    spreads: Floats | None
 
     @property
     def predictions(self) -> list[Label | None] | Floats:

@@ -43,6 +43,9 @@ from nearkin.core.table.weights import RowWeights
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import TooLargeError, quote
 
+# The mean size of a normal error, in standard deviations.
+_MEAN_SIZE = 0.8
+
 
 class Queries(NamedTuple):
     """Encoded queries, with what is unusual about them.
@@ -63,8 +66,8 @@ class FittedModel:
     """A spec whose encoding, metric and index are fitted to the rows of `table`.
 
     Probabilities have a column for each class of `task`. With a `calibration`, answers have label
-    sets or intervals, which `later` may widen. With a `reference` of distances between training
-    rows, they have a novelty.
+    sets or intervals, which `later` may widen. One that `is_recent` comes from outcomes instead of
+    training rows. With a `reference` of distances between training rows, answers have a novelty.
     """
 
     spec: ModelSpec
@@ -79,6 +82,7 @@ class FittedModel:
     adjuster: Adjuster | None
     calibration: Calibration | None = None
     later: Later | None = None
+    is_recent: bool = False
     reference: Floats | None = None
 
     @cached_property
@@ -99,9 +103,8 @@ class FittedModel:
     def with_rows(self, table: Table, run: Runtime) -> "FittedModel":
         """Return the model with other rows voting, under the same learned fit and calibration."""
         model = index_rows(table, self.spec, run)
-        return replace(
-            model, calibration=self.calibration, later=self.later, reference=self.reference
-        )
+        kept = "calibration", "later", "is_recent", "reference"
+        return replace(model, **{name: getattr(self, name) for name in kept})
 
     def to_bytes(self) -> bytes:
         """Return the fields as a line of JSON, and then any learned fit. The rows are left out."""
@@ -212,18 +215,27 @@ class FittedModel:
             queries = self.encode(self.read(queries), run)
         votes, voters = self.vote(queries, run, lists_voters=lists_voters)
         output, winners, rarity, refused, intervals = votes.output, None, None, None, None
+        spreads = None
         coverer = self.coverer(self.are_later(queries), run) if self.calibration else None
         if isinstance(output, ClassScores):
             winners = decide(self.rule, output)
         elif coverer and self.spec.coverage:
-            spreads = self._spreads(queries, output, run) if self.spec.adaptive else None
-            intervals = coverer.intervals(output, spreads, self.spec.coverage, self.drifts(queries))
+            near = self._spreads(queries, output, run) if self.spec.adaptive else None
+            drifts = self.drifts(queries)
+            spreads = (
+                near if near is None or drifts is None else np.hypot(near, _MEAN_SIZE * drifts)
+            )
+            if self.is_recent:  # Its errors include those of drift.
+                near, drifts = spreads, None
+            intervals = coverer.intervals(output, near, self.spec.coverage, drifts)
         if self.reference is not None:
             rarity = novelty(self.reference, votes.distances)
         if self.spec.may_abstain:
             refused = abstains(limits, votes.measures(limits, rarity))
         classes = self.task.classes
-        return Answers(classes, votes, voters, winners, refused, rarity, intervals, coverer)
+        return Answers(
+            classes, votes, voters, winners, refused, rarity, intervals, coverer, spreads
+        )
 
     def are_later(self, queries: Queries) -> Bools:
         """A model that does not read the time takes every query to be of today."""

@@ -12,6 +12,8 @@ from nearkin.core.model.defaults import resolve
 from nearkin.core.model.fitted import FittedModel, index_rows
 from nearkin.core.model.learning import with_learned_metric
 from nearkin.core.model.novelty import with_novelty
+from nearkin.core.model.pairs import Pairs
+from nearkin.core.model.recalibration import recalibrated
 from nearkin.core.model.spec import ModelSpec, check_k
 from nearkin.core.model.targets import voting_rows
 from nearkin.core.runtime import Runtime
@@ -34,10 +36,13 @@ def check(table: Table, spec: ModelSpec, run: Runtime) -> None:
     resolve_weights(run, table, spec.row_weights)
 
 
-def fit(table: Table, spec: ModelSpec, run: Runtime | None = None) -> FittedModel:
+def fit(
+    table: Table, spec: ModelSpec, run: Runtime | None = None, recent: Pairs | None = None
+) -> FittedModel:
     """Learn any metric that `spec` lacks, index the rows, and calibrate what it asks for.
 
-    Each of these steps is kept in the runtime's cache, for as long as the table lives.
+    Each of these steps is kept in the runtime's cache, for as long as the table lives. If there
+    are enough `recent` outcomes, it is calibrated on those.
     """
     run = run or Runtime()
     table = voting_rows(table, spec.target, spec.task, run)
@@ -45,7 +50,10 @@ def fit(table: Table, spec: ModelSpec, run: Runtime | None = None) -> FittedMode
     model = index_rows(table, with_learned_metric(table, spec, run.part(0, 10, 9)), run)
     if "farthest" in (spec.abstain or ()):
         model = with_novelty(model, run)
-    return model if spec.coverage is None else calibrated(model, run.without_progress())
+    if spec.coverage is None:
+        return model
+    run = run.without_progress()
+    return calibrated(model, run) if recent is None else recalibrated(model, recent, run)
 
 
 def load(content: bytes, table: Table, run: Runtime | None = None) -> FittedModel:

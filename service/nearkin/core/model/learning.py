@@ -63,6 +63,6 @@ def learning_warnings(spec: ModelSpec) -> list[ApiWarning]:
     message = (
         f"Learning a metric takes at least {LEAST_ROWS} rows with distinct features, and a "
         f"target that varies. The {spec.learned.n_rows:,} rows that it had fell short, so all "
-        "columns were scaled to count alike. With more rows, save any stored model again."
+        "columns were scaled to count alike until it learns from more."
     )
     return [ApiWarning("too_little_to_learn", message)]

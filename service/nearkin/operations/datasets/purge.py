@@ -33,7 +33,7 @@ from nearkin.operations.datasets.selection import (
 )
 from nearkin.operations.models.guard import harms_of, refuse
 from nearkin.schemas.datasets import DeleteRowsQuery
-from nearkin.store import erasure, history
+from nearkin.store import erasure, history, outcomes
 from nearkin.store.generation import Generation
 from nearkin.store.records import Dataset
 from nearkin.store.write import Write
@@ -125,7 +125,11 @@ def purge_rows(
     sizes = history.sizes(write.connection, name)
     dataset = write.mark_purged(remove_rows(write, old, now.numbers) if len(now.numbers) else old)
     _erase_traced(context, found, live.without(now))
-    whole = sorted(mark.version for generation in found.untraced for mark in generation.marks())
+    outcomes.erase_rows(
+        write.connection, name, found.numbering, np.union1d(ever.numbers, live.numbers)
+    )
+    listed = {row.version for row in history.list_versions(write.connection, name)}
+    whole = sorted(listed & {mark.version for own in found.untraced for mark in own.marks()})
     for generation in found.untraced:
         generation.erase()
     effects = Effects.of(write, name, sizes)

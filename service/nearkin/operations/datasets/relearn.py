@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearkin.core.learned.cost import LEAST_ROWS
 from nearkin.core.learned.fit import LearnedFit
 from nearkin.core.learned.serialize import read_fit, write_fit
 from nearkin.core.table.segment import Segment
@@ -16,7 +17,7 @@ from nearkin.core.table.shard import Shard
 from nearkin.core.table.table import Table
 from nearkin.errors import InvalidInputError
 from nearkin.operations.context import Context
-from nearkin.operations.models.binding import bind_fields
+from nearkin.operations.models.binding import bind_fields, forgetting
 from nearkin.store import history, persistence
 from nearkin.store.chunks import shard_extent
 from nearkin.store.records import Dataset, StoredModel
@@ -37,6 +38,7 @@ def _learn(context: Context, model: StoredModel, rows: Dataset | None) -> Learne
         return None
     try:
         binding = bind_fields(context, model.fields, rows, replace(model, fit=None))
+        binding = forgetting(context, binding, model.defaults.get("since"), LEAST_ROWS)
         return binding.learn(context).spec.learned
     except InvalidInputError:
         return None

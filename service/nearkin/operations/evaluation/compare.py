@@ -1,6 +1,7 @@
 """`/compare`: whether one model is better than another on the same rows."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -29,11 +30,7 @@ _UNKNOWN = Difference(math.nan, math.nan)
 
 def compare(context: Context, request: CompareRequest) -> Reply:
     """Test whether two models differ, on the same test rows."""
-    sides = _with_one_positive_label(request)
-    if sends_predictions(request, request.a, request.b):
-        a, b = read_outputs(request, [(side, side) for side in sides])
-    else:
-        a, b = _score_models(context, request, sides)
+    a, b = score_both(context, request)
     by_a, by_b = a.is_answered(), b.is_answered()
     a, b = a.answered(by_a & by_b), b.answered(by_a & by_b)
     if isinstance(a, ClassificationSet) and isinstance(b, ClassificationSet):
@@ -54,6 +51,15 @@ def compare(context: Context, request: CompareRequest) -> Reply:
         "spec": {"a": a.spec, "b": b.spec} if a.spec else None,
         "warnings": list(dict.fromkeys([*warnings_of(a), *warnings_of(b), *warnings])),
     }
+
+
+def score_both(
+    context: Context, request: CompareRequest
+) -> Sequence[ClassificationSet | RegressionSet]:
+    sides = _with_one_positive_label(request)
+    if sends_predictions(request, request.a, request.b):
+        return read_outputs(request, [(side, side) for side in sides])
+    return _score_models(context, request, sides)
 
 
 def _with_one_positive_label(request: CompareRequest) -> list[Contender]:

@@ -20,8 +20,15 @@ from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, listing, quote
 from nearkin.operations.context import Context
 from nearkin.operations.evaluation.eval_set import ClassificationSet, ranking_of
-from nearkin.operations.evaluation.inputs import score_classes
+from nearkin.operations.evaluation.inputs import (
+    need_classes,
+    need_scores,
+    score_classes,
+    score_model,
+)
 from nearkin.operations.evaluation.report import classification_report
+from nearkin.operations.models.binding import Binding
+from nearkin.operations.validation.plan import plan_validation
 from nearkin.schemas.base import Reply
 from nearkin.schemas.thresholds import (
     GoalObject,
@@ -30,6 +37,7 @@ from nearkin.schemas.thresholds import (
     ThresholdsRequest,
     TopShare,
 )
+from nearkin.schemas.validation import Auto
 
 _BEST = {"youden": best_youden, "f1": best_f1, "closest_to_corner": closest_to_corner}
 _REQUIREMENTS = {
@@ -42,7 +50,33 @@ _REQUIREMENTS = {
 def thresholds(context: Context, request: ThresholdsRequest) -> Reply:
     """Find the threshold that serves a goal, such as a required recall, and evaluate it."""
     eval_set = score_classes(context, request, "A threshold needs")
-    positive, goal = eval_set.rule.positive, request.goal
+    goal = request.goal
+    ranking, point, bound = _meet(context, eval_set, goal)
+    rule = DecisionRule(eval_set.rule.positive, float(ranking.thresholds[point]))
+    eval_set = replace(eval_set, rule=rule)
+    reply = classification_report(context, eval_set, eval_set.decisions(), request.confidence)
+    if isinstance(goal, LeastCost):
+        cost = goal.fp * reply["confusion"]["fp"] + goal.fn * reply["confusion"]["fn"]
+        reply["metrics"]["risk"] = cost / len(eval_set)
+    reply["warnings"] += _threshold_warnings(eval_set, ranking, point, goal)
+    flagged = int(ranking.tp[point] + ranking.fp[point]) / len(eval_set)
+    lift = reply["metrics"]["precision"] * len(eval_set) / ranking.n_positive
+    return reply | {"flagged": flagged, "lift": lift, "bound": bound}
+
+
+def threshold_for(context: Context, binding: Binding, goal: GoalObject) -> float:
+    """Return the threshold that `/thresholds` gives for a model, under the default validation."""
+    need_classes(binding, "A `goal` needs")
+    plan = plan_validation(context, [binding], Auto(type="auto"))
+    eval_set = need_scores(score_model(context, binding, plan).answered(), "A `goal` needs")
+    ranking, point, _ = _meet(context, eval_set, goal)
+    return float(ranking.thresholds[point])
+
+
+def _meet(
+    context: Context, eval_set: ClassificationSet, goal: GoalObject
+) -> tuple[Ranking, int, float | None]:
+    positive = eval_set.rule.positive
     if positive is None:
         raise InvalidInputError(
             "A threshold needs to know the positive class; set `positive_label` to one of "
@@ -55,16 +89,7 @@ def thresholds(context: Context, request: ThresholdsRequest) -> Reply:
             f"{quote(eval_set.positive_label)}, but a threshold is picked on rows of both kinds; "
             "test on more rows."
         )
-    point, bound = _pick(ranking, goal, eval_set.design_effect)
-    eval_set = replace(eval_set, rule=DecisionRule(positive, float(ranking.thresholds[point])))
-    reply = classification_report(context, eval_set, eval_set.decisions(), request.confidence)
-    if isinstance(goal, LeastCost):
-        cost = goal.fp * reply["confusion"]["fp"] + goal.fn * reply["confusion"]["fn"]
-        reply["metrics"]["risk"] = cost / len(eval_set)
-    reply["warnings"] += _threshold_warnings(eval_set, ranking, point, goal)
-    flagged = int(ranking.tp[point] + ranking.fp[point]) / len(eval_set)
-    lift = reply["metrics"]["precision"] * len(eval_set) / ranking.n_positive
-    return reply | {"flagged": flagged, "lift": lift, "bound": bound}
+    return ranking, *_pick(ranking, goal, eval_set.design_effect)
 
 
 def _pick(ranking: Ranking, goal: GoalObject, effect: float) -> tuple[int, float | None]:

@@ -8,13 +8,15 @@ from pydantic import BaseModel
 
 from nearkin.core.learned.serialize import read_fit
 from nearkin.core.metrics import METRICS
-from nearkin.core.model.columns import check_column
+from nearkin.core.model.columns import check_column, resolve_where
 from nearkin.core.model.defaults import resolve
 from nearkin.core.model.learning import with_learned_metric
 from nearkin.core.model.spec import FIELDS, NEIGHBOR_FIELDS, Fields, ModelSpec
 from nearkin.core.model.targets import voting_rows
+from nearkin.core.table.filters import RowFilter
 from nearkin.core.table.schema import Schema
 from nearkin.core.table.table import Table
+from nearkin.core.table.views import Recent, recent_rows
 from nearkin.errors import InvalidInputError
 from nearkin.operations.context import Context
 from nearkin.schemas.base import Reply
@@ -30,7 +32,8 @@ MAX_ECHOED_FEATURES = 100
 class Binding:
     """A spec with the names that it came from. If `is_pinned`, the version was asked for.
 
-    `table` has the rows of `dataset` that vote, with the model's target.
+    `table` has the rows of `dataset` that vote, with the model's target. If the model has
+    forgotten older ones, `since` says which are left.
     """
 
     spec: ModelSpec
@@ -39,6 +42,7 @@ class Binding:
     stored: StoredModel | None = None
     has_stored_fit: bool = False
     is_pinned: bool = False
+    since: Fields | None = None
 
     @property
     def has_stale_fit(self) -> bool:
@@ -150,7 +154,33 @@ def bind_fields(
                     f"target than {dataset.name!r} now has; save the model again."
                 )
             spec = spec.with_fit(learned, table.n_rows)
-    return Binding(spec, dataset, table, stored, has_stored_fit=spec.learned is not None)
+    binding = Binding(spec, dataset, table, stored, has_stored_fit=spec.learned is not None)
+    if stored is None or spec.learned is None:
+        return binding
+    least = max(spec.learned.n_rows // 2, spec.k + 1)
+    return forgetting(context, binding, stored.defaults.get("since"), least)
+
+
+def forgetting(context: Context, binding: Binding, since: Fields | None, least: int) -> Binding:
+    """Let only the rows vote that are no older than `since`: a `time`, or a `row` of one upload.
+
+    All rows vote if a write has left fewer than `least` of those, or none of some class.
+    """
+    table, dataset = binding.table, binding.dataset
+    if since is None or not all(shard.is_open for shard in table.shards):
+        return binding
+    if "time" in since and since["column"] == table.schema.time:
+        where = resolve_where(context, table, {since["column"]: {"gte": since["time"]}})
+        recent = Recent(0, RowFilter(where.fixed if where else ()))
+    elif since.get("created") == dataset.created:
+        recent = Recent(since["row"], RowFilter(()))
+    else:
+        return binding
+    context.leave_event_loop()
+    if (rows := recent_rows(table, recent, context.cache)) is None or rows.n_rows < least:
+        return binding
+    rows.open(context.at(rows).work)
+    return replace(binding, table=rows, since=since) if rows.task == table.task else binding
 
 
 def _predicts_alike(fields: Fields, stored: StoredModel, schema: Schema) -> bool:

@@ -1,6 +1,6 @@
 """Models stored under a name. Each follows its dataset, or is pinned to one version of it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -16,6 +16,7 @@ from nearkin.errors import InvalidInputError, NotFoundError
 from nearkin.operations.caller import reach, visible
 from nearkin.operations.context import Context, Preconditions, find, find_dataset
 from nearkin.operations.models.binding import Binding, bind_fields
+from nearkin.operations.models.refitting import require_refittable, why_fixed
 from nearkin.operations.models.snapshot import no_model_named, take_snapshot, with_stored
 from nearkin.operations.models.versions import (
     dataset_at,
@@ -26,16 +27,32 @@ from nearkin.operations.models.versions import (
 from nearkin.schemas.base import Reply
 from nearkin.schemas.history import RestoreModelRequest
 from nearkin.schemas.stored_models import ModelRequest
-from nearkin.store import history
+from nearkin.schemas.thresholds import GoalObject
+from nearkin.store import history, outcomes
 from nearkin.store.records import Dataset, State, StoredModel
+from nearkin.store.write import Write
+
+# With only these fields, a copy gives the answers of its source.
+_OF_A_COPY = {"model", "model_version", "min_version", "dataset_version", "refit"}
+# Derives the threshold that meets a goal.
+ThresholdFor = Callable[[Context, Binding, GoalObject], float]
 
 
 def put_model(
-    context: Context, name: str, request: ModelRequest, preconditions: Preconditions
+    context: Context,
+    name: str,
+    request: ModelRequest,
+    preconditions: Preconditions,
+    threshold_for: ThresholdFor,
 ) -> tuple[Reply, bool]:
     """Check a model against its dataset and store it. Also returns whether the name is new."""
     if request.model is None and request.model_version is not None:
         raise no_model_named()
+    if request.goal and (request.threshold is not None or request.costs or request.strict):
+        raise InvalidInputError(
+            "`goal` derives the threshold, so it goes without `threshold`, `strict` and `costs`; "
+            "send one of them."
+        )
     saved = None
     while saved is None:
         state, fields, source = context.catalog.refresh(), request, None
@@ -51,37 +68,67 @@ def put_model(
         newest = find_dataset(state, fields.dataset)
         dataset = context.opened(dataset_at(context, newest, fields.dataset_version))
         # Learn before the write, so that other writers need not wait.
-        draft = _draft(context, name, fields, dataset, source)
+        sent = request.model_fields_set
+        draft = _draft(context, name, fields, sent, dataset, source, threshold_for)
         context.work.check()
-        saved = _save(context, draft, dataset, preconditions, None)
+        saved = save(context, draft, dataset, preconditions, "save")
     return saved
 
 
 def _draft(
-    context: Context, name: str, request: ModelRequest, dataset: Dataset, source: StoredModel | None
+    context: Context,
+    name: str,
+    request: ModelRequest,
+    sent: set[str],
+    dataset: Dataset,
+    source: StoredModel | None,
+    threshold_for: ThresholdFor,
 ) -> StoredModel:
     """A copy of `source` under another name keeps its defaults and its fit, and so its answers.
 
-    Under its own name, a model takes the dataset's present features and learns again.
+    Under its own name, a model takes the dataset's present features and learns again. `request`
+    has the fields that were `sent`, and those of `source`.
     """
     if source is not None and source.name == name:
-        renewed = ("features", *METHOD_FIELDS)
+        renewed = ("features", "refit", "since", *METHOD_FIELDS)
         kept = {field: value for field, value in source.defaults.items() if field not in renewed}
         source = replace(source, defaults=kept, fit=None)
     given = request.model_fields_set - {"model", "model_version", "min_version"}
     fields = request.model_dump(include=given, exclude_none=True)
+    if request.goal:
+        fields.pop("threshold", None)
+        fields |= {
+            "goal": request.goal.model_dump(exclude_unset=True) | {"type": request.goal.type}
+        }
     binding = bind_fields(context, fields, dataset, source)
     check(binding.table, binding.spec, context)  # Learning takes a while.
-    spec = binding.learn(context).spec
-    defaults = {field: value for field, value in spec.fields().items() if field not in fields}
-    fit = write_fit(spec.learned) if spec.learned else None
+    is_fixed = why_fixed(fields, binding.spec) is not None
+    if is_fixed and fields.get("refit") == "auto":
+        if "refit" in sent:
+            require_refittable(fields, binding.spec)
+        del fields["refit"]
+    is_copy = source is not None and source.name != name
+    # A migrated model stays as it is, also as a copy.
+    is_fixed |= bool(is_copy and source and "refit" not in {*source.defaults, *source.fields})
+    binding = binding.learn(context.part(0, 2) if request.goal else context)
+    defaults = binding.spec.fields() | {"refit": "never" if is_fixed else "auto"}
+    defaults |= {"since": binding.since} if binding.since else {}
+    if request.goal and is_copy and sent <= _OF_A_COPY:
+        defaults["threshold"] = request.threshold
+    elif request.goal:
+        defaults["threshold"] = threshold_for(context.part(1, 2), binding, request.goal)
+    defaults = {field: value for field, value in defaults.items() if field not in fields}
+    fit = write_fit(binding.spec.learned) if binding.spec.learned else None
     return StoredModel(name, 0, fields, defaults, dataset.version, fit)
 
 
 def restore_model(
     context: Context, name: str, request: RestoreModelRequest, preconditions: Preconditions
 ) -> Reply:
-    """Make a revision the newest, on the rows that it was saved on if those have changed."""
+    """Make a revision the newest, on the rows that it was saved on if those have changed.
+
+    It does not learn again by itself, which would undo the restore.
+    """
     saved, warnings = None, list[ApiWarning]()
     while saved is None:
         state = context.catalog.refresh()
@@ -92,8 +139,10 @@ def restore_model(
             old = replace(old, fields={**old.fields, "dataset_version": pinned})
             warnings = [_pinned_warning(newest.name, old.saved_on, pinned)]
         dataset = context.opened(dataset_at(context, newest, old.pinned))
-        draft = replace(old, defaults=_defaults_on(dataset, old), saved_on=dataset.version)
-        saved = _save(context, draft, dataset, preconditions, request.version)
+        fields = {**old.fields, **({"refit": "never"} if "refit" in old.fields else {})}
+        defaults = {**_defaults_on(dataset, old), "refit": "never"}
+        draft = StoredModel(name, 0, fields, defaults, dataset.version, old.fit)
+        saved = save(context, draft, dataset, preconditions, "restore", request.version)
     return saved[0] | {"warnings": warnings + saved[0]["warnings"]}
 
 
@@ -116,15 +165,20 @@ def _pinned_warning(dataset: str, saved_on: int, pinned: int) -> ApiWarning:
     return ApiWarning("pinned_on_restore", message)
 
 
-def _save(
+def save(
     context: Context,
     draft: StoredModel,
     dataset: Dataset,
     preconditions: Preconditions,
-    restored: int | None,
+    kind: str,
+    restored: int | None = None,
+    within: Callable[[Write, StoredModel], None] = lambda *_: None,
 ) -> tuple[Reply, bool] | None:
-    """Add a revision, unless rows have been purged since `dataset` was read."""
-    with context.write_on(dataset.name, "restore" if restored else "save") as write:
+    """Add a revision, unless rows have been purged since `dataset` was read.
+
+    `within` is called with it before the write commits.
+    """
+    with context.write_on(dataset.name, kind) as write:
         newest = find_dataset(write.state, dataset.name)
         if newest.purged != dataset.purged:
             return None
@@ -136,7 +190,8 @@ def _save(
         stored = write.put_model(draft, restored)
         binding = bind_stored(context, stored, dataset if draft.pinned else newest)
         check(binding.table, binding.spec, context)
-    return _describe(stored, binding), is_new
+        within(write, stored)
+    return describe_bound(stored, binding), is_new
 
 
 def list_revisions(context: Context, name: str) -> Reply:
@@ -145,7 +200,9 @@ def list_revisions(context: Context, name: str) -> Reply:
     found = context.catalog.read(history.list_revisions, name)
     entries = [history_entry(row) | {"fields": orjson.loads(row.fields)} for row in found]
     entries = [entry for entry in entries if context.caller.matches(entry["fields"]["dataset"])]
-    return {"versions": entries, "warnings": []}
+    decisions = context.catalog.read(outcomes.list_decisions, name)
+    shown = [own["shown"] for own in decisions if context.caller.matches(own["dataset"])]
+    return {"versions": entries, "decisions": shown, "warnings": []}
 
 
 def _check_min_version(state: State, fields: ModelRequest) -> None:
@@ -188,27 +245,34 @@ def describe_model(
     except (InvalidInputError, NotFoundError) as error:
         stored = stored or model_at(context, context.catalog.state, name, version)
         broken = ApiWarning("broken_model", f"This model cannot predict now: {error}")
-        return _entry(stored) | {"task": None, "classes": None, "spec": None, "warnings": [broken]}
-    return _describe(stored, binding)
+        return (
+            _entry(stored)
+            | dict.fromkeys(("task", "classes", "spec"))
+            | {"refit": stored.refit, "warnings": [broken]}
+        )
+    return describe_bound(stored, binding)
 
 
-def _describe(stored: StoredModel, binding: Binding) -> Reply:
+def describe_bound(stored: StoredModel, binding: Binding) -> Reply:
     task, spec = binding.table.task, binding.spec
     found: Reply = {"task": task.name, "classes": task.classes or None, "spec": binding.shown()}
     if spec.learned is not None:
         names = "dataset_version", "n_rows", "score_share"
         found["fit"] = {name: getattr(spec.learned, name) for name in names}
+        if since := binding.since:
+            found["fit"]["since"] = since.get("time", since.get("row"))
+    found["refit"] = stored.refit
     warnings = learning_warnings(spec)
     return _entry(stored) | found | {"importance": spec.importance(), "warnings": warnings}
 
 
 def _entry(stored: StoredModel) -> Reply:
-    return {"name": stored.name, "version": stored.version, **stored.fields}
+    return {"name": stored.name, "version": stored.version, **stored.in_effect}
 
 
 def bind_stored(context: Context, stored: StoredModel, dataset: Dataset) -> Binding:
     """Resolve a stored model against a version of its dataset, or raise why it is broken."""
-    table = (binding := bind_fields(context, stored.fields, dataset, stored)).table
+    table = (binding := bind_fields(context, stored.in_effect, dataset, stored)).table
     check_k(binding.spec.k, table.n_rows)
     binding.spec.rule(table.task)
     if not table.executor:  # Workers cannot read the rows of a write before it commits.

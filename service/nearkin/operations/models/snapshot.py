@@ -18,7 +18,7 @@ from nearkin.store.records import State, StoredModel
 R = TypeVar("R", bound=BaseModel)
 F = TypeVar("F", bound=ModelFields)
 
-_DECISION_RULES = {"threshold", "costs"}
+_DECISION_RULES = {"threshold", "costs", "goal"}
 _ABOUT_ROWS = {"neighbors", "explanation", "novelty"}
 # With `abstain`, repeated queries could measure the distance to a row, and so locate it.
 _CHOOSING_ROWS = {*MODEL_FIELDS, "abstain"} - {
@@ -97,13 +97,13 @@ def _require_plain_prediction(context: Context, sent: ModelFields) -> None:
 
 
 def fields_of(context: Context, stored: StoredModel) -> ModelRequest:
-    return context.cached(stored, "fields", lambda: ModelRequest.model_validate(stored.fields))
+    return context.cached(stored, "fields", lambda: ModelRequest.model_validate(stored.in_effect))
 
 
 def with_stored(context: Context, request: F, stored: StoredModel) -> F:
     """Return the request with the stored model's fields in place of those that it did not send."""
     saved, sent = fields_of(context, stored), request.model_fields_set
-    # Either of `threshold` and `costs` in the request replaces both in the model.
+    # Any decision rule in the request replaces that of the model.
     names = saved.model_fields_set - sent - (_DECISION_RULES if sent & _DECISION_RULES else set())
     if "dataset" in sent and request.dataset != saved.dataset:
         names.discard("dataset_version")

@@ -33,21 +33,19 @@ from nearkin.operations.prediction.neighbors import (
     n_listed,
 )
 from nearkin.operations.prediction.reasons import N_REASONS, check_reasons, list_reasons
+from nearkin.operations.prediction.record import recent_outcomes
 from nearkin.operations.prediction.stored_rows import named_rows
 from nearkin.schemas.base import Reply
+from nearkin.schemas.model import MODEL_FIELDS, DecisionFields
 from nearkin.schemas.predict import PredictFields, PredictRequest, RowsField
-from nearkin.schemas.stored_models import ModelRequest
+from nearkin.store.records import StoredModel
 
 # In the table, in its columns and in the file.
 _BYTES_PER_FILE_VALUE = 24
 # As a dict and then as JSON.
-_BYTES_PER_TOP = 400
-_DECIDING_FIELDS = {*ModelRequest.model_fields} - {
-    "model",
-    "model_version",
-    "min_version",
-    "coverage",
-}
+_BYTES_PER_TOP, _BYTES_PER_JSON_VALUE = 400, 64
+_VOTING_FIELDS = {*MODEL_FIELDS} - {"model", "model_version", "min_version"}
+_DECIDING_FIELDS = {*_VOTING_FIELDS, *DecisionFields.model_fields, "adaptive"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,7 +131,10 @@ def _prepare(context: Context, request: PredictFields, field_bytes: int) -> Prep
     binding = with_shared_fit(context.part(0, 10, 9), binding)
     if "reasons" in include:
         check_reasons(binding.spec)
-    model = fit(table, binding.spec, context)
+    may_follow = binding.spec.coverage and not binding.is_pinned
+    recalibrates = may_follow and _as_saved(context, request, _VOTING_FIELDS)
+    recent = recent_outcomes(context, binding) if recalibrates else None
+    model = fit(binding.table, binding.spec, context, recent)
     if "novelty" in include:
         model = with_novelty(model, context)
     shown = binding.shown(), model.warnings, include, request.top, columns
@@ -142,14 +143,19 @@ def _prepare(context: Context, request: PredictFields, field_bytes: int) -> Prep
     return Prepared(model, binding, *shown, _tally(context, request), size)
 
 
-def _tally(context: Context, request: PredictFields) -> Tally | None:
-    """Return the counts of the stored model, if the request uses its current revision as saved."""
+def _as_saved(context: Context, request: PredictFields, names: set[str]) -> StoredModel | None:
+    """Return the stored model, if the request uses its current revision with those fields."""
     stored = context.stored_model(request.model, request.model_version)
     newest = context.catalog.state.models.get(request.model or "")
-    if stored is None or newest is None or stored.version != newest.version:
+    if stored is None or newest is None or stored.origin != newest.origin:
         return None
     saved = fields_of(context, stored)
-    if any(getattr(request, name) != getattr(saved, name) for name in _DECIDING_FIELDS):
+    return stored if all(getattr(request, n) == getattr(saved, n) for n in names) else None
+
+
+def _tally(context: Context, request: PredictFields) -> Tally | None:
+    stored = _as_saved(context, request, _DECIDING_FIELDS)
+    if stored is None or context.catalog.state.models.get(stored.name) is not stored:
         return None
     return context.tallies.setdefault((stored.name, stored.version), Tally())
 
@@ -178,6 +184,8 @@ def predict_rows(context: Context, prepared: Prepared, rows: list[Any]) -> Reply
     if points is None:
         return answer(context, prepared, about_request(model.read)(rows))
     _check_reply(context, prepared, len(points), True)
+    if prepared.tally is not None:
+        prepared.tally.sample(rows, _BYTES_PER_JSON_VALUE * points.size)
     return _reply(context, prepared, Queries(points), [])
 
 
@@ -216,6 +224,8 @@ def _reply(
         covered, more = cover(context, model, answers, model.spec.coverage)
         reply, warnings = reply | covered, warnings + more
     if prepared.tally is not None:
+        if queries.block is not None:
+            prepared.tally.sample(queries.block, queries.block.nbytes)
         prepared.tally.add(reply, answers.votes.distances, problems.by_row if problems else None)
     reply |= {"spec": prepared.spec, "warnings": warnings}
     return restricted_reply(reply) if context.caller.only_predicts else reply

@@ -1,0 +1,59 @@
+"""Calibrating label sets and intervals on a model's latest outcomes, so that they follow drift."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nearkin.core.evaluation.conformal import (
+    Calibration,
+    LabelCalibration,
+    NumberCalibration,
+    rows_needed,
+)
+from nearkin.core.model.calibration import calibrated
+from nearkin.core.model.fitted import FittedModel
+from nearkin.core.model.pairs import Pairs, actual_classes, has_votes
+from nearkin.core.predict.scores import ClassScores
+from nearkin.core.runtime import Runtime
+
+# With fewer outcomes than this, or than the second number in a class, the training rows calibrate.
+LEAST_OUTCOMES, _LEAST_OF_A_CLASS = 100, 20
+# This many of the latest count, and more for a coverage so high that it needs them.
+_LATEST, _TIMES_NEEDED = 1000, 10
+
+
+def recalibrated(model: FittedModel, recent: Pairs, run: Runtime) -> FittedModel:
+    """Return a model whose answers have sets or intervals. `recent` has the model's classes."""
+    spec, recent = model.spec, recent[has_votes(recent)]
+    needed = rows_needed(spec.coverage or 0)
+    if spec.adaptive and not model.task.classes:
+        recent = recent[~np.isnan(recent["spread"])]
+    if len(recent) < max(LEAST_OUTCOMES, needed):
+        return calibrated(model, run)
+    size = max(_LATEST, _TIMES_NEEDED * needed)
+    own = _of_labels(model, recent, size, run) if model.task.classes else None
+    return replace(model, calibration=own or _of_numbers(model, recent[-size:]), is_recent=True)
+
+
+def _of_numbers(model: FittedModel, recent: Pairs) -> Calibration:
+    spreads = recent["spread"] if model.spec.adaptive else None
+    found = NumberCalibration.of(recent["output"][:, 0], recent["actual"], spreads)
+    return replace(found, least=0) if model.table.target_summary.low[0] >= 0 else found
+
+
+def _of_labels(model: FittedModel, recent: Pairs, size: int, run: Runtime) -> Calibration:
+    latest, actual = recent[-size:], actual_classes(recent)
+    found = LabelCalibration.of(ClassScores.from_table(latest["output"]), actual[-size:], False)
+    if not model.spec.adaptive:
+        return found
+    # A rare class reaches further back for its rows.
+    least, scores = max(_LEAST_OF_A_CLASS, rows_needed(model.spec.coverage or 0)), []
+    for label in range(len(model.task.classes)):
+        rows = np.flatnonzero(actual == label)
+        n_rows = max(int(np.sum(rows >= len(recent) - size)), size // _TIMES_NEEDED)
+        scores.append(np.sort(-np.take(recent["output"][:, label], rows[-n_rows:])))
+    if min(map(len, scores)) < least:
+        usual = calibrated(model, run).calibration
+        assert usual is not None
+        scores = [own if len(own) >= least else usual.scores[i] for i, own in enumerate(scores)]
+    return replace(found, scores=scores)

@@ -1,0 +1,1 @@
+"""How stored models are doing, and what they do about it."""

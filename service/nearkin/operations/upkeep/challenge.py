@@ -1,0 +1,145 @@
+"""Testing a model's fit against new ones, on the latest rows."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.core.arrays import Floats, Ints
+from nearkin.core.features.encoding import digest
+from nearkin.core.learned.cost import LEAST_ROWS
+from nearkin.core.model.contest import CLEAR, Truth, lead
+from nearkin.core.model.learning import learn_from
+from nearkin.core.model.ranks import RankedColumn, read_times, shown_value
+from nearkin.core.model.spec import Fields, ModelSpec
+from nearkin.core.model.splitters import Listed
+from nearkin.core.model.validation import cross_predict, plan_within
+from nearkin.core.predict.scores import ClassScores
+from nearkin.core.splits import Split
+from nearkin.errors import InvalidInputError
+from nearkin.operations.context import Context
+from nearkin.operations.models.binding import Binding, forgetting
+from nearkin.operations.upkeep.decisions import Match
+from nearkin.operations.upkeep.standing import LEAST_OUTCOMES, Standing
+from nearkin.store.outcomes import most_outcomes
+
+_MOST_TESTED = 5000
+# A write with this many outcomes is not tested together with earlier ones, which could hide that
+# its own are noise.
+_LARGE_WRITE = 100
+# Where no rows are new, this share of all is tested. A forgetful challenger keeps the second share.
+_TESTED_SHARE, _RECENT_SHARE = 0.2, 1 / 3
+
+
+class Challenge(NamedTuple):
+    """`best` has the rows of the best challenger, and no fit yet."""
+
+    match: Match
+    best: Binding
+
+
+class _Rows:
+    """All labelled rows of a dataset, with their order in time."""
+
+    def __init__(self, context: Context, every: Binding) -> None:
+        self.table, self._created = every.table, every.dataset.created
+        context.require_for_each_row(self.table, 96, "Validating on")
+        self.numbers, self.targets = self.table.rows, self.table.targets
+        self._times: RankedColumn | None = None
+        with suppress(InvalidInputError):  # The time may hold neither dates nor numbers.
+            time = self.table.schema.time
+            self._times = read_times(context, self.table, time) if time else None
+        self.ages = self.numbers if self._times is None else self._times.ranks
+
+    def positions(self, numbers: Ints) -> tuple[Ints, Ints]:
+        """Return the positions of those rows that are there, and their places in `numbers`."""
+        positions = self.numbers.searchsorted(numbers)
+        found = np.flatnonzero(self.numbers.take(positions, mode="clip") == numbers)
+        return positions[found], found
+
+    def since(self, n_latest: int) -> Fields:
+        age = int(np.sort(self.ages)[-n_latest])
+        if self._times is None:
+            return {"row": age, "created": self._created}
+        return {"column": self.table.schema.time, "time": shown_value(self._times, max(age, 0))}
+
+    def latest(self, positions: Ints, writes: Ints, size: int) -> Ints:
+        """Rows that are sorted by their targets say nothing about time, so those are sampled."""
+        order = np.lexsort((self.ages[positions], writes))
+        steps = np.diff(self.targets[positions[order]])[np.diff(writes[order]) == 0]
+        has_runs = np.count_nonzero(steps) < len(self.table.task.classes)
+        if has_runs or (steps >= 0).all() or (steps <= 0).all():
+            order = np.lexsort((np.random.default_rng(0).random(len(writes)), writes))
+        return np.sort(positions[order[-size:]])
+
+
+def _test_rows(standing: Standing, rows: _Rows) -> tuple[Ints, bool]:
+    """Also return whether the rows are new to the present fit."""
+    pairs, learned = standing.record.pairs, standing.binding.spec.learned
+    pairs = pairs[pairs["version"] > (learned.dataset_version if learned else 0)]
+    positions, found = rows.positions(pairs["row"])
+    most = min(_MOST_TESTED, most_outcomes(len(rows.table.task.classes)))
+    if len(positions) >= 2 * LEAST_OUTCOMES:
+        writes = pairs["version"][found]
+        size, n_last = min(len(positions) // 2, most), int(np.sum(writes == writes[-1]))
+        return rows.latest(
+            positions, writes, min(size, n_last) if n_last >= _LARGE_WRITE else size
+        ), True
+    n_rows = rows.table.n_rows
+    size = min(max(int(_TESTED_SHARE * n_rows), 1), most)
+    return rows.latest(np.arange(n_rows), np.zeros(n_rows, np.int64), size), False
+
+
+def _contenders(
+    context: Context, standing: Standing, every: Binding, rows: _Rows, n_tested: int
+) -> Iterator[Binding]:
+    """Yield the present rows, and then all rows and the recent ones where those differ."""
+    own = replace(every, table=standing.binding.table, since=standing.binding.since)
+    yield own
+    if own.since:
+        yield every
+    n_recent = int(_RECENT_SHARE * own.table.n_rows)
+    if standing.risen is not None and len(standing.risen) < 0.9 * own.table.n_rows:
+        n_recent = len(standing.risen)
+    if n_recent - n_tested >= LEAST_ROWS:
+        recent = forgetting(context, every, rows.since(n_recent), n_tested + LEAST_ROWS)
+        if recent.since and recent.table.n_rows < own.table.n_rows:
+            yield recent
+
+
+def challenge(context: Context, standing: Standing, every: Binding) -> Challenge:
+    """`every` is the model without its fit, on all labelled rows.
+
+    The test rows vote in no model. If too few are new, each gets a score that never saw it.
+    """
+    rows, table = _Rows(context, every), every.table
+    test, are_new = _test_rows(standing, rows)
+    truth = Truth(rows.targets[test], len(table.task.classes))
+
+    def errors(step: Context, binding: Binding, spec: ModelSpec) -> Floats:
+        train = np.setdiff1d(rows.positions(binding.table.rows)[0], test)
+        key = "challenge", digest(train.tobytes(), test.tobytes()), are_new
+        plan = plan_within(table, Listed([Split(train, test)]), key, "new" if are_new else "stored")
+        if spec.needs_learning:
+            spec = learn_from(table, spec, train, key, step.part(0, 10, 9))
+        spec = spec.with_k(len(train)) if spec.k > len(train) else spec
+        # Weights of classes serve decisions, and would spoil the probabilities.
+        votes = cross_predict(replace(spec, class_weights=None), plan, step.part(9, 10))[0]
+        output = (
+            votes.output.table() if isinstance(votes.output, ClassScores) else votes.output[:, None]
+        )
+        return np.where(votes.has_votes(), truth.errors(output), truth.baseline())
+
+    current = errors(context.without_progress(), standing.binding, standing.binding.spec)
+    contenders, best = list(_contenders(context, standing, every, rows, len(test))), None
+    for index, binding in enumerate(contenders):
+        own = errors(context.part(index, len(contenders)), binding, every.spec)
+        # Forgetting must be clearly better, since rare cases go with the old rows.
+        if best is None or lead(own, best.match.challenger) > CLEAR * (
+            binding.table.n_rows < best.best.table.n_rows
+        ):
+            best = Challenge(Match(truth, current, own), binding)
+    assert best is not None
+    return best

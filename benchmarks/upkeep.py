@@ -3,6 +3,7 @@
 import statistics
 import time
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import lightgbm
@@ -34,7 +35,7 @@ def stream_of(table: PublicTable) -> pd.DataFrame:
 
 def periods_of(rows: pd.DataFrame) -> list[slice]:
     cuts = np.linspace(_FIRST_SHARE * len(rows), len(rows), N_PERIODS + 1).astype(int)
-    return [slice(a, b) for a, b in zip(cuts, cuts[1:], strict=False)]
+    return [slice(*ends) for ends in pairwise(cuts)]
 
 
 class Replayed(NamedTuple):
@@ -87,7 +88,7 @@ def _for_boosting(table: PublicTable, rows: pd.DataFrame, n_known: int) -> pd.Da
 
 
 def retrained_boosting(table: PublicTable, rows: pd.DataFrame) -> dict[str, np.ndarray]:
-    """Predict each period with LightGBM as it comes, and with its rounds chosen on the latest fifth."""
+    """Predict each period with default LightGBM, and with its rounds chosen on the latest fifth."""
     y, is_regression = rows[table.target], table.task == "regression"
     classes = None if is_regression else sorted(y.unique())
     goal = {"objective": "l2", "verbose": -1}
@@ -188,7 +189,7 @@ def alarms(
                         break
                 delays.append(stop)
                 client.delete_model(name)
-            work = f"Outcomes until a doubled error shows, {table.name} ({n_false} of {n_runs} false alarms)"
+            work = f"{table.name}, {n_false} of {n_runs} false alarms: outcomes until a true one"
             median = statistics.median(delays)
             yield Row(
                 work, f"{median:.0f}, at most {max(delays)}", "the target", "300", 300 / median, 1
@@ -201,16 +202,17 @@ def upkeep_cost() -> Iterator[Row]:
     for table in tables:
         rows = stream_of(table)
         records = rows[8000:].to_dict("records")
-        with stored() as (one, first), stored() as (two, second):
-            with (
-                Server(one, store=first) as ours,
-                Server(two, store=second, upkeep_seconds=0) as theirs,
-            ):
-                clients = [Client(own.url, key="") for own in (ours, theirs)]
-                for client in clients:
-                    client.upload("d", rows[:8000], target=table.target, id=_KEY)
-                    client.save_model("m", dataset="d")
-                yield from _costs(clients[0], clients[1], records)
+        with (
+            stored() as (one, first),
+            stored() as (two, second),
+            Server(one, store=first) as ours,
+            Server(two, store=second, upkeep_seconds=0) as theirs,
+        ):
+            clients = [Client(own.url, key="") for own in (ours, theirs)]
+            for client in clients:
+                client.upload("d", rows[:8000], target=table.target, id=_KEY)
+                client.save_model("m", dataset="d")
+            yield from _costs(clients[0], clients[1], records)
 
 
 def _costs(ours: Client, theirs: Client, records: list[dict]) -> Iterator[Row]:

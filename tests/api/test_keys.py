@@ -26,12 +26,13 @@ SCOPES = {
     "read": """get /datasets, get /datasets/{name}, get /datasets/{name}/rows, get /models,
         get /models/{name}, post /columns, post /neighbors, post /distances, post /evaluate,
         post /curves, post /thresholds, post /tune, post /compare, post /bayes-error, post /audit,
+        get /models/{name}/performance,
         post /plots/*, post /predict/file, post /duplicates, post /outliers""",
     "write": """post /datasets, put /datasets/{name}, patch /datasets/{name},
         delete /datasets/{name}, post /datasets/{name}/rows, patch /datasets/{name}/rows,
         delete /datasets/{name}/rows, get /datasets/{name}/versions, post /datasets/{name}/restore,
         put /models/{name}, delete /models/{name}, get /models/{name}/versions,
-        post /models/{name}/restore""",
+        post /models/{name}/restore, post /models/{name}/refit, post /models/{name}/promote""",
 }
 
 

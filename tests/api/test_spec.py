@@ -61,6 +61,8 @@ def test_every_route_succeeds_with_each_of_its_examples_from_top_to_bottom(make_
         assert bodies or not content, path
         if path == "/models/{name}/restore":  # No example can know the number of a revision.
             bodies[0][1]["version"] = client.get("/models/flowers").json()["version"]
+        if path == "/models/{name}/promote":
+            client.put("/models/candidate", json={"model": "flowers"}).raise_for_status()
         for kind, body in bodies or [("", "")]:
             response = client.request(
                 method,

@@ -47,6 +47,11 @@ def tour(path):
     yield "restore_dataset", ["d", first["version"]], {}
     saved = yield "save_model", ["m"], fields
     restored = yield "restore_model", ["m", saved["version"]], {}
+    yield "save_model", ["flowers"], {"dataset": "iris"}
+    yield "save_model", ["candidate"], {"model": "flowers"}
+    yield "performance", ["flowers"], {"period": "day"}
+    yield "refit", ["flowers"], {}
+    yield "promote", ["flowers", "candidate"], {"force": True}
     for name in "datasets", "models", "metrics", "server_metadata":
         yield name, [], {}
     for name in "dataset", "rows", "export", "dataset_versions":

@@ -41,7 +41,11 @@ ModelName = Annotated[str, name_in_path("flowers")]
 
 _FILE_OPTIONS = set(schemas.ScoredFileQuery.model_fields)
 _STORED = named_content(
-    schemas.ModelRequest, {"Fields": {"dataset": "iris", "k": 7, "scaling": "standard"}}
+    schemas.ModelRequest,
+    {
+        "A plain distance": {"dataset": "iris", "k": 7, "scaling": "standard"},
+        "A model that looks after itself": {"dataset": "iris"},
+    },
 )
 _ROWS = named_content(PredictRequest, {"A row": {"rows": [FLOWER]}})
 _ROWS |= file_content(f"{','.join(FLOWER)}\n5,3.3,1.5,0.3\n6.4,3,5.5,2\n")

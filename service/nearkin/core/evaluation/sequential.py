@@ -51,7 +51,8 @@ class Bar(NamedTuple):
         excess = self.losses(errors) / self.limit - 1
         if _total(excess, _SHARES, first) < 1 / RISK:
             return None
-        return int(np.append(0, np.cumsum(excess))[:-1].argmin())
+        tails = np.cumsum(excess[::-1]) / np.sqrt(np.arange(1, len(excess) + 1))
+        return len(excess) - 1 - int(tails.argmax())
 
 
 @kernel

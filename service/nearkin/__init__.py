@@ -17,13 +17,14 @@ if TYPE_CHECKING:
         ServerError,
         UnreachableError,
     )
-    from nearkin.estimators import NearkinClassifier, NearkinRegressor
+    from nearkin.estimators import NearkinClassifier, NearkinImputer, NearkinRegressor
 
 __all__ = [
     "AsyncClient",
     "Client",
     "NearkinClassifier",
     "NearkinError",
+    "NearkinImputer",
     "NearkinRegressor",
     "RequestError",
     "ServerError",
@@ -34,6 +35,7 @@ __all__ = [
 _MODULES = {
     "create_app": "app",
     "NearkinClassifier": "estimators",
+    "NearkinImputer": "estimators",
     "NearkinRegressor": "estimators",
 }
 

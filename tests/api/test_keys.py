@@ -27,7 +27,7 @@ SCOPES = {
         get /models/{name}, post /columns, post /neighbors, post /distances, post /evaluate,
         post /curves, post /thresholds, post /tune, post /compare, post /bayes-error, post /audit,
         get /models/{name}/performance,
-        post /plots/*, post /predict/file, post /duplicates, post /outliers""",
+        post /plots/*, post /predict/file, post /duplicates, post /outliers, post /fill""",
     "write": """post /datasets, put /datasets/{name}, patch /datasets/{name},
         delete /datasets/{name}, post /datasets/{name}/rows, patch /datasets/{name}/rows,
         delete /datasets/{name}/rows, get /datasets/{name}/versions, post /datasets/{name}/restore,

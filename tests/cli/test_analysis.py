@@ -21,6 +21,17 @@ def test_duplicates_and_outliers_list_their_rows(server):
     assert "sepal_length" in output and "51" in output
 
 
+def test_fill_lists_cells_or_writes_the_table(server, tmp_path):
+    command = "fill iris --row [5,3.4,1.5,null]"
+    assert "petal_width" in (output := printed(server, command)) and "1 cells" in output
+    printed(server, f"{command} -o {tmp_path}/filled.csv")
+    assert (tmp_path / "filled.csv").read_text().splitlines()[1].startswith("5,3.4,1.5,0.")
+
+
+def test_any_column_can_be_the_target(server):
+    assert "rmse" in printed(server, "evaluate iris --target petal_width -k 5")
+
+
 def test_evaluate_shows_segments_and_coverage_in_time(server):
     output = printed(server, "evaluate diabetes --time age --from 50 --by bmi --coverage 0.8")
     assert "segment" in output and "Coverage 0." in output

@@ -65,7 +65,7 @@ def tour(path):
     yield "distances", [[[8]]], {}
     for name in "evaluate", "curves", "audit", "bayes_error":
         yield name, [], fields
-    for name in "duplicates", "outliers":
+    for name in "duplicates", "outliers", "fill":
         yield name, [], {"dataset": "d"}
     yield "thresholds", [], fields | {"goal": {"type": "youden"}, "positive_label": "b"}
     yield "tune", [], {"dataset": "d"}

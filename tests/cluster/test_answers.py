@@ -199,6 +199,13 @@ def test_duplicates_and_outliers(pair):
     pair.ask("/outliers", dataset="mixed", rows=QUERIES)
 
 
+def test_gaps_are_filled_and_stored_in_shards(pair):
+    assert pair.ask("/fill", dataset="mixed", into="filled", include=["neighbors"])["n_filled"]
+    pair.ask("/fill", dataset="mixed", rows=QUERIES)
+    assert pair.n_shards("filled") == pair.n_shards("mixed")
+    pair.send("GET", "/datasets/filled/rows?limit=400")
+
+
 def test_a_file_is_scored_without_a_stored_model(pair):
     fields = '{"dataset": "mixed", "features": ["a", "b"], "include": ["probabilities"]}'
     pair.send("POST", "/predict/file", params={"fields": fields}, content="a,b\n0,500\n1,900\n")

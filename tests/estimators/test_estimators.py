@@ -35,7 +35,7 @@ def test_scikit_learns_checks_pass(kind):
 def test_every_model_field_that_decides_a_prediction_is_a_parameter():
     names = {"dataset", "model", "min_version", "dataset_version", "model_version"}
     others = ModelRequest.model_fields.keys() - NearkinClassifier().get_params().keys()
-    assert others == names | {"coverage", "adaptive"}
+    assert others == names | {"coverage", "adaptive", "target", "task"}
 
 
 @pytest.mark.parametrize(

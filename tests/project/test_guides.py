@@ -1,5 +1,6 @@
 """The guides' commands run against a real server and print what the guides show."""
 
+import gzip
 import json
 import re
 import shutil
@@ -32,6 +33,15 @@ def test_the_churn_list_is_mostly_of_customers_who_left(server, reference_data, 
     follow("churn.md", server, tmp_path)
     left = [line.split(",")[1] for line in (tmp_path / "churn_list.csv").read_text().splitlines()]
     assert len(left) == 211 and left.count("Yes") > 0.65 * len(left)
+
+
+@pytest.mark.slow
+def test_the_loans_are_cleaned_and_serve_two_models(start_server, reference_data, tmp_path):
+    for name in "loan_rate_train.csv", "loan_rate_test.csv":
+        packed = reference_data / "raw-tables" / f"{name}.gz"
+        (tmp_path / name).write_bytes(gzip.decompress(packed.read_bytes()))
+    follow("loans.md", start_server().url, tmp_path)
+    assert len((tmp_path / "rates.csv").read_text().splitlines()) == 3001
 
 
 def follow(page, server, tmp_path):

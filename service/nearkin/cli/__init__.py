@@ -38,6 +38,7 @@ for command in (
     audit.audit,
     cleaning.duplicates,
     cleaning.outliers,
+    cleaning.fill,
     models.save,
     models.models,
     upkeep.performance,

@@ -1,5 +1,6 @@
 """`nearkin duplicates`, `nearkin outliers` and `nearkin fill`."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -7,7 +8,7 @@ from typer import Argument, Option
 from nearkin.cli import options
 from nearkin.cli.connection import connected
 from nearkin.cli.options import Fields, request_fields
-from nearkin.cli.terminal import progress_bar, say, show_reply, show_table, shown
+from nearkin.cli.terminal import note, progress_bar, say, show_reply, show_table, shown
 
 Dataset = Annotated[str, Argument(help="A dataset.")]
 Columns = Annotated[list[str] | None, Option("--column", help="Only this column; repeat it.")]
@@ -67,3 +68,40 @@ def _show_outliers(reply: Fields) -> None:
     cells = [(row, cell) for row in reply["rows"] for cell in row["cells"]]
     lines = [[_name(row), row["score"], *(cell[name] for name in names)] for row, cell in cells]
     show_table(["row", "score", *names], lines)
+
+
+def fill(
+    dataset: Dataset,
+    rows: Rows = None,
+    columns: Columns = None,
+    into: Annotated[str | None, Option(help="Store the completed table as this dataset.")] = None,
+    output: Annotated[Path | None, options.output_option("csv", "parquet", "arrow")] = None,
+    limit: Limit = 20,
+    settings: options.Settings = None,
+    url: options.Url = None,
+    as_json: options.Json = False,
+) -> None:
+    """Fill the missing cells, and list them or write the completed table."""
+    flags = {"dataset": dataset, "columns": columns, "into": into, "limit": limit}
+    with connected(url) as client:
+        sent, fields = options.typed_rows(None, rows), request_fields(client, settings, **flags)
+        format = output.suffix.lower()[1:] if output else None
+        with progress_bar("Filling") as progress:
+            reply = client.fill(sent or None, output=format, progress=progress, **fields)
+        if output:
+            output.write_bytes(reply["content"])
+    if not output:
+        return show_reply(reply, as_json, _show_cells)
+    for code in reply["warning_codes"]:
+        note(f"Warning: {code}; leave out --output to read more.", "yellow")
+    return note(f"Wrote the completed table to {output}.")
+
+
+def _show_cells(reply: Fields) -> None:
+    names = ["column", "value", "probability", "interval"]
+    show_table(["row", *names], [[_name(own), *map(own.get, names)] for own in reply["cells"]])
+    stored = f" and stored as {reply['into']['name']}" if "into" in reply else ""
+    say(f"{reply['n_filled']:,} cells were filled{stored}.")
+    for own in reply["unfilled"]:
+        reason = f"explained by {own['by']}" if "by" in own else own["reason"].replace("_", " ")
+        say(f"{own['column']} keeps {own['n']:,} gaps: {reason}.")

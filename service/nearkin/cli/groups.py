@@ -64,6 +64,10 @@ class Source(Group):
 
 @dataclass
 class Search(Group):
+    target: Annotated[
+        str | None, Option(help="The column to predict.", show_default="the dataset's target")
+    ] = None
+    task: Annotated[str | None, Option(help="classification or regression.")] = None
     k: options.K = None
     metric: options.Metric = None
     scaling: options.Scaling = None

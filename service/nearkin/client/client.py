@@ -106,6 +106,7 @@ class Client:
 
     duplicates = _blocking(Routes.duplicates)
     outliers = _blocking(Routes.outliers)
+    fill = _blocking(Routes.fill)
 
     start_job = _blocking(Routes.start_job)
     job = _blocking(Routes.job)

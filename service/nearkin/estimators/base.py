@@ -1,4 +1,4 @@
-"""What the classifier and the regressor share."""
+"""What the estimators share."""
 
 import warnings
 from dataclasses import KW_ONLY, dataclass
@@ -24,20 +24,10 @@ _COLUMN_OPTIONS = ("ignore", "number", "category", "text", "date", "missing")
 _STORED_NAMES = ("dataset", "model", "fit_version")
 
 
-@dataclass(eq=False, repr=False)
-class NearkinEstimator(BaseEstimator):  # type: ignore[misc]
+@dataclass(eq=False, repr=False, kw_only=True)
+class TableEstimator(BaseEstimator):  # type: ignore[misc]
     """scikit-learn reads the parameters from the `__init__` that `dataclass` writes."""
 
-    k: int | None = None
-    _: KW_ONLY
-    metric: Any = None
-    scaling: str | None = None
-    weighting: str | None = None
-    features: Any = None
-    where: Any = None
-    row_weights: str | None = None
-    ties: str | None = None
-    abstain: Any = None
     ignore: Any = None
     number: Any = None
     category: Any = None
@@ -69,6 +59,68 @@ class NearkinEstimator(BaseEstimator):  # type: ignore[misc]
         for name in [name for name in vars(self) if name.endswith("_") or name == "_backend"]:
             delattr(self, name)
 
+    def _column_options(self, is_text: bool) -> Fields:
+        options = self._given(*_COLUMN_OPTIONS)
+        options = {n: value if isinstance(value, list) else [value] for n, value in options.items()}
+        if is_text and options.keys() <= {"missing"}:
+            options["text"] = self._names
+        return options | self._given("embedding", "day_first")
+
+    def _load(self, training: Training, n_rows: int) -> tuple[Fields, Fields]:
+        backend = self._new_backend(training)
+        try:
+            dataset, model = backend.load()
+        except ValueError as error:
+            if n_rows == 1:
+                raise ValueError(f"There is only 1 sample to fit. {error}") from None
+            raise
+        self._backend: Backend = backend
+        self.column_types_ = {c["name"]: c["type"] for c in dataset["columns"][: len(self._names)]}
+        return dataset, model
+
+    def _new_backend(self, training: Training) -> Backend:
+        if self.url is not None:
+            return RemoteBackend(training, self.url, self.prefix)
+        # This loads the compiler and the kernels, which a server's caller does not need.
+        from nearkin.estimators.local import LocalBackend
+
+        return LocalBackend(training)
+
+    def _check_columns(self, X: Any, table: pa.Table, *, reset: bool) -> None:
+        """Set or check `n_features_in_` and `feature_names_in_`."""
+        shaped = X if is_frame(X) else np.empty((1, table.num_columns))
+        validate_data(self, shaped, reset=reset, skip_check_array=True)
+
+    def _query_table(self, X: Any) -> pa.Table:
+        check_is_fitted(self)
+        table = feature_table(X, self)[0]
+        self._check_columns(X, table, reset=False)
+        return table.rename_columns(self._names)
+
+    def close(self) -> None:
+        """Delete the dataset and the model from the server, or free their memory, now.
+
+        The estimator stays fitted. It stores them again if it is used.
+        """
+        if self.__sklearn_is_fitted__():
+            self._backend.close()
+
+
+@dataclass(eq=False, repr=False)
+class NearkinEstimator(TableEstimator):
+    """What the classifier and the regressor share."""
+
+    k: int | None = None
+    _: KW_ONLY
+    metric: Any = None
+    scaling: str | None = None
+    weighting: str | None = None
+    features: Any = None
+    where: Any = None
+    row_weights: str | None = None
+    ties: str | None = None
+    abstain: Any = None
+
     def _fit(self, X: Any, targets: NDArray[Any], task: str, fields: Fields) -> Self:
         table, is_text = feature_table(X, self)
         self._check_columns(X, table, reset=True)
@@ -84,50 +136,18 @@ class NearkinEstimator(BaseEstimator):  # type: ignore[misc]
         table = self._blank(table)
         options["target"] = unused_name("target", table)
         table = table.append_column(options["target"], pa.array(targets))
-        backend = self._new_backend(Training(arrow_file(table), options, fields))
-        try:
-            dataset, model = backend.load()
-        except ValueError as error:
-            if table.num_rows == 1:
-                raise ValueError(f"There is only 1 sample to fit. {error}") from None
-            raise
-        self._backend: Backend = backend
-        self.column_types_ = {c["name"]: c["type"] for c in dataset["columns"][: len(self._names)]}
+        dataset, model = self._load(Training(arrow_file(table), options, fields), table.num_rows)
         self.spec_ = {n: v for n, v in model["spec"].items() if not n.startswith(_STORED_NAMES)}
         if shares := model.get("importance"):
             self.feature_importances_ = np.array([shares.get(name, 0.0) for name in self._names])
         self._said = {w["message"] for w in model["warnings"]}
-        _warn(dataset["warnings"] + model["warnings"])
+        warn(dataset["warnings"] + model["warnings"])
         return self
 
-    def _column_options(self, is_text: bool) -> Fields:
-        options = self._given(*_COLUMN_OPTIONS)
-        options = {n: value if isinstance(value, list) else [value] for n, value in options.items()}
-        if is_text and options.keys() <= {"missing"}:
-            options["text"] = self._names
-        return options | self._given("embedding", "day_first")
-
-    def _new_backend(self, training: Training) -> Backend:
-        if self.url is not None:
-            return RemoteBackend(training, self.url, self.prefix)
-        # This loads the compiler and the kernels, which a server's caller does not need.
-        from nearkin.estimators.local import LocalBackend
-
-        return LocalBackend(training)
-
-    def _check_columns(self, X: Any, table: pa.Table, *, reset: bool) -> None:
-        """Set or check `n_features_in_` and `feature_names_in_`."""
-        shaped = X if is_frame(X) else np.empty((1, table.num_columns))
-        validate_data(self, shaped, reset=reset, skip_check_array=True)
-
     def _ask(self, X: Any, *include: str) -> Fields:
-        check_is_fitted(self)
-        table = feature_table(X, self)[0]
-        self._check_columns(X, table, reset=False)
-        reply = self._backend.predict(
-            arrow_file(self._blank(table.rename_columns(self._names))), [*include]
-        )
-        _warn([w for w in reply["warnings"] if w["message"] not in self._said])
+        table = self._query_table(X)
+        reply = self._backend.predict(arrow_file(self._blank(table)), [*include])
+        warn([w for w in reply["warnings"] if w["message"] not in self._said])
         return reply
 
     def kneighbors(self, X: Any) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
@@ -144,15 +164,7 @@ class NearkinEstimator(BaseEstimator):  # type: ignore[misc]
             positions[i, : len(rows)] = rows
         return distances, positions
 
-    def close(self) -> None:
-        """Delete the dataset and the model from the server, or free their memory, now.
 
-        The estimator stays fitted. It stores them again if it is used.
-        """
-        if self.__sklearn_is_fitted__():
-            self._backend.close()
-
-
-def _warn(found: list[Fields]) -> None:
+def warn(found: list[Fields], stacklevel: int = 4) -> None:
     for warning in found:
-        warnings.warn(f"{warning['code']}: {warning['message']}", stacklevel=4)
+        warnings.warn(f"{warning['code']}: {warning['message']}", stacklevel=stacklevel)

@@ -14,6 +14,7 @@ from nearkin.core.cache import Cache
 from nearkin.core.work import CancelToken, Work, cancelled_by
 from nearkin.errors import InvalidInputError, ServiceError, TooLargeError
 from nearkin.estimators.training import Fields, Training
+from nearkin.operations.cleaning.fill import fill
 from nearkin.operations.context import Context, Preconditions
 from nearkin.operations.datasets.upload import Upload
 from nearkin.operations.datasets.write import put_dataset
@@ -22,6 +23,7 @@ from nearkin.operations.models import registry
 from nearkin.operations.models.snapshot import take_snapshot
 from nearkin.operations.prediction.batch import predict_file
 from nearkin.operations.prediction.predict import prepare
+from nearkin.schemas.cleaning import FillRequest
 from nearkin.schemas.datasets import FileQuery, UploadQuery
 from nearkin.schemas.predict import PredictFields
 from nearkin.schemas.stored_models import ModelRequest
@@ -82,13 +84,20 @@ class LocalBackend:
         self._idle, self._stored = idle, idle.catalog.state.models[_NAME]
         return _as_json(dataset), _as_json(model)
 
-    def predict(self, content: bytes, include: list[str]) -> Fields:
+    def _loaded(self) -> Context:
         with self._lock:
             if self._idle is None:
                 self.load()
-            idle = self._idle
-        assert idle is not None
-        with _working(idle) as context:
+            assert self._idle is not None
+            return self._idle
+
+    def fill(self, fields: Fields) -> Fields:
+        with _working(self._loaded()) as context:
+            request = FillRequest.model_validate(fields | {"dataset": _NAME})
+            return _as_json(fill(context, context.catalog.state.datasets[_NAME], request).reply)
+
+    def predict(self, content: bytes, include: list[str]) -> Fields:
+        with _working(self._loaded()) as context:
             fields = PredictFields.model_validate({"model": _NAME, "include": include})
             context, fields = take_snapshot(context, fields)
             upload = _upload(content, FileQuery(format="arrow"))

@@ -81,12 +81,20 @@ class RemoteBackend:
         return dataset, model
 
     def predict(self, content: bytes, include: list[str]) -> Fields:
+        name = self._stored_name()
+        with _as_value_errors():
+            return self._client.predict(content, model=name, format="arrow", include=include)
+
+    def fill(self, fields: Fields) -> Fields:
+        name = self._stored_name()
+        with _as_value_errors():
+            return self._client.fill(dataset=name, **fields)
+
+    def _stored_name(self) -> str | None:
         with self._lock:
             if self.name is None:
                 self.load()
-            name = self.name
-        with _as_value_errors():
-            return self._client.predict(content, model=name, format="arrow", include=include)
+            return self.name
 
     @property
     def _client(self) -> Client:

@@ -27,5 +27,8 @@ class Backend(Protocol):
     def predict(self, content: bytes, include: list[str]) -> Fields:
         """Return the reply of `/predict` for the rows of an Arrow file."""
 
+    def fill(self, fields: Fields) -> Fields:
+        """Return the reply of `/fill`."""
+
     def close(self) -> None:
         """Release the stored rows and the model."""

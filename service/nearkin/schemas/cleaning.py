@@ -1,11 +1,11 @@
 """The requests and replies of `/duplicates`, `/outliers` and `/fill`."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from nearkin.schemas.base import ColumnNames, Name, Request, Response, Version, Warnings
-from nearkin.schemas.predict import Row
+from nearkin.schemas.predict import Neighbor, Row
 
 Columns = Annotated[ColumnNames, Field(min_length=1)] | None
 
@@ -105,3 +105,62 @@ class Outlier(ListedRow):
 
 class OutliersResponse(CleaningResponse):
     rows: list[Outlier] = Field(description="The rows, most unusual first.")
+
+
+class FillRequest(RowsOrDataset):
+    columns: Columns = Field(
+        None,
+        description="The columns in which every gap is filled. By default all numbers and "
+        "categories, except for the gaps that the reply lists under `unfilled`.",
+    )
+    coverage: float = Field(
+        0.9, gt=0, lt=1, description="The share of true numbers that the intervals should cover."
+    )
+    include: list[Literal["neighbors"]] = Field(
+        [], description="`neighbors` lists the stored rows that voted for each value."
+    )
+    into: Name | None = Field(
+        None,
+        description="Store the completed table under this name, which must be free. It needs a "
+        "key that can write.",
+    )
+    limit: int | None = Field(
+        None, ge=1, description="The most cells to list. All gaps are filled all the same."
+    )
+
+
+class FilledCell(ListedRow):
+    column: str = Field(description="Its column.")
+    value: Any = Field(
+        description="A known level, or a number in the column's range and precision."
+    )
+    probability: float | None = Field(
+        None, description="For a level, or one of a few whole numbers: how likely it is."
+    )
+    interval: list[float | None] | None = Field(
+        None, description="For other numbers: [low, high], with null if there are too few rows."
+    )
+    neighbors: list[Neighbor] | None = Field(
+        None, description="The rows that voted most, with their cell in this column as `target`."
+    )
+
+
+class Unfilled(Response):
+    column: str = Field(description="A column that keeps gaps.")
+    n: int = Field(description="How many.")
+    reason: Literal["explained", "target", "too_many_levels", "too_little_to_learn"] = Field(
+        description="Why. Naming the column under `columns` overrules all but the last."
+    )
+    by: str | None = Field(None, description="The column whose values explain the gaps.")
+
+
+class Created(Response):
+    name: str = Field(description="Its name.")
+    version: int = Field(description="Its version.")
+
+
+class FillResponse(CleaningResponse):
+    n_filled: int = Field(description="The number of filled cells, listed or not.")
+    cells: list[FilledCell] = Field(description="The filled cells, by row.")
+    unfilled: list[Unfilled] = Field(description="The gaps that stay empty.")
+    into: Created | None = Field(None, description="The dataset that was written.")

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Annotated, Any
 
 import orjson
+import pyarrow as pa
 from fastapi import APIRouter, Query, Request, Response
 
 from nearkin.api.handling.computing import compute
@@ -91,5 +92,8 @@ def render(prepared: Prepared, scored: Scored, media_type: str | None) -> Answer
     }
     if "model_version" in reply["spec"]:
         headers["Nearkin-Model-Version"] = str(reply["spec"]["model_version"])
-    content = b"".join(write_file([as_table(prepared, scored)], _FILES[media_type]))
-    return Response(content, 200, headers, media_type)
+    return file_reply(as_table(prepared, scored), media_type, headers)
+
+
+def file_reply(table: pa.Table, media_type: str, headers: dict[str, str]) -> Response:
+    return Response(b"".join(write_file([table], _FILES[media_type])), 200, headers, media_type)

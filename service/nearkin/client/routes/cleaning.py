@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from ..session import Progress, Reply
+from ..session import Progress, Reply, once
 from ..values import json_rows
 from .base import RouteGroup
+from .prediction import accepting, file_reply
 
 
 class CleaningRoutes(RouteGroup):
@@ -18,3 +19,22 @@ class CleaningRoutes(RouteGroup):
         """Rank `rows`, or the stored rows of a `dataset`, by how unusual they are."""
         records = await self._session.call(json_rows, rows)
         return await self._compute("/outliers", progress, fields | {"rows": records})
+
+    async def fill(
+        self,
+        /,
+        rows: Any = None,
+        *,
+        output: str | None = None,
+        progress: Progress | None = None,
+        **fields: Any,
+    ) -> Reply:
+        """Fill the gaps of `rows`, or of the stored rows of a `dataset`.
+
+        With `output`, it returns the completed table as `predict_file` returns its file.
+        """
+        headers = (accepting(output) if output else {}) | (once() if fields.get("into") else {})
+        request = await self._json(fields | {"rows": await self._session.call(json_rows, rows)})
+        request["headers"] |= headers
+        response = await self._session.compute("/fill", progress, **request)
+        return file_reply(response) if output else await self._session.read(response)

@@ -3,6 +3,8 @@
 from typing import Any
 from urllib.parse import quote_plus
 
+import httpx
+
 from ..errors import RequestError, quote
 from ..files import Request, file_body, is_file
 from ..session import Progress, Reply, segment
@@ -47,6 +49,18 @@ _MEDIA_TYPES = {
     "parquet": "application/vnd.apache.parquet",
     "arrow": "application/vnd.apache.arrow.stream",
 }
+
+
+def accepting(output: str) -> dict[str, str]:
+    """Return the header that asks for a file."""
+    if output not in _MEDIA_TYPES:
+        raise RequestError(f"`output` is {quote(output)}; use csv, parquet or arrow.")
+    return {"Accept": _MEDIA_TYPES[output]}
+
+
+def file_reply(response: httpx.Response) -> Reply:
+    codes = response.headers.get("nearkin-warnings", "").replace(",", " ").split()
+    return {"content": response.content, "warning_codes": codes}
 
 
 def _fits_stored_route(fields: Reply) -> bool:
@@ -97,17 +111,14 @@ class PredictionRoutes(RouteGroup):
         Returns the file's bytes as `content`, and `warning_codes`. With `keep_columns=True`, the
         file starts with all the columns of `rows`.
         """
-        if output not in _MEDIA_TYPES:
-            raise RequestError(f"`output` is {quote(output)}; use csv, parquet or arrow.")
+        accepted = accepting(output)
         if await self._session.call(is_texts, rows):
             raise RequestError(
                 "Strings have no column name; put them in a frame, or use `predict`."
             )
         path, request = await self._session.call(_file_request, rows, fields)
-        request["headers"] = {**request.get("headers", {}), "Accept": _MEDIA_TYPES[output]}
-        response = await self._session.compute(path, progress, **request)
-        codes = response.headers.get("nearkin-warnings", "").replace(",", " ").split()
-        return {"content": response.content, "warning_codes": codes}
+        request["headers"] = request.get("headers", {}) | accepted
+        return file_reply(await self._session.compute(path, progress, **request))
 
     async def neighbors(
         self, /, rows: Any = None, *, progress: Progress | None = None, **fields: Any

@@ -28,6 +28,8 @@ _AGREEING, _CONFLICTING, _TELLING, _IN_THE_TABLE = 2.5, 7.0, 6.0, 8.0
 _FEW = 0.03
 # A column is taken to agree in this many pairs of look-alikes beside those that are seen.
 _PRIOR_PAIRS = 10
+# Rows that conflict in more columns than this, and than this share of them, are two things.
+_MOST_CONFLICTS, _CONFLICTING_SHARE = 6, 0.15
 
 
 class Group(NamedTuple):
@@ -72,15 +74,16 @@ def _links(
     # A thing that was entered very often is its own usual match, but stands out in the table.
     is_alike = (lead > _AGREEING) | (evidence - np.median(usual) > _IN_THE_TABLE * scale)
     a, b, evidence, lead = a[is_alike], b[is_alike], evidence[is_alike], lead[is_alike]
-    agrees, n_telling = np.ones(len(a), np.bool_), np.zeros(len(a))
+    n_conflicts, n_telling = np.zeros((2, len(a)))
     for column in columns:
         grades = column.grades(column.codes[rows[a]], column.codes[rows[b]])
-        agrees &= ~(conflicts := grades < CLOSE)
+        n_conflicts += (conflicts := grades < CLOSE)
         # Look-alikes that mostly conflict here are siblings, as a family's members differ in age.
         if 2 * conflicts.sum() > (grades != GAP).sum() + _PRIOR_PAIRS:
             n_telling += conflicts * (CLOSE - grades) / CLOSE
     lead -= _TELLING * n_telling * np.maximum(n_telling, 1)
-    ease = 0.0
+    lead[n_conflicts > max(_MOST_CONFLICTS, _CONFLICTING_SHARE * len(columns))] = 0
+    agrees, ease = n_conflicts == 0, 0.0
     for _ in range(4):  # The more rows have a duplicate, the less a pair needs.
         is_link = (evidence > least - ease) & (agrees | (lead > _CONFLICTING - ease))
         ease = np.log1p(len(np.unique(a[is_link])) / len(rows) / _FEW)

@@ -45,9 +45,7 @@ def outliers(context: Context, request: OutliersRequest) -> Reply:
     listed = np.sort(np.argsort(-scores, kind="stable")[:n_listed])
     pieces = np.split(listed, range(size, n_listed, size))
     cells = context.work.part(9, 10).map(lambda own: _cells(judge, judged.fetch(own)), pieces)
-    entries = (
-        row_entries(table, listed) if judged is table else [{"row": i} for i in listed.tolist()]
-    )
+    entries = row_entries(judged, listed)
     found = zip(entries, scores[listed].tolist(), (c for own in cells for c in own), strict=True)
     rows = [entry | {"score": score, "cells": own} for entry, score, own in found]
     return {

@@ -74,7 +74,7 @@ def row_entries(table: Table, positions: Ints) -> list[Reply]:
         return []
     distinct, back = np.unique(positions, return_inverse=True)
     rows, _, ids = table.row_metadata(distinct)
-    if ids is None:
+    if ids is None or ids.null_count:  # Those of sent rows are not read.
         return [{"row": row} for row in rows[back].tolist()]
     pairs = zip(rows[back].tolist(), ids.take(back).to_pylist(), strict=True)
     return [{"row": row, "id": key} for row, key in pairs]

@@ -47,14 +47,12 @@ from nearkin.store.write import Write
 
 
 def create_dataset(context: Context, request: CreateRequest) -> Reply:
-    reach("dataset", request.name)
-    if request.name in context.catalog.state.datasets:  # Another server may have deleted it.
-        _refuse_taken(context.catalog.refresh().datasets.get(request.name))
+    require_free_name(context, request.name)
     roles = roles_of(request, "y" if request.y is not None else None)
     typed = infer_types(_cells(context, request, roles), roles)
     table, warnings = _build(context, *typed, request.embedding)
     with writing(context, request.name, Preconditions(), "upload") as write:
-        _refuse_taken(write.state.datasets.get(request.name))
+        refuse_taken(write.state.datasets.get(request.name))
         dataset = write.create(request.name, table, warnings)
     return describe(context, dataset)
 
@@ -210,7 +208,13 @@ def writing(
             refuse(harms_of(context, write, guarded))
 
 
-def _refuse_taken(dataset: Dataset | None) -> None:
+def require_free_name(context: Context, name: str) -> None:
+    reach("dataset", name)
+    if name in context.catalog.state.datasets:  # Another server may have deleted it.
+        refuse_taken(context.catalog.refresh().datasets.get(name))
+
+
+def refuse_taken(dataset: Dataset | None) -> None:
     if dataset is not None:
         raise ConflictError(
             f"A dataset {dataset.name!r} exists already; choose another name, delete it, or "

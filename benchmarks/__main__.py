@@ -26,6 +26,7 @@ GROUPS = {
     "boosting": ("catboost",),
     "honesty": ("flattery", "claims", "audit"),
     "upkeep": ("replay", "alarms", "upkeep_cost"),
+    "cleaning": ("fill", "fill_time", "outliers", "duplicates"),
     "embedding": ("embedding",),
     "scaling": ("shards", "rounds", "replicas"),
 }

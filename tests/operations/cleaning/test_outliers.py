@@ -1,5 +1,6 @@
 """`/outliers`."""
 
+import numpy as np
 import pytest
 
 from tests.operations.cleaning.tables import homes, store
@@ -36,6 +37,14 @@ def test_one_error_in_many_different_rows_does_not_hide_itself(client, wrong):
     store(client, rows, target="price")
     found = client.ask("/outliers", dataset="d", limit=15)["rows"]
     assert len({row["row"] for row in found} & set(changed)) >= 14
+
+
+def test_a_wrong_unit_is_found_in_numbers_around_zero(client):
+    X = np.random.default_rng(0).normal(size=(400, 3))
+    X[7, 1] = 12
+    client.ask("/datasets", name="d", X=X.tolist(), task="none")
+    first, second = client.ask("/outliers", dataset="d", limit=2)["rows"]
+    assert first["row"] == 7 and first["score"] > second["score"] + 5
 
 
 def test_sent_rows_are_judged_as_stored_ones_are(client):

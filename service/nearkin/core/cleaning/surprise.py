@@ -40,7 +40,9 @@ class Warp(NamedTuple):
         knots = np.unique(np.quantile(values, shares, weights=weights, method="inverted_cdf"))
         heights = ndtri((np.cumsum(weights) - weights / 2) / weights.sum())
         heights = heights[np.searchsorted(values, knots)]
-        unit = max(min(abs(knots[knots != 0]), default=1.0) / 4, 1e-7)
+        # Numbers of one sign are compared by their ratios. Those around 0 are not.
+        smallest = min(abs(knots[knots != 0]), default=1.0)
+        unit = max(np.ptp(knots) / 2 if knots[0] < 0 < knots[-1] else smallest / 4, 1e-7)
         knots = np.arcsinh(knots / unit)
         # Each tail goes on as its half of the column does.
         halves = np.ptp(knots[: len(knots) // 2 + 1]), np.ptp(knots[(len(knots) - 1) // 2 :])

@@ -91,13 +91,23 @@ def prepare(rows: Rows, texts: Texts, work: Work) -> tuple[Recipe, Problem]:
     layout, direct, shared = rows.layout, rows.direct_problem(), rows.layout.shared(rows.values)
     n_distinct = np.array([len(np.unique(cells)) for cells in shared.T])
     recurring = _recurring(layout, shared, n_distinct)
-    raw = np.tile(direct.baseline, (len(shared), 1))
-    if len(layout.texts) or len(recurring):
-        is_many = (direct.kinds == CODE) & (direct.inputs[0].max(axis=0) == MAX_CODES)
-        raw = quick_outputs(direct.without(is_many), work.part(0, 4))
-    missed = rows.targets - (softmax(raw, axis=1) if direct.is_classification else raw)
-    signals, text_signals = _as_signals(missed, MAX_SIGNALS), _as_signals(missed, MAX_CLASSES)
-    pairs = _groupings(rows, shared, n_distinct, recurring, signals)
+    is_many = (direct.kinds == CODE) & (direct.inputs[0].max(axis=0) == MAX_CODES)
+
+    def find_groups(codes: list[int]) -> tuple[Floats, Floats, list[tuple[int, int]]]:
+        raw = np.tile(direct.baseline, (len(shared), 1))
+        if len(layout.texts) or len(recurring):
+            is_code = np.isin(np.arange(len(is_many)), layout.starts[codes])
+            raw = quick_outputs(direct.without(is_many | is_code), work.part(bool(codes), 8))
+        missed = rows.targets - (softmax(raw, axis=1) if direct.is_classification else raw)
+        signals, categories = _as_signals(missed, MAX_SIGNALS), layout.categories.tolist() + codes
+        pairs = _groupings(rows, shared, n_distinct, recurring, signals, categories)
+        return signals, _as_signals(missed, MAX_CLASSES), pairs
+
+    signals, text_signals, pairs = find_groups([])
+    # Where the amount does not explain why rows of one number are alike, the number is a code.
+    is_spread = 2 * np.count_nonzero(shared, axis=0) > len(shared)  # Unlike gains, mostly 0.
+    if codes := [j for j, k in pairs if j == k and j in layout.numbers and is_spread[j]]:
+        signals, text_signals, pairs = find_groups(codes)
 
     parts, owners, priors = [], _direct_owners(layout).tolist(), np.empty(len(pairs))
     for place, pair in enumerate(pairs):
@@ -152,10 +162,14 @@ def _recurring(layout: Layout, shared: Floats, n_distinct: Ints) -> Ints:
 
 
 def _groupings(
-    rows: Rows, shared: Floats, n_distinct: Ints, recurring: Ints, signals: Floats
+    rows: Rows,
+    shared: Floats,
+    n_distinct: Ints,
+    recurring: Ints,
+    signals: Floats,
+    categories: list[int],
 ) -> list[tuple[int, int]]:
     """Return the features, and then the pairs of categories, whose groups' rows are alike."""
-    categories = rows.layout.categories.tolist()
 
     def clarity(pair: tuple[int, int]) -> float:
         grouping = Grouping.of(pair, shared, rows.parts, signals)

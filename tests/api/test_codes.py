@@ -65,7 +65,7 @@ def test_a_warning_gives_its_column_rows_and_options(client):
     for warning in found.values():
         del warning["code"], warning["message"]
     assert found["id_like"] == {"columns": ["customer"], "options": ["ignore", "group"]}
-    assert found["missing_like_label"] == {"columns": ["y"], "rows": [4], "options": ["missing"]}
+    assert found["read_as_missing"] == {"columns": ["y"], "rows": [4], "options": ["missing"]}
 
 
 @pytest.mark.parametrize(

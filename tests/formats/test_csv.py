@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 
@@ -126,13 +128,15 @@ def test_what_is_passed_over_gets_a_warning():
 
 
 def test_a_header_of_numbers_names_the_option():
-    assert "`header`" in load("1,2,a\n3,4,b\n", Roles("a"))[2]["numeric_header"]
+    with pytest.raises(InvalidInputError, match="`header`"):
+        load("1,2,a\n3,4,b\n", Roles("a"))
+    assert len(load("0,1,2\n3,4,b\n", Roles("2"))[1]) == 1
     _, rows, _ = load("1,2,a\n3,4,b\n", Roles("x2"), header=False)
     assert rows == [{"x0": 1, "x1": 2, "x2": "a"}, {"x0": 3, "x1": 4, "x2": "b"}]
 
 
 @pytest.mark.parametrize(
-    ("content", "target", "is_warned"),
+    ("content", "target", "is_refused"),
     [
         ("red,small,no\nred,large,yes\nblue,small,no\n", "no", True),
         ("ham,see you soon\nspam,win a prize\nham,on my way\n", "ham", True),
@@ -142,8 +146,10 @@ def test_a_header_of_numbers_names_the_option():
         ("color,y\nred,yes\ncolor,y\nblue,no\n", "y", False),
     ],
 )
-def test_a_header_whose_cells_come_again_names_the_option(content, target, is_warned):
-    assert ("`header`" in load(content, Roles(target))[2].get("header_like_row", "")) == is_warned
+def test_a_header_whose_cells_come_again_names_the_option(content, target, is_refused):
+    with pytest.raises(InvalidInputError, match="`header`") if is_refused else nullcontext():
+        load(content, Roles(target))
+    assert load(content, Roles(target), is_header_given=True)[0].target_name == target
 
 
 def test_an_unnamed_index_column_is_kept_but_is_no_feature():

@@ -23,7 +23,8 @@ LAYOUTS = {
     "qualtrics": ([NAMES, QUESTIONS, ['{"ImportId":"QID1"}'] * 4, *GRID], "header_rows"),
     "questions": ([NAMES, QUESTIONS, *GRID], "header_rows"),
     "survey monkey": ([NAMES, ["Response", "Open-Ended Response"] * 2, *GRID], "header_rows"),
-    "units": ([NAMES, ["", "years", "kg", ""], *GRID], "header_rows"),
+    "rules": ([NAMES, ["----", "---", "--", "-"], *GRID, ["====="], ["Footnotes"]], "header_rows"),
+    "units": ([NAMES, ["", "%", "$", ""], *GRID], "header_rows"),
     "groups of names": ([["Who", "", "How", "Result"], NAMES, *GRID], "title_skipped"),
     "fields above": ([["Account", 12, "x"], ["From", "May"], [], NAMES, *GRID], "title_skipped"),
     "long preamble": ([["Read me first"]] * 200 + [NAMES, *GRID], "title_skipped"),
@@ -107,7 +108,13 @@ def test_short_rows_end_in_empty_cells(client):
     )
 
 
-@pytest.mark.parametrize("rest", ["Ely,2", "El\ny,2,3,n\nEly,2,3,n", "\n2021,2\n2022,3"])
+def test_many_short_rows_are_no_halves_of_broken_ones():
+    assert len(load("x,y,memo,cheque\n" + "1,a\n2,b,rent\n3,a,rent,7\n" * 3)[1]) == 9
+
+
+@pytest.mark.parametrize(
+    "rest", ["Ely,2", "Ely,2\n0,3,n\nEly,2,3,n", "El\ny,2,3,n\nEly,2,3,n", "\n2021,2\n2022,3"]
+)
 def test_damaged_rows_are_not_taken_for_short_ones(rest):
     with pytest.raises(InvalidInputError, match=r"line 1[45].*4 are expected"):
         load(as_csv([NAMES, *GRID]) + rest)

@@ -106,7 +106,7 @@ def test_arff_keeps_its_declared_types():
 
 
 def test_libsvm_has_zeros_for_absent_features():
-    rows = load("+1 1:0.5 3:2\n-1 2:1\n", format="libsvm")[1]
+    rows = load("+1 1:0.5 3:2\r-1 2:1\r", format="libsvm")[1]
     assert rows == [{"y": 1, "x1": 0.5, "x2": 0, "x3": 2}, {"y": -1, "x1": 0, "x2": 1, "x3": 0}]
 
 

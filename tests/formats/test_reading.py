@@ -69,7 +69,7 @@ def test_the_format_follows_the_name_and_the_media_type(media_type, file_name, f
 @pytest.mark.parametrize(
     ("format", "text", "named"),
     [
-        ("jsonl", '{"x": 1, "y": 1}\n\n{"x": NaN, "y": 1}', "'x' has nan at line 3"),
+        ("jsonl", '{"x": 1, "y": 1}\n\n{"x": Infinity, "y": 1}', "'x' has inf at line 3"),
         ("jsonl", '{"x": 1, "y": 1}\n{"x": 1,', "line 2"),
         ("jsonl", '{"x": 1, "y": 1}\n[1, 2]', "line 2 is no JSON object"),
         ("json", '[{"x": 1e999, "y": 1}]', "'x' has inf at row 0"),
@@ -79,7 +79,7 @@ def test_the_format_follows_the_name_and_the_media_type(media_type, file_name, f
         ("json", '[{"x": ' + "9" * 400 + ', "y": 1}]', "finite"),
         ("json", '[{"x": ' + "9" * 5000 + ', "y": 1}]', "digits"),
         ("json", "[" * 100_000, "nested"),
-        ("json", '{"x": [1], "y": [1]}', "records"),
+        ("json", '{"x": [1], "y": [1, 2]}', "records"),
         ("json", "[]", "no rows"),
     ],
     ids=lambda value: value[:30],
@@ -87,6 +87,13 @@ def test_the_format_follows_the_name_and_the_media_type(media_type, file_name, f
 def test_bad_json_is_refused_with_its_place(format, text, named):
     with pytest.raises(InvalidInputError, match=named):
         load(text, format=format)
+
+
+def test_json_may_have_an_array_for_each_column_and_nan_for_a_missing_cell():
+    assert load('{"x": [NaN, 2], "y": ["a", "b"]}')[1] == [
+        {"x": None, "y": "a"},
+        {"x": 2, "y": "b"},
+    ]
 
 
 def test_json_rows_may_be_wrapped_and_keep_long_ids():

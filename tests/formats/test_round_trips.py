@@ -21,6 +21,7 @@ def test_a_csv_export_gives_the_same_cells_and_no_formulas(client):
     cells = ["+4420794601", "-5", "'-5", "-", "'", "'tis", *ODD]
     rows = [{"@id": cell, "=kind": cell, "note": f"\t{cell}", "y": cell} for cell in cells]
     roles = {"target": "y", "id": "@id", "category": ["=kind"], "ignore": ["note"]}
+    roles["task"] = "classification"
     client.ask("/datasets", name="d", rows=rows, **roles)
     exported = client.get("/datasets/d/rows?format=csv").text
     shown = set(itertools.chain.from_iterable(csv.reader(io.StringIO(exported))))

@@ -32,7 +32,7 @@ from nearkin.formats.grid import column_name, find_decimal, grid_cells
 from nearkin.formats.headers import title_warning
 from nearkin.formats.options import FileOptions, ReadLimits
 from nearkin.formats.short_rows import filled_up
-from nearkin.formats.text import as_utf8, count_bytes, line_at
+from nearkin.formats.text import as_cell, as_utf8, count_bytes, line_at
 
 # From this size on, columns of fractions are parsed straight to float64, which takes about a
 # third of the memory of their text.
@@ -57,6 +57,7 @@ class _Rows:
     limits: ReadLimits
     n_lines: int
     certainty: Certainty
+    quotes_markers: bool
     is_filled_up: bool = False
 
     @property
@@ -81,14 +82,31 @@ def read_csv(data: memoryview, options: FileOptions, limits: ReadLimits) -> Cell
     body, notes = cut_footnote(data[dialect.offset :], dialect)
     body = tidy_quotes(data[: dialect.offset + len(body)], dialect)
     tail = bytes(body[-4096:])
-    body = body[: len(body) - len(tail) + len(tail.rstrip(b"\r\n"))]
+    body = body[: len(body) - len(tail) + len(tail.rstrip(b"\r\n\x1a"))]
     if not body:
         raise InvalidInputError("The file has a header but no rows; send at least one row.")
     decimal, certainty = find_decimal(dialect.head, options, dialect.delimiter)
     options = replace(options, decimal=decimal)
     header = dialect.header and unescape_formulas(pa.array(dialect.header)).to_pylist()
     dialect = replace(dialect, header=header, warnings=comments + dialect.warnings + notes)
-    return _read(_Rows(body, dialect, options, limits, line_at(body, len(body)), certainty), ())
+    quotes_markers = _quotes_markers(data[: dialect.offset], body, dialect)
+    n_lines = line_at(body, len(body))
+    return _read(_Rows(body, dialect, options, limits, n_lines, certainty, quotes_markers), ())
+
+
+def _quotes_markers(above: memoryview, body: memoryview, dialect: Dialect) -> bool:
+    """Return whether the file quotes only text, as exports do, and quotes all cells such as NA."""
+
+    def has(text: memoryview, cell: str) -> bool:
+        edge = rf"[\x{ord(dialect.delimiter):02x}\r\n]"
+        found = pc.match_substring_regex(as_cell(text), f"(?i)(^|{edge}){cell}({edge}|$)")
+        return bool(found[0].as_py())
+
+    marker, start = f"({'|'.join(map(re.escape, MISSING))})", body[: BLOCK_BYTES >> 6]
+    if not re.search(rb'"[\r\n]+$', above[-4:]):
+        return False
+    quotes_everything = has(start, r'"([-\d.]*)"') and not has(start, r"[-\d.]+")
+    return not quotes_everything and has(body, f'"{marker}"') and not has(body, marker)
 
 
 def _read(rows: _Rows, spelled: Collection[str]) -> Cells:
@@ -143,6 +161,10 @@ def _parse(rows: _Rows, early: set[int]) -> tuple[Cells, int]:
         dialect.header, columns, locate, rows.options, dialect.warnings, rows.certainty
     )
     rows.limits.check(n_rows=len(cells))
+    if rows.quotes_markers:
+        cells = replace(
+            cells, columns=tuple(replace(c, quotes_markers=True) for c in cells.columns)
+        )
     advice = "check `delimiter`, `skip` and `header` if the columns were misread"
     if any(warning.code == "title_skipped" for warning in dialect.warnings):
         advice = f"set `skip` if the header is not line {dialect.first_line - 1}"

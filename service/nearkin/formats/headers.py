@@ -1,5 +1,6 @@
 """Finding the header of a CSV file or a sheet, which may lie under a title and span rows."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import zip_longest
@@ -8,10 +9,11 @@ from typing import NamedTuple
 
 from nearkin.core.ingest.cells import MISSING
 from nearkin.core.ingest.names import match_names
+from nearkin.core.ingest.spelling import NO_NUMBER
 from nearkin.core.table.dates import as_year
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, quote
-from nearkin.formats.notes import HEAD_ROWS, NUMBER, Rows, filled, is_figure, is_word
+from nearkin.formats.notes import HEAD_ROWS, NUMBER, Rows, filled, is_figure, is_rule, is_word
 from nearkin.formats.options import FileOptions
 
 # The header is looked for in this many rows.
@@ -106,7 +108,8 @@ def _count_extra_rows(rows: Rows) -> int:
     """Count the first rows that go on with the header, such as questions, answers or units."""
     for n_rows in range(min(_MAX_EXTRA_ROWS, len(rows)), 0, -1):
         last, below = rows[n_rows - 1], [row for row in rows[n_rows:] if filled(row)]
-        if _SURVEY_MONKEY in last or any(cell.startswith(_QUALTRICS) for cell in last):
+        is_survey = _SURVEY_MONKEY in last or any(cell.startswith(_QUALTRICS) for cell in last)
+        if is_survey or (n_rows == 1 and is_rule(last)):
             return n_rows
         if len(below) > 2 and all(_describes_columns(row, below) for row in rows[:n_rows]):
             return n_rows
@@ -114,7 +117,7 @@ def _count_extra_rows(rows: Rows) -> int:
 
 
 def _describes_columns(row: Sequence[str], below: Rows) -> bool:
-    """Return whether a row has a word over numbers, differs in another column, and fits in none."""
+    """Return whether a row has text over numbers, differs in another column, and fits in none."""
     n_over_numbers = n_different = 0
     for cell, column in zip(map(str.strip, row), zip_longest(*below, fillvalue=""), strict=False):
         counts = Counter(own for own in filled(column) if own.lower() not in MISSING)
@@ -123,8 +126,9 @@ def _describes_columns(row: Sequence[str], below: Rows) -> bool:
         if 2 * sum(map(is_figure, counts)) > len(counts):
             if is_figure(cell) or cell in counts:
                 return False
-            n_over_numbers += is_word(cell)
-            n_different += is_word(cell)
+            is_text = bool(cell) and not re.match(NO_NUMBER, cell)
+            n_over_numbers += is_text
+            n_different += is_text
         elif cell in counts:
             if len(counts) > 1:  # Forms export a tick box as a column of only its label.
                 return False

@@ -79,7 +79,10 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return result
 
 
-_DECODER = json.JSONDecoder(object_pairs_hook=_object)
+# Python writes a missing number as NaN.
+_DECODER = json.JSONDecoder(
+    object_pairs_hook=_object, parse_constant=lambda word: None if word == "NaN" else float(word)
+)
 
 
 def _cells(rows: list[Any], locate: Locate, limits: ReadLimits) -> Cells:
@@ -88,8 +91,18 @@ def _cells(rows: list[Any], locate: Locate, limits: ReadLimits) -> Cells:
     return cells_from_records(rows, locate)
 
 
+def _are_columns(values: list[Any]) -> bool:
+    """Return whether there are several arrays of one length, which start with plain cells."""
+    are_plain = all(
+        type(own) is list and own and type(own[0]) not in (list, dict) for own in values
+    )
+    return are_plain and len(values) > 1 and len(set(map(len, values))) == 1
+
+
 def _from_pandas(frame: dict[str, Any], limits: ReadLimits) -> list[dict[str, Any]] | None:
-    """Return the rows of the orient "columns" or "split", without the index, or else None."""
+    """Return the rows of the orient "columns", "list" or "split", without the index, or None."""
+    if _are_columns(list(frame.values())):
+        return [dict(zip(frame, row, strict=True)) for row in zip(*frame.values(), strict=True)]
     if frame and all(isinstance(column, dict) for column in frame.values()):
         index = dict.fromkeys(chain.from_iterable(frame.values()))
         if len(frame) > 1 and all(map(str.isdecimal, frame)) and not any(map(str.isdecimal, index)):

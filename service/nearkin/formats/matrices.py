@@ -20,8 +20,9 @@ def read_libsvm(data: memoryview, options: FileOptions, limits: ReadLimits) -> C
     from sklearn.datasets import load_svmlight_file
 
     limits.check(n_bytes=2 * len(data) + 32 * sum(count_bytes(data, b":\n")))
+    text = bytes(as_utf8(data, options.encoding)).replace(b"\r", b"\n")
     try:
-        X, y = load_svmlight_file(io.BytesIO(as_utf8(data, options.encoding)), zero_based=True)
+        X, y = load_svmlight_file(io.BytesIO(text), zero_based=True)
     except (ValueError, OverflowError) as error:
         raise InvalidInputError(
             f"The file cannot be read as libsvm ({quote(str(error), 160)}); "
@@ -32,7 +33,7 @@ def read_libsvm(data: memoryview, options: FileOptions, limits: ReadLimits) -> C
     limits.check(n_rows=n_rows, n_columns=width - first + 1, n_bytes=16 * n_rows * width)
     dense = X.toarray(order="F")
     features = (RawColumn(f"x{j}", pa.array(dense[:, j])) for j in range(first, width))
-    return Cells((RawColumn("y", pa.array(y)), *features), naming="index")
+    return Cells((RawColumn("y", pa.array(y), declared="label"), *features), naming="index")
 
 
 def read_npy(data: memoryview, options: FileOptions, limits: ReadLimits) -> Cells:

@@ -16,7 +16,7 @@ NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 MAX_NOTE_ROWS = 100
 HEAD_ROWS = 60
 _MAX_LEVEL_WORDS = 4
-_NOTE_START = re.compile(r"\s*([*#†©]|\w+: )")
+_NOTE_START = re.compile(r"\s*([*#†©]|\w+: |\(\d+ rows?\b)")
 _SOURCE = re.compile(r"\s*(source|note)s?: ", re.IGNORECASE)
 
 Rows = Sequence[Sequence[str]]
@@ -24,6 +24,12 @@ Rows = Sequence[Sequence[str]]
 
 def filled(row: Sequence[str]) -> list[str]:
     return [cell.strip() for cell in row if cell.strip()]
+
+
+def is_rule(row: Sequence[str]) -> bool:
+    """Return whether a row is a drawn line, such as ------."""
+    cells = filled(row)
+    return not "".join(cells).strip("-=_") and any(len(cell) > 3 for cell in cells)
 
 
 def is_word(cell: str) -> bool:
@@ -36,7 +42,7 @@ def is_figure(cell: str) -> bool:
 
 
 def find_block_of_notes(tail: Rows, head: Rows, width: int) -> int | None:
-    """Return where notes start among the last rows: at blank rows, and then a cell on its own.
+    """Return where notes start among the last rows: at a gap or a rule, and then a cell on its own.
 
     No row of them has a number where the first rows do, or fills a table that has no numbers.
     """
@@ -48,10 +54,14 @@ def find_block_of_notes(tail: Rows, head: Rows, width: int) -> int | None:
         fitting = [j for j in numeric if j < len(row) and is_figure(row[j])]
         if (fitting and fitting != [0]) or (len(cells) == width and fitting == numeric):
             break
-        is_heading = len(cells) == 1 < width and is_word(row[0]) and not filled(tail[position - 1])
-        if is_heading or (start == position + 1 and not cells):
+        is_heading = len(cells) == 1 < width and is_word(row[0]) and _is_gap(tail[position - 1])
+        if is_heading or (start == position + 1 and _is_gap(row)):
             start = position
     return start
+
+
+def _is_gap(row: Sequence[str]) -> bool:
+    return not filled(row) or is_rule(row)
 
 
 def is_prose(cell: str) -> bool:

@@ -31,4 +31,4 @@ def _is_damaged(widths: list[int], width: int) -> bool:
         return len(short) == 1 or not widths[first - 1]
     pairs = zip(short[::2], short[1::2], strict=False)
     halves = (b == a + 1 and widths[a] + widths[b] == width + 1 for a, b in pairs)
-    return len(short) % 2 == 0 and all(halves)
+    return len(short) % 2 == 0 and len(short) < widths.count(width) and all(halves)

@@ -26,7 +26,7 @@ def find_totals(cells: Cells) -> Bools | None:
     last = {raw: str(raw.values[-1].as_py() or "").strip() for raw in cells.columns}
     figures = [raw for raw, cell in last.items() if is_figure(cell)]
     words = [raw for raw, cell in last.items() if is_word(cell)]
-    is_total = np.arange(len(cells)) == len(cells) - 1
+    is_total: Bools = np.arange(len(cells)) == len(cells) - 1
     if label := next((raw for raw in words if re.fullmatch(f"{_TOTAL}|{_MEAN}", last[raw])), None):
         is_mean = re.fullmatch(_MEAN, last[label]) is not None
         is_labelled = pc.fill_null(pc.match_substring_regex(label.values, _TOTAL), False)

@@ -214,6 +214,11 @@ class ColumnDescription(Response):
     max: float | None = Field(None, description="For numbers: the maximum.")
     mean: float | None = Field(None, description="For numbers: the mean.")
     std: float | None = Field(None, description="For numbers: the population σ.")
+    markers: list[float] | None = Field(
+        None,
+        description="For numbers: values such as 999 that the upload repeats far outside the "
+        "others. The learned metric takes each as a level of its own.",
+    )
     first: str | None = Field(None, description="For dates: the earliest, in UTC.")
     last: str | None = Field(None, description="For dates: the latest, in UTC.")
     day_first: bool | None = Field(

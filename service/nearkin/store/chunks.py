@@ -90,6 +90,9 @@ def write_header(dataset: Dataset) -> tuple[bytes, bytes]:
         "columns": [[column.name, column.type, column.width] for column in table.schema.columns],
         "embedders": {name: list(embedder) for name, embedder in table.schema.embedders.items()},
         "day_orders": {c.name: c.day_order for c in table.schema.columns if c.day_order},
+        "units": {c.name: c.unit for c in table.schema.columns if c.unit},
+        "markers": {c.name: c.markers for c in table.schema.columns if c.markers},
+        "spellings": {c.name: c.spellings for c in table.schema.columns if c.spellings},
         "chunk_rows": dataset.chunk_rows,
         "warnings": [asdict(warning) for warning in dataset.warnings],
         "missing": table.schema.markers,
@@ -106,7 +109,15 @@ def read_header(content: bytes, types: bytes) -> Header:
     embedders = {name: Embedder(*entry) for name, entry in header.get("embedders", {}).items()}
     columns = tuple(
         Column(
-            name, kind, dtype, width, embedders.get(name), header.get("day_orders", {}).get(name)
+            name,
+            kind,
+            dtype,
+            width,
+            embedders.get(name),
+            header.get("day_orders", {}).get(name),
+            header.get("units", {}).get(name, ""),
+            tuple(header.get("markers", {}).get(name, ())),
+            tuple(header.get("spellings", {}).get(name, ())),
         )
         for (name, kind, width), dtype in pairs
     )

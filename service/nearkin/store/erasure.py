@@ -49,7 +49,7 @@ def erase_rows(generation: Generation, is_erased: Callable[[Segment], Bools]) ->
             gone = np.union1d(np.setdiff1d(gone, numbers), own)
         if len(gone) and not _recount(generation.connection, version, gone):
             emptied.append(version)
-    _drop_warnings(generation)
+    _drop_quotes(generation)
     for version in emptied:
         generation.drop(version)
 
@@ -68,11 +68,18 @@ def _recount(connection: sa.Connection, version: int, gone: Ints) -> int:
     return total
 
 
-def _drop_warnings(generation: Generation) -> None:
-    """The warnings of an upload may quote any of its cells."""
+def _drop_quotes(generation: Generation) -> None:
+    """Drop the upload's warnings, which may quote any cell, and the levels that no row has."""
     own, connection = generations.c.created == generation.created, generation.connection
     header = orjson.loads(
         connection.execute(sa.select(generations.c.header).where(own)).scalar_one()
     )
     header["warnings"] = [entry for entry in header["warnings"] if entry["code"] == KEPT_WARNING]
+    unseen = {name: set(levels) for name, levels in header.get("spellings", {}).items()}
+    for rows in every_row(generation):
+        unseen = {name: own - rows.levels(name).keys() for name, own in unseen.items() if own}
+        if not unseen:
+            break
+    for name, gone in unseen.items():
+        header["spellings"][name] = [own for own in header["spellings"][name] if own not in gone]
     connection.execute(generations.update().where(own).values(header=orjson.dumps(header)))

@@ -52,7 +52,7 @@ def test_names_match_in_another_case_unless_that_is_ambiguous():
     [
         *[(typed, {"without": name}, f"lack '{name}'") for name in ("id", "n")],
         (typed, {"extra": 1}, "'extra'"),
-        (typed, {"n": "2"}, "'n' has '2'"),
+        (typed, {"n": "two"}, "'n' has 'two'"),
         (typed, {"n": True}, "'n' has True"),
         (typed, {"v": [1]}, "2 numbers"),
         (typed, {"v": 1}, "no list"),

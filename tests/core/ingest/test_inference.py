@@ -56,7 +56,7 @@ def test_a_column_is_typed_by_all_its_cells(make, cells, kind, values):
         (spelled, [f"a b c {n}" for n in range(51)], "text", "text_inferred"),
         (spelled, [f"a b {n}" for n in range(51)], "ignore", "ignore_inferred"),
         (spelled, ["3/4/2020"], "ignore", "ignore_inferred"),
-        (spelled, [*COUNTS, "007"], "category", "numbers_as_strings"),
+        (spelled, [*COUNTS, "007"], "category", None),
         (spelled, ["", "NA"], "ignore", "ignore_inferred"),
         (typed, [{"a": 1}], "ignore", "ignore_inferred"),
         (spelled, [str(n) for n in range(20)], "number", "id_like"),
@@ -65,14 +65,12 @@ def test_a_column_is_typed_by_all_its_cells(make, cells, kind, values):
         (typed, [2**53 + 1, 1], "category", None),
         (typed, [10**30, 0.5], "number", "rounded_integers"),
         (typed, [2**60, 1], "number", None),
-        (typed, ["1", "2.5"], "category", "numbers_as_strings"),
-        (spelled, ["$5", "1,200.50", "7%"], "category", "numbers_as_strings"),
-        (spelled, ["01", "1"], "category", "numbers_as_strings"),
-        (spelled, ["39.1 mm", "40mm"], "category", "numbers_as_strings"),
-        (spelled, ["1", "2", "3", "none"], "category", "numbers_as_strings"),
+        (typed, ["1", 2.5], "number", None),
+        (spelled, ["01", "1"], "category", None),
+        (spelled, ["1", "2", "3", "none"], "category", None),
+        (spelled, ["1", "2", "-"], "number", "read_as_missing"),
         (spelled, ["North", "north"], "category", "similar_levels"),
         (spelled, ["North", "North."], "category", "similar_levels"),
-        (spelled, ["North", "Total"], "category", "total_row"),
     ],
 )
 def test_a_doubtful_column_gets_a_warning(make, cells, kind, code):
@@ -87,7 +85,7 @@ def test_a_doubtful_column_gets_a_warning(make, cells, kind, code):
         (spelled, ["[1,2]", "[1,2]", "[1]"], "row 2.*2 numbers"),
         (spelled, ["[1,2]", "[1,x]"], "'x' at row 1"),
         (typed, [[1], [1, 2], [3, 4]], "row 0.*2 numbers"),
-        (typed, [1, "2", 3], "'2' at row 1.*differs in type"),
+        (typed, [1, "b", 3], "'b' at row 1.*differs in type"),
         (typed, [1, 2, True], "row 2.*differs in type"),
         (typed, [1, float("nan")], "nan at row 1"),
         (typed, [[1], [float("inf")]], "row 1"),
@@ -144,9 +142,9 @@ def test_ids_are_unique_and_present(cells, named):
     [
         (spelled, ["01", "1"], None, ("classification", ["01", "1"], [])),
         (spelled, ["yes", "no"], None, ("classification", ["yes", "no"], [])),
-        (spelled, ["NA", "EU"], None, ("classification", ["NA", "EU"], ["missing_like_label"])),
+        (spelled, ["NA", "EU"], None, ("classification", ["NA", "EU"], ["marker_kept"])),
         (spelled, ["True", "false"], None, ("classification", [True, False], [])),
-        (spelled, ["1.5", "NA"], None, ("regression", [1.5, None], [])),
+        (spelled, ["1.5", "NA"], None, ("regression", [1.5, None], ["read_as_missing"])),
         (spelled, ["1", "2"], "regression", ("regression", [1.0, 2.0], [])),
         (spelled, ["1.10", "1.1"], "classification", ("classification", ["1.10", "1.1"], [])),
         (spelled, [*COUNTS, "x"], "classification", ("classification", [*COUNTS, "x"], [])),
@@ -227,7 +225,7 @@ def test_arrays_give_what_records_give():
         ([[1], [2]], [1], "2 rows but y has 1"),
         ([[1], [2, 3]], [1, 2], "Row 1 of X has 2"),
         ([[1], [True]], [1, 2], "differs in type"),
-        ([[1], ["2"]], [1, 2], "differs in type"),
+        ([[1], ["b"]], [1, 2], "differs in type"),
         ([[1], [float("nan")]], [1, 2], "nan at row 1"),
         ([[]], [1], "No column is left"),
         ([], [], "no rows"),
@@ -243,8 +241,8 @@ def test_rows_that_share_no_keys_are_not_expanded():
         cells_from_records([{str(n): 1} for n in range(10_000)])
 
 
-def test_numbers_that_are_named_like_a_date_get_a_warning():
-    warnings = infer(typed(start_date=[45000], updates=[3], y=["a"]), Roles("y"))[2]
-    assert [(warning.code, "'start_date'" in warning.message) for warning in warnings] == [
-        ("date_like", True)
-    ]
+def test_a_target_in_which_most_labels_occur_once_needs_the_task():
+    labels = [f"name {n}" for n in range(60)]
+    with pytest.raises(InvalidInputError, match="`task`"):
+        target(spelled, labels)
+    assert target(spelled, labels, "classification")[1] == labels

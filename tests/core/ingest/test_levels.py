@@ -62,10 +62,10 @@ def test_a_column_of_one_or_blank_tells_rows_apart(client):
         ([1, None, 1], "number", "number"),
         ([2**53 + 1, 2, 3], "number", "number"),
         ([1, None, 0], "category", "category"),
-        ([1.5, 2.5, 0.5], "category", "number"),
+        ([1.5, 2.5, 0.5], "category", "category"),
     ],
 )
-def test_under_a_stored_model_a_column_keeps_a_type_that_suits_its_cells(cells, former, kind):
+def test_a_replaced_column_keeps_a_type_that_suits_its_cells(cells, former, kind):
     old = infer(typed(x=cells, z=["a"] * 3), Roles(task="none", **{former: ("x",)}))[0]
     assert type_of(typed, "x", cells, former=old) == kind
 

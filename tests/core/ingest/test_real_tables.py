@@ -26,12 +26,6 @@ def test_amounts_are_numbers(cells, decimal, numbers):
     assert column(cells, decimal=decimal) == ("number", numbers, {})
 
 
-@pytest.mark.parametrize("cells", [["$10", "€20"], ["12%", "15"]])
-def test_amounts_in_several_units_get_a_warning(cells):
-    kind, values, warnings = column(cells)
-    assert (kind, values, list(warnings)) == ("category", cells, ["numbers_as_strings"])
-
-
 def test_amounts_in_a_target_are_quantities():
     schema, rows, _ = load("x,y\n1,$10\n2,$20\n")
     assert (schema.task, [row["y"] for row in rows]) == ("regression", [10, 20])
@@ -44,20 +38,21 @@ def test_a_mark_that_reads_both_ways_is_refused(text):
     assert {load(text, decimal=mark)[1][0]["v"] for mark in ".,"} == {1.2, 1200}
 
 
-@pytest.mark.parametrize("marker", ["-", "None", "."])
-def test_a_marker_among_numbers_needs_the_option(marker):
-    cells = [marker] * 3 + ["1.5", "2.5"]
-    assert "`missing`" in column(cells)[2]["numbers_as_strings"]
-    assert column(cells, Roles("y", missing=(marker,))) == ("number", [None] * 3 + [1.5, 2.5], {})
+def test_a_word_among_numbers_needs_the_option():
+    marker = "refused"
+    cells = [marker, "1.5", "2.5"]
+    with pytest.raises(InvalidInputError, match="`missing`"):
+        column(cells)
+    assert column(cells, Roles("y", missing=(marker,))) == ("number", [None, 1.5, 2.5], {})
     text = "x,y\n" + "".join(f"1.5,{cell}\n" for cell in cells)
-    assert "`missing`" in load(text)[2]["numbers_as_strings"]
     schema, rows, _ = load(text, Roles("y", missing=(marker,)))
-    assert (schema.task, [row["y"] for row in rows]) == ("regression", [None] * 3 + [1.5, 2.5])
+    assert (schema.task, [row["y"] for row in rows]) == ("regression", [None, 1.5, 2.5])
 
 
 def test_the_region_na_can_be_kept():
     cells = ["NA", "EU", ""]
-    assert "`missing`" in column(cells)[2]["missing_like_level"]
+    assert column(cells)[1] == ["NA", "EU", None]
+    assert column(cells, Roles("y", missing=("NA",)))[1] == [None, "EU", None]
     assert column(cells, Roles("y", missing=())) == ("category", ["NA", "EU", None], {})
 
 
@@ -95,16 +90,8 @@ def test_a_point_in_euros_needs_the_decimal_mark(cells):
     assert column(cells, decimal=",")[1] == [1200, 950]
 
 
-def test_an_accounting_dash_gets_a_warning():
-    assert "`missing`" in column(["$5", "$ -", "$1.50"])[2]["numbers_as_strings"]
-
-
 def test_a_marker_may_have_a_decimal_comma():
     assert column(["-9,90", "4"], Roles("y", missing=("-9,9",)), decimal=",")[1] == [None, 4]
-
-
-def test_a_listed_category_warns_about_a_lost_level():
-    assert "missing_like_level" in column(["NA", "EU"], Roles("y", category=("v",)))[2]
 
 
 @pytest.mark.parametrize("name", ["salary", "Sale Price", "income_per_customer", "heat_index"])

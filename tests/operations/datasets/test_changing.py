@@ -87,7 +87,7 @@ def test_markers_hold_for_appends_and_queries_after_a_restart(make_client, sqlit
 def test_an_append_warns_about_new_classes(client):
     put(client, "x,y\n1,yes\n2,no\n")
     assert "new_class" not in messages(append(client, "x,y\n3,yes\n"))
-    assert "'Yes', 'no.'" in messages(append(client, "x,y\n3,Yes\n4,no.\n"))["new_class"]
+    assert "'yse', 'nope'" in messages(append(client, "x,y\n3,yse\n4,nope\n"))["new_class"]
 
 
 def test_an_upsert_finds_its_row_and_keeps_omitted_cells(client):
@@ -241,9 +241,6 @@ def test_other_public_files_load_whole(client, reference_data, name, options, sh
 
 def test_retyping_does_not_guess_at_points_or_markers(client):
     put(client, "x;n;r;y\n1,5;1.200;NA;a\n2;950;EU;b\n", "target=y&decimal=,&ignore=n&ignore=r")
-    for change, option in ({"number": ["n"]}, "`decimal`"), ({"category": ["r"]}, "`missing`"):
-        reply = client.patch("/datasets/d", json=change)
-        assert reply.status_code == 422
-        assert option in reply.json()["detail"]
-    client.patch("/datasets/d", json={"category": ["r"], "missing": []}).raise_for_status()
+    assert "`decimal`" in client.patch("/datasets/d", json={"number": ["n"]}).json()["detail"]
+    client.patch("/datasets/d", json={"category": ["r"]}).raise_for_status()
     assert values(client)[0] == {"x": 1.5, "n": "1.200", "r": "NA", "y": "a"}

@@ -93,7 +93,7 @@ def test_a_few_cells_that_are_no_dates_are_kept_and_new_ones_are_refused(client)
     assert "not_a_date" in reply.text
     assert "TBD" in client.get("/datasets/d/rows?format=csv").text
     assert "imputed" in client.post("/predict", json=BY_DATE | {"rows": [["TBD"]]}).text
-    for cell, named in ("soon", "no date"), (20200101, "a string"), ("3/4/2020", "either number"):
+    for cell, named in ("soon", "no date"), (True, "a string"), ("3/4/2020", "either number"):
         assert named in client.post("/predict", json=BY_DATE | {"rows": [[cell]]}).json()["detail"]
 
 
@@ -147,6 +147,7 @@ def test_an_estimator_reads_the_dates_of_a_frame():
 def test_the_order_can_be_given_at_the_upload_or_later(client):
     content = table(["01/02/2020", "01/03/2020"])
     assert sold(put(client, content, "&day_first=true"))["last"] == "2020-03-01"
+    client.delete("/datasets/d")
     assert "`day_first`" in put(client, content, "&date=sold").json()["detail"]
     put(client, content)
     reply = client.patch("/datasets/d", json={"date": ["sold"], "day_first": False})

@@ -104,14 +104,18 @@ class CategoryEncoder:
     Metrics only ask whether two codes are equal, so the number of levels costs nothing.
     """
 
-    name: str
+    column: Column
     counts: Mapping[Level, int]
 
     @classmethod
     def fit(cls, table: Table, name: str, cache: Cache) -> Self:
         counts = table.levels(name)
         order = sorted(counts, key=lambda level: (level is None, level))
-        return cls(name, {level: counts[level] for level in order})
+        return cls(table.schema.by_name[name], {level: counts[level] for level in order})
+
+    @property
+    def name(self) -> str:
+        return self.column.name
 
     @property
     def widths(self) -> list[int]:
@@ -134,7 +138,7 @@ class CategoryEncoder:
         return self._look_up(cells)
 
     def _look_up(self, cells: pa.Array) -> Ints:
-        levels = map(level_of, cells.to_pylist())
+        levels = map(self.column.spelled, map(level_of, cells.to_pylist()))
         return np.array([self.layout.get(level, len(self.counts)) for level in levels], np.int64)
 
     def is_unseen(self, coordinates: Floats) -> Bools:

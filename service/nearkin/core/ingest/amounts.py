@@ -1,10 +1,12 @@
 """Numbers as people write them: 1,250.75, $12.50, 12% and (30)."""
 
+from dataclasses import replace
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin.core.ingest import spelling
-from nearkin.core.ingest.cells import RawColumn, blank_out, first_present, first_true
+from nearkin.core.ingest.cells import RawColumn, blank_out, first_present, first_true, is_string
 
 _GAP = rf"[{spelling.SPACES}]*"
 _MONEY = rf"(?:(?:US|R|[AC])?{spelling.CURRENCY}|USD|EUR|GBP|CHF)"
@@ -19,27 +21,34 @@ def _pattern(decimal: str) -> str:
     )
     digits = rf"(?:(?:{whole})(?:[{decimal}]\d+)?|[{decimal}]\d+)"
     size = rf"(?:{_MONEY}{_GAP}{digits}|{digits}(?:{_GAP}(?:{_MONEY}|%))?)"
-    negative = rf"\({size}\)|{_MONEY}{_GAP}(?:[-−]{digits}|\({digits}\))"
+    negative = rf"\({size}\)|{_MONEY}{_GAP}(?:[-+−]{_GAP}{digits}|\({digits}\))"
     trailing = rf"(?:{whole})[{decimal}]\d+-"  # Without a fraction it may be a grade, such as 2-.
-    return rf"^(?:[-+−]?{size}|{negative}|{trailing})$"
+    zero = rf"{_MONEY}{_GAP}[-–]|[-–]{_GAP}{_MONEY}"  # As accountants write it.
+    return rf"^(?:(?:[-+−]{_GAP})?{size}|{negative}|{trailing}|{zero})$"
 
 
 def parse_amounts(raw: RawColumn, decimal: str) -> tuple[pa.ChunkedArray, pa.ChunkedArray | None]:
     """Like `spelling.parse_numbers`, but also read amounts. 12% is 0.12 and (30) is −30.
 
-    Amounts in several units are not comparable, so they do not count as numbers.
+    Amounts in several units are not comparable, so they do not count as numbers. Cells such as
+    "-" are missing, unless the user has named other markers.
     """
     numbers, other = spelling.parse_numbers(raw.values, decimal, raw.missing)
     if other is None:
         return numbers, None
-    text = blank_out(pc.utf8_trim_whitespace(raw.values), pc.invert(other))
+    if raw.markers is None:
+        is_marker = pc.match_substring_regex(raw.values, spelling.NO_NUMBER)
+        other = pc.and_not(other, pc.fill_null(is_marker, False))
+        if not pc.any(other).as_py():
+            return numbers, None
+    text = spelling.narrowed(blank_out(pc.utf8_trim_whitespace(raw.values), pc.invert(other)))
     # A column of words is the usual case, and is not worth a pass with the long pattern.
     sample = text.slice(first_true(other) or 0, _SAMPLE_ROWS)
     if not pc.any(pc.match_substring_regex(sample, _pattern(decimal))).as_py():
         return numbers, other
     is_amount = pc.fill_null(pc.match_substring_regex(text, _pattern(decimal)), False)
     text = blank_out(text, pc.invert(is_amount))
-    signs = pc.replace_substring_regex(text, rf"[-+−().,'’\d{spelling.SPACES}]+", "")
+    signs = pc.replace_substring_regex(text, rf"[-+−–().,'’\d{spelling.SPACES}]+", "")
     units = set(signs.unique().drop_null().to_pylist())
     has_plain = "" in units or pc.any(pc.not_equal(numbers, 0)).as_py()
     if len(units - {""}) > 1 or ("%" in units and has_plain):
@@ -49,10 +58,17 @@ def parse_amounts(raw: RawColumn, decimal: str) -> tuple[pa.ChunkedArray, pa.Chu
     )
     if "%" in units:  # An exponent rounds once, where a division would round twice.
         digits = pc.replace_substring_regex(digits, r"^(.+)$", r"\1e-2")
-    sizes = digits.cast(pa.float64())
-    amounts = pc.if_else(pc.match_substring_regex(text, "[-−(]"), pc.negate(sizes), sizes)
+    sizes = pc.utf8_lpad(digits, 1, "0").cast(pa.float64())
+    amounts = pc.if_else(pc.match_substring_regex(text, "[-−(]"), pc.subtract(0.0, sizes), sizes)
     other = pc.and_not(other, is_amount)
     return pc.coalesce(numbers, amounts), other if pc.any(other).as_py() else None
+
+
+def without_unit(raw: RawColumn, unit: str) -> RawColumn:
+    """Return the cells as spelled numbers, with "39" for "39 mm" if `unit` is mm."""
+    if unit and is_string(raw.values.type):
+        raw = replace(raw, values=pc.replace_substring_regex(raw.values, rf"{unit}\s*$", ""))
+    return raw.as_spelled()
 
 
 def first_doubtful_point(text: pa.ChunkedArray) -> int | None:

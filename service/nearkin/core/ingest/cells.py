@@ -14,7 +14,8 @@ from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, quote
 
 STRING = pa.large_string()
-MISSING = ("na", "n/a", "#n/a", "nan", "null", "?")
+_SHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
+MISSING = ("na", "n/a", "nan", "null", "?", "\\n", *_SHEET_ERRORS)
 
 Origin = Literal["typed", "spelled", "mixed", "nested"]
 # How sure the decimal mark is. It is "doubtful" where a point may well group digits.
@@ -38,7 +39,7 @@ class RawColumn:
 
     `declared` is what the file itself says that the column is. `markers` are the lower-case
     spellings of a missing cell, if they are not the default ones. `absent` marks the rows of JSON
-    that lack the key, if any do.
+    that lack the key, if any do. With `quotes_markers`, the file's quotes show that "NA" is text.
     """
 
     name: str
@@ -48,11 +49,12 @@ class RawColumn:
     locate: Locate = row_at
     odd_row: int = 0
     unnamed: bool = False
-    declared: Literal["category", "period", "index"] | None = None
+    declared: Literal["category", "period", "index", "label"] | None = None
     markers: tuple[str, ...] | None = None
     certainty: Certainty = "assumed"
     absent: Bools | None = None
     position: Callable[[int], int] = int
+    quotes_markers: bool = False
 
     @property
     def missing(self) -> tuple[str, ...]:
@@ -139,7 +141,8 @@ class Cells:
 class Roles:
     """The column roles and types that the user gave. The rest are inferred.
 
-    `former` is the schema of a dataset that is replaced under a stored model.
+    `former` is the schema of a dataset that is replaced, and `had_level` says whether one of its
+    columns has a level. It `is_followed` if a stored model will go on with the new rows.
     """
 
     target: str | None = None
@@ -155,6 +158,8 @@ class Roles:
     time: str | None = None
     group: str | None = None
     former: Schema | None = None
+    had_level: Callable[[str, str], bool] = lambda name, level: False
+    is_followed: bool = False
 
     @property
     def day_order(self) -> DayOrder:

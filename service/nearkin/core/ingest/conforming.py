@@ -10,12 +10,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin.core.arrays import Bools, Floats
-from nearkin.core.ingest import dates, hints, levels, numeric, spelling
-from nearkin.core.ingest.amounts import refuse_doubtful_points
+from nearkin.core.ingest import dates, levels, numeric, spelling
+from nearkin.core.ingest.amounts import refuse_doubtful_points, without_unit
 from nearkin.core.ingest.assembly import TypedRows, assemble
-from nearkin.core.ingest.cells import STRING, Cells, RawColumn, first_present, is_string, one_array
+from nearkin.core.ingest.cells import (
+    MISSING,
+    STRING,
+    Cells,
+    RawColumn,
+    first_present,
+    is_string,
+    one_array,
+)
 from nearkin.core.ingest.ignored import read_ignored, read_ignored_as
-from nearkin.core.ingest.markers import blank_marked, with_markers
+from nearkin.core.ingest.markers import blank_marked, marker_warnings, with_markers
 from nearkin.core.ingest.matching import (
     HasLevel,
     keep_stored,
@@ -94,9 +102,7 @@ def conform_upsert(
     warnings, typed, n_rows = list(cells.warnings), {}, len(cells)
     if (name := schema.target_name) is not None:
         raw_target = raws.pop(name, None) or RawColumn(name, pa.nulls(n_rows))
-        target = conform_target(raw_target, schema.target.dtype, schema.task)
-        if target.values.type == STRING and is_string(raw_target.values.type):
-            target = replace(target, values=keep_stored(raw_target, target.values, name, has_level))
+        target = conform_target(raw_target, schema, has_level)
         unsent[name] = pc.is_null(target.values).to_numpy(zero_copy_only=False)
         warnings += target.warnings
         typed[name] = target.values
@@ -113,7 +119,6 @@ def conform_upsert(
                 typed[column.name] = keep_stored(raw, values, column.name, has_level)
         elif column.type == "ignore":
             typed[column.name] = pa.nulls(n_rows, column.dtype)
-    warnings += hints.total_row(cells, schema, typed)
     block = TypedRows(schema, n_rows, typed).block()
     needed = block.others[key.name].filter(is_partial) if key else pa.nulls(0)
     return Upsert(block, warnings, unsent, needed)
@@ -178,8 +183,6 @@ def read_queries(
         elif column.type == "category":
             _refuse_nested(raw)
             typed[name] = levels.read_leniently(raw, column.dtype)
-        elif column.type == "number":
-            typed[name] = _read(raw.as_spelled(), column, warnings)
         else:
             typed[name] = _read(raw, column, warnings)
     return assemble(schema, n_rows, typed, numbers), warnings
@@ -249,10 +252,10 @@ def _matched(
 
 def _read(raw: RawColumn, column: Column, warnings: list[ApiWarning]) -> pa.ChunkedArray:
     if column.type == "number":
-        numbers = numeric.read_numbers(raw)
+        numbers = numeric.read_numbers(raw := without_unit(raw, column.unit))
         if column.dtype == pa.int64():
             refuse_doubtful_points(raw)
-        warnings += numeric.rounding_warnings(raw, numbers)
+        warnings += marker_warnings(raw, numbers, MISSING) + numeric.rounding_warnings(raw, numbers)
         return numbers
     if column.type == "vector":
         return read_vectors(raw, column.width)[0]

@@ -1,5 +1,6 @@
 """Reading cells as dates. They are stored as they were spelled."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
@@ -20,6 +21,10 @@ from nearkin.core.warnings import MAX_LISTED_ROWS, ApiWarning
 from nearkin.errors import InvalidInputError
 
 _PROBE_ROWS = 256
+_DATE_NAME = re.compile(
+    r"(?i:(^|[\W_])(date|datum|timestamp|dob)($|[\W_])|[\W_](at|on)$"
+    r"|^(day|created|updated|opened|closed|joined)$)|[a-z]Date"
+)
 _SPELLING = "write it like 2020-12-31 or 2020-12-31T23:59:59Z"
 # From 1700 to 2300. A code such as 4711-01 is spelled like a month, but lies outside.
 _USUAL_SECONDS = -8.6e9, 1.05e10
@@ -31,10 +36,23 @@ class Dates(NamedTuple):
     warnings: list[ApiWarning]
 
 
-def look_like_dates(text: pa.Array) -> bool:
-    """Return whether nearly all strings are dates, under either order of day and month."""
+def names_date(name: str) -> bool:
+    return _DATE_NAME.search(name) is not None
+
+
+def look_like_dates(text: pa.Array, name: str) -> bool:
+    """Return whether nearly all strings are dates, under either order of day and month.
+
+    Numbers such as 44197 and 20210101 count only in a column that is named like a date.
+    """
     text = text.drop_null()
     probe = text.take(np.arange(0, len(text), max(1, len(text) // _PROBE_ROWS)))
+    if not len(text) or "version" in name.lower():  # 1.2.10 reads as a date.
+        return False
+    if not names_date(name) and 2 * count_present(spelling.parse_numbers(probe, ".")[0]) > len(
+        probe
+    ):
+        return False
     for cells, share in (probe, 0.5), (text, MOSTLY):
         found = dates.seconds(cells, "day first")
         if (is_unread := np.isnan(found)).any():

@@ -1,16 +1,17 @@
 """Choosing the type of each column other than the target and the id."""
 
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearkin.core.ingest import hints, identifiers, levels, markers, numeric, spelling, vectors
-from nearkin.core.ingest.cells import STRING, RawColumn, count_present, is_string
-from nearkin.core.ingest.dates import look_like_dates, read_dates
+from nearkin.core.ingest import identifiers, levels, markers, numeric, quantities, spelling, vectors
+from nearkin.core.ingest.amounts import without_unit
+from nearkin.core.ingest.cells import MISSING, STRING, RawColumn, count_present, is_string
+from nearkin.core.ingest.dates import look_like_dates, names_date, read_dates
 from nearkin.core.ingest.ignored import read_ignored
+from nearkin.core.ingest.spellings import choose_spellings
 from nearkin.core.table.dates import DayOrder, is_native
 from nearkin.core.table.schema import Column, ColumnType
 from nearkin.core.warnings import ApiWarning
@@ -33,7 +34,9 @@ class TypedColumn:
     warnings: list[ApiWarning] = field(default_factory=list)
 
 
-def feature_as(raw: RawColumn, kind: ColumnType, order: DayOrder = None) -> TypedColumn:
+def feature_as(
+    raw: RawColumn, kind: ColumnType, order: DayOrder = None, unit: str = ""
+) -> TypedColumn:
     """Type a column as the user asked: number, category, text, date or ignore."""
     if kind == "date":
         cells, order, warnings = read_dates(raw, order)
@@ -41,18 +44,30 @@ def feature_as(raw: RawColumn, kind: ColumnType, order: DayOrder = None) -> Type
     if kind == "number":
         if vectors.holds_vectors(raw):
             return _vector(raw)
-        raw = raw.as_spelled()
-        return _number(raw, numeric.read_numbers(raw, ", or take the column out of `number`"))
+        if not unit and is_string(raw.values.type):
+            unit = quantities.shared_unit(spelling.present(raw.values, raw.missing))
+        raw = without_unit(raw, unit)
+        return _number(raw, numeric.read_numbers(raw, ", or take the column out of `number`"), unit)
     read = {"category": levels.read_category, "text": levels.read_text, "ignore": read_ignored}
+    raw, warnings = (raw, []) if kind == "ignore" else markers.with_marker_levels(raw)
     values = read[kind](raw)
-    has_strings = kind == "category" and values.type == STRING
-    warnings = markers.lost_level_warnings(raw, values) if has_strings else []
     return TypedColumn(Column(raw.name, kind, values.type), values, warnings)
+
+
+def with_details(typed: TypedColumn, former: Column | None) -> TypedColumn:
+    """Note a number column's markers, and the spellings of a category's or a target's levels."""
+    column, values, warnings = typed.column, typed.values, typed.warnings
+    if column.type == "number":
+        column = replace(column, markers=markers.find_marker_numbers(values))
+    elif column.has_spelled_levels:
+        former = former if former and former.has_spelled_levels else None
+        spellings, more = choose_spellings(column.name, values, former)
+        column, warnings = replace(column, spellings=spellings), warnings + more
+    return TypedColumn(column, values, warnings)
 
 
 def infer_feature(raw: RawColumn, is_first: bool = False, order: DayOrder = None) -> TypedColumn:
     """Infer a column's type from its cells."""
-    dtype = raw.values.type
     if raw.unnamed:
         return ignored(raw, "has no name in the header", "`number` or `category`")
     if raw.declared == "index":
@@ -61,6 +76,10 @@ def infer_feature(raw: RawColumn, is_first: bool = False, order: DayOrder = None
         return ignored(raw, "holds periods of time", "`category`")
     if raw.declared == "category":
         return feature_as(raw, "category")
+    is_dated = raw.origin == "spelled" and names_date(raw.name)
+    if is_dated and look_like_dates(levels.read_strings(raw), raw.name):
+        return _from_dates(raw, order)
+    raw = numeric.find_quoted_numbers(raw)
     if raw.origin == "mixed":
         raise raw.refuse(
             raw.odd_row, f"which differs in type from other cells; give them one type{_OVERRIDE}"
@@ -70,22 +89,8 @@ def infer_feature(raw: RawColumn, is_first: bool = False, order: DayOrder = None
     if vectors.holds_vectors(raw):
         return _vector(raw)
     if (numbers := numeric.find_numbers(raw, _OVERRIDE)) is not None:
-        if not count_present(numbers):
-            return ignored(raw, "has no values", "`number` or `category`")
-        typed = _number(raw, numbers)
-        # Given the mean for its blanks, a column of 1 or blank would be constant.
-        has_blanks = numbers.null_count and len(numbers) > 2
-        if has_blanks and pc.min_max(numbers).as_py() == {"min": 1, "max": 1}:
-            return TypedColumn(Column(raw.name, "category", pa.int64()), numbers.cast(pa.int64()))
-        is_quantity = identifiers.names_quantity(raw.name) or hints.date_like(raw.name)
-        if typed.warnings and not is_quantity and numeric.first_fraction(numbers) is None:
-            # These integers are so long that they would be rounded, so they are taken as codes.
-            return _from_levels(raw, levels.read_category(raw))
-        if typed.column.dtype == pa.int64():
-            typed.warnings.extend(identifiers.among_numbers(raw.name, numbers, is_first))
-        typed.warnings.extend(hints.date_like(raw.name))
-        return typed
-    if is_native(dtype):
+        return _from_numbers(raw, numbers, is_first)
+    if is_native(dtype := raw.values.type):
         return _from_dates(raw, order)
     if pa.types.is_temporal(dtype):
         return ignored(raw, "holds times of day or durations", "`category`")
@@ -93,45 +98,44 @@ def infer_feature(raw: RawColumn, is_first: bool = False, order: DayOrder = None
         return feature_as(raw, "category")
     if raw.origin == "nested" or not is_string(dtype):
         return ignored(raw, "holds neither numbers nor strings", "`category`")
-    values = levels.read_category(raw)
-    if values.type != STRING:
-        return TypedColumn(Column(raw.name, "category", values.type), values)
-    if "version" not in raw.name.lower() and look_like_dates(values):  # 1.2.10 reads as a date.
+    return _from_strings(raw, order)
+
+
+def _from_numbers(raw: RawColumn, numbers: pa.ChunkedArray, is_first: bool) -> TypedColumn:
+    if not count_present(numbers):
+        return ignored(raw, "has no values", "`number` or `category`")
+    typed = _number(raw, numbers)
+    # Given the mean for its blanks, a column of 1 or blank would be constant.
+    has_blanks = numbers.null_count and len(numbers) > 2
+    if has_blanks and pc.min_max(numbers).as_py() == {"min": 1, "max": 1}:
+        return TypedColumn(Column(raw.name, "category", pa.int64()), numbers.cast(pa.int64()))
+    is_rounded = any(warning.code == "rounded_integers" for warning in typed.warnings)
+    is_quantity = identifiers.names_quantity(raw.name) or names_date(raw.name)
+    if is_rounded and not is_quantity and numeric.first_fraction(numbers) is None:
+        # These integers are so long that they would be rounded, so they are taken as codes.
+        return _from_levels(raw, feature_as(raw, "category"))
+    if typed.column.dtype == pa.int64():
+        typed.warnings.extend(identifiers.among_numbers(raw.name, numbers, is_first))
+    return typed
+
+
+def _from_strings(raw: RawColumn, order: DayOrder) -> TypedColumn:
+    typed = feature_as(raw, "category")
+    if (values := typed.values).type != STRING:
+        return typed
+    if look_like_dates(values, raw.name):
         return _from_dates(raw, order)
+    if (row := quantities.find_unclear_cell(raw, values)) is not None:
+        if unit := quantities.shared_unit(values):
+            return feature_as(raw, "number", unit=unit)
+        raise raw.refuse(row, f"{quantities.ADVICE}{_OVERRIDE}")
     if _is_text(values):
         message = (
             f"Column {quote(raw.name)} was read as free text; "
             "list it under `ignore` or `category` if it is not."
         )
         return replace(feature_as(raw, "text"), warnings=[raw.warn("text_inferred", message)])
-    return _from_levels(raw, values)
-
-
-def keep_type(raw: RawColumn, inferred: TypedColumn, former: Column) -> TypedColumn:
-    """Give a column its `former` type, where only the rules of inference would change it.
-
-    Cells of another kind, such as words in place of numbers, keep the type that they suggest.
-    """
-    new, old = inferred.column, former.type
-    is_whole = new.type in ("number", "category") and new.dtype == pa.int64()
-    if new.type == old or raw.is_empty or old in ("vector", "id", "target"):
-        return inferred
-    if old == "number":
-        is_same_kind = True  # Words are refused below.
-    elif new.type in ("number", "vector"):
-        was_padded = raw.origin == "spelled" and pc.any(spelling.zero_padded(raw.values)).as_py()
-        is_same_kind = old == "category" and is_whole and (former.dtype != STRING or was_padded)
-    else:
-        is_same_kind = True
-    if is_same_kind:
-        with suppress(InvalidInputError):
-            kept = feature_as(raw, old, new.day_order)
-            message = (
-                f"Column {quote(raw.name)} keeps the type {old} for the stored models that use "
-                f"this dataset; list it under `{new.type}` to change that."
-            )
-            return replace(kept, warnings=[*kept.warnings, raw.warn("type_kept", message)])
-    return inferred
+    return _from_levels(raw, typed)
 
 
 def _from_dates(raw: RawColumn, order: DayOrder) -> TypedColumn:
@@ -142,21 +146,14 @@ def _from_dates(raw: RawColumn, order: DayOrder) -> TypedColumn:
         return replace(feature_as(raw, "ignore"), warnings=[raw.warn("ignore_inferred", message)])
 
 
-def _from_levels(raw: RawColumn, values: pa.Array) -> TypedColumn:
+def _from_levels(raw: RawColumn, category: TypedColumn) -> TypedColumn:
     """Return a category of any number of levels, unless it is a key, in which nothing repeats."""
-    distinct, n_cells, warnings = values.unique().drop_null(), count_present(values), []
-    if values.type == STRING:
-        warnings = markers.placeholder_warnings(raw, values)
-        warnings = warnings or hints.numbers_as_strings(raw, values)
-    if MAX_FREE_LEVELS < len(distinct) == n_cells:
+    n_levels, n_cells = pc.count_distinct(category.values).as_py(), count_present(category.values)
+    if MAX_FREE_LEVELS < n_levels == n_cells:
         reason = f"has {n_cells:,} distinct values in {n_cells:,} cells"
-        typed = ignored(raw, reason, "`category` or `text`")
-        return replace(typed, warnings=typed.warnings + warnings)
-    if values.type == STRING:
-        warnings += hints.similar_levels(raw.name, distinct)
-        warnings += markers.lost_level_warnings(raw, values)
-    warnings += identifiers.among_levels(raw.name, len(distinct), n_cells)
-    return TypedColumn(Column(raw.name, "category", values.type), values, warnings)
+        return ignored(raw, reason, "`category` or `text`")
+    category.warnings.extend(identifiers.among_levels(raw.name, n_levels, n_cells))
+    return category
 
 
 def _is_text(values: pa.Array) -> bool:
@@ -177,10 +174,11 @@ def _is_text(values: pa.Array) -> bool:
     return bool(len(counts) > MAX_FREE_LEVELS and (n_words > MIN_PROSE_WORDS or is_open))
 
 
-def _number(raw: RawColumn, numbers: pa.ChunkedArray) -> TypedColumn:
+def _number(raw: RawColumn, numbers: pa.ChunkedArray, unit: str = "") -> TypedColumn:
     whole = count_present(numbers) > 0 and numeric.are_exact_integers(numbers)
-    column = Column(raw.name, "number", pa.int64() if whole else pa.float64())
-    return TypedColumn(column, numbers, numeric.rounding_warnings(raw, numbers))
+    column = Column(raw.name, "number", pa.int64() if whole else pa.float64(), unit=unit)
+    warnings = markers.marker_warnings(raw, numbers, MISSING)
+    return TypedColumn(column, numbers, warnings + numeric.rounding_warnings(raw, numbers))
 
 
 def _vector(raw: RawColumn) -> TypedColumn:

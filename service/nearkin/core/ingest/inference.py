@@ -1,14 +1,17 @@
 """Inferring the schema of a new dataset from its cells."""
 
-from nearkin.core.ingest import hints
+from collections.abc import Mapping
+
 from nearkin.core.ingest.assembly import TypedRows
 from nearkin.core.ingest.bookkeeping import with_time_and_group, without_keys
 from nearkin.core.ingest.cells import STRING, Cells, RawColumn, Roles, is_string, one_array
-from nearkin.core.ingest.features import TypedColumn, feature_as, infer_feature, keep_type
+from nearkin.core.ingest.dates import names_date
+from nearkin.core.ingest.features import TypedColumn, feature_as, infer_feature, with_details
+from nearkin.core.ingest.keeping import keep_target, keep_type
 from nearkin.core.ingest.levels import read_ids
 from nearkin.core.ingest.markers import as_markers, with_markers
 from nearkin.core.ingest.names import match_names
-from nearkin.core.ingest.targets import infer_target, require_labels
+from nearkin.core.ingest.targets import require_labels
 from nearkin.core.table.block import Block
 from nearkin.core.table.dates import orders_shown
 from nearkin.core.table.schema import Column, ColumnType, Schema, TaskName
@@ -28,33 +31,37 @@ def infer_types(cells: Cells, roles: Roles) -> tuple[TypedRows, list[ApiWarning]
     """Type every column. The result has at least one row and one feature."""
     if not len(cells):
         raise cells.refuse("The table has no rows; send at least one")
+    former = roles.former.plain.by_name if roles.former else {}
+    _refuse_doubtful_header(cells, former)
     name, kinds, task = resolve_roles(cells, roles)
     markers = as_markers(roles.missing)
     cells = with_markers(cells, markers)
     spelled = {column for column, kind in kinds.items() if kind != "number"} - {name}
+    spelled |= {own for own in cells.names if names_date(own)}
+    spelled |= {own.name for own in former.values() if own.dtype == STRING}
     cells = cells.with_spelling(spelled | ({name} if name and task == "classification" else set()))
     warnings, given = list(cells.warnings), {}
     if name is not None:
         raw_target = cells.columns[cells.names.index(name)]
-        target = infer_target(raw_target, task, as_numbers=kinds.get(name) == "number")
+        target = keep_target(raw_target, task, kinds.get(name) == "number", roles)
         labels, task = require_labels(name, target.values), target.task
-        given[name] = TypedColumn(Column(name, "target", labels.type), labels)
-        warnings += target.warnings
-        if labels.type == STRING:
-            warnings += hints.doubtful_labels(name, labels)
+        given[name] = TypedColumn(Column(name, "target", labels.type), labels, target.warnings)
     raws = list(cells.columns)
     typed = [
         given.get(raw.name) or type_column(raw, kinds.get(raw.name), i == 0, roles)
         for i, raw in enumerate(raws)
     ]
-    given_types = {*kinds, *(roles.former.by_name if roles.former else ())}
-    typed = without_keys(typed, raws, [raw.name not in given_types for raw in raws])
+    typed = without_keys(
+        typed, raws, [raw.name not in kinds and raw.name not in former for raw in raws]
+    )
+    typed = [with_details(each, former.get(each.column.name)) for each in typed]
     schema = Schema(tuple(each.column for each in typed), task or "none", markers)
     warnings += [warning for each in typed for warning in each.warnings]
     require_feature(schema, warnings)
     columns = {each.column.name: each.values for each in typed}
-    schema = with_time_and_group(schema, columns, roles, roles.former)
-    warnings += hints.total_row(cells, schema, columns)
+    schema = with_time_and_group(
+        schema, columns, roles, roles.former if roles.is_followed else None
+    )
     return TypedRows(schema, len(cells), columns), capped(warnings)
 
 
@@ -71,8 +78,15 @@ def type_column(
         order = None if is_shown else former.day_order
     if kind is not None:
         return feature_as(raw, kind, order)
-    typed = infer_feature(raw, is_first, order)
-    return keep_type(raw, typed, former) if former else typed
+    if former is None:
+        return infer_feature(raw, is_first, order)
+    return keep_type(raw, former, is_first, order, roles)
+
+
+def _refuse_doubtful_header(cells: Cells, former: Mapping[str, Column]) -> None:
+    for warning in cells.warnings:
+        if warning.code in ("numeric_header", "header_like_row") and set(cells.names) - set(former):
+            raise InvalidInputError(warning.message)
 
 
 def resolve_roles(

@@ -21,10 +21,10 @@ FEW_VALUES = 2**12
 _NULL = type(None)
 _NUMBERS = {int, float, _NULL}
 _ALLOWED: dict[str, tuple[set[type], str]] = {
-    "number": (_NUMBERS, "a number"),
+    "number": ({*_NUMBERS, str}, "a number"),
     "category": ({*_NUMBERS, str, bool}, "a string, a number or a boolean"),
     "text": ({str, _NULL}, "a string"),
-    "date": ({str, _NULL}, 'a string such as "2020-12-31"'),
+    "date": ({*_NUMBERS, str}, 'a string such as "2020-12-31"'),
 }
 
 
@@ -55,10 +55,10 @@ def queries_from_json(
             numbers[:, schema.spans[column.name]] = as_matrix(_vectors(cells, column, field))
             continue
         kinds, expected = _ALLOWED.get(column.type, _ALLOWED["category"])
-        if not set(map(type, cells)) <= kinds:
+        if not (sent := set(map(type, cells))) <= kinds:
             row = next(i for i, cell in enumerate(cells) if type(cell) not in kinds)
             raise _wrong_cell(field, row, column, cells[row], expected)
-        if column.type == "number":
+        if column.type == "number" and str not in sent:
             numbers[:, schema.spans[column.name].start] = np.array(cells, np.float64)
         else:
             raws[column.name] = raw_levels(column.name, cells)

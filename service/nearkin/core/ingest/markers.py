@@ -1,5 +1,6 @@
-"""The user's own markers of a missing cell, and warnings that they may be needed."""
+"""Markers of a missing cell: the user's own, those that are levels, and numbers such as -999."""
 
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
@@ -9,19 +10,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin.core.arrays import Floats
-from nearkin.core.ingest.amounts import parse_amounts
+from nearkin.core.ingest import spelling
 from nearkin.core.ingest.cells import (
+    MISSING,
     Cells,
     RawColumn,
     first_true,
+    is_string,
 )
 from nearkin.core.table.schema import Schema
 from nearkin.core.warnings import ApiWarning
 
-_PLACEHOLDER = (
-    r"(?i)^([-–—.*_/?]+|[$€£] *-|- *[$€£]|#.*|\\N"
-    r"|none|nil|missing|unknown|n[./]?[ad]\.?|nan|null|<na>)$"
-)
+# Beside one of these, NA is North America or Namibia.
+_REGIONS = {"EMEA", "APAC", "APJ", "LATAM", "ANZ", "ASIA", "EU", "AF", "OC", "SA", "US", "GB", "ZA"}
+_NINES = re.compile(r"-?9+[6-9](\.9+)?")
 
 
 def as_markers(given: Iterable[str] | None) -> tuple[str, ...] | None:
@@ -38,40 +40,59 @@ def with_markers(cells: Cells, markers: tuple[str, ...] | None) -> Cells:
     return replace(cells, columns=columns, reread=None)
 
 
-def placeholder_warnings(raw: RawColumn, text: pa.Array) -> list[ApiWarning]:
-    """Warn about strings that would be numbers but for cells such as "-" or "None"."""
-    distinct = text.unique().drop_null()
-    is_placeholder = pc.match_substring_regex(distinct, _PLACEHOLDER)
-    if not pc.any(is_placeholder).as_py():
-        return []
-    rest = replace(raw, values=distinct.filter(pc.invert(is_placeholder)))
-    if not len(rest.values) or parse_amounts(rest, raw.decimal)[1] is not None:
-        return []
-    row = first_true(pc.is_in(text, distinct.filter(is_placeholder))) or 0
-    message = (
-        f"{raw.cell(row)} among numbers, so it was read as strings; "
-        "list that value under `missing` if it marks a missing cell."
-    )
-    return [raw.warn("numbers_as_strings", message, row)]
+def with_marker_levels(raw: RawColumn) -> tuple[RawColumn, list[ApiWarning]]:
+    """Keep markers as levels if the file's quotes say so, and NA among the codes of regions."""
+    if raw.origin != "spelled" or raw.markers is not None:
+        return raw, []
+    levels = set(spelling.trimmed(raw.values.unique()).drop_null().to_pylist())
+    kept = {level for level in levels if level.lower() in MISSING} if raw.quotes_markers else set()
+    if not (kept := kept or (levels & {"NA"} if levels & _REGIONS else kept)):
+        return raw, []
+    markers = tuple(set(MISSING) - {level.lower() for level in kept})
+    row = first_true(pc.is_in(spelling.trimmed(raw.values), pa.array(kept, raw.values.type))) or 0
+    message = f"{raw.cell(row)}, which was read as a value; list it under `missing` if it is none."
+    return replace(raw, markers=markers), [raw.warn("marker_kept", message, row)]
 
 
-def lost_level_warnings(raw: RawColumn, levels: pa.Array) -> list[ApiWarning]:
-    """Warn if "NA" was read as missing beside empty cells, or beside codes such as "EU"."""
-    if (
-        raw.origin != "spelled"
-        or raw.markers is not None
-        or levels.null_count == raw.values.null_count
-    ):
+def marker_warnings(raw: RawColumn, read: pa.Array, usual: Iterable[str]) -> list[ApiWarning]:
+    """Name the first cell that was `read` as missing, though not empty or a `usual` marker."""
+    is_spelled = is_string(raw.values.type) and raw.markers is None
+    if not is_spelled or read.null_count == raw.values.null_count:
         return []
-    row = first_true(pc.equal(pc.ascii_upper(pc.utf8_trim_whitespace(raw.values)), "NA"))
-    has_codes = pc.all(pc.match_substring_regex(levels.unique(), "^[A-Z]{2,5}$")).as_py()
-    if row is None or not (has_codes or raw.values.null_count):
+    lost = spelling.present(raw.values.filter(pc.is_null(read)).unique(), tuple(usual))
+    if not len(lost := lost.drop_null()):
         return []
-    message = (
-        f"{raw.cell(row)}, which was read as a missing cell; "
-        "if it is a level, set `missing` to the markers that this file does use."
-    )
-    return [raw.warn("missing_like_level", message, row)]
+    row = first_true(pc.equal(pc.utf8_trim_whitespace(raw.values), lost[0])) or 0
+    message = f"{raw.cell(row)}, which was read as a missing cell; set `missing` if it is not."
+    return [raw.warn("read_as_missing", message, row)]
+
+
+def find_marker_numbers(numbers: pa.ChunkedArray) -> tuple[float, ...]:
+    """Return the values such as 999 and -9999 that repeat far outside the others.
+
+    Far means by more than the range and the size of the others, or alone below zero.
+    """
+    if not any(map(_has_nines, pc.min_max(numbers).as_py().values())):
+        return ()
+    values, counts = np.unique(numbers.drop_null().to_numpy(), return_counts=True)
+    ends = (i for i in {*range(len(values))[:4], *range(len(values))[-4:]} if _has_nines(values[i]))
+    suspects = sorted(ends, key=lambda i: abs(values[i]))
+    others = np.delete(values, suspects)
+    if len(others) < 2:
+        return ()
+    low, high, found = float(others[0]), float(others[-1]), []
+    for i in suspects:
+        value = float(values[i])
+        is_far = max(low - value, value - high) > max(high - low, high if value > 0 else -low)
+        if is_far or value < 0 <= low:
+            found += [value] if counts[i] > 1 else []
+        else:
+            low, high = min(low, value), max(high, value)
+    return tuple(sorted(found))
+
+
+def _has_nines(value: float | None) -> bool:
+    return value is not None and _NINES.fullmatch(f"{value:.15g}") is not None
 
 
 def blank_marked(numbers: Floats, schema: Schema) -> Floats:

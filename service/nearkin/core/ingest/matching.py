@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin.core.ingest.cells import STRING, RawColumn, one_array
-from nearkin.core.ingest.spelling import UNSIGNED
+from nearkin.core.ingest.spelling import NO_NUMBER, UNSIGNED
 from nearkin.core.table.levels import Level, level_of
 
 # Says whether a column, by name, has a level.
@@ -53,6 +53,8 @@ def _level(cell: str, raw: RawColumn, dtype: pa.DataType) -> Level:
     if dtype == pa.bool_():
         return text.lower() if text.lower() in ("true", "false") else text
     number = text if raw.decimal == "." else text.replace(".", "_").replace(",", ".")
+    if raw.markers is None and re.match(NO_NUMBER, text):
+        return None
     if len(number) > 40 or not _NUMBER.fullmatch(number):
         return text
     return level_of(int(number) if number.lstrip("+-").isdecimal() else float(number))

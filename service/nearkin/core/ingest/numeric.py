@@ -19,9 +19,11 @@ from nearkin.core.ingest.cells import (
     is_string,
 )
 from nearkin.core.warnings import ApiWarning
+from nearkin.errors import InvalidInputError
 
 MAX_EXACT = 2**53
 MOSTLY = 0.9
+_LONG_COLUMN = 1000
 _OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -55,10 +57,11 @@ def find_numbers(raw: RawColumn, advice: str) -> pa.ChunkedArray | None:
     """
     if is_number(raw.values.type):
         return read_numbers(raw)
-    if raw.origin != "spelled":
+    if raw.origin != "spelled" or (raw.markers is None and _are_mostly_words(raw)):
         return None
     numbers, other = _parse(raw, advice)
-    n_numbers = count_present(numbers)
+    if not (n_numbers := count_present(numbers)):
+        return None if count_present(spelling.present(raw.values, raw.missing)) else numbers
     if other is not None:
         is_mostly = n_numbers > MOSTLY * (n_numbers + pc.sum(other).as_py())
         if is_mostly and not _are_codes(raw, numbers, other):
@@ -72,6 +75,23 @@ def find_numbers(raw: RawColumn, advice: str) -> pa.ChunkedArray | None:
     if first_fraction(numbers) is None and _is_padded_code(raw, n_numbers):
         return None
     return _finite(raw, numbers)
+
+
+def find_quoted_numbers(raw: RawColumn) -> RawColumn:
+    """Return a column as spelled if its strings are all numbers, as some programs write JSON."""
+    if raw.origin != "spelled" and not identifiers.names_codes(raw.name):
+        with suppress(InvalidInputError):
+            spelled = raw.as_spelled()
+            if spelled is not raw and (numbers := find_numbers(spelled, "")) is not None:
+                return spelled if count_present(numbers) else raw
+    return raw
+
+
+def _are_mostly_words(raw: RawColumn) -> bool:
+    """Spare a long column of words the parsing of every cell."""
+    if len(raw.values) < _LONG_COLUMN or spelling.parse_numbers(raw.values[:64], ".")[1] is None:
+        return False
+    return spelling.share_with_digits(raw.values) < 0.5
 
 
 def _are_codes(raw: RawColumn, numbers: pa.ChunkedArray, other: pa.ChunkedArray) -> bool:

@@ -11,7 +11,7 @@ from nearkin.core.ingest.assembly import TypedRows
 from nearkin.core.ingest.bookkeeping import with_time_and_group
 from nearkin.core.ingest.cells import Cells, RawColumn, Roles, first_true, is_number, is_string
 from nearkin.core.ingest.export import to_arrow
-from nearkin.core.ingest.features import TypedColumn, feature_as
+from nearkin.core.ingest.features import TypedColumn, feature_as, with_details
 from nearkin.core.ingest.inference import capped, require_feature, resolve_roles, type_column
 from nearkin.core.ingest.markers import as_markers
 from nearkin.core.ingest.numeric import rounding_warnings
@@ -19,7 +19,7 @@ from nearkin.core.ingest.targets import infer_target, require_labels
 from nearkin.core.table.block import Block
 from nearkin.core.table.schema import Column, ColumnType, Schema, TaskName
 from nearkin.core.warnings import ApiWarning
-from nearkin.errors import InvalidInputError, quote
+from nearkin.errors import InvalidInputError
 
 
 def retype(
@@ -70,7 +70,7 @@ def retype(
             new = type_column(_spelled(raw) if is_unread else raw, kind, False, roles)
         if new.column != column:
             _refuse_loss(raw, new)
-        typed.append(new)
+        typed.append(with_details(new, column))
     retyped = Schema(tuple(each.column for each in typed), new_task, markers)
     warnings = [warning for each in typed for warning in each.warnings]
     require_feature(retyped, warnings)
@@ -95,14 +95,7 @@ def _target(
 
 
 def _refuse_loss(raw: RawColumn, new: TypedColumn) -> None:
-    """Refuse a type that drops a level, drops digits or may misread a point."""
-    for warning in new.warnings:
-        if warning.code == "missing_like_level":
-            raise InvalidInputError(
-                f"Column {quote(raw.name)} has 'NA', which would become a missing cell; "
-                'set `missing` to [] to keep it, or to ["NA"] to empty it.',
-                columns=warning.columns,
-            )
+    """Refuse a type that drops digits or may misread a point."""
     if not is_number(new.values.type):
         return
     if pa.types.is_floating(new.values.type) or new.column.type == "number":

@@ -3,6 +3,7 @@
 import unicodedata
 from contextlib import suppress
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -14,15 +15,25 @@ _NUMBER = rf"^[+-]?({UNSIGNED}|(?i:inf|infinity))$"
 # These are explicit ranges, because a Unicode class such as \pL takes milliseconds on every call.
 SPACES = r"\s\x{a0}\x{2000}-\x{200b}\x{202f}\x{3000}"
 CURRENCY = "[$¢£¥₠-₿]"
-_UNIT = rf"%|{CURRENCY}|\)|-|[{SPACES}][a-zA-Zµ°/]{{1,8}}|[mk]?g|[mck]?m|°[CF]?"
-_FORMATTED = rf"^[-+−(<>~]?{CURRENCY}? ?-?[\d０-９][\d０-９.．,'’{SPACES}]*({_UNIT})?$"
-_PROBE_ROWS = 64
+# In a column of numbers, these mark a missing cell too.
+NO_NUMBER = (
+    r"^\s*([-–—.*:_/…]+|\.[a-z]|None|NaT|#[A-Z_]+[!?]|(?i:n[./]?[ad]\.?|<na>|missing|unknown))\s*$"
+)
+_PROBE_ROWS, _SAMPLE_ROWS = 64, 256
 
 
 def trimmed(text: pa.ChunkedArray) -> pa.ChunkedArray:
     """Return the cells without surrounding spaces, and null where nothing is left."""
     text = pc.utf8_trim_whitespace(text)
     return blank_out(text, is_nothing(text))
+
+
+def narrowed(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Return the cells with ASCII in place of any full-width digits and signs."""
+    if pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+        return text
+    is_wide = pc.match_substring_regex(text, "[０-９]")
+    return pc.if_else(is_wide, pc.utf8_normalize(text, "NFKC"), text)
 
 
 def spells_missing(text: pa.ChunkedArray, missing: tuple[str, ...] = MISSING) -> pa.ChunkedArray:
@@ -56,7 +67,7 @@ def parse_numbers(
             text.slice(0, _PROBE_ROWS).cast(pa.float64())  # A long cast is slow to fail.
             numbers = text.cast(pa.float64())
             return blank_out(numbers, pc.is_nan(numbers)), None
-    text = pc.replace_substring(present(text, missing), "−", "-")
+    text = pc.replace_substring(narrowed(present(text, missing)), "−", "-")
     if decimal == ",":
         text = pc.replace_substring(pc.replace_substring(text, ".", "_"), ",", ".")
     other = pc.fill_null(pc.invert(pc.match_substring_regex(text, _NUMBER)), False)
@@ -81,6 +92,7 @@ def parse_booleans(text: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def zero_padded(text: pa.ChunkedArray) -> pa.ChunkedArray:
     """Return a mask of the numbers that are written with a leading zero, such as 01."""
+    text = narrowed(text)
     zero, one = pa.scalar("0", text.type), pa.scalar("1", text.type)
     mask = pc.and_(pc.less(text, one), pc.not_equal(text, zero))  # Far quicker than the pattern.
     if pc.any(mask).as_py():
@@ -95,6 +107,9 @@ def all_match(text: pa.ChunkedArray, pattern: str) -> bool:
     return bool(pc.all(pc.match_substring_regex(text, pattern)).as_py())
 
 
-def formatted_share(text: pa.ChunkedArray) -> float:
-    """Return the share of numbers, counting those with grouped digits, a currency or a unit."""
-    return float(pc.mean(pc.match_substring_regex(text, _FORMATTED)).as_py() or 0)
+def share_with_digits(text: pa.ChunkedArray) -> float:
+    """Estimate the share of cells that have a digit, among those that are not missing."""
+    sample = present(text.take(np.arange(0, len(text), 1 + len(text) // _SAMPLE_ROWS)))
+    sample = sample.filter(pc.invert(pc.match_substring_regex(sample, NO_NUMBER)))
+    share = pc.mean(pc.match_substring_regex(sample, "[0-9０-９]")).as_py()
+    return 1.0 if share is None else float(share)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearkin.core.ingest import numeric, spelling
+from nearkin.core.ingest import numeric, quantities, spelling
 from nearkin.core.ingest.cells import (
     STRING,
     RawColumn,
@@ -17,13 +17,15 @@ from nearkin.core.ingest.cells import (
     one_array,
 )
 from nearkin.core.ingest.levels import read_as, read_strings
-from nearkin.core.ingest.markers import placeholder_warnings
-from nearkin.core.table.schema import TaskName
+from nearkin.core.ingest.markers import marker_warnings, with_marker_levels
+from nearkin.core.ingest.matching import HasLevel, keep_stored
+from nearkin.core.table.schema import Schema, TaskName
 from nearkin.core.table.views import MAX_TARGET
 from nearkin.core.warnings import ApiWarning
-from nearkin.errors import InvalidInputError, listing, quote
+from nearkin.errors import InvalidInputError, quote
 
 MAX_INTEGER_CLASSES = 20
+_MIN_LABELS_TO_DOUBT = 50
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,24 @@ class Target:
 
 def infer_target(raw: RawColumn, task: TaskName | None, as_numbers: bool = False) -> Target:
     """Type the target, and pick the task unless it is given."""
+    if task != "classification" and raw.declared != "category":
+        raw = _if_quantities(raw, task)
     _refuse_unfit(raw)
+    return _noting_markers(raw, _infer(raw, task, as_numbers))
+
+
+def _if_quantities(raw: RawColumn, task: TaskName | None) -> RawColumn:
+    """Let JSON's strings stand for numbers, unless they are labels such as "1" and "2"."""
+    if (spelled := numeric.find_quoted_numbers(raw)) is raw:
+        return raw
+    return spelled if _infer(spelled, task, False).task == "regression" else raw
+
+
+def _noting_markers(raw: RawColumn, target: Target) -> Target:
+    return replace(target, warnings=target.warnings + marker_warnings(raw, target.values, ()))
+
+
+def _infer(raw: RawColumn, task: TaskName | None, as_numbers: bool) -> Target:
     if raw.declared == "category" and task is None and not as_numbers:
         task = "classification"
     if task == "regression":
@@ -62,20 +81,42 @@ def infer_target(raw: RawColumn, task: TaskName | None, as_numbers: bool = False
     elif pa.types.is_boolean(raw.values.type):
         return Target(one_array(raw.values), "classification")
     target = _strings(raw)
-    return replace(target, warnings=target.warnings + placeholder_warnings(raw, target.values))
+    if task is None:
+        _refuse_doubtful_labels(raw, target.values)
+    return target
 
 
-def conform_target(raw: RawColumn, dtype: pa.DataType, task: TaskName) -> Target:
-    """Read the target with an existing dataset's `dtype` and `task`."""
+def _refuse_doubtful_labels(raw: RawColumn, labels: pa.Array) -> None:
+    advice = "or set `task` to classification"
+    if (row := quantities.find_unclear_cell(raw, labels)) is not None:
+        raise raw.refuse(row, f"{quantities.ADVICE}, {advice}")
+    n_classes = pc.count_distinct(labels).as_py()
+    if n_classes > _MIN_LABELS_TO_DOUBT and 2 * n_classes > count_present(labels):
+        raise InvalidInputError(
+            f"The target {quote(raw.name)} has {n_classes:,} labels in {len(labels):,} rows; check "
+            f"`target`, and write any quantities as plain numbers, {advice}.",
+            columns=[raw.name],
+        )
+
+
+def conform_target(raw: RawColumn, schema: Schema, has_level: HasLevel) -> Target:
+    """Read the target with an existing dataset's type, task and classes."""
+    column, task = schema.target, schema.task
+    raw = raw if column.dtype == STRING else numeric.find_quoted_numbers(raw)
     _refuse_unfit(raw)
     if task == "regression":
-        return _regression(raw, numeric.read_numbers(raw))
-    if dtype != STRING:
-        return Target(read_as(raw, dtype), task)
-    if not raw.is_empty and not is_string(raw.values.type):
+        target = _regression(raw, numeric.read_numbers(raw))
+    elif column.dtype != STRING:
+        target = Target(read_as(raw, column.dtype), task)
+    elif is_string(raw.values.type):
+        labels = keep_stored(raw, _strings(raw).values, column.name, has_level)
+        target = Target(labels, task)
+    elif raw.is_empty:
+        target = Target(pa.nulls(len(raw.values), STRING), task)
+    else:
         reason = "but the dataset's labels are strings; send it as a string"
         raise raw.refuse(first_present(raw.values), reason)
-    return _strings(raw)
+    return _noting_markers(raw, target)
 
 
 def require_labels(name: str, values: pa.Array) -> pa.Array:
@@ -122,8 +163,11 @@ def _from_numbers(raw: RawColumn, numbers: pa.ChunkedArray, task: TaskName | Non
         raise raw.refuse(first_present(numbers) if row is None else row, reason)
     if task is not None:
         return Target(one_array(integers), task)
-    n_values = pc.count_distinct(integers).as_py()
-    classify = n_values <= MAX_INTEGER_CLASSES
+    counts = pc.value_counts(integers.drop_null()).field("counts").to_numpy()
+    n_values = len(counts)
+    # LIBSVM's classes are about equally common, where a count has common and rare values.
+    is_even = raw.declared == "label" and counts.mean() >= max(3, 2 * counts.std())
+    classify = n_values <= MAX_INTEGER_CLASSES or is_even
     target = (
         Target(one_array(integers), "classification") if classify else _regression(raw, numbers)
     )
@@ -144,15 +188,5 @@ def _regression(raw: RawColumn, numbers: pa.ChunkedArray) -> Target:
 
 
 def _strings(raw: RawColumn) -> Target:
-    if raw.origin != "spelled" or raw.markers is not None:
-        return Target(read_strings(raw), "classification")
-    labels = one_array(spelling.composed(spelling.trimmed(raw.values)).cast(STRING))
-    suspect = spelling.spells_missing(labels)
-    if (row := first_true(suspect)) is None:
-        return Target(labels, "classification")
-    message = (
-        f"The target {quote(raw.name)} keeps {listing(labels.filter(suspect).unique().to_pylist())}"
-        f" as a label, first at {raw.locate(row)}; empty those cells, "
-        "or list it under `missing`, if they mean no target."
-    )
-    return Target(labels, "classification", [raw.warn("missing_like_label", message, row)])
+    raw, warnings = with_marker_levels(raw)
+    return Target(read_strings(raw), "classification", warnings)

@@ -23,6 +23,7 @@ from nearkin.core.table.dates import days
 from nearkin.core.table.levels import Level
 from nearkin.core.table.precision import for_kernels, widened
 from nearkin.core.table.schema import NUMERIC_TYPES, Column, ColumnType, Schema
+from nearkin.core.table.summary import summarize
 from nearkin.core.table.table import Table
 
 _QUANTILES = np.linspace(0, 1, 33)
@@ -34,6 +35,7 @@ class Feature(NamedTuple):
     """A feature column. `width` is a vector's length, and 1 for other types.
 
     A number or vector that `flags_missing` has one more coordinate, which is 1 where it is missing.
+    A number has another for each of its `markers`, which otherwise count as its mean.
     If it `is_compact`, a category is one code and a text is its main components.
     Otherwise they are one-hot and TF-IDF, as in all fits of stored format 2.
     """
@@ -44,11 +46,12 @@ class Feature(NamedTuple):
     flags_missing: bool
     levels: Sequence[Level]
     is_compact: bool = False
+    markers: Sequence[float] = ()
 
     @property
     def n_coordinates(self) -> int:
         if self.type in (*NUMERIC_TYPES, "date"):
-            return self.width + self.flags_missing
+            return self.width + self.flags_missing + len(self.markers)
         if self.is_compact:
             return N_COMPONENTS if self.type == "text" else 1
         return TEXT_WIDTH if self.type == "text" else len(self.levels) + 1
@@ -90,14 +93,21 @@ def fit_columns(
         else:
             span = sample.schema.spans[column.name]
             means, deviations = summary.mean[span], summary.deviation[span]
-            fills += means.tolist()
             flags_missing = bool(summary.count[span.start] < sample.n_rows)
             if column.type == "number":
-                maps.append(_number_map(widened(numbers[:, span.start]), means[0], deviations[0]))
+                cells = widened(numbers[:, span.start])
+                if column.markers:
+                    cells = np.where(np.isin(cells, column.markers), np.nan, cells)
+                    rest = summarize(cells.reshape(-1, 1))
+                    means, deviations = rest.mean, rest.deviation
+                maps.append(_number_map(cells, means[0], deviations[0]))
             else:
                 maps += _vector_maps(means, deviations)
+            fills += means.tolist()
         features.append(
-            Feature(column.name, column.type, column.width, flags_missing, levels, True)
+            Feature(
+                column.name, column.type, column.width, flags_missing, levels, True, column.markers
+            )
         )
     knots, heights = np.array(maps).reshape(-1, 2, _N_KNOTS).transpose(1, 0, 2).copy()
     means = np.array(fills, np.float64)
@@ -137,7 +147,8 @@ class ScaledNumberEncoder:
     """Applies `Scales` to a run of adjacent number and vector columns.
 
     Each row of `places` has a number's index in `Block.numbers`, the index of its coordinate, and
-    that of its missing-value flag or −1.
+    that of its missing-value flag or −1. Each of `markers` has a row of `places`, a value, and the
+    index of that value's flag.
     """
 
     widths: list[int]
@@ -145,6 +156,7 @@ class ScaledNumberEncoder:
     means: Floats
     knots: Floats
     heights: Floats
+    markers: list[tuple[int, float, int]]
     layout = ()
 
     def fingerprint(self, has_missing: Bools) -> bytes:
@@ -154,6 +166,12 @@ class ScaledNumberEncoder:
         numbers = for_kernels(block.numbers)
         scaled = np.zeros(out.shape)  # The kernel is compiled for contiguous arrays only.
         _interpolate(numbers, self.places, self.means, self.knots, self.heights, scaled)
+        for j, value, flag in self.markers:
+            rows = widened(numbers[:, self.places[j, 0]]) == value
+            scaled[rows, self.places[j, 1]] = np.interp(
+                self.means[j], self.knots[j], self.heights[j]
+            )
+            scaled[rows, flag] = 1
         out[:] = scaled
 
 
@@ -179,7 +197,8 @@ def make_encoders(
             places = np.array(list(_places(run, schema)), np.int64)
             own, stop = slice(stop, stop + len(places)), stop + len(places)
             widths = [feature.n_coordinates for feature in run]
-            yield ScaledNumberEncoder(widths, places, *(array[own] for array in scales[:3]))
+            means, knots, heights = (array[own] for array in scales[:3])
+            yield ScaledNumberEncoder(widths, places, means, knots, heights, list(_markers(run)))
             continue
         for feature in run:
             if feature.type == "text" and feature.is_compact:
@@ -191,10 +210,10 @@ def make_encoders(
                 means, knots, heights = (array[stop : stop + 1] for array in scales[:3])
                 widths, stop = [feature.n_coordinates], stop + 1
                 column = schema.by_name[feature.name]
-                yield ScaledDateEncoder(widths, places, means, knots, heights, column)
+                yield ScaledDateEncoder(widths, places, means, knots, heights, [], column)
             else:
                 kind = CategoryEncoder if feature.is_compact else OneHotEncoder
-                yield kind(feature.name, dict.fromkeys(feature.levels, 0))
+                yield kind(schema.by_name[feature.name], dict.fromkeys(feature.levels, 0))
 
 
 def _places(run: Sequence[Feature], schema: Schema) -> Iterator[tuple[int, int, int]]:
@@ -204,6 +223,14 @@ def _places(run: Sequence[Feature], schema: Schema) -> Iterator[tuple[int, int, 
         first = schema.spans[feature.name].start
         yield from ((first + i, start + i, flag) for i in range(feature.width))
         start += feature.n_coordinates
+
+
+def _markers(run: Sequence[Feature]) -> Iterator[tuple[int, float, int]]:
+    place = stop = 0
+    for feature in run:
+        stop += feature.n_coordinates
+        yield from ((place, value, stop - 1 - i) for i, value in enumerate(feature.markers))
+        place += feature.width
 
 
 @kernel

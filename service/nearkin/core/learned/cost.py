@@ -35,7 +35,8 @@ def cost_of(table: Table, names: Sequence[str], n_rows: int) -> Cost:
     columns = [table.schema.by_name[name] for name in names]
     types, n_outputs = [c.type for c in columns], max(len(table.task.classes), 1)
     n_dates, n_texts = types.count("date"), types.count("text")
-    width = sum(Feature(c.name, c.type, c.width, True, [], True).n_coordinates for c in columns)
+    features = (Feature(c.name, c.type, c.width, True, [], True, c.markers) for c in columns)
+    width = sum(feature.n_coordinates for feature in features)
     n_direct = width + calendar.N_PARTS * n_dates + len(calendar.gap_pairs(n_dates))
     levels = [len(table.levels(c.name)) for c in columns if c.type == "category"]
     n_signals = 1 if n_outputs == 2 else n_outputs
@@ -45,8 +46,13 @@ def cost_of(table: Table, names: Sequence[str], n_rows: int) -> Cost:
     n_rows = min(n_rows, MAX_ROWS, max(MAX_CELLS // n_cells, 2 * LEAST_ROWS))
 
     n_groupings = min(len(types) - types.count("vector"), MAX_SINGLES) * (n_rows > MAX_CODES)
-    if max(levels, default=0) > MAX_CODES:
-        n_groupings += min(most_pairs(n_rows, n_signals), len(levels) * (len(levels) - 1) // 2)
+    ranges, spans = table.summary.high - table.summary.low, table.schema.spans
+    whole = [
+        ranges[spans[c.name].start] for c in columns if c.type == "number" and c.dtype == "int64"
+    ]
+    paired = levels + [size for size in whole if size >= MAX_CODES]  # These numbers may be codes.
+    if max(paired, default=0) >= MAX_CODES:
+        n_groupings += min(most_pairs(n_rows, n_signals), len(paired) * (len(paired) - 1) // 2)
     n_statistics = 1 + min(n_signals, MAX_SIGNALS)
     n_derived = n_groupings * n_statistics + n_estimates
     n_inputs = n_direct + n_derived

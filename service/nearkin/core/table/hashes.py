@@ -1,6 +1,8 @@
 """64-bit hashes of rows, for finding duplicates."""
 
+from collections.abc import Callable
 from hashlib import blake2b
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -28,12 +30,12 @@ def hash_numbers(numbers: Floats) -> Hashes:
     return hashes
 
 
-def hash_cells(cells: pa.Array) -> Hashes:
+def hash_cells(cells: pa.Array, spelled: Callable[[Any], Any] = lambda value: value) -> Hashes:
     """Return a hash of each cell, the same in every process."""
     if pa.types.is_floating(cells.type):
         numbers = np.array(cells.to_numpy(zero_copy_only=False), np.float64)
         return hash_numbers(numbers.reshape(-1, 1))
     coded = pc.dictionary_encode(cells, null_encoding="encode")
-    values = coded.dictionary.to_pylist()
+    values = map(spelled, coded.dictionary.to_pylist())
     distinct = b"".join([blake2b(repr(value).encode(), digest_size=8).digest() for value in values])
     return np.asarray(np.frombuffer(distinct, np.uint64)[coded.indices.to_numpy()])

@@ -1,13 +1,15 @@
 """The columns of a dataset, with their types and roles."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 import pyarrow as pa
 
 from nearkin.core.table.dates import DayOrder
+from nearkin.core.table.levels import folded
 
+T = TypeVar("T")
 Label = str | int | bool
 TaskName = Literal["classification", "regression", "none"]
 ColumnType = Literal["number", "vector", "category", "text", "date", "ignore", "id", "target"]
@@ -55,6 +57,9 @@ class Column:
 
     A date keeps its cells as they came: as strings, which are read in `day_order`, or in one of
     Arrow's types for dates and timestamps.
+
+    A number's cells may be sent with its `unit`, and its `markers` are values such as -999 that
+    probably are no amounts. A model knows a level by the one of `spellings` that it resembles.
     """
 
     name: str
@@ -63,6 +68,22 @@ class Column:
     width: int = 1
     embedder: Embedder | None = None
     day_order: DayOrder = None
+    unit: str = field(default="", compare=False)
+    markers: tuple[float, ...] = field(default=(), compare=False)
+    spellings: tuple[str, ...] = field(default=(), compare=False)
+
+    @property
+    def has_spelled_levels(self) -> bool:
+        return self.type in ("category", "target") and bool(self.dtype == pa.large_string())
+
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        return {folded(spelling): spelling for spelling in self.spellings}
+
+    def spelled(self, level: T) -> T | str:
+        """Return a level or a label as a model knows it."""
+        is_known = self.spellings and isinstance(level, str)
+        return self._spellings.get(folded(str(level)), level) if is_known else level
 
     @property
     def plain(self) -> "Column":

@@ -21,7 +21,7 @@ from nearkin.core.table.summary import Summary, summarize
 # Bytes per row for row numbers, hashes and encoded targets, including the table's joined copies.
 _BOOKKEEPING_BYTES = 40
 _ALL = slice(None)
-_LONGEST_MARKER = len("null")
+_LONGEST_MARKER = len("#DIV/0!")
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +67,9 @@ class Segment:
         """The distinct labels of a class target, and each row's index among them or −1."""
         coded = pc.dictionary_encode(self.block.others[self.schema.target.name])
         codes = coded.indices.fill_null(-1).to_numpy()
-        return coded.dictionary.to_pylist(), codes.astype(np.int64)
+        labels = list(map(self.schema.target.spelled, coded.dictionary.to_pylist()))
+        index = {label: i for i, label in enumerate(dict.fromkeys(labels))}
+        return list(index), np.array([*map(index.__getitem__, labels), -1], np.int64)[codes]
 
     @cached_property
     def label_counts(self) -> dict[Label, int]:
@@ -119,7 +121,8 @@ class Segment:
         hashes = np.concatenate([np.zeros(0, np.uint64), *hashed])
         for name in names:
             if name not in spans:
-                hashes = hashes * np.uint64(1_000_003) + hash_cells(self.block.others[name])
+                own = hash_cells(self.block.others[name], self.schema.by_name[name].spelled)
+                hashes = hashes * np.uint64(1_000_003) + own
         return hashes
 
     def levels(self, name: str) -> dict[Level, int]:
@@ -139,7 +142,7 @@ class Segment:
                     else pc.less(pc.binary_length(text), _LONGEST_MARKER + 1)
                 )
                 cells = cells.filter(is_odd)
-            self._levels[name] = count_levels(cells)
+            self._levels[name] = count_levels(cells, self.schema.by_name[name].spelled)
         return self._levels[name]
 
     def days(self, name: str) -> Floats:

@@ -36,7 +36,7 @@ def with_target(schema: Schema, name: str, task: TaskName) -> Schema:
 
     def retyped(column: Column) -> Column:
         if column.name == name:
-            return Column(name, "target", _target_dtype(column, task))
+            return Column(name, "target", _target_dtype(column, task), spellings=column.spellings)
         if column.type == "target":
             return replace(column, type="number" if schema.task == "regression" else "category")
         return column

@@ -90,7 +90,7 @@ export function inPageWords(message) {
   return text.charAt(0).toUpperCase() + text.slice(1);
 }
 
-const noHeader = () => "The header looks like a row of data; set `header` to no if it is one.";
+const noHeader = () => "The header looks like a row of data; set `header` to no if it is one, or to yes if it is not.";
 // The page's own sentences, by code, where the server's advice would not suit the page.
 const ADVICE = {
   numeric_header: noHeader,
@@ -99,7 +99,6 @@ const ADVICE = {
     `Values in ${columns} look like identifiers; if they are, give them the type \`id\` or \`ignore\`. ` +
     "If several rows share each one, also choose it under `group`.",
   text_inferred: (columns) => `Cells in ${columns} were read as free text; choose another type if they are not.`,
-  date_like: (columns) => `Numbers in ${columns} may be dates; give them the type \`ignore\` if they should not count.`,
   best_answers_fewer: () => "The best model answers fewer rows than another, which usually raises the score.",
 };
 

@@ -94,7 +94,8 @@ def _statistics(table: Table, column: Column) -> Reply:
         embedding = {"model": embedder.name, "revision": embedder.revision, "width": column.width}
         return {"missing": table.missing(column.name), "embedding": embedding}
     if column.type == "number":
-        return _numbers(table.summary, table.schema.spans[column.name].start, table.n_rows)
+        numbers = _numbers(table.summary, table.schema.spans[column.name].start, table.n_rows)
+        return numbers | ({"markers": column.markers} if column.markers else {})
     if column.type == "vector":
         present = table.summary.count[table.schema.spans[column.name]].max()
         return {"missing": table.n_rows - int(present), "width": column.width}

@@ -70,11 +70,9 @@ def new_class_warnings(table: Table, block: Block) -> list[ApiWarning]:
     """Warn about the labels of `block` that `table` does not have."""
     if not table.task.is_classification:
         return []
-    known, labels = (
-        set(table.task.classes),
-        block.others[table.schema.target.name].unique().drop_null(),
-    )
-    if not (new := [label for label in labels.to_pylist() if label not in known]):
+    target, known = table.schema.target, set(table.task.classes)
+    labels = map(target.spelled, block.others[target.name].unique().drop_null().to_pylist())
+    if not (new := [label for label in labels if label not in known]):
         return []
     message = (
         f"The rows add the classes {listing(new)} to {listing(table.task.classes)}; "

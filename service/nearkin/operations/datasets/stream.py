@@ -64,8 +64,6 @@ def _infer(stream: ParquetStream, roles: Roles) -> tuple[Schema, list[ApiWarning
         "the file, and so do the counts in warnings about types; set `task` or a column's type if "
         "one is wrong."
     )
-    # The sample's last row is not the file's.
-    warnings = [warning for warning in warnings if warning.code != "total_row"]
     return typed.schema, [ApiWarning("types_from_sample", message), *warnings]
 
 

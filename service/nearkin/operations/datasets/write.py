@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 
 import pyarrow as pa
 
@@ -61,7 +62,7 @@ def put_dataset(
     context: Context, name: str, upload: Upload, options: RoleOptions, preconditions: Preconditions
 ) -> tuple[Reply, bool]:
     """Create or replace a dataset from a file, which may be destroyed. Also say if it is new."""
-    roles = replace(roles_of(options, None), former=_followed_schema(context, name))
+    roles = _with_former(context, name, roles_of(options, None))
     # A stream is read under the write lock, which embedding would hold for too long.
     embeds = options.embedding not in (None, NO_EMBEDDING)
     with nullcontext() if embeds else streaming(context, upload, 0) as stream:
@@ -72,7 +73,8 @@ def put_dataset(
                 typed = infer_types(read(), roles)
                 if not embeds:
                     upload.discard()
-                table, warnings = _build(context, *typed, options.embedding, roles.former)
+                followed = roles.former if roles.is_followed else None
+                table, warnings = _build(context, *typed, options.embedding, followed)
             context.cache.require(
                 table.nbytes, f"The dataset {name!r}", blame_column(column_sizes(table))
             )
@@ -85,11 +87,19 @@ def put_dataset(
     return describe(context, dataset), is_new
 
 
-def _followed_schema(context: Context, name: str) -> Schema | None:
-    """Return the columns that stored models expect of a dataset, if any model follows it."""
+def _with_former(context: Context, name: str, roles: Roles) -> Roles:
+    """Add what an upload keeps of the dataset that it replaces."""
     state = context.catalog.refresh()
+    if (old := state.datasets.get(name)) is None:
+        return roles
     is_followed = any(model.pinned is None for model in models_on(state, name))
-    return old.table.schema if is_followed and (old := state.datasets.get(name)) else None
+    had_level = partial(_has_level, context, old.table)
+    return replace(roles, former=old.table.schema, had_level=had_level, is_followed=is_followed)
+
+
+def _has_level(context: Context, table: Table, name: str, level: str) -> bool:
+    table.open(context.work)
+    return table.has_level(name, level)
 
 
 def delete_dataset(context: Context, name: str, preconditions: Preconditions) -> None:
@@ -137,9 +147,7 @@ def append_rows(
 
 
 def _parse_rows(context: Context, rows: AppendRequest | Upload, table: Table) -> Upsert:
-    def has_level(name: str, level: str) -> bool:
-        table.open(context.work)
-        return table.has_level(name, level)
+    has_level = partial(_has_level, context, table)
 
     def is_stored(ids: pa.Array) -> Bools:
         table.open(context.work)

@@ -115,7 +115,7 @@ def _as_target(value: Label | float, training: Dataset, tested: Dataset) -> Labe
     """
     known = training.table.task.classes
     if type(value) in ((type(known[0]),) if known else (int, float)):
-        return value  # type: ignore[return-value]
+        return training.table.schema.target.spelled(value)  # type: ignore[arg-type]
     if (spelled := level_of(value)) in known:
         return str(spelled)
     expected = f"labels such as {quote(known[0])}" if known else "numbers"

@@ -1,0 +1,149 @@
+"""A cell means the same in an upload, an append and a query."""
+
+import json
+
+import numpy as np
+import pytest
+
+from nearkin.core.ingest import Roles
+from nearkin.errors import InvalidInputError
+from tests.formats.samples import load
+
+CSV = {"Content-Type": "text/csv"}
+MARKERS = ["\\N", ".", "..", ":", "-", "***", "#DIV/0!", "None", "n.a."]
+NUMBERS = [
+    (["- $20.00", "+ $5.50", "$ -", "$ - 3"], [-20, 5.5, 0, -3]),
+    (["１２", "３．５", "－４"], [12, 3.5, -4]),
+    (["39.5 mm", "40mm", "2 mm"], [39.5, 40, 2]),
+    *((["1.5", marker, "9"], [1.5, None, 9]) for marker in MARKERS),
+]
+DATES = {
+    "2021/03/04 9:15:02 PM PST": "2021-03-05T05:15:02",
+    "Thu Mar 04 2021 21:15:02 GMT+0100 (Central European Time)": "2021-03-04T20:15:02",
+    "Thu Mar 4 21:15:02 UTC 2021": "2021-03-04T21:15:02",
+    "04MAR2021": "2021-03-04",
+    "04MAR21:10:15:30": "2021-03-04T10:15:30",
+    "March 4th, 2021": "2021-03-04",
+    "4-Mar-69": "1969-03-04",
+    "Mar-21": "2021-03-01",
+    "Q2 2021": "2021-04-01",
+    "2021Q2": "2021-04-01",
+    "20210304T101530": "2021-03-04T10:15:30",
+    "2021-W09": "2021-03-01",
+    "44259": "2021-03-04",
+    "44259.5": "2021-03-04T12:00:00",
+    "20210304": "2021-03-04",
+    "1614816000000": "2021-03-04",
+}
+
+
+def as_csv(name, cells):
+    return f"{name},y\n" + "".join(f'"{cell}",c{row}\n' for row, cell in enumerate(cells))
+
+
+def cells_of(client, name, **query):
+    return [
+        row["values"][name] for row in client.get("/datasets/d/rows", params=query).json()["rows"]
+    ]
+
+
+@pytest.mark.parametrize("format", ["csv", "json"])
+@pytest.mark.parametrize(("cells", "numbers"), NUMBERS)
+def test_numbers_are_read_however_they_are_written(client, cells, numbers, format):
+    rows = [{"x": cell, "y": f"c{row}"} for row, cell in enumerate(cells)]
+    content = json.dumps(rows) if format == "json" else as_csv("x", cells)
+    client.put("/datasets/d?target=y", content=content).raise_for_status()
+    client.put("/models/m", json={"dataset": "d", "k": 1})
+    labels = [row["y"] for row in rows]
+    assert (
+        client.post("/models/m/predict", content=content, headers=CSV).json()["predictions"]
+        == labels
+    )
+    assert client.ask("/models/m/predict", rows=rows)["predictions"] == labels
+    client.post("/datasets/d/rows", content=content, headers=CSV).raise_for_status()
+    client.ask("/datasets/d/rows", rows=rows)
+    assert cells_of(client, "x") == 3 * numbers
+
+
+def test_an_append_in_another_unit_is_refused(client):
+    client.put("/datasets/d?target=y", content=as_csv("x", ["39.5 mm", "40 mm"]))
+    reply = client.post("/datasets/d/rows", content=as_csv("x", ["4 cm"]), headers=CSV)
+    assert "'4 cm' at line 2" in reply.json()["detail"]
+
+
+@pytest.mark.parametrize(
+    "cells", [["-", "+"], ["-", "***", "*"], ["1", "2", "3+"] * 3, ["０１", "０２"]]
+)
+def test_signs_grades_and_codes_are_levels(cells):
+    assert [row["x"] for row in load(as_csv("x", cells))[1]] == cells
+
+
+@pytest.mark.parametrize(
+    "cells", [["$10", "€20"], ["12%", "15"], ["1.5", "<0.5", "2.5"], ["2.5 kg", "300 g"]]
+)
+def test_quantities_that_are_not_all_numbers_are_refused(cells):
+    with pytest.raises(InvalidInputError, match="`category`"):
+        load(as_csv("x", cells))
+    with pytest.raises(InvalidInputError, match="`task`"):
+        load(as_csv("x", cells), Roles("x"))
+    assert [row["x"] for row in load(as_csv("x", cells), Roles("y", category=("x",)))[1]] == cells
+
+
+@pytest.mark.parametrize("n_rows", [1, 30])
+@pytest.mark.parametrize("cell", DATES)
+def test_a_date_is_read_in_any_usual_spelling(client, cell, n_rows):
+    reply = client.put("/datasets/d?target=y", content=as_csv("date", [cell] * n_rows)).json()
+    assert reply["columns"][0]["first"] == DATES[cell]
+
+
+@pytest.mark.parametrize("cell", ["44259", "20210304", "1-2-3", "5 May", "May", "10:30", "Mary 21"])
+def test_other_cells_are_no_dates(cell):
+    assert load(as_csv("x", [cell] * 3))[0].columns[0].type != "date"
+
+
+@pytest.mark.parametrize(
+    "cells", [["Dec-20", "Jan-21", "Apr-21"], ["Q4 2020", "Q1 2021", "Q2 2021"]]
+)
+@pytest.mark.parametrize("role", ["date", "category"])
+def test_months_and_quarters_compare_in_time(client, cells, role):
+    client.put(f"/datasets/d?target=y&{role}=x", content=as_csv("x", cells))
+    assert cells_of(client, "x", where=json.dumps({"x": {"lte": cells[1]}})) == cells[:2]
+
+
+@pytest.mark.parametrize(
+    ("labels", "missing", "classes"),
+    [
+        (["Yes", "NA", "No"], None, ["No", "Yes"]),
+        (["YES", "NA", "NO"], None, ["NO", "YES"]),
+        (["Yes", "NA", "No"], "", ["NA", "No", "Yes"]),
+        (["EMEA", "NA", "APAC"], None, ["APAC", "EMEA", "NA"]),
+        (['"Yes"', '"NA"', '"No"'], None, ["NA", "No", "Yes"]),
+        (['"Yes"', "NA", '"No"'], None, ["No", "Yes"]),
+    ],
+)
+def test_na_is_a_class_only_where_the_file_shows_that(client, labels, missing, classes):
+    content = '"x","y"\n' + "".join(f"{x}.5,{label}\n" for x, label in enumerate(labels))
+    params = {"target": "y"} | ({} if missing is None else {"missing": missing})
+    client.put("/datasets/d", params=params, content=content)
+    reply = client.post("/datasets/d/rows", content=content, headers=CSV).json()
+    assert (reply["classes"], reply["class_counts"]) == (classes, [2] * len(classes))
+
+
+def test_an_export_gives_the_same_levels_in_a_new_dataset(client):
+    rows = [{"x": 1.5, "kind": level, "y": level} for level in ["NA", "null", "other", None]]
+    client.ask("/datasets", name="old", rows=rows, target="y")
+    client.put("/datasets/d?target=y", content=client.get("/datasets/old/rows?format=csv").content)
+    assert cells_of(client, "kind") == cells_of(client, "y") == ["NA", "null", "other", None]
+
+
+@pytest.mark.parametrize(
+    ("labels", "task"),
+    [
+        (np.arange(130) % 26, "classification"),
+        (np.random.default_rng(0).integers(26, size=500), "classification"),
+        (np.random.default_rng(0).negative_binomial(8, 0.45, 500), "regression"),
+        (np.arange(130), "regression"),
+    ],
+)
+def test_libsvm_labels_are_classes_if_they_are_equally_common(labels, task):
+    assert load("".join(f"{label} 1:0.5 2:1\n" for label in labels))[0].task == task

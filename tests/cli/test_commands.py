@@ -15,6 +15,7 @@ from typer.testing import CliRunner
 
 from nearkin import Client
 from nearkin.cli import app
+from tests.operations.upkeep.streams import Stream, begin, save, send
 
 FRUIT = "key,grams,kind\na,150,1\nb,170,1\nc,160,1\nd,120,0\ne,115,0\nf,152,0\n"
 NEW = "key,grams\nn1,171\nn2,110\n"
@@ -164,6 +165,18 @@ def test_columns_plots_and_the_other_routes_have_commands(run, client):
     line = 'call thresholds fruit --set k=3 --set goal={"type":"youden"}'
     assert json.loads(run(line).stdout) == expected
     assert json.loads(run("call distances --set X=[[0],[2]]").stdout)["distances"][0] == [0, 2]
+
+
+def test_a_live_model_is_watched_refitted_and_replaced(run, client):
+    stream = Stream()
+    begin(client, stream.rows(55))
+    save(client, "poor", dataset="d", features=["b"], k=1)
+    send(client, [row | {"b": row["b"] + 5} for row in stream.rows(200)])
+    assert "expected" in (shown := run("performance m").output) and "shift" in shown
+    assert "no worse" in run("refit m").output and "replaced" in run("versions m --model").output
+    assert "clearly worse" in run("promote m poor", 1).output
+    assert "was forced" in run("promote m poor --force").output
+    run("plot performance --model m -o year.svg")
 
 
 def test_users_text_stays_text(run):

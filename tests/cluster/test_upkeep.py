@@ -36,7 +36,8 @@ def test_waiting_rows_and_other_targets_give_the_same_answers(pair):
         "n": {"target": "n", "where": {"c": "p"}},
     }.items():
         fields = {"dataset": "w", "k": 3, "metric": "euclidean", "features": ["b", "v"]} | fields
-        pair.send("PUT", f"/models/{name}", json=fields)
+        for client in pair.sharded, pair.single:
+            client.put(f"/models/{name}", json=fields).raise_for_status()
         pair.ask("/predict", ids=["k0", "k1", "k299"], include=["neighbors"], **fields)
         pair.ask("/evaluate", **fields)
     pair.ask("/datasets/w/rows", rows=[{"key": "k0", "y": "no"}, *mixed_rows(2, 1, 900)])

@@ -64,6 +64,7 @@ def run_python_blocks(page):
         "coverage.md",
         "intervals.md",
         "learned-metric.md",
+        "live-models.md",
         "neighbors.md",
         "operations.md",
         "plots.md",

@@ -7,8 +7,10 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
+from tests.project.test_doc_examples import run_python_blocks
 from tests.shown_replies import assert_shows
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -42,6 +44,16 @@ def test_the_loans_are_cleaned_and_serve_two_models(start_server, reference_data
         (tmp_path / name).write_bytes(gzip.decompress(packed.read_bytes()))
     follow("loans.md", start_server().url, tmp_path)
     assert len((tmp_path / "rates.csv").read_text().splitlines()) == 3001
+
+
+@pytest.mark.slow
+def test_a_model_gets_through_a_year_by_itself(start_server, reference_data, tmp_path, monkeypatch):
+    parts = (reference_data / "raw-tables" / f"hotel_rates_{n}.csv.gz" for n in ("train", "test"))
+    pd.concat(map(pd.read_csv, parts)).to_csv(tmp_path / "hotel_rates.csv", index=False)
+    monkeypatch.setenv("NEARKIN_URL", start_server(upkeep_seconds=0.1).url)
+    monkeypatch.chdir(tmp_path)
+    live = run_python_blocks("year.md")["live"]
+    assert len(live["periods"]) == 12 and 0.8 < live["coverage"]["reached"] < 0.95
 
 
 def follow(page, server, tmp_path):

@@ -31,3 +31,22 @@ def test_a_revision_is_never_pinned_to_rows_that_were_replaced_before_it(migrate
     assert "dataset_version" not in migrated.ask("/models/following/restore", version=8)
     migrated.delete("/datasets/d/rows?row=0").raise_for_status()
     assert migrated.ask("/models/following/restore", version=8)["dataset_version"] == 9
+
+
+def test_a_migrated_model_is_tested_on_outcomes_but_neither_refits_nor_recalibrates(migrated):
+    rows = [{"a": i % 17, "b": i % 5, "c": 0, "y": y} for i, y in enumerate(labels(migrated) * 100)]
+    migrated.ask("/datasets/wider/rows", rows=rows)
+    found = migrated.get("/models/learned/performance").json()
+    assert (found["n"], found["refit_due"]) == (len(rows), False)
+    copy = migrated.put("/models/copy", json={"model": "learned"}).json()
+    assert copy["refit"] == migrated.get("/models/learned").json()["refit"] == "never"
+    fields = {"rows": [[a, 2] for a in range(17)], "coverage": 0.5}
+    with_record, without = (
+        migrated.ask("/predict", model=n, **fields) for n in ("learned", "copy")
+    )
+    assert with_record | {"spec": 0} == without | {"spec": 0}
+    assert migrated.put("/models/copy", json={"model": "copy"}).json()["refit"] == "auto"
+
+
+def labels(client):
+    return [row["values"]["y"] for row in client.get("/datasets/wider/rows?limit=3").json()["rows"]]

@@ -84,7 +84,7 @@ class Decision(Response):
     figure: Literal["brier", "rmse"] | None = Field(description="The figure. Lower is better.")
     current: float | None = Field(description="The figure of the revision that was challenged.")
     challenger: float | None = Field(description="That of the new fit, or of the candidate.")
-    baseline: float | None = Field(description="That of the best constant prediction.")
+    baseline: float | None = Field(description="That of a constant prediction.")
     p_value: float | None = Field(description="Two-sided, for no difference between the models.")
 
 

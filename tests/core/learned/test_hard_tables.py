@@ -85,6 +85,16 @@ def test_under_a_year_a_falling_season_is_not_taken_for_a_trend_but_a_clear_line
     assert rmse(learn(line[:600]), line[610:]) < 0.5
 
 
+def test_the_latest_level_holds_for_the_next_days_and_not_for_distant_ones():
+    random = np.random.default_rng(0)
+    days, x = np.sort(random.integers(330, size=1100)), random.normal(size=1100)
+    rows = records(when=moments(days), x=x, y=x + 3 * np.cos(days / 365 * 2 * np.pi))
+    model, undated = learn(rows[:600]), learn(rows[:600], features=["x"])
+    assert rmse(model, rows[605:660]) < 0.3 * rmse(undated, rows[605:660])
+    assert rmse(model, rows[-100:]) < 1.1 * rmse(undated, rows[-100:])
+    assert rmse(load(model.to_bytes(), model.table), rows[590:]) == rmse(model, rows[590:])
+
+
 def test_it_uses_the_gap_between_two_dates():
     random = np.random.default_rng(0)
     ordered, wait = random.integers(2000, size=800), random.integers(20, size=800)

@@ -42,7 +42,7 @@ def check_served(client, task, fields, n_first=150):
     assert found["n"] == len(actual) == sum(own["n"] for own in found["periods"])
     assert found["metrics"] == pytest.approx(expected["metrics"])
     for name, ends in expected["intervals"].items():
-        assert found["intervals"][name] == pytest.approx(ends, rel=1e-6)
+        assert found["intervals"][name] == pytest.approx(ends)
     assert found["coverage"]["reached"] == n_hits / len(actual)
     return found
 
@@ -222,7 +222,8 @@ def test_coverage_follows_drift_unless_the_model_is_pinned(client, task):
     probe = stream.rows(5)
     before = predict(client, probe, "frozen")
     stream.noise = 2.5
-    send(client, stream.rows(600))
+    for _ in range(15):
+        send(client, stream.rows(200))
     rows = stream.rows(1500)
     live, frozen = (n_covered(predict(client, rows, name), rows) / 1500 for name in ("m", "frozen"))
     assert frozen < 0.8 and 0.86 < live < 0.94

@@ -76,6 +76,14 @@ def test_it_learns_by_itself_but_not_from_scrambled_labels(make_client, task):
     assert history(client, "off")["decisions"] == []
 
 
+def test_scrambled_labels_at_a_new_level_do_not_pass_for_skill(client):
+    stream = Stream()
+    begin(client, stream.rows(300))
+    send(client, [row | {"y": row["y"] + 20} for row in stream.scrambled(400)])
+    decision = refit(client)["decision"]
+    assert decision["challenger"] < decision["baseline"] / 2 and decision["outcome"] == "degraded"
+
+
 def test_a_restored_revision_stays_until_it_is_saved_again(make_client):
     client, stream = make_client(upkeep_seconds=0.02), Stream()
     first = begin(client, stream.rows(55), refit="auto")

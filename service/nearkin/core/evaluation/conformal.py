@@ -25,10 +25,14 @@ def rows_needed(coverage: float) -> int:
     return math.ceil(coverage * _ROUNDING / (1 - coverage * _ROUNDING))
 
 
-def _limit(scores: Floats, coverage: float) -> float:
-    """Return the conformal quantile of ascending `scores`, or infinity if they are too few."""
-    rank = math.ceil((len(scores) + 1) * coverage * _ROUNDING)
-    return float(scores[rank - 1]) if rank <= len(scores) else math.inf
+def _limit(scores: Floats, coverage: float, margin: float) -> float:
+    """Return the conformal quantile of ascending `scores`, or infinity if they are too few.
+
+    It aims to miss less than `coverage` allows, by the share `margin`, as far as the scores go.
+    """
+    levels = coverage, coverage + margin * (1 - coverage)
+    rank, raised = (math.ceil((len(scores) + 1) * level * _ROUNDING) for level in levels)
+    return float(scores[min(raised, len(scores)) - 1]) if rank <= len(scores) else math.inf
 
 
 def _sorted_by_group(scores: Floats, groups: Ints, n_groups: int) -> list[Floats]:
@@ -45,6 +49,7 @@ class LabelCalibration:
 
     scores: list[Floats]
     sample: ClassScores
+    margin: float = 0
 
     @classmethod
     def of(cls, probabilities: ClassScores, actual: Ints, adaptive: bool) -> "LabelCalibration":
@@ -53,7 +58,7 @@ class LabelCalibration:
         return cls(scores, probabilities[np.arange(0, len(actual), len(actual) // 1000 + 1)])
 
     def limits(self, coverage: float) -> Floats:
-        return np.array([_limit(own, coverage) for own in self.scores])
+        return np.array([_limit(own, coverage, self.margin) for own in self.scores])
 
 
 def label_sets(probabilities: Floats, limits: Floats) -> Bools:
@@ -74,6 +79,7 @@ class NumberCalibration:
     edges: Floats
     floor: float
     least: float = -math.inf
+    margin: float = 0
 
     @classmethod
     def of(cls, predicted: Floats, actual: Floats, spreads: Floats | None) -> "NumberCalibration":
@@ -90,9 +96,11 @@ class NumberCalibration:
 
     def limits(self, coverage: float) -> Floats:
         """A range with too few rows takes the limit of all rows."""
-        limits = np.array([_limit(own, coverage) for own in self.scores])
+        limits = np.array([_limit(own, coverage, self.margin) for own in self.scores])
         if len(limits) > 1 and np.isinf(limits).any():
-            limits[np.isinf(limits)] = _limit(np.sort(np.concatenate(self.scores)), coverage)
+            limits[np.isinf(limits)] = _limit(
+                np.sort(np.concatenate(self.scores)), coverage, self.margin
+            )
         return limits
 
     def intervals(

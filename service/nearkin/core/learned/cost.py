@@ -60,7 +60,7 @@ def cost_of(table: Table, names: Sequence[str], n_rows: int) -> Cost:
     texts = [c.name for c in columns if c.type == "text"]
     n_letters = sum(table.map(_letters, texts)) * n_rows // table.n_rows if texts else 0
 
-    n_values, seconds, n_scores = 0, 4e-7 * n_letters * (1 + n_estimates / 4), 1 + bool(n_dates)
+    n_values, seconds, n_scores = 0, 4e-7 * n_letters * (1 + n_estimates / 4), 1 + 2 * bool(n_dates)
     for shape in shapes_for(n_rows) if n_outputs <= MAX_CLASSES else ():
         n_trees = n_scores * N_FOLDS * most_rounds(shape, n_rows, n_direct, n_outputs)
         n_values += n_trees * (20 + min(2 ** (shape.depth + 1), n_rows) * (n_signals + 12))

@@ -32,9 +32,21 @@ SCORE = "\0score"
 _CELLS_AT_ONCE, _TEXTS_AT_ONCE = 2**18, 512
 
 
+class Near(NamedTuple):
+    """A score that stays at the last level of each date, for `reaches` days past its end.
+
+    `jump` is the drift of such a row, as in `Trends`.
+    """
+
+    score: Score
+    reaches: Floats
+    jump: Floats
+
+
 @dataclass(frozen=True, eq=False)
 class ScoreMap:
-    """Its points' coordinates are not weighted. A row with a date beyond the range gets `later`.
+    """Its points' coordinates are not weighted. A row with a date beyond the range gets `later`,
+    unless it is `near`.
 
     Fits of stored format 2 have no `recipe` or `trends`. Their inputs are just the coordinates.
     """
@@ -46,10 +58,11 @@ class ScoreMap:
     later: Score | None = None
     recipe: Recipe | None = None
     trends: Trends | None = None
+    near: Near | None = None
 
     @cached_property
     def key(self) -> bytes:
-        parts = self.scales, self.score, self.later, self.recipe, self.trends
+        parts = self.scales, self.score, self.later, self.recipe, self.trends, self.near
         arrays = (array for part in parts for _, array in named_arrays(part))
         return digest(ascii((self.features, self.task)).encode(), *arrays)
 
@@ -184,11 +197,16 @@ class LearnedEncoding(Encoding):
                 continue
             values = self.places.values(piece, coordinates)
             inputs = own.recipe.inputs(self.places, piece, coordinates, values, folds[rows])
-            steps, is_later = self._outside(values)
+            steps, is_later, is_near = self._outside(values)
             if own.later is None:
                 yield Scored(rows, own.score, inputs, steps)
                 continue
-            for score, chosen in (own.score, ~is_later), (own.later, is_later):
+            near = own.near.score if own.near else own.later
+            for score, chosen in (
+                (own.score, ~is_later & ~is_near),
+                (own.later, is_later),
+                (near, is_near),
+            ):
                 if chosen.any():
                     yield Scored(rows[chosen], score, inputs[chosen], steps[chosen])
 
@@ -196,14 +214,22 @@ class LearnedEncoding(Encoding):
         """Return each row's `Trends.drift`."""
         assert self.score_map.trends is not None
         values = self.places.values(block, self._coordinates(block, points))
-        return self.score_map.trends.drift(*self._outside(values))
+        (steps, is_later, is_near), near = self._outside(values), self.score_map.near
+        drifts = self.score_map.trends.drift(steps, is_later)
+        return np.hypot(drifts, is_near * near.jump) if near else drifts
 
-    def _outside(self, values: Floats) -> tuple[Floats, Bools]:
-        trends, dates = self.score_map.trends, self.places.dates
+    def _outside(self, values: Floats) -> tuple[Floats, Bools, Bools]:
+        """Return each row's `Trends.steps`, and whether it gets the score `later` or `near`."""
+        trends, near, dates = self.score_map.trends, self.score_map.near, self.places.dates
         assert trends is not None
+        is_near = np.zeros(len(values), np.bool_)
         if not len(dates):
-            return trends.steps(values, is_later := np.zeros(len(values), np.bool_)), is_later
+            return trends.steps(values, is_near), is_near, is_near
         days, ranges = values[:, dates], trends.ends[:, dates].T
-        steps = trends.steps(values, is_later := np.any(is_beyond(days, ranges), axis=1))
-        steps[:, dates] *= is_real(days, ranges)
-        return steps, is_later
+        is_later = np.any(is_beyond(days, ranges), axis=1)
+        if near is not None:
+            reached = ranges + np.outer(near.reaches, [0, 1])
+            is_near = is_later & ~np.any(is_beyond(days, reached), axis=1)
+        steps = trends.steps(values, is_later := is_later & ~is_near)
+        steps[:, dates] *= is_real(days, ranges) & ~is_near[:, None]
+        return steps, is_later, is_near

@@ -14,7 +14,7 @@ import orjson
 from nearkin.core.learned.columns import Feature, Scales
 from nearkin.core.learned.fit import Adjusting, LearnedFit, Targets
 from nearkin.core.learned.inputs import Recipe
-from nearkin.core.learned.score_map import ScoreMap, named_arrays
+from nearkin.core.learned.score_map import Near, ScoreMap, named_arrays
 from nearkin.core.learned.scores import Score
 from nearkin.core.learned.trends import Trends
 from nearkin.core.table.schema import Embedder
@@ -26,6 +26,7 @@ _PARTS = {
     "later": ("later", Score),
     "recipe": ("recipe", Recipe),
     "trends": ("trends", Trends),
+    "near": ("near", Near),
 }
 _SCALARS = ("target", "n_rows", "score_share", "is_fallback", "dataset_version")
 _ARRAYS = ("weights", "importance", "ks", "losses")

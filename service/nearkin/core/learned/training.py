@@ -22,7 +22,7 @@ from nearkin.core.learned.groups import N_PARTS
 from nearkin.core.learned.inputs import Layout
 from nearkin.core.learned.preparation import Rows, direct_recipe, prepare
 from nearkin.core.learned.problem import Problem
-from nearkin.core.learned.score_map import ScoreMap
+from nearkin.core.learned.score_map import Near, ScoreMap
 from nearkin.core.learned.scores import Score
 from nearkin.core.learned.selection import choose
 from nearkin.core.learned.texts import Texts
@@ -145,27 +145,33 @@ def _feature_weights(rows: Rows, effects: Floats) -> Floats:
 
 def _train(encoded: _Encoded, work: Work) -> tuple[ScoreMap, Floats]:
     """Also return how much of the score's variance each feature causes."""
-    rows, n_features, later = encoded.rows, len(encoded.features), None
+    rows, n_features, later, near = encoded.rows, len(encoded.features), None, None
     slopes, jump = np.zeros(len(rows.layout.dates)), 0.0
     if encoded.can_learn:
         recipe, problem = prepare(rows, encoded.texts, work.part(0, 8))
-        work, n_scores = work.part(1, 8, 7), 1 + bool(len(rows.layout.dates))
+        work, n_scores = work.part(1, 8, 7), 1 + 2 * bool(len(rows.layout.dates))
         score, loss = train_score(problem, work.part(0, n_scores))
         each = by_feature(sampled_effects(score, problem)[1], recipe.owners, n_features)
         effects = each.var(axis=0)
         if n_scores > 1:
-            is_fleeting, slopes, offsets, forward_loss = lasting_parts(rows, work)
-            of_days = np.isin(recipe.owners[len(is_fleeting) :, 0], rows.layout.dates)
-            lasting = problem.without(np.append(is_fleeting, of_days))
-            lasting = replace(lasting, targets=lasting.targets - offsets)
-            later, later_loss = train_score(lasting, work.part(1, 2))
-            jump = np.sqrt(max(forward_loss - loss, later_loss - loss, 0))
+            found = lasting_parts(rows, work)
+            of_days = np.isin(recipe.owners[len(found.is_fleeting) :, 0], rows.layout.dates)
+            unused, slopes = np.append(found.is_fleeting, of_days), found.slopes
+            lasting = problem.without(unused)
+            lasting = replace(lasting, targets=lasting.targets - found.offsets)
+            later, later_loss = train_score(lasting, work.part(1, n_scores))
+            jump = np.sqrt(max(found.loss - loss, later_loss - loss, 0))
+            if found.reaches.any():
+                unused[rows.layout.starts[rows.layout.dates]] = False
+                level, level_loss = train_score(problem.without(unused), work.part(2, n_scores))
+                near_jump = np.sqrt([max(found.near_loss - loss, level_loss - loss, 0)])
+                near = Near(level, found.reaches, near_jump)
     else:
         recipe, problem = direct_recipe(rows, encoded.texts), rows.direct_problem()
         score, effects = constant_score(problem), np.zeros(n_features)
     task: TaskName = "classification" if encoded.targets.classes else "regression"
     trends = _trends(rows, problem, score, later, jump).with_lines(rows.layout.dates, slopes)
-    score_map = ScoreMap(encoded.features, task, encoded.scales, score, later, recipe, trends)
+    score_map = ScoreMap(encoded.features, task, encoded.scales, score, later, recipe, trends, near)
     return score_map, effects if effects.any() else np.ones(n_features)
 
 

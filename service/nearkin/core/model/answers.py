@@ -14,7 +14,8 @@ from nearkin.core.table.schema import Label
 class Answers(NamedTuple):
     """`winners` are indices into `classes`. A part that the model was not asked for is None.
 
-    `spreads` are the likely errors that adaptive intervals are in proportion to.
+    `spreads` are the roots of the likely errors, which recalibrated intervals are in proportion to.
+    When errors grow, both these and the calibration follow, and the roots halve that overshoot.
     """
 
     classes: tuple[Label, ...]

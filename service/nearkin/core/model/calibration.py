@@ -14,6 +14,7 @@ from nearkin.core import splits
 from nearkin.core.evaluation.conformal import Calibration, LabelCalibration, NumberCalibration
 from nearkin.core.features.encoding import digest
 from nearkin.core.learned.copies import RowKeys, balanced_folds, feature_hashes, row_keys
+from nearkin.core.learned.cost import cost_of
 from nearkin.core.model.fitted import FittedModel
 from nearkin.core.model.later import Later
 from nearkin.core.model.ranks import read_times
@@ -47,6 +48,8 @@ HELD_OUT_ROWS = 10_000
 # Up to this many rows, a metric is learned without each fold of groups, and beyond it without one.
 _MAX_ROWS_FOR_ALL_FOLDS = 5_000
 _BYTES_PER_ROW = 96
+# A sample is drawn anew each time that the table has grown by this factor.
+_STEP = 1.05
 
 Planner = Callable[[Table, ModelSpec, Runtime], Plan | None]
 
@@ -90,6 +93,10 @@ def _measure_refitted(
     if (learned := spec.learned) is None:
         return _measure(planner, table, spec, run)
     first = np.arange(min(learned.n_rows, table.n_rows))
+    if cost_of(table, spec.features, table.n_rows).n_rows == learned.n_rows:
+        # It learned from a sample, so this one must reach nearly to the last rows too.
+        n_steps = int(np.log(table.n_rows / learned.n_rows) / np.log(_STEP))
+        first = (first * _STEP**n_steps).astype(np.int64)
     if table.task.classes and len(np.unique(table.targets[first])) < len(table.task.classes):
         first = np.arange(table.n_rows)
     columns = list(filter(None, [*spec.inputs, table.schema.time, table.schema.group]))

@@ -10,6 +10,8 @@ from nearkin.core.model.pairs import errors_of
 
 # A difference is clear if it is this many standard errors.
 CLEAR = 2.0
+# It is beyond doubt at this many, which suits a test that is made again and again.
+SURE = 3.0
 
 
 def lead(a: Floats, b: Floats) -> float:
@@ -41,15 +43,22 @@ class Truth(NamedTuple):
         """`output` is (n_rows, n_outputs)."""
         return errors_of(output, self.actual, are_classes=bool(self.n_classes))
 
-    def baseline(self) -> Floats:
-        """Return the errors of the best constant for these very rows, which noise cannot beat."""
-        actual, n_rows = self.actual, len(self.actual)
+    def baseline(self, known: Floats | None = None) -> Floats:
+        """Return the errors of the mean or class shares of some `known` targets, or of these."""
+        actual, known = self.actual, self.actual if known is None else known
         if not self.n_classes:
-            return self.errors(np.full((n_rows, 1), np.sum(actual / n_rows)))
-        shares = np.bincount(actual.astype(np.int64), minlength=self.n_classes) / n_rows
-        return np.asarray(
-            np.sqrt(np.maximum(shares @ shares - 2 * shares + 1, 0))[actual.astype(np.int64)]
-        )
+            return np.asarray(np.abs(actual - np.sum(known / len(known))))
+        shares = np.bincount(known.astype(np.int64), minlength=self.n_classes) / len(known)
+        by_class = np.sqrt(np.maximum(shares @ shares - 2 * shares + 1, 0))
+        return np.asarray(by_class[actual.astype(np.int64)])
+
+    def agreement(self, output: Floats) -> float:
+        """Return the covariance of predictions and targets, in its standard errors under chance."""
+        actual = self.actual[:, None]
+        truth = 1.0 * (np.arange(self.n_classes) == actual) if self.n_classes else actual
+        scaled = (own / (np.abs(own).max() or 1) for own in (output, truth))
+        products = np.sum(np.prod([own - own.mean(axis=0) for own in scaled], axis=0), axis=1)
+        return float(products.sum() / (np.linalg.norm(products) or 1)) if np.ptp(actual) else 0.0
 
     @property
     def figure_name(self) -> str:

@@ -222,9 +222,8 @@ class FittedModel:
         elif coverer and self.spec.coverage:
             near = self._spreads(queries, output, run) if self.spec.adaptive else None
             drifts = self.drifts(queries)
-            spreads = (
-                near if near is None or drifts is None else np.hypot(near, _MEAN_SIZE * drifts)
-            )
+            if near is not None:
+                spreads = np.sqrt(near if drifts is None else np.hypot(near, _MEAN_SIZE * drifts))
             if self.is_recent:  # Its errors include those of drift.
                 near, drifts = spreads, None
             intervals = coverer.intervals(output, near, self.spec.coverage, drifts)

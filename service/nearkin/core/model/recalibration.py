@@ -12,7 +12,7 @@ from nearkin.core.evaluation.conformal import (
 )
 from nearkin.core.model.calibration import calibrated
 from nearkin.core.model.fitted import FittedModel
-from nearkin.core.model.pairs import Pairs, actual_classes, has_votes
+from nearkin.core.model.pairs import Pairs, actual_classes, covered, has_votes
 from nearkin.core.predict.scores import ClassScores
 from nearkin.core.runtime import Runtime
 
@@ -20,6 +20,8 @@ from nearkin.core.runtime import Runtime
 LEAST_OUTCOMES, _LEAST_OF_A_CLASS = 100, 20
 # This many of the latest count, and more for a coverage so high that it needs them.
 _LATEST, _TIMES_NEEDED = 1000, 10
+# The misses among this many outcomes set the margin. A few more than allowed are only chance.
+_REMEMBERED, _PRIOR_MISSES, _MOST_MARGIN = 5000, 50, 0.8
 
 
 def recalibrated(model: FittedModel, recent: Pairs, run: Runtime) -> FittedModel:
@@ -32,7 +34,17 @@ def recalibrated(model: FittedModel, recent: Pairs, run: Runtime) -> FittedModel
         return calibrated(model, run)
     size = max(_LATEST, _TIMES_NEEDED * needed)
     own = _of_labels(model, recent, size, run) if model.task.classes else None
-    return replace(model, calibration=own or _of_numbers(model, recent[-size:]), is_recent=True)
+    own = replace(own or _of_numbers(model, recent[-size:]), margin=_margin(recent))
+    return replace(model, calibration=own, is_recent=True)
+
+
+def _margin(recent: Pairs) -> float:
+    """While drift goes on, the next errors are unlike the last. So past misses tighten the aim."""
+    served = recent[~np.isnan(recent["level"])][-_REMEMBERED:]
+    allowed, missed = np.sum(1 - served["level"]), np.sum(~covered(served)[0])
+    return float(
+        np.clip(1 - ((allowed + _PRIOR_MISSES) / (missed + _PRIOR_MISSES)) ** 2, 0, _MOST_MARGIN)
+    )
 
 
 def _of_numbers(model: FittedModel, recent: Pairs) -> Calibration:

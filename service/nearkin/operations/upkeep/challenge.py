@@ -10,7 +10,7 @@ import numpy as np
 from nearkin.core.arrays import Floats, Ints
 from nearkin.core.features.encoding import digest
 from nearkin.core.learned.cost import LEAST_ROWS
-from nearkin.core.model.contest import CLEAR, Truth, lead
+from nearkin.core.model.contest import CLEAR, SURE, Truth, lead
 from nearkin.core.model.learning import learn_from
 from nearkin.core.model.ranks import RankedColumn, read_times, shown_value
 from nearkin.core.model.spec import Fields, ModelSpec
@@ -34,10 +34,15 @@ _TESTED_SHARE, _RECENT_SHARE = 0.2, 1 / 3
 
 
 class Challenge(NamedTuple):
-    """`best` has the rows of the best challenger, and no fit yet."""
+    """`best` has the rows of the best challenger, and no fit yet.
+
+    A model has skill if it clearly beats the baseline, and not just by having found a new mean.
+    """
 
     match: Match
     best: Binding
+    has_skill: bool
+    had_skill: bool
 
 
 class _Rows:
@@ -117,8 +122,9 @@ def challenge(context: Context, standing: Standing, every: Binding) -> Challenge
     rows, table = _Rows(context, every), every.table
     test, are_new = _test_rows(standing, rows)
     truth = Truth(rows.targets[test], len(table.task.classes))
+    baseline = truth.baseline(np.delete(rows.targets, test))
 
-    def errors(step: Context, binding: Binding, spec: ModelSpec) -> Floats:
+    def errors(step: Context, binding: Binding, spec: ModelSpec) -> tuple[Floats, bool]:
         train = np.setdiff1d(rows.positions(binding.table.rows)[0], test)
         key = "challenge", digest(train.tobytes(), test.tobytes()), are_new
         plan = plan_within(table, Listed([Split(train, test)]), key, "new" if are_new else "stored")
@@ -130,16 +136,18 @@ def challenge(context: Context, standing: Standing, every: Binding) -> Challenge
         output = (
             votes.output.table() if isinstance(votes.output, ClassScores) else votes.output[:, None]
         )
-        return np.where(votes.has_votes(), truth.errors(output), truth.baseline())
+        found = np.where(votes.has_votes(), truth.errors(output), baseline)
+        is_informed = truth.agreement(np.nan_to_num(output)) > SURE
+        return found, is_informed and lead(found, baseline) > CLEAR
 
-    current = errors(context.without_progress(), standing.binding, standing.binding.spec)
+    current, had_skill = errors(context.without_progress(), standing.binding, standing.binding.spec)
     contenders, best = list(_contenders(context, standing, every, rows, len(test))), None
     for index, binding in enumerate(contenders):
-        own = errors(context.part(index, len(contenders)), binding, every.spec)
+        own, has_skill = errors(context.part(index, len(contenders)), binding, every.spec)
         # Forgetting must be clearly better, since rare cases go with the old rows.
         if best is None or lead(own, best.match.challenger) > CLEAR * (
             binding.table.n_rows < best.best.table.n_rows
         ):
-            best = Challenge(Match(truth, current, own), binding)
+            best = Challenge(Match(truth, current, own, baseline), binding, has_skill, had_skill)
     assert best is not None
     return best

@@ -10,11 +10,12 @@ from nearkin.schemas.base import Reply
 
 
 class Match(NamedTuple):
-    """The errors of two models on the same rows."""
+    """The errors of two models and of a constant prediction, on the same rows."""
 
     truth: Truth
     current: Floats
     challenger: Floats
+    baseline: Floats
 
 
 def decision(
@@ -30,11 +31,7 @@ def decision(
     if match is None:
         return shown
     truth, has_positive = match.truth, binding.spec.rule(binding.table.task).positive is not None
-    errors = {
-        "current": match.current,
-        "challenger": match.challenger,
-        "baseline": truth.baseline(),
-    }
+    errors = {name: getattr(match, name) for name in ("current", "challenger", "baseline")}
     shown |= {name: truth.figure(own, has_positive=has_positive) for name, own in errors.items()}
     shown |= {"n": len(truth.actual), "figure": truth.figure_name}
     return shown | {"p_value": p_value(match.current, match.challenger)}

@@ -103,7 +103,7 @@ def _match(
     a, b = score_both(*take_snapshot(context, CompareRequest(**fields)))
     both = a.is_answered() & b.is_answered()
     (truth, current), (_, challenger) = (truth_and_errors(own.answered(both)) for own in (a, b))
-    return Match(truth, current, challenger), f"{len(current):,} test rows"
+    return Match(truth, current, challenger, truth.baseline()), f"{len(current):,} test rows"
 
 
 def _on_outcomes(live: Standing, candidate: Standing) -> Match | None:
@@ -117,7 +117,7 @@ def _on_outcomes(live: Standing, candidate: Standing) -> Match | None:
     if len(in_a) < LEAST_OUTCOMES:
         return None
     truth = Truth(a["actual"][in_a], len(live.record.classes))
-    return Match(truth, pair_errors(a[in_a]), pair_errors(b[in_b]))
+    return Match(truth, pair_errors(a[in_a]), pair_errors(b[in_b]), truth.baseline())
 
 
 def _note(candidate: Standing, shown: Reply, write: Write, new: StoredModel) -> None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import sqlalchemy as sa
 
 from nearkin.core.learned.serialize import write_fit
-from nearkin.core.model.contest import CLEAR, lead
+from nearkin.core.model.contest import SURE, lead
 from nearkin.errors import BudgetBusyError, InvalidInputError, TooLargeError, VersionMismatchError
 from nearkin.operations.context import Context, Preconditions
 from nearkin.operations.evaluation.thresholds import threshold_for
@@ -13,17 +13,14 @@ from nearkin.operations.models import registry
 from nearkin.operations.models.binding import Binding, bind_fields
 from nearkin.operations.models.refitting import require_refittable
 from nearkin.operations.models.snapshot import fields_of
-from nearkin.operations.upkeep.challenge import challenge
-from nearkin.operations.upkeep.decisions import Match, decision
+from nearkin.operations.upkeep.challenge import Challenge, challenge
+from nearkin.operations.upkeep.decisions import decision
 from nearkin.operations.upkeep.expected import find_expected, keep_expected
 from nearkin.operations.upkeep.standing import Standing, standing_of
 from nearkin.schemas.base import Reply
 from nearkin.store import history, outcomes
 from nearkin.store.records import StoredModel
 from nearkin.store.write import Write
-
-# Losing a claimed skill must be beyond doubt, since every refit tests for it again.
-_SURE = 3.0
 
 
 class _Overtaken(Exception):
@@ -61,8 +58,8 @@ def refit(context: Context, standing: Standing, trigger: str) -> Reply | None:
             every = bind_fields(
                 context, standing.stored.fields, binding.dataset, replace(standing.stored, fit=None)
             )
-            match, best = challenge(context.part(0, 5, 3), standing, every)
-            outcome, reason = _verdict(standing, match)
+            found = challenge(context.part(0, 5, 3), standing, every)
+            match, best, (outcome, reason) = found.match, found.best, _verdict(standing, found)
             if outcome == "replaced":
                 draft = _draft(context.part(3, 5, 2), standing.stored, best)
                 how = "has forgotten all but the latest" if best.since else "now learns from all"
@@ -88,17 +85,17 @@ def _knows_every_row(standing: Standing) -> bool:
     return version == dataset.version or (is_all and dataset.has_rows_of(version))
 
 
-def _verdict(standing: Standing, match: Match) -> tuple[str, str]:
-    baseline, rows = match.truth.baseline(), f"the latest {len(match.current):,} rows"
-    if lead(match.challenger, baseline) > CLEAR:
+def _verdict(standing: Standing, found: Challenge) -> tuple[str, str]:
+    match, rows = found.match, f"the latest {len(found.match.current):,} rows"
+    if found.has_skill:
         if lead(match.challenger, match.current) >= 0:
             return "replaced", f"A new fit was no worse on {rows}, and beat a constant prediction."
         return "kept", f"A new fit was worse on {rows}."
-    if lead(match.current, baseline) > CLEAR:
+    if found.had_skill:
         return "kept", f"A new fit did not clearly beat a constant prediction on {rows}."
     reason = f"Neither it nor a new fit clearly beat a constant prediction on {rows}"
     ratio = (standing.expected or {}).get("ratio")
-    if ratio is not None and lead(baseline * ratio**0.5, match.current) < _SURE:
+    if ratio is not None and lead(match.truth.baseline() * ratio**0.5, match.current) < SURE:
         return "kept", f"{reason}, which may be too few to show what validation claimed."
     return "degraded", f"{reason}; check their targets."
 

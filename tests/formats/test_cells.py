@@ -32,8 +32,9 @@ DATES = {
     "2021-W09": "2021-03-01",
     "44259": "2021-03-04",
     "44259.5": "2021-03-04T12:00:00",
+    "18264": "1950-01-01",
     "20210304": "2021-03-04",
-    "1614816000000": "2021-03-04",
+    "2021-03-04T10:15:30+01:00": "2021-03-04T09:15:30",
 }
 
 
@@ -94,6 +95,13 @@ def test_quantities_that_are_not_all_numbers_are_refused(cells):
 def test_a_date_is_read_in_any_usual_spelling(client, cell, n_rows):
     reply = client.put("/datasets/d?target=y", content=as_csv("date", [cell] * n_rows)).json()
     assert reply["columns"][0]["first"] == DATES[cell]
+
+
+@pytest.mark.parametrize("cells", [["1614816000"], ["1614816000000"] * 30])
+def test_a_count_since_1970_is_a_date_on_request(client, cells):
+    assert load(as_csv("date", cells))[0].columns[0].type == "number"
+    reply = client.put("/datasets/d?target=y&date=x", content=as_csv("x", cells)).json()
+    assert reply["columns"][0]["first"] == "2021-03-04"
 
 
 @pytest.mark.parametrize("cell", ["44259", "20210304", "1-2-3", "5 May", "May", "10:30", "Mary 21"])

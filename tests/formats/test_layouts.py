@@ -94,6 +94,11 @@ def test_a_last_row_that_sums_up_nothing_is_data(last):
     assert list(load(workbook([NAMES, *GRID, last]))[1][-1].values()) == last
 
 
+def test_a_chance_sum_and_a_last_section_of_words_are_data():
+    assert len(load("a,b,c,y\n1,1,5,1\n2,2,5,0\n,3,4,1\n")[1]) == 3
+    assert len(load("a,b,c,y\np,q,r,s\n\nSouth,,,\np,,r,s\n")[1]) == 3
+
+
 def test_a_first_row_with_a_word_among_numbers_is_no_header():
     with pytest.raises(InvalidInputError, match="'refused' at line 2"):
         load(as_csv([NAMES, ["Ely", "refused", "refused", "n"], *GRID]))

@@ -44,7 +44,7 @@ def is_figure(cell: str) -> bool:
 def find_block_of_notes(tail: Rows, head: Rows, width: int) -> int | None:
     """Return where notes start among the last rows: at a gap or a rule, and then a cell on its own.
 
-    No row of them has a number where the first rows do, or fills a table that has no numbers.
+    No row of them has a number where the first rows do, or has many cells if they have none.
     """
     columns = map(filled, zip_longest(*head, fillvalue=""))
     numeric = [j for j, own in enumerate(columns) if 2 * sum(map(is_figure, own)) > len(own)]
@@ -52,7 +52,7 @@ def find_block_of_notes(tail: Rows, head: Rows, width: int) -> int | None:
     for position in range(len(tail) - 1, 0, -1):
         row, cells = tail[position], filled(tail[position])
         fitting = [j for j in numeric if j < len(row) and is_figure(row[j])]
-        if (fitting and fitting != [0]) or (len(cells) == width and fitting == numeric):
+        if (fitting and fitting != [0]) or (len(cells) >= min(width, 3) and fitting == numeric):
             break
         is_heading = len(cells) == 1 < width and is_word(row[0]) and _is_gap(tail[position - 1])
         if is_heading or (start == position + 1 and _is_gap(row)):

@@ -37,7 +37,8 @@ def find_totals(cells: Cells) -> Bools | None:
             return is_total  # Its formulas have no saved results.
         fits = any(_sums_up(_numbers(raw), is_total, is_mean, is_alone) for raw in figures)
     elif not words and not last[cells.columns[0]]:
-        fits = any(map(_is_exact_sum, figures))
+        n_sums = sum(map(_is_exact_sum, figures))
+        fits = 2 * n_sums > len(figures) and (n_sums > 1 or len(cells) > 4)
     else:
         fits = len(figures) > 1 and len(cells) > 4 and all(map(_is_exact_sum, figures))
     return is_total if fits else None

@@ -56,7 +56,8 @@ def test_bare_coordinates_and_tables_without_a_target_get_the_textbook_model(cli
 
 def test_a_table_with_too_many_classes_to_learn_gets_the_textbook_model(make_client):
     client = make_client(max_width=50)
-    client.upload("d", "x,y\n" + "".join(f"{i},c{i}\n" for i in range(80)), target="y")
+    content = "x,y\n" + "".join(f"{i},c{i}\n" for i in range(80))
+    client.upload("d", content, target="y", task="classification")
     assert spec_of(client, dataset="d", rows=[[3]])["metric"] == "euclidean"
     assert "coordinates" in client.refusal(
         "/predict", 413, dataset="d", metric="learned", rows=[[3]]

@@ -214,7 +214,7 @@ FLOWER = [5.1, 3.5, 1.4, 0.2]
         ({"rows": []}, "at least 1"),
         ({"rows": FLOWER}, "an array that holds it"),
         ({"rows": [FLOWER[:3]]}, "3 values but there are 4"),
-        ({"rows": [FLOWER, [1, "2", 3, 4]]}, "`rows[1]` has '2' for 'sepal_width'"),
+        ({"rows": [FLOWER, [1, "two", 3, 4]]}, "`rows[1]` has 'two' for 'sepal_width'"),
         ({"rows": [[1, True, 3, 4]]}, "True"),
         ({"rows": [{"sepal_length": 1}]}, "lacks 'sepal_width'"),
         ({"rows": [{"sepal": 1}]}, "'sepal', which the dataset does not"),

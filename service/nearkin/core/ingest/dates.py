@@ -13,7 +13,7 @@ from nearkin.core.arrays import Ints
 from nearkin.core.ingest import spelling
 from nearkin.core.ingest.cells import STRING, RawColumn, blank_out, count_present, one_array
 from nearkin.core.ingest.ignored import as_text, read_ignored, read_ignored_as
-from nearkin.core.ingest.numeric import MOSTLY
+from nearkin.core.ingest.numeric import MOSTLY, largest
 from nearkin.core.table import dates
 from nearkin.core.table.dates import DayOrder
 from nearkin.core.table.schema import Column
@@ -26,6 +26,8 @@ _DATE_NAME = re.compile(
     r"|^(day|created|updated|opened|closed|joined)$)|[a-z]Date"
 )
 _SPELLING = "write it like 2020-12-31 or 2020-12-31T23:59:59Z"
+# Seconds since 1970 do well as numbers, so they are dates only on request.
+_LEAST_SECONDS = 1e9
 # From 1700 to 2300. A code such as 4711-01 is spelled like a month, but lies outside.
 _USUAL_SECONDS = -8.6e9, 1.05e10
 
@@ -49,18 +51,20 @@ def look_like_dates(text: pa.Array, name: str) -> bool:
     probe = text.take(np.arange(0, len(text), max(1, len(text) // _PROBE_ROWS)))
     if not len(text) or "version" in name.lower():  # 1.2.10 reads as a date.
         return False
-    if not names_date(name) and 2 * count_present(spelling.parse_numbers(probe, ".")[0]) > len(
-        probe
-    ):
+    numbers = spelling.parse_numbers(probe, ".")[0]
+    are_numbers = 2 * count_present(numbers) > len(probe)
+    if are_numbers and not (names_date(name) and largest(numbers) < _LEAST_SECONDS):
         return False
     for cells, share in (probe, 0.5), (text, MOSTLY):
         found = dates.seconds(cells, "day first")
         if (is_unread := np.isnan(found)).any():
             found[is_unread] = dates.seconds(cells.filter(is_unread), "month first")
-        if np.count_nonzero(~np.isnan(found)) <= share * len(cells):
+        if (n_dates := np.count_nonzero(~np.isnan(found))) <= share * len(cells):
             return False
+        if n_dates == len(cells):  # `read_dates` checks the rest.
+            break
     low, high = _USUAL_SECONDS
-    return bool(10 * np.count_nonzero((low < found) & (found < high)) >= len(text))
+    return bool(10 * np.count_nonzero((low < found) & (found < high)) >= len(found))
 
 
 def read_dates(raw: RawColumn, order: DayOrder) -> Dates:

@@ -62,7 +62,14 @@ def queries_from_json(
             numbers[:, schema.spans[column.name].start] = np.array(cells, np.float64)
         else:
             raws[column.name] = raw_levels(column.name, cells)
-    return read_queries(schema, raws, len(rows), numbers, has_level)[0]
+    try:
+        return read_queries(schema, raws, len(rows), numbers, has_level)[0]
+    except InvalidInputError as error:
+        columns, at = error.about["columns"], error.about["rows"]
+        if not at or (column := schema.by_name[columns[0]]).type != "number":
+            raise
+        cell = raws[column.name].values[at[0]].as_py()
+        raise _wrong_cell(field, at[0], column, cell, "a number") from None
 
 
 def raw_levels(name: str, cells: Iterable[object]) -> RawColumn:

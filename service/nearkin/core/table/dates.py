@@ -19,11 +19,14 @@ DayOrder = Literal["day first", "month first"] | None
 ORDERS: tuple[DayOrder, ...] = ("day first", "month first")
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_ISO = r"^[12]\d{3}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?Z?)?$"
+_ISO_DAY, _ISO_TIME = r"[12]\d{3}-\d\d-\d\d", r"[ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?"
+_COMPACT = r"(\d{4})(\d\d)(\d\dT\d\d)(\d\d)(\d\dZ?)"
 _PARTS = (
     r"(?s)^(?P<day>.*?)(?:(?:[tT:]|,? +)(?P<clock>\d\d?:\d\d)(?::(?P<second>[0-5]\d(?:[.,]\d+)?))?"
     r"(?P<zone>[a-zA-Z. ]*(?:[+-][\d:]+)?)(?: \([^()]*\))?)?$"
 )
+_NUMBER = r"[0-9]{5,13}([.,][0-9]+)?"
+_COUNTS = (10_000, 70_000), (1e9, 2e9), (1e12, 2e12)
 _ORDERED = re.compile(r"(\d\d?)([-/])(\d\d?)\2(\d{4}|\d\d)", re.ASCII)
 _DOTTED = re.compile(r"\d\d?\.\d\d?\.(\d{4}|\d\d)", re.ASCII)
 _QUARTER = re.compile(r"(?i)(\d{4})?[- ]?q([1-4])(?(1)|[-/ ]?(\d{4}))")
@@ -37,7 +40,7 @@ _MAY_BE_DATE = re.compile(
 # Hours east of UTC. A zone of any other name counts as UTC, as a time without a zone does.
 _ZONES = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
 _ZONES |= {"BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9, "AEST": 10, "AEDT": 11}
-_SHEET_EPOCH = datetime(1899, 12, 30)
+_SHEET_DAYS_TO_1970 = 25_569
 _DAY, _MONTH = relativedelta(days=1), relativedelta(months=1)
 # Up to this many cells, a call into pyarrow costs more than it saves.
 _FEW_CELLS = 16
@@ -108,9 +111,18 @@ def microseconds_of(cells: pa.Array, order: DayOrder) -> tuple[Ints, Bools]:
     if not is_native(cells.type):
         if len(cells) <= _FEW_CELLS:
             return _read_each([cell and cell.strip() for cell in cells.to_pylist()], order)
-        if pc.all(pc.match_substring_regex(cells, _ISO)).as_py():
-            with suppress(pa.ArrowInvalid):  # A day or an hour does not exist.
+        if _all_match(cells, _COMPACT):
+            cells = pc.replace_substring_regex(cells, _COMPACT, r"\1-\2-\3:\4:\5")
+        with suppress(pa.ArrowInvalid):  # A day or an hour does not exist.
+            if _all_match(cells, f"{_ISO_DAY}({_ISO_TIME}Z?)?"):
                 return microseconds_of(pc.ascii_rtrim(cells, "Z").cast(pa.timestamp("us")), order)
+            if _all_match(cells, rf"{_ISO_DAY}{_ISO_TIME}[+-]\d\d:?\d\d"):
+                return microseconds_of(cells.cast(pa.timestamp("us", "UTC")), order)
+        if _all_match(cells, _NUMBER):
+            numbers = pc.replace_substring(cells, ",", ".").cast(pa.float64())
+            counts = _counted(numbers.to_numpy(zero_copy_only=False))
+            if np.count_nonzero(np.isnan(counts)) == cells.null_count:
+                return np.nan_to_num(counts).astype(np.int64), np.isnan(counts)
         # Few days, minutes and seconds make many moments, so the three are read apart.
         day, minute, second = _split(cells)
         starts, no_day = _read_each(day.dictionary.to_pylist(), order)
@@ -123,10 +135,17 @@ def microseconds_of(cells: pa.Array, order: DayOrder) -> tuple[Ints, Bools]:
     return moments.view(np.int64), np.isnat(moments)
 
 
+def _all_match(cells: pa.Array, pattern: str) -> bool:
+    found = (pc.match_substring_regex(own, f"^{pattern}$") for own in (cells[:_FEW_CELLS], cells))
+    return all(pc.all(own, min_count=0).as_py() for own in found)
+
+
 def orders_shown(cells: pa.Array) -> set[DayOrder]:
     """Return each order of day and month that one of the strings must be read in."""
-    texts = _split(cells)[0].dictionary.to_pylist()
-    texts = [text for text in texts if day_order([text])]
+    cells = cells.filter(pc.match_substring_regex(cells, r"^\s*\d\d?[-/]"))
+    starts = pc.utf8_slice_codeunits(pc.utf8_trim_whitespace(cells), 0, len("31/12/2020")).unique()
+    found = filter(None, map(_ORDERED.match, starts.to_pylist()))
+    texts = [text for text in {own[0] for own in found} if day_order([text])]
     is_unread = _read_each(texts, None)[1].tolist()
     return {day_order([text]) for text, unread in zip(texts, is_unread, strict=True) if not unread}
 
@@ -184,13 +203,11 @@ def _read_day(text: str, order: DayOrder) -> _Period:
         return _on(found[4], month, day)
     if _DOTTED.fullmatch(text):
         return _on(*reversed(text.split(".")))
-    if re.fullmatch(r"[2-6][0-9]{4}([.,][0-9]+)?", text):  # A spreadsheet's count of days.
-        moment = _SHEET_EPOCH + timedelta(
-            seconds=round(float(text.replace(",", ".")) * _DAY_SECONDS)
-        )
-        return _Period(moment, _DAY if text.isdecimal() else None)
-    if re.fullmatch(r"1[0-9]{9}([0-9]{3})?", text):  # Seconds or milliseconds since 1970.
-        return _Period(_EPOCH + timedelta(milliseconds=int(text.ljust(13, "0"))), None)
+    if re.fullmatch(_NUMBER, text):
+        count = _counted(np.array(float(text.replace(",", "."))))
+        if not np.isnan(count):
+            moment = _EPOCH + timedelta(microseconds=int(count))
+            return _Period(moment, _DAY if len(text) == 5 else None)
     if re.fullmatch(r"\d{4}-?(\d\d-?\d\d|W\d\d(-?\d)?)(T\d.*)?", text):
         length = None if "T" in text else 7 * _DAY if text[-3] == "W" else _DAY
         return _Period(datetime.fromisoformat(text), length)
@@ -203,6 +220,13 @@ def _read_day(text: str, order: DayOrder) -> _Period:
     if (start.year, start.month) != (other.year, other.month):
         raise ValueError(text)
     return _Period(start, None if ":" in text else _DAY if start == other else _MONTH)
+
+
+def _counted(numbers: Floats) -> Floats:
+    """Return the microseconds of a sheet's days, or of seconds or milliseconds since 1970."""
+    ranges = [(low <= numbers) & (numbers < high) for low, high in _COUNTS]
+    from_days = np.rint((numbers - _SHEET_DAYS_TO_1970) * _DAY_SECONDS) * 1e6
+    return np.select(ranges, [from_days, np.rint(numbers * 1e6), np.rint(numbers * 1e3)], np.nan)
 
 
 def _year(digits: str) -> int:

@@ -26,7 +26,7 @@ GROUPS = {
     "boosting": ("catboost",),
     "honesty": ("flattery", "claims", "audit"),
     "upkeep": ("replay", "alarms", "upkeep_cost"),
-    "cleaning": ("fill", "fill_time", "outliers", "duplicates"),
+    "cleaning": ("fill", "outliers", "duplicates"),
     "embedding": ("embedding",),
     "scaling": ("shards", "rounds", "replicas"),
 }

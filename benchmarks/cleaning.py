@@ -23,8 +23,18 @@ from benchmarks.harness import Row, show, timed
 from benchmarks.tables import public_tables
 from nearkin import Client, create_app
 
-DEVELOPMENT = "titanic ames letter adult telco hpc airfoil bird_strikes loan_rate diamonds".split()  # noqa: SIM905
-FILLED = "abalone concrete credit insurance miami_housing phoneme protein wine".split()  # noqa: SIM905
+DEVELOPMENT = ("adult", "airfoil", "ames", "bird_strikes", "diamonds", "hpc", "letter", "loan_rate")
+DEVELOPMENT += ("phoneme", "telco", "titanic")
+FILLED = (
+    "abalone",
+    "concrete",
+    "credit",
+    "insurance",
+    "miami_housing",
+    "phoneme",
+    "protein",
+    "wine",
+)
 _HIDDEN, _PLANTED, _FILL_ROWS, _OUTLIER_ROWS, _MOST_LEVELS = 0.15, 0.03, 1000, 2000, 100
 
 
@@ -103,12 +113,12 @@ def _error(truth: pd.DataFrame, filled: pd.DataFrame, is_hidden: pd.DataFrame) -
     return float(np.mean(errors))
 
 
-def fill(names: Sequence[str] = FILLED) -> Iterator[Row]:
+def fill() -> Iterator[Row]:
     """Each side runs once, on all cores. The forests are missForest's, with at most 5 rounds."""
     forest = RandomForestRegressor(100, max_features="sqrt", n_jobs=-1, random_state=0)
     found = []
     with _client() as client:
-        for name, frame in _tables(names).items():
+        for name, frame in _tables(FILLED).items():
             truth = _plain(frame, _FILL_ROWS)
             is_hidden = truth.notna() & (np.random.default_rng(0).random(truth.shape) < _HIDDEN)
             frame = truth.mask(is_hidden)
@@ -124,11 +134,6 @@ def fill(names: Sequence[str] = FILLED) -> Iterator[Row]:
         yield from _fill_rows(
             "geometric mean", *np.exp(np.log(found).mean(axis=0)), has_targets=True
         )
-
-
-def fill_time() -> Iterator[Row]:
-    """A shorter run, on every other table."""
-    return fill(FILLED[::2])
 
 
 def _fill_rows(name: str, *figures: float, has_targets: bool) -> Iterator[Row]:

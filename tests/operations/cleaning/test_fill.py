@@ -45,6 +45,13 @@ def test_gaps_get_values_that_their_columns_could_hold(client):
     assert 0.82 < np.mean(covered) < 0.98
 
 
+def test_a_count_that_nothing_predicts_gets_a_middle_value(client):
+    counts = np.random.default_rng(0).choice(5, 300, p=[0.35, 0.1, 0.1, 0.15, 0.3]).tolist()
+    store(client, with_gaps([{"x": i / 7, "n": n} for i, n in enumerate(counts)], "n"))
+    cells = client.ask("/fill", dataset="d")["cells"]
+    assert np.mean([cell["value"] in (1, 2, 3) for cell in cells]) > 0.9
+
+
 def test_a_gap_that_another_column_explains_stays_unless_it_is_named(client):
     rows = [row | {"garden": row["area"] if row["city"] == "Ely" else None} for row in homes(200)]
     own = next(i for i, row in enumerate(rows) if row["garden"])
@@ -96,6 +103,13 @@ def test_sent_rows_come_back_completed_as_they_were_spelled(client):
     file = client.post("/fill", json={"dataset": "d", "rows": [row]}, headers=PARQUET)
     (found,) = pq.read_table(io.BytesIO(file.content)).to_pylist()
     assert found == row | {"price": pytest.approx(100_000, rel=0.1)}
+
+
+def test_sent_rows_get_levels_of_the_stored_type(client):
+    rows = [{"x": i / 7, "n": i // 30, "b": i < 30, "f": i // 30 + 0.5} for i in range(60)]
+    store(client, rows, category=["n", "f"])
+    cells = client.ask("/fill", dataset="d", rows=[{"x": 8}, {"x": 8, "n": "new"}])["cells"]
+    assert [repr(cell["value"]) for cell in cells[:3]] == ["1", "False", "1.5"]
 
 
 def test_a_row_with_several_gaps_is_filled_from_the_cells_that_it_has(client):

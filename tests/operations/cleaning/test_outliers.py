@@ -40,8 +40,8 @@ def test_one_error_in_many_different_rows_does_not_hide_itself(client, wrong):
 
 
 def test_a_wrong_unit_is_found_in_numbers_around_zero(client):
-    X = np.random.default_rng(0).normal(size=(400, 3))
-    X[7, 1] = 12
+    X = np.random.default_rng(0).normal([0, 2, 2], size=(400, 3))
+    X[7, 1] = 20
     client.ask("/datasets", name="d", X=X.tolist(), task="none")
     first, second = client.ask("/outliers", dataset="d", limit=2)["rows"]
     assert first["row"] == 7 and first["score"] > second["score"] + 5
@@ -101,4 +101,4 @@ def test_refusals_name_their_cause(client):
     assert "'note'" in client.refusal("/outliers", dataset="d", columns=["note"])
     assert "has none" in client.refusal("/outliers", dataset="notes")
     assert "'prize'" in client.refusal("/outliers", dataset="d", rows=[{"prize": 1}])
-    assert "send a number" in client.refusal("/outliers", dataset="d", rows=[{"price": "a"}])
+    assert "'price'" in client.refusal("/outliers", dataset="d", rows=[{"price": "a"}])

@@ -19,6 +19,7 @@ from nearkin.core.model.targets import voting_rows
 from nearkin.core.predict.scores import ClassScores
 from nearkin.core.runtime import Runtime
 from nearkin.core.table.precision import widened
+from nearkin.core.table.schema import Column
 from nearkin.core.table.segment import Segment
 from nearkin.core.table.table import Table
 from nearkin.core.table.views import under_schema
@@ -37,10 +38,10 @@ class Guesses(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Filler:
-    """The model of one column, whose cells have the type `dtype`. Labels have no `span`."""
+    """The model of one column. Labels have no `span`."""
 
     model: FittedModel
-    dtype: pa.DataType
+    column: Column
     span: Span | None
 
     @staticmethod
@@ -54,14 +55,18 @@ class Filler:
         fields |= {} if known.task.classes else {"coverage": coverage}
         model = fit(table, resolve(fields, table, run=run), run)
         span = None if known.task.classes else Span.of(table, name)
-        return Filler(model, table.schema.by_name[name].dtype, span)
+        return Filler(model, table.schema.by_name[name], span)
 
     def queries(self, rows: Segment, run: Runtime) -> Iterator[Queries]:
         width = self.model.encoding.width
         size = min(_PIECE_ROWS, run.piece_bytes // (8 * width) + 1, len(rows))
         run.cache.require(24 * size * width, "Encoding the rows to fill")
+        schema = self.model.table.schema
+        # Sent levels may be strings where the stored ones are not, so the target is emptied.
+        others = {**rows.block.others, schema.target.name: pa.nulls(len(rows), schema.target.dtype)}
+        rows = replace(rows, block=replace(rows.block, others=others))
         for own in np.split(np.arange(len(rows)), range(size, len(rows), size)):
-            block = under_schema(rows.take(own), self.model.table.schema).block
+            block = under_schema(rows.take(own), schema).block
             yield self.model.encode(replace(block, numbers=widened(block.numbers)), run)
 
     def predict(self, rows: Segment, run: Runtime) -> dict[str, list[Any]]:
@@ -70,13 +75,23 @@ class Filler:
         for queries in self.queries(rows, run):
             answers = self.model.predict(queries, run)
             if isinstance(output := answers.votes.output, ClassScores):
-                values += pa.array(answers.predictions).cast(self.dtype).to_pylist()
-                details += output.largest().tolist()
+                assert answers.winners is not None
+                chosen = self._chosen(output, answers.winners)
+                values += pa.array(answers.classes).take(chosen).cast(self.column.dtype).to_pylist()
+                details += output.of(chosen).tolist()
             else:
                 assert self.span is not None and answers.intervals is not None
                 values += self.span.nearest(output)
                 details += answers.intervals.tolist()
         return {"value": values, "interval" if self.span else "probability": details}
+
+    def _chosen(self, scores: ClassScores, winners: Ints) -> Ints:
+        """Of a few numbers, none of which is likely, take the one nearest to their mean."""
+        if self.column.type != "number":
+            return winners
+        numbers = np.array(self.model.task.classes, np.float64)
+        nearest = abs((scores.table() @ numbers)[:, None] - numbers).argmin(axis=1)
+        return np.where(scores.largest() > 0.5, winners, nearest)
 
     def fields(self, guesses: Guesses, positions: Ints, run: Runtime) -> dict[str, list[Any]]:
         """Like `predict`, but an interval also spans those that other guesses would give."""

@@ -41,8 +41,10 @@ class Warp(NamedTuple):
         heights = ndtri((np.cumsum(weights) - weights / 2) / weights.sum())
         heights = heights[np.searchsorted(values, knots)]
         # Numbers of one sign are compared by their ratios. Those around 0 are not.
+        n_rarer = min(np.sum(values < 0), np.sum(values > 0))
+        is_signed = knots[0] < 0 < knots[-1] or n_rarer > max(4, 0.01 * len(values))
         smallest = min(abs(knots[knots != 0]), default=1.0)
-        unit = max(np.ptp(knots) / 2 if knots[0] < 0 < knots[-1] else smallest / 4, 1e-7)
+        unit = max(np.ptp(knots) / 2 if is_signed else smallest / 4, 1e-7)
         knots = np.arcsinh(knots / unit)
         # Each tail goes on as its half of the column does.
         halves = np.ptp(knots[: len(knots) // 2 + 1]), np.ptp(knots[(len(knots) - 1) // 2 :])

@@ -128,7 +128,7 @@ def _reason_to_leave(table: Table, name: str, request: FillRequest) -> str | Non
     n_known = table.n_rows - count_gaps(table, name)
     if n_known < _LEAST_KNOWN or not set(schema.feature_names) - {name}:
         return "too_little_to_learn"
-    if request.columns:
+    if name in (request.columns or ()):
         return None
     if name == schema.target_name:
         is_sent = any(isinstance(row, dict) and name in row for row in request.rows or ())

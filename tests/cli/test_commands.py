@@ -174,7 +174,7 @@ def test_a_live_model_is_watched_refitted_and_replaced(run, client):
     send(client, [row | {"b": row["b"] + 5} for row in stream.rows(200)])
     assert "expected" in (shown := run("performance m").output) and "shift" in shown
     assert "no worse" in run("refit m").output and "replaced" in run("versions m --model").output
-    assert "clearly worse" in run("promote m poor", 1).output
+    assert "clearly worse" in run("promote m poor", code=1).output
     assert "was forced" in run("promote m poor --force").output
     run("plot performance --model m -o year.svg")
 

@@ -85,7 +85,7 @@ def find_dialect(data: memoryview, options: FileOptions) -> Dialect:
     if options.holds_queries and not options.header:
         start = stop = next((i for i in range(start) if len(rows[i]) > 1), start)
     warnings = header_warnings(rows, header, f"line {skip + starts[start] + 1}")
-    body, line = [row for row in rows[stop:] if filled(row)][:HEAD_ROWS], starts[stop]
+    body, line = list(islice(filter(filled, rows[stop:]), HEAD_ROWS)), starts[stop]
     if names and _has_row_names(names, body, lines[line:], delimiter):
         names.insert(0, "")
     width = _width(names or rows[start], body)

@@ -31,7 +31,7 @@ class Header(NamedTuple):
 
 
 def find_header(top: Rows, options: FileOptions) -> Header:
-    used = [position for position, row in enumerate(top) if filled(row)]
+    used = [position for position, row in enumerate(top) if any(map(str.strip, row))]
     if not used:
         below = f" below the {options.skip} that `skip` passes over" if options.skip else ""
         raise InvalidInputError(f"The file has no rows{below}; send a header and at least one row.")

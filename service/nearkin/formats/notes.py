@@ -23,7 +23,7 @@ Rows = Sequence[Sequence[str]]
 
 
 def filled(row: Sequence[str]) -> list[str]:
-    return [cell.strip() for cell in row if cell.strip()]
+    return list(filter(None, map(str.strip, row)))
 
 
 def is_rule(row: Sequence[str]) -> bool:

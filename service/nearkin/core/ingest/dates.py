@@ -55,13 +55,13 @@ def look_like_dates(text: pa.Array, name: str) -> bool:
     are_numbers = 2 * count_present(numbers) > len(probe)
     if are_numbers and not (names_date(name) and largest(numbers) < _LEAST_SECONDS):
         return False
-    for cells, share in (probe, 0.5), (text, MOSTLY):
+    for cells, share in (probe[::16], 0), (probe, 0.5), (text, MOSTLY):
         found = dates.seconds(cells, "day first")
         if (is_unread := np.isnan(found)).any():
             found[is_unread] = dates.seconds(cells.filter(is_unread), "month first")
         if (n_dates := np.count_nonzero(~np.isnan(found))) <= share * len(cells):
             return False
-        if n_dates == len(cells):  # `read_dates` checks the rest.
+        if share and n_dates == len(cells):  # `read_dates` checks the rest.
             break
     low, high = _USUAL_SECONDS
     return bool(10 * np.count_nonzero((low < found) & (found < high)) >= len(found))

@@ -44,9 +44,10 @@ def with_marker_levels(raw: RawColumn) -> tuple[RawColumn, list[ApiWarning]]:
     """Keep markers as levels if the file's quotes say so, and NA among the codes of regions."""
     if raw.origin != "spelled" or raw.markers is not None:
         return raw, []
-    levels = set(spelling.trimmed(raw.values.unique()).drop_null().to_pylist())
-    kept = {level for level in levels if level.lower() in MISSING} if raw.quotes_markers else set()
-    if not (kept := kept or (levels & {"NA"} if levels & _REGIONS else kept)):
+    levels = spelling.trimmed(raw.values.unique())
+    found = set(levels.filter(spelling.spells_missing(levels)).to_pylist())
+    has_regions = pc.any(pc.is_in(levels, pa.array(_REGIONS, levels.type))).as_py()
+    if not (kept := found if raw.quotes_markers else found & {"NA"} if has_regions else None):
         return raw, []
     markers = tuple(set(MISSING) - {level.lower() for level in kept})
     row = first_true(pc.is_in(spelling.trimmed(raw.values), pa.array(kept, raw.values.type))) or 0

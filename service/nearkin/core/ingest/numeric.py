@@ -57,7 +57,7 @@ def find_numbers(raw: RawColumn, advice: str) -> pa.ChunkedArray | None:
     """
     if is_number(raw.values.type):
         return read_numbers(raw)
-    if raw.origin != "spelled" or (raw.markers is None and _are_mostly_words(raw)):
+    if raw.origin != "spelled" or _has_many_words(raw):
         return None
     numbers, other = _parse(raw, advice)
     if not (n_numbers := count_present(numbers)):
@@ -87,11 +87,13 @@ def find_quoted_numbers(raw: RawColumn) -> RawColumn:
     return raw
 
 
-def _are_mostly_words(raw: RawColumn) -> bool:
-    """Spare a long column of words the parsing of every cell."""
+def _has_many_words(raw: RawColumn) -> bool:
+    """Spare a long column of words or dates the parsing of every cell."""
     if len(raw.values) < _LONG_COLUMN or spelling.parse_numbers(raw.values[:64], ".")[1] is None:
         return False
-    return spelling.share_with_digits(raw.values) < 0.5
+    sample = raw.take(np.arange(0, len(raw.values), len(raw.values) // 256))
+    others = (parse_amounts(sample, mark)[1] for mark in ".,")
+    return all(other is not None and pc.mean(other).as_py() > 0.2 for other in others)
 
 
 def _are_codes(raw: RawColumn, numbers: pa.ChunkedArray, other: pa.ChunkedArray) -> bool:

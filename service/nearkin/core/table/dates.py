@@ -186,11 +186,10 @@ def period(text: str, order: DayOrder) -> tuple[int, int]:
 
 
 def _read(text: str, order: DayOrder) -> _Period:
-    parts = re.match(_PARTS, text, re.ASCII)
-    assert parts is not None
-    day = _read_day(parts["day"], order or day_order([text]))
-    if not parts["clock"]:
-        return day
+    parts, order = ":" in text and re.match(_PARTS, text, re.ASCII), order or day_order([text])
+    if not (parts and parts["clock"]):
+        return _read_day(text, order)
+    day = _read_day(parts["day"], order)
     second = timedelta(seconds=float((parts["second"] or "0")[:9].replace(",", ".")))
     return _Period(_parse(parts["clock"] + parts["zone"], day.start) + second, None)
 

@@ -120,6 +120,7 @@ def _former_defaults(fields: dict[str, Any], header: dict[str, Any] | None) -> d
     defaults = dict.fromkeys(defaults) if is_learned else defaults
     defaults |= dict.fromkeys(("features", "metric", "where", "row_weights", "class_weights"))
     defaults |= dict.fromkeys(("positive_label", "threshold", "costs", "abstain", "coverage"))
+    defaults |= dict.fromkeys(("target", "task"))
     defaults |= {"scaling": "none", "ties": "share", "vote_ties": "first", "strict": False}
     defaults |= {"vote": "plain", "encoding": "as_spelled"}
     defaults |= {"adaptive": is_learned, "calibration": "leave_one_out"}

@@ -35,7 +35,7 @@ def test_scikit_learns_checks_pass(kind):
 def test_every_model_field_that_decides_a_prediction_is_a_parameter():
     names = {"dataset", "model", "min_version", "dataset_version", "model_version"}
     others = ModelRequest.model_fields.keys() - NearkinClassifier().get_params().keys()
-    assert others == names | {"coverage", "adaptive", "target", "task"}
+    assert others == names | {"coverage", "adaptive", "target", "task", "refit"}
 
 
 @pytest.mark.parametrize(
@@ -96,6 +96,19 @@ def test_decision_fields_name_the_callers_labels():
         assert NearkinClassifier(3, **fields).fit(rows, y).predict([[0]]).tolist() == ["yes"]
     careful = NearkinClassifier(1, abstain={"max_distance": 1}).fit(rows, y)
     assert careful.predict([[0], [9]]).tolist() == ["no", None]
+
+
+@pytest.mark.parametrize("goal", ["f1", {"type": "cost", "fp": 1, "fn": 9}])
+def test_a_goal_decides_as_the_threshold_that_meets_it(client, goal):
+    y = np.where(NUMBERS + np.random.default_rng(1).normal(size=len(X)) > 1.5, "few", "many")
+    client.post("/datasets", json={"name": "d", "X": X.tolist(), "y": y.tolist()})
+    fields = {"k": 15, "scaling": "standard", "positive_label": "few"}
+    saved = client.put("/models/m", json={"dataset": "d", "goal": goal, **fields}).json()
+    found, expected, usual = (
+        NearkinClassifier(**fields, **rule).fit(X, y).predict(X).tolist()
+        for rule in ({"goal": goal}, {"threshold": saved["threshold"]}, {})
+    )
+    assert found == expected != usual
 
 
 def test_a_column_can_weigh_the_votes():

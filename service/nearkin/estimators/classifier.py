@@ -31,6 +31,7 @@ class NearkinClassifier(ClassifierMixin, NearkinEstimator):  # type: ignore[misc
     class_weights: Any = None
     positive_label: Any = None
     threshold: float | None = None
+    goal: Any = None
     strict: bool | None = None
     costs: Any = None
 
@@ -42,7 +43,7 @@ class NearkinClassifier(ClassifierMixin, NearkinEstimator):  # type: ignore[misc
         return self._fit(X, indices, "classification", self._class_fields())
 
     def _class_fields(self) -> Fields:
-        fields = self._given("vote_ties", "threshold", "strict")
+        fields = self._given("vote_ties", "threshold", "goal", "strict")
         if self.positive_label is not None:
             fields["positive_label"] = self._index(self.positive_label, "positive_label")
         if (weights := self.class_weights) is not None:

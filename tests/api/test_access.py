@@ -39,6 +39,7 @@ def test_every_data_route_needs_a_key_and_every_write_the_full_one(make_client):
         *("put /models/{name}", "delete /models/{name}"),
         *("get /datasets/{name}/versions", "post /datasets/{name}/restore"),
         *("get /models/{name}/versions", "post /models/{name}/restore"),
+        *("post /models/{name}/refit", "post /models/{name}/promote"),
     }
     assert client.get("/datasets").headers["www-authenticate"] == "Bearer"
     assert client.get("/docs").status_code == client.get("/openapi.json").status_code == 200

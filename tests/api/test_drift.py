@@ -12,6 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from nearkin.api.monitoring import drift
 from nearkin.operations.drift import Tally
 from tests.keys import add_key
+from tests.operations.upkeep.streams import Stream, begin, predict, send
 from tests.servers import until
 
 CSV = 'x,c,y\n0,u,a\n1,u,a\n8,u,"b""\n}"\n9,u,"b""\n}"\n'
@@ -162,8 +163,13 @@ def test_workers_add_up_their_counts_and_follow_the_keys_file(start_server, sqli
     until(lambda: series(http) == {})
 
 
-def test_the_documented_alerts_use_series_that_exist(client):
+def test_the_documented_alerts_use_series_that_exist(make_client):
     page = (Path(__file__).parents[2] / "docs" / "monitoring.md").read_text(encoding="utf-8")
-    with_model(client).ask("/predict", model="m", rows=ROWS)
+    client, stream = make_client(upkeep_seconds=0.02), Stream("classification")
+    begin(client, stream.rows(200), k=5, metric="euclidean", coverage=0.9)
+    # Some series need outcomes, and others a column that has moved.
+    predict(client, [row | {"a": None} for row in stream.rows(100)])
+    send(client, stream.rows(100))
     used = set(re.findall(r"nearkin_model_(\w+)", page))
-    assert len(used) > 4 and used <= {name.split()[0] for name in series(client)}
+    assert len(used) > 4
+    until(lambda: used <= {name.split()[0] for name in series(client)})

@@ -76,7 +76,9 @@ def existing_names(service, method, path, random):
     if path.startswith("/datasets"):
         service.upload("fruit", FRUIT, target="kind", force=True)
         return {"name": random.choice(DATASETS) if method == "GET" else "fruit"}
-    if method in ("PUT", "DELETE"):
+    if is_promotion := path.endswith("/promote"):
+        service.put("/models/candidate", json={"dataset": "iris", "k": 7}).raise_for_status()
+    if is_promotion or method in ("PUT", "DELETE"):
         service.put("/models/spare", json={"dataset": "iris"}).raise_for_status()
         return {"name": "spare"}
     return {"name": "flowers", "version": "latest"}

@@ -58,7 +58,7 @@ def test_input_past_each_limit_is_refused_and_the_server_goes_on(start_server):
         **limits,
     )
     classes = "x,y\n" + "".join(f"{i},c{i}\n" for i in range(20_000))
-    server.http.put("/datasets/d?target=y", content=classes).raise_for_status()
+    server.http.put("/datasets/d?target=y&task=classification", content=classes).raise_for_status()
     before = memory(server.process.pid, "VmHWM")
     for cause, method, path, sent in attempts():
         response = server.http.request(method, path, **sent)

@@ -16,6 +16,7 @@ from nearkin.store.tables import jobs
 from nearkin.store.tables import receipts as receipt_table
 from tests.api.test_jobs_and_load import ASYNC, ended
 from tests.keys import add_key
+from tests.operations.upkeep.streams import Stream
 from tests.servers import until
 from tests.store.test_store import changing, dump
 
@@ -37,10 +38,17 @@ def seen(reply):
 
 def test_every_write_is_applied_once_across_replicas(make_client, store_url):
     client, replica = (make_client(store=store_url, refresh_seconds=600) for _ in "12")
+    stream = Stream()
     writes = [
         ("PUT", "/datasets/d?target=y", {"content": CSV}),
         ("PUT", "/models/m", {"json": {"dataset": "d", "k": 1}}),
         ("POST", "/models/m/restore", {"json": {"version": 2}}),
+        ("PUT", "/datasets/f?target=y", {"json": stream.rows(200)}),
+        ("PUT", "/models/live", {"json": {"dataset": "f", "metric": "learned"}}),
+        ("POST", "/datasets/f/rows", {"json": stream.rows(200)}),
+        ("POST", "/models/live/refit", {}),
+        ("PUT", "/models/candidate", {"json": {"model": "live"}}),
+        ("POST", "/models/live/promote", {"json": {"model": "candidate"}}),
         ("DELETE", "/models/m", {}),
         ("POST", "/datasets", {"json": {"name": "e", "X": [[1]], "y": ["a"]}}),
         ("DELETE", "/datasets/e", {}),
@@ -55,16 +63,22 @@ def test_every_write_is_applied_once_across_replicas(make_client, store_url):
     ]
     described = client.app.openapi()["paths"]
     parameters = [own.get("parameters", ()) for item in described.values() for own in item.values()]
-    assert sum("Idempotency-Key" in str(own) for own in parameters) == 11
+    assert sum("Idempotency-Key" in str(own) for own in parameters) == 13
+    replies = []
     for number, (method, path, body) in enumerate(writes):
         body["headers"] = {"Idempotency-Key": str(number)}
         first = client.request(method, path, **body).raise_for_status()
         stored = dump(store_url)
         assert seen(replica.request(method, path, **body)) == seen(first)
         assert dump(store_url) == stored
-    for method, path, body in writes:
-        assert client.request(method, path, **body).status_code in (200, 204, 410)
+        replies.append(seen(first))
+    for (method, path, body), reply in zip(writes, replies, strict=True):
+        again = client.request(method, path, **body)
+        assert again.status_code == 410 or seen(again) == reply
     assert dump(store_url) == stored and n_rows(replica) == 3
+    live = replica.get("/models/live/versions").json()
+    assert [own["kind"] for own in live["versions"]] == ["promote", "refit", "save"]
+    assert [own["outcome"] for own in live["decisions"]] == ["replaced", "replaced"]
 
 
 def test_a_key_belongs_to_one_request_of_one_caller(make_client, tmp_path):

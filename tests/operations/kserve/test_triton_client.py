@@ -17,6 +17,7 @@ ROWS = np.array([[5, 3.25, 1.5, 0.25], [6, 2.75, 5, 1.5], [7, 3, 6, 2]], np.floa
 def expected(server):
     """What /predict makes of the rows, by a model that is there for these tests."""
     with httpx.Client(base_url=server, trust_env=False) as http:
+        http.delete("/models/flowers")  # The pages' examples leave revisions under this name.
         http.put("/models/flowers", json={"dataset": "iris", "k": 7}).raise_for_status()
         yield http.post("/models/flowers/predict", json=ROWS.tolist()).json()
         http.delete("/models/flowers")

@@ -2,7 +2,7 @@
 
 import io
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -10,7 +10,7 @@ import numpy as np
 import orjson
 import sqlalchemy as sa
 
-from nearkin.core.arrays import Ints
+from nearkin.core.arrays import Hashes, Ints
 from nearkin.core.model.pairs import Pairs, pair_type, relabelled
 from nearkin.core.table.schema import Label
 from nearkin.store.engines import read_blobs
@@ -19,7 +19,8 @@ from nearkin.store.tables import decisions, outcomes, records, versions
 # A record keeps this many of the latest outcomes, and fewer if they would hold more probabilities.
 MAX_OUTCOMES, _MAX_PROBABILITIES = 100_000, 2**21
 MAX_DECISIONS = 200
-_PART = 256
+# Pairs are stored in parts of this many. One more part has the hashes of the rows that left.
+_PART, _LEFT = 256, -1
 _HEADER = "aim", "classes", "numbering", "origin", "n_changed", "n_pairs"
 
 # The JSON that is kept beside a record.
@@ -33,7 +34,8 @@ class Record:
 
     `aim` is the target and the task. There have been `n_pairs` in all, and `n_changed` labelled
     rows have come, changed or gone since the revision `origin` was saved. `stamp` is that of the
-    stored record, from which this one differs in the parts that are `dirty`.
+    stored record, from which this one differs in the parts that are `dirty`. The labelled rows that
+    have `left` are no news if they come again.
     """
 
     dataset: str
@@ -46,11 +48,12 @@ class Record:
     n_changed: int = 0
     n_pairs: int = 0
     pairs: Pairs = field(default_factory=lambda: np.zeros(0, pair_type(0)))
+    left: Hashes = field(default_factory=lambda: np.zeros(0, np.uint64))
     dirty: frozenset[int] = frozenset()
 
     @property
     def nbytes(self) -> int:
-        return self.pairs.nbytes
+        return self.pairs.nbytes + self.left.nbytes
 
     def with_pairs(self, pairs: Pairs, touched: Ints) -> "Record":
         """`touched` has the numbers of the pairs that are new, changed or gone."""
@@ -58,18 +61,34 @@ class Record:
 
     def aimed_at(self, aim: tuple[str, ...]) -> "Record":
         """Return a record for a target and a task. Pairs for another are of no more use."""
-        if aim == self.aim:
-            return self
-        emptied = self.with_pairs(np.zeros(0, pair_type(0)), self.pairs["number"])
-        return replace(emptied, aim=aim, classes=())
+        return self if aim == self.aim else replace(self.emptied(), aim=aim)
+
+    def emptied(self) -> "Record":
+        return replace(self.with_pairs(np.zeros(0, pair_type(0)), self.pairs["number"]), classes=())
+
+    def with_left(self, hashes: Hashes) -> "Record":
+        return replace(self, left=hashes[-MAX_OUTCOMES:].copy(), dirty=self.dirty | {_LEFT})
 
     def with_classes(self, more: Sequence[Label]) -> "Record":
+        """This forgets the oldest pairs beyond the limit, or all if the labels were retyped."""
         classes = tuple(dict.fromkeys((*self.classes, *more)))
-        if len({type(label) for label in (*self.classes, *more)}) > 1:  # The labels were retyped.
-            return self.aimed_at(()).aimed_at(self.aim).with_classes(more)
+        if len({type(label) for label in (*self.classes, *more)}) > 1:
+            return self.emptied().with_classes(more)
+        return self._relabelled(classes)
+
+    def only_classes(self, kept: Collection[Label]) -> "Record":
+        """Forget the classes that are neither `kept` nor any pair's actual one."""
+        actual = set(np.unique(self.pairs["actual"]).tolist())
+        classes = tuple(own for i, own in enumerate(self.classes) if own in kept or i in actual)
+        if (record := self._relabelled(classes)) is not self:
+            total = record.pairs["output"].sum(axis=1, keepdims=True)
+            record.pairs["output"] /= np.where(total > 0, total, 1)
+        return record
+
+    def _relabelled(self, classes: tuple[Label, ...]) -> "Record":
         if classes == self.classes:
             return self
-        pairs = relabelled(self.pairs, self.classes, classes)
+        pairs = relabelled(self.pairs[-most_outcomes(len(classes)) :], self.classes, classes)
         return replace(self.with_pairs(pairs, self.pairs["number"]), classes=classes)
 
     def extended(self, new: Pairs) -> "Record":
@@ -118,24 +137,26 @@ def erase_dataset(connection: sa.Connection, dataset: str, version: int) -> None
         begin(connection, model, dataset, version)
 
 
-def erase_rows(connection: sa.Connection, dataset: str, numbering: int, rows: Ints) -> None:
-    """Erase the pairs of some rows, those that can no longer be traced, and all counts of cells."""
+def erase_rows(
+    connection: sa.Connection,
+    dataset: str,
+    numbering: int,
+    rows: Ints,
+    classes_of: Callable[[str], Collection[Label]],
+) -> None:
+    """Erase the pairs of some rows, those that can no longer be traced, and all counts of cells.
+
+    A label stays if a pair has it, or if it is among the `classes_of` the model on the rows left.
+    """
     for model in _models_on(connection, dataset):
         record = read(connection, model, None)
         assert record is not None
         pairs = record.pairs
         is_erased = np.isin(pairs["row"], [-1, *rows]) | (record.numbering != numbering)
         record = record.with_pairs(pairs[~is_erased], pairs["number"][is_erased])
-        # A label that only these rows had must go too. Later tests bring back those still in use.
-        is_used = np.isin(np.arange(len(record.classes)), record.pairs["actual"])
-        is_used |= ~np.isin(np.arange(len(record.classes)), pairs["actual"][is_erased])
-        if not is_used.all():
-            classes = tuple(
-                label for label, own in zip(record.classes, is_used, strict=True) if own
-            )
-            kept = relabelled(record.pairs, record.classes, classes)
-            record = replace(record.with_pairs(kept, pairs["number"]), classes=classes)
-        write(connection, model, record)
+        if record.classes:
+            record = record.only_classes(set(classes_of(model)))
+        write(connection, model, record.with_left(record.left[:0]))
         put_note(connection, model, "queries", None)
 
 
@@ -150,8 +171,9 @@ def read(connection: sa.Connection, model: str, known: Record | None) -> Record 
     header |= {name: tuple(header.get(name, ())) for name in ("aim", "classes")}
     query = sa.select(outcomes.c.content).filter_by(model=model).order_by(outcomes.c.number)
     parts = [np.load(io.BytesIO(content)) for content in read_blobs(connection, query)]
+    left = parts.pop(0) if parts and parts[0].dtype == np.uint64 else np.zeros(0, np.uint64)
     pairs = np.concatenate([np.zeros(0, pair_type(len(header["classes"]))), *parts])
-    return Record(row.dataset, row.version, row.stamp, **header, pairs=pairs)
+    return Record(row.dataset, row.version, row.stamp, **header, pairs=pairs, left=left)
 
 
 def write(connection: sa.Connection, model: str, record: Record) -> int | None:
@@ -165,8 +187,8 @@ def write(connection: sa.Connection, model: str, record: Record) -> int | None:
     for part in sorted(record.dirty):
         connection.execute(outcomes.delete().filter_by(model=model, number=part))
         start, stop = numbers.searchsorted([part * _PART, (part + 1) * _PART])
-        if start < stop:
-            np.save(content := io.BytesIO(), record.pairs[start:stop], allow_pickle=False)
+        if len(own := record.left if part == _LEFT else record.pairs[start:stop]):
+            np.save(content := io.BytesIO(), own, allow_pickle=False)
             fields = {"model": model, "number": part, "content": content.getvalue()}
             connection.execute(outcomes.insert(), fields)
     return stamp
@@ -203,6 +225,11 @@ def list_decisions(connection: sa.Connection, model: str, limit: int = MAX_DECIS
     query = sa.select(decisions.c.number, decisions.c.content).filter_by(model=model)
     rows = connection.execute(query.order_by(decisions.c.number.desc()).limit(limit))
     return [{"number": number} | orjson.loads(content) for number, content in rows]
+
+
+def list_refits(connection: sa.Connection, model: str, origin: int) -> list[Json]:
+    """Return the refits that were tried since the revision `origin` was saved, newest first."""
+    return [own for own in list_decisions(connection, model) if own.get("origin") == origin]
 
 
 def add_decision(connection: sa.Connection, model: str, decision: Json) -> None:

@@ -184,9 +184,9 @@ class Write:
         history.drop_marked_fits(self.connection)
         return model
 
-    def replace_fit(self, model: StoredModel, fit: bytes | None) -> None:
-        """Erase a model's newest revision, and put one with another fit in its place."""
-        self._put_model(replace(model, fit=fit), self._author._replace(kind="purge"), None)
+    def replace_fit(self, model: StoredModel) -> None:
+        """Erase a model's newest revision, and put `model`, with another fit, in its place."""
+        self._put_model(model, self._author._replace(kind="purge"), None)
         history.drop_revision(self.connection, model.version)
 
     def delete_model(self, name: str) -> None:

@@ -3,7 +3,7 @@
 import pytest
 
 from nearkin.errors import StoreFullError
-from nearkin.operations.datasets.relearn import Relearning
+from nearkin.operations.deleting.relearn import Relearning
 from nearkin.store.tables import revisions
 from tests.api.test_jobs_and_load import ASYNC, ended
 from tests.learnable import codes, create, learnable_rows, save

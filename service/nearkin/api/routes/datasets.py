@@ -22,6 +22,7 @@ from nearkin.formats import MEDIA_TYPES
 from nearkin.operations.context import Context, Preconditions, matches_tag
 from nearkin.operations.datasets import describe, export, patch, retype, write
 from nearkin.operations.datasets.upload import Upload, name_columns
+from nearkin.operations.deleting import rows as deleting
 from nearkin.operations.models.versions import open_dataset
 from nearkin.schemas import datasets as schemas
 from nearkin.schemas.base import NAME_PATTERN, Reply
@@ -241,7 +242,7 @@ async def delete_rows(
     """Delete rows by number, by id or by `where`. If a named row is unknown, none is deleted."""
     preconditions = replace(conditions, force=query.force)
     return await run_write(
-        request, lambda c: versioned(write.delete_rows(c, name, query, preconditions))
+        request, lambda c: versioned(deleting.delete_rows(c, name, query, preconditions))
     )
 
 

@@ -11,8 +11,9 @@ from nearkin.core.table.segment import Segment
 from nearkin.core.table.table import Table
 
 # Without ids, an upload's rows count as new only if it still has this share of the former ones.
-# Otherwise they may be the same rows, with a column computed anew.
-_LEAST_KEPT = 0.9
+# Otherwise they may be the same rows, with a column computed anew. If it has hardly any of the
+# former ids, those may have been given anew.
+_LEAST_KEPT, _LEAST_IDS = 0.9, 0.1
 
 
 class Changes(NamedTuple):
@@ -20,6 +21,7 @@ class Changes(NamedTuple):
 
     The rows `new` have got a target, and were the rows `waited` until then. The labelled rows
     `old`, which ascend, are the rows `now`. Other labelled rows have stayed as they were.
+    `new_hashes` and `old_hashes` are those of the rows with their targets.
     """
 
     new: Ints
@@ -29,6 +31,13 @@ class Changes(NamedTuple):
     is_changed: Bools
     is_emptied: Bools
     n_unsure: int
+    new_hashes: Hashes
+    old_hashes: Hashes
+
+    def only_new(self, mask: Bools) -> "Changes":
+        return self._replace(
+            new=self.new[mask], waited=self.waited[mask], new_hashes=self.new_hashes[mask]
+        )
 
     @property
     def n_changed(self) -> int:
@@ -57,10 +66,9 @@ def find_changes(
     """Compare the segments that differ. Rows are traced by number, or else by id or by features."""
     old, new, n_unsure = _read(before, target), _read(after, target), 0
     if keeps_numbers or not (before and after):
-        keys, is_traced = (pa.array(old.numbers), pa.array(new.numbers)), True
+        places, is_traced = _places(pa.array(old.numbers), pa.array(new.numbers)), True
     else:
-        keys, is_traced = _keys(before, after, target)
-    places = pc.index_in(keys[0], keys[1]).fill_null(-1).to_numpy()
+        places, is_traced = _trace(before, after, target)
     is_kept, was = places >= 0, np.full(len(new.numbers), -1)
     was[places[is_kept]] = np.flatnonzero(is_kept)
     is_new = new.is_labelled & ~np.append(old.is_labelled, False)[was]
@@ -70,19 +78,38 @@ def find_changes(
     is_changed = (places >= 0) & (np.append(new.hashes, np.uint64(0))[places] != old.hashes[own])
     is_emptied = ~np.append(new.is_labelled, True)[places]
     waited, now = np.append(old.numbers, -1)[was[is_new]], np.append(new.numbers, -1)[places]
+    hashes = new.hashes[is_new], old.hashes[own]
     return Changes(
-        new.numbers[is_new], waited, old.numbers[own], now, is_changed, is_emptied, n_unsure
+        new.numbers[is_new],
+        waited,
+        old.numbers[own],
+        now,
+        is_changed,
+        is_emptied,
+        n_unsure,
+        *hashes,
     )
 
 
-def _keys(before: Table, after: Table, target: str) -> tuple[tuple[pa.Array, pa.Array], bool]:
-    """Return a key for each row of both, and whether those are ids."""
+def _places(old: pa.Array, new: pa.Array) -> Ints:
+    return np.asarray(pc.index_in(old, new).fill_null(-1), np.int64)
+
+
+def _trace(before: Table, after: Table, target: str) -> tuple[Ints, bool]:
+    """Return where each former row is now, and whether ids say so."""
     old, new = before.schema, after.schema
+    by_id = np.full(before.n_rows, -1)
     if old.id and new.id and old.id.name == new.id.name:
-        ids = [own.column(old.id.name).cast(pa.large_string()) for own in (before, after)]
-        return (ids[0].combine_chunks(), ids[1].combine_chunks()), True
+        ids = (own.column(old.id.name).cast(pa.large_string()) for own in (before, after))
+        by_id = _places(*(own.combine_chunks() for own in ids))
+    if (share := np.mean(by_id >= 0)) >= _LEAST_KEPT:
+        return by_id, True
     names = [c.name for c in new.features if c.name != target and old.by_name.get(c.name) == c]
-    return (_numbered_copies(before, names), _numbered_copies(after, names)), False
+    alike = _places(_numbered_copies(before, names), _numbered_copies(after, names))
+    if share < _LEAST_IDS:
+        return alike, False
+    is_renamed = (by_id < 0) & ~np.isin(alike, by_id)
+    return np.where(is_renamed, alike, by_id), True
 
 
 def _numbered_copies(table: Table, names: list[str]) -> pa.Array:

@@ -1,7 +1,7 @@
 """Creating, replacing, appending to and deleting datasets and their rows."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -31,17 +31,13 @@ from nearkin.operations.datasets.edit import (
     check_size,
     has_ids,
     new_class_warnings,
-    remove_rows,
 )
-from nearkin.operations.datasets.purge import purge_rows
-from nearkin.operations.datasets.relearn import Relearning, TrialEnded
-from nearkin.operations.datasets.selection import no_rows_named, select_rows
 from nearkin.operations.datasets.stream import append_stream, create_from_stream
 from nearkin.operations.datasets.upload import Upload, reading, streaming
 from nearkin.operations.embedding import NO_EMBEDDING, embed_rows, with_embedding
 from nearkin.operations.models.guard import Harm, harms_of, models_on, name_revisions, refuse
 from nearkin.schemas.base import Reply
-from nearkin.schemas.datasets import AppendRequest, CreateRequest, DeleteRowsQuery, RoleOptions
+from nearkin.schemas.datasets import AppendRequest, CreateRequest, RoleOptions
 from nearkin.store import history
 from nearkin.store.records import Dataset
 from nearkin.store.write import Write
@@ -110,7 +106,7 @@ def delete_dataset(context: Context, name: str, preconditions: Preconditions) ->
             if revision.fit or not is_newest:
                 needing.append((revision.name, revision.version))
             if revision.fit and is_newest:
-                write.replace_fit(revision, None)
+                write.replace_fit(replace(revision, fit=None))
             elif revision.fit:
                 history.drop_revision(write.connection, revision.version)
         write.delete(name)
@@ -164,36 +160,6 @@ def _parse_rows(context: Context, rows: AppendRequest | Upload, table: Table) ->
         parsed = parse(read())
     context.cache.require(parsed.block.nbytes, "The rows to append")
     return parsed
-
-
-def delete_rows(
-    context: Context, name: str, which: DeleteRowsQuery, preconditions: Preconditions
-) -> Reply:
-    relearning = Relearning()
-    with suppress(TrialEnded):
-        return _delete_rows(context, name, which, preconditions, relearning)
-    relearning.learn(context)
-    return _delete_rows(context, name, which, preconditions, relearning)
-
-
-def _delete_rows(
-    context: Context,
-    name: str,
-    which: DeleteRowsQuery,
-    preconditions: Preconditions,
-    relearning: Relearning,
-) -> Reply:
-    warnings = list[ApiWarning]()
-    with writing(context, name, preconditions, "purge" if which.purge else "delete") as write:
-        dataset = old = find(write.state.datasets, name, "dataset")
-        if which.purge and not which.is_empty_list:
-            dataset, warnings = purge_rows(context, write, old, which, relearning)
-        elif (positions := select_rows(context, old, which, "nothing was deleted")) is None:
-            raise no_rows_named()
-        elif len(positions):
-            dataset = remove_rows(write, old, old.table.row_metadata(positions).rows)
-    unmatched = ApiWarning("no_rows_matched", "No row is selected, so nothing was deleted.")
-    return describe(context, dataset, [unmatched] if dataset is old else warnings)
 
 
 @contextmanager

@@ -28,12 +28,16 @@ def truth_and_errors(tested: ClassificationSet | RegressionSet) -> tuple[Truth, 
     return Truth(tested.actual.astype(np.float64), len(tested.classes)), np.sqrt(tested.losses())
 
 
-def find_expected(context: Context, now: Binding) -> Json:
-    """Validate a stored model on the rows that it was saved on, or on the oldest kept since."""
+def find_expected(context: Context, now: Binding, last: Json | None = None) -> Json:
+    """Validate a stored model on the rows that it was saved on, or on the oldest kept since.
+
+    If the `last` try failed, the present rows are used.
+    """
     stored, catalog = now.stored, context.catalog
     assert stored is not None
     context.move_for(float("inf"))
     version = catalog.read(history.oldest_since, now.dataset.name, stored.pinned or stored.saved_on)
+    version = now.dataset.version if last and "fault" in last else version
     dataset = (
         now.dataset if version >= now.dataset.version else catalog.old_version(now.dataset, version)
     )

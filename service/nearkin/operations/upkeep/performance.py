@@ -14,7 +14,7 @@ from nearkin.errors import InvalidInputError, StoreFullError
 from nearkin.operations.context import Context
 from nearkin.operations.evaluation.eval_set import ClassificationSet, RegressionSet
 from nearkin.operations.evaluation.report import classification_report, regression_report
-from nearkin.operations.prediction.record import aim_of, tested_coverage
+from nearkin.operations.prediction.testing import aim_of, tested_coverage
 from nearkin.operations.upkeep.expected import CONFIDENCE, find_expected, keep_expected
 from nearkin.operations.upkeep.queries import find_drift
 from nearkin.operations.upkeep.standing import Standing, standing_of

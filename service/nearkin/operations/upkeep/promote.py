@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from nearkin.core.arrays import Bools
 from nearkin.core.model.contest import CLEAR, Truth, lead
 from nearkin.core.model.pairs import pair_errors, relabelled
 from nearkin.errors import ConflictError, InvalidInputError, NotFoundError
@@ -12,7 +13,7 @@ from nearkin.operations.context import Context, Preconditions, find
 from nearkin.operations.evaluation.compare import score_both
 from nearkin.operations.models import registry
 from nearkin.operations.models.snapshot import take_snapshot
-from nearkin.operations.prediction.record import aim_of, own_pairs
+from nearkin.operations.prediction.testing import aim_of, own_pairs
 from nearkin.operations.upkeep.decisions import Match, decision
 from nearkin.operations.upkeep.expected import truth_and_errors
 from nearkin.operations.upkeep.standing import LEAST_OUTCOMES, Standing, standing_of
@@ -24,6 +25,8 @@ from nearkin.store.records import StoredModel
 from nearkin.store.write import Write
 
 _BROUGHT = 10_000
+# A candidate must answer this share of what the live model does, or its errors say too little.
+_LEAST_ANSWERED = 0.9
 _FORCE = "nothing was changed, so if that is meant, send `force=true`."
 
 
@@ -54,7 +57,7 @@ def promote(
 def _decide(
     context: Context, stored: StoredModel, candidate: Standing, request: PromoteRequest, force: bool
 ) -> Reply:
-    which = f"The candidate {request.model!r}"
+    which = "The candidate"  # Keys that may not know its name can read the reason.
     try:
         live = standing_of(context, stored.name)
     except (InvalidInputError, NotFoundError):
@@ -101,9 +104,17 @@ def _match(
     fields: Reply = {"a": Contender(model=live.stored.name), "b": Contender(model=request.model)}
     fields |= {} if request.validation is None else {"validation": request.validation}
     a, b = score_both(*take_snapshot(context, CompareRequest(**fields)))
-    both = a.is_answered() & b.is_answered()
+    both = _answered_by_both(a.is_answered(), b.is_answered())
     (truth, current), (_, challenger) = (truth_and_errors(own.answered(both)) for own in (a, b))
     return Match(truth, current, challenger, truth.baseline()), f"{len(current):,} test rows"
+
+
+def _answered_by_both(live: Bools, candidate: Bools) -> Bools:
+    if candidate.sum() < _LEAST_ANSWERED * live.sum():
+        raise InvalidInputError(
+            f"It answers {candidate.mean():.0%} of the rows, and the live model {live.mean():.0%}."
+        )
+    return live & candidate
 
 
 def _on_outcomes(live: Standing, candidate: Standing) -> Match | None:
@@ -112,10 +123,15 @@ def _on_outcomes(live: Standing, candidate: Standing) -> Match | None:
         candidate.record.numbering,
     ):
         return None
-    a, b = (own.pairs[own.pairs["row"] >= 0] for own in (live, candidate))
+    a, b = (own_pairs(own.record, own.binding) for own in (live, candidate))
+    a, b = a[a["row"] >= 0], b[b["row"] >= 0]
     _, in_a, in_b = np.intersect1d(a["row"], b["row"], return_indices=True)
     if len(in_a) < LEAST_OUTCOMES:
         return None
+    both = _answered_by_both(~np.isnan(a["predicted"][in_a]), ~np.isnan(b["predicted"][in_b]))
+    if len(in_a := in_a[both]) < LEAST_OUTCOMES:
+        return None
+    in_b = in_b[both]
     truth = Truth(a["actual"][in_a], len(live.record.classes))
     return Match(truth, pair_errors(a[in_a]), pair_errors(b[in_b]), truth.baseline())
 

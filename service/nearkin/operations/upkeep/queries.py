@@ -1,5 +1,6 @@
 """Which columns of a stored model's recent queries differ from its training rows."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
@@ -22,7 +23,7 @@ from nearkin.store.outcomes import Json
 
 # Older queries fade, so that the counts stand for about this many of the latest.
 _LATEST, _LEAST = 1000, 30
-_TRAINING_ROWS = 5000
+_TRAINING_ROWS, _GROWTH = 5000, 1.1
 
 Sample = Sequence[list[Any] | Block]
 
@@ -53,13 +54,17 @@ def with_queries(context: Context, binding: Binding, seen: Json | None, sample: 
     """Add some queries to the counts that were `seen`. A refit keeps those, and their bins."""
     stored, schema = binding.stored, binding.table.schema
     assert stored is not None
-    shape = [stored.origin, [schema.by_name[name].type for name in binding.spec.features]]
+    types = [schema.by_name[name].type for name in binding.spec.features]
+    shape = [stored.origin, binding.dataset.created, types]
+    # A plain model gets no new revisions, but its rows are renewed as well.
+    growth = 0 if binding.spec.learned else int(math.log(binding.table.next_row, _GROWTH))
+    revision = [stored.version, growth]
     if seen is None or seen["shape"] != shape:
         bins = make_bins(_training_rows(context, binding), schema, binding.spec.features)
         seen = {"shape": shape, "bins": bins, "revision": None, "n": 0, "counts": {}}
-    if seen["revision"] != stored.version:
+    if seen["revision"] != revision:
         expected = count_in(seen["bins"], _training_rows(context, binding), schema)
-        seen = seen | {"revision": stored.version, "expected": expected}
+        seen = seen | {"revision": revision, "expected": expected}
     n_rows, counts = seen["n"], seen["counts"]
     for block in _blocks(binding, sample):
         own = schema if block.numbers.shape[1] == schema.width else schema.plain
@@ -100,10 +105,9 @@ def find_drift(context: Context, binding: Binding, pairs: Pairs) -> list[Shift]:
         context.tallies.get((binding.stored.name, binding.stored.version)),
     )
     seen = context.catalog.read(outcomes.get_note, name, "queries")
-    if sample := list(tally.queries.copy()) if tally else []:
-        seen = with_queries(context, binding, seen, sample)
-    if seen and seen["shape"][0] == binding.stored.origin and seen["n"] >= _LEAST:
-        seen = with_queries(context, binding, seen, ())
+    sample = list(tally.queries.copy()) if tally else []
+    seen = with_queries(context, binding, seen, sample) if seen or sample else None
+    if seen and seen["n"] >= _LEAST:
         return find_shifts(seen["expected"], seen["counts"])
     return _drift_of_rows(context, binding, pairs["row"][pairs["row"] >= 0][-_LATEST:])
 

@@ -22,6 +22,8 @@ from nearkin.store import history, outcomes
 from nearkin.store.records import StoredModel
 from nearkin.store.write import Write
 
+_ROUNDING = 1e-12
+
 
 class _Overtaken(Exception):
     """Rolls back a decision about a model or rows that have changed since it was begun."""
@@ -45,7 +47,8 @@ def refit_model(context: Context, name: str, preconditions: Preconditions) -> Re
 def with_expected(context: Context, standing: Standing) -> Standing:
     if standing.expected is not None and not standing.needs_expected():
         return standing
-    keep_expected(context, standing.binding, expected := find_expected(context, standing.binding))
+    expected = find_expected(context, standing.binding, standing.expected)
+    keep_expected(context, standing.binding, expected)
     return replace(standing, expected=expected)
 
 
@@ -93,6 +96,8 @@ def _verdict(standing: Standing, found: Challenge) -> tuple[str, str]:
         return "kept", f"A new fit was worse on {rows}."
     if found.had_skill:
         return "kept", f"A new fit did not clearly beat a constant prediction on {rows}."
+    if match.current.max() <= _ROUNDING * abs(match.truth.actual).max():
+        return "kept", f"It made no errors on {rows}."
     reason = f"Neither it nor a new fit clearly beat a constant prediction on {rows}"
     ratio = (standing.expected or {}).get("ratio")
     if ratio is not None and lead(match.truth.baseline() * ratio**0.5, match.current) < SURE:
@@ -118,16 +123,16 @@ def _commit(
     stored, dataset = standing.stored, standing.binding.dataset
 
     def note(connection: sa.Connection) -> None:
-        latest = outcomes.list_decisions(connection, stored.name, 1)
-        is_first = [own for own in latest if own.get("origin") == stored.origin] == standing.refits[
-            :1
-        ]
+        latest = outcomes.list_refits(connection, stored.name, stored.origin)
+        is_first = latest[:1] == standing.refits[:1]
         is_intact = history.last_purge(connection, dataset.name) == dataset.purged
         if not (is_first and is_intact) or history.was_restored(
             connection, dataset.name, dataset.version
         ):
             raise _Overtaken
-        counts = {"n_changed": standing.n_changed, "n_outcomes": len(standing.pairs)}
+        until = standing.record.n_pairs - 1
+        error = standing.error_until(until, shown["n"])
+        counts = {"n_changed": standing.n_changed, "until": until, "error": error}
         own = {"shown": shown, "dataset": dataset.name, "origin": stored.origin}
         outcomes.add_decision(connection, stored.name, own | counts)
 

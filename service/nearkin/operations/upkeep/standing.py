@@ -16,7 +16,8 @@ from nearkin.operations.context import Context, find, find_dataset
 from nearkin.operations.models.binding import Binding
 from nearkin.operations.models.registry import bind_stored
 from nearkin.operations.models.versions import dataset_at
-from nearkin.operations.prediction.record import aim_of, catch_up, own_pairs
+from nearkin.operations.prediction.record import catch_up
+from nearkin.operations.prediction.testing import aim_of, own_pairs
 from nearkin.operations.upkeep.expected import stored_expected
 from nearkin.operations.upkeep.queries import find_drift
 from nearkin.store import outcomes
@@ -26,6 +27,7 @@ from nearkin.store.records import StoredModel
 LEAST_OUTCOMES = 30
 # A model learns again once this share of its rows is new or changed, within these limits.
 _NEW_SHARE, _LEAST_NEW, _MOST_NEW = 0.05, 100, 50_000
+_AS_BAD = 0.9
 _LATEST, _COLUMNS_SHOWN = 1000, 5
 
 Status = Literal["too_few", "ok", "degraded"]
@@ -64,15 +66,17 @@ class Standing:
         )
         return None if start is None else pairs[start:]
 
+    def error_until(self, number: int, n_rows: int) -> float:
+        """Return the mean error on some outcomes that end with the pair `number`."""
+        errors = pair_errors(self.pairs[self.pairs["number"] <= number][-n_rows:])
+        return float(errors.mean()) if len(errors) else 0.0
+
     def status(self) -> tuple[Status, str]:
-        # A restore may have taken away the outcomes that nothing could predict.
-        last = self.refits[0] if self.refits else None
-        if (
-            last
-            and last["shown"]["outcome"] == "degraded"
-            and last["n_outcomes"] <= len(self.pairs)
-        ):
-            return "degraded", last["shown"]["reason"]
+        # The outcomes that nothing could predict may since have been corrected, or undone.
+        if self.refits and (last := self.refits[0])["shown"]["outcome"] == "degraded":
+            error = self.error_until(last["until"], last["shown"]["n"])
+            if error >= _AS_BAD * last["error"]:
+                return "degraded", last["shown"]["reason"]
         if self.risen is not None:
             return "degraded", (
                 f"Its errors on the latest {len(self.risen):,} outcomes are clearly larger than "
@@ -96,6 +100,8 @@ class Standing:
         if self.stored.refit != "auto":
             return None
         n_new = self.n_changed - (self.refits[0]["n_changed"] if self.refits else 0)
+        if not self.refits and (learned := self.binding.spec.learned):  # It may be a copy.
+            n_new = max(n_new, self.binding.table.n_rows - learned.n_rows)
         enough = np.clip(_NEW_SHARE * (self.binding.table.n_rows - n_new), _LEAST_NEW, _MOST_NEW)
         if self.status()[0] != "degraded":
             return "rows" if n_new >= enough else None
@@ -103,9 +109,11 @@ class Standing:
         return "degraded" if n_new >= min(enough, _LEAST_NEW * 2 ** len(list(tries))) else None
 
     def needs_expected(self) -> bool:
-        """A model that has learned from twice as many rows is held to a new validation."""
+        """Twice as many rows bring a new validation, if it has learned from them or had none."""
         if self.expected is None:
             return bool(len(self.pairs) or self.trigger())
+        if "fault" in self.expected:
+            return bool(self.binding.table.n_rows >= 2 * self.expected["n_rows"])
         learned = self.binding.spec.learned
         is_refit = learned is not None and learned.n_rows >= 2 * self.expected["n_rows"]
         is_new = self.stored.saved_on > self.expected["dataset_version"]
@@ -136,8 +144,7 @@ def standing_of(
         and stored.saved_on <= reached.version < binding.dataset.version
     ):
         binding = bind_stored(context, stored, context.opened(reached))
-    decisions = context.catalog.read(outcomes.list_decisions, name, 16)
-    refits = [own for own in decisions if own.get("origin") == stored.origin]
+    refits = context.catalog.read(outcomes.list_refits, name, stored.origin)
     record = tested.record
     return Standing(stored, binding, record, stored_expected(context, binding), refits)
 

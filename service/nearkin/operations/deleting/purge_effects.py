@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import listing
 from nearkin.operations.caller import known_models, name_models
-from nearkin.operations.datasets.relearn import learned_version
+from nearkin.operations.deleting.relearn import learned_version
 from nearkin.operations.models.guard import Harm, name_revisions
 from nearkin.store import history
 from nearkin.store.records import StoredModel

@@ -4,6 +4,7 @@ The new fits commit with the purge, so a model never lacks a fit and a kill chan
 Learning is too slow to hold the write lock, so a purge first runs as a trial and is rolled back.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -17,7 +18,9 @@ from nearkin.core.table.shard import Shard
 from nearkin.core.table.table import Table
 from nearkin.errors import InvalidInputError
 from nearkin.operations.context import Context
+from nearkin.operations.evaluation.thresholds import threshold_for
 from nearkin.operations.models.binding import bind_fields, forgetting
+from nearkin.operations.models.snapshot import fields_of
 from nearkin.store import history, persistence
 from nearkin.store.chunks import shard_extent
 from nearkin.store.records import Dataset, StoredModel
@@ -32,20 +35,29 @@ def learned_version(model: StoredModel) -> int | None:
     return read_fit(model.fit).dataset_version if model.fit else None
 
 
-def _learn(context: Context, model: StoredModel, rows: Dataset | None) -> LearnedFit | None:
+class _Learned(NamedTuple):
+    """A new fit, and the defaults that are derived from it."""
+
+    fit: LearnedFit | None
+    defaults: dict[str, float]
+
+    def of(self, model: StoredModel, dataset_version: int) -> StoredModel:
+        fit = write_fit(replace(self.fit, dataset_version=dataset_version)) if self.fit else None
+        return replace(model, fit=fit, defaults={**model.defaults, **self.defaults})
+
+
+def _learn(context: Context, model: StoredModel, rows: Dataset | None) -> _Learned:
     """A model that cannot work on the rows that are left gets no fit."""
-    if rows is None:
-        return None
-    try:
-        binding = bind_fields(context, model.fields, rows, replace(model, fit=None))
-        binding = forgetting(context, binding, model.defaults.get("since"), LEAST_ROWS)
-        return binding.learn(context).spec.learned
-    except InvalidInputError:
-        return None
-
-
-def _stored(fit: LearnedFit | None, dataset_version: int) -> bytes | None:
-    return None if fit is None else write_fit(replace(fit, dataset_version=dataset_version))
+    learned = _Learned(None, {})
+    if rows is not None:
+        with suppress(InvalidInputError):
+            binding = bind_fields(context, model.fields, rows, replace(model, fit=None))
+            binding = forgetting(context, binding, model.defaults.get("since"), LEAST_ROWS)
+            binding = binding.learn(context)
+            learned = _Learned(binding.spec.learned, {})
+            if goal := fields_of(context, model).goal:
+                learned.defaults["threshold"] = threshold_for(context, binding, goal)
+    return learned
 
 
 class TrialEnded(Exception):
@@ -66,7 +78,7 @@ class Relearning:
 
     tried: int | None = None
     _waiting: list[tuple[_Key, StoredModel, Dataset | None]] = field(default_factory=list)
-    _fits: dict[_Key, LearnedFit | None] = field(default_factory=dict)
+    _fits: dict[_Key, _Learned] = field(default_factory=dict)
 
     def learn(self, context: Context) -> None:
         for index, (key, model, rows) in enumerate(self._waiting):
@@ -84,14 +96,14 @@ class Relearning:
             n_pinned = history.count_rows(write.connection, old.name, model.pinned or 0)
             key = _Key(model.version, old.purged, n_pinned)
             if key in self._fits and (model.pinned or old.has_rows_of(self.tried or 0)):
-                write.replace_fit(model, _stored(self._fits[key], version))
+                write.replace_fit(self._fits[key].of(model, version))
                 continue
             if version not in left:
                 left[version] = _rows_left(context, write, new, version)
             if self.tried is None:
                 self._waiting.append((key, model, left[version]))
             else:  # A write came between. Learn under the lock, so that no other can.
-                write.replace_fit(model, _stored(_learn(context, model, left[version]), version))
+                write.replace_fit(_learn(context, model, left[version]).of(model, version))
         if self._waiting:
             self.tried = old.version
             raise TrialEnded

@@ -17,20 +17,22 @@ from nearkin.core.arrays import Bools, Ints
 from nearkin.core.cache import Cache
 from nearkin.core.table.filters import RowFilter
 from nearkin.core.table.levels import level_of
+from nearkin.core.table.schema import Label
 from nearkin.core.table.segment import Segment
 from nearkin.core.table.table import Table
 from nearkin.core.warnings import ApiWarning
-from nearkin.errors import InvalidInputError, NotFoundError, listing
+from nearkin.errors import InvalidInputError, NotFoundError, ShardUnavailableError, listing
 from nearkin.operations.context import Context
 from nearkin.operations.datasets.edit import remove_rows
-from nearkin.operations.datasets.purge_effects import Effects
-from nearkin.operations.datasets.relearn import Relearning
 from nearkin.operations.datasets.selection import (
     fixed_filter,
     id_spellings,
     no_rows_named,
     require_id_column,
 )
+from nearkin.operations.deleting.purge_effects import Effects
+from nearkin.operations.deleting.relearn import Relearning
+from nearkin.operations.models.binding import bind_fields
 from nearkin.operations.models.guard import harms_of, refuse
 from nearkin.schemas.datasets import DeleteRowsQuery
 from nearkin.store import erasure, history, outcomes
@@ -125,9 +127,8 @@ def purge_rows(
     sizes = history.sizes(write.connection, name)
     dataset = write.mark_purged(remove_rows(write, old, now.numbers) if len(now.numbers) else old)
     _erase_traced(context, found, live.without(now))
-    outcomes.erase_rows(
-        write.connection, name, found.numbering, np.union1d(ever.numbers, live.numbers)
-    )
+    numbers, classes_of = np.union1d(ever.numbers, live.numbers), partial(_classes, context, write)
+    outcomes.erase_rows(write.connection, name, found.numbering, numbers, classes_of)
     listed = {row.version for row in history.list_versions(write.connection, name)}
     whole = sorted(listed & {mark.version for own in found.untraced for mark in own.marks()})
     for generation in found.untraced:
@@ -140,6 +141,19 @@ def purge_rows(
     relearning.replace_fits(context, write, old, effects.stale)
     write.erase_replies(name)
     return dataset, effects.warnings()
+
+
+def _classes(context: Context, write: Write, name: str) -> tuple[Label, ...]:
+    """Return the classes that a model has on the rows that the write leaves."""
+    model = write.state.models[name]
+    fields = {key: model.in_effect.get(key) for key in ("target", "task")}
+    dataset = write.state.datasets[model.fields["dataset"]]
+    try:
+        return bind_fields(
+            context, fields | {"dataset": dataset.name}, dataset, None
+        ).table.task.classes
+    except (InvalidInputError, ShardUnavailableError):
+        return ()
 
 
 def _read_selection(context: Context, dataset: Dataset, which: DeleteRowsQuery) -> _Selection:

@@ -1,0 +1,1 @@
+"""Deleting rows, and erasing all that was learned or recorded from them."""

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from tests.operations.upkeep.streams import (
@@ -25,7 +26,8 @@ PLAIN = {"metric": {"type": "euclidean"}, "k": 5}
 
 def upload(client, rows):
     query = {"target": "y", "id": "key", "force": True}
-    return call(client, "PUT", "/datasets/d", params=query, json={"rows": rows})
+    content = pd.DataFrame(rows).to_csv(index=False)
+    return call(client, "PUT", "/datasets/d", params=query, content=content)
 
 
 def restore(client, version):

@@ -8,6 +8,7 @@ import io
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from string import ascii_letters
 from typing import NamedTuple
 from xml.etree import ElementTree
 from zipfile import ZipFile
@@ -30,7 +31,8 @@ _PIECE_BYTES = 1 << 22
 _MAX_INDEX_BYTES = 1 << 24
 # The memory for one cell: in fastexcel's grid, then as text and as a number.
 CELL_BYTES = 128
-_FILLED = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]+)(\d+)["'][^<>]*+(?<!/)>(?!</)""")
+_FILLED = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]+\d+)["'][^<>]*+(?<!/)>(?!</)""")
+_LETTERS = ascii_letters.encode()
 _CELL = re.compile(rb"<(?:\w+:)?c[\s/>]")
 _UNPLACED = re.compile(rb"<(?:\w+:)?c(?![^<>]*\sr\s*=)[\s/>]")
 _ROW = re.compile(rb"""<(?:\w+:)?row\b(?:[^<>]*?\sr\s*=\s*["'](\d+))?""")
@@ -150,8 +152,9 @@ def _measure(archive: ZipFile, path: str, limits: ReadLimits, n_bytes: int) -> s
     n_rows = n_columns = n_cells = 0
     codes: set[str] = set()
     for piece in _pieces(archive, path):
-        n_rows, n_columns = _last_cell(piece, n_rows, n_columns)
-        n_cells += len(_CELL.findall(piece))
+        n_own = len(_CELL.findall(piece))
+        n_rows, n_columns = _last_cell(piece, n_own, n_rows, n_columns)
+        n_cells += n_own
         n_bytes += 3 * int(lengths.take(list(map(int, _SHARED.findall(piece))), mode="clip").sum())
         codes.update(code for code, pattern in _PATTERNS.items() if pattern.search(piece))
     try:
@@ -165,13 +168,15 @@ def _measure(archive: ZipFile, path: str, limits: ReadLimits, n_bytes: int) -> s
     return codes
 
 
-def _last_cell(piece: bytes, n_rows: int, n_columns: int) -> tuple[int, int]:
-    """Return the last row and column in use, given those before `piece`."""
+def _last_cell(piece: bytes, n_cells: int, n_rows: int, n_columns: int) -> tuple[int, int]:
+    """Return the last row and column in use, given those before `piece`, which has `n_cells`."""
     if places := _FILLED.findall(piece):
-        letters, digits = map(set, zip(*places, strict=True))
-        n_rows = max(n_rows, *map(int, digits))
+        addresses = b" ".join(places)
+        n_rows = max(n_rows, *map(int, set(addresses.translate(None, _LETTERS).split())))
+        letters = set(addresses.translate(None, b"0123456789").split())
         n_columns = max(n_columns, *map(_column_number, letters))
-    if _UNPLACED.search(piece):  # Cells and rows without an address follow the one before.
+    # Cells and rows without an address follow the one before.
+    if piece.count(b'<c r="') < n_cells and _UNPLACED.search(piece):
         rows = _ROW.split(piece)
         for number in rows[1::2]:
             n_rows = max(n_rows, int(number)) if number else n_rows + 1

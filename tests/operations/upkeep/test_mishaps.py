@@ -61,6 +61,14 @@ def test_rows_that_come_back_are_tested_once(make_client, sqlite_url):
     assert (first["n"], performance(client)["n"]) == (50, 53)
 
 
+def test_new_rows_that_are_like_deleted_ones_are_tested(client):
+    rows = Stream().rows(200)
+    begin(client, rows, **PLAIN)
+    call(client, "DELETE", "/datasets/d/rows", params={"id": list(range(20))})
+    send(client, [row | {"key": row["key"] + 1000} for row in rows[:20]])
+    assert performance(client)["n"] == 20
+
+
 def test_a_fit_is_not_tested_on_rows_that_it_has_learned_from(client):
     rows = (stream := Stream()).rows(500)
     begin(client, rows[:150])

@@ -162,7 +162,8 @@ def _is_text(values: pa.Array) -> bool:
     counts = tally.field("counts").to_numpy()
     if len(counts) < MIN_TEXTS:
         return False
-    words = pc.count_substring_regex(tally.field("values"), f"[^{spelling.SPACES}]+").to_numpy()
+    spaced = pc.replace_substring(tally.field("values"), "\N{ZERO WIDTH SPACE}", " ")
+    words = pc.list_value_length(pc.utf8_split_whitespace(spaced)).to_numpy()
     n_words, n_cells = np.average(words, weights=counts), counts.sum()
     if n_words <= MIN_TEXT_WORDS:
         return False

@@ -2,9 +2,11 @@
 
 import re
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nearkin.core.arrays import Bools
 from nearkin.core.ingest import identifiers, spelling
 from nearkin.core.ingest.cells import RawColumn, first_present, first_true
 
@@ -30,19 +32,20 @@ def find_unclear_cell(raw: RawColumn, text: pa.Array) -> int | None:
     tally = pc.value_counts(text.drop_null())
     distinct, counts = tally.field("values"), tally.field("counts").to_numpy()
     number = rf"-?(0|[1-9]\d*|[1-9]\d?\d?([.,]\d{{3}})+)([{raw.decimal}]\d+)?"
-    is_quantity, is_bound, is_whole = (
-        pc.match_substring_regex(distinct, pattern).to_numpy(zero_copy_only=False)
-        for pattern in (rf"^{_SIGN}? ?{number} ?{_SIGN}?$", rf"^[<>≤≥~]=? ?{number}$", r"^\d+$")
-    )
+
+    def match(pattern: str) -> Bools:
+        return np.asarray(pc.match_substring_regex(distinct, pattern), np.bool_)
+
+    is_quantity = match(rf"^{_SIGN}? ?{number} ?{_SIGN}?$")
     n_values, n_cells = is_quantity.sum(), counts[is_quantity].sum()
+    if 2 * n_cells <= counts.sum() and n_values <= _MAX_LEVELS:
+        return None
+    is_whole, is_word = match(r"^\d+$"), ~is_quantity & ~match(rf"^[<>≤≥~]=? ?{number}$")
     is_measured = n_values > _MAX_WORDS or (n_values > 1 and (is_quantity & ~is_whole).any())
     is_varied = n_values > _MAX_LEVELS or (is_measured and 2 * n_values > n_cells)
-    is_word = ~is_quantity & ~is_bound
-    is_main = 2 * n_cells > counts.sum() or n_values > _MAX_LEVELS
-    if not is_varied or not is_main or is_word.sum() > _MAX_WORDS:
+    if not is_varied or is_word.sum() > _MAX_WORDS:
         return None
-    is_code = pc.match_substring_regex(distinct, r"^(0\d+|[A-Z])$").to_numpy(zero_copy_only=False)
-    if is_code.any() and is_whole[is_quantity].all():
+    if match(r"^(0\d+|[A-Z])$").any() and is_whole[is_quantity].all():
         return None
     other = spelling.parse_numbers(text, raw.decimal)[1]
     return None if other is None else first_true(other)

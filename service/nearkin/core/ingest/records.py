@@ -26,7 +26,7 @@ MAX_ABSENT_PER_GIVEN = 20
 def cells_from_records(rows: Sequence[Mapping[str, object]], locate: Locate = row_at) -> Cells:
     """Return a column for each key, in order of appearance. An absent key is a missing cell."""
     for position, row in enumerate(rows):
-        if not isinstance(row, dict | Mapping):
+        if type(row) is not dict and not isinstance(row, Mapping):
             raise InvalidInputError(
                 f"The value at {locate(position)} is no JSON object; "
                 'send each row as {"column": value, …}.'

@@ -21,7 +21,6 @@ class Changes(NamedTuple):
 
     The rows `new` have got a target, and were the rows `waited` until then. The labelled rows
     `old`, which ascend, are the rows `now`. Other labelled rows have stayed as they were.
-    `new_hashes` and `old_hashes` are those of the rows with their targets.
     """
 
     new: Ints
@@ -31,13 +30,6 @@ class Changes(NamedTuple):
     is_changed: Bools
     is_emptied: Bools
     n_unsure: int
-    new_hashes: Hashes
-    old_hashes: Hashes
-
-    def only_new(self, mask: Bools) -> "Changes":
-        return self._replace(
-            new=self.new[mask], waited=self.waited[mask], new_hashes=self.new_hashes[mask]
-        )
 
     @property
     def n_changed(self) -> int:
@@ -78,16 +70,8 @@ def find_changes(
     is_changed = (places >= 0) & (np.append(new.hashes, np.uint64(0))[places] != old.hashes[own])
     is_emptied = ~np.append(new.is_labelled, True)[places]
     waited, now = np.append(old.numbers, -1)[was[is_new]], np.append(new.numbers, -1)[places]
-    hashes = new.hashes[is_new], old.hashes[own]
     return Changes(
-        new.numbers[is_new],
-        waited,
-        old.numbers[own],
-        now,
-        is_changed,
-        is_emptied,
-        n_unsure,
-        *hashes,
+        new.numbers[is_new], waited, old.numbers[own], now, is_changed, is_emptied, n_unsure
     )
 
 
@@ -105,11 +89,12 @@ def _trace(before: Table, after: Table, target: str) -> tuple[Ints, bool]:
     if (share := np.mean(by_id >= 0)) >= _LEAST_KEPT:
         return by_id, True
     names = [c.name for c in new.features if c.name != target and old.by_name.get(c.name) == c]
-    alike = _places(_numbered_copies(before, names), _numbered_copies(after, names))
     if share < _LEAST_IDS:
-        return alike, False
+        return _places(_numbered_copies(before, names), _numbered_copies(after, names)), False
+    alike = _places(*(_numbered_copies(own, [*names, target]) for own in (before, after)))
     is_renamed = (by_id < 0) & ~np.isin(alike, by_id)
-    return np.where(is_renamed, alike, by_id), True
+    are_renamed = is_renamed.sum() >= _LEAST_KEPT * np.sum(by_id < 0)
+    return np.where(is_renamed & are_renamed, alike, by_id), True
 
 
 def _numbered_copies(table: Table, names: list[str]) -> pa.Array:

@@ -30,12 +30,13 @@ def hash_numbers(numbers: Floats) -> Hashes:
     return hashes
 
 
-def hash_cells(cells: pa.Array, spelled: Callable[[Any], Any] = lambda value: value) -> Hashes:
+def hash_cells(cells: pa.Array, spelled: Callable[[Any], Any] | None = None) -> Hashes:
     """Return a hash of each cell, the same in every process."""
     if pa.types.is_floating(cells.type):
         numbers = np.array(cells.to_numpy(zero_copy_only=False), np.float64)
         return hash_numbers(numbers.reshape(-1, 1))
     coded = pc.dictionary_encode(cells, null_encoding="encode")
-    values = map(spelled, coded.dictionary.to_pylist())
+    values = coded.dictionary.to_pylist()
+    values = map(spelled, values) if spelled else values
     distinct = b"".join([blake2b(repr(value).encode(), digest_size=8).digest() for value in values])
     return np.asarray(np.frombuffer(distinct, np.uint64)[coded.indices.to_numpy()])

@@ -121,7 +121,10 @@ class Segment:
         hashes = np.concatenate([np.zeros(0, np.uint64), *hashed])
         for name in names:
             if name not in spans:
-                own = hash_cells(self.block.others[name], self.schema.by_name[name].spelled)
+                column = self.schema.by_name[name]
+                own = hash_cells(
+                    self.block.others[name], column.spelled if column.spellings else None
+                )
                 hashes = hashes * np.uint64(1_000_003) + own
         return hashes
 

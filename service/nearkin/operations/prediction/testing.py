@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import sqlalchemy as sa
 
-from nearkin.core.arrays import Floats, Ints
+from nearkin.core.arrays import Floats, Hashes, Ints
 from nearkin.core.model.fitting import fit
 from nearkin.core.model.pairs import Pairs, pairs_of, relabelled
 from nearkin.core.table.changes import Changes, find_changes
@@ -56,7 +56,11 @@ def record_write(context: Context, record: Record, before: Dataset | None, step:
     keeps_numbers |= before.created == after.created
     try:
         changes = _changes(context, before, after, record.aim, keeps_numbers)
-        record = _corrected(context, record, changes, step)
+        n_changed, record = changes.n_changed, _corrected(context, record, changes, step)
+        if len(record.left):
+            is_news = ~np.isin(_identities(context, after, changes.new), record.left)
+            changes = changes._replace(new=changes.new[is_news], waited=changes.waited[is_news])
+        record = _with_left(context, record, binding, before, changes, step)
     except BudgetBusyError:
         raise
     except TooLargeError:
@@ -64,9 +68,7 @@ def record_write(context: Context, record: Record, before: Dataset | None, step:
         return record if keeps_numbers else _untraced(record)
     except InvalidInputError:  # The target is gone, or holds other things.
         return _untraced(record)
-    record = replace(record, n_changed=record.n_changed + changes.n_changed)
-    changes = changes.only_new(~np.isin(changes.new_hashes, record.left))
-    record = _with_left(record, binding, changes, step)
+    record = replace(record, n_changed=record.n_changed + n_changed)
     if record.classes and (changes.is_changed.any() or (changes.now < 0).any()):
         record = _without_lost_classes(record, _bind(context, revision, after))
     # Rows that a restore brings back are no news, and the model may have learned from them.
@@ -80,13 +82,33 @@ def record_write(context: Context, record: Record, before: Dataset | None, step:
     return record
 
 
-def _with_left(record: Record, binding: Binding | None, changes: Changes, step: Step) -> Record:
+def _identities(context: Context, dataset: Dataset, numbers: Ints) -> Hashes:
+    """Hash each row's id, features and target."""
+    key, hashes = dataset.table.schema.id, [np.zeros(0, np.uint64)]
+    for start in range(0, len(numbers), _ROWS_AT_ONCE):
+        rows = fetch_rows(context, dataset.table, numbers[start : start + _ROWS_AT_ONCE])
+        hashes.append(rows.hashes + rows.hash_columns([key.name]) if key else rows.hashes)
+    return np.concatenate(hashes)
+
+
+def _with_left(
+    context: Context,
+    record: Record,
+    binding: Binding | None,
+    before: Dataset,
+    changes: Changes,
+    step: Step,
+) -> Record:
     """Remember the rows that leave, if they keep their pairs or the fit has seen them."""
-    learned = binding.spec.learned if binding else None
-    if step.write.restored and not (learned and learned.dataset_version > step.write.restored):
+    learned, restored = binding.spec.learned if binding else None, step.write.restored
+    numbers = changes.old[(changes.now < 0) | (changes.is_emptied & bool(learned))]
+    is_unseen = restored and not (learned and learned.dataset_version > restored)
+    # Without ids, new rows may just be like the old ones that make room for them.
+    is_vague = step.write.kind == "delete" and not before.table.schema.id
+    if is_unseen or is_vague or not len(numbers):
         return record
-    hashes = changes.old_hashes[(changes.now < 0) | (changes.is_emptied & bool(learned))]
-    return record.with_left(np.append(record.left, hashes)) if len(hashes) else record
+    hashes = _identities(context, before, numbers[-outcomes.MAX_OUTCOMES :])
+    return record.with_left(np.append(record.left, hashes))
 
 
 def _without_lost_classes(record: Record, binding: Binding | None) -> Record:

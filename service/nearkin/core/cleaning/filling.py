@@ -26,6 +26,8 @@ from nearkin.core.table.views import under_schema
 
 KINDS = ("number", "category")
 _PIECE_ROWS, _ROUNDS = 2**14, 3
+# Learning often stops early, so a request is refused only on this share of its estimated time.
+_SURE_SHARE = 0.25
 
 
 class Guesses(NamedTuple):
@@ -48,7 +50,7 @@ class Filler:
     def fit(table: Table, name: str, coverage: float, run: Runtime) -> "Filler":
         known, fields = voting_rows(table, name, None, run), dict[str, Any](target=name)
         if can_learn(known, features := known.schema.feature_names, run):
-            run.check_duration(cost_of(known, features, known.n_rows).seconds)
+            run.check_duration(_SURE_SHARE * cost_of(known, features, known.n_rows).seconds)
             fields["metric"] = "learned"  # Even for columns without names.
         else:
             fields |= {"k": min(5, known.n_rows - 1), "scaling": "standard"}

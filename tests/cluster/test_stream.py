@@ -3,6 +3,7 @@
 import io
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,7 @@ import pytest
 
 from benchmarks.data import draw
 from benchmarks.service import as_file
+from nearkin.operations.datasets import upload
 from tests.cluster.server_pair import MIXED, ServerPair, assert_alike, mixed_rows
 from tests.servers import until
 
@@ -64,7 +66,9 @@ def contents(client):
 def test_a_streamed_file_gives_the_same_dataset(small, client, table, row_group_size):
     gappy = changed(table, "y", [3, *range(6000, 13_000)], None)
     content = parquet(gappy, row_group_size=row_group_size)
-    assert put(small, content).json()["warnings"][1]["code"] == "types_from_sample"
+    reply = put(small, content).json()
+    assert (reply["n_rows"], reply["n_unlabelled"]) == (N_ROWS, 7001)
+    assert [warning["code"] for warning in reply["warnings"]] == ["types_from_sample"]
     put(client, content).raise_for_status()
     assert_alike(contents(small), contents(client))
     assert small.app.state.runner.cache.dataset_bytes == 0
@@ -146,9 +150,18 @@ def test_files_are_scored_while_a_stream_and_an_append_wait_for_the_store(small,
     assert [future.result().status_code for future in waiting] == [201, 200]
 
 
-def test_a_stream_that_keeps_few_rows_gives_a_dataset_without_shards(small, table):
-    reply = put(small, parquet(changed(table, "y", range(500, N_ROWS), None))).json()
-    assert (reply["n_rows"], small.app.state.runner.cache.dataset_bytes > 0) == (500, True)
+def test_a_stream_that_keeps_few_rows_gives_a_dataset_without_shards(
+    make_client, cluster, sqlite_url, table, monkeypatch
+):
+    """The stored and the sent rows together exceed a shard, but they have the same ids."""
+    settings = {"cluster": cluster.address, "shard_rows": 6000, "memory_budget": 4e6}
+    small, few = make_client(store=sqlite_url, **settings), table.take(np.arange(0, N_ROWS, 4))
+    put(small, parquet(few)).raise_for_status()
+    monkeypatch.setattr(upload, "ParquetStream", streamed := Mock(wraps=upload.ParquetStream))
+    content = parquet(changed(few, "a", range(5000), 9.5))
+    reply = small.post("/datasets/d/rows?format=parquet", content=content).json()
+    assert streamed.called and small.app.state.runner.cache.dataset_bytes > 0
+    assert reply["n_rows"] == small.get('/datasets/d/rows?where={"a":9.5}').json()["total"] == 5000
 
 
 @pytest.mark.parametrize(

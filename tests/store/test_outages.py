@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from nearkin import create_app
 from nearkin.errors import StoreUnavailableError
 from nearkin.store import database as store_database
-from nearkin.store import jobs as job_store
+from nearkin.store import owners
 from nearkin.store.engines import Lock, read_blobs
 from nearkin.store.tables import chunks, jobs
 from tests.servers import free_port, until
@@ -116,7 +116,7 @@ def test_a_job_elsewhere_is_lost_by_its_own_silence_and_not_by_an_outage(
         record = {"id": "j", "state": "running", "progress": 0, "seen": time.time() - 40}
         connection.execute(jobs.insert(), record | {"owner": "elsewhere 1 0"})
     assert client.get("/jobs/j").json()["state"] == "running"
-    monkeypatch.setattr(job_store, "time", clock := Mock(wraps=time))
+    monkeypatch.setattr(owners, "time", clock := Mock(wraps=time))
     monkeypatch.setattr(store_database, "time", clock)
     clock.monotonic = lambda: time.monotonic() + 40
     with postgres.down():

@@ -24,7 +24,7 @@ store_model.sync("species", client=client, body=learned)
 
 extra = models.PredictRequestIncludeItem
 cells = {"sepal_length": 6.0, "sepal_width": 2.8, "petal_length": 4.2, "petal_width": 1.3}
-by_name = models.PredictRequestRowsItemType0.from_dict(cells)
+by_name = models.PredictRequestRowsType0ItemType0.from_dict(cells)
 for name, row in (("predict", [6.0, 2.8, 4.2, 1.3]), ("by_name", by_name)):
     include = [extra.PROBABILITIES, extra.EXPLANATION]
     body = models.PredictRequest(model="species", rows=[row], include=include)

@@ -1,11 +1,13 @@
 """Every outcome tests a stored model before it teaches it."""
 
 import json
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import sqlalchemy as sa
 
+from nearkin.core.model import calibration
 from nearkin.store import outcomes
 from tests.operations.upkeep.streams import (
     FEATURES,
@@ -256,3 +258,16 @@ def test_any_replica_shows_the_status_and_the_drift_in_its_series(make_client, s
     wanted = 'degraded{model="m"} 1', 'missing_share{column="a",model="m"} 1', 'coverage{model="m"}'
     until(lambda: all(f"nearkin_model_{own}" in second.get("/metrics").text for own in wanted))
     assert until(lambda: performance(second)["drift"])[0]["column"] == "a"
+
+
+def test_a_few_new_rows_do_not_make_a_learned_model_calibrate_again(client, monkeypatch):
+    begin(client, (stream := Stream()).rows(400), coverage=0.9)
+    predict(client, query := stream.rows(1))
+    monkeypatch.setattr(calibration, "cross_predict", spy := Mock(wraps=calibration.cross_predict))
+    for _ in range(5):
+        send(client, stream.rows(1))
+        assert predict(client, query)["intervals"]
+    assert performance(client)["n"] == 5 and not spy.called
+    send(client, stream.rows(20))
+    predict(client, query)
+    assert spy.call_count == 1

@@ -11,6 +11,7 @@ from typing import Literal
 import numpy as np
 
 from nearkin.core import splits
+from nearkin.core.arrays import Ints
 from nearkin.core.evaluation.conformal import Calibration, LabelCalibration, NumberCalibration
 from nearkin.core.features.encoding import digest
 from nearkin.core.learned.copies import RowKeys, balanced_folds, feature_hashes, row_keys
@@ -66,7 +67,7 @@ def calibrated(model: FittedModel, run: Runtime) -> FittedModel:
     if spec.calibration == "leave_one_out":
         return replace(model, calibration=_measure(_each_row, table, spec, run))
     of_groups = _measure_refitted(_new_groups, table, spec, run) if table.schema.group else None
-    model = replace(model, calibration=of_groups or _measure(_each_row, table, spec, run))
+    model = replace(model, calibration=of_groups or _measure_each_row(table, spec, run))
     time = table.schema.time
     if time is None or _has_drifts(model, time):
         return model
@@ -83,6 +84,19 @@ def _has_drifts(model: FittedModel, time: str) -> bool:
     return is_date and model.adjuster is not None and not model.task.is_classification
 
 
+def _growth(table: Table, n_learned: int) -> float:
+    """Return how much the table has grown since a fit, rounded down to whole steps."""
+    return float(_STEP ** int(np.log(max(table.n_rows / n_learned, 1)) / np.log(_STEP)))
+
+
+def _measure_each_row(table: Table, spec: ModelSpec, run: Runtime) -> Calibration | None:
+    """Scoring every row is slow, so under a learned metric appended rows count only in steps."""
+    if (learned := spec.learned) is None or learned.n_rows > table.n_rows or table.executor:
+        return _measure(_each_row, table, spec, run)
+    first = np.arange(int(learned.n_rows * _growth(table, learned.n_rows)))
+    return _measure_on(_each_row, table, first, spec, run)
+
+
 def _measure_refitted(
     planner: Planner, table: Table, spec: ModelSpec, run: Runtime
 ) -> Calibration | None:
@@ -95,8 +109,14 @@ def _measure_refitted(
     first = np.arange(min(learned.n_rows, table.n_rows))
     if cost_of(table, spec.features, table.n_rows).n_rows == learned.n_rows:
         # It learned from a sample, so this one must reach nearly to the last rows too.
-        n_steps = int(np.log(table.n_rows / learned.n_rows) / np.log(_STEP))
-        first = (first * _STEP**n_steps).astype(np.int64)
+        first = (first * _growth(table, learned.n_rows)).astype(np.int64)
+    return _measure_on(planner, table, first, spec, run)
+
+
+def _measure_on(
+    planner: Planner, table: Table, first: Ints, spec: ModelSpec, run: Runtime
+) -> Calibration | None:
+    """The result is kept with the learned metric, and serves while the rows `first` stay."""
     if table.task.classes and len(np.unique(table.targets[first])) < len(table.task.classes):
         first = np.arange(table.n_rows)
     columns = list(filter(None, [*spec.inputs, table.schema.time, table.schema.group]))
@@ -107,11 +127,13 @@ def _measure_refitted(
         return digest(hashes[first].tobytes(), table.targets[first], repr(table.schema).encode())
 
     def build() -> list[Calibration | None]:
+        if len(first) == table.n_rows:
+            return [_measure(planner, table, spec, run)]
         with run.cache.reserve(table.held_bytes, "Splitting the dataset"):
             return [_measure(planner, table.take(first), spec, run)]
 
     key = planner, spec.key, spec.adaptive
-    return run.cached(learned, (key, run.cached(table, ("content", key), content)), build)[0]
+    return run.cached(spec.learned, (key, run.cached(table, ("content", key), content)), build)[0]
 
 
 def _measure(planner: Planner, table: Table, spec: ModelSpec, run: Runtime) -> Calibration | None:

@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from nearkin.core.evaluation.sequential import Bar
+from nearkin.core.learned.cost import cost_of
 from nearkin.core.model.contest import Truth
 from nearkin.core.model.pairs import Pairs, covered, pair_errors
 from nearkin.errors import NotFoundError
@@ -100,8 +101,10 @@ class Standing:
         if self.stored.refit != "auto":
             return None
         n_new = self.n_changed - (self.refits[0]["n_changed"] if self.refits else 0)
-        if not self.refits and (learned := self.binding.spec.learned):  # It may be a copy.
-            n_new = max(n_new, self.binding.table.n_rows - learned.n_rows)
+        spec, table = self.binding.spec, self.binding.table
+        if not self.refits and spec.learned:  # Its fit may be a copy of an older one.
+            n_usable = cost_of(table, spec.features, table.n_rows).n_rows
+            n_new = max(n_new, n_usable - spec.learned.n_rows)
         enough = np.clip(_NEW_SHARE * (self.binding.table.n_rows - n_new), _LEAST_NEW, _MOST_NEW)
         if self.status()[0] != "degraded":
             return "rows" if n_new >= enough else None

@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
+from operator import itemgetter, methodcaller
 from typing import Any
 
 import numpy as np
@@ -39,8 +40,13 @@ def cells_from_records(rows: Sequence[Mapping[str, object]], locate: Locate = ro
             f"The {len(rows):,} rows use {len(names):,} keys and share few of them; "
             "give every row the same keys."
         )
-    columns = [_column(name, [row.get(name) for row in rows], locate) for name in names]
-    if given < len(rows) * len(names):
+    is_whole = given == len(rows) * len(names)
+    getters = (itemgetter(name) if is_whole else methodcaller("get", name) for name in names)
+    columns = [
+        _column(name, list(map(get, rows)), locate)
+        for name, get in zip(names, getters, strict=True)
+    ]
+    if not is_whole:
         columns = [
             replace(raw, absent=np.array([raw.name not in row for row in rows]))
             if raw.values.null_count

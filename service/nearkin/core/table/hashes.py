@@ -37,6 +37,9 @@ def hash_cells(cells: pa.Array, spelled: Callable[[Any], Any] | None = None) -> 
         return hash_numbers(numbers.reshape(-1, 1))
     coded = pc.dictionary_encode(cells, null_encoding="encode")
     values = coded.dictionary.to_pylist()
-    values = map(spelled, values) if spelled else values
-    distinct = b"".join([blake2b(repr(value).encode(), digest_size=8).digest() for value in values])
+    blank, distinct = blake2b(digest_size=8), bytearray()
+    for value in map(spelled, values) if spelled else values:
+        own = blank.copy()  # This is faster than setting up a new one.
+        own.update(repr(value).encode())
+        distinct += own.digest()
     return np.asarray(np.frombuffer(distinct, np.uint64)[coded.indices.to_numpy()])

@@ -14,11 +14,7 @@ const OPTIONS = {
   encoding: { placeholder: "utf-8" },
   skip: { placeholder: "infer", inputmode: "numeric" },
   header: {
-    options: [
-      INFER,
-      ["true", "yes"],
-      ["false", "no"],
-    ],
+    options: [INFER, ["true", "yes"], ["false", "no"]],
   },
   sheet: { placeholder: "the first" },
   missing: { placeholder: "NA, N/A, ?, …" },

@@ -100,5 +100,5 @@ def test_cover_hart_gives_the_known_lower_bounds():
 @pytest.mark.parametrize(("coverage", "limit"), [(0.7, 7), (0.71, 8), (0.9, 9), (0.91, np.inf)])
 def test_the_conformal_limit_counts_the_new_row_too(coverage, limit):
     (errors,) = conformal.NumberCalibration.of(np.arange(9.0, 0, -1), np.zeros(9), None).scores
-    assert conformal._limit(errors, coverage) == limit
+    assert conformal._limit(errors, coverage, 0) == limit
     assert (conformal.rows_needed(coverage) <= 9) == np.isfinite(limit)

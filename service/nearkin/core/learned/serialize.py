@@ -59,7 +59,9 @@ def read_fit(content: bytes) -> LearnedFit:
         arrays |= {"network.starts": starts, "network.knots": np.zeros(len(starts) - 1)}
         arrays["trees.values"] = arrays["trees.values"].reshape(-1, 1)
     parts = {part: _gather(kind, name, arrays) for part, (name, kind) in _PARTS.items()}
-    features = tuple(Feature(**feature) for feature in header["features"])
+    features = tuple(
+        Feature(**own | {"markers": tuple(own.get("markers", ()))}) for own in header["features"]
+    )
     listed = header.get("targets", {}).items()
     targets: dict[str, Any] = {name: tuple(v) if type(v) is list else v for name, v in listed}
     return LearnedFit(

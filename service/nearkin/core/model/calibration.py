@@ -91,7 +91,7 @@ def _growth(table: Table, n_learned: int) -> float:
 
 def _measure_each_row(table: Table, spec: ModelSpec, run: Runtime) -> Calibration | None:
     """Scoring every row is slow, so under a learned metric appended rows count only in steps."""
-    if (learned := spec.learned) is None or learned.n_rows > table.n_rows or table.executor:
+    if (learned := spec.learned) is None or learned.n_rows > table.n_rows:
         return _measure(_each_row, table, spec, run)
     first = np.arange(int(learned.n_rows * _growth(table, learned.n_rows)))
     return _measure_on(_each_row, table, first, spec, run)
@@ -130,7 +130,8 @@ def _measure_on(
         if len(first) == table.n_rows:
             return [_measure(planner, table, spec, run)]
         with run.cache.reserve(table.held_bytes, "Splitting the dataset"):
-            return [_measure(planner, table.take(first), spec, run)]
+            (part := table.take(first)).open(run.at(table).work)
+            return [_measure(planner, part, spec, run)]
 
     key = planner, spec.key, spec.adaptive
     return run.cached(spec.learned, (key, run.cached(table, ("content", key), content)), build)[0]

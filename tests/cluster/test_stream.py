@@ -12,6 +12,7 @@ import pytest
 
 from benchmarks.data import draw
 from benchmarks.service import as_file
+from nearkin.cluster.executor import Cluster
 from nearkin.operations.datasets import upload
 from tests.cluster.server_pair import MIXED, ServerPair, assert_alike, mixed_rows
 from tests.servers import until
@@ -211,3 +212,17 @@ def test_small_files_arrive_as_they_do_without_a_cluster(small):
     replies = [small.put(path, content=text), *(small.put(path, files=form) for form in forms)]
     assert [reply.json()["n_rows"] for reply in replies] == [2, 2, 2]
     assert small.put(path, files={"file": ("d.csv", text), "b": (None, "1")}).status_code == 422
+
+
+def test_a_round_in_which_dask_loses_a_key_is_run_again(small, table, monkeypatch):
+    put(small, parquet(table)).raise_for_status()
+    expected = small.get("/datasets/d/rows?limit=3").json()
+    faults, gather = [KeyError("task")], Cluster._gather
+
+    def failing_once(*arguments):
+        if faults:
+            raise faults.pop()
+        return gather(*arguments)
+
+    monkeypatch.setattr(Cluster, "_gather", failing_once)
+    assert small.get("/datasets/d/rows?limit=3").json() == expected and not faults

@@ -62,6 +62,8 @@ class Cluster:
                 replies = self._round(client, function, waiting, work)
             except MemoryError:
                 raise
+            except KeyError:  # Dask has lost track of a key. A task's own errors come wrapped.
+                replies = []
             except Exception as error:  # From a task, or from Dask about a lost scheduler.
                 raise self._explain(error) from None
             for reply in replies:

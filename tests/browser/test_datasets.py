@@ -38,8 +38,8 @@ def test_a_dropped_file_leads_through_the_learned_metric_to_a_working_call(visit
     page.get_by_label("Type of ward").select_option("category")
     page.click("#send")
     expect(page.locator("#columns")).to_contain_text("6 levels")
-    fields = {"dataset": "my_patients", "metric": "learned", "positive_label": "sick"}
-    evaluation = api("/evaluate", **fields, threshold=0.5)
+    fields = {"dataset": "my_patients", "positive_label": "sick"}
+    evaluation = api("/evaluate", **fields)
     check_against(page, evaluation)
     assert rows_of(page, "#importance")[0] == [
         "marker",
@@ -53,9 +53,7 @@ def test_a_dropped_file_leads_through_the_learned_metric_to_a_working_call(visit
     for name, cell in row.items():
         page.locator("#cells").get_by_label(name).fill(str(cell))
     page.click("#predict")
-    reply = api(
-        "/predict", **fields, threshold=0.5, rows=[row], include=["probabilities", "explanation"]
-    )
+    reply = api("/predict", **fields, rows=[row], include=["probabilities", "explanation"])
     expect(page.locator("#prediction strong")).to_have_text(reply["predictions"][0])
     second = reply["neighbors"][0][1]
     page.get_by_label(f"Explain row {second['row']}", exact=True).click()
@@ -170,7 +168,7 @@ def test_suspect_labels_can_be_corrected_and_the_correction_undone(visit, http, 
     page.locator("#suspects select").first.select_option(suspects[0]["suggested"])
     page.get_by_role("button", name="Save 1 correction").click()
     answer(page, "Correct")
-    expect(page.locator("#suspects .notice")).to_contain_text("saved")
+    expect(page.locator("#corrections")).to_contain_text("saved")
     assert stored_label() == suspects[0]["suggested"]
     page.locator("#versions").get_by_role("button", name="Restore").click()
     answer(page, "Restore")
@@ -187,7 +185,7 @@ def test_a_correction_keeps_every_digit_of_a_long_label(visit, http):
     page.locator("#suspects select").first.select_option(str(low))
     page.get_by_role("button", name="Save 1 correction").click()
     answer(page, "Correct")
-    expect(page.locator("#suspects .notice")).to_contain_text("saved")
+    expect(page.locator("#corrections")).to_contain_text("saved")
     assert http.get("/datasets/long/rows?row=10").json()["rows"][0]["values"]["y"] == low
 
 
@@ -197,12 +195,12 @@ def test_a_suspect_number_can_be_corrected_only_to_a_number(visit, http):
     row = rows_of(page, "#suspects")[0][0]
     box, save = f"[aria-label='age of row {row}']", page.get_by_role("button", name="Save 1 cor")
     enter(page, box, "old")
-    expect(page.locator("#suspects .error")).to_contain_text(f"row {row} must be a number")
+    expect(page.locator("#corrections .error")).to_contain_text(f"row {row} must be a number")
     expect(save).to_be_disabled()
     enter(page, box, "51.5")
     save.click()
     answer(page, "Correct")
-    expect(page.locator("#suspects .notice")).to_contain_text("saved")
+    expect(page.locator("#corrections")).to_contain_text("saved")
     assert http.get(f"/datasets/aged/rows?row={row}").json()["rows"][0]["values"]["age"] == 51.5
 
 
@@ -225,7 +223,7 @@ def test_markup_and_quotes_in_a_file_stay_text(visit, api, key):
     names = ["<img src=x id=planted>", "__proto__", 'it\'s "$(echo no)" \\ `x`']
     labels, cell = ["<i id=planted>", "constructor"], '<b id=planted>\'; echo "$HOME" \\n é'
     rows = [
-        dict(zip([*names, "<u>y</u>"], [i, i % 3, cell[: 40 - i % 2], labels[i > 8]], strict=True))
+        dict(zip([*names, "<u>y</u>"], [i, i % 3, cell[: 40 - i % 2], labels[i > 7]], strict=True))
         for i in range(20)
     ]
     page = visit()

@@ -33,7 +33,7 @@ def test_reload_back_and_a_link_return_to_the_same_view(visit, api):
     expect(page.locator("#query-title")).to_be_in_viewport()
     for _ in range(3):  # The row, the cell, and all moves of the slider.
         page.go_back()
-    expect(page.locator("#threshold")).to_have_value("0.5")
+    expect(page.locator("#threshold")).to_have_value("")
     check_against(page, api("/evaluate", **CANCER | {"k": 7}, threshold=0.5))
     expect(page.locator("#prediction, #cell-rows")).to_have_count(0)
 
@@ -151,7 +151,7 @@ def test_time_groups_abstaining_segments_and_cells_show_the_servers_figures(visi
     expect(page.locator("#abstention-chart")).to_contain_text("Least vote share")
     assert [(int(row[1]), float(row[3])) for row in rows_of(page, "#segments")[1:]] == [
         (own["n"], pytest.approx(own["metrics"]["accuracy"], abs=5.1e-4))
-        for own in reply["segments"]
+        for own in sorted(reply["segments"], key=lambda own: own["metrics"]["accuracy"])
     ]
 
     page.get_by_label("sick predicted as well").click()

@@ -48,6 +48,7 @@ def test_a_reopened_model_keeps_the_fields_that_have_no_control(visit, http, api
     after = http.get("/models/special").json()
     assert after["version"] > before["version"]
     before["spec"]["model_version"] = after["version"]
+    before["revision"] += 1
     assert {name: after[name] for name in before} == before | {"version": after["version"]}
 
 
@@ -69,13 +70,13 @@ def test_a_model_scores_a_file_and_is_compared_restored_and_deleted(visit, http,
         ("Bo", "-1", "well"),
     ]
 
-    page.select_option("#against", label=f"revision {first}")
+    page.select_option("#against", label="revision 1")
     reply = api("/compare", a={"model": "triage"}, b={"model": "triage", "model_version": first})
     auc = reply["differences"]["roc_auc"]
     shown = {name: rest[:3] for name, *rest in rows_of(settle(page), "#differences")}
     assert shown["ROC AUC"] == [f"{auc[name]:.3f}" for name in ("a", "b", "difference")]
 
-    page.get_by_label(f"Restore revision {first}").click()
+    page.get_by_label("Restore revision 1").click()
     answer(page, "Restore")
     expect(page.locator("#fields")).to_contain_text("k = 1,")
     expect(page.locator("#download")).to_have_count(0)

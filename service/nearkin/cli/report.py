@@ -45,6 +45,8 @@ _FIELDS = {
 }
 # With more classes, a confusion matrix scrolls on a small screen, since it cannot shrink legibly.
 _MOST_CLASSES_SHRUNK = 10
+# A longer word in a header, as in the name of a class, may break anywhere.
+_LONGEST_WORD = 14
 _STYLE = """
 body { max-width: 960px; margin: 32px auto; padding: 0 16px; color: #1b2430;
   font: 15px/1.45 system-ui, "Liberation Sans", sans-serif; overflow-wrap: break-word }
@@ -54,7 +56,7 @@ div { overflow-x: auto }
 table { width: 100%; border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: 5px 14px 5px 0; border-bottom: 1px solid #e7eaef; text-align: left;
   font-weight: normal; vertical-align: top }
-td:nth-child(2):last-child { overflow-wrap: anywhere }
+td:nth-child(2):last-child, th.long { overflow-wrap: anywhere }
 thead th, p { color: #5b6673 }
 ul { padding: 0; list-style: none }
 li { margin: 6px 0; padding: 7px 12px; border-left: 4px solid #e69f00; background: #fff8e6 }
@@ -77,13 +79,15 @@ def write_report(client: Client, fields: Reply, evaluation: Reply, path: Path) -
     spec = evaluation["spec"]
     title = escape(f"Evaluation of {spec['dataset'] if spec else 'a model’s output'}")
     target = _target(client, spec) if spec else None
+    decision = _decision(client, spec, fields) if spec else {}
     warnings = "".join(f"<li>{escape(own['message'])}</li>" for own in evaluation["warnings"])
     sections = {
         "Figures": _figures(evaluation, fields.get("confidence") or 0.95),
+        "Coverage": _coverage(evaluation),
         "Warnings": warnings and f"<ul>{warnings}</ul>",
         "Plots": _plots(client, fields, evaluation),
         "Each class": _classes(evaluation["per_class"]),
-        "Model": _model(spec, fields, target, evaluation.get("validation_reason")),
+        "Model": _model(spec, decision, target, evaluation.get("validation_reason")),
     }
     body = "\n".join(f"<h2>{name}</h2>\n{html}" for name, html in sections.items() if html)
     path.write_text(
@@ -103,6 +107,22 @@ def _target(client: Client, spec: Reply) -> str | None:
         return str(client.dataset(spec["dataset"], version=spec["dataset_version"])["target"])
     except RequestError:
         return None
+
+
+def _decision(client: Client, spec: Reply, fields: Reply) -> Reply:
+    """Return the decision fields in force that the evaluation does not repeat."""
+    stored = client.model(spec["model"], version=spec["model_version"]) if "model" in spec else {}
+    # A threshold in the request replaces the model's costs.
+    own = {**stored, **({"costs": None} if "threshold" in fields else {}), **fields}
+    return {name: own.get(name) for name in ("costs", "abstain", "coverage")}
+
+
+def _coverage(evaluation: Reply) -> str:
+    if not (coverage := evaluation.get("coverage")):
+        return ""
+    size = "Mean width" if evaluation["task"] == "regression" else "Mean number of labels"
+    names = {"level": "Asked for", "reached": "Reached", "mean_size": size}
+    return _table(["Figure", "Value"], ([own, _figure(coverage[n])] for n, own in names.items()))
 
 
 def _plots(client: Client, fields: Reply, evaluation: Reply) -> str:
@@ -180,11 +200,10 @@ def _classes(per_class: Sequence[Reply] | None) -> str:
     return _table(["Class", "Rows", "Precision", "Recall", "F1"], rows)
 
 
-def _model(spec: Reply | None, fields: Reply, target: str | None, method: str | None) -> str:
+def _model(spec: Reply | None, decision: Reply, target: str | None, method: str | None) -> str:
     if spec is None:
         return ""
-    shown = {"target": target, "validation": method, **spec}
-    shown |= {name: fields.get(name) for name in ("costs", "abstain")}
+    shown = {"target": target, "validation": method, **spec, **decision}
     rows = (
         [_FIELDS.get(name, name.replace("_", " ").capitalize()), _words(value)]
         for name, value in shown.items()
@@ -205,9 +224,13 @@ def _words(value: object) -> str:
 
 
 def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    top = "".join(f'<th scope="col">{escape(name)}</th>' for name in head)
+    def header(scope: str, text: str) -> str:
+        is_long = any(len(word) > _LONGEST_WORD for word in text.split())
+        return f'<th scope="{scope}" class="{"long" * is_long}">{escape(text)}</th>'
+
+    top = "".join(header("col", name) for name in head)
     lines = "\n".join(
-        f'<tr><th scope="row">{escape(first)}</th>'
+        f"<tr>{header('row', first)}"
         + "".join(f"<td>{escape(cell)}</td>" for cell in rest)
         + "</tr>"
         for first, *rest in rows

@@ -241,6 +241,7 @@ class DatasetEntry(Response):
 
 class DatasetList(Response):
     datasets: list[DatasetEntry] = Field(description="The datasets, sorted by name.")
+    may_write: bool = Field(description="Whether the caller's key may write and look into history.")
     warnings: Warnings
 
 

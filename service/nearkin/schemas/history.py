@@ -43,6 +43,9 @@ class ModelRevision(HistoryEntry):
         description="The kind of write. `purge` replaced a fit that had seen erased rows, and "
         "`migrate` is a model from an earlier release."
     )
+    revision: int = Field(
+        description="1 for the model's first revision, 2 for the next, and so on."
+    )
     fields: dict[str, Any] = Field(description="The fields that were stored.")
 
 

@@ -12,7 +12,7 @@ Row = Annotated[
     Any, WithJsonSchema({"anyOf": [{"type": "object"}, {"type": "array", "items": {}}]})
 ]
 
-Extra = Literal["probabilities", "reasons", "neighbors", "explanation", "novelty"]
+Extra = Literal["probabilities", "reasons", "neighbors", "explanation", "novelty", "flags"]
 Top = Annotated[int, Field(ge=1, le=100_000)]
 _USUAL: list[Extra] = ["probabilities"]
 
@@ -138,6 +138,11 @@ class PredictResponse(AdjustedFields):
         None,
         description="If included: the share of training rows that lie nearer to their nearest "
         "neighbor than this row does to its own.",
+    )
+    flags: list[dict[str, list[str]]] | None = Field(
+        None,
+        description="If included: each row's columns whose cells are `missing`, `unseen` in the "
+        "training rows, or far `out_of_range`.",
     )
     reasons: list[Reasons | None] | None = Field(
         None,

@@ -64,7 +64,9 @@ class ModelEntry(Response):
 
 
 class ModelList(Response):
-    models: list[ModelEntry] = Field(description="The models, sorted by name.")
+    models: list[ModelEntry] = Field(
+        description="The models, sorted by name. Broken ones get a warning."
+    )
     warnings: Warnings
 
 
@@ -80,6 +82,9 @@ class FitDescription(Response):
 
 
 class ModelDescription(ModelEntry):
+    revision: int = Field(
+        description="1 for the model's first revision, 2 for the next, and so on."
+    )
     task: str | None = Field(description="Its task. Null, as are `classes` and `spec`, if broken.")
     classes: list[Any] | None = Field(description="The sorted labels. Null for regression.")
     spec: Spec | None = Field(description="Its fields as they resolve now.")

@@ -20,17 +20,17 @@ _IS_LISTED = versions.c.is_held.is_(None)
 
 
 def list_versions(connection: sa.Connection, name: str) -> Sequence[sa.Row[Any]]:
-    return _list(connection, versions, name, "n_rows", _IS_LISTED)
+    return _list(connection, versions, name, ["n_rows"], _IS_LISTED)
 
 
 def list_revisions(connection: sa.Connection, name: str) -> Sequence[sa.Row[Any]]:
-    return _list(connection, revisions, name, "fields")
+    return _list(connection, revisions, name, ["fields", "revision"])
 
 
 def _list(
-    connection: sa.Connection, table: sa.Table, name: str, column: str, *conditions: Any
+    connection: sa.Connection, table: sa.Table, name: str, columns: list[str], *conditions: Any
 ) -> Sequence[sa.Row[Any]]:
-    query = sa.select(*(table.c[own] for own in (*_SHARED, column))).filter_by(name=name)
+    query = sa.select(*(table.c[own] for own in (*_SHARED, *columns))).filter_by(name=name)
     return connection.execute(query.where(*conditions).order_by(table.c.version.desc())).all()
 
 
@@ -42,7 +42,7 @@ def count_rows(connection: sa.Connection, name: str, version: int) -> int:
 
 def sizes(connection: sa.Connection, name: str) -> dict[int, int]:
     """Return the number of rows in each kept version of a dataset."""
-    return {row.version: row.n_rows for row in _list(connection, versions, name, "n_rows")}
+    return {row.version: row.n_rows for row in _list(connection, versions, name, ["n_rows"])}
 
 
 def last_purge(connection: sa.Connection, name: str) -> int:

@@ -136,8 +136,19 @@ def _former_defaults(fields: dict[str, Any], header: dict[str, Any] | None) -> d
     return {name: value for name, value in defaults.items() if name not in fields}
 
 
+def _number_revisions(connection: sa.Connection) -> None:
+    """Count from the oldest revision that is kept."""
+    _add_columns(connection, revisions.c.revision)
+    other = revisions.alias()
+    so_far = sa.select(sa.func.count()).where(
+        other.c.name == revisions.c.name, other.c.version <= revisions.c.version
+    )
+    connection.execute(revisions.update().values(revision=so_far.scalar_subquery()))
+
+
 def _to_format_3(connection: sa.Connection) -> None:
     fits.create(connection)
+    _number_revisions(connection)
     _write_out_defaults(connection)
     _keep_receipts(connection)
     _begin_records(connection)

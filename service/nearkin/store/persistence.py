@@ -171,7 +171,14 @@ def read_model(connection: sa.Connection, version: int) -> StoredModel:
     row = connection.execute(revisions.select().filter_by(version=version)).one()
     fields, defaults = orjson.loads(row.fields), orjson.loads(row.defaults)
     return StoredModel(
-        row.name, version, fields, defaults, row.saved_on, row.fit, row.origin or version
+        row.name,
+        version,
+        fields,
+        defaults,
+        row.saved_on,
+        row.fit,
+        row.origin or version,
+        row.revision,
     )
 
 
@@ -237,6 +244,7 @@ def write_model(
         "defaults": orjson.dumps(model.defaults),
         "saved_on": model.saved_on,
         "origin": model.origin,
+        "revision": model.revision,
     }
     marked = sa.select(revisions.c.version).filter_by(has_erased_rows=True, fit=model.fit)
     fields["has_erased_rows"] = bool(model.fit and connection.scalar(marked.limit(1)))

@@ -70,7 +70,7 @@ class StoredModel:
     dataset. `fit` is its learned metric, if it has one, as `core.learned.serialize` writes it.
 
     `origin` is the revision that somebody saved, from which this one comes by refits. In a draft,
-    0 stands for the new revision itself.
+    0 stands for the new revision itself. `revision` counts the revisions of its name from 1.
     """
 
     name: str
@@ -80,6 +80,7 @@ class StoredModel:
     saved_on: int
     fit: bytes | None
     origin: int = 0
+    revision: int = 0
 
     @property
     def in_effect(self) -> Mapping[str, Any]:

@@ -82,6 +82,7 @@ overflow = sa.Table(
     sa.Column("content", sa.LargeBinary, nullable=False),
 )
 # `pinned` is the dataset version in `fields`. A fit that `has_erased_rows` may have seen such rows.
+# `revision` counts the revisions of one name from 1.
 revisions = sa.Table(
     "nearkin_revisions",
     metadata,
@@ -94,6 +95,7 @@ revisions = sa.Table(
     sa.Column("defaults", sa.LargeBinary),
     sa.Column("saved_on", sa.BigInteger),
     sa.Column("origin", sa.BigInteger),
+    sa.Column("revision", sa.BigInteger),
 )
 # `owner` is the process that runs a job, `seen` its last heartbeat, and `outcome` the job's reply.
 # `datasets` names those that the reply may quote, as `join_names` writes them. Null stands for any.

@@ -177,7 +177,8 @@ class Write:
     def _put_model(self, draft: StoredModel, author: Author, restored: int | None) -> StoredModel:
         self._cache.require(len(draft.fit or b""), f"The model {draft.name!r}")
         version, dataset = self.state.clock + 1, self.state.datasets[draft.fields["dataset"]]
-        model = replace(draft, version=version, origin=draft.origin or version)
+        number = old.revision + 1 if (old := self.state.models.get(draft.name)) else 1
+        model = replace(draft, version=version, origin=draft.origin or version, revision=number)
         outcomes.begin(self.connection, model.name, dataset.name, dataset.version)
         self._advance(models={**self.state.models, model.name: model})
         persistence.write_model(self.connection, model, author, restored)

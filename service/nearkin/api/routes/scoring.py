@@ -17,6 +17,7 @@ from nearkin.api.messages.described import (
 from nearkin.api.messages.headers import choose_media_type
 from nearkin.api.messages.replies import Answer, warnings_header
 from nearkin.api.routes.datasets import FLOWER
+from nearkin.core.features.flags import count_rows
 from nearkin.errors import InvalidInputError, quote
 from nearkin.formats import MEDIA_TYPES, write_file
 from nearkin.operations.context import Context
@@ -92,6 +93,9 @@ def render(prepared: Prepared, scored: Scored, media_type: str | None) -> Answer
     }
     if "model_version" in reply["spec"]:
         headers["Nearkin-Model-Version"] = str(reply["spec"]["model_version"])
+    if "flags" in reply:
+        counts = count_rows(reply["flags"]).items()
+        headers["Nearkin-Flagged-Rows"] = ", ".join(f"{flag}={n}" for flag, n in counts)
     return file_reply(as_table(prepared, scored), media_type, headers)
 
 

@@ -1,10 +1,16 @@
 // Questions that must be answered before the page goes on.
 
 import { store } from "../state/store.js";
-import { useLayoutEffect, useRef } from "../vendor/hooks.js";
+import { useLayoutEffect, useRef, useState } from "../vendor/hooks.js";
 import { html } from "./html.js";
 
+// The second tap of a double tap must not answer a question that the first one has only just opened.
+const UNREAD_MS = 400;
+
 const questions = store([]);
+
+/** A mouse says so when a click is the second of a double click, however slow. */
+const ignoreRepeat = (event) => event.detail > 1 && event.preventDefault();
 
 /** Resolves to false if the user declines, and otherwise to true or, with `wantsKey`, to the key. */
 export const ask = (question) =>
@@ -13,10 +19,13 @@ export const ask = (question) =>
 export function Dialog() {
   const [question] = questions.useValue();
   const dialog = useRef();
+  const [read, setRead] = useState();
   useLayoutEffect(() => {
     if (!question) return;
     dialog.current.returnValue = "";
     dialog.current.showModal();
+    const timer = setTimeout(() => setRead(question), UNREAD_MS);
+    return () => clearTimeout(timer);
   }, [question]);
   if (!question) return null;
   const { title, text, action, wantsKey, resolve } = question;
@@ -36,8 +45,8 @@ export function Dialog() {
         <label>Key <input name="key" type="password" required pattern="[ -~]+" autocomplete="off" /></label>
         <p class="note">It is kept until this tab closes.</p>`
       }
-      <div class="fields">
-        <button class="primary" value="yes">${action}</button>
+      <div class="fields" onClick=${ignoreRepeat}>
+        <button class="primary" value="yes" disabled=${!wantsKey && read !== question}>${action}</button>
         <button value="" formnovalidate autofocus=${!wantsKey}>Cancel</button>
       </div>
     </form>

@@ -11,23 +11,28 @@ const KINDS = { patch: "edit", upsert: "append or replace rows", delete: "delete
 
 function Versions({ kind, name, versions, describe }) {
   const noun = kind === "models" ? "revision" : "version";
+  const title = ({ revision, version }) => `${noun} ${revision ?? version}`;
+  function source(version) {
+    const entry = versions.find((own) => own.version === version);
+    return entry ? title(entry) : `a ${noun} that is no longer kept`;
+  }
   const restoring = useAction();
   const [page, pager] = usePage(versions, versions[0].version);
   const restore = (entry) =>
     restoring.run(() => {
       const text = `${name} returns to this ${noun} for everyone who uses it: ${describe(entry)}.`;
-      const question = { title: `Restore ${noun} ${entry.version}?`, text, action: "Restore" };
+      const question = { title: `Restore ${title(entry)}?`, text, action: "Restore" };
       const request = { method: "POST", route: "/restore", json: { version: entry.version } };
       return change(kind, { name, version: versions[0].version }, question, request);
     });
   const rows = page.map((entry) => [
-    `${noun} ${entry.version}`,
+    title(entry),
     new Date(entry.time).toLocaleString("en", { dateStyle: "medium", timeStyle: "short" }),
-    `${entry.restored ? `restore of ${entry.restored}` : (KINDS[entry.kind] ?? entry.kind)}${entry.key ? ` by ${entry.key}` : ""}`,
+    `${entry.restored ? `restore of ${source(entry.restored)}` : (KINDS[entry.kind] ?? entry.kind)}${entry.key ? ` by ${entry.key}` : ""}`,
     describe(entry),
     entry === versions[0]
       ? "current"
-      : html`<button type="button" aria-label="Restore ${noun} ${entry.version}" onClick=${() => restore(entry)}>Restore</button>`,
+      : html`<button type="button" aria-label="Restore ${title(entry)}" onClick=${() => restore(entry)}>Restore</button>`,
   ]);
   return html`
     <${Table} kind="cards" caption="Newest first" head=${["Number", "Time", "Change", "Holds", ""]} rows=${rows} />

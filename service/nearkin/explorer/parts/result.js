@@ -1,19 +1,24 @@
 // Drawing a result: its progress, its error, or its value.
 
-import { useRef } from "../vendor/hooks.js";
+import { useEffect, useRef } from "../vendor/hooks.js";
 import { html } from "./html.js";
 import { describeWarning, inPageWords } from "./words.js";
 
-export function Problem({ text, retry }) {
+/** With `isAnswer`, it answers something that the user has just done, which may have been far from here. */
+export function Problem({ text, retry, isAnswer }) {
+  const line = useRef();
+  useEffect(() => {
+    if (isAnswer) line.current?.scrollIntoView({ block: "nearest" });
+  }, [text]);
   if (!text) return null;
-  return html`<p class="error" role="alert">
+  return html`<p class="error" role="alert" ref=${line}>
     ${inPageWords(text)} ${retry && html`<button type="button" class="quiet" onClick=${retry}>Try again</button>`}
   </p>`;
 }
 
 export function Status({ of, doing = "Working…" }) {
   if (!of.busy)
-    return html`<${Problem} text=${of.error?.message} retry=${of.error?.code === "invalid_input" ? null : of.retry} />`;
+    return html`<${Problem} text=${of.error?.message} retry=${of.error?.code === "invalid_input" ? null : of.retry} isAnswer=${Boolean(of.run)} />`;
   return html`<p class="working" aria-busy="true">
     ${doing} ${of.progress !== undefined && html`<progress value=${of.progress} aria-label=${doing} />`}
   </p>`;

@@ -7,6 +7,9 @@ export const root = new URL(".", document.baseURI);
 
 const KEY = `nearkin key ${root.pathname}`;
 const LONGEST_POLL_MS = 600;
+// A job outlives a lost connection or a busy server, so the page goes on asking for about two minutes.
+const MOST_FAILED_POLLS = 120;
+const FAILED_POLL_MS = 1000;
 let asking;
 
 export const usesKey = store(sessionStorage.getItem(KEY) !== null);
@@ -61,7 +64,7 @@ async function send(method, path, options = {}) {
     const reason = key === null ? "Enter one of the server's keys." : "That key is wrong.";
     if (key !== sessionStorage.getItem(KEY) || (await askForKey(reason))) return send(method, path, options);
   }
-  throw refusal(problem);
+  throw refusal({ ...problem, status: response.status });
 }
 
 /** Return a request's JSON reply. It becomes a job if the server finds it too long for a request. */
@@ -72,6 +75,18 @@ export async function call(method, path, options = {}) {
   } catch (error) {
     if (error.code !== "too_long") throw error;
     return runJob(method, path, options);
+  }
+}
+
+/** Ask about a job until the server answers. A refusal that would come again is an answer. */
+async function patiently(request, signal) {
+  for (let failed = 1; ; failed++) {
+    try {
+      return await request();
+    } catch (error) {
+      if (error.status < 500 || failed === MOST_FAILED_POLLS || signal?.aborted) throw error;
+      await sleep(FAILED_POLL_MS);
+    }
   }
 }
 
@@ -86,11 +101,11 @@ export async function runJob(method, path, { signal, onProgress, ...options }) {
     }
     onProgress?.(job.progress);
     await sleep(Math.min(pause, LONGEST_POLL_MS));
-    job = await call("GET", `jobs/${job.id}`);
+    job = await patiently(() => call("GET", `jobs/${job.id}`), signal);
   }
   if (job.state !== "done") throw refusal(job.error ?? { detail: "The job was cancelled." });
   return job.result;
 }
 
 /** Fetch the file that a job has made. */
-export const fetchResult = ({ location }, signal) => send("GET", `.${location}`, { signal });
+export const fetchResult = ({ location }, signal) => patiently(() => send("GET", `.${location}`, { signal }), signal);

@@ -13,7 +13,7 @@ export function stateOf(model, dataset) {
   const { type, p, ...details } = metric;
   const all = dataset.columns.filter(isFeature).map(({ name }) => name);
   const usual = dataset.columns.filter((column) => isUsual(column, type === "learned")).map(({ name }) => name);
-  const used = model.features ?? usual.filter((name) => name !== model.row_weights);
+  const used = model.features ?? spec.features ?? usual.filter((name) => name !== model.row_weights);
   const more = only(
     model,
     WITHOUT_CONTROL.filter((name) => model[name] !== DEFAULTS[name]),
@@ -28,10 +28,9 @@ export function stateOf(model, dataset) {
     off: pack(all.filter((name) => !used.includes(name))),
     ...{ metric: type, p: text(p), k: text(k), weighting, scaling },
     positive: text(model.positive_label),
-    threshold: text(model.threshold) ?? "",
+    threshold: text(model.threshold),
     ...Object.fromEntries(LIMITS.map((name) => [name, text(model.abstain?.[name])])),
     more: pack(more),
     name: model.name,
-    pin: model.dataset_version ? "1" : undefined,
   };
 }

@@ -4,16 +4,6 @@
 import { useEffect, useRef, useState } from "../vendor/hooks.js";
 import { sleep } from "./api.js";
 
-const MOST_KEPT = 60;
-// Recent values by key, so that Back needs no request.
-const kept = new Map();
-
-function keep(id, value) {
-  kept.delete(id);
-  kept.set(id, value);
-  if (kept.size > MOST_KEPT) kept.delete(kept.keys().next().value);
-}
-
 /**
  * The result of `load({ signal, onProgress })`, which may depend on nothing but `key`. With a falsy
  * key nothing is loaded. `delay` holds the work back while the key changes quickly.
@@ -28,16 +18,12 @@ export function useResult(key, load, delay = 0) {
     const { signal } = control;
     const report = (outcome) => signal.aborted || setOwn({ id, attempt, ...outcome });
     const work = async () => {
-      if (kept.has(id)) return kept.get(id);
       await sleep(delay);
       signal.throwIfAborted();
       return load({ signal, onProgress: (progress) => report({ busy: true, progress }) });
     };
     work().then(
-      (value) => {
-        keep(id, value);
-        report({ value });
-      },
+      (value) => report({ value }),
       (error) => report({ error }),
     );
     return () => {
@@ -47,7 +33,7 @@ export function useResult(key, load, delay = 0) {
   }, [id, attempt]);
   if (id === null) return {};
   if (own.id === id && own.attempt === attempt) return { ...own, retry: () => setAttempt(attempt + 1) };
-  return kept.has(id) ? { value: kept.get(id) } : { busy: true };
+  return { busy: true };
 }
 
 /** State that returns to `initial` whenever `key` changes. */

@@ -2,12 +2,13 @@
 
 import { asText, rounded } from "../parts/format.js";
 import { unpack } from "./address.js";
+import { toNumber } from "./settings.js";
 
 /** What is not a number is sent as it was typed, so that the server can say what is wrong. */
 function parse(text, type) {
   if (text.trim() === "") return null;
   if (type === "vector") return text.split(",").map((part) => parse(part, "number"));
-  return type === "number" && Number.isFinite(Number(text)) ? Number(text) : text;
+  return type === "number" && Number.isFinite(toNumber(text)) ? toNumber(text) : text;
 }
 
 /** The columns that a filter reads from the query. */

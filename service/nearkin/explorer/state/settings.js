@@ -6,8 +6,11 @@ import { unpack } from "./address.js";
 export const METRICS = "learned euclidean manhattan chebyshev minkowski cosine mahalanobis gower hamming".split(" ");
 export const SCALINGS = ["none", "standard", "minmax"];
 export const WEIGHTINGS = ["uniform", "distance", "triangular", "gaussian"];
+export const VOTING = ["k", "metric", "scaling", "weighting"];
 export const LIMITS = ["farthest", "min_probability", "max_distance"];
 
+// With more of the rows than this, a class is not clearly the rarer of two.
+const RARE_SHARE = 0.45;
 // Above this many rows, testing each against all others is too slow to explore with.
 const MOST_ROWS_LEFT_OUT = 50_000;
 
@@ -15,7 +18,13 @@ export const isFeature = ({ type }) => ["number", "vector", "category", "text", 
 /** Whether a request that lists no features uses the column. */
 export const isUsual = (column, isLearned) => isFeature(column) && (isLearned || column.type !== "date");
 export const oneOf = (text, allowed, usual) => (allowed.includes(text) ? text : usual);
-export const toNumber = (text) => (text.trim() === "" ? Number.NaN : Number(text));
+/** A comma is a decimal mark, unless it could also group thousands, as in 1,250. That is no number. */
+export function toNumber(text) {
+  const own = text.trim();
+  return own === "" || /^[+-]?[1-9]\d{0,2},\d{3}$/.test(own) ? Number.NaN : Number(own.replace(",", "."));
+}
+
+const nVoters = ({ n_rows, n_unlabelled }) => n_rows - n_unlabelled;
 
 /** A copy of `fields` with just the `names` that it has. */
 export const only = (fields, names) =>
@@ -24,7 +33,7 @@ export const only = (fields, names) =>
 /** The server tests a learned metric on five folds in place of leave-one-out, so the two are one choice. */
 export function readTest(at, dataset, isLearned) {
   const names = dataset.columns.filter(({ type }) => type !== "target").map(({ name }) => name);
-  const usual = dataset.n_rows > MOST_ROWS_LEFT_OUT && !dataset.time && !dataset.group ? "holdout" : "auto";
+  const usual = nVoters(dataset) > MOST_ROWS_LEFT_OUT && !dataset.time && !dataset.group ? "holdout" : "auto";
   const types = ["auto", ...(isLearned ? [] : ["leave_one_out"]), "kfold", "holdout", "time"];
   const asked = oneOf(at.test, ["leave_one_out", ...types], usual);
   const group = oneOf(at.group, names, undefined);
@@ -39,21 +48,26 @@ export function readTest(at, dataset, isLearned) {
   return { types, type, time, validation: { type, column: time, from } };
 }
 
-/** Of two classes, 1 or true is positive as in the API, and otherwise the rarer one. */
+/** Of two classes, 1 or true is positive as in the API, and so is any second class unless the first is clearly rarer. */
 export function usualPositive({ classes, class_counts }) {
   if (classes?.length !== 2) return undefined;
   const isCoded = classes[1] === true || classes[1] === 1;
-  return classes[isCoded || class_counts[1] <= class_counts[0] ? 1 : 0];
+  const [first, second] = class_counts;
+  return classes[!isCoded && first < RARE_SHARE * (first + second) ? 0 : 1];
 }
 
-function readVoting(at, dataset, features) {
+/** While the user has set none of these fields, they are open, and on show are those that the server has `chosen`. */
+function readVoting(asked, dataset, features, chosen) {
+  const isOpen = dataset.task !== "none" && VOTING.every((name) => !asked[name]);
+  const at = isOpen && chosen && chosen.metric !== "learned" ? { ...chosen, k: String(chosen.k) } : asked;
   const has = (type) => features.some((column) => column.type === type);
   const canLearn = dataset.task !== "none";
   const metrics = canLearn ? METRICS : METRICS.slice(1);
   const metric = oneOf(at.metric, metrics, canLearn ? "learned" : has("text") ? "cosine" : "euclidean");
   const isLearned = metric === "learned";
-  const usualK = isLearned ? undefined : Math.max(1, Math.min(dataset.n_rows > 200 ? 15 : 5, dataset.n_rows - 1));
+  const usualK = isLearned ? undefined : Math.max(1, Math.min(nVoters(dataset) > 200 ? 15 : 5, nVoters(dataset) - 1));
   return {
+    isOpen,
     metrics,
     metric,
     isLearned,
@@ -90,31 +104,38 @@ function readFeatures(dataset, unused, order) {
   return used.sort((a, b) => place(a) - place(b));
 }
 
-export function readSettings(at, dataset) {
+/** `chosen` is the `spec` with which the server has answered the fields `unchosen`, once it has. */
+export function readSettings(at, dataset, chosen, usualLabel = usualPositive(dataset)) {
   // `more` has the fields of a reopened model that the page has no control for.
   const more = unpack(at.more, {});
   const off = unpack(at.off, []);
   const test = readTest(at, dataset, oneOf(at.metric, METRICS, "learned") === "learned");
   const features = readFeatures(dataset, new Set([...off, test.group]), more.features);
-  const voting = readVoting(at, dataset, features);
+  const voting = readVoting(at, dataset, features, chosen);
   const abstain = readAbstain(at, dataset);
-  const positive = dataset.classes?.find((label) => String(label) === at.positive) ?? usualPositive(dataset);
+  const positive = dataset.classes?.find((label) => String(label) === at.positive) ?? usualLabel;
   const problem = findProblem(voting, abstain, features);
-  const usual = dataset.columns.filter((column) => isUsual(column, voting.isLearned));
+  const usual = dataset.columns.filter((column) => isUsual(column, voting.isOpen || voting.isLearned));
   const isAll = !more.features && features.length === usual.length && usual.every((own) => features.includes(own));
   const p = voting.metric !== "minkowski" ? undefined : voting.p === "inf" ? "inf" : toNumber(voting.p);
   const model = {
     dataset: dataset.name,
     dataset_version: at.version ? dataset.version : undefined,
     features: isAll ? undefined : features.map(({ name }) => name),
-    metric: { ...(more.metric?.type === voting.metric && more.metric), type: voting.metric, p },
-    ...only(voting, ["k", "scaling", "weighting"]),
+    ...(!voting.isOpen && {
+      metric: { ...(more.metric?.type === voting.metric && more.metric), type: voting.metric, p },
+      ...only(voting, ["k", "scaling", "weighting"]),
+    }),
     ...only(more, ["where", "row_weights", "class_weights", "ties", "vote_ties"]),
   };
   const scoring = { positive_label: positive, abstain };
+  const tested = !problem && !test.problem && dataset.task !== "none" && { ...model, validation: test.validation };
+  const unchosen = tested && !voting.isOpen && voting.isLearned ? { ...tested, k: undefined } : tested;
   return {
-    ...{ at, dataset, more, off, test, features, voting, positive, abstain, problem, scoring },
+    ...{ at, dataset, more, off, test, features, voting, positive, abstain, problem, scoring, chosen },
     model: !problem && model,
-    tested: !problem && !test.problem && dataset.task !== "none" && { ...model, validation: test.validation },
+    unchosen,
+    // Each fold chooses a k of its own. To type the k that was chosen is to keep the model, and so its figures.
+    tested: voting.k === chosen?.k ? unchosen : tested,
   };
 }

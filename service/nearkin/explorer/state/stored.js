@@ -9,6 +9,13 @@ import { store } from "./store.js";
 // `versions` has, by path, a version that this page has just seen. A replica may not have it yet.
 const reading = store({ versions: {} });
 
+/** Whether the key may write and look into history. It is known before any view is drawn. */
+export const mayWrite = store(false);
+
+/** The names of the broken models in a reply of GET /models. */
+export const brokenIn = ({ warnings }) =>
+  new Set(warnings.filter(({ code }) => code === "broken_model").flatMap(({ models }) => models));
+
 /** Read again all that is on show. */
 export const refresh = (versions = {}) => reading.set({ versions });
 

@@ -35,8 +35,8 @@ export function readCut({ at, positive, more }) {
   if (positive === undefined || more.costs) return {};
   const goal = readGoal(at);
   if (goal) return goal;
-  if (at.threshold === "") return {};
-  const threshold = toNumber(at.threshold ?? "0.5");
+  if (!at.threshold) return {};
+  const threshold = toNumber(at.threshold);
   return Number.isFinite(threshold) ? { threshold } : { problem: "The threshold must be a number, such as 0.3." };
 }
 

@@ -6,7 +6,8 @@ import { Result } from "../parts/result.js";
 import { go, unpack } from "../state/address.js";
 import { useComputed } from "../state/computed.js";
 import { useEffect, useRef } from "../vendor/hooks.js";
-import { StoredRows, useCorrections } from "./stored-rows.js";
+import { Correct } from "./corrections.js";
+import { StoredRows } from "./stored-rows.js";
 
 export function CellRows({ settings, run }) {
   const { at, dataset } = settings;
@@ -14,7 +15,6 @@ export function CellRows({ settings, run }) {
   const isChosen = dataset.classes.includes(actual) && dataset.classes.includes(predicted);
   const fields = isChosen && { ...run.decided, cell: { actual, predicted } };
   const listed = useComputed(dataset, "evaluate", fields, { after: run.evaluation });
-  const [control, corrections] = useCorrections(settings);
   const panel = useRef();
   const opened = useRef(at.cell);
   // Below a large matrix, the rows of a picked cell would be off the screen.
@@ -28,11 +28,10 @@ export function CellRows({ settings, run }) {
     const caption = `${counted(rows.length, "row")} whose ${dataset.target} is ${actual} and whose prediction is ${predicted}`;
     if (!rows.length) return html`<p class="caption">${caption}</p>`;
     return html`<${StoredRows} settings=${settings} caption=${caption} items=${rows.toSorted((a, b) => share(b) - share(a))}
-      head=${[dataset.target, `Vote for ${predicted}`]} lead=${(row) => [control(row), figure(share(row))]} />`;
+      head=${[dataset.target, `Vote for ${predicted}`]} lead=${(row) => [html`<${Correct} settings=${settings} item=${row} />`, figure(share(row))]} />`;
   }
   return html`<div id="cell-rows" class="panel" ref=${panel}>
     <button type="button" class="quiet close" onClick=${() => go({ cell: undefined })}>Close</button>
     <${Result} of=${listed}>${table}<//>
-    ${corrections}
   </div>`;
 }

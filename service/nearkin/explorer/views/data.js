@@ -11,7 +11,7 @@ import { LABELS } from "../parts/words.js";
 import { go, link, pack } from "../state/address.js";
 import { useAction } from "../state/results.js";
 import { isFeature } from "../state/settings.js";
-import { change } from "../state/stored.js";
+import { change, mayWrite } from "../state/stored.js";
 import { useRef } from "../vendor/hooks.js";
 
 export const TYPES = ["number", "category", "text", "date", "id", "ignore"];
@@ -34,7 +34,7 @@ function contents({ min, max, mean, first, last, width, levels, n_levels, missin
   const names = levels?.slice(0, LISTED).map(({ level }) => level ?? "(missing)");
   const parts = [
     missing > 0 && `${count(missing)} missing`,
-    typeof mean === "number" && `${rounded(min)} to ${rounded(max)}, mean ${rounded(mean)}`,
+    typeof mean === "number" && `${min} to ${max}, mean ${rounded(mean)}`,
     first && `${first} to ${last}`,
     width && `${count(width)} numbers a row`,
     levels && `${counted(n_levels, "level")}: ${names.join(", ")}${n_levels > LISTED ? ", …" : ""}`,
@@ -54,7 +54,7 @@ function Columns({ settings: { at, dataset, off, features, test }, retype }) {
     return html`<label class="tick">${box}${name}</label>`;
   }
   function typeCell({ name, type }) {
-    if (type === "target" || at.version) return type;
+    if (type === "target" || at.version || !mayWrite.get()) return type;
     const pick = (own) => retype(`Give ${name} the type ${own}?`, { [own]: own === "id" ? name : [name] });
     return html`<${Select} aria-label="Type of ${name}" value=${type} options=${[...new Set([...TYPES, type])]} onPick=${pick} />`;
   }
@@ -98,13 +98,16 @@ export function Data({ settings }) {
   return html`
     <p id="data-summary">${summary(dataset)}</p>
     ${!at.version && first.current !== dataset.version && html`<p class="notice" role="status">${changed}</p>`}
-    ${at.version ? pinned : html`<${Target} dataset=${dataset} retype=${retype} />`}
+    ${at.version ? pinned : mayWrite.get() && html`<${Target} dataset=${dataset} retype=${retype} />`}
     <${Status} of=${writing} />
     ${isOwn && html`<${Warnings} of=${writing.value.warnings} shown=${dataset.warnings} />`}
     <${Columns} settings=${settings} retype=${retype} />
     <${Warnings} of=${dataset.warnings} />
-    <${Fold} at=${at} entry="versions" title="Versions and deletion">
+    ${
+      mayWrite.get() &&
+      html`<${Fold} at=${at} entry="versions" title="Versions and deletion">
       <${History} kind="datasets" name=${dataset.name} describe=${({ n_rows }) => counted(n_rows, "row")} />
       ${!at.version && html`<${Delete} kind="datasets" entry=${dataset} />`}
-    <//>`;
+    <//>`
+    }`;
 }

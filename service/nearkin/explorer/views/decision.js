@@ -23,15 +23,17 @@ const SURE = [
   ...CONFIDENCES.map((level) => [level, `new rows, ${Math.round(100 * level)}% sure`]),
 ];
 
-const setByHand = (threshold, gesture) => go({ threshold, goal: undefined, rate: undefined, sure: undefined }, gesture);
+/** A threshold or a goal is about one class, so the address then names it. */
+const setCut = (positive, changes, gesture) => go({ positive: String(positive), ...changes }, gesture);
+const byHand = (threshold) => ({ threshold, goal: undefined, rate: undefined, sure: undefined });
 
 export const ratesOf = ({ tp, fp, tn, fn }) => {
   const share = (part, rest) => (part + rest ? part / (part + rest) : null);
   return { recall: share(tp, fn), precision: share(tp, fp), fpr: share(fp, tn) };
 };
 
-function Goal({ run: { cut, threshold } }) {
-  const pick = (goal) => (goal ? go({ goal, rate: undefined }) : setByHand(threshold));
+function Goal({ positive, run: { cut, threshold } }) {
+  const pick = (goal) => setCut(positive, goal ? { goal, rate: undefined } : byHand(threshold));
   return html`
     <${Select} id="goal" label=${LABELS.goal} value=${cut.type} options=${GOALS} onPick=${pick} />
     ${
@@ -54,10 +56,10 @@ function Slider({ at, positive, run: { cut, threshold, counts } }) {
     <label class="slider">
       Threshold for ${String(positive)}
       <input id="slider" type="range" min="0" max="1" step="0.01" value=${threshold ?? 0.5}
-        onInput=${({ target }) => setByHand(target.value, "slider")} />
+        onInput=${({ target }) => setCut(positive, byHand(target.value), "slider")} />
     </label>
     <${NumberField} id="threshold" label="Exactly" placeholder=${cut.type ? "…" : "likeliest wins"}
-      value=${String(threshold ?? (cut.type ? "" : at.threshold))} onCommit=${(text) => setByHand(text)} />
+      value=${String(threshold ?? (cut.type ? "" : (at.threshold ?? "")))} onCommit=${(text) => setCut(positive, byHand(text || undefined))} />
     <dl id="readings">${readings.map(([name, text]) => html`<div><dt>${name}</dt><dd>${text ?? "…"}</dd></div>`)}</dl>
   </div>`;
 }
@@ -83,7 +85,7 @@ export function Decision({ settings: { at, dataset, positive, more }, run }) {
     <div class="fields">
       <${Select} id="positive" label=${LABELS.positive_label} value=${String(positive ?? "")} options=${options}
         onPick=${(label) => go({ positive: label || undefined, threshold: undefined })} />
-      ${hasCut && html`<${Goal} run=${run} />`}
+      ${hasCut && html`<${Goal} positive=${positive} run=${run} />`}
     </div>
     <${Problem} text=${run.cut.problem} />
     <${Status} of=${run.solved} doing="Finding the threshold…" />

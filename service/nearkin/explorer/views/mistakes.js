@@ -3,19 +3,27 @@
 import { Fold, keepAs, Select } from "../parts/controls.js";
 import { asText, count, counted, figure, percent } from "../parts/format.js";
 import { html } from "../parts/html.js";
+import { lossOf } from "../parts/loss.js";
 import { Result } from "../parts/result.js";
 import { Table } from "../parts/table.js";
 import { FIGURES, LABELS } from "../parts/words.js";
 import { useComputed } from "../state/computed.js";
 import { oneOf } from "../state/settings.js";
+import { Correct } from "./corrections.js";
 import { figureNames, interval } from "./figures.js";
-import { StoredRows, useCorrections } from "./stored-rows.js";
+import { StoredRows } from "./stored-rows.js";
 
 const MOST_SUSPECTS = 200;
 const MOST_CONFLICTS = 5;
 
 const segmentName = (value) =>
   value === null ? "(missing)" : Array.isArray(value) ? value.join(" to ") : asText(value);
+
+/** Segments that lack the figure come last. */
+function worstFirst(segments, name) {
+  const loss = ({ metrics }) => lossOf(name, metrics[name]) ?? -Number.MAX_VALUE;
+  return segments.toSorted((a, b) => loss(b) - loss(a));
+}
 
 function Segments({ settings, run }) {
   const { at, dataset, abstain } = settings;
@@ -31,9 +39,9 @@ function Segments({ settings, run }) {
     html`<strong>${figure(metrics[name])}</strong>`,
     interval(intervals[name], Boolean(dataset.classes)),
   ];
-  const table = (reply) => html`<${Table} kind="figures" caption="${FIGURES[name]} by ${by}"
+  const table = (reply) => html`<${Table} kind="figures" caption="${FIGURES[name]} by ${by}, worst first"
     head=${[by, "Rows", ...(abstain ? ["Answered"] : []), FIGURES[name], "95% interval"]}
-    rows=${[line("All rows", reply), ...reply.segments.map((own) => line(segmentName(own.value), own))]} />`;
+    rows=${[line("All rows", reply), ...worstFirst(reply.segments, name).map((own) => line(segmentName(own.value), own))]} />`;
   return html`
     <div class="fields">
       <${Select} id="by" label=${LABELS.by} value=${by} options=${[["", "Choose a column…"], ...columns]} onPick=${keepAs("by")} />
@@ -50,14 +58,13 @@ function conflictNote({ n_conflicts, conflicts }) {
 function Suspects({ settings, run }) {
   const { dataset, model } = settings;
   const audit = useComputed(dataset, "audit", { ...model, limit: MOST_SUSPECTS }, { after: run.base });
-  const [control, corrections] = useCorrections(settings);
   const show = dataset.classes ? String : figure;
   function table(reply) {
     if (!reply.rows.length) return html`<p>No row is contradicted by its neighbors.</p>`;
     return html`
       <${StoredRows} settings=${settings} caption="The ${counted(reply.rows.length, "most suspect row")}" items=${reply.rows}
         head=${[dataset.target, "Neighbors say", dataset.classes ? "Their lead" : "Error ÷ spread"]}
-        lead=${(row) => [control(row), show(row.suggested), figure(row.score)]} />
+        lead=${(row) => [html`<${Correct} settings=${settings} item=${row} />`, show(row.suggested), figure(row.score)]} />
       ${reply.n_conflicts > 0 && html`<p class="note">${conflictNote(reply)}</p>`}`;
   }
   return html`
@@ -65,8 +72,7 @@ function Suspects({ settings, run }) {
       In these rows, ${dataset.target} differs from what the neighbors say. That does not prove it wrong, so check a row
       before you change it.
     </p>
-    <${Result} of=${audit}>${table}<//>
-    ${corrections}`;
+    <${Result} of=${audit}>${table}<//>`;
 }
 
 export function Mistakes({ settings, run }) {

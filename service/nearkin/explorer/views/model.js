@@ -14,12 +14,10 @@ import { link } from "../state/address.js";
 import { pathOf } from "../state/api.js";
 import { stateOf } from "../state/reopen.js";
 import { readRow } from "../state/row.js";
-import { readSettings } from "../state/settings.js";
-import { useStored } from "../state/stored.js";
+import { readSettings, VOTING } from "../state/settings.js";
+import { mayWrite, useStored } from "../state/stored.js";
 import { Compare } from "./compare.js";
 import { Scoring } from "./scoring.js";
-
-const VOTING = ["k", "metric", "scaling", "weighting"];
 
 function Settings({ model, dataset }) {
   const { abstain, ...others } = model;
@@ -32,19 +30,18 @@ function Settings({ model, dataset }) {
     ["Neighbors", describeVoting(model.spec ?? model)],
     ...fields.map(([name, value]) => [LABELS[name], asText(value)]),
   ];
-  return html`<${Table} id="fields" kind="fitted whole" caption="Revision ${model.version}" head=${["Setting", "Value"]} rows=${rows} />`;
+  return html`<${Table} id="fields" kind="fitted whole" caption="Revision ${model.revision}" head=${["Setting", "Value"]} rows=${rows} />`;
 }
 
 function Parts({ at, model }) {
   // A broken model has no `spec`, and can only be restored or deleted.
   const path = model.spec && pathOf("datasets", model.dataset);
-  const own = useStored(path, model.dataset_version);
-  // A key that cannot write may call a pinned model, but may describe only the newest version.
-  const newest = useStored(own.error?.code === "forbidden" && path);
-  const described = own.error?.code === "forbidden" ? newest : own;
+  // A key that cannot write may call a pinned model, but may look only at the newest version.
+  const described = useStored(path, mayWrite.get() ? model.dataset_version : undefined);
   const dataset = described.value;
   useOpeningStep(at.step, !described.busy);
   const state = dataset && stateOf(model, dataset);
+  const mayTest = dataset && (model.dataset_version ?? dataset.version) === dataset.version;
   return html`
     <${Section} id="model" title="Model ${model.name}">
       <${Warnings} of=${model.warnings} />
@@ -52,18 +49,21 @@ function Parts({ at, model }) {
       <div class="halves">
         <div>
           <${Settings} model=${model} dataset=${dataset} />
-          ${state && html`<p><a id="reopen" href=${link(state)}>Evaluate it, try a row or change it</a></p>`}
+          ${mayTest && html`<p><a id="reopen" href=${link(state)}>Evaluate it, try a row or change it</a></p>`}
         </div>
         ${model.importance && html`<div><${Importance} shares=${model.importance} /></div>`}
       </div>
       ${state && html`<${Calls} name=${model.name} row=${readRow(readSettings(state, dataset)).row} />`}
     <//>
     ${model.spec && html`<${Section} id="scoring" title="Score a file"><${Scoring} model=${model} /><//>`}
-    ${dataset && html`<${Section} id="compare" title="Compare it"><${Compare} at=${at} model=${model} dataset=${dataset} /><//>`}
-    <${Section} id="revisions" title="Revisions">
+    ${mayTest && html`<${Section} id="compare" title="Compare it"><${Compare} at=${at} model=${model} dataset=${dataset} /><//>`}
+    ${
+      mayWrite.get() &&
+      html`<${Section} id="revisions" title="Revisions">
       <${History} kind="models" name=${model.name} describe=${({ fields }) => `${fields.dataset}, ${describeModel(fields)}`} />
       <${Delete} kind="models" entry=${model} />
-    <//>`;
+    <//>`
+    }`;
 }
 
 export function Model({ at }) {

@@ -11,30 +11,44 @@ import { runJob } from "../state/api.js";
 import { useAction } from "../state/results.js";
 import { readRow } from "../state/row.js";
 import { only } from "../state/settings.js";
-import { put, useStored } from "../state/stored.js";
+import { brokenIn, mayWrite, put, useStored } from "../state/stored.js";
 
 const describeTaken = (model) =>
   `A model named ${model.name} is already stored, on ${model.dataset}, with ${describeModel(model)}. ` +
   "Its callers get the new one at once. To keep both, cancel and choose another name.";
 
-export function Saving({ settings, run }) {
-  const { at, dataset, model, more } = settings;
+/** A positive class that nobody chose and that decides nothing is left out, as is all else that the user left alone. */
+function fieldsOf({ at, dataset, model, more }, { positive_label, ...rule }, isPinned) {
+  const isMeant = at.positive !== undefined || rule.threshold !== undefined;
+  return {
+    ...model,
+    ...rule,
+    ...only(more, ["coverage", "adaptive"]),
+    positive_label: isMeant ? positive_label : undefined,
+    dataset_version: isPinned ? dataset.version : undefined,
+  };
+}
+
+function Form({ settings, run }) {
+  const { at, dataset, model } = settings;
   const listed = useStored("models");
   const models = listed.value?.models;
   const name = at.name ?? freeName(dataset.name, models);
-  const pin = { dataset_version: at.pin ? dataset.version : undefined };
-  const json = model &&
-    run.rule.value && { ...model, ...run.rule.value, ...only(more, ["coverage", "adaptive"]), ...pin };
-  // The calls show only while the stored revision is the one that these settings were saved as.
-  const mark = (version) => fingerprint([name, version, json]);
+  const isPinned = Boolean(at.pin ?? at.version);
+  const json = model && run.rule.value && fieldsOf(settings, run.rule.value, isPinned);
+  // The calls show only while the stored revision is the one that these settings and these rows were saved as.
+  const mark = (version, rows) => fingerprint([name, version, rows, json]);
   const stored = models?.find((own) => own.name === name);
-  const isSaved = stored !== undefined && at.saved === mark(stored.version);
+  const isBroken = listed.value && brokenIn(listed.value).has(name);
+  const isSaved = stored !== undefined && !isBroken && at.saved === mark(stored.version, dataset.version);
+  // A model that is not pinned has the newest rows, so those are then on show.
+  const pin = ({ target }) => go(target.checked ? { pin: "1" } : { pin: undefined, version: undefined });
   const saving = useAction();
   const save = () =>
     saving.run(async ({ isCurrent, onProgress }) => {
       go({ name });
       const reply = await put("models", name, describeTaken, { json, onProgress, send: runJob });
-      if (reply && isCurrent()) go({ saved: mark(reply.version) });
+      if (reply && isCurrent()) go({ saved: mark(reply.version, reply.spec.dataset_version) });
     });
   const page = html`<a href=${link({ model: name })}>${name}</a>`;
   return html`
@@ -42,7 +56,7 @@ export function Saving({ settings, run }) {
       <${Field} id="model-name" label="Model name" ...${NAME_RULE} value=${name} onCommit=${keepAs("name")} />
       <button id="save" class="primary" disabled=${!json || Boolean(run.base.error)}>Save</button>
       <label class="tick">
-        <input type="checkbox" checked=${Boolean(at.pin)} onChange=${({ target }) => go({ pin: target.checked ? "1" : undefined })} />
+        <input type="checkbox" checked=${isPinned} onChange=${pin} />
         Stay on version ${dataset.version} of the data
       </label>
     </form>
@@ -59,7 +73,13 @@ export function Saving({ settings, run }) {
       !saving.busy &&
       !listed.isRereading &&
       html`<p id="unsaved" class="note">
-      A model ${page} is stored. What you change here does not reach it until you save.
+      A model ${page} is stored${isBroken ? ", but it is broken and cannot predict" : ", which may differ from the one on show"}.
+      Save to replace it with this one.
     </p>`
     }`;
 }
+
+export const Saving = (props) =>
+  mayWrite.get()
+    ? html`<${Form} ...${props} />`
+    : html`<p class="empty">Saving a model needs a key that can write.</p>`;

@@ -3,6 +3,7 @@
 import { FilePicker, Select } from "../parts/controls.js";
 import { fileKey, useFileColumns } from "../parts/file-columns.js";
 import { FileOptions, queryOf, READING } from "../parts/file-options.js";
+import { counted } from "../parts/format.js";
 import { html } from "../parts/html.js";
 import { Status, Warnings } from "../parts/result.js";
 import { fetchResult, pathOf, runJob } from "../state/api.js";
@@ -10,40 +11,51 @@ import { useAction } from "../state/results.js";
 import { useEffect, useState } from "../vendor/hooks.js";
 
 const FORMATS = { csv: "text/csv", parquet: "application/vnd.apache.parquet" };
-// A file reply has only the codes of its warnings.
-const WARNINGS = {
-  imputed: "Some rows have missing cells, which were filled with usual values.",
-  unseen_category: "Some rows have a category that no stored row has.",
-  out_of_range: "Some rows have a number far outside the range of the stored rows.",
-  empty_text: "Some rows have an empty text.",
+// What the download's column `flags` says about a cell.
+const FLAGS = {
+  missing: "an empty cell, so the prediction rests more on the other cells",
+  unseen: "a category that the model has never seen",
+  out_of_range: "a number far outside the range of the stored rows",
 };
+// The flags say these in more detail. `imputed` may also be about the stored rows.
+const FLAGGED = ["imputed", "empty_text", "unseen_category", "out_of_range"];
+
+const listedIn = (response, header) => (response.headers.get(header) ?? "").split(", ").filter(Boolean);
 
 async function score(model, file, query, format, onProgress) {
   const options = {
     file,
     onProgress,
     headers: { Accept: FORMATS[format] },
-    query: [...query, ["keep_columns", true], ["model_version", model.version]],
+    query: [
+      ...query,
+      ["keep_columns", true],
+      ["include", "probabilities"],
+      ["include", "flags"],
+      ["model_version", model.version],
+    ],
   };
   const response = await fetchResult(await runJob("POST", `${pathOf("models", model.name)}/predict`, options));
-  const codes = (response.headers.get("Nearkin-Warnings") ?? "").split(", ").filter(Boolean);
+  const codes = listedIn(response, "Nearkin-Warnings").filter((code) => !FLAGGED.includes(code));
   return {
     url: URL.createObjectURL(await response.blob()),
     name: `${file.name.replace(/\.[^.]*$/, "")}-scored.${format}`,
     version: response.headers.get("Nearkin-Dataset-Version"),
-    warnings: codes.map((code) => ({
-      code,
-      message: WARNINGS[code] ?? `The server warns of this: ${code.replaceAll("_", " ")}.`,
-    })),
+    flagged: listedIn(response, "Nearkin-Flagged-Rows").map((entry) => entry.split("=")),
+    warnings: codes.map((code) => ({ code, message: `The server warns of this: ${code.replaceAll("_", " ")}.` })),
   };
 }
 
-function Download({ model, scored: { url, name, version, warnings } }) {
+function Download({ model, scored: { url, name, version, flagged, warnings } }) {
+  const line = ([flag, n]) => html`<li>
+    ${counted(Number(n), "row")} ${n === "1" ? "has" : "have"} ${FLAGS[flag]}. Look for “${flag}” in the download's column “flags”.
+  </li>`;
   return html`
     <p role="status">
       <a id="download" href=${url} download=${name}>Download ${name}</a>. It has your columns, and then the predictions from
       version ${version} of ${model.dataset}.
     </p>
+    ${flagged.length > 0 && html`<ul id="flagged" class="warnings">${flagged.map(line)}</ul>`}
     <${Warnings} of=${warnings} />`;
 }
 

@@ -7,7 +7,7 @@ import { Problem, Result } from "../parts/result.js";
 import { TestMethod } from "../parts/test-method.js";
 import { LABELS } from "../parts/words.js";
 import { go } from "../state/address.js";
-import { LIMITS, SCALINGS, WEIGHTINGS } from "../state/settings.js";
+import { LIMITS, only, SCALINGS, VOTING, WEIGHTINGS } from "../state/settings.js";
 import { Regions } from "./regions.js";
 import { Tuning } from "./tuning.js";
 
@@ -16,15 +16,18 @@ const MOST_ROWS_LEARNED_QUICKLY = 5000;
 function Voting({ settings: { at, dataset, voting, test }, chosen }) {
   const { metric, isLearned } = voting;
   const auto = (name) => (chosen && voting[name] === undefined ? `auto: ${chosen[name]}` : "auto");
+  // Changing one field leaves the others as they are on show, also if the server had chosen them.
+  const set = (name) => (text) =>
+    go({ ...(voting.isOpen && !isLearned && name !== "metric" && only(voting, VOTING)), [name]: text || undefined });
   return html`<div class="fields">
-    <${Select} id="metric" label=${LABELS.metric} value=${metric} options=${voting.metrics} onPick=${keepAs("metric")} />
+    <${Select} id="metric" label=${LABELS.metric} value=${metric} options=${voting.metrics} onPick=${set("metric")} />
     ${metric === "minkowski" && html`<${NumberField} id="p" label="Exponent (p)" value=${voting.p} onCommit=${keepAs("p")} />`}
-    <${NumberField} id="k" label=${LABELS.k} value=${at.k || String(voting.k ?? "")} placeholder=${auto("k")} onCommit=${keepAs("k")} />
-    ${!isLearned && html`<${Select} id="scaling" label=${LABELS.scaling} value=${voting.scaling} options=${SCALINGS} onPick=${keepAs("scaling")} />`}
+    <${NumberField} id="k" label=${LABELS.k} value=${at.k || String(voting.k ?? "")} placeholder=${auto("k")} onCommit=${set("k")} />
+    ${!isLearned && html`<${Select} id="scaling" label=${LABELS.scaling} value=${voting.scaling} options=${SCALINGS} onPick=${set("scaling")} />`}
     ${
       dataset.task !== "none" &&
       html`
-      <${Select} id="weighting" label=${LABELS.weighting} value=${voting.weighting} onPick=${keepAs("weighting")}
+      <${Select} id="weighting" label=${LABELS.weighting} value=${voting.weighting} onPick=${set("weighting")}
         options=${isLearned ? [["", auto("weighting")], ...WEIGHTINGS] : WEIGHTINGS} />
       <${TestMethod} at=${at} dataset=${dataset} test=${test} />`
     }

@@ -4,14 +4,14 @@ import { Drawing } from "../parts/chart.js";
 import { keepAs, Select } from "../parts/controls.js";
 import { figure } from "../parts/format.js";
 import { html } from "../parts/html.js";
+import { lossOf } from "../parts/loss.js";
 import { Status, Warnings } from "../parts/result.js";
 import { describeVoting, FIGURES, LABELS } from "../parts/words.js";
 import { fingerprint, go } from "../state/address.js";
 import { useComputed } from "../state/computed.js";
-import { oneOf } from "../state/settings.js";
+import { oneOf, VOTING } from "../state/settings.js";
 
 const USUAL_METRICS = ["euclidean", "manhattan"];
-const LOWER_IS_BETTER = ["brier", "rmse", "mae"];
 
 /** A goal moves the threshold with the model, so then only figures that need no threshold are offered. */
 function objectivesFor({ dataset, positive }, { cut }) {
@@ -20,9 +20,9 @@ function objectivesFor({ dataset, positive }, { cut }) {
   return ["roc_auc", "average_precision", "brier", ...(cut.type ? [] : ["f1", "accuracy", "balanced_accuracy"])];
 }
 
-function tuningFields({ tested, scoring, features, more }, { cut, rule }, objective) {
+function tuningFields({ tested, scoring, features, more, voting }, { cut, rule }, objective) {
   if (!tested || cut.problem) return null;
-  const { k: _k, scaling: _scaling, weighting: _weighting, metric, ...fixed } = tested;
+  const { k: _k, scaling: _scaling, weighting: _weighting, metric = { type: voting.metric }, ...fixed } = tested;
   const triesBoth =
     USUAL_METRICS.includes(metric.type) && !more.metric && !features.some(({ type }) => type === "text");
   return {
@@ -40,12 +40,11 @@ function Outcome({ spec, voting, now }) {
     metric: best.metric.type ?? best.metric,
     scaling: voting.isLearned ? undefined : best.scaling,
   };
-  const names = ["k", "metric", "scaling", "weighting"];
-  const isInForce = names.every((name) => found[name] === voting[name]);
+  const isInForce = VOTING.every((name) => found[name] === voting[name]);
   const current = now?.metrics[objective] ?? null;
-  const isBehind = LOWER_IS_BETTER.includes(objective) ? current > score : current < score;
+  const isBehind = lossOf(objective, current) > lossOf(objective, score);
   const isNoGain = current !== null && (!isBehind || figure(current) === figure(score));
-  const adopt = () => go(Object.fromEntries(names.map((name) => [name, found[name]])));
+  const adopt = () => go(Object.fromEntries(VOTING.map((name) => [name, found[name]])));
   const verdict =
     current === null
       ? ""

@@ -4,8 +4,7 @@ import { html } from "../parts/html.js";
 import { Section, Status } from "../parts/result.js";
 import { StepLinks, useOpeningStep } from "../parts/steps.js";
 import { pathOf } from "../state/api.js";
-import { useRun } from "../state/run.js";
-import { readSettings } from "../state/settings.js";
+import { useRun, useSettings } from "../state/run.js";
 import { useStored } from "../state/stored.js";
 import { Data } from "./data.js";
 import { Evaluation } from "./evaluation.js";
@@ -25,7 +24,7 @@ const STEPS = [
 const SEARCH_STEPS = [STEPS[0], ["setup", "Set the distance", Setup], ["query", "Find similar rows", Query]];
 
 function Steps({ at, dataset }) {
-  const settings = readSettings(at, dataset);
+  const settings = useSettings(at, dataset);
   const run = useRun(settings);
   useOpeningStep(at.step);
   const steps = dataset.task === "none" ? SEARCH_STEPS : STEPS;

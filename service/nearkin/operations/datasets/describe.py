@@ -29,7 +29,8 @@ MAX_SHARDED_ROWS = 4_000_000
 
 def list_datasets(context: Context) -> Reply:
     datasets = visible(context.catalog.state.datasets)
-    return {"datasets": [_entry(datasets[name]) for name in sorted(datasets)], "warnings": []}
+    entries = [_entry(datasets[name]) for name in sorted(datasets)]
+    return {"datasets": entries, "may_write": context.caller.may_write, "warnings": []}
 
 
 def _entry(dataset: Dataset) -> Reply:

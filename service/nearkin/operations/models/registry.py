@@ -1,6 +1,7 @@
 """Models stored under a name. Each follows its dataset, or is pinned to one version of it."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +13,7 @@ from nearkin.core.model.fitting import check
 from nearkin.core.model.learning import learning_warnings
 from nearkin.core.model.spec import METHOD_FIELDS, check_k
 from nearkin.core.warnings import ApiWarning
-from nearkin.errors import InvalidInputError, NotFoundError
+from nearkin.errors import InvalidInputError, NotFoundError, ShardUnavailableError, TooLargeError
 from nearkin.operations.caller import reach, visible
 from nearkin.operations.context import Context, Preconditions, find, find_dataset
 from nearkin.operations.models.binding import Binding, bind_fields
@@ -227,8 +228,35 @@ def delete_model(context: Context, name: str, preconditions: Preconditions) -> N
 
 
 def list_models(context: Context) -> Reply:
-    models = visible(context.catalog.state.models)
-    return {"models": [_entry(models[name]) for name in sorted(models)], "warnings": []}
+    state = context.catalog.state
+    models = [model for _, model in sorted(visible(state.models).items())]
+    warnings = [_broken(own, fault) for own in models if (fault := _fault(context, state, own))]
+    return {"models": list(map(_entry, models)), "warnings": warnings}
+
+
+def _fault(context: Context, state: State, stored: StoredModel) -> str:
+    """Say why a model cannot predict. Shards are not loaded to find out."""
+    if (newest := state.datasets.get(name := stored.fields["dataset"])) is None:
+        return f"There is no dataset {name!r}."
+    is_intact = stored.pinned is not None and stored.pinned >= newest.purged
+
+    def check() -> str:
+        try:
+            dataset = dataset_at(context, newest, stored.pinned, is_pinned=True)
+            bind_stored(context, stored, context.opened(dataset))
+        except (InvalidInputError, NotFoundError) as error:
+            return str(error)
+        return ""
+
+    if not is_intact and all(shard.is_open for shard in newest.table.shards):
+        with suppress(ShardUnavailableError, TooLargeError):
+            return context.cached(newest, ("fault", stored.version), check)
+    return ""
+
+
+def _broken(stored: StoredModel, fault: object) -> ApiWarning:
+    message = f"The model {stored.name!r} cannot predict now: {fault}"
+    return ApiWarning("broken_model", message, models=(stored.name,))
 
 
 def describe_model(
@@ -244,11 +272,11 @@ def describe_model(
         binding = bind_stored(context, stored, dataset)
     except (InvalidInputError, NotFoundError) as error:
         stored = stored or model_at(context, context.catalog.state, name, version)
-        broken = ApiWarning("broken_model", f"This model cannot predict now: {error}")
         return (
             _entry(stored)
             | dict.fromkeys(("task", "classes", "spec"))
-            | {"refit": stored.refit, "warnings": [broken]}
+            | {"revision": stored.revision, "refit": stored.refit}
+            | {"warnings": [_broken(stored, error)]}
         )
     return describe_bound(stored, binding)
 
@@ -261,7 +289,7 @@ def describe_bound(stored: StoredModel, binding: Binding) -> Reply:
         found["fit"] = {name: getattr(spec.learned, name) for name in names}
         if since := binding.since:
             found["fit"]["since"] = since.get("time", since.get("row"))
-    found["refit"] = stored.refit
+    found |= {"revision": stored.revision, "refit": stored.refit}
     warnings = learning_warnings(spec)
     return _entry(stored) | found | {"importance": spec.importance(), "warnings": warnings}
 

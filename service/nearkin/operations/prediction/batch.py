@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from nearkin.core.features.flags import in_words
 from nearkin.core.ingest import conform_queries
 from nearkin.core.model.fitted import FittedModel
 from nearkin.core.table.block import Block
@@ -91,6 +92,8 @@ def _predicted_columns(prepared: Prepared, reply: Reply) -> Reply:
         columns |= zip(("low", "high"), ends, strict=True)
     if "reasons" in reply:
         columns |= reason_columns(reply["reasons"], kind if classes else None)
+    if "flags" in reply:
+        columns["flags"] = pa.array(map(in_words, reply["flags"]), pa.string())
     for field, name in ("sets", "set"), ("neighbors", "neighbors"), ("effective_k", "effective_k"):
         if field in reply:
             columns[name] = reply[field]

@@ -7,6 +7,7 @@ import orjson
 
 from nearkin.core.cache import size_of
 from nearkin.core.features.checks import query_warnings
+from nearkin.core.features.flags import flag_cells
 from nearkin.core.model.answers import Answers
 from nearkin.core.model.fitted import FittedModel, Queries
 from nearkin.core.model.fitting import check, fit
@@ -180,7 +181,8 @@ def predict_request(context: Context, prepared: Prepared, request: RowsField) ->
 
 def predict_rows(context: Context, prepared: Prepared, rows: list[Any]) -> Reply:
     model = prepared.model
-    points = model.usual_rows.points(rows) if model.usual_rows else None
+    usual = None if "flags" in prepared.include else model.usual_rows
+    points = usual.points(rows) if usual else None
     if points is None:
         return answer(context, prepared, about_request(model.read)(rows))
     _check_reply(context, prepared, len(points), True)
@@ -220,6 +222,13 @@ def _reply(
         reply |= list_neighbors(context, model, *listed, explains="explanation" in include)
     if "reasons" in include:
         reply["reasons"] = list_reasons(context, model, queries, answers)
+    if "flags" in include:
+        assert queries.block is not None
+        size = queries.points.shape[0] * (_BYTES_PER_TOP + 8 * len(model.spec.features))
+        context.cache.require(size, "Listing `flags`")
+        reply["flags"] = flag_cells(
+            model.encoding, model.query_check, queries.block, queries.points
+        )
     if model.spec.coverage is not None:
         covered, more = cover(context, model, answers, model.spec.coverage)
         reply, warnings = reply | covered, warnings + more

@@ -46,6 +46,7 @@ def evaluate(
 
 def _show_evaluation(reply: Fields) -> None:
     say(f"{summary(reply['spec'])}, on {reply['n']:,} test rows")
+    say(reply["validation_reason"])
     if reply["answered"] < 1:
         say(f"The figures are for the {reply['answered']:.1%} of them that were answered.")
     if reply["positive_label"] is not None:

@@ -55,7 +55,7 @@ bench: $(VENV)/.has-bench
 openapi: $(VENV)/.has-base
 	$(BIN)/python -c 'import json, nearkin; \
 	print(json.dumps(nearkin.create_app(store="memory").openapi(), indent=1))' > openapi/openapi.json
-	$(BIN)/python openapi/write_codes.py
+	$(BIN)/python openapi/write_reference.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -64,11 +64,14 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="NEARKIN_", frozen=True, hide_input_in_errors=True)
 
     host: str = Field("127.0.0.1", description="The address to listen on.")
-    port: int = Field(8000, ge=0, le=65535, description="The port to listen on.")
+    port: int = Field(
+        8000, ge=0, le=65535, description="The port to listen on. Kubernetes' `tcp://…` is ignored."
+    )
     samples: bool = Field(False, description="Serve the sample datasets too.")
     store: str = Field(
         default_factory=_default_store,
-        description="The URL of a SQLite file or a PostgreSQL database, or `memory`.",
+        description="`sqlite:///path`, `postgresql://user@host/database`, or `memory` for a "
+        "temporary one. By default, `nearkin.db` in the user's data folder.",
         repr=False,
     )
     workers: int = Field(1, ge=1, description="The number of processes for `nearkin serve`.")
@@ -80,7 +83,10 @@ class Settings(BaseSettings):
         10, gt=0, description="How long a request waits for a missing or frozen worker."
     )
     keep_alive_seconds: int = Field(
-        75, ge=1, description="How long `nearkin serve` keeps an idle connection open."
+        75,
+        ge=1,
+        description="How long `nearkin serve` keeps an idle connection open. Keep it above the "
+        "idle timeout of any proxy in front.",
     )
     shutdown_seconds: int = Field(
         20, ge=1, description="How long `nearkin serve` lets open requests finish when it stops."
@@ -92,17 +98,18 @@ class Settings(BaseSettings):
         1,
         ge=0,
         description="How often to test stored models on new outcomes, and to see whether they "
-        "should learn again. With 0, this server leaves that to others.",
+        "should learn again. With 0, this server leaves that and its series to others.",
     )
     threads: int = Field(
         default_factory=lambda: usable_cores(),
         ge=1,
-        description="The threads that one search may use.",
+        description="The threads that one search may use. By default, one for each usable core.",
     )
     memory_budget: ByteSize = Field(
         default_factory=lambda: ByteSize(usable_memory() // 2),
         gt=0,
-        description="The memory for datasets, caches and uploads under way.",
+        description="The memory for datasets, caches and running requests. By default, half of "
+        "the machine's memory or of its cgroup's limit.",
     )
     max_upload_bytes: ByteSize = Field(
         ByteSize(4 * 2**30), gt=0, description="The largest file in a request."
@@ -122,9 +129,9 @@ class Settings(BaseSettings):
     max_request_seconds: float = Field(
         120, gt=0, description="The longest estimated time of a request that is not a job."
     )
-    max_job_seconds: float = Field(86_400, gt=0, description="The time limit for a job's estimate.")
+    max_job_seconds: float = Field(86_400, gt=0, description="The longest estimated time of a job.")
     max_queue: int = Field(
-        64, ge=0, description="The requests of one kind that may wait before the next gets 503."
+        64, ge=0, description="The requests that may wait in a lane before the next gets 503."
     )
     max_jobs: int = Field(100, ge=1, description="The most jobs that are kept, finished or not.")
     job_keep_seconds: float = Field(3600, gt=0, description="How long a finished job is kept.")

@@ -2,7 +2,6 @@
 
 import ast
 import json
-import runpy
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -16,7 +15,6 @@ from nearkin.schemas.codes import ERRORS, WARNINGS
 from tests.checked_client import spec
 from tests.keys import KeyedClient
 
-ROOT = Path(__file__).parents[2]
 SOURCE = [
     node
     for path in Path(nearkin.__file__).parent.rglob("*.py")
@@ -51,12 +49,10 @@ def test_every_error_has_a_listed_code():
     assert ERRORS.keys() ^ {kind.code for kind in kinds} == {"bad_request", "method_not_allowed"}
 
 
-def test_the_spec_and_the_docs_have_every_code_with_its_meaning():
+def test_the_spec_has_every_code_with_its_meaning():
     for name, meanings in ("WarningCode", WARNINGS), ("ErrorCode", ERRORS):
         schema = spec()["components"]["schemas"][name]
         assert dict(zip(schema["enum"], schema["x-enum-descriptions"], strict=True)) == meanings
-    writer = runpy.run_path(str(ROOT / "openapi" / "write_codes.py"))
-    assert writer["PAGE"].read_text("utf-8") == writer["page"](), "run `make openapi`"
 
 
 def test_a_warning_gives_its_column_rows_and_options(client):

@@ -164,7 +164,7 @@ def test_workers_add_up_their_counts_and_follow_the_keys_file(start_server, sqli
 
 
 def test_the_documented_alerts_use_series_that_exist(make_client):
-    page = (Path(__file__).parents[2] / "docs" / "monitoring.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "operations.md").read_text(encoding="utf-8")
     client, stream = make_client(upkeep_seconds=0.02), Stream("classification")
     begin(client, stream.rows(200), k=5, metric="euclidean", coverage=0.9)
     # Some series need outcomes, and others a column that has moved.

@@ -1,4 +1,4 @@
-"""The examples of docs/client.md run against a server process."""
+"""The Python and shell examples of docs/client.md run against a server process."""
 
 import os
 import re
@@ -14,7 +14,9 @@ PAGE = (Path(__file__).parents[2] / "docs" / "client.md").read_text(encoding="ut
 
 
 def examples(language):
-    return "\n".join(re.findall(rf"```{language}\n(.*?)```", PAGE, re.DOTALL))
+    return "\n".join(
+        re.findall(rf"```{language}\n(.*?)```", PAGE.partition("## scikit")[0], re.DOTALL)
+    )
 
 
 @pytest.fixture

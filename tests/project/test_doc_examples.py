@@ -1,6 +1,6 @@
 """The examples in the docs run, and print what the pages show.
 
-The README, the guides, the client page and the inference page have their own tests.
+Those of the Python client, the commands, Triton and TLS are run by the tests of those parts.
 """
 
 import json
@@ -14,102 +14,121 @@ from pathlib import Path
 import pytest
 
 from nearkin import Client
-from tests.shown_replies import assert_shows
+from tests.project.pages import DOCS, ROOT, needs_curl, read, replies, run, run_python_blocks, steps
+from tests.servers import until
+from tests.shown_replies import LEARNED
 
-ROOT = Path(__file__).parents[2]
-DOCS = ROOT / "docs"
-# A shell block that calls a server, and the reply that is shown before the next block or heading.
-EXAMPLE = re.compile(
-    r"```sh\n((?:curl|printf|nearkin evaluate) [^`]*)```\n"
-    r"(?:(?:(?!```|#).*\n)*```json\n([^`]*)```)?"
-)
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    (tmp_path / "reader").mkdir()
+    monkeypatch.chdir(tmp_path / "reader")
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
 
 
 @pytest.fixture
-def _as_a_reader(server, tmp_path, monkeypatch):
-    """Work in an empty folder, and remove what the examples add to the shared server."""
-    monkeypatch.chdir(tmp_path)
+def shared(server, monkeypatch):
+    """The shared server's URL. What the examples add to it is removed afterwards."""
     monkeypatch.setenv("NEARKIN_URL", server)
-    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     with Client() as client:
 
-        def names():
-            return {entry["name"] for entry in client.datasets()["datasets"]}
+        def names(kind):
+            return {entry["name"] for entry in getattr(client, kind)()[kind]}
 
-        before = names()
-        yield
-        for name in names() - before:
+        models, datasets = names("models"), names("datasets")
+        yield server
+        for name in names("models") - models:
+            client.delete_model(name)
+        for name in names("datasets") - datasets:
             client.delete_dataset(name, force=True)
 
 
-def run_python_blocks(page):
-    blocks = re.findall(r"```python\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)
-    assert blocks
-    exec("\n".join(blocks), names := {})
-    return names
+@needs_curl
+def test_the_readme_gets_a_prediction_a_confusion_matrix_and_a_curve(shared):
+    first, second = steps((ROOT / "README.md").read_text("utf-8"))
+    upload, prediction = replies(run(first, shared, LEARNED))
+    evaluation, curves = replies(run(second, shared))
+    assert [column["type"] for column in upload["columns"]] == ["number"] * 4 + ["target"]
+    (reasons,), probability = prediction["reasons"], prediction["reasons"][0]["base"]
+    probability += sum(own["effect"] for own in reasons["effects"]) + reasons["other"]
+    assert 0.9 < probability < 1
+    assert evaluation["confusion"]["matrix"][0] == [50, 0, 0]
+    assert 0.9 < evaluation["metrics"]["accuracy"] < 1
+    assert curves["curves"][0]["roc"]["auc"] > 0.97
 
 
-@pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
-@pytest.mark.usefixtures("_as_a_reader")
+@needs_curl
+def test_the_tutorial_leads_to_a_model_that_refits_by_itself(start_server, monkeypatch):
+    url = start_server(upkeep_seconds=0.1).url
+    monkeypatch.setenv("NEARKIN_URL", url)
+    shutil.copy(DOCS / "tutorial_files.py", ".")
+    *found, last = steps(text := read("tutorial.md"))
+    assert sum(step[1] == "text" for step in (*found, last)) == text.count("```text")
+    for step in found:
+        run(step, url, LEARNED)
+    assert len(Path("priced.csv").read_text().splitlines()) == 301
+    with Client() as client:
+        until(lambda: client.model_versions("prices")["decisions"])
+    run(last, url, LEARNED)
+
+
+@needs_curl
 @pytest.mark.parametrize(
     "page",
     [
+        "cleaning.md",
         "datasets.md",
         "evaluation.md",
-        "files.md",
-        "validation.md",
-        "segments.md",
-        "audit.md",
-        "cleaning.md",
-        "coverage.md",
-        "intervals.md",
         "learned-metric.md",
         "live-models.md",
-        "neighbors.md",
         "operations.md",
-        "plots.md",
-        "prediction.md",
+        "validation.md",
     ],
 )
-def test_the_shell_examples_print_the_replies_that_are_shown(page, server):
-    # The section on stored models has its own test, which checks the file that it returns.
-    text = (DOCS / page).read_text("utf-8").partition("\n## Stored models")[0]
-    examples = EXAMPLE.findall(text)
-    assert examples
-    assert sum(bool(shown) for _, shown in examples) == text.count("```json")
-    for commands, shown in examples:
-        script = commands.replace("http://127.0.0.1:8000", server)
-        script = script.replace("curl ", r"curl --fail --write-out '\n' ")
-        done = subprocess.run(["sh", "-ec", script], capture_output=True, timeout=120)
-        assert done.returncode == 0, done.stderr
-        if shown:
-            assert_shows(json.loads(shown), json.loads(done.stdout.splitlines()[-1]))
+def test_the_shell_examples_print_the_replies_that_are_shown(page, shared):
+    for step in steps(read(page)):
+        run(step, shared)
 
 
-@pytest.mark.usefixtures("_as_a_reader")
-@pytest.mark.parametrize("page", ["architecture.md", "estimators.md", "history.md", "scaling.md"])
+@needs_curl
+def test_the_prediction_page_shows_real_replies_and_scores_a_file(shared):
+    for step in steps(read("prediction.md")):
+        run(step, shared)
+    scored = Path("scored.csv").read_text().splitlines()
+    assert (len(scored), scored[1]) == (151, '"setosa",1,0,0')
+
+
+@pytest.mark.usefixtures("shared")
+@pytest.mark.parametrize("page", ["architecture.md", "datasets.md", "live-models.md", "scaling.md"])
 def test_the_python_examples_run(page):
-    run_python_blocks(page)
+    run_python_blocks(read(page))
 
 
-@pytest.mark.usefixtures("_as_a_reader")
+@pytest.mark.usefixtures("shared")
+def test_the_estimator_examples_run():
+    run_python_blocks(read("client.md").partition("## scikit-learn")[2].partition("\n## ")[0])
+
+
+@pytest.mark.slow
+def test_the_router_abstains_and_learns(start_server, sentence_model, monkeypatch):
+    monkeypatch.setenv("NEARKIN_URL", start_server(embedding_models=sentence_model).url)
+    run_python_blocks(read("prediction.md"))
+    with Client() as client:
+        Path("messages.csv").write_bytes(client.export("messages", "csv"))
+    flags = ["--target", "intent", "--text", "message", "--embedding", sentence_model, "--json"]
+    printed = subprocess.check_output(["nearkin", "upload", "c", "messages.csv", *flags])
+    assert json.loads(printed)["columns"][0]["embedding"]["width"] == 384
+
+
+@pytest.mark.usefixtures("shared")
 def test_the_concepts_page_draws_its_pictures_and_quotes_their_counts():
-    names, text = run_python_blocks("concepts.md"), (DOCS / "concepts.md").read_text("utf-8")
+    names = run_python_blocks(text := read("concepts.md"))
     with names["client"] as client:
         high, low = (
             client.evaluate(**names["plain"], k=101, threshold=threshold)["confusion"]
             for threshold in (0.5, 0.2)
         )
     assert {file.name for file in Path().iterdir()} == set(re.findall(r"\(images/(.*?)\)", text))
+    assert Path("unscaled.png").read_bytes() != Path("scaled.png").read_bytes()
     for count in ("fn", "fp"):
         assert re.search(rf"from\s{high[count]}\sto\s{low[count]}\b", text)
-
-
-@pytest.mark.parametrize("page", ["CONTRIBUTING.md", "docs/architecture.md"])
-def test_the_files_that_a_page_names_exist(page):
-    paths = re.findall(
-        r"`([\w/.-]+(?:\.py|\.js|\.md|\.db|\.html|/))`", (ROOT / page).read_text("utf-8")
-    )
-    package = ROOT / "service" / "nearkin"
-    assert paths
-    assert [p for p in paths if not (ROOT / p).exists() and not any(package.rglob(p))] == []

@@ -112,7 +112,7 @@ class InferResponse(Response):
 
 class ModelMetadata(Response):
     name: str = Field(description="The stored model.")
-    versions: list[str] = Field(description="The current version. Older ones are not kept.")
+    versions: list[str] = Field(description="The revisions that the caller may use.")
     platform: str = Field(description="Always `nearkin`.")
     inputs: list[TensorMetadata] = Field(description="The features, in order.")
     outputs: list[TensorMetadata] = Field(description="The outputs of a request that names none.")

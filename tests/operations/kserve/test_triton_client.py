@@ -9,7 +9,7 @@ import pytest
 import tritonclient.http as triton
 from tritonclient.utils import InferenceServerException
 
-PAGE = Path(__file__).parents[3] / "docs" / "inference-protocol.md"
+PAGE = Path(__file__).parents[3] / "docs" / "client.md"
 ROWS = np.array([[5, 3.25, 1.5, 0.25], [6, 2.75, 5, 1.5], [7, 3, 6, 2]], np.float32)
 
 
@@ -68,7 +68,7 @@ def test_triton_shows_the_cause_of_a_refusal(peer):
 
 
 def test_the_pages_example_prints_what_it_shows(server, expected, capsys):
-    text = PAGE.read_text(encoding="utf-8")
+    text = PAGE.read_text(encoding="utf-8").partition("## KServe")[2]
     code, shown = re.search(r"```python\n(.*?)```\s*```text\n(.*?)```", text, re.DOTALL).groups()
     exec(code.replace("127.0.0.1:8000", server.removeprefix("http://")), {})
     assert capsys.readouterr().out == shown

@@ -1,7 +1,59 @@
 """A `LearnedFit` as bytes: a NumPy .npz archive of plain arrays, with a JSON header.
 
 These bytes are stored, so every later release must read them and give the same points.
-docs/learned-metric.md describes them.
+The models' *inputs* are a row's coordinates, with each text as its components, and then its dates'
+parts, its group statistics and its ridge estimates. A stored row's fold is the hash of its features
+(`Segment.hash_columns`) modulo 5. The archive is compressed, has no pickles, and holds:
+
+header
+    UTF-8 JSON with `_SCALARS`, `task`, `embedders` (each embedded column's model and revision),
+    `targets` (`classes`, `center`, `unit`, the `plausible` range, `is_never_negative` and the rare
+    classes that stand `apart`) and `features` (each with its `name`, `type`, `width`,
+    `flags_missing`, `levels`, `is_compact` and `markers`).
+scales.means, .knots, .heights, .idf
+    Each number's and date's mean, and the piecewise-linear map to its coordinate. Each text
+    column's IDF of 1,024 hashed trigrams.
+recipe.groups.pairs, .priors, .keys, .running
+    Each grouping's two features and shrinkage, the sorted hash of each group and fold, and the
+    running count and sums.
+recipe.texts.idf, .components, .ridges
+    For each text column and each of 32,768 hashed n-grams: its IDF, its components and each fold's
+    coefficients.
+recipe.owners
+    The features that each input comes from.
+trees.starts, .trees
+    Each fold's first tree. Each tree's first output, root node and depth.
+trees.nodes, .thresholds, .values
+    Each node's input, level set, left child and right child, its threshold, and its value for each
+    output.
+trees.level_sets, .categories
+    Sets of levels as 256 bits. Each category's input, and 0.
+network.first, .second, .third
+    Each fold's layers, with the bias as the last row and ReLU between them.
+network.starts, .knots
+    Each input's rows in the first layer, and the values between which they are interpolated.
+bias
+    Added to the sum of the trees and the network. For classes, a point holds the square root of
+    that sum's softmax.
+later.trees.*, later.network.*, later.bias
+    The second score, if there are dates.
+near.score.*, near.reaches, near.jump
+    Any score for the days after the last, how many days it serves for each date, and its drift.
+trends.ends, .slopes, .drifts, .jump, .has_line
+    Each feature's range, and how the score and the interval change beyond it.
+weights, importance
+    The weight of each feature's squared differences, and lastly of the score's. Each feature's
+    importance.
+ks, losses
+    The candidates for k, and the plain vote's leave-one-out loss under `uniform`, `distance`,
+    `triangular` and `gaussian` votes.
+adjusting.score_votes, .losses
+    For the same candidates, the score's votes where a neighbor at distance 0 has 1, and the
+    adjusted vote's loss.
+
+A fit of stored format 2 has no `targets`, `is_compact`, `recipe`, `later`, `trends`, `adjusting`,
+`network.starts` or `network.knots`. Its inputs are its coordinates. A category is one-hot there,
+with its width in `trees.categories`.
 """
 
 import io

@@ -27,7 +27,10 @@ _Draw = Callable[[Sequence[charts.Traced], charts.Point | None, Sequence[str]], 
 
 
 def plot_roc(context: Context, request: CurvePlotRequest) -> Plot:
-    """Draw the ROC curve with its area, the chance diagonal and the point of `threshold`."""
+    """Draw the ROC curve with its area, the chance diagonal and the point of `threshold`.
+
+    It shows the ten commonest classes and 4,000 points at most, as `/plots/pr` does.
+    """
     eval_set = score_classes(context, request, "Curves need")
     notes = []
     if request.max_fpr is not None and eval_set.rule.positive is not None:

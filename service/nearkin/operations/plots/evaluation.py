@@ -33,7 +33,10 @@ MAX_FAINT_POINTS = 2000
 
 
 def plot_confusion(context: Context, request: ReportRequest) -> Plot:
-    """Draw the confusion matrix, with actual classes as rows."""
+    """Draw the confusion matrix, with actual classes as rows.
+
+    It shows the 30 commonest classes at most.
+    """
     eval_set = score_source(context, request)
     if not isinstance(eval_set, ClassificationSet):
         raise InvalidInputError(
@@ -55,7 +58,10 @@ def plot_confusion(context: Context, request: ReportRequest) -> Plot:
 
 
 def plot_predicted(context: Context, request: ReportRequest) -> Plot:
-    """Draw each test row's predicted number against its actual one, for regression."""
+    """Draw each test row's predicted number against its actual one, for regression.
+
+    It shows a seeded sample of 2,000 rows at most.
+    """
     eval_set = score_source(context, request)
     if not isinstance(eval_set, RegressionSet):
         raise InvalidInputError(
@@ -74,7 +80,10 @@ def plot_predicted(context: Context, request: ReportRequest) -> Plot:
 
 
 def plot_tuning(context: Context, request: TuneRequest) -> Plot:
-    """Tune, and draw the score against k for each metric, at its best scaling and weighting."""
+    """Tune, and draw the score against k for each metric, at its best scaling and weighting.
+
+    It shows the five best metrics at most.
+    """
     reply = tune(context, request)
     ks, sweeps, left_out = _sweeps(reply, request)
     best, name = (reply["best"]["k"], reply["score"]), reply["objective"]

@@ -60,7 +60,11 @@ def _shape(metric: MetricObject) -> str:
 
 
 def plot_level_sets(context: Context, request: LevelSetsRequest) -> Plot:
-    """Draw the points at given distances from a center, under one metric or several."""
+    """Draw the points at given distances from a center, under one metric or several.
+
+    `cosine` gives rays from the origin. `hamming` ignores `levels`, and gives the two lines on
+    which exactly one column differs.
+    """
     metrics, fitted = request.metrics or [request.metric or _EUCLIDEAN], request.Z or request.X
     _check(request, metrics, has_rows=fitted is not None)
     measures = [_Measure(context, request, metric, fitted or _UNIT_SQUARE) for metric in metrics]

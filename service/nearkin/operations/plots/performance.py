@@ -14,7 +14,10 @@ MAX_PERIODS = 60
 
 
 def plot_performance(context: Context, request: PerformancePlotRequest) -> Plot:
-    """Draw a stored model's figure on its outcomes in each period, and what validation claimed."""
+    """Draw a stored model's figure on its outcomes in each period, and what validation claimed.
+
+    It shows 60 periods at most.
+    """
     reply = performance(context, request.model, request.period)
     name = request.figure or ("error_rate" if reply["classes"] else "rmse")
     defined = [own for own, value in reply["metrics"].items() if math.isfinite(value)]

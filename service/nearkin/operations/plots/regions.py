@@ -26,7 +26,10 @@ from nearkin.schemas.predict import PredictFields
 
 
 def plot_regions(context: Context, request: RegionsRequest) -> Plot:
-    """Fit on two number features, and draw the predictions over their plane with the rows."""
+    """Fit on two number features, and draw the predictions over their plane with the rows.
+
+    This is no slice through a model with more features. It is blank where the model abstains.
+    """
     prepared = _prepare(context, request)
     table, names = prepared.model.table, prepared.model.spec.features
     if extra := prepared.model.spec.inputs[len(names) :]:

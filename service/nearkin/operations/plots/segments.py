@@ -16,7 +16,10 @@ MAX_SEGMENTS = 30
 
 
 def plot_segments(context: Context, request: SegmentsRequest) -> Plot:
-    """Draw a figure and its interval for each segment of `by`, beside the figure of all rows."""
+    """Draw a figure and its interval for each segment of `by`, beside the figure of all rows.
+
+    It shows 30 segments at most.
+    """
     if request.by is None:
         raise InvalidInputError("This plot draws segments; send `by`.")
     reply = evaluate(context, request)

@@ -1,0 +1,93 @@
+"""Whole tasks on public tables, from the file to a model in use, against a real server."""
+
+import pandas as pd
+import pytest
+
+from nearkin import Client
+from tests.servers import until
+from tests.shown_replies import assert_shows
+
+
+def test_a_churn_list_is_mostly_of_customers_who_left(server, reference_data):
+    train, test = (reference_data / "tables" / f"telco_{part}.csv" for part in ("train", "test"))
+    fields = {"k": 75, "scaling": "standard", "weighting": "triangular", "positive_label": "Yes"}
+    with Client(server) as client:
+        client.upload("telco", train, target="churn")
+        client.save_model("churn", dataset="telco", **fields)
+        evaluation = client.evaluate(model="churn", by="contract")
+        tenth = client.thresholds(model="churn", goal={"type": "top_share", "value": 0.1})
+        scores = [yes for _, yes in client.predict(test, model="churn")["probabilities"]]
+    assert_shows(0.826, evaluation["metrics"]["roc_auc"])
+    assert_shows(
+        [["Month-to-month", 2740, 0.731], ["One year", 1021, 0.644], ["Two year", 1169, 0.688]],
+        [[own["value"], own["n"], own["metrics"]["roc_auc"]] for own in evaluation["segments"]],
+    )
+    assert_shows({"threshold": 0.671, "flagged": 0.1, "lift": 2.737}, tenth)
+    assert_shows({"precision": 0.726, "recall": 0.274}, tenth["metrics"])
+    listed = pd.read_csv(test).assign(score=scores).nlargest(211, "score")
+    assert (listed["churn"] == "Yes").mean() > 0.65
+
+
+@pytest.mark.slow
+def test_loans_are_cleaned_and_serve_two_models(start_server, reference_data):
+    folder = reference_data / "raw-tables"
+    train, test = (folder / f"loan_rate_{part}.csv.gz" for part in ("train", "test"))
+    with Client(start_server().url) as client:
+        client.upload("loans", train, target="interest_rate")
+        assert_shows({"n": 7000, "n_groups": 0}, client.duplicates(dataset="loans"))
+        odd = client.outliers(dataset="loans", columns=["annual_income"], limit=1)["rows"]
+        assert_shows([{"row": 6508, "cells": [{"column": "annual_income", "value": 0}]}], odd)
+        client.patch_rows("loans", [{"row": 6508, "annual_income": None}])
+
+        filled = client.fill(dataset="loans", into="clean", limit=1)
+        assert_shows([{"row": 1, "column": "emp_length", "value": 10}], filled["cells"])
+        unfilled = [
+            {"column": "emp_title", "reason": "too_many_levels"},
+            {"column": "debt_to_income", "by": "annual_income"},
+            {"column": "annual_income_joint", "n": 5942, "by": "application_type"},
+            {"column": "verification_income_joint", "by": "application_type"},
+            {"column": "debt_to_income_joint", "by": "application_type"},
+            {"column": "months_since_last_delinq", "by": "account_never_delinq_percent"},
+            {"column": "months_since_90d_late", "by": "account_never_delinq_percent"},
+            {"column": "num_accounts_120d_past_due", "by": "account_never_delinq_percent"},
+        ]
+        assert_shows(unfilled, filled["unfilled"])
+
+        client.save_model("rate", dataset="clean")
+        client.save_model("term", dataset="clean", target="term")
+        assert len(client.predict_file(test, model="rate")["content"].splitlines()) == 3001
+        terms = client.predict(test, model="term")
+    assert_shows({"classes": [36, 60], "spec": {"dataset": "clean", "target": "term"}}, terms)
+
+
+@pytest.mark.slow
+def test_a_model_gets_through_a_year_and_a_bad_batch_by_itself(start_server, reference_data):
+    parts = (reference_data / "raw-tables" / f"hotel_rates_{n}.csv.gz" for n in ("train", "test"))
+    bookings = pd.concat(map(pd.read_csv, parts), ignore_index=True)
+    bookings = bookings.sample(frac=0.2, random_state=0).sort_values("arrival_date")
+    bookings, price = bookings.rename_axis("booking").reset_index(), "avg_price_per_room"
+    july, august, *year = (rows for _, rows in bookings.groupby(bookings["arrival_date"].str[:7]))
+    with Client(start_server(upkeep_seconds=0.1).url) as client:
+
+        def settled():
+            return until(lambda: not (now := client.performance("prices"))["refit_due"] and now)
+
+        first = client.upload("bookings", pd.concat([july, august]), target=price, id="booking")
+        client.save_model("prices", dataset="bookings", coverage=0.9)
+        client.save_model("frozen", model="prices", dataset_version=first["version"])
+        for month in year:
+            client.append("bookings", month.drop(columns=price))
+            client.predict(ids=month["booking"].tolist(), model="prices")
+            client.append("bookings", month[["booking", price]])
+            live = settled()
+        assert live["metrics"]["rmse"] < client.performance("frozen")["metrics"]["rmse"] / 2
+        assert len(live["periods"]) == 12 and 0.8 < live["coverage"]["reached"] < 0.95
+
+        good, before = client.dataset("bookings")["version"], client.model("prices")["version"]
+        bad = bookings.tail(300).assign(booking=range(100_000, 100_300))
+        bad[price] = bad[price].sample(frac=1, random_state=0).values
+        client.append("bookings", bad)
+        assert settled()["status"] == "degraded"
+        assert client.model("prices")["version"] == before
+        client.restore_dataset("bookings", good)
+        assert client.performance("prices")["metrics"] == live["metrics"]

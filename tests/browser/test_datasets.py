@@ -45,6 +45,8 @@ def test_a_dropped_file_leads_through_the_learned_metric_to_a_working_call(visit
         "marker",
         f"{evaluation['importance']['marker']:.1%}",
     ]
+    expect(page.locator("#metric")).to_have_count(0)
+    page.click("#settings summary")
     expect(page.locator("#test option:checked")).to_have_text("how it will be used")
     expect(page.locator("#test")).not_to_contain_text("leave-one-out")
     expect(page.locator("#k")).to_have_attribute("placeholder", f"auto: {evaluation['spec']['k']}")
@@ -55,6 +57,7 @@ def test_a_dropped_file_leads_through_the_learned_metric_to_a_working_call(visit
     page.click("#predict")
     reply = api("/predict", **fields, rows=[row], include=["probabilities", "explanation"])
     expect(page.locator("#prediction strong")).to_have_text(reply["predictions"][0])
+    page.click("#nearest summary")
     second = reply["neighbors"][0][1]
     page.get_by_label(f"Explain row {second['row']}", exact=True).click()
     parts = second["contributions"] | {"The learned score": second["score_contribution"]}
@@ -102,7 +105,7 @@ def test_a_workbook_lists_its_sheets_and_an_error_opens_its_file_option(visit):
     expect(page.locator(".error")).to_have_count(0)
 
     pick_file(page, "bare.csv", "1.5,2.5,a\n3.5,4.5,b\n5.5,6.5,a\n")
-    expect(page.locator(".warnings")).to_contain_text("set “Header row” to no")
+    expect(page.locator(".warnings")).to_contain_text("Set “Header row” to no")
     page.select_option("[name=header]", "false")
     expect(settle(page).locator(".warnings")).to_have_count(0)
 
@@ -232,6 +235,7 @@ def test_markup_and_quotes_in_a_file_stay_text(visit, api, key):
     page.click("#regions summary")
     page.locator("#cells").get_by_label("__proto__").fill("2")
     page.click("#predict")
+    page.click("#nearest summary")
     page.click("#save")
     for part, text in {
         "#columns": names[0],
@@ -239,6 +243,8 @@ def test_markup_and_quotes_in_a_file_stay_text(visit, api, key):
         "#roc-chart": labels[0],
         "#regions-chart": names[0],
         "#neighbors": cell,
+        "#reasons": labels[0],
+        "#verdict": "<u>y</u>",
         "#figures": labels[0],
     }.items():
         expect(page.locator(part)).to_contain_text(text)
@@ -260,6 +266,7 @@ def test_a_file_of_messages_proposes_the_label_and_marks_the_words_that_rows_sha
     pick_file(page, "messages.csv", "\n".join(["kind,message", *lines]))
     expect(page.locator("#target")).to_have_value("kind")
     page.click("#send")
+    page.click("#settings summary")
     page.select_option("#metric", "cosine")
     page.fill("#cells textarea", "claim a PRIZE now")
     page.click("#predict")

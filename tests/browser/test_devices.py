@@ -80,7 +80,8 @@ def test_a_keyboard_is_enough(visit, http, api):
         pytest.fail(f"Tab does not reach {selector}")
 
     press("[href='#dataset=keys']", "Enter")
-    expect(page.locator("#metric")).to_be_visible()
+    expect(page.locator("#settings")).to_be_visible()
+    press("#settings > summary", "Enter")
     press("#metric", "e")
     press("#slider", "ArrowLeft")
     check_against(page, api("/evaluate", **fields | {"k": 5}, threshold=0.49))

@@ -112,7 +112,7 @@ def test_tuning_shows_its_progress_and_can_be_cancelled(visit):
 def test_a_setting_that_is_not_valid_shows_no_figures_and_cannot_be_saved(visit, api):
     page = settle(visit(address("iris", predict=1), refused=[503]))
     page.locator("#cells").get_by_label("sepal_width").fill("2")
-    expect(page.locator("#prediction")).to_have_count(0)
+    expect(page.locator("#what-if")).to_contain_text("sepal_width from 3.057 to 2")
     for k, message in ("0", "whole number"), ("many", "whole number"), ("500", "k <= 148"):
         enter(page, "#k", k)
         expect(page.locator(".error")).to_contain_text(message)

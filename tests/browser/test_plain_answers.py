@@ -29,7 +29,7 @@ def test_an_untouched_page_saves_the_servers_default_model(visit, http, names):
     rows = [dict(zip(names, own, strict=True), y="ab"[int(own[0] > 0)]) for own in cells.tolist()]
     http.post("/datasets", json={"name": name, "rows": rows, "target": "y"}).raise_for_status()
     default = http.put(f"/models/{name}.api", json={"dataset": name}).json()
-    page = settle(visit(f"/#dataset={name}"))
+    page = settle(visit(f"/#dataset={name}&settings=1"))
     assert page.input_value("#metric") == default["spec"]["metric"]
     page.click("#save")
     expect(page.locator("#saved")).to_be_visible()
@@ -47,7 +47,7 @@ def test_the_usual_k_counts_only_rows_that_have_a_target(visit, http):
 
 def test_typing_the_k_that_was_chosen_changes_no_figure(visit, http):
     store_patients(http, "chosen")
-    page = settle(visit("/#dataset=chosen"))
+    page = settle(visit("/#dataset=chosen&settings=1"))
     figures, k = rows_of(page, "#figures"), page.get_attribute("#k", "placeholder").split()[1]
     enter(page, "#k", "1")
     assert rows_of(settle(page), "#figures") != figures
@@ -135,11 +135,14 @@ def test_a_key_that_only_reads_is_offered_nothing_that_it_may_not_do(visit, star
     fields = store_patients(http, "shown")
     pin = {"dataset_version": http.get("/datasets/shown").json()["version"]}
     http.put("/models/old", json=fields | pin).raise_for_status()
-    http.delete("/datasets/shown/rows?row=0").raise_for_status()
+    untidy = [{"row": 0, "age": None}, {"row": 1, "marker": 900}]
+    http.patch("/datasets/shown/rows", json={"rows": untidy}).raise_for_status()
     http.put("/models/new", json=fields).raise_for_status()
     writing = "#file, #target, #columns select, #versions, #suspects select, #save, #revisions"
+    writing += ", #outcomes, #upkeep, #store-filled, #outliers input"
+    opened = address("shown", suspects=1, gaps=1, outliers=1, copies=1)
     # The fixture also checks that no request is refused.
-    for path in "/", address("shown", suspects=1), "/#model=new&against=old", "/#model=old":
+    for path in "/", opened, "/#model=new&against=old", "/#model=old":
         page = settle(visit(path, url=server.url))
         expect(page.locator(f"{writing}, .danger, .error")).to_have_count(0)
     expect(page.locator("#reopen, #compare")).to_have_count(0)

@@ -25,12 +25,12 @@ function loadLibrary() {
   return library;
 }
 
-/** Two charts name the API's fields, in the parameter that holds all their texts. */
+/** Some charts name the API's fields, in the parameter that holds all their texts. */
 function relabelled(spec) {
   const [texts, ...others] = spec.params;
   const value = { ...texts.value };
   if (spec.description === "Abstaining") value.series = value.series.map((name) => LABELS[name]);
-  if (spec.description === "Score against k") value.y = FIGURES[value.y];
+  if (["Score against k", "Live performance"].includes(spec.description)) value.y = FIGURES[value.y];
   return { ...spec, params: [{ ...texts, value }, ...others] };
 }
 

@@ -13,6 +13,9 @@ export function figure(value) {
   return size === 0 || (size >= 0.001 && size < 10) ? value.toFixed(3) : String(rounded(value));
 }
 
+/** A change, with its sign. */
+export const signed = (value, show = figure) => `${value < 0 ? "−" : "+"}${show(Math.abs(value))}`;
+
 export const span = (ends) => (ends ? `${figure(ends[0])} to ${figure(ends[1])}` : "–");
 
 export function asText(cell) {

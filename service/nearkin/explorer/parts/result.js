@@ -2,7 +2,8 @@
 
 import { useEffect, useRef } from "../vendor/hooks.js";
 import { html } from "./html.js";
-import { describeWarning, inPageWords } from "./words.js";
+import { describeWarning } from "./warnings.js";
+import { inPageWords } from "./words.js";
 
 /** With `isAnswer`, it answers something that the user has just done, which may have been far from here. */
 export function Problem({ text, retry, isAnswer }) {
@@ -34,14 +35,10 @@ export function Result({ of, doing, children, ...rest }) {
   </div>`;
 }
 
-// The page's controls already say what these warnings would.
-const SAID_BY_CONTROLS = ["no_positive_label", "other_sheets", "folds_for_leave_one_out"];
-
-/** `shown` are warnings that stand elsewhere on the page, and are not repeated. */
-export function Warnings({ of = [], shown = [] }) {
-  const isNews = ({ code, message }) =>
-    !SAID_BY_CONTROLS.includes(code) && !shown.some((own) => own.message === message);
-  const messages = [...new Set(of.filter(isNews).map(describeWarning))];
+/** `shown` are warnings that stand elsewhere on the page. `controls` are the kinds that advice may name. */
+export function Warnings({ of = [], shown = [], controls }) {
+  const isNews = ({ code, message }) => !shown.some((own) => own.code === code && own.message === message);
+  const messages = [...new Set(of.filter(isNews).map((own) => describeWarning(own, controls)))].filter(Boolean);
   return messages.length > 0 && html`<ul class="warnings">${messages.map((text) => html`<li>${text}</li>`)}</ul>`;
 }
 

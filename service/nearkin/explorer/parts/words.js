@@ -84,27 +84,10 @@ function nameOf(code) {
   return `“${Object.hasOwn(LABELS, field) ? LABELS[field] : code.replaceAll("_", " ")}”`;
 }
 
-/** A message of the server, with the page's labels in place of the API's names. */
+/** An error of the server, with the page's labels in place of the API's names. */
 export function inPageWords(message) {
   const text = message.replace(CODE_OR_QUOTED, (whole, code) => (code ? nameOf(code) : whole));
   return text.charAt(0).toUpperCase() + text.slice(1);
-}
-
-const noHeader = () => "The header looks like a row of data; set `header` to no if it is one, or to yes if it is not.";
-// The page's own sentences, by code, where the server's advice would not suit the page.
-const ADVICE = {
-  numeric_header: noHeader,
-  header_like_row: noHeader,
-  id_like: (columns) =>
-    `Values in ${columns} look like identifiers; if they are, give them the type \`id\` or \`ignore\`. ` +
-    "If several rows share each one, also choose it under `group`.",
-  text_inferred: (columns) => `Cells in ${columns} were read as free text; choose another type if they are not.`,
-  best_answers_fewer: () => "The best model answers fewer rows than another, which usually raises the score.",
-};
-
-export function describeWarning({ code, message, columns = [] }) {
-  const names = columns.map((name) => JSON.stringify(name)).join(", ");
-  return inPageWords(ADVICE[code]?.(names) ?? message);
 }
 
 /** A model's distance and voting, in a few words. */

@@ -47,7 +47,7 @@ export function useComputed(dataset, route, fields, { after, asJob, delay } = {}
     const query = route.startsWith("plots/") ? { format: "vega-lite" } : {};
     const json = { ...fields, min_version: dataset.version };
     const reply = await (asJob ? runJob : call)("POST", route, { json, query, ...context });
-    const version = (reply.usermeta ?? reply).spec.dataset_version;
+    const version = ((reply.usermeta ?? reply).spec ?? reply).dataset_version;
     if (version === dataset.version) return reply;
     throw changed(dataset, version);
   }

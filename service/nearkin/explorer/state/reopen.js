@@ -25,6 +25,8 @@ export function stateOf(model, dataset) {
   return {
     dataset: model.dataset,
     version: text(model.dataset_version),
+    aim: dataset.aim?.target,
+    as: dataset.aim?.task,
     off: pack(all.filter((name) => !used.includes(name))),
     ...{ metric: type, p: text(p), k: text(k), weighting, scaling },
     positive: text(model.positive_label),

@@ -121,6 +121,7 @@ export function readSettings(at, dataset, chosen, usualLabel = usualPositive(dat
   const model = {
     dataset: dataset.name,
     dataset_version: at.version ? dataset.version : undefined,
+    ...dataset.aim,
     features: isAll ? undefined : features.map(({ name }) => name),
     ...(!voting.isOpen && {
       metric: { ...(more.metric?.type === voting.metric && more.metric), type: voting.metric, p },

@@ -13,13 +13,21 @@ import { useAction } from "../state/results.js";
 import { isFeature } from "../state/settings.js";
 import { change, mayWrite } from "../state/stored.js";
 import { useRef } from "../vendor/hooks.js";
+import { Cleaning } from "./cleaning.js";
 
 export const TYPES = ["number", "category", "text", "date", "id", "ignore"];
 export const NO_TARGET = ["", "nothing: only search"];
 const LISTED = 5;
 const MOST_UNSCROLLED = 16;
 // These entries of the address speak of the target's classes.
-const ABOUT_TARGET = { positive: undefined, threshold: undefined, goal: undefined, cell: undefined };
+const ABOUT_TARGET = {
+  aim: undefined,
+  as: undefined,
+  positive: undefined,
+  threshold: undefined,
+  goal: undefined,
+  cell: undefined,
+};
 
 function summary({ name, version, n_rows, task, target, classes, class_counts }) {
   const start = `${name} has ${counted(n_rows, "row")}, at version ${version}.`;
@@ -42,7 +50,7 @@ function contents({ min, max, mean, first, last, width, levels, n_levels, missin
   return parts.filter(Boolean).join("; ");
 }
 
-function Columns({ settings: { at, dataset, off, features, test }, retype }) {
+function Columns({ settings: { at, dataset, aim, off, features, test }, retype }) {
   const used = new Set(features);
   function tick(name, isOn) {
     go({ off: pack(isOn ? off.filter((other) => other !== name) : [...off, name]) });
@@ -50,7 +58,7 @@ function Columns({ settings: { at, dataset, off, features, test }, retype }) {
   function nameCell(column) {
     const { name } = column;
     const box = html`<input type="checkbox" aria-label="Use ${name}" checked=${used.has(column)}
-      disabled=${!isFeature(column) || name === test.group} onChange=${({ target }) => tick(name, target.checked)} />`;
+      disabled=${!isFeature(column) || name === test.group || name === aim?.target} onChange=${({ target }) => tick(name, target.checked)} />`;
     return html`<label class="tick">${box}${name}</label>`;
   }
   function typeCell({ name, type }) {
@@ -78,7 +86,8 @@ function Target({ dataset, retype }) {
   </div>`;
 }
 
-export function Data({ settings }) {
+export function Data({ settings: aimed }) {
+  const settings = { ...aimed, aim: aimed.dataset.aim, dataset: aimed.dataset.stored ?? aimed.dataset };
   const { at, dataset } = settings;
   const first = useRef(dataset.version);
   const writing = useAction();
@@ -102,7 +111,8 @@ export function Data({ settings }) {
     <${Status} of=${writing} />
     ${isOwn && html`<${Warnings} of=${writing.value.warnings} shown=${dataset.warnings} />`}
     <${Columns} settings=${settings} retype=${retype} />
-    <${Warnings} of=${dataset.warnings} />
+    <${Warnings} of=${dataset.warnings} controls=${at.version || !mayWrite.get() ? [] : ["types"]} />
+    <${Cleaning} settings=${settings} />
     ${
       mayWrite.get() &&
       html`<${Fold} at=${at} entry="versions" title="Versions and deletion">

@@ -8,6 +8,7 @@ import { CellRows } from "./cell-rows.js";
 import { Decision, ratesOf } from "./decision.js";
 import { Bayes, Figures, PerClass } from "./figures.js";
 import { Matrix } from "./matrix.js";
+import { Trust } from "./trust.js";
 
 const MOST_CLASSES_BESIDE = 5;
 
@@ -32,7 +33,8 @@ function Results({ settings, run }) {
   const abstention =
     abstain && html`<${Plot} kind="abstention" dataset=${dataset} fields=${run.decided} after=${evaluation} />`;
   const figures = html`<${Figures} settings=${settings} run=${run} />`;
-  const warnings = html`<${Warnings} of=${(run.solved.value ?? evaluation.value)?.warnings} shown=${dataset.warnings} />`;
+  const doubts = (run.solved.value ?? evaluation.value)?.warnings.filter(({ code }) => code !== "leak");
+  const warnings = html`<${Warnings} of=${doubts} shown=${dataset.warnings} controls=${["settings"]} />`;
   if (!dataset.classes) {
     return html`
       <div class=${abstain ? "charts" : "beside"}><div>${figures}</div><${Plot} kind="predicted" ...${scores} />${abstention}</div>
@@ -61,6 +63,7 @@ export function Evaluation({ settings, run }) {
   if (!tested) return html`<p class="empty">The figures will show once the settings above are complete.</p>`;
   const failed = [run.base, run.traced, run.evaluation].find(({ error }) => error);
   return html`
+    <${Trust} settings=${settings} run=${run} />
     ${dataset.classes?.length > 1 && html`<${Decision} settings=${settings} run=${run} />`}
     <${Status} of=${failed ?? run.base} doing=${voting.isLearned ? "Learning and testing the metric…" : "Testing the model…"} />
     ${!run.base.error && !run.traced.error && html`<div id="results"><${Results} settings=${settings} run=${run} /></div>`}`;

@@ -11,18 +11,22 @@ import { useOpeningStep } from "../parts/steps.js";
 import { Table } from "../parts/table.js";
 import { describeModel, describeVoting, LABELS } from "../parts/words.js";
 import { link } from "../state/address.js";
+import { aimed } from "../state/aim.js";
 import { pathOf } from "../state/api.js";
 import { stateOf } from "../state/reopen.js";
 import { readRow } from "../state/row.js";
 import { readSettings, VOTING } from "../state/settings.js";
 import { mayWrite, useStored } from "../state/stored.js";
 import { Compare } from "./compare.js";
+import { Live } from "./live.js";
+import { Outcomes } from "./outcomes.js";
 import { Scoring } from "./scoring.js";
+import { Upkeep } from "./upkeep.js";
 
 function Settings({ model, dataset }) {
   const { abstain, ...others } = model;
   const fields = Object.entries({ ...others, ...abstain }).filter(
-    ([name]) => name in LABELS && ![...VOTING, "task"].includes(name),
+    ([name]) => name in LABELS && ![...VOTING, "task", "target"].includes(name),
   );
   const rows = [
     ["Dataset", html`<a href=${link({ dataset: model.dataset })}>${model.dataset}</a>`],
@@ -38,7 +42,10 @@ function Parts({ at, model }) {
   const path = model.spec && pathOf("datasets", model.dataset);
   // A key that cannot write may call a pinned model, but may look only at the newest version.
   const described = useStored(path, mayWrite.get() ? model.dataset_version : undefined);
-  const dataset = described.value;
+  const dataset =
+    described.value && aimed(described.value, { ...model, target: model.target ?? described.value.target });
+  // Outcomes go to the newest version, and test a pinned model too.
+  const newest = useStored(path).value;
   useOpeningStep(at.step, !described.busy);
   const state = dataset && stateOf(model, dataset);
   const mayTest = dataset && (model.dataset_version ?? dataset.version) === dataset.version;
@@ -53,9 +60,17 @@ function Parts({ at, model }) {
         </div>
         ${model.importance && html`<div><${Importance} shares=${model.importance} /></div>`}
       </div>
-      ${state && html`<${Calls} name=${model.name} row=${readRow(readSettings(state, dataset)).row} />`}
     <//>
+    ${
+      newest &&
+      html`<${Section} id="live" title="How it is doing">
+      <${Live} model=${model} dataset=${newest} />
+      ${mayWrite.get() && html`<${Outcomes} model=${model} dataset=${newest} />`}
+    <//>`
+    }
+    ${mayWrite.get() && html`<${Section} id="upkeep" title="Refits and promotions"><${Upkeep} at=${at} model=${model} /><//>`}
     ${model.spec && html`<${Section} id="scoring" title="Score a file"><${Scoring} model=${model} /><//>`}
+    ${state && html`<${Section} id="calls" title="Call it from a program"><${Calls} name=${model.name} row=${readRow(readSettings(state, dataset)).row} /><//>`}
     ${mayTest && html`<${Section} id="compare" title="Compare it"><${Compare} at=${at} model=${model} dataset=${dataset} /><//>`}
     ${
       mayWrite.get() &&

@@ -60,11 +60,12 @@ function Form({ settings, run }) {
         Stay on version ${dataset.version} of the data
       </label>
     </form>
+    ${settings.voting.isLearned && json?.threshold !== undefined && html`<p class="note">A threshold holds for one fit only, so this model will not learn again by itself.</p>`}
     <${Status} of=${saving} doing="Saving…" />
     ${
       isSaved &&
       html`
-      <p id="saved" role="status">Saved. Open ${page} to score a file with it, or to compare it. These calls predict the row above.</p>
+      <p id="saved" role="status">Saved. Open ${page} to score a file with it, or to see how it does on new outcomes. These calls predict the row above.</p>
       <${Calls} name=${name} row=${readRow(settings).row} />`
     }
     ${

@@ -42,7 +42,7 @@ async function score(model, file, query, format, onProgress) {
     name: `${file.name.replace(/\.[^.]*$/, "")}-scored.${format}`,
     version: response.headers.get("Nearkin-Dataset-Version"),
     flagged: listedIn(response, "Nearkin-Flagged-Rows").map((entry) => entry.split("=")),
-    warnings: codes.map((code) => ({ code, message: `The server warns of this: ${code.replaceAll("_", " ")}.` })),
+    warnings: codes.map((code) => ({ code })),
   };
 }
 

@@ -8,6 +8,7 @@ import { TestMethod } from "../parts/test-method.js";
 import { LABELS } from "../parts/words.js";
 import { go } from "../state/address.js";
 import { LIMITS, only, SCALINGS, VOTING, WEIGHTINGS } from "../state/settings.js";
+import { Aiming } from "./aiming.js";
 import { Regions } from "./regions.js";
 import { Tuning } from "./tuning.js";
 
@@ -58,22 +59,26 @@ function Inherited({ more }) {
 }
 
 export function Setup({ settings, run }) {
-  const { dataset, more, voting, problem, test } = settings;
+  const { at, dataset, more, voting, problem, test } = settings;
   const hint =
     dataset.n_rows > MOST_ROWS_LEARNED_QUICKLY ? " This can take minutes. Other metrics need no learning." : "";
   const learned = html`<${Result} of=${run.base.error ? {} : run.base} doing="Learning which columns matter…${hint}">
     ${({ importance }) => html`<${Importance} shares=${importance} />`}
   <//>`;
   const plain = html`<p class="note">This metric does not look at the target. The learned metric does, and shows which columns matter.</p>`;
-  return html`
-    <${Voting} settings=${settings} chosen=${run.base.value?.spec} />
+  const controls = html`<${Voting} settings=${settings} chosen=${run.base.value?.spec} />`;
+  const notes = html`
     <${Problem} text=${problem ?? test.problem} />
-    ${Object.keys(more).length > 0 && html`<${Inherited} more=${more} />`}
-    ${
-      dataset.task !== "none" &&
-      html`<div class="halves">
-      <div>${voting.isLearned ? learned : plain}<${Abstaining} settings=${settings} /><${Regions} settings=${settings} run=${run} /></div>
-      <${Tuning} settings=${settings} run=${run} />
-    </div>`
-    }`;
+    ${Object.keys(more).length > 0 && html`<${Inherited} more=${more} />`}`;
+  if (dataset.task === "none") return html`${controls}${notes}<${Aiming} settings=${settings} />`;
+  const isTouched = [...VOTING, ...LIMITS, "test", "group", "tuned"].some((name) => at[name]);
+  return html`
+    <${Aiming} settings=${settings} />
+    ${!isTouched && html`<p>There is nothing that you need to set. The model finds out by itself what counts.</p>`}
+    <${Fold} at=${at} entry="settings" title="Change how it works and how it is tested" isOpen=${Boolean(at.settings ?? isTouched)}>
+      ${controls}
+      <div class="halves"><div><${Abstaining} settings=${settings} /></div><${Tuning} settings=${settings} run=${run} /></div>
+    <//>
+    ${notes}
+    <div class="halves"><div>${voting.isLearned ? learned : plain}</div><${Regions} settings=${settings} run=${run} /></div>`;
 }

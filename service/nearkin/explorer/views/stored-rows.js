@@ -42,7 +42,7 @@ export function StoredRows({ settings, caption, items, head, lead }) {
     ...names.map((name) => (cells.value ? cell(cells.value.get(item.row)[name]) : "…")),
   ]);
   return html`
-    <${Table} kind=${layoutOf(settings)} aria-busy=${Boolean(cells.busy)} caption="${caption}, with all ${counted(names.length + 1, "column")}"
+    <${Table} kind=${layoutOf(settings)} aria-busy=${Boolean(cells.busy)} caption="${caption}, with all ${counted(settings.dataset.columns.length, "column")}"
       head=${["Row", ...head, ...names]} rows=${rows} />
     ${cells.error && html`<${Status} of=${cells} />`}
     ${pager}`;

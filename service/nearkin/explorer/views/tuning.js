@@ -56,7 +56,7 @@ function Outcome({ spec, voting, now }) {
       ${" "}${figure(corrected_score)} on new rows.${isInForce ? " These settings are in force." : verdict}
     </p>
     ${!isInForce && html`<button type="button" id="adopt" class=${isNoGain ? "" : "primary"} onClick=${adopt}>Use these settings</button>`}
-    <${Warnings} of=${warnings} shown=${now?.warnings} />
+    <${Warnings} of=${warnings} shown=${now?.warnings} controls=${["settings"]} />
     <div id="tuning-chart"><${Drawing} spec=${spec} /></div>`;
 }
 

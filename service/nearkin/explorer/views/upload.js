@@ -77,7 +77,7 @@ function Form({ file, datasets }) {
     <${Status} of=${read} doing="Reading the file…" />
     <${Status} of=${sending} doing="Uploading…" />
     <${Problem} text=${read.value && !columns.length && "There is no table here. Choose another sheet or file."} />
-    <${Warnings} of=${read.value?.warnings} />
+    <${Warnings} of=${read.value?.warnings} controls=${["reading"]} />
     <${FileOptions} names=${[...READING.filter((own) => own !== "sheet" || !sheetMenu), "missing"]}
       values=${options} onChange=${setOptions} error=${error} warnings=${read.value?.warnings} />
     ${columns.length > 0 && html`<${ColumnTypes} columns=${others} types=${types} setTypes=${setTypes} error=${error} />`}`;

@@ -3,9 +3,11 @@
 import { html } from "../parts/html.js";
 import { Section, Status } from "../parts/result.js";
 import { StepLinks, useOpeningStep } from "../parts/steps.js";
+import { useAimed } from "../state/aim.js";
 import { pathOf } from "../state/api.js";
 import { useRun, useSettings } from "../state/run.js";
 import { useStored } from "../state/stored.js";
+import { aimAt } from "./aiming.js";
 import { Data } from "./data.js";
 import { Evaluation } from "./evaluation.js";
 import { Mistakes } from "./mistakes.js";
@@ -35,12 +37,20 @@ function Steps({ at, dataset }) {
   return html`<${StepLinks} steps=${steps} />${sections}`;
 }
 
+function Aimed({ at, stored }) {
+  const found = useAimed(at, stored);
+  if (found.value) return html`<${Steps} at=${at} dataset=${found.value} />`;
+  return html`
+    <${Status} of=${found} doing="Reading ${at.aim}…" />
+    ${found.error && html`<button type="button" onClick=${() => aimAt(at)}>Predict another column</button>`}`;
+}
+
 export function Workspace({ at }) {
   const described = useStored(pathOf("datasets", at.dataset), at.version);
   const isAbsent = described.error?.code === "not_found" && !at.version;
   const error = isAbsent ? new Error(`There is no dataset '${at.dataset}'.`) : described.error;
   return html`<div aria-busy=${Boolean(described.isRereading)}>
     <${Status} of=${{ ...described, error }} />
-    ${described.value && html`<${Steps} at=${at} dataset=${described.value} />`}
+    ${described.value && html`<${Aimed} at=${at} stored=${described.value} />`}
   </div>`;
 }

@@ -9,7 +9,6 @@ from playwright.sync_api import expect
 from nearkin.cli.report import write_report
 from nearkin.client import Client
 from tests.browser.pages import (
-    PLAIN,
     address,
     answer,
     enter,
@@ -46,7 +45,7 @@ def test_the_usual_k_counts_only_rows_that_have_a_target(visit, http):
 
 
 def test_typing_the_k_that_was_chosen_changes_no_figure(visit, http):
-    store_patients(http, "chosen")
+    store_patients(http, "chosen", 60)  # So few that the folds choose different values.
     page = settle(visit("/#dataset=chosen&settings=1"))
     figures, k = rows_of(page, "#figures"), page.get_attribute("#k", "placeholder").split()[1]
     enter(page, "#k", "1")
@@ -89,7 +88,7 @@ def test_a_typed_number_may_have_a_decimal_comma_unless_it_could_group_digits(vi
 def test_a_scored_file_says_which_rows_had_missing_or_unseen_cells(visit, http):
     content = patients() + "\n1.0,,2,2001,sick"
     http.put("/datasets/gaps?target=state&category=ward", content=content).raise_for_status()
-    http.put("/models/gaps", json=PLAIN | {"dataset": "gaps"}).raise_for_status()
+    http.put("/models/gaps", json={"dataset": "gaps"}).raise_for_status()
     page = visit("/#model=gaps")
 
     def score(*lines):
@@ -116,6 +115,7 @@ def test_a_comparison_says_how_two_models_differ_and_which_is_better(visit, http
         ["Neighbors (k)", "3", "15"],
         ["Columns that only it uses", "–", "marker"],
     ]
+    assert all(name for name, *_ in rows_of(page, "#differences"))
 
 
 def test_revisions_are_numbered_from_one(visit, http):

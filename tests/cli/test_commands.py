@@ -288,6 +288,16 @@ def test_a_model_that_abstains_is_saved_evaluated_tuned_and_used(run):
     assert "set" in table
 
 
+def test_predict_flags_missing_cells_with_and_without_the_files_columns(run):
+    Path("known.csv").write_text("a,b,y\n1,2,x\n3,4,x\n5,6,z\n")
+    Path("asked.csv").write_text("a,b\n1,2\n,4\n")
+    run("upload known known.csv --target y")
+    run("save gaps known -k 1")
+    for more in "", "--keep-columns":
+        table = pd.read_csv(io.StringIO(run(f"predict gaps asked.csv --flags {more}").stdout))
+        assert table["flags"].fillna("").tolist() == ["", "missing: a"]
+
+
 def test_predict_lists_reasons_that_add_up(run):
     rows = "".join(f"{i},{'ab'[i % 2]},{i + 40.5 * (i % 2)}\n" for i in range(80))
     Path("sales.csv").write_text(f"area,kind,price\n{rows}")

@@ -89,6 +89,11 @@ def test_a_report_names_the_target_and_the_test_method_in_words(report, validati
     assert evaluation["validation_reason"].startswith(words)
 
 
+def test_a_report_has_the_coverage_that_was_reached(report):
+    page, evaluation = report(dataset="iris", k=5, coverage=0.9)
+    assert page.after("Reached") == [f"{evaluation['coverage']['reached']:.3f}"]
+
+
 def test_a_large_figure_is_written_out(report):
     page, _ = report(y_true=[0.5, 100_000.5], y_pred=[46_921.5, 53_079.5])
     assert page.after("RMSE") == ["46,921"]

@@ -27,6 +27,11 @@ def test_a_revision_is_restored_on_the_columns_that_it_was_saved_on(migrated, na
     assert (restored["dataset_version"], restored["spec"]["features"]) == (1, ["a", "b"])
 
 
+def test_the_kept_revisions_are_numbered_from_one(migrated):
+    assert migrated.get("/models/following").json()["revision"] == 1
+    assert migrated.ask("/models/following/restore", version=8)["revision"] == 2
+
+
 def test_a_revision_is_never_pinned_to_rows_that_were_replaced_before_it(migrated):
     assert "dataset_version" not in migrated.ask("/models/following/restore", version=8)
     migrated.delete("/datasets/d/rows?row=0").raise_for_status()

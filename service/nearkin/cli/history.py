@@ -21,6 +21,7 @@ def versions(
     with connected(url) as client:
         reply = client.model_versions(name) if is_model else client.dataset_versions(name)
     header = ["version", "time", "kind", "key", "fields" if is_model else "rows"]
+    header = ["revision"] * is_model + header
     rows = [
         [*map(entry.get, header[:-1]), json.dumps(entry["fields"]) if is_model else entry["n_rows"]]
         for entry in reply["versions"]

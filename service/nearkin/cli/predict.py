@@ -42,6 +42,9 @@ def predict(
     reasons: Annotated[
         bool, Option("--reasons", help="Add the columns that moved each answer most.")
     ] = False,
+    flag_cells: Annotated[
+        bool, Option("--flags", help="Add each row's missing, unseen and far cells.")
+    ] = False,
     reading: Reading,
     settings: options.Settings = None,
     url: options.Url = None,
@@ -57,7 +60,7 @@ def predict(
         raise BadParameter("This would overwrite the rows to predict.", param_hint="--output")
     flags = vote.fields() | decision.fields()
     flags |= {"dataset" if is_dataset else "model": name, "top": top}
-    if extras := ["novelty"] * novelty + ["reasons"] * reasons:
+    if extras := ["novelty"] * novelty + ["reasons"] * reasons + ["flags"] * flag_cells:
         flags["include"] = extras if top else ["probabilities", *extras]
     if file:
         flags |= reading.fields()
@@ -106,7 +109,13 @@ def _columns(reply: Fields) -> Fields:
         labels = (str(c).lower() if isinstance(c, bool) else c for c in reply["classes"])
         names = (f"probability_{label}" for label in labels)
         columns |= zip(names, zip(*shares, strict=True), strict=True)
-    return columns | _reason_columns(reply["reasons"]) if "reasons" in reply else columns
+    columns |= _reason_columns(reply["reasons"]) if "reasons" in reply else {}
+    if "flags" in reply:
+        columns["flags"] = [
+            "; ".join(f"{flag}: {', '.join(names)}" for flag, names in own.items())
+            for own in reply["flags"]
+        ]
+    return columns
 
 
 def _reason_columns(reasons: list[Fields | None]) -> Fields:

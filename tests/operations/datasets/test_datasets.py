@@ -245,13 +245,23 @@ def test_what_json_cannot_hold_is_not_stored(client, cell):
         ("id,price,message", "{i},{i}.5,please call me back about order {i} today", "price"),
         ("ticket_no,team,message", "{i},k{odd},please call me back about order {i} today", "team"),
         ("kind,size,remark", "k{odd},{i}.5,{rare}", "kind"),
+        ("PassengerId,lived,age,port", "{i},{odd},{i}.5,{port}", "lived"),
+        ("sex,age,port", "k{odd},{i}.5,p{third}", "port"),
+        ("sex,age,bought", "k{odd},{i}.5,{late}", "bought"),
+        ("sale_price,rooms,ward", "{i}.5,{odd},w{third}", "sale_price"),
         ("message", "please call me back about order {i} today", None),
     ],
 )
 def test_columns_proposes_a_target_that_could_be_predicted(client, header, line, target):
-    content = "\n".join(
-        [header, *(line.format(i=i, odd=i % 2, rare="odd" * (i < 9)) for i in range(200))]
-    )
+    def fill(i):
+        gaps = {
+            "rare": "odd" * (i < 9),
+            "port": f"p{i % 3}" * (i > 1),
+            "late": "yn"[i % 2] * (i < 150),
+        }
+        return line.format(i=i, odd=i % 2, third=i % 3, **gaps)
+
+    content = "\n".join([header, *map(fill, range(200))])
     assert client.post("/columns", content=content).json()["target"] == target
 
 

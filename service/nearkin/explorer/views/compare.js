@@ -78,7 +78,7 @@ function verdict(differences, names) {
 
 function Differences({ reply: { n, answered, differences, spec, warnings }, models, names }) {
   const rows = Object.entries(differences)
-    .filter(([, own]) => own)
+    .filter(([name, own]) => own && titleOf(name))
     .map(([name, { a, b, difference, interval, p_value }]) => [
       titleOf(name),
       ...[a, b, difference].map(figure),

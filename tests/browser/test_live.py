@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.pages import answer, pick_file, rows_of, settle
+from tests.browser.pages import answer, pick_file, rows_of, settle, store_patients
 
 pytestmark = pytest.mark.slow
 
@@ -68,3 +68,30 @@ def test_a_worse_candidate_is_promoted_only_after_a_second_question(visit, http)
         expect(page.locator("#decisions tbody strong").first).to_have_text(outcome)
         assert http.get("/models/tariff").json()["k"] == k
     assert settle(page).evaluate("document.documentElement.scrollWidth") <= 390
+
+
+@pytest.mark.parametrize(
+    "goal", [{"type": "min_recall", "value": 0.7}, {"type": "cost", "fp": 2, "fn": 3}]
+)
+def test_a_reopened_model_keeps_its_goal_and_whether_it_refits(visit, http, goal):
+    store_patients(http, name := f"aim-{goal['type']}")
+    fields = {"dataset": name, "positive_label": "sick", "goal": goal, "refit": "never"}
+    before = http.put(f"/models/{name}", json=fields).raise_for_status().json()
+    page = visit(f"/#model={name}")
+    page.click("#reopen")
+    page.click("#save")
+    answer(page, "Replace")
+    expect(page.locator("#saved")).to_be_visible()
+    after = http.get(f"/models/{name}").json()
+    assert (after["refit"], after["threshold"]) == ("never", before["threshold"])
+    assert after["goal"].items() >= goal.items()
+
+
+def test_a_model_that_is_saved_with_a_goal_refits_and_has_the_threshold_on_show(visit, http):
+    store_patients(http, "goaled")
+    page = settle(visit("/#dataset=goaled&goal=f1"))
+    page.click("#save")
+    expect(page.locator("#saved")).to_be_visible()
+    model = http.get("/models/goaled").json()
+    assert model["refit"] == "auto"
+    assert float(page.input_value("#threshold")) == pytest.approx(model["threshold"], abs=1e-4)

@@ -87,7 +87,7 @@ export const WARNINGS = {
   nothing_to_scale: says("Scaling changes nothing, since no column in use holds numbers."),
   too_little_to_learn: says("The rows are too few or too alike to learn from, so all columns count the same."),
   pinned_on_restore: says("The rows have changed since this revision was saved, so it stays on an earlier version."),
-  broken_model: detailed("This model cannot predict from its dataset as that is now."),
+  broken_model: says("This model cannot predict now. Its dataset is gone, or has lost columns or rows that it needs."),
   imputed: says("Where a number is missing in {columns}, the column's mean stands in for it{rows}."),
   unseen_category: says("The model did not know a value in {columns}{rows}. It may be new, or misspelled."),
   empty_text: says("There is no text in {columns}{rows}."),

@@ -103,11 +103,12 @@ export function describeVoting({ k, metric, scaling, weighting }) {
 }
 
 export function describeModel(fields) {
-  const { features, threshold, positive_label, abstain, dataset_version } = fields;
+  const { features, goal, threshold, positive_label, abstain, dataset_version } = fields;
   const parts = [
     describeVoting(fields),
     features && `${features.length} of the columns`,
     threshold !== undefined && `threshold ${threshold}${positive_label === undefined ? "" : ` for ${positive_label}`}`,
+    goal && "follows a goal",
     abstain && "may abstain",
     dataset_version && `pinned to version ${dataset_version}`,
   ];

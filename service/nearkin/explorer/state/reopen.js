@@ -2,6 +2,7 @@
 
 import { pack } from "./address.js";
 import { isFeature, isUsual, LIMITS, only } from "./settings.js";
+import { entriesOf } from "./threshold.js";
 
 const WITHOUT_CONTROL = "where row_weights class_weights ties vote_ties strict costs coverage adaptive".split(" ");
 const DEFAULTS = { ties: "share", vote_ties: "first", strict: false };
@@ -20,6 +21,11 @@ export function stateOf(model, dataset) {
   );
   if (Object.keys(details).length) more.metric = { type, ...details };
   if (String(used) !== String(all.filter((name) => used.includes(name)))) more.features = used;
+  const goal = model.goal && entriesOf(model.goal);
+  if (model.goal && !goal) more.goal = model.goal;
+  const isFixed =
+    (model.threshold !== undefined && !model.goal) || model.dataset_version || model.abstain?.max_distance;
+  if (type === "learned" && model.refit === "never" && !isFixed) more.refit = "never";
   // What the model leaves to the learned metric stays open. Other defaults are the API's.
   const { k, weighting, scaling } = type === "learned" ? model : spec;
   return {
@@ -30,7 +36,8 @@ export function stateOf(model, dataset) {
     off: pack(all.filter((name) => !used.includes(name))),
     ...{ metric: type, p: text(p), k: text(k), weighting, scaling },
     positive: text(model.positive_label),
-    threshold: text(model.threshold),
+    threshold: model.goal ? undefined : text(model.threshold),
+    ...goal,
     ...Object.fromEntries(LIMITS.map((name) => [name, text(model.abstain?.[name])])),
     more: pack(more),
     name: model.name,

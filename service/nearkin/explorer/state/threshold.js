@@ -30,12 +30,19 @@ function readGoal(at) {
   };
 }
 
+/** The entries of the address that ask for a stored model's goal, or null if the controls cannot show it. */
+export function entriesOf({ type, value, fp, fn, confidence = type in RATE_GOALS ? 0.95 : null }) {
+  const entries = { goal: type, rate: (fp === 1 ? fn : value)?.toString(), sure: confidence?.toString() };
+  const shown = readGoal(entries);
+  return shown?.goal && shown.goal.fp === fp && shown.sure === entries.sure ? entries : null;
+}
+
 /** Return a `goal`, a `threshold` or a `problem`. With none of them, the likeliest class wins. */
 export function readCut({ at, positive, more }) {
   if (positive === undefined || more.costs) return {};
   const goal = readGoal(at);
   if (goal) return goal;
-  if (!at.threshold) return {};
+  if (!at.threshold) return more.goal ? { type: "stored", goal: more.goal } : {};
   const threshold = toNumber(at.threshold);
   return Number.isFinite(threshold) ? { threshold } : { problem: "The threshold must be a number, such as 0.3." };
 }

@@ -35,7 +35,7 @@ export const ratesOf = ({ tp, fp, tn, fn }) => {
 function Goal({ positive, run: { cut, threshold } }) {
   const pick = (goal) => setCut(positive, goal ? { goal, rate: undefined } : byHand(threshold));
   return html`
-    <${Select} id="goal" label=${LABELS.goal} value=${cut.type} options=${GOALS} onPick=${pick} />
+    <${Select} id="goal" label=${LABELS.goal} value=${cut.type} options=${cut.type === "stored" ? [...GOALS, ["stored", "that of the stored model"]] : GOALS} onPick=${pick} />
     ${
       cut.rate !== undefined &&
       html`<${NumberField} id="rate" value=${cut.rate} onCommit=${keepAs("rate")}
@@ -64,7 +64,7 @@ function Slider({ at, positive, run: { cut, threshold, counts } }) {
   </div>`;
 }
 
-function reached({ flagged, bound }, { type, sure }) {
+function reached({ flagged, bound }, { goal: { type, confidence = 0.95 } }) {
   const rate = {
     min_recall: "recall is at least",
     min_precision: "precision is at least",
@@ -73,7 +73,7 @@ function reached({ flagged, bound }, { type, sure }) {
   const promise =
     bound === null
       ? ""
-      : ` With ${Math.round(100 * sure)}% confidence, the ${rate[type]} ${figure(bound)} on new rows.`;
+      : ` With ${Math.round(100 * confidence)}% confidence, the ${rate[type]} ${figure(bound)} on new rows.`;
   return `This threshold flags ${percent(flagged)} of the rows.${promise}`;
 }
 

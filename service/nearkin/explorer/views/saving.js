@@ -18,12 +18,16 @@ const describeTaken = (model) =>
   "Its callers get the new one at once. To keep both, cancel and choose another name.";
 
 /** A positive class that nobody chose and that decides nothing is left out, as is all else that the user left alone. */
-function fieldsOf({ at, dataset, model, more }, { positive_label, ...rule }, isPinned) {
+function fieldsOf({ at, dataset, model, more, test }, run, isPinned) {
+  const { positive_label, ...rule } = run.rule.value;
+  // The server derives a stored goal's threshold under its default test, and again with each refit.
+  const goal = test.type === "auto" && run.cut.goal;
   const isMeant = at.positive !== undefined || rule.threshold !== undefined;
   return {
     ...model,
     ...rule,
-    ...only(more, ["coverage", "adaptive"]),
+    ...(goal && { goal, threshold: undefined }),
+    ...only(more, ["coverage", "adaptive", "refit"]),
     positive_label: isMeant ? positive_label : undefined,
     dataset_version: isPinned ? dataset.version : undefined,
   };
@@ -35,7 +39,7 @@ function Form({ settings, run }) {
   const models = listed.value?.models;
   const name = at.name ?? freeName(dataset.name, models);
   const isPinned = Boolean(at.pin ?? at.version);
-  const json = model && run.rule.value && fieldsOf(settings, run.rule.value, isPinned);
+  const json = model && run.rule.value && fieldsOf(settings, run, isPinned);
   // The calls show only while the stored revision is the one that these settings and these rows were saved as.
   const mark = (version, rows) => fingerprint([name, version, rows, json]);
   const stored = models?.find((own) => own.name === name);
@@ -60,7 +64,7 @@ function Form({ settings, run }) {
         Stay on version ${dataset.version} of the data
       </label>
     </form>
-    ${settings.voting.isLearned && json?.threshold !== undefined && html`<p class="note">A threshold holds for one fit only, so this model will not learn again by itself.</p>`}
+    ${settings.voting.isLearned && json?.threshold !== undefined && html`<p class="note">A threshold holds for one fit only, so this model will not learn again by itself. With a goal and the usual test, it would.</p>`}
     <${Status} of=${saving} doing="Saving…" />
     ${
       isSaved &&

@@ -50,7 +50,7 @@ function Abstaining({ settings: { at, dataset, abstain } }) {
 }
 
 function Inherited({ more }) {
-  const special = { metric: "Metric details", features: "Order of the columns" };
+  const special = { metric: "Metric details", features: "Order of the columns", refit: "No refits" };
   const names = Object.keys(more).map((name) => special[name] ?? LABELS[name] ?? name);
   return html`<p class="notice" id="inherited">
     Also in force, from the stored model: ${names.join(", ")}.

@@ -8,17 +8,18 @@ import { go, pack } from "../state/address.js";
 /** The figure that is easiest to grasp, with the words for it. */
 export const plainFigure = (isClasses) =>
   isClasses
-    ? { name: "accuracy", show: percent, say: (value) => `right for ${percent(value)} of the rows` }
-    : { name: "mae", show: figure, say: (value) => `off by ${figure(value)} on average` };
+    ? { name: "accuracy", say: (value) => `right for ${percent(value)} of the rows` }
+    : { name: "mae", say: (value) => `off by ${figure(value)} on average` };
 
 function Verdict({ dataset, reply: { metrics, baselines, answered } }) {
   const { name, say } = plainFigure(dataset.classes);
   const constant = baselines.majority ?? baselines.mean;
   if (typeof metrics[name] !== "number" || !constant) return null;
+  const isAhead = dataset.classes ? metrics[name] > constant[name] : metrics[name] < constant[name];
   const guess = dataset.classes ? `“${constant.prediction}”` : "the mean";
   return html`<p id="verdict" class="lead">
     Predicting ${dataset.target}, the model is <strong>${say(metrics[name])}</strong>${answered < 1 && " that it answers"}.
-    ${" "}Always guessing ${guess} is ${say(constant[name])}.
+    ${" "}Always guessing ${guess} is ${say(constant[name])}${isAhead ? "" : ", so by this measure the model is no better"}.
   </p>`;
 }
 

@@ -51,13 +51,13 @@ async function sendPromotion(method, path, options) {
   }
 }
 
-function refitRule({ spec, refit, importance, threshold, dataset_version }) {
+function refitRule({ spec, refit, importance, goal, threshold, dataset_version }) {
   if (!spec) return "It is broken, so another model can take its place without a test.";
   if (refit === "auto")
     return "It tries a refit by itself when enough rows are new, or when it does worse than expected.";
   if (!importance) return "Its metric learns nothing, so it needs no refit. New rows vote at once.";
   if (dataset_version) return "It stays on one version of its data, so it does not learn again.";
-  return `It does not learn again by itself${threshold === undefined ? "" : ", since its threshold holds for one fit only"}.`;
+  return `It does not learn again by itself${threshold === undefined || goal ? "" : ", since its threshold holds for one fit only"}.`;
 }
 
 export function Upkeep({ at, model }) {

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.cluster.server_pair import MIXED, mixed_rows
+from tests.operations.upkeep.streams import Stream, begin, performance, send
 from tests.operations.upkeep.test_record import PLAIN, check_served
 from tests.operations.upkeep.test_refit import check_forgetting
 
@@ -43,3 +44,12 @@ def test_waiting_rows_and_other_targets_give_the_same_answers(pair):
     pair.ask("/datasets/w/rows", rows=[{"key": "k0", "y": "no"}, *mixed_rows(2, 1, 900)])
     assert "2.5" in pair.ask("/datasets/w/rows", 409, rows=[{"key": "k7", "n": 2.5}])["detail"]
     pair.send("DELETE", "/datasets/w/rows", 409, params={"where": '{"n": 3, "c": "p"}'})
+
+
+def test_a_purge_of_shards_keeps_the_classes_that_only_training_rows_have(sharded):
+    rows = (stream := Stream("classification")).rows(300)
+    begin(sharded, [*rows[:-1], rows[-1] | {"y": "rare"}], **PLAIN)
+    send(sharded, stream.rows(50))
+    before = performance(sharded)
+    sharded.delete("/datasets/d/rows?id=3&purge=true").raise_for_status()
+    assert "rare" in before["classes"] and performance(sharded)["classes"] == before["classes"]

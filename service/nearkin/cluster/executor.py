@@ -63,6 +63,7 @@ class Cluster:
             except MemoryError:
                 raise
             except KeyError:  # Dask has lost track of a key. A task's own errors come wrapped.
+                _log.warning("Dask lost track of a task, so its round is run again.")
                 replies = []
             except Exception as error:  # From a task, or from Dask about a lost scheduler.
                 raise self._explain(error) from None
@@ -88,7 +89,7 @@ class Cluster:
     ) -> list[worker.Reply | ServiceError]:
         """Return the replies of the workers that lived, and that still held any of their shards."""
         shards = [shard for shard, _ in calls.values()]
-        loaded = self._placement.load(client, shards, work)
+        loaded = self._placement.load(client, shards)
         holders = self._placement.locate(client, shards, loaded, work)
         by_worker: dict[str, list[worker.Sent]] = defaultdict(list)
         for (i, (_, arguments)), future, holder in zip(calls.items(), loaded, holders, strict=True):
@@ -133,7 +134,7 @@ class Cluster:
         if not self.connection.workers:
             return
         client = self.connection.client(work)
-        futures = self._placement.load(client, shards, work)
+        futures = self._placement.load(client, shards)
         with suppress(StaleShardError):  # The next call has a version that is still kept.
             for table in tables:
                 table.open(work)

@@ -29,25 +29,24 @@ class Placement:
         self._futures: WeakKeyDictionary[Shard, Any] = WeakKeyDictionary()
         self._holders: WeakKeyDictionary[Shard, str] = WeakKeyDictionary()
 
-    def load(self, client: Any, shards: Sequence[Shard], work: Work) -> list[Any]:
-        """Return the shards' futures, and start to load those that are new or have failed."""
+    def load(self, client: Any, shards: Sequence[Shard]) -> list[Any]:
+        """Return the shards' futures, and start to load those that are new."""
         with self._lock:
-            futures = [self._future(client, shard) for shard in shards]
-        if failed := [future for future in futures if future.status == "error"]:
-            retry = partial(client.retry, failed, asynchronous=True)
-            self._connection.wait_for(client, retry, work)
-        return futures
+            return [self._future(client, shard) for shard in shards]
 
     def locate(
         self, client: Any, shards: Sequence[Shard], futures: Sequence[Any], work: Work
     ) -> list[str]:
-        """Return the worker that was last known to hold each shard. Wait until all are loaded."""
-        connection = self._connection
+        """Return the worker that was last known to hold each shard. Wait until all are loaded.
+
+        A load that fails may have begun before its write was committed, so it is tried again.
+        """
+        connection, retried = self._connection, set[str]()
         while True:
             holders, usable = [self._holders.get(shard, "") for shard in shards], connection.workers
             if not (unknown := [i for i, holder in enumerate(holders) if holder not in usable]):
                 return holders
-            held = self._ask(client, [futures[i] for i in unknown], work)
+            held = self._ask(client, [futures[i] for i in unknown], retried, work)
             for i, addresses in zip(unknown, held, strict=True):
                 if running := usable.keys() & addresses:
                     self._holders[shards[i]] = min(running)
@@ -61,12 +60,18 @@ class Placement:
         for shard in shards:
             self._holders.pop(shard, None)
 
-    def _ask(self, client: Any, futures: Sequence[Any], work: Work) -> list[list[str]]:
+    def _ask(
+        self, client: Any, futures: Sequence[Any], retried: set[str], work: Work
+    ) -> list[list[str]]:
         """Return the workers that hold each result. Until all are loaded, none are listed."""
         for future in futures:
             if future.status == "cancelled":
                 raise self._connection.failure("was lost")
-            if future.status == "error":
+            if future.status == "error" and future.key not in retried:
+                retried.add(future.key)
+                retry = partial(client.retry, [future], asynchronous=True)
+                self._connection.wait_for(client, retry, work)
+            elif future.status == "error":
                 ask_why = partial(future.exception, asynchronous=True)
                 if error := self._connection.wait_for(client, ask_why, work):
                     raise error

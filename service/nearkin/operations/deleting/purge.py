@@ -21,7 +21,7 @@ from nearkin.core.table.schema import Label
 from nearkin.core.table.segment import Segment
 from nearkin.core.table.table import Table
 from nearkin.core.warnings import ApiWarning
-from nearkin.errors import InvalidInputError, NotFoundError, ShardUnavailableError, listing
+from nearkin.errors import InvalidInputError, NotFoundError, listing
 from nearkin.operations.context import Context
 from nearkin.operations.datasets.edit import remove_rows
 from nearkin.operations.datasets.selection import (
@@ -32,8 +32,8 @@ from nearkin.operations.datasets.selection import (
 )
 from nearkin.operations.deleting.purge_effects import Effects
 from nearkin.operations.deleting.relearn import Relearning
-from nearkin.operations.models.binding import bind_fields
 from nearkin.operations.models.guard import harms_of, refuse
+from nearkin.operations.models.losses import rows_after
 from nearkin.schemas.datasets import DeleteRowsQuery
 from nearkin.store import erasure, history, outcomes
 from nearkin.store.generation import Generation
@@ -146,14 +146,11 @@ def purge_rows(
 def _classes(context: Context, write: Write, name: str) -> tuple[Label, ...]:
     """Return the classes that a model has on the rows that the write leaves."""
     model = write.state.models[name]
-    fields = {key: model.in_effect.get(key) for key in ("target", "task")}
-    dataset = write.state.datasets[model.fields["dataset"]]
     try:
-        return bind_fields(
-            context, fields | {"dataset": dataset.name}, dataset, None
-        ).table.task.classes
-    except (InvalidInputError, ShardUnavailableError):
+        rows = rows_after(context, write, model, write.state.datasets[model.fields["dataset"]])
+    except InvalidInputError:  # It is broken.
         return ()
+    return rows.task.classes
 
 
 def _read_selection(context: Context, dataset: Dataset, which: DeleteRowsQuery) -> _Selection:

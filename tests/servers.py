@@ -8,8 +8,6 @@ import time
 
 import httpx
 
-from nearkin.client.session import http_options
-
 
 def free_port():
     """Return a port that the system gives to nobody else while a server is starting on it.
@@ -50,17 +48,19 @@ class Server:
                 stdout=log,
                 stderr=log,
             )
-        self.http = httpx.Client(base_url=self.url, trust_env=False, **http_options(600))
+        # With fewer kept than allowed, httpx closes connections that it has given to other threads.
+        limits = httpx.Limits(max_connections=100, max_keepalive_connections=100)
+        self.http = httpx.Client(base_url=self.url, trust_env=False, timeout=600, limits=limits)
 
     def __enter__(self):
         try:
-            self._wait_until_ready()
+            self.wait_until_ready()
         except BaseException:
             self.kill()
             raise
         return self
 
-    def _wait_until_ready(self):
+    def wait_until_ready(self):
         deadline = time.monotonic() + 600
         while time.monotonic() < deadline:
             assert self.process.poll() is None, self.log.read_text()

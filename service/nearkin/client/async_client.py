@@ -7,12 +7,14 @@ from typing import Any, Self, TypeVar
 import httpx
 from anyio import move_on_after, sleep, to_thread
 
+from .connections import AsyncConnections
 from .routes import Routes
-from .session import Progress, Session, http_options
+from .session import Progress, Session
 
 T = TypeVar("T")
 
 _CANCEL_SECONDS = 5
+_FEW_VALUES, _FEW_BYTES = 1000, 2**15
 
 
 class _Pieces:
@@ -28,8 +30,28 @@ class _Pieces:
             await self._report(read[1])
 
 
+def _are_small(arguments: tuple[Any, ...]) -> bool:
+    """Return whether each is a short reply or a little plain JSON. A bare string may be a path."""
+    values = [own.content if isinstance(own, httpx.Response) else own for own in arguments]
+    if any(isinstance(own, str) for own in values):
+        return False
+    for value in values:  # The list grows meanwhile.
+        if type(value) in (list, dict):
+            if len(values) + len(value) > _FEW_VALUES:
+                return False
+            values += value.values() if type(value) is dict else value
+        elif type(value) in (str, bytes):
+            if len(value) > _FEW_BYTES:
+                return False
+        elif value is not None and type(value) not in (int, float, bool):
+            return False
+    return True
+
+
 class AsyncSession(Session):
     async def call(self, function: Callable[..., T], *arguments: Any) -> T:
+        if _are_small(arguments):  # Passing them to a thread would take longer.
+            return function(*arguments)
         return await to_thread.run_sync(function, *arguments)
 
     async def _request(
@@ -55,8 +77,8 @@ class AsyncSession(Session):
 class AsyncClient(Routes):
     """Like `Client`, with the same arguments and methods, but each method is awaited.
 
-    Files are read, and rows converted, on threads. `progress` is called on the event loop, and may
-    be a coroutine function. Cancelling a call cancels its job.
+    Files are read, and many rows converted, on threads. `progress` is called on the event loop,
+    and may be a coroutine function. Cancelling a call cancels its job.
     """
 
     def __init__(
@@ -68,13 +90,12 @@ class AsyncClient(Routes):
         retries: int = 3,
         http: httpx.AsyncClient | None = None,
     ) -> None:
-        self._owns_http = http is None
-        self._http = http or httpx.AsyncClient(**http_options(timeout))
-        super().__init__(AsyncSession(self._http, url, key, retries))
+        self._own = None if http else AsyncConnections(timeout)
+        super().__init__(AsyncSession(http or self._own, url, key, retries))
 
     async def close(self) -> None:
-        if self._owns_http:
-            await self._http.aclose()
+        if self._own:
+            await self._own.close()
 
     async def __aenter__(self) -> Self:
         return self

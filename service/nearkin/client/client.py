@@ -6,8 +6,9 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import httpx
 
+from .connections import Connections
 from .routes import Routes
-from .session import Session, http_options
+from .session import Session
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -51,13 +52,12 @@ class Client:
         retries: int = 3,
         http: httpx.Client | None = None,
     ) -> None:
-        self._owns_http = http is None
-        self._http = http or httpx.Client(**http_options(timeout))
-        self._routes = Routes(Session(self._http, url, key, retries))
+        self._own = None if http else Connections(timeout)
+        self._routes = Routes(Session(http or self._own, url, key, retries))
 
     def close(self) -> None:
-        if self._owns_http:
-            self._http.close()
+        if self._own:
+            self._own.close()
 
     def __enter__(self) -> Self:
         return self

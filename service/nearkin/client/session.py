@@ -40,14 +40,6 @@ _TEMPORARY = (429, 502, 503, 504)
 _ONCE = "Idempotency-Key"
 
 
-def http_options(timeout: float | None) -> dict[str, Any]:
-    """Return the keywords for the httpx client that a nearkin client makes for itself."""
-    # With fewer kept than allowed, httpx closes idle connections that it has just given to other
-    # requests. Those then fail, or wait until their timeout.
-    limits = httpx.Limits(max_connections=100, max_keepalive_connections=100)
-    return {"timeout": httpx.Timeout(timeout, connect=10), "limits": limits}
-
-
 def segment(name: str) -> str:
     """Return a name as one segment of a path."""
     # Servers decode %2F before they route, and resolve dots.
@@ -104,14 +96,13 @@ class _Pieces:
 class Session:
     """A request is given as httpx's keywords, or with a `form` and its progress, `sending`."""
 
-    def __init__(
-        self, http: httpx.Client | httpx.AsyncClient, url: str | None, key: str | None, retries: int
-    ) -> None:
+    def __init__(self, http: Any, url: str | None, key: str | None, retries: int) -> None:
+        """`http` is an httpx client, or has its `request` and `base_url`."""
         url = url or str(http.base_url) or os.environ.get("NEARKIN_URL") or _DEFAULT_URL
         key = os.environ.get("NEARKIN_API_KEY") if key is None else key
         if key and not re.fullmatch("[!-~]+", key):
             raise RequestError("A key is printable ASCII without spaces; check for a line break.")
-        self._http: Any = http
+        self._http = http
         self._url, self._retries = url.rstrip("/"), retries
         self._headers = {"Authorization": f"Bearer {key}"} if key else {}
 

@@ -25,7 +25,7 @@ def test_the_first_prediction_needs_no_scan_and_equals_a_ready_servers(
         until(lambda: "nearkin.operations.compiling" in compiler.cmdline())
         compiler.suspend()  # Whatever is compiled now, the first answer has needed.
         assert first_answer(cold, is_new=True) == expected
-        assert "compiling" in cold.http.get("/health/ready").json()["detail"]
+        assert cold.http.get("/health/ready").is_success
         assert not list(tmp_path.glob("kernels/*/scan.scan*.nbc"))
     finally:
         if compiler is not None:

@@ -41,6 +41,10 @@ def size_of(value: object) -> int:
     )
 
 
+class NotCachedError(Exception):
+    """A value would have to be built, and the caller cannot wait for that."""
+
+
 class Cache(Budget):
     """A least-recently-used cache of values that were computed from an immutable `owner`.
 
@@ -84,6 +88,15 @@ class Cache(Budget):
                 return value
         finally:
             self._building.pop(slot, None)
+
+    def get_ready(
+        self, owner: object, key: Hashable, build: Callable[[], T], fingerprint: object = None
+    ) -> T:
+        """Stands in for `get` where nothing may be built."""
+        value: T | None = self.peek(owner, key, fingerprint)
+        if value is None:
+            raise NotCachedError
+        return value
 
     def put(self, owner: object, key: Hashable, value: object, fingerprint: object = None) -> None:
         """Store `value`, unless it is too large for the budget."""

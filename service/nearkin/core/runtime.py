@@ -28,6 +28,11 @@ class Runtime:
     work: Work = field(default_factory=Work)
 
     @property
+    def tiny_seconds(self) -> float:
+        """A step this short may run anywhere."""
+        return TINY_SECONDS
+
+    @property
     def max_width(self) -> float:
         """The most coordinates that a row may take."""
         return math.inf

@@ -22,22 +22,22 @@ class CancelToken:
     progress: float = 0.0
 
 
-_current_token: ContextVar[CancelToken] = ContextVar("token")
+_current: ContextVar["Work"] = ContextVar("work")
 
 
 @contextmanager
-def cancelled_by(token: CancelToken) -> Iterator[None]:
-    """Make `token` the one that `current_work` obeys within a `with` block."""
-    previous = _current_token.set(token)
+def working_as(work: "Work") -> Iterator[None]:
+    """Lend the threads and the cancel token of `work` to `current_work`, in a `with` block."""
+    previous = _current.set(work.without_progress())
     try:
         yield
     finally:
-        _current_token.reset(previous)
+        _current.reset(previous)
 
 
 def current_work() -> "Work":
-    """Return a stage that stops with the running request, for code that is passed no `Work`."""
-    return Work(token=_current_token.get(CancelToken()), stop=0.0)
+    """Return a stage of the running request, for code that is passed no `Work`."""
+    return _current.get(None) or Work(stop=0.0)
 
 
 @dataclass(frozen=True)

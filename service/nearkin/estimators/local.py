@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from nearkin.core.blas import one_blas_thread
 from nearkin.core.cache import Cache
-from nearkin.core.work import CancelToken, Work, cancelled_by
+from nearkin.core.work import Work, working_as
 from nearkin.errors import InvalidInputError, ServiceError, TooLargeError
 from nearkin.estimators.training import Fields, Training
 from nearkin.operations.cleaning.fill import fill
@@ -37,11 +37,12 @@ _NAME = "training"
 @contextmanager
 def _working(idle: Context) -> Iterator[Context]:
     """Yield a context with threads, as a server gives to a job."""
-    threads, token = idle.settings.threads, CancelToken()
+    threads = idle.settings.threads
     with one_blas_thread, ThreadPoolExecutor(threads) as pool:
+        work = Work(pool, threads)
         try:
-            with idle.cache.step(), cancelled_by(token):
-                yield replace(idle, work=Work(pool, threads, token))
+            with idle.cache.step(), working_as(work):
+                yield replace(idle, work=work)
         except ValidationError as error:
             faults = (f"`{'.'.join(map(str, e['loc']))}`: {e['msg']}" for e in error.errors())
             raise ValueError("; ".join(faults)) from None
@@ -49,7 +50,7 @@ def _working(idle: Context) -> Iterator[Context]:
             kind = ValueError if isinstance(error, InvalidInputError | TooLargeError) else OSError
             raise kind(str(error)) from None
         finally:
-            token.cancelled = True  # After Ctrl-C, the pool's threads must stop too.
+            work.token.cancelled = True  # After Ctrl-C, the pool's threads must stop too.
 
 
 def _upload(content: bytes, options: FileQuery) -> Upload:

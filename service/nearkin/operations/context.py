@@ -56,6 +56,7 @@ class Context(Runtime):
     """`snapshot` holds the datasets and models that the request names, all as of one moment.
 
     `cores` is set when a cluster does the work, and counts the threads that it can use.
+    `n_requests` is above 1 when several requests share the work.
     """
 
     settings: Settings
@@ -66,12 +67,17 @@ class Context(Runtime):
     tallies: Tallies = field(default_factory=dict)
     snapshot: State = field(default_factory=State)
     held: OpenWrite | None = None
+    n_requests: int = 1
 
     def with_snapshot(self, snapshot: State) -> "Context":
         # Every request calls this, and a frozen dataclass's constructor sets fields slowly.
         twin = object.__new__(Context)
         vars(twin).update(vars(self), snapshot=snapshot)
         return twin
+
+    @property
+    def tiny_seconds(self) -> float:
+        return self.n_requests * TINY_SECONDS
 
     @property
     def max_width(self) -> float:
@@ -89,7 +95,7 @@ class Context(Runtime):
 
     def expect(self, seconds: float) -> None:
         """Move to a lane that suits a step of about `seconds` on one core, or refuse the step."""
-        if seconds > TINY_SECONDS:
+        if seconds > self.tiny_seconds:
             self.move_for(seconds)
             self.check_duration(seconds)
 

@@ -34,7 +34,7 @@ class Tally:
     """The counts of one revision of a model. `buckets` counts the distances to nearest neighbors.
 
     `labels` counts the predicted classes, and under None the rows without one. `queries` has a
-    sample of the latest, as JSON rows or as blocks.
+    sample of the latest.
     """
 
     rows: int = 0
@@ -45,7 +45,7 @@ class Tally:
     buckets: list[int] = field(default_factory=lambda: [0] * len(DISTANCE_LIMITS))
     labels: Counter[Label | None] = field(default_factory=Counter)
     lock: threading.Lock = field(default_factory=threading.Lock)
-    queries: deque[list[Any] | Block] = field(default_factory=lambda: deque(maxlen=_SAMPLE_ROWS))
+    queries: deque[Block] = field(default_factory=lambda: deque(maxlen=_SAMPLE_ROWS))
     _waiting: list[tuple[Any, ...]] = field(default_factory=list)
 
     def add(self, reply: Reply, distances: Floats, flags: Ints | None) -> None:
@@ -54,14 +54,12 @@ class Tally:
         if len(self._waiting) * len(distances) >= _BATCH_ROWS:
             self.count()
 
-    def sample(self, queries: list[Any] | Block, n_bytes: int) -> None:
-        if n_bytes > _SAMPLE_BYTES_PER_ROW * len(queries):
+    def sample(self, queries: Block) -> None:
+        if queries.nbytes > _SAMPLE_BYTES_PER_ROW * len(queries):
             return
         if len(queries) > _SAMPLE_ROWS:
             kept = np.sort(np.random.default_rng(0).choice(len(queries), _SAMPLE_ROWS, False))
-            queries = (
-                queries.take(kept) if isinstance(queries, Block) else [queries[i] for i in kept]
-            )
+            queries = queries.take(kept)
         if len(queries) > 1:
             with self.lock:
                 excess = sum(map(len, self.queries.copy())) + len(queries) - 2 * _SAMPLE_ROWS
@@ -69,7 +67,7 @@ class Tally:
                     excess -= len(self.queries.popleft())
         self.queries.append(queries)
 
-    def take_queries(self) -> list[list[Any] | Block]:
+    def take_queries(self) -> list[Block]:
         with self.lock:
             return [self.queries.popleft() for _ in range(len(self.queries))]
 

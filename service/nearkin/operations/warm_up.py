@@ -1,4 +1,6 @@
-"""Compiling every kernel before a request needs it."""
+"""Compiling kernels and indexing stored models before a request needs them."""
+
+from contextlib import suppress
 
 import numpy as np
 
@@ -12,23 +14,49 @@ from nearkin.core.neighbors.prefilter.sketch import choose_pivots, sketch
 from nearkin.core.neighbors.result import Neighbors
 from nearkin.core.neighbors.shards.merge import compact, merge
 from nearkin.core.neighbors.simd.steps import BYTES
+from nearkin.errors import InvalidInputError, NotFoundError
 from nearkin.formats import json_pieces
 from nearkin.operations.context import Context
 from nearkin.operations.datasets.write import create_dataset
+from nearkin.operations.models.readying import PASSING, try_out
 from nearkin.operations.models.snapshot import take_snapshot
 from nearkin.operations.prediction.predict import predict, prepare
 from nearkin.schemas.datasets import CreateRequest
-from nearkin.schemas.predict import PredictRequest
+from nearkin.schemas.predict import PredictFields, PredictRequest
 from nearkin.settings import Settings
 from nearkin.store.catalog import Catalog
 
 
+def warm_up_model(name: str, context: Context) -> None:
+    """Do all that a stored model's first request would. A broken one is passed over.
+
+    So is any model once the cache is half full, since it could push out others that are in use.
+    """
+    if context.cache.cached_bytes > context.cache.room // 2:
+        return
+    with suppress(InvalidInputError, NotFoundError, *PASSING):
+        context, fields = take_snapshot(context, PredictFields(model=name))
+        try_out(context, prepare(context, fields).model)
+
+
+def _private_context() -> Context:
+    """It has the default settings, since the operator's limits could refuse even tiny requests."""
+    cache = Cache(2**26)
+    return Context(Settings.model_construct(), Catalog(None, cache), cache=cache)
+
+
+def warm_up_default() -> None:
+    """Reach the kernels of a default model: those that learn it, and those that serve it."""
+    context, rows = _private_context(), (np.arange(120).reshape(60, 2) / 10).tolist()
+    created = {"name": "learned", "X": rows, "y": [0] * 30 + [1] * 30}
+    create_dataset(context, CreateRequest.model_validate(created))
+    fields = {"dataset": "learned", "metric": "learned", "include": ["reasons"], "rows": rows[:1]}
+    predict(*take_snapshot(context, PredictRequest.model_validate(fields)))
+
+
 def warm_up() -> None:
     """A few tiny requests on private datasets reach every signature of every kernel."""
-    cache = Cache(2**26)
-    # The defaults, since the operator's limits could refuse even these requests.
-    settings = Settings.model_construct()
-    context = Context(settings, Catalog(None, cache), cache=cache)
+    context = _private_context()
     whole = np.arange(24.0).reshape(8, 3) ** 2
     # Whole numbers are held as float32, for which the search has a second signature.
     for name, rows in ("float64", (whole / 10).tolist()), ("float32", whole.tolist()):
@@ -50,23 +78,17 @@ def warm_up() -> None:
     predict(context, request.model_copy(update={"include": ["novelty"]}))
     predict(context, request.model_copy(update={"where": {"x0": 0}}))
     _search_text(context)
-    _learn(context)
+    warm_up_default()
     json_pieces.compile_kernels()
     evaluation.compile_kernels()
-
-
-def _learn(context: Context) -> None:
-    rows = np.arange(120.0).reshape(60, 2).tolist()
-    created = {"name": "learned", "X": rows, "y": [0] * 30 + [1] * 30}
-    create_dataset(context, CreateRequest.model_validate(created))
-    fields = {"dataset": "learned", "metric": "learned", "include": ["reasons"], "rows": rows[:1]}
-    predict(*take_snapshot(context, PredictRequest.model_validate(fields)))
 
 
 def _search_text(context: Context) -> None:
     created = {"name": "t", "X": [["a b"], ["b c"]], "y": [0, 1], "text": ["x0"]}
     create_dataset(context, CreateRequest.model_validate(created))
-    predict(*take_snapshot(context, PredictRequest(dataset="t", k=1, rows=[["a"]])))
+    for metric in "cosine", "learned":
+        fields = {"dataset": "t", "metric": metric, "k": 1, "rows": [["a"]]}
+        predict(*take_snapshot(context, PredictRequest.model_validate(fields)))
 
 
 def _merge_with_itself(_: Ints, neighbors: Neighbors) -> None:

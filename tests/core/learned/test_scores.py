@@ -70,7 +70,7 @@ def test_the_kernels_give_the_outputs_of_training_and_effects_that_add_up(n_clas
     trainer, inputs = TreeTrainer(problem), np.float64(problem.inputs[0])
     shallow, deep = (trainer.train(shape, Work()) for shape in shapes_for(600))
     trees = trainer.export([shallow, deep], np.array([0.25, 2]))
-    assert trees.nodes[:, 1].any(), "no tree split on a level"
+    assert trees.tests[:, 1].any(), "no tree split on a level"
     found = raw_scores(trees, no_network(4, n_classes), problem.folds, inputs)
     np.testing.assert_allclose(found, 0.25 * shallow.raw + 2 * deep.raw, atol=1e-4)
 

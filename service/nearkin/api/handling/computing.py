@@ -1,7 +1,7 @@
 """Routes that take JSON, compute and answer JSON."""
 
 from collections.abc import Callable, Coroutine, Mapping
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
@@ -19,6 +19,7 @@ from nearkin.api.state.runner import runner_of
 from nearkin.core.blas import one_blas_thread
 from nearkin.operations.context import Context, HandOff, Lane
 from nearkin.operations.models.snapshot import take_snapshot
+from nearkin.operations.prediction.predict import Question
 from nearkin.schemas.base import Reply
 
 M = TypeVar("M", bound=BaseModel)
@@ -28,24 +29,31 @@ _TINY_BODY = 16_384
 
 
 async def compute(
-    request: Request, task: Callable[[Context], Answer], *, is_short: bool
+    request: Request, task: Callable[[Context], Answer | Question], *, is_short: bool
 ) -> Response:
     """Run `task` and return its reply, or start it as a job if the request asks for that.
 
     If `is_short`, the task is first tried on the event loop, because passing it to a thread costs
-    more than a small search. It raises `HandOff` if it needs a thread after all.
+    more than a small search. It raises `HandOff` if it needs a thread after all. Only there may it
+    return a `Question`, which is answered together with any others.
     """
-    runner = runner_of(request)
+    runner, on_thread = runner_of(request), cast(Callable[[Context], Answer], task)
     if wants_job(request):
-        return await start_job(runner, held_by(request), task)
+        return await start_job(runner, held_by(request), on_thread)
     lane: Lane = "quick" if is_short else "long"
-    if is_short and not runner.unready:
+    if is_short and runner.is_warm:
+        context = runner.loop_context()
         try:
             with one_blas_thread:
-                return as_response(task(runner.loop_context()))
+                found: Answer | Question | Lane = task(context)
         except HandOff as hand_off:
-            lane = hand_off.lane
-    return await runner.run(lane, lambda c: as_response(task(c)), request)
+            found = hand_off.lane
+        if isinstance(found, Question):
+            found = await runner.batches.join(context, found)
+        if not isinstance(found, str):
+            return as_response(found)
+        lane = found
+    return await runner.run(lane, lambda c: as_response(on_thread(c)), request)
 
 
 def add_computing_route(
@@ -57,7 +65,7 @@ def add_computing_route(
     examples: Mapping[str, object],
     *,
     often_tiny: bool = False,
-    from_json: Callable[[Context, Any], Reply] | None = None,
+    from_json: Callable[[Context, Any], Reply | Question] | None = None,
 ) -> Handler:
     """Serve `operation` at `path`, under its own name and docstring.
 
@@ -67,7 +75,7 @@ def add_computing_route(
     async def handle(request: Request) -> Response:
         body = await read_json_body(request, runner_of(request).settings)
 
-        def task(context: Context) -> Reply:
+        def task(context: Context) -> Reply | Question:
             if from_json:
                 return from_json(context, load_json(context, body))
             return operation(*take_snapshot(context, parse_json(context, body, schema)))

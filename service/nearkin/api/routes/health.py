@@ -28,7 +28,7 @@ async def live() -> Response:
 
 @router.get("/health/ready", response_model=Health)
 async def ready(request: Request) -> Response:
-    """Answer 200 once the stored data is loaded and the kernels are compiled."""
+    """Answer 200 once the stored data is loaded and the stored models can answer."""
     runner_of(request).require_ready()
     return json_response({"status": "ok"})
 

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from nearkin.api.handling.computing import compute, is_short
 from nearkin.api.handling.writes import run_write, write_json
-from nearkin.api.messages.bodies import parse_json, read_json_body
+from nearkin.api.messages.bodies import load_json, parse_json, read_json_body
 from nearkin.api.messages.described import (
     described,
     file_content,
@@ -31,7 +31,7 @@ from nearkin.operations.evaluation.thresholds import threshold_for
 from nearkin.operations.models import registry
 from nearkin.operations.models.snapshot import take_snapshot
 from nearkin.operations.prediction.batch import Scored
-from nearkin.operations.prediction.predict import predict_request, prepare
+from nearkin.operations.prediction.predict import Question, predict_body, predict_request, prepare
 from nearkin.schemas import stored_models as schemas
 from nearkin.schemas.predict import PredictFields, PredictRequest, PredictResponse
 
@@ -99,14 +99,19 @@ async def predict_with_model(
         media_type = choose_reply(request, keep_columns=query.keep_columns, has_file=False)
         body = await read_json_body(request, runner_of(request).settings)
 
-        def from_json(context: Context) -> Answer:
+        def from_json(context: Context) -> Answer | Question:
+            if media_type is None:
+                fields = load_json(context, body)
+                return predict_body(
+                    context, {"rows": fields} if type(fields) is list else fields, options
+                )
             given = parse_json(context, body, PredictRequest, array_as="rows").model_copy(
                 update=options
             )
             context, given = take_snapshot(context, given)
             prepared = prepare(context, given)
             reply = predict_request(context, prepared, given)
-            ids = pa.array(map(str, given.ids)) if given.ids and media_type else None
+            ids = pa.array(map(str, given.ids)) if given.ids else None
             return render(prepared, Scored(reply, ids), media_type)
 
         return await compute(request, from_json, is_short=is_short(body) and media_type is None)

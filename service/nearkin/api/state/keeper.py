@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from nearkin.core.work import CancelToken, Work
+from nearkin.core.work import CancelToken, Work, working_as
 from nearkin.errors import CancelledError, InvalidInputError, NotFoundError, ServiceError
 from nearkin.operations.context import Context
 from nearkin.operations.drift import Tallies
@@ -15,6 +15,7 @@ from nearkin.operations.prediction.record import catch_up, save_record
 from nearkin.operations.upkeep.queries import Sample, keep_queries
 from nearkin.operations.upkeep.refit import refit, with_expected
 from nearkin.operations.upkeep.standing import bind_newest, standing_of, summary_of
+from nearkin.operations.warm_up import warm_up_model
 from nearkin.store import outcomes
 from nearkin.store.catalog import Catalog
 from nearkin.store.leases import Leases
@@ -33,7 +34,7 @@ _log = logging.getLogger("nearkin")
 
 
 class Keeper:
-    """`test_outcomes` and `refit_models` are each called again and again, on a thread of its own.
+    """Each of its three tasks is called again and again, on a thread of its own.
 
     `summaries` has what `/metrics` shows of each model, whichever server found it.
     """
@@ -49,7 +50,17 @@ class Keeper:
         self._token, self._counted_at = CancelToken(), time.monotonic()
         self._failed_at: dict[tuple[str, str], float] = {}
         self._due: list[str] = []
+        self._warm: set[tuple[str, int]] = set()
         self.summaries: dict[str, Json] = {}
+
+    def warm_up_models(self) -> None:
+        """Make each new revision ready to serve, whichever server saved it."""
+        models = self._catalog.state.models
+        self._warm &= {(name, stored.version) for name, stored in models.items()}
+        for name, stored in models.items():
+            if (name, stored.version) not in self._warm:
+                self._warm.add((name, stored.version))
+                self._attempt("warm up", name, partial(warm_up_model, name))
 
     def test_outcomes(self) -> None:
         state = self._catalog.state
@@ -120,8 +131,13 @@ class Keeper:
         """One model's failure holds up no other. It takes one thread, and requests the rest."""
         if not self._may_try(kind, name):
             return
+
+        def alone(context: Context) -> None:
+            with working_as(work := Work(token=self._token)):
+                task(replace(context, work=work))
+
         try:
-            self._run(lambda c: task(replace(c, work=Work(token=self._token))), self._token)
+            self._run(alone, self._token)
             self._failed_at.pop((kind, name), None)
         except CancelledError:
             raise

@@ -21,13 +21,20 @@ from nearkin.api.state.allocator import Allocator
 from nearkin.api.state.job_runner import JobRunner
 from nearkin.api.state.keeper import Keeper
 from nearkin.api.state.keys import KeyRing
+from nearkin.api.state.sharing import SharedBatches
 from nearkin.core.blas import one_blas_thread
 from nearkin.core.budget import REMEDY, Ledger
 from nearkin.core.cache import Cache
 from nearkin.core.neighbors.local.every_row import scan_is_compiling
 from nearkin.core.table.edits import SEGMENT_BYTES, Layout
-from nearkin.core.work import CancelToken, Work, cancelled_by
-from nearkin.errors import NotReadyError, OverloadedError, ServiceError, ShardUnavailableError
+from nearkin.core.work import CancelToken, Work, working_as
+from nearkin.errors import (
+    CancelledError,
+    NotReadyError,
+    OverloadedError,
+    ServiceError,
+    ShardUnavailableError,
+)
 from nearkin.operations.caller import Access, Caller, accessing, own_access
 from nearkin.operations.context import Context, HandOff, Lane
 from nearkin.operations.datasets.samples import add_samples
@@ -48,13 +55,18 @@ T = TypeVar("T")
 _LANE_THREADS: dict[Lane, int] = {"quick": 8, "shards": 64, "write": 2, "long": 4}
 _KEYS_SECONDS, _CLUSTER_CHECK_SECONDS, _PRELOAD_SECONDS = 0.5, 0.5, 2
 _FREE_SECONDS, _DRIFT_SECONDS, _EXPIRE_SECONDS, _LEASE_SECONDS = 0.5, 1, 60, 5
+# Readiness waits this long for the stored models. Those that are left follow in the background.
+_MODELS_SECONDS = 15
 _SHARDED_REMEDY = "use less data, lower NEARKIN_SHARD_ROWS or raise NEARKIN_MEMORY_BUDGET"
 
 _log = logging.getLogger("nearkin")
 
 
 class Runner:
-    """Owns the store, cache, threads and jobs. `unready` says why the app is not ready yet."""
+    """Owns the store, cache, threads and jobs. `unready` says why the app is not ready yet.
+
+    Once it `is_warm`, every kernel is loaded, so none can hold up the event loop.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self.settings, self._owns_process = settings, False
@@ -73,10 +85,12 @@ class Runner:
         self._job_store = JobStore(self._database, settings.max_jobs, settings.job_keep_seconds)
         self.jobs = JobRunner(self._job_store)
         self.unready: str | None = "The server is loading its data; try again shortly."
+        self.is_warm = False
         self.drift = DriftMetrics(self.catalog, shared_folder())
         self._leases, self._keeping = Leases(self._database), list[threading.Thread]()
         self.keeper = Keeper(self.catalog, self._leases, self.drift.tallies, self._run_upkeep)
         self._on_loop = self._context(Work(), "event loop", Caller())
+        self.batches = SharedBatches()
         self._lanes = {n: ThreadPoolExecutor(t, f"nearkin-{n}") for n, t in _LANE_THREADS.items()}
         self._admitted = Counter(dict.fromkeys(_LANE_THREADS, 0))
         self._kernels = ThreadPoolExecutor(settings.threads, "nearkin-kernel")
@@ -134,7 +148,8 @@ class Runner:
         """Run `task` on this thread, as a step of the request whose memory is in `ledger`."""
         try:
             context = replace(self.context(lane, token), caller=access.caller)
-            with one_blas_thread, self.cache.scope(ledger), cancelled_by(token), accessing(access):
+            work = working_as(context.work)
+            with one_blas_thread, self.cache.scope(ledger), work, accessing(access):
                 return task(context)
         except ServiceError as error:
             # Drop the traceback. It would keep shards alive until the next garbage collection.
@@ -206,7 +221,8 @@ class Runner:
             threading.Thread(target=self._repeat, args=(task, seconds), daemon=True).start()
         if seconds := self.settings.upkeep_seconds:
             self.catalog.lingers = True
-            upkeep = dict.fromkeys((self.keeper.test_outcomes, self.keeper.refit_models), seconds)
+            tasks = self.keeper.test_outcomes, self.keeper.refit_models, self.keeper.warm_up_models
+            upkeep = dict.fromkeys(tasks, seconds)
             for task, seconds in (upkeep | {self._leases.renew: _LEASE_SECONDS}).items():
                 own = partial(self._once_ready, task), seconds
                 self._keeping.append(threading.Thread(target=self._repeat, args=own, daemon=True))
@@ -240,18 +256,27 @@ class Runner:
     def _follow_store(self) -> None:
         if self.unready:
             self.context("long")
-            self.unready = "The server is compiling its kernels; try again shortly."
+            self.unready = "The server is preparing its kernels and models; try again shortly."
         self.catalog.refresh()
         is_compiled = self._compiler is None or self._compiler.poll() is not None
-        if self.unready and is_compiled:
+        if is_compiled and not self.is_warm:
             scan_is_compiling.clear()
             warm_up()
             if self._owns_process:
                 self._allocator.watch()
+            self.is_warm = True
+        if self.unready:
+            # The kernels that no stored model needs are compiled meanwhile, or when first wanted.
+            (models := threading.Thread(target=self._warm_up_models, daemon=True)).start()
+            self._keeping.append(models)
+            models.join(0 if self._cluster else _MODELS_SECONDS)
             self.unready = None
             _log.info("ready")
-        if is_compiled:
-            self.require_ready()  # So that the log says why a probe fails.
+        self.require_ready()  # So that the log says why a probe fails.
+
+    def _warm_up_models(self) -> None:
+        with suppress(CancelledError):
+            self.keeper.warm_up_models()
 
     def _expire(self) -> None:
         if self._is_loaded:

@@ -1,6 +1,7 @@
 """Warnings about a model, or about queries, that would give misleading answers."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -119,6 +120,10 @@ class QueryCheck:
             margin[encoding.schema.spans[column.name]] = np.inf
         margin[encoding.schema.width :] = np.inf  # Nor has a date, and later ones are usual.
         self.limits = np.array([summary.low - margin, summary.high + margin])
+        # The last coordinate of each category, and what it holds for an unseen level.
+        own = [(encoding.spans[name], e.unseen) for name, e in encoding.categories.items()]
+        self._last_codes = np.array([(s.stop - 1, u) for s, u in own], np.int64).reshape(-1, 2).T
+        self._starts = np.array([span.start for span in encoding.spans.values()])
 
     def problems(self, block: Block, points: Floats) -> QueryProblems | None:
         encoding = self._encoding
@@ -133,8 +138,9 @@ class QueryCheck:
                 by_row[block.others[name].is_null().to_numpy(zero_copy_only=False)] |= EMPTY
                 by_coordinate[encoding.spans[name].start] = EMPTY
                 found = True
-        for name, encoder in encoding.categories.items():
-            unseen = encoder.is_unseen(points[:, encoding.spans[name]])
+        has_unseen = (points[:, self._last_codes[0]] == self._last_codes[1]).any()
+        for name, encoder in encoding.categories.items() if has_unseen else ():
+            unseen = points[:, encoding.spans[name].stop - 1] == encoder.unseen
             if unseen.any():
                 by_row[unseen] |= UNSEEN
                 by_coordinate[encoding.spans[name].start] = UNSEEN
@@ -142,19 +148,20 @@ class QueryCheck:
                 found = True
         if not found:
             return None
-        spans = encoding.spans
-        bits = np.bitwise_or.reduceat(by_coordinate, [span.start for span in spans.values()])
-        return QueryProblems(by_row, dict(zip(spans, bits.tolist(), strict=True)), levels)
+        bits = np.bitwise_or.reduceat(by_coordinate, self._starts).tolist()
+        return QueryProblems(
+            by_row, dict(compress(zip(encoding.spans, bits, strict=True), bits)), levels
+        )
 
 
 def query_warnings(
     by_row: Ints, parts: Sequence[QueryProblems], rows: Ints | None = None
 ) -> list[ApiWarning]:
     """Turn `QueryProblems` into warnings. `rows` gives the queries' numbers: 0, 1, … by default."""
-    warnings = []
+    warnings, found = [], int(np.bitwise_or.reduce(by_row))
     for bit, (code, what) in _QUERY_WARNINGS.items():
-        hit = np.flatnonzero(by_row & bit)
-        if len(hit):
+        if found & bit:
+            hit = (by_row & bit).nonzero()[0]
             names = {name: None for p in parts for name, bits in p.by_column.items() if bits & bit}
             message = f"{len(hit):,} of {len(by_row):,} rows {what.format(listing(names))}."
             if bit == UNSEEN:
@@ -164,16 +171,6 @@ def query_warnings(
                 message = f"{message[:-1]}: {listing(levels, limit=_MAX_LEVELS_NAMED)}."
             warnings.append(about_rows(code, message, hit if rows is None else rows[hit], names))
     return warnings
-
-
-@kernel
-def are_within(points: Floats, limits: Floats) -> bool:
-    """Return whether all points lie between the two rows of `limits`. NaN does not."""
-    for i in range(len(points)):
-        for j in range(points.shape[1]):
-            if not limits[0, j] <= points[i, j] <= limits[1, j]:
-                return False
-    return True
 
 
 @kernel

@@ -21,9 +21,6 @@ from nearkin.core.table.segment import Segment
 from nearkin.core.table.summary import Summary
 from nearkin.core.table.table import Table
 
-# Up to this many cells, a call into pyarrow costs more than it saves.
-_FEW_ROWS = 16
-
 
 class ColumnEncoder(Protocol):
     @property
@@ -132,17 +129,30 @@ class CategoryEncoder:
         out[:, 0] = self.codes(block.others[self.name])
 
     def codes(self, cells: pa.Array) -> Ints:
-        if len(cells) > _FEW_ROWS:
-            coded = pc.dictionary_encode(cells, null_encoding="encode")
-            return self._look_up(coded.dictionary)[coded.indices.to_numpy()]  # type: ignore[no-any-return]
-        return self._look_up(cells)
+        coded = pc.dictionary_encode(cells, null_encoding="encode")
+        levels = map(level_of, coded.dictionary.to_pylist())
+        codes = np.array([self.code_of[level] for level in levels], np.int64)
+        return np.asarray(codes[coded.indices.to_numpy()])
 
-    def _look_up(self, cells: pa.Array) -> Ints:
-        levels = map(self.column.spelled, map(level_of, cells.to_pylist()))
-        return np.array([self.layout.get(level, len(self.counts)) for level in levels], np.int64)
+    @cached_property
+    def code_of(self) -> Mapping[Level, int]:
+        return _Codes(self.column, self.layout)
 
-    def is_unseen(self, coordinates: Floats) -> Bools:
-        return np.asarray(coordinates[:, 0] == len(self.counts))
+    @property
+    def unseen(self) -> int:
+        """What the last coordinate holds for an unseen level."""
+        return len(self.counts)
+
+
+class _Codes(dict[Level, int]):
+    """The code of any level. It remembers those that are spelled as the model has them."""
+
+    def __init__(self, column: Column, layout: Mapping[Level, int]) -> None:
+        self._column, self._layout = column, layout
+
+    def __missing__(self, level: Level) -> int:
+        code = self._layout.get(self._column.spelled(level), len(self._layout))
+        return self.setdefault(level, code) if level in self._layout else code
 
 
 class OneHotEncoder(CategoryEncoder):
@@ -155,8 +165,9 @@ class OneHotEncoder(CategoryEncoder):
     def transform(self, block: Block, out: Floats, cache: Cache) -> None:
         out[np.arange(len(block)), self.codes(block.others[self.name])] = 1
 
-    def is_unseen(self, coordinates: Floats) -> Bools:
-        return coordinates[:, -1] > 0
+    @property
+    def unseen(self) -> int:
+        return 1
 
 
 @dataclass(frozen=True, eq=False)

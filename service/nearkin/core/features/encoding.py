@@ -5,9 +5,10 @@ accurate.
 """
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import getitem
 from typing import Any, cast
 
 import numpy as np
@@ -24,7 +25,8 @@ from nearkin.core.features.encoders import (
     fit_encoders,
 )
 from nearkin.core.jit import kernel
-from nearkin.core.table.block import Block
+from nearkin.core.table.block import Block, Listed
+from nearkin.core.table.levels import Level
 from nearkin.core.table.precision import Numbers
 from nearkin.core.table.schema import Column, Schema
 from nearkin.core.table.segment import Segment
@@ -107,8 +109,7 @@ class Encoding:
     @cached_property
     def coded(self) -> Ints:
         """The coordinates that hold a category's code."""
-        names = [name for name, e in self.categories.items() if type(e) is CategoryEncoder]
-        return np.array([self.spans[name].start for name in names], np.int64)
+        return np.array([self.spans[name].start for name in self._coders[0]], np.int64)
 
     @cached_property
     def numeric(self) -> tuple[Ints, Ints]:
@@ -140,11 +141,33 @@ class Encoding:
     def _encode(self, block: Block, itemsize: int, cache: Cache) -> NDArray[Any]:
         n_bytes = itemsize * len(block) * (self.width + len(self.numeric[0]))
         with cache.reserve(n_bytes, "Encoding the rows", self.remedy):
-            points, stop = np.zeros((len(block), self.width), f"f{itemsize}"), 0
-            for encoder in self.encoders:
-                start, stop = stop, stop + sum(encoder.widths)
-                encoder.transform(block, points[:, start:stop], cache)
+            points = np.zeros((len(block), self.width), f"f{itemsize}")
+            self._write(block, points, cache)
         return points
+
+    def _write(self, block: Block, points: NDArray[Any], cache: Cache) -> None:
+        """Each call takes a few microseconds, so a few queries have their codes read together."""
+        listed = block.others if isinstance(block.others, Listed) else None
+        for encoder, span in self.steps:
+            if listed is None or type(encoder) is not CategoryEncoder:
+                encoder.transform(block, points[:, span], cache)
+        if listed is not None and len(self.coded):
+            names, codes = self._coders
+            places = [listed.places[name] for name in names]
+            points[:, self.coded] = [
+                list(map(getitem, codes, map(row.__getitem__, places))) for row in listed.rows
+            ]
+
+    @cached_property
+    def steps(self) -> list[tuple[ColumnEncoder, slice]]:
+        """Each encoder, with the coordinates that it writes."""
+        stops = np.cumsum([sum(encoder.widths) for encoder in self.encoders]).tolist()
+        return list(zip(self.encoders, map(slice, [0, *stops], stops), strict=False))
+
+    @cached_property
+    def _coders(self) -> tuple[list[str], list[Mapping[Level, int]]]:
+        coded = {n: e.code_of for n, e in self.categories.items() if type(e) is CategoryEncoder}
+        return list(coded), list(coded.values())
 
     def transform_stored(self, segment: Segment, cache: Cache) -> Floats:
         """Like `transform`, for the rows that are searched rather than for queries."""

@@ -9,6 +9,7 @@ from nearkin.core.arrays import Bools, Floats
 from nearkin.core.features.checks import QueryCheck
 from nearkin.core.features.encoding import Encoding
 from nearkin.core.table.block import Block
+from nearkin.core.table.dates import days
 
 # The names of a query's columns, by what is the matter with their cells.
 Flags = dict[str, list[str]]
@@ -25,18 +26,22 @@ def flag_cells(encoding: Encoding, check: QueryCheck, block: Block, points: Floa
 def _tests(
     encoding: Encoding, check: QueryCheck, block: Block, points: Floats
 ) -> Iterator[tuple[str, str, Bools]]:
-    for name in encoding.spans:
-        if name in encoding.dates:
-            yield "missing", name, np.isnan(encoding.dates[name].days(block))
+    for name in filter(encoding.schema.by_name.__contains__, encoding.spans):  # Not the score.
+        if (column := encoding.schema.by_name[name]).type == "date":
+            yield "missing", name, np.isnan(days(block.others[name], column.day_order))
         elif (span := encoding.schema.spans.get(name)) is not None:
             cells, (low, high) = block.numbers[:, span], check.limits[:, span]
-            yield "missing", name, np.isnan(cells).any(axis=1)
-            yield "out_of_range", name, ((cells < low) | (cells > high)).any(axis=1)
+            yield "missing", name, np.any(np.isnan(cells), axis=1)
+            yield "out_of_range", name, np.any((cells < low) | (cells > high), axis=1)
         else:
             is_null = block.others[name].is_null().to_numpy(zero_copy_only=False)
             yield "missing", name, is_null
             if encoder := encoding.categories.get(name):
-                yield "unseen", name, encoder.is_unseen(points[:, encoding.spans[name]]) & ~is_null
+                yield (
+                    "unseen",
+                    name,
+                    (points[:, encoding.spans[name].stop - 1] == encoder.unseen) & ~is_null,
+                )
 
 
 def in_words(flags: Flags) -> str:

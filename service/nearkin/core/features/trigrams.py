@@ -37,7 +37,7 @@ class Trigrams(NamedTuple):
     rows_with: Ints
 
 
-def trigrams_of(segment: Segment, name: str, cache: Cache) -> Trigrams:
+def trigrams_of(segment: Segment, name: str, cache: Cache, may_build: bool = True) -> Trigrams:
     """They do not depend on other rows, so an append leaves them valid."""
     cells = segment.block.others[name]
 
@@ -46,7 +46,7 @@ def trigrams_of(segment: Segment, name: str, cache: Cache) -> Trigrams:
         with cache.reserve(8 * n_entries, f"Counting the trigrams of {name!r}"):
             return count_trigrams(cells)
 
-    return cache.get(segment.block, ("trigrams", name), count)
+    return (cache.get if may_build else cache.get_ready)(segment.block, ("trigrams", name), count)
 
 
 def count_trigrams(cells: pa.Array) -> Trigrams:

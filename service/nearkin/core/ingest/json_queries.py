@@ -1,7 +1,6 @@
 """Queries sent as JSON rows. Each value must have the JSON type that its column takes."""
 
 from collections.abc import Iterable, Sequence
-from itertools import chain
 from operator import itemgetter
 from typing import Any
 
@@ -17,7 +16,6 @@ from nearkin.core.table.levels import level_of
 from nearkin.core.table.schema import Column, Schema
 from nearkin.errors import InvalidInputError, listing, quote
 
-FEW_VALUES = 2**12
 _NULL = type(None)
 _NUMBERS = {int, float, _NULL}
 _ALLOWED: dict[str, tuple[set[type], str]] = {
@@ -41,12 +39,9 @@ def queries_from_json(
         and not schema.markers
         and all(type(row) is list and len(row) == schema.width for row in rows)
         and len(names) in (1, schema.width)
+        and cell_types(rows) <= _NUMBERS
     ):
-        if len(rows) * schema.width <= FEW_VALUES:  # Batching would slow a small prediction.
-            if set(map(type, chain.from_iterable(rows))) <= _NUMBERS:
-                return Block(np.array(rows, np.float64), {})
-        elif cell_types(rows) <= _NUMBERS:
-            return Block(as_matrix(rows), {})
+        return Block(as_matrix(rows), {})
     ordered = [in_order(row, names, schema, f"{field}[{i}]") for i, row in enumerate(rows)]
     numbers, raws = np.full((len(rows), schema.width), np.nan), {}
     for j, column in enumerate(map(schema.by_name.__getitem__, names)):

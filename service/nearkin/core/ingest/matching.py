@@ -35,7 +35,7 @@ def match_levels(raw: RawColumn, name: str, dtype: pa.DataType, has_level: HasLe
     distinct = values if len(values) <= _FEW_ROWS else values.unique()
     given = distinct.to_pylist()
     meant = [
-        cell if cell is None or has_level(name, cell) else _level(cell, raw, dtype)
+        cell if cell is None or has_level(name, cell) else meant_level(cell, raw, dtype)
         for cell in given
     ]
     if meant == given and values.type == STRING:
@@ -44,7 +44,8 @@ def match_levels(raw: RawColumn, name: str, dtype: pa.DataType, has_level: HasLe
     return levels if distinct is values else levels.take(pc.index_in(values, distinct))
 
 
-def _level(cell: str, raw: RawColumn, dtype: pa.DataType) -> Level:
+def meant_level(cell: str, raw: RawColumn, dtype: pa.DataType) -> Level:
+    """Read a string that is no stored level."""
     text = unicodedata.normalize("NFC", cell.strip())
     if not text or text.lower() in raw.missing:
         return None
@@ -71,10 +72,10 @@ def keep_stored(raw: RawColumn, read: pa.Array, name: str, has_level: HasLevel) 
 def read_query_text(raw: RawColumn) -> pa.Array:
     """Return typed strings as `levels.read_text` does, at less cost for a single query."""
     given = raw.values.to_pylist()
-    texts = [
-        unicodedata.normalize("NFC", cell)
-        if cell and cell.strip().lower() not in ("", *(raw.markers or ()))
-        else None
-        for cell in given
-    ]
+    texts = [query_text(cell, raw) for cell in given]
     return one_array(raw.values) if texts == given else pa.array(texts, STRING)
+
+
+def query_text(cell: str | None, raw: RawColumn) -> str | None:
+    is_present = cell and cell.strip().lower() not in ("", *(raw.markers or ()))
+    return unicodedata.normalize("NFC", cell) if cell and is_present else None

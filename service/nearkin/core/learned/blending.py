@@ -9,7 +9,7 @@ from nearkin.core.learned.boosting import QUICK, QUICK_ROUNDS, TreeTrainer, shap
 from nearkin.core.learned.effects import input_effects
 from nearkin.core.learned.network import no_network, train_network
 from nearkin.core.learned.problem import WIDE, Problem
-from nearkin.core.learned.scores import Score, Trees
+from nearkin.core.learned.scores import Score
 from nearkin.core.work import Work
 
 _ROWS_FOR_EFFECTS = 1000
@@ -48,7 +48,7 @@ def quick_score(problem: Problem, work: Work) -> Score:
 
 def constant_score(problem: Problem) -> Score:
     n_outputs = problem.targets.shape[1]
-    trees: Trees = TreeTrainer(problem.without(problem.kinds >= 0)).export([], np.zeros(0))
+    trees = TreeTrainer(problem.without(problem.kinds >= 0)).export([], np.zeros(0))
     return Score(trees, no_network(len(problem.kinds), n_outputs), problem.baseline)
 
 

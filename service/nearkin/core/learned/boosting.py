@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.core.arrays import Bools, Floats, Ints, Singles
+from nearkin.core.arrays import Bools, Floats, Singles
 from nearkin.core.learned import N_FOLDS
 from nearkin.core.learned.growing import Binned, Grown, Shape, grow_tree, make_room
 from nearkin.core.learned.problem import CODE, ORDERED, STRAIGHT, Problem
-from nearkin.core.learned.scores import Trees
+from nearkin.core.learned.trees import Trees, pack_trees
 from nearkin.core.work import Work
 
 QUICK = Shape(5, 0.25, 3.0, 0.8, 0.8, 32, 0.0, 0.2, 16, False)
@@ -109,11 +109,10 @@ class TreeTrainer:
         first = np.where(is_inner, child + np.repeat(roots, sizes), np.arange(len(child)))
         left, right = np.where(is_code, [first + 1, first], [first, first + is_inner])
         nodes = np.column_stack([self._used[place], is_code * (cut + 1), left, right])
-        depths = _depths(roots, left, right)
         codes = self._used[self._is_code]
-        return Trees(
+        return pack_trees(
             np.cumsum([0, *map(len, own)]),
-            np.array([np.full(len(trees), n_outputs == 2), roots, depths], np.int32).T.copy(),
+            np.array([np.full(len(trees), n_outputs == 2), roots], np.int32).T,
             nodes.astype(np.int32),
             np.where(is_inner & ~is_code, self._cuts[place, cut], np.float32(np.inf)),
             values,
@@ -141,14 +140,6 @@ def _cuts(cells: Singles) -> Singles:
     if len(distinct) > 64:
         spaced = np.linspace(distinct[0], distinct[-1], 257 - _QUANTILES, dtype=np.float32)[1:-1]
     return np.union1d(distinct[above - 1] / 2 + distinct[above] / 2, spaced)
-
-
-def _depths(roots: Ints, left: Ints, right: Ints) -> Ints:
-    depths, nodes, depth = np.zeros(len(left), np.int64), roots, 0
-    while len(nodes := nodes[left[nodes] != nodes]):
-        nodes, depth = np.concatenate([left[nodes], right[nodes]]), depth + 1
-        depths[nodes] = depth
-    return np.maximum.reduceat(depths, roots)
 
 
 class Booster:

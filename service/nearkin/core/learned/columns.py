@@ -164,7 +164,8 @@ class ScaledNumberEncoder:
 
     def transform(self, block: Block, out: Floats, cache: Cache) -> None:
         numbers = for_kernels(block.numbers)
-        scaled = np.zeros(out.shape)  # The kernel is compiled for contiguous arrays only.
+        # The kernel is compiled for contiguous arrays only.
+        scaled = out if out.flags.c_contiguous else np.zeros(out.shape)
         _interpolate(numbers, self.places, self.means, self.knots, self.heights, scaled)
         for j, value, flag in self.markers:
             rows = widened(numbers[:, self.places[j, 0]]) == value
@@ -172,7 +173,20 @@ class ScaledNumberEncoder:
                 self.means[j], self.knots[j], self.heights[j]
             )
             scaled[rows, flag] = 1
-        out[:] = scaled
+        if scaled is not out:
+            out[:] = scaled
+
+    @classmethod
+    def joined(cls, runs: Sequence[tuple["ScaledNumberEncoder", slice]]) -> "ScaledNumberEncoder":
+        """Return one encoder that writes each run into its span of whole points."""
+        places, markers = list[Ints](), list[tuple[int, float, int]]()
+        for run, span in runs:
+            first = sum(map(len, places))
+            markers += [(first + j, value, span.start + flag) for j, value, flag in run.markers]
+            places.append(run.places + span.start * (run.places >= 0) * [0, 1, 1])
+        scales = zip(*((run.means, run.knots, run.heights) for run, _ in runs), strict=True)
+        means, knots, heights = map(np.concatenate, scales)
+        return cls([], np.concatenate(places), means, knots, heights, markers)
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,22 +7,18 @@ a row's effects add up to its output less that of the average row.
 
 import numpy as np
 
-from nearkin.core.arrays import Floats, Ints, Singles
+from nearkin.core.arrays import Floats, Ints, Ints32, Singles
 from nearkin.core.jit import helper, kernel, reduction
 from nearkin.core.learned import ALL_FOLDS, N_FOLDS
 from nearkin.core.learned.scores import (
-    DEPTH,
-    INPUT,
-    OUTPUT,
-    ROOT,
     Network,
-    Trees,
+    Terms,
     between_knots,
-    child_of,
     dense,
     first_layer,
-    read_for_trees,
+    most_terms,
 )
+from nearkin.core.learned.trees import DEPTH, OUTPUT, ROOT, Trees, child_of, test_of, write_keys
 
 
 def average_output(trees: Trees, network: Network) -> Floats:
@@ -41,32 +37,24 @@ def input_effects(
 ) -> Floats:
     """Return each input's effect on the product of a row's raw output and its direction."""
     effects = np.zeros(inputs.shape)
-    singles, codes = np.empty(inputs.shape[1], np.float32), np.zeros(inputs.shape[1], np.uint64)
+    keys, codes = np.empty(len(trees.tests), np.int32), np.zeros(inputs.shape[1], np.int64)
+    n_terms = most_terms(network)
+    terms = Terms(np.empty(n_terms, np.int64), np.empty(n_terms))
     # Each layer's sums for the row, its sums for the average row, and its slopes.
     first, second = np.empty((3, network.first.shape[2])), np.empty((3, network.second.shape[2]))
     for fold in range(N_FOLDS):
         layer = network.first[fold]
         for h in range(layer.shape[1]):
             first[1, h] = layer[-1, h]
-        dense(network.second[fold], first[1], second[1])
+        dense(network.second[fold], first[1], terms, second[1])
         for i in range(len(inputs)):
             if folds[i] != fold and folds[i] != ALL_FOLDS:
                 continue
             part = 1 / N_FOLDS if folds[i] == ALL_FOLDS else 1.0
-            read_for_trees(trees, inputs[i], singles, codes)
-            for t in range(trees.starts[fold], trees.starts[fold + 1]):
-                node, direction = (
-                    np.uint64(trees.trees[t, ROOT]),
-                    directions[i, trees.trees[t, OUTPUT] :],
-                )
-                before = _dot(trees.values[node], direction)
-                for _ in range(trees.trees[t, DEPTH]):
-                    j, node = trees.nodes[node, INPUT], child_of(trees, node, singles, codes)
-                    after = _dot(trees.values[node], direction)
-                    effects[i, j] += part * (after - before)
-                    before = after
-            first_layer(network, fold, inputs[i], first[0])
-            dense(network.second[fold], first[0], second[0])
+            write_keys(trees, inputs[i], codes, keys)
+            _add_steps(trees, fold, keys, directions[i], part, effects[i])
+            first_layer(network, fold, inputs[i], terms, first[0])
+            dense(network.second[fold], first[0], terms, second[0])
             _pass_back(network.third[fold], directions[i], second)
             _pass_back(network.second[fold], second[2], first)
             for j in range(inputs.shape[1] if layer.shape[1] else 0):
@@ -74,6 +62,21 @@ def input_effects(
                 low, high = _dot(layer[row], first[2]), _dot(layer[row + 1], first[2])
                 effects[i, j] += part * (low + share * (high - low))
     return effects
+
+
+@helper
+def _add_steps(
+    trees: Trees, fold: int, keys: Ints32, directions: Floats, part: float, effects: Floats
+) -> None:
+    nodes, values, is_single = trees.nodes, trees.values, trees.values.shape[1] == 1
+    for t in range(trees.starts[fold], trees.starts[fold + 1]):
+        node, direction = np.uint64(trees.trees[t, ROOT]), directions[trees.trees[t, OUTPUT] :]
+        before = _dot(values[node], direction)
+        for _ in range(trees.trees[t, DEPTH]):
+            j, node = np.uint64(trees.tests[test_of(nodes, node), 0]), child_of(nodes, node, keys)
+            after = values[node, 0] * direction[0] if is_single else _dot(values[node], direction)
+            effects[j] += part * (after - before)
+            before = after
 
 
 @reduction

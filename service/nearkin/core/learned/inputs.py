@@ -9,7 +9,7 @@ from nearkin.core.arrays import Floats, Ints
 from nearkin.core.learned.calendar import date_inputs
 from nearkin.core.learned.columns import Feature
 from nearkin.core.learned.groups import Groups
-from nearkin.core.learned.texts import Texts, ridge_inputs, tf_idf
+from nearkin.core.learned.texts import Grams, Texts, ridge_inputs
 from nearkin.core.table.block import Block
 from nearkin.core.table.dates import days
 from nearkin.core.table.hashes import hash_cells
@@ -29,24 +29,29 @@ class Layout:
             np.flatnonzero([feature.type == kind for feature in features])
             for kind in ("number", "category", "date", "text")
         )
-        self._in_block = [schema.spans[f.name].start for f in features if f.type == "number"]
+        places = [schema.spans[f.name].start for f in features if f.type == "number"]
+        self._in_block, self._codes = np.array(places, np.int64), self.starts[self.categories]
 
-    def values(self, block: Block, coordinates: Floats) -> Floats:
-        """Return one number for each cell: itself, its level's code, its day or its text's hash."""
+    def values(self, block: Block, coordinates: Floats | None) -> Floats:
+        """Return one number for each cell: itself, its level's code, its day or its text's hash.
+
+        Without `coordinates`, only numbers and dates have one.
+        """
         values = np.zeros((len(block), len(self.columns)))
         values[:, self.numbers] = block.numbers[:, self._in_block]
-        values[:, self.categories] = coordinates[:, self.starts[self.categories]]
-        for j in self.dates:
+        for j in self.dates.tolist():
             values[:, j] = days(block.others[self.columns[j].name], self.columns[j].day_order)
-        for j in self.texts:
-            values[:, j] = hash_cells(block.others[self.columns[j].name])
+        if coordinates is not None:
+            values[:, self.categories] = coordinates[:, self._codes]
+            for j in self.texts.tolist():
+                values[:, j] = hash_cells(block.others[self.columns[j].name])
         return values
 
     def direct(self, coordinates: Floats, values: Floats) -> Floats:
         """Return the inputs that do not depend on targets: the coordinates and the dates' parts."""
         parts = [date_inputs(values[:, self.dates])] if len(self.dates) else []
-        inputs, codes = np.hstack([coordinates, *parts]), self.starts[self.categories]
-        inputs[:, codes] = np.minimum(inputs[:, codes], MAX_CODES)
+        inputs = np.concatenate([coordinates, *parts], axis=1)
+        inputs[:, self._codes] = np.minimum(inputs[:, self._codes], MAX_CODES)
         return inputs
 
     def shared(self, values: Floats) -> Floats:
@@ -73,6 +78,6 @@ class Recipe(NamedTuple):
         if len(self.groups.pairs):
             parts.append(self.groups.inputs(layout.shared(values), folds))
         for j, idf, ridges in zip(layout.texts, self.texts.idf, self.texts.ridges, strict=True):
-            rows = tf_idf(block.others[layout.columns[j].name], idf)
-            parts.append(ridge_inputs(rows, ridges, folds))
-        return np.hstack(parts)
+            grams = Grams.of(block.others[layout.columns[j].name], idf)
+            parts.append(ridge_inputs(grams, ridges, folds))
+        return np.concatenate(parts, axis=1)

@@ -4,9 +4,9 @@ import numpy as np
 
 from nearkin.core.arrays import Floats, Ints
 from nearkin.core.learned import ALL_FOLDS, N_FOLDS
-from nearkin.core.learned.effects import average_output, by_feature, input_effects
+from nearkin.core.learned.effects import by_feature, input_effects
 from nearkin.core.learned.fit import Targets
-from nearkin.core.learned.score_map import LearnedEncoding
+from nearkin.core.learned.score_map import LearnedEncoding, Scored
 from nearkin.core.learned.scores import finish, raw_scores
 from nearkin.core.table.block import Block
 
@@ -22,10 +22,11 @@ def score_effects(
     class that is not among those, the output is −1 and all is 0.
     """
     own, folds = encoding.score_map, np.full(len(block), ALL_FOLDS)
-    assert own.recipe is not None and own.trends is not None
     bases, effects = np.empty(len(block)), np.empty((len(block), len(own.features)))
-    for rows, score, inputs, steps in encoding.scored(block, points, folds):
-        average = average_output(score.trees, score.network) + score.bias
+
+    def split(scored: Scored) -> None:
+        assert own.recipe is not None and own.trends is not None
+        (rows, score, inputs, steps), average = scored, own.average(scored.score)
         if targets.classes:
             raw = raw_scores(score.trees, score.network, folds[rows], inputs) / N_FOLDS + score.bias
             bases[rows], directions = _along_the_way(average, raw, outputs[rows])
@@ -35,19 +36,17 @@ def score_effects(
         found = input_effects(score.trees, score.network, folds[rows], inputs, directions)
         found = by_feature(found, own.recipe.owners, len(own.features))
         effects[rows] = targets.unit * (found + own.trends.effects(steps))
+
+    encoding.score_rows(block, points, folds, split)
     return bases, effects
 
 
 def _along_the_way(start: Floats, ends: Floats, outputs: Ints) -> tuple[Floats, Floats]:
     """Return a class's probability at the logits `start`, and its mean gradient up to `ends`."""
-    is_own, gradients = np.arange(len(start)) == outputs[:, None], np.zeros(ends.shape)
-
-    def probabilities(share: float) -> Floats:
-        logits = share * (ends - start)
-        finish(logits, np.zeros(len(ends), np.int64), start, True)
-        return logits**2
-
-    for step in range(_STEPS):
-        shares = probabilities((step + 0.5) / _STEPS)
-        gradients += (shares * is_own).sum(axis=1, keepdims=True) * (is_own - shares) / _STEPS
-    return (probabilities(0) * is_own).sum(axis=1), gradients
+    is_own = np.arange(len(start)) == outputs[:, None]
+    way = np.append(np.arange(0.5, _STEPS) / _STEPS, 0)
+    logits = (way[:, None, None] * (ends - start)).reshape(-1, len(start))
+    finish(logits, np.zeros(len(logits), np.int64), start, True)
+    shares = logits.reshape(len(way), *ends.shape) ** 2
+    own = (shares * is_own).sum(axis=2, keepdims=True)
+    return own[-1, :, 0], sum((own * (is_own - shares) / _STEPS)[:-1], np.zeros(ends.shape))

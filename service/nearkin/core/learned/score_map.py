@@ -1,6 +1,6 @@
 """The map from a row to its point: its features' coordinates, and then its score."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -10,10 +10,12 @@ import pyarrow as pa
 
 from nearkin.core.arrays import Bools, Floats, Ints
 from nearkin.core.cache import Cache
+from nearkin.core.features.encoders import ColumnEncoder
 from nearkin.core.features.encoding import Encoding, digest
 from nearkin.core.learned import ALL_FOLDS, N_FOLDS
 from nearkin.core.learned.calendar import is_beyond, is_real
-from nearkin.core.learned.columns import Feature, Scales, make_encoders
+from nearkin.core.learned.columns import Feature, ScaledNumberEncoder, Scales, make_encoders
+from nearkin.core.learned.effects import average_output
 from nearkin.core.learned.inputs import Layout, Recipe
 from nearkin.core.learned.scores import Score, finish, raw_scores
 from nearkin.core.learned.texts import ComponentEncoder
@@ -28,8 +30,8 @@ from nearkin.core.work import current_work
 
 # Stands for the score among an encoding's columns. No real column can have this name.
 SCORE = "\0score"
-# Inputs are made for this many of their cells at a time.
-_CELLS_AT_ONCE, _TEXTS_AT_ONCE = 2**18, 512
+# Inputs are made for at most this many cells and rows at a time.
+_CELLS_AT_ONCE, _ROWS_AT_ONCE, _TEXTS_AT_ONCE = 2**18, 1024, 2048
 
 
 class Near(NamedTuple):
@@ -77,6 +79,15 @@ class ScoreMap:
             f._replace(is_compact=f.is_compact and f.type != "text") for f in self.features
         )
 
+    @cached_property
+    def _averages(self) -> dict[int, Floats]:
+        scores = filter(None, [self.score, self.later, self.near and self.near.score])
+        return {id(own): average_output(own.trees, own.network) + own.bias for own in scores}
+
+    def average(self, score: Score) -> Floats:
+        """Return the output from which the effects on one of the map's scores are measured."""
+        return self._averages[id(score)]
+
     def encoding(self, table: Table) -> "LearnedEncoding":
         schema, score = table.schema, Column(SCORE, "vector", pa.float64(), len(self.score.bias))
         columns = (*map(schema.by_name.__getitem__, self.names), score)
@@ -116,7 +127,7 @@ class LearnedEncoding(Encoding):
         """The time for a query. A stored row needs only one of the five models."""
         trees, network, _ = self.score_map.score
         n_weights = 2 * len(network.starts) * network.first[:, 0].size + network.second.size
-        return 1e-8 * len(trees.trees) + 2e-10 * n_weights
+        return 6e-9 * len(trees.trees) + 1e-10 * n_weights
 
     @cached_property
     def key(self) -> bytes:
@@ -126,6 +137,14 @@ class LearnedEncoding(Encoding):
     def widths(self) -> list[int]:
         features = self.score_map.in_points
         return [*(feature.n_coordinates for feature in features), len(self.score_map.score.bias)]
+
+    @cached_property
+    def steps(self) -> list[tuple[ColumnEncoder, slice]]:
+        """All numbers go through their kernel in one call."""
+        every = super().steps
+        runs = [(own, span) for own, span in every if type(own) is ScaledNumberEncoder]
+        others = [step for step in every if type(step[0]) is not ScaledNumberEncoder]
+        return [(ScaledNumberEncoder.joined(runs), slice(None)), *others] if runs else others
 
     @cached_property
     def places(self) -> Layout:
@@ -174,46 +193,57 @@ class LearnedEncoding(Encoding):
 
     def _points(self, block: Block, folds: Ints, cache: Cache) -> Floats:
         points, own = super().transform(block, cache), self.score_map
-        for rows, score, inputs, steps in self.scored(block, points, folds):
-            raw = raw_scores(score.trees, score.network, folds[rows], inputs)
-            finish(raw, folds[rows], score.bias, own.task == "classification")
+
+        def write_scores(scored: Scored) -> None:
+            rows, score, inputs, steps = scored
+            raw = raw_scores(score.trees, score.network, own_folds := folds[rows], inputs)
+            finish(raw, own_folds, score.bias, own.task == "classification")
             if own.trends and steps.any():
                 raw[:, 0] += own.trends.effects(steps).sum(axis=1)
             points[rows, self.spans[SCORE]] = raw
+
+        self.score_rows(block, points, folds, write_scores)
         return points
 
-    def scored(self, block: Block, points: Floats, folds: Ints) -> Iterator[Scored]:
-        """Yield all rows, a few at a time. Their `points` need no scores yet."""
-        own = self.score_map
-        size = _CELLS_AT_ONCE // len(own.score.network.starts) + 1
-        for start in range(0, len(block), size):
-            rows = np.arange(start, min(start + size, len(block)))
-            if start:
-                current_work().check()
-            piece = block.take(rows) if len(block) > size else block
-            coordinates = self._coordinates(piece, points[start : start + size])
-            if own.recipe is None:
-                yield Scored(rows, own.score, coordinates, coordinates[:, :0])
-                continue
-            values = self.places.values(piece, coordinates)
-            inputs = own.recipe.inputs(self.places, piece, coordinates, values, folds[rows])
-            steps, is_later, is_near = self._outside(values)
-            if own.later is None:
-                yield Scored(rows, own.score, inputs, steps)
-                continue
-            near = own.near.score if own.near else own.later
-            for score, chosen in (
-                (own.score, ~is_later & ~is_near),
-                (own.later, is_later),
-                (near, is_near),
-            ):
-                if chosen.any():
-                    yield Scored(rows[chosen], score, inputs[chosen], steps[chosen])
+    def score_rows(
+        self, block: Block, points: Floats, folds: Ints, visit: Callable[[Scored], None]
+    ) -> None:
+        """Visit all rows, a few at a time on each thread. Their `points` need no scores yet."""
+        score = self.score_map.score  # The reasons take 33 steps for each output.
+        width = max(len(score.network.starts), 33 * len(score.bias))
+        size = min(_CELLS_AT_ONCE // width + 1, _ROWS_AT_ONCE)
 
-    def drift(self, block: Block, points: Floats) -> Floats:
+        def run(start: int) -> None:
+            rows = np.arange(start, min(start + size, len(block)))
+            piece = block.take(rows) if len(block) > size else block
+            for scored in self._scored(rows, piece, points[start : start + size], folds[rows]):
+                visit(scored)
+
+        if 0 < len(block) <= size:
+            run(0)
+        else:
+            current_work().map(run, range(0, len(block), size))
+
+    def _scored(self, rows: Ints, piece: Block, points: Floats, folds: Ints) -> list[Scored]:
+        own, coordinates = self.score_map, self._coordinates(piece, points)
+        if own.recipe is None:
+            return [Scored(rows, own.score, coordinates, coordinates[:, :0])]
+        values = self.places.values(piece, coordinates)
+        inputs = own.recipe.inputs(self.places, piece, coordinates, values, folds)
+        steps, is_later, is_near = self._outside(values)
+        if own.later is None or not (is_outside := is_later | is_near).any():
+            return [Scored(rows, own.score, inputs, steps)]
+        near = own.near.score if own.near else own.later
+        return [
+            Scored(rows[chosen], score, inputs[chosen], steps[chosen])
+            for score, chosen in ((own.score, ~is_outside), (own.later, is_later), (near, is_near))
+            if chosen.any()
+        ]
+
+    def drift(self, block: Block) -> Floats:
         """Return each row's `Trends.drift`."""
         assert self.score_map.trends is not None
-        values = self.places.values(block, self._coordinates(block, points))
+        values = self.places.values(block, None)
         (steps, is_later, is_near), near = self._outside(values), self.score_map.near
         drifts = self.score_map.trends.drift(steps, is_later)
         return np.hypot(drifts, is_near * near.jump) if near else drifts

@@ -1,39 +1,19 @@
 """The models behind the score, as plain arrays, and the kernel that runs them.
 
-Sums run in a fixed order, one row at a time. So a row's score does not depend on its batch.
+Sums run in a fixed order, so a row's score does not depend on its batch.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.core.arrays import Floats, Hashes, Ints, Ints32, Singles
+from nearkin.core.arrays import Floats, Ints, Singles
 from nearkin.core.jit import helper, inline, kernel
 from nearkin.core.learned import ALL_FOLDS, N_FOLDS
+from nearkin.core.learned.trees import Trees, add_trees, write_keys
 
-# The columns of `Trees.nodes` and of `Trees.trees`.
-INPUT, LEVEL_SET, LEFT, RIGHT = range(4)
-OUTPUT, ROOT, DEPTH = range(3)
-
-
-class Trees(NamedTuple):
-    """Decision trees, sorted by fold. Those of fold f are from `starts[f]` up to `starts[f + 1]`.
-
-    A node sends a row right if its input, as float32, is at least the node's threshold, or if
-    the row's level is in the node's set. A set is 256 bits, and set 0 is empty. A leaf is its own
-    left child. A node's `values` are added to the outputs from the tree's first one on.
-
-    `categories` has each category's first input and its width if it is one-hot, or 0 if that input
-    holds the level's code.
-    """
-
-    starts: Ints
-    trees: Ints32
-    nodes: Ints32
-    thresholds: Singles
-    values: Singles
-    level_sets: Hashes
-    categories: Ints
+# The rows that go through the trees together have about this many keys.
+_KEYS_AT_ONCE = 2**15
 
 
 class Network(NamedTuple):
@@ -59,59 +39,49 @@ class Score(NamedTuple):
     bias: Floats
 
 
+class Terms(NamedTuple):
+    """Room to list the rows of a layer that count, and what each is multiplied by."""
+
+    rows: Ints
+    factors: Floats
+
+
 @kernel
 def raw_scores(trees: Trees, network: Network, folds: Ints, inputs: Floats) -> Floats:
     """Return the sum of the trees and the network of each row's fold, or of all five folds."""
     scores = np.zeros((len(inputs), network.third.shape[2]))
-    singles, codes = np.empty(inputs.shape[1], np.float32), np.zeros(inputs.shape[1], np.uint64)
+    size = min(len(inputs), _KEYS_AT_ONCE // (len(trees.tests) + 32) + 1)
+    keys, codes = np.empty((size, len(trees.tests)), np.int32), np.zeros(inputs.shape[1], np.int64)
+    rows, sums = np.empty(size, np.int64), np.empty((size, scores.shape[1]))
     first, second = np.empty(network.first.shape[2]), np.empty(network.second.shape[2])
-    third = np.empty(scores.shape[1])
+    third, leaves = np.empty(scores.shape[1]), np.empty(8, np.uint64)
+    n_terms = most_terms(network)
+    terms = Terms(np.empty(n_terms, np.int64), np.empty(n_terms))
     for fold in range(N_FOLDS):  # One fold at a time, so that its models stay in the CPU's cache.
-        for i in range(len(inputs)):
-            if folds[i] == fold or folds[i] == ALL_FOLDS:
-                read_for_trees(trees, inputs[i], singles, codes)
-                _add_trees(trees, fold, singles, codes, scores[i])
-                first_layer(network, fold, inputs[i], first)
-                dense(network.second[fold], first, second)
-                dense(network.third[fold], second, third)
+        i = 0
+        while i < len(inputs):
+            n = 0
+            while n < size and i < len(inputs):
+                rows[n] = i
+                n += folds[i] == fold or folds[i] == ALL_FOLDS
+                i += 1
+            for r in range(n):
+                write_keys(trees, inputs[rows[r]], codes, keys[r])
                 for c in range(len(third)):
-                    scores[i, c] += third[c]
+                    sums[r, c] = scores[rows[r], c]
+            add_trees(trees, fold, keys[:n], sums, leaves)
+            for r in range(n):
+                first_layer(network, fold, inputs[rows[r]], terms, first)
+                dense(network.second[fold], first, terms, second)
+                dense(network.third[fold], second, terms, third)
+                for c in range(len(third)):
+                    scores[rows[r], c] = sums[r, c] + third[c]
     return scores
 
 
-@helper
-def read_for_trees(trees: Trees, inputs: Floats, singles: Singles, codes: Hashes) -> None:
-    for j in range(len(inputs)):
-        singles[j] = inputs[j]
-    for c in range(len(trees.categories)):
-        start, width = trees.categories[c, 0], trees.categories[c, 1]
-        codes[start] = int(inputs[start])
-        for code in range(width):
-            if inputs[start + code]:
-                codes[start] = code
-
-
 @inline
-def child_of(trees: Trees, node: np.uint64, singles: Singles, codes: Hashes) -> np.uint64:
-    """No branch depends on the row, so the CPU works on several trees at once."""
-    at = np.uint64(trees.nodes[node, INPUT])
-    bits = trees.level_sets[np.uint64(trees.nodes[node, LEVEL_SET]), codes[at] >> np.uint64(6)]
-    in_set = (bits >> (codes[at] & np.uint64(63))) & np.uint64(1)
-    side = in_set | np.uint64(singles[at] >= trees.thresholds[node])
-    return np.uint64(trees.nodes[node, np.uint64(LEFT) + side])
-
-
-@helper
-def _add_trees(trees: Trees, fold: int, singles: Singles, codes: Hashes, score: Floats) -> None:
-    for t in range(trees.starts[fold], trees.starts[fold + 1]):
-        node = np.uint64(trees.trees[t, ROOT])
-        for _ in range(trees.trees[t, DEPTH]):
-            node = child_of(trees, node, singles, codes)
-        if trees.values.shape[1] == 1:
-            score[trees.trees[t, OUTPUT]] += trees.values[node, 0]
-        else:
-            for c in range(len(score)):
-                score[c] += trees.values[node, c]
+def most_terms(network: Network) -> int:
+    return 2 * len(network.starts) + len(network.second[0]) + len(network.third[0]) + 4
 
 
 @inline
@@ -124,32 +94,45 @@ def between_knots(network: Network, j: int, x: float) -> tuple[int, float]:
 
 
 @helper
-def first_layer(network: Network, fold: int, inputs: Floats, out: Floats) -> None:
-    layer = network.first[fold]
-    for h in range(len(out)):
-        out[h] = layer[-1, h]
+def first_layer(network: Network, fold: int, inputs: Floats, terms: Terms, out: Floats) -> None:
+    n = 0
     for j in range(len(inputs)):
         if network.starts[j + 1] - network.starts[j] == 1:
-            _add_row(layer[network.starts[j]], inputs[j], out)
+            n = _list(terms, n, network.starts[j], inputs[j])
         else:
             row, share = between_knots(network, j, inputs[j])
-            _add_row(layer[row], 1 - share, out)
-            _add_row(layer[row + 1], share, out)
+            n = _list(terms, _list(terms, n, row, 1 - share), row + 1, share)
+    _add_up(network.first[fold], terms, n, out)
 
 
 @helper
-def dense(layer: Singles, sums: Floats, out: Floats) -> None:
-    for h in range(len(out)):
-        out[h] = layer[len(sums), h]
+def dense(layer: Singles, sums: Floats, terms: Terms, out: Floats) -> None:
+    n = 0
     for j in range(len(sums)):
-        _add_row(layer[j], max(sums[j], 0.0), out)
+        n = _list(terms, n, j, max(sums[j], 0.0))
+    _add_up(layer, terms, n, out)
 
 
 @inline
-def _add_row(weights: Singles, x: float, out: Floats) -> None:
-    if x:
+def _list(terms: Terms, n: int, row: int, factor: float) -> int:
+    """Add a term unless it is 0. A branch on that would be mispredicted half of the time."""
+    terms.rows[n], terms.factors[n] = row, factor
+    return n + (factor != 0)
+
+
+@helper
+def _add_up(layer: Singles, terms: Terms, n: int, out: Floats) -> None:
+    """Write the bias plus `n` terms, which are added in their order, four in each pass."""
+    rows, factors, bias = terms.rows, terms.factors, layer[len(layer) - 1]
+    for h in range(len(out)):
+        out[h] = bias[h]
+    for t in range(n, n + 3):
+        rows[t], factors[t] = len(layer) - 1, 0.0
+    for t in range(0, n, 4):
+        a, b, c, d = layer[rows[t]], layer[rows[t + 1]], layer[rows[t + 2]], layer[rows[t + 3]]
+        w, x, y, z = factors[t], factors[t + 1], factors[t + 2], factors[t + 3]
         for h in range(len(out)):
-            out[h] += x * weights[h]
+            out[h] = out[h] + w * a[h] + x * b[h] + y * c[h] + z * d[h]
 
 
 @kernel

@@ -23,11 +23,9 @@ recipe.owners
     The features that each input comes from.
 trees.starts, .trees
     Each fold's first tree. Each tree's first output, root node and depth.
-trees.nodes, .thresholds, .values
-    Each node's input, level set, left child and right child, its threshold, and its value for each
-    output.
-trees.level_sets, .categories
-    Sets of levels as 256 bits. Each category's input, and 0.
+trees.nodes, .values, .tests, .level_sets, .categories
+    As `Trees` describes them. From its low end, a node has 11 bits for the distance to its left
+    child, 21 for its test and 32 for its threshold.
 network.first, .second, .third
     Each fold's layers, with the bias as the last row and ReLU between them.
 network.starts, .knots
@@ -53,7 +51,7 @@ adjusting.score_votes, .losses
 
 A fit of stored format 2 has no `targets`, `is_compact`, `recipe`, `later`, `trends`, `adjusting`,
 `network.starts` or `network.knots`. Its inputs are its coordinates. A category is one-hot there,
-with its width in `trees.categories`.
+with its width in `trees.categories`. Its trees are the arguments of `pack_trees`.
 """
 
 import io
@@ -68,6 +66,7 @@ from nearkin.core.learned.fit import Adjusting, LearnedFit, Targets
 from nearkin.core.learned.inputs import Recipe
 from nearkin.core.learned.score_map import Near, ScoreMap, named_arrays
 from nearkin.core.learned.scores import Score
+from nearkin.core.learned.trees import pack_trees
 from nearkin.core.learned.trends import Trends
 from nearkin.core.table.schema import Embedder
 
@@ -80,6 +79,7 @@ _PARTS = {
     "trends": ("trends", Trends),
     "near": ("near", Near),
 }
+_UNPACKED = ("starts", "trees", "nodes", "thresholds", "values", "level_sets", "categories")
 _SCALARS = ("target", "n_rows", "score_share", "is_fallback", "dataset_version")
 _ARRAYS = ("weights", "importance", "ks", "losses")
 
@@ -110,6 +110,10 @@ def read_fit(content: bytes) -> LearnedFit:
         starts = np.arange(arrays["network.first"].shape[1])
         arrays |= {"network.starts": starts, "network.knots": np.zeros(len(starts) - 1)}
         arrays["trees.values"] = arrays["trees.values"].reshape(-1, 1)
+    for name in [name for name in arrays if name.endswith("trees.thresholds")]:  # Not yet packed.
+        prefix = name.removesuffix("thresholds")
+        packed = pack_trees(*(arrays[prefix + field] for field in _UNPACKED))
+        arrays.update(named_arrays(packed, prefix[:-1]))
     parts = {part: _gather(kind, name, arrays) for part, (name, kind) in _PARTS.items()}
     features = tuple(
         Feature(**own | {"markers": tuple(own.get("markers", ()))}) for own in header["features"]

@@ -4,15 +4,18 @@ Both are linear in the TF-IDF of the text's hashed byte 3-, 4- and 5-grams.
 """
 
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
+from itertools import accumulate, combinations_with_replacement
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from nearkin.core.arrays import Bools, Floats, Ints, Singles
+from nearkin.core.arrays import Bools, Floats, Ints, Ints32, Singles
 from nearkin.core.cache import Cache
+from nearkin.core.jit import kernel
 from nearkin.core.learned import ALL_FOLDS, N_FOLDS
+from nearkin.core.neighbors.simd.tile import lowest_bit
 from nearkin.core.table.block import Block
 from nearkin.core.work import Work
 
@@ -32,34 +35,67 @@ class Texts(NamedTuple):
     ridges: Singles
 
 
+class Grams(NamedTuple):
+    """Sparse rows of length 1. Row i has the entries from `offsets[i]` up to `offsets[i + 1]`."""
+
+    values: Singles
+    buckets: Ints32
+    offsets: Ints
+
+    @classmethod
+    def of(cls, cells: pa.Array, idf: Singles) -> "Grams":
+        """A repeated n-gram counts once."""
+        words = ((text or "")[:MAX_CHARACTERS].lower().split() for text in cells.to_pylist())
+        texts = [f" {' '.join(own)} ".encode() for own in words]
+        stops = np.array([*accumulate(map(len, texts))], np.int64)
+        return _hash_grams(np.frombuffer(bytearray().join(texts), np.uint8), stops, idf)
+
+
 def tf_idf(cells: pa.Array, idf: Singles) -> Any:
-    """Return a sparse row of length 1 for each text. A repeated n-gram counts once."""
+    """Return the `Grams` as a matrix."""
     from scipy.sparse import csr_array
 
     pieces = range(0, len(cells), _TEXTS_AT_ONCE)
-    found = [_buckets(cells.slice(start, _TEXTS_AT_ONCE), idf) for start in pieces]
-    sizes, buckets, values = (np.concatenate(own) for own in zip(*found, strict=True))
-    offsets = np.append(0, np.cumsum(sizes)).astype(np.int32)
-    return csr_array((values, buckets, offsets), (len(cells), len(idf)))
+    found = [Grams.of(cells.slice(start, _TEXTS_AT_ONCE), idf) for start in pieces]
+    values, buckets = (np.concatenate([own[i] for own in found]) for i in (0, 1))
+    sizes = np.concatenate([[0], *(np.diff(own.offsets) for own in found)])
+    return csr_array((values, buckets, sizes.cumsum(dtype=np.int32)), (len(cells), len(idf)))
 
 
-def _buckets(cells: pa.Array, idf: Singles) -> tuple[Ints, Ints, Singles]:
-    words = ((text or "")[:MAX_CHARACTERS].lower().split() for text in cells.to_pylist())
-    texts = [f" {' '.join(own)} ".encode() for own in words]
-    rows = np.repeat(np.arange(len(texts), dtype=np.uint32), [len(text) for text in texts])
-    letters = np.frombuffer(b"".join(texts), np.uint8)
-    hashes, entries = letters.astype(np.uint32), []
-    for last in range(1, 5):
-        hashes = (hashes[:-1] * np.uint32(0x01000193) + letters[last:]) * np.uint32(0x9E3779B1)
-        if last >= 2:
-            own = rows[last:] << BUCKET_BITS | hashes >> 32 - BUCKET_BITS
-            entries.append(own[rows[last:] == rows[:-last]])
-    every = np.sort(np.concatenate(entries))
-    every = every[np.diff(every, prepend=~every[:1]) != 0]
-    rows, buckets = every >> BUCKET_BITS, (every % 2**BUCKET_BITS).astype(np.int32)
-    lengths = np.sqrt(np.bincount(rows, idf[buckets] ** 2, len(texts))).clip(1e-9)
-    values = (idf[buckets] / lengths[rows]).astype(np.float32)
-    return np.bincount(rows, minlength=len(texts)), buckets, values
+@kernel
+def _hash_grams(letters: NDArray[np.uint8], stops: Ints, idf: Singles) -> Grams:
+    values, buckets = np.empty(3 * len(letters), np.float32), np.empty(3 * len(letters), np.int32)
+    offsets, seen = np.zeros(len(stops) + 1, np.int64), np.zeros(2**BUCKET_BITS // 64, np.int64)
+    end = 0
+    for i in range(len(stops)):
+        for start in range(stops[i - 1] if i else 0, stops[i]):
+            hashed = np.int64(letters[start])
+            for last in range(start + 1, min(start + 5, stops[i])):
+                hashed = (hashed * 0x01000193 + letters[last]) * 0x9E3779B1 & 0xFFFFFFFF
+                bucket = hashed >> 32 - BUCKET_BITS
+                seen[bucket >> 6] |= (last >= start + 2) << (bucket & 63)
+        squares = 0.0
+        for word in range(len(seen)):
+            while seen[word]:
+                buckets[end] = 64 * word + lowest_bit(seen[word])
+                seen[word] &= seen[word] - 1
+                squares += idf[buckets[end]] * idf[buckets[end]]
+                end += 1
+        offsets[i + 1], length = end, max(np.sqrt(squares), 1e-9)
+        for e in range(offsets[i], end):
+            values[e] = idf[buckets[e]] / length
+    return Grams(values[:end], buckets[:end], offsets)
+
+
+@kernel
+def _times(grams: Grams, matrix: Singles) -> Singles:
+    out = np.zeros((len(grams.offsets) - 1, matrix.shape[1]), np.float32)
+    for i in range(len(out)):
+        for e in range(grams.offsets[i], grams.offsets[i + 1]):
+            row, value, own = matrix[grams.buckets[e]], grams.values[e], out[i]
+            for j in range(len(own)):
+                own[j] += value * row[j]
+    return out
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,18 +134,21 @@ class ComponentEncoder:
         return self.components.tobytes()
 
     def of(self, block: Block) -> Floats:
-        found = tf_idf(block.others[self.name], self.idf) @ self.components
-        return np.asarray(found, np.float64)
+        cells = block.others[self.name]
+        pieces = (cells.slice(i, _TEXTS_AT_ONCE) for i in range(0, len(cells), _TEXTS_AT_ONCE))
+        found = [_times(Grams.of(own, self.idf), self.components) for own in pieces]
+        return np.concatenate(found, dtype=np.float64)
 
     def transform(self, block: Block, out: Floats, cache: Cache) -> None:
         out[:] = self.of(block)
 
 
-def ridge_inputs(rows: Any, ridges: Singles, folds: Ints) -> Floats:
+def ridge_inputs(grams: Grams, ridges: Singles, folds: Ints) -> Floats:
     """Return each row's estimates from the ridge of its fold, or the mean of all five."""
-    total = np.zeros((rows.shape[0], ridges.shape[2]))
-    for fold, ridge in enumerate(ridges):
-        total += (rows @ ridge) * np.where(folds == ALL_FOLDS, 1 / N_FOLDS, folds == fold)[:, None]
+    shares = np.where(folds == ALL_FOLDS, 1 / N_FOLDS, folds == np.arange(N_FOLDS)[:, None])
+    total = np.zeros((len(folds), ridges.shape[2]))
+    for ridge, own in zip(ridges, shares[..., None], strict=True):
+        total += _times(grams, ridge) * own
     return total
 
 

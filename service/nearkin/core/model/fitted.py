@@ -12,6 +12,7 @@ from nearkin.core.arrays import Bools, Floats, Ints
 from nearkin.core.evaluation.conformal import Calibration, Coverer
 from nearkin.core.features.checks import QueryCheck, QueryProblems, encoding_warnings
 from nearkin.core.features.encoding import Encoding
+from nearkin.core.ingest.few_queries import FewQueries
 from nearkin.core.ingest.json_queries import queries_from_json
 from nearkin.core.learned.score_map import LearnedEncoding
 from nearkin.core.learned.serialize import write_fit
@@ -21,8 +22,6 @@ from nearkin.core.model.columns import Where, resolve_weights, resolve_where
 from nearkin.core.model.later import Later
 from nearkin.core.model.learning import learning_warnings
 from nearkin.core.model.spec import ModelSpec
-from nearkin.core.model.usual_rows import UsualRows
-from nearkin.core.neighbors.cost import search_seconds
 from nearkin.core.neighbors.index import Index, build_index
 from nearkin.core.neighbors.result import Neighbors
 from nearkin.core.predict import fused
@@ -33,7 +32,7 @@ from nearkin.core.predict.predictions import Collector, Predictions
 from nearkin.core.predict.scores import ClassScores
 from nearkin.core.predict.spread import SPREAD_NEIGHBORS, spread
 from nearkin.core.predict.voting import LeftOut, NeighborVotes, VoteConfig, Voters, in_pieces
-from nearkin.core.runtime import TINY_SECONDS, Runtime
+from nearkin.core.runtime import Runtime
 from nearkin.core.table.block import Block
 from nearkin.core.table.filters import RowFilter
 from nearkin.core.table.schema import Task
@@ -96,9 +95,10 @@ class FittedModel:
         return spec.vote_config(self.table, self.task)
 
     @cached_property
-    def usual_rows(self) -> UsualRows | None:
-        suits = self.where is None and self.later is None and UsualRows.suits(self.encoding)
-        return UsualRows(self.encoding, self.query_check) if suits else None
+    def _few_queries(self) -> FewQueries | None:
+        schema, inputs = self.table.schema.plain, self.spec.inputs
+        is_usual = {*inputs} <= {*schema.feature_names}
+        return FewQueries(schema, inputs, self.table.has_level) if is_usual else None
 
     def with_rows(self, table: Table, run: Runtime) -> "FittedModel":
         """Return the model with other rows voting, under the same learned fit and calibration."""
@@ -113,10 +113,11 @@ class FittedModel:
 
     def read(self, rows: Sequence[Any]) -> Block:
         """Type the cells of JSON rows: objects by column name, or arrays in `spec.inputs` order."""
-        table = self.table
-        return queries_from_json(
-            rows, table.schema.plain, self.spec.inputs, "rows", table.has_level
-        )
+        table, few = self.table, self._few_queries
+        if few is not None and (block := few.read(rows)) is not None:
+            return block
+        schema = table.schema.plain
+        return queries_from_json(rows, schema, self.spec.inputs, "rows", table.has_level)
 
     def encode(self, block: Block, run: Runtime, where: RowFilter | None = None) -> Queries:
         """Return new rows as queries. `where` replaces the filter that their cells would give."""
@@ -161,16 +162,26 @@ class FittedModel:
                 visit(rows, AdjustedVotes(*votes, adjuster=self.adjuster, scores=scores))
 
         n_found = min(k + bool(own), self.table.n_rows)
+        if self._is_small(queries, k, run) and (
+            found := self.index.search_few(queries.points, n_found)
+        ):
+            on_found(np.arange(len(queries.points)), found)
+            return
+        # A full search may be slow: it may have to pack the rows, or meet a huge number of ties.
+        run.leave_event_loop()
         self.index.search(queries.points, n_found, run.work, in_pieces(on_found), queries.where)
+
+    def _is_small(self, queries: Queries, k: int, run: Runtime) -> bool:
+        seconds = self.index.seconds(len(queries.points), k)
+        return seconds <= run.tiny_seconds and queries.where is None and queries.own is None
 
     def vote(
         self, queries: Queries, run: Runtime, *, lists_voters: bool, radius: float | None = None
     ) -> tuple[Predictions, Voters | None]:
         """Find each query's k neighbors, and count the votes of those within `radius`."""
         k, weighting, n_rows = self.spec.k, self.spec.weighting, len(queries.points)
-        seconds = search_seconds(n_rows, self.table.n_rows, self.index.metric, k)
-        run.at(self.table).expect(seconds)
-        if seconds <= TINY_SECONDS and (queries.where, queries.own, radius) == (None,) * 3:
+        run.at(self.table).expect(self.index.seconds(n_rows, k))
+        if radius is None and self._is_small(queries, k, run):
             voting = k, self.vote_config, weighting, lists_voters or bool(self.adjuster)
             if found := fused.search_and_vote(self.index, queries.points, *voting):
                 if self.adjuster is None or found[1] is None:
@@ -179,7 +190,6 @@ class FittedModel:
                     self.scores(queries.points), found[0], found[1], k, weighting
                 )
                 return found[0], found[1] if lists_voters else None
-        # A full search may be slow: it may have to pack the rows, or meet a huge number of ties.
         run.leave_event_loop()
         n_outputs = self.adjuster.scores.shape[1] if self.adjuster else 0
         voters = Voters.empty(n_rows, k, n_outputs) if lists_voters else None
@@ -258,10 +268,9 @@ class FittedModel:
         if not (self.adjuster and learned and queries.block is not None):
             return None
         assert isinstance(encoding, LearnedEncoding)
-        return learned.targets.unit * encoding.drift(queries.block, queries.points)
+        return learned.targets.unit * encoding.drift(queries.block)
 
     def _spreads(self, queries: Queries, predicted: Floats, run: Runtime) -> Floats:
-        run.leave_event_loop()
         spreads, own, where = np.empty(len(predicted)), queries.own, queries.where
 
         def visit(part: Ints, rows: Ints, votes: NeighborVotes) -> None:

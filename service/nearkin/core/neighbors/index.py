@@ -7,7 +7,7 @@ from nearkin.core.cache import Cache
 from nearkin.core.features.encoding import Encoding
 from nearkin.core.features.metric import Metric
 from nearkin.core.neighbors.local.dense import build_local_index
-from nearkin.core.neighbors.result import Visit
+from nearkin.core.neighbors.result import Neighbors, Visit
 from nearkin.core.neighbors.shards.sharded import ShardedIndex
 from nearkin.core.table.filters import RowFilter
 from nearkin.core.table.table import Table
@@ -25,6 +25,12 @@ class Index(Protocol):
 
     def weighted(self, column: RowWeights) -> "Index":
         """Return an index of the same rows, whose neighbors have the weights in `column`."""
+
+    def seconds(self, n_queries: int, k: int) -> float:
+        """Estimate the time of a search on one core."""
+
+    def search_few(self, queries: Floats, k: int) -> Neighbors | None:
+        """Return the neighbors of a few queries, if that is sure to take about `seconds`."""
 
     def search(
         self, queries: Floats, k: int, work: Work, visit: Visit, where: RowFilter | None = None

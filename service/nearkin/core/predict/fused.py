@@ -11,7 +11,7 @@ from nearkin.core.jit import kernel
 from nearkin.core.neighbors.index import Index
 from nearkin.core.neighbors.local.dense import LocalIndex
 from nearkin.core.neighbors.local.few import search_in_one_call
-from nearkin.core.neighbors.local.search import search_few, search_few_with
+from nearkin.core.neighbors.local.search import search_few_with
 from nearkin.core.predict.predictions import Predictions
 from nearkin.core.predict.voting import (
     WEIGHTINGS,
@@ -35,11 +35,8 @@ def search_and_vote(
     list_voters: bool,
 ) -> tuple[Predictions, Voters | None] | None:
     """Return None if that takes a full search, which may have to pack rows or meet many ties."""
-    if not isinstance(index, LocalIndex):
-        return None
-    if len(index.segments) > 1:  # As after an append. The compiled call takes only one.
-        neighbors = search_few(index, queries, k)
-        if neighbors is None:
+    if not isinstance(index, LocalIndex) or len(index.segments) > 1:  # The call takes only one.
+        if (neighbors := index.search_few(queries, k)) is None:
             return None
         predictions, voters = NeighborVotes(neighbors, vote_config).count(k, weighting, list_voters)
         return predictions, voters if list_voters else None

@@ -17,6 +17,7 @@ from nearkin.errors import InvalidInputError, NotFoundError, ShardUnavailableErr
 from nearkin.operations.caller import reach, visible
 from nearkin.operations.context import Context, Preconditions, find, find_dataset
 from nearkin.operations.models.binding import Binding, bind_fields
+from nearkin.operations.models.readying import make_ready
 from nearkin.operations.models.refitting import require_refittable, why_fixed
 from nearkin.operations.models.snapshot import no_model_named, take_snapshot, with_stored
 from nearkin.operations.models.versions import (
@@ -177,8 +178,11 @@ def save(
 ) -> tuple[Reply, bool] | None:
     """Add a revision, unless rows have been purged since `dataset` was read.
 
+    Its rows are indexed first, so that no query has to wait for that.
     `within` is called with it before the write commits.
     """
+    with suppress(InvalidInputError):  # The write says what is wrong.
+        make_ready(context.without_progress(), bind_stored(context, draft, dataset))
     with context.write_on(dataset.name, kind) as write:
         newest = find_dataset(write.state, dataset.name)
         if newest.purged != dataset.purged:
@@ -189,6 +193,8 @@ def save(
         if draft.pinned:
             history.require_version(write.connection, dataset.name, draft.pinned)
         stored = write.put_model(draft, restored)
+        if learned := context.cache.peek(draft, "fit"):
+            context.cache.put(stored, "fit", learned)
         binding = bind_stored(context, stored, dataset if draft.pinned else newest)
         check(binding.table, binding.spec, context)
         within(write, stored)

@@ -1,12 +1,13 @@
 """`/predict`: `prepare` resolves the fields and fits the model, and `answer` shapes its answers."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
 from nearkin.core.cache import size_of
-from nearkin.core.features.checks import query_warnings
+from nearkin.core.features.checks import QueryProblems, query_warnings
 from nearkin.core.features.flags import flag_cells
 from nearkin.core.model.answers import Answers
 from nearkin.core.model.fitted import FittedModel, Queries
@@ -14,7 +15,7 @@ from nearkin.core.model.fitting import check, fit
 from nearkin.core.model.novelty import own_novelty, with_novelty
 from nearkin.core.predict.decisions import likeliest
 from nearkin.core.predict.scores import ClassScores
-from nearkin.core.table.block import Block
+from nearkin.core.table.block import Block, Listed, join_blocks
 from nearkin.core.table.schema import Task
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError
@@ -47,6 +48,7 @@ _BYTES_PER_FILE_VALUE = 24
 _BYTES_PER_TOP, _BYTES_PER_JSON_VALUE = 400, 64
 _VOTING_FIELDS = {*MODEL_FIELDS} - {"model", "model_version", "min_version"}
 _DECIDING_FIELDS = {*_VOTING_FIELDS, *DecisionFields.model_fields, "adaptive"}
+_read = about_request(FittedModel.read)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,23 +70,34 @@ class Prepared:
         return "explanation" in self.include or "neighbors" in self.include or bool(self.columns)
 
 
+class Question(NamedTuple):
+    """A few typed rows that wait for `answer_together`."""
+
+    prepared: Prepared
+    rows: Block
+
+
 def predict(context: Context, request: PredictRequest) -> Reply:
     """Predict each row's class and probabilities, or its number, from its nearest neighbors."""
     return predict_request(context, prepare(context, request), request)
 
 
-def predict_body(context: Context, body: Any) -> Reply:
-    """Like `predict`, for parsed JSON that has not been validated.
+def predict_body(context: Context, body: Any, options: Reply | None = None) -> Reply | Question:
+    """Like `predict`, for parsed JSON that has not been validated, and `options` that override it.
 
     Validating the fields takes longer than a small search. The outcome depends only on them, on
-    the caller and on the catalog, so it is kept until the next write.
+    the caller and on the catalog, so it is kept until the next write. On the event loop, such a
+    request is then returned as a `Question`.
     """
-    catalog, key = context.catalog, (context.caller, fields := without_rows(body))
+    catalog, key = context.catalog, (context.caller, fields := without_rows(body, options))
     prepared: Prepared | None = context.cache.peek(catalog.memory.stamp, key, catalog.state.clock)
     if prepared is not None:
         own_access().found(prepared.binding.stored, prepared.binding.dataset)
-        return predict_rows(context, prepared, body["rows"])
-    context, request = take_snapshot(context, PredictRequest.model_validate(body))
+        rows = _read(prepared.model, body["rows"])
+        is_shared = context.lane == "event loop" and isinstance(rows.others, Listed)
+        return Question(prepared, rows) if is_shared else answer(context, prepared, rows)
+    request = PredictRequest.model_validate(body).model_copy(update=options)
+    context, request = take_snapshot(context, request)
     stamp, prepared = catalog.memory.stamp, prepare(context, request)
     # An old version must be looked up each time, since the store may have dropped it.
     if fields and request.dataset_version is None and request.model_version is None:
@@ -92,12 +105,12 @@ def predict_body(context: Context, body: Any) -> Reply:
     return predict_request(context, prepared, request)
 
 
-def without_rows(body: Any) -> bytes | None:
+def without_rows(body: Any, options: Reply | None) -> bytes | None:
     """Return all but the rows as JSON, or None if the body is sure to be refused."""
     if type(body) is not dict or type(rows := body.get("rows")) is not list or not rows:
         return None
     try:
-        return orjson.dumps(body | {"rows": None})
+        return orjson.dumps(body | {"rows": options})
     except orjson.JSONEncodeError:  # It is nested too deeply.
         return None
 
@@ -171,46 +184,44 @@ def _included(request: PredictFields, task: Task) -> list[str]:
 
 def predict_request(context: Context, prepared: Prepared, request: RowsField) -> Reply:
     if request.ids is None:
-        return predict_rows(context, prepared, request.rows or [])
+        return answer(context, prepared, _read(prepared.model, request.rows or []))
     context.leave_event_loop()
     _check_reply(context, prepared, len(request.ids), True)
     outcome = "nothing was predicted"
     queries = named_rows(context, prepared.binding, prepared.model, request.ids, outcome)
-    return _reply(context, prepared, queries, []) | {"ids": request.ids}
-
-
-def predict_rows(context: Context, prepared: Prepared, rows: list[Any]) -> Reply:
-    model = prepared.model
-    usual = None if "flags" in prepared.include else model.usual_rows
-    points = usual.points(rows) if usual else None
-    if points is None:
-        return answer(context, prepared, about_request(model.read)(rows))
-    _check_reply(context, prepared, len(points), True)
-    if prepared.tally is not None:
-        prepared.tally.sample(rows, _BYTES_PER_JSON_VALUE * points.size)
-    return _reply(context, prepared, Queries(points), [])
+    return _replies(context, prepared, queries, [])[0] | {"ids": request.ids}
 
 
 def answer(context: Context, prepared: Prepared, block: Block, *, as_json: bool = True) -> Reply:
     """Predict typed rows. Unless `as_json`, not all of the reply counts toward its limit."""
+    return answer_together(context, prepared, [block], as_json=as_json)[0]
+
+
+def answer_together(
+    context: Context, prepared: Prepared, blocks: list[Block], *, as_json: bool = True
+) -> list[Reply]:
+    """Return the reply that each block would get by itself. Only the event loop passes several."""
     model, warnings, where = prepared.model, list[ApiWarning](), None
-    _check_reply(context, prepared, len(block), as_json)
+    _check_reply(context, prepared, len(block := join_blocks(blocks)), as_json)
     if model.table.schema.embedded:
+        context.leave_event_loop()
         block, warnings = embed_queries(context.part(0, 2), model.table, model.spec.features, block)
         context = context.part(1, 2)
     if model.where is not None:
         context.leave_event_loop()
         where = about_request(model.where.for_queries)(block, model.table.schema)
-    return _reply(context, prepared, model.encode(block, context, where), warnings)
+    return _replies(context, prepared, model.encode(block, context, where), warnings, blocks)
 
 
-def _reply(
-    context: Context, prepared: Prepared, queries: Queries, warnings: list[ApiWarning]
-) -> Reply:
-    """`warnings` are what reading the queries has found."""
-    model, include, warnings = prepared.model, prepared.include, prepared.warnings + warnings
-    if problems := queries.problems:
-        warnings += query_warnings(problems.by_row, [problems])
+def _replies(
+    context: Context,
+    prepared: Prepared,
+    queries: Queries,
+    warnings: list[ApiWarning],
+    blocks: Sequence[Block] = (),
+) -> list[Reply]:
+    """`warnings` are what reading the queries has found. Several `blocks` get a reply each."""
+    model, include, problems = prepared.model, prepared.include, queries.problems
     answers = model.predict(queries, context, lists_voters=prepared.lists_voters)
     reply = {"predictions": answers.predictions} | _probabilities(prepared, answers)
     if "novelty" in include:
@@ -229,15 +240,38 @@ def _reply(
         reply["flags"] = flag_cells(
             model.encoding, model.query_check, queries.block, queries.points
         )
+    last = list[ApiWarning]()
     if model.spec.coverage is not None:
-        covered, more = cover(context, model, answers, model.spec.coverage)
-        reply, warnings = reply | covered, warnings + more
+        covered, last = cover(context, model, answers, model.spec.coverage)
+        reply |= covered
+    if len(blocks) > 1 and any(warning.rows for warning in last):
+        context.leave_event_loop()
     if prepared.tally is not None:
-        if queries.block is not None:
-            prepared.tally.sample(queries.block, queries.block.nbytes)
+        for block in blocks if len(blocks) > 1 else filter(None, [queries.block]):
+            prepared.tally.sample(block)
         prepared.tally.add(reply, answers.votes.distances, problems.by_row if problems else None)
-    reply |= {"spec": prepared.spec, "warnings": warnings}
-    return restricted_reply(reply) if context.caller.only_predicts else reply
+    replies = []
+    for own, found in _split(model, reply, queries, blocks):
+        about_rows = query_warnings(found.by_row, [found]) if found else []
+        own |= {"spec": prepared.spec, "warnings": prepared.warnings + warnings + about_rows + last}
+        replies.append(restricted_reply(own) if context.caller.only_predicts else own)
+    return replies
+
+
+def _split(
+    model: FittedModel, reply: Reply, queries: Queries, blocks: Sequence[Block]
+) -> Iterator[tuple[Reply, QueryProblems | None]]:
+    """Yield each block's part of a reply, in which all but `classes` has an entry for each row."""
+    if len(blocks) <= 1:
+        yield reply, queries.problems
+        return
+    by_row = [name for name, value in reply.items() if name != "classes" and value is not None]
+    stop = 0
+    for block in blocks:
+        rows, problems = slice(stop, stop := stop + len(block)), None
+        if queries.problems and queries.problems.by_row[rows].any():
+            problems = model.query_check.problems(block, queries.points[rows])
+        yield reply | {name: reply[name][rows] for name in by_row}, problems
 
 
 def _check_reply(context: Context, prepared: Prepared, n_rows: int, as_json: bool) -> None:

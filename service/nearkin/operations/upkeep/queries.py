@@ -2,19 +2,15 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
 
 from nearkin.core.arrays import Ints
 from nearkin.core.evaluation.shift import Shift, count_in, find_shifts, make_bins
-from nearkin.core.ingest.json_queries import queries_from_json
 from nearkin.core.model.pairs import Pairs
 from nearkin.core.table.block import Block, join_blocks
 from nearkin.core.table.views import under_schema
-from nearkin.errors import InvalidInputError
 from nearkin.operations.context import Context
 from nearkin.operations.datasets.selection import positions_of
 from nearkin.operations.models.binding import Binding
@@ -25,7 +21,7 @@ from nearkin.store.outcomes import Json
 _LATEST, _LEAST = 1000, 30
 _TRAINING_ROWS, _GROWTH = 5000, 1.1
 
-Sample = Sequence[list[Any] | Block]
+Sample = Sequence[Block]
 
 
 def _training_rows(context: Context, binding: Binding, before: int | None = None) -> Block:
@@ -36,17 +32,11 @@ def _training_rows(context: Context, binding: Binding, before: int | None = None
     return table.fetch(np.sort(np.random.default_rng(0).choice(n_rows, size, replace=False))).block
 
 
-def _blocks(binding: Binding, sample: Sample) -> Iterator[Block]:
+def _blocks(sample: Sample) -> Iterator[Block]:
     """Queries of one kind are joined, since counting takes as long for one as for many."""
-    table, kinds = binding.table, dict[object, list[Block]]()
-    if rows := [row for own in sample if isinstance(own, list) for row in own]:
-        with suppress(InvalidInputError):  # The columns have changed since.
-            inputs = binding.spec.inputs
-            yield queries_from_json(rows, table.schema.plain, inputs, "rows", table.has_level)
+    kinds = dict[object, list[Block]]()
     for own in sample:
-        if isinstance(own, Block):
-            kind = own.numbers.shape[1], *((name, c.type) for name, c in own.others.items())
-            kinds.setdefault(kind, []).append(own)
+        kinds.setdefault(own.kind, []).append(own)
     yield from map(join_blocks, kinds.values())
 
 
@@ -66,7 +56,7 @@ def with_queries(context: Context, binding: Binding, seen: Json | None, sample: 
         expected = count_in(seen["bins"], _training_rows(context, binding), schema)
         seen = seen | {"revision": revision, "expected": expected}
     n_rows, counts = seen["n"], seen["counts"]
-    for block in _blocks(binding, sample):
+    for block in _blocks(sample):
         own = schema if block.numbers.shape[1] == schema.width else schema.plain
         if block.numbers.shape[1] != own.width or not block.others.keys() >= {*seen["bins"]} - {
             *own.spans

@@ -12,12 +12,12 @@ from nearkin.core.features.metric import (
 from nearkin.core.neighbors.local.every_row import is_quicker_than_waiting, search_every_row
 from nearkin.core.neighbors.local.packed import PackedRows
 from nearkin.core.neighbors.local.rows import IndexedRows
-from nearkin.core.neighbors.local.search import search
+from nearkin.core.neighbors.local.search import search, search_few
 from nearkin.core.neighbors.local.text import TextIndex, dense_width, suits_text_index
 from nearkin.core.neighbors.prefilter.axes import may_have_axes
 from nearkin.core.neighbors.prefilter.bounds import make_prefilter
 from nearkin.core.neighbors.prefilter.frame import Frame, fit_frame, log_scale_range, sample_of
-from nearkin.core.neighbors.result import Visit
+from nearkin.core.neighbors.result import Neighbors, Visit
 from nearkin.core.neighbors.simd.cpu import BYTE_PRODUCT
 from nearkin.core.neighbors.simd.steps import ABS, BYTES, DIFFER, DOT, MAX, POWER, SQUARE
 from nearkin.core.table.filters import RowFilter
@@ -35,6 +35,9 @@ _BYTE_WIDTHS, _LEAST_BYTE_CELLS = range(12, 16_385), 2**17
 
 
 class LocalIndex(PackedRows):
+    def search_few(self, queries: Floats, k: int) -> Neighbors | None:
+        return search_few(self, queries, k)
+
     def search(
         self, queries: Floats, k: int, work: Work, visit: Visit, where: RowFilter | None = None
     ) -> None:

@@ -9,6 +9,7 @@ from nearkin.core.arrays import Bools, Floats, Ints
 from nearkin.core.cache import Cache
 from nearkin.core.features.encoding import Encoding
 from nearkin.core.features.metric import Metric
+from nearkin.core.neighbors.cost import search_seconds
 from nearkin.core.neighbors.exact import overflow
 from nearkin.core.neighbors.result import Neighbors, Visit, keep_neighbors
 from nearkin.core.table.filters import RowFilter
@@ -47,6 +48,12 @@ class IndexedRows:
     def weighted(self, column: RowWeights) -> Self:
         weights = [column.of(segment, self.cache) for segment in self.segments]
         return replace(self, row_weights=np.concatenate(weights))
+
+    def seconds(self, n_queries: int, k: int) -> float:
+        return search_seconds(n_queries, self.n_rows, self.metric, k)
+
+    def search_few(self, queries: Floats, k: int) -> Neighbors | None:
+        raise NotImplementedError
 
     def search(
         self, queries: Floats, k: int, work: Work, visit: Visit, where: RowFilter | None = None

@@ -53,7 +53,7 @@ SHARED_CELLS = 2**22
 _TRIAL_QUERIES = 12
 _WIDE = 64
 # `search_few` takes no more than this, and so needs too little memory to reserve.
-_FEW_QUERIES, _FEW_NEIGHBORS = 8, 512
+FEW_QUERIES, FEW_NEIGHBORS = 16, 512
 
 
 def search(
@@ -101,7 +101,7 @@ def _ready_for_few(
     index: PackedRows, queries: Floats, k: int
 ) -> tuple[Prefilter, list[Pack]] | None:
     """Return the prefilter and its packs, if the search is small and needs nothing built."""
-    is_few = 0 < len(queries) <= _FEW_QUERIES and k <= _FEW_NEIGHBORS
+    is_few = 0 < len(queries) <= FEW_QUERIES and k <= FEW_NEIGHBORS
     if not is_few or is_time_for_axes(index, len(queries)):
         return None
     prefilter = choose_prefilter(index, len(queries))

@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from nearkin.core.arrays import Bools, Floats, Ints, Singles
+from nearkin.core.cache import NotCachedError
 from nearkin.core.features.encoders import TextEncoder
 from nearkin.core.features.encoding import Encoding, digest
 from nearkin.core.features.metric import COSINE, EPSILON, QUADRATIC, Metric
@@ -20,9 +21,11 @@ from nearkin.core.features.trigrams import (
     trigrams_of,
     write_tf_idf,
 )
+from nearkin.core.neighbors.cost import rerank_seconds
 from nearkin.core.neighbors.exact import directions, rerank
 from nearkin.core.neighbors.local.rows import IndexedRows
 from nearkin.core.neighbors.local.schedule import schedule
+from nearkin.core.neighbors.local.search import FEW_NEIGHBORS, FEW_QUERIES
 from nearkin.core.neighbors.prefilter.text_scan import (
     ShortPoints,
     SparseTexts,
@@ -32,7 +35,7 @@ from nearkin.core.neighbors.prefilter.text_scan import (
     new_candidates,
     scan_texts,
 )
-from nearkin.core.neighbors.result import Visit, rank
+from nearkin.core.neighbors.result import Neighbors, Visit, rank
 from nearkin.core.neighbors.simd.cpu import LANES, PANEL
 from nearkin.core.table.filters import NO_RANGES, RowFilter
 from nearkin.core.table.segment import Segment
@@ -65,6 +68,26 @@ class _Part:
 
 
 class TextIndex(IndexedRows):
+    def seconds(self, n_queries: int, k: int) -> float:
+        """A pass over the rows serves a vector of queries."""
+        n_terms = self.n_rows * dense_width(self.encoding) + self._n_trigrams
+        scanning = 5e-10 * n_terms * max(1, n_queries / LANES)
+        return scanning + rerank_seconds(2 * n_queries * k, self.metric)
+
+    @cached_property
+    def _n_trigrams(self) -> int:
+        blocks = (segment.block.others for segment in self.segments)
+        return sum(others[name].nbytes for others in blocks for name in self.encoding.texts)
+
+    def search_few(self, queries: Floats, k: int) -> Neighbors | None:
+        if not (0 < len(queries) <= min(FEW_QUERIES, PANEL) and k <= FEW_NEIGHBORS):
+            return None
+        try:
+            parts = [self._part(segment, None, False) for segment in self.segments]
+        except NotCachedError:
+            return None
+        return self._find(parts, queries, np.arange(len(queries)), k, 4 * k + 256)
+
     def search(
         self, queries: Floats, k: int, work: Work, visit: Visit, where: RowFilter | None = None
     ) -> None:
@@ -74,18 +97,11 @@ class TextIndex(IndexedRows):
         def run(groups: Ints) -> None:
             work.check()
             which = plan.first_queries(groups)
-            if (candidates := self._scan(parts, queries[which], which, k)) is None:
+            if (found := self._find(parts, queries[which], which, k, self.n_rows)) is None:
                 for half in np.array_split(groups, 2):  # So many rows tie that they need more room.
                     run(half)
                 return
-            offsets, positions = candidates.by_query(len(groups))
-            distances = self._rerank(parts, queries[which], offsets, positions)
-            bounds, everyone = (
-                rank(offsets, distances, positions, k),
-                np.ones(len(groups), np.bool_),
-            )
             members, group = plan.members(groups)
-            found = self.neighbors(offsets, distances, positions, bounds, everyone, k)
             visit(members, found.pick(group))
 
         groups = np.arange(len(plan.cuts) - 1)
@@ -95,6 +111,19 @@ class TextIndex(IndexedRows):
         n_bytes = min(work.threads, len(blocks)) * per_block
         with self.cache.reserve(n_bytes, f"Searching with `k` of {k:,}"):
             work.map(run, blocks)
+
+    def _find(
+        self, parts: list[_Part], queries: Floats, which: Ints, k: int, most: int
+    ) -> Neighbors | None:
+        """Return None if there are too many candidates, or over `most` for each query."""
+        if (candidates := self._scan(parts, queries, which, k)) is None:
+            return None
+        offsets, positions = candidates.by_query(len(queries))
+        if len(positions) > most * len(queries):
+            return None
+        distances = self._rerank(parts, queries, offsets, positions)
+        bounds, everyone = rank(offsets, distances, positions, k), np.ones(len(queries), np.bool_)
+        return self.neighbors(offsets, distances, positions, bounds, everyone, k)
 
     @cached_property
     def _spans(self) -> list[slice]:
@@ -156,7 +185,7 @@ class TextIndex(IndexedRows):
             codes = others[:, coded].astype(np.int32, order="C")
             return ShortPoints._make([*singles, codes, squares])
 
-    def _others(self, segment: Segment) -> Floats:
+    def _others(self, segment: Segment, may_build: bool = True) -> Floats:
         encoding, at = self.encoding, self._other_coordinates
         if not len(at):
             return np.zeros((len(segment), 0))
@@ -171,15 +200,22 @@ class TextIndex(IndexedRows):
                 others[rows] = encoding.transform_stored(segment.take(rows), self.cache)[:, at]
             return others
 
-        encoders = (e for e in encoding.encoders if not isinstance(e, TextEncoder))
-        fingerprint = digest(
-            encoding.layout, *(e.fingerprint(segment.has_missing) for e in encoders)
-        )
-        return self.cache.get(segment, (encoding.key, "besides text"), build, fingerprint)
+        get = self.cache.get if may_build else self.cache.get_ready
+        return get(segment, (encoding.key, "besides text"), build, self._fingerprints[segment])
 
-    def _part(self, segment: Segment, where: RowFilter | None) -> _Part:
-        cache, texts, others = self.cache, self.encoding.texts, self._others(segment)
-        trigrams = [trigrams_of(segment, name, cache) for name in texts]
+    @cached_property
+    def _fingerprints(self) -> dict[Segment, bytes]:
+        encoding = self.encoding
+        encoders = [e for e in encoding.encoders if not isinstance(e, TextEncoder)]
+        return {
+            own: digest(encoding.layout, *(e.fingerprint(own.has_missing) for e in encoders))
+            for own in self.segments
+        }
+
+    def _part(self, segment: Segment, where: RowFilter | None, may_build: bool = True) -> _Part:
+        cache, texts, others = self.cache, self.encoding.texts, self._others(segment, may_build)
+        trigrams = [trigrams_of(segment, name, cache, may_build) for name in texts]
+        get = cache.get if may_build else cache.get_ready
 
         def shorten() -> ShortPoints:
             rows, idfs = np.arange(len(segment)), (encoder.idf for encoder in texts.values())
@@ -190,9 +226,9 @@ class TextIndex(IndexedRows):
         if len(trigrams) == 1:
             sparse = SparseTexts.of(trigrams)
         else:
-            sparse = cache.get(segment, ("texts", *texts), lambda: SparseTexts.of(trigrams))
+            sparse = get(segment, ("texts", *texts), lambda: SparseTexts.of(trigrams))
         # `targets` stands for this index, and is shared by the copies that a shard makes of it.
-        rows = others, trigrams, sparse, cache.get((segment, self.targets), "short", shorten)
+        rows = others, trigrams, sparse, get((segment, self.targets), "short", shorten)
         if where is None:
             return _Part(*rows, np.zeros(0, np.bool_), _NO_RANKS, NO_RANGES)
         varying = where.ranks(segment, cache), where.ranges(segment, cache)

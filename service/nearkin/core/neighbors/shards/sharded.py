@@ -62,6 +62,12 @@ class ShardedIndex:
         index._weights = column
         return index
 
+    def seconds(self, n_queries: int, k: int) -> float:
+        return search_seconds(n_queries, self._starts[-1], self.metric, k)
+
+    def search_few(self, queries: Floats, k: int) -> None:
+        """Workers can keep any search waiting."""
+
     def search(
         self, queries: Floats, k: int, work: Work, visit: Visit, where: RowFilter | None = None
     ) -> None:

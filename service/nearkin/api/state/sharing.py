@@ -1,0 +1,58 @@
+"""Letting the small predictions that arrive together share one batch on the event loop."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import replace
+
+from nearkin.core.blas import one_blas_thread
+from nearkin.core.neighbors.local.search import FEW_QUERIES
+from nearkin.core.table.block import Block
+from nearkin.errors import ServiceError
+from nearkin.operations.caller import Caller
+from nearkin.operations.context import Context, HandOff, Lane
+from nearkin.operations.prediction.predict import Prepared, Question, answer_together
+from nearkin.schemas.base import Reply
+
+_ALONE: Lane = "quick"
+_Waiting = list[tuple[Block, asyncio.Future[Reply | Lane]]]
+
+
+class SharedBatches:
+    """A batch runs on the loop's next turn, so a request that comes alone waits for no other."""
+
+    def __init__(self) -> None:
+        self._open: dict[tuple[Prepared, Caller], _Waiting] = {}
+
+    def join(self, context: Context, question: Question) -> asyncio.Future[Reply | Lane]:
+        """The result is the reply, or else the lane in which the request must run by itself.
+
+        So no request gets the error of another.
+        """
+        loop, key = asyncio.get_running_loop(), (question.prepared, context.caller)
+        batch = self._open.get(key)
+        if not batch or sum(len(rows) for rows, _ in batch) + len(question.rows) > FEW_QUERIES:
+            batch = self._open[key] = []
+            loop.call_soon(self._run, context, question.prepared, batch)
+        batch.append((question.rows, future := loop.create_future()))
+        return future
+
+    def _run(self, context: Context, prepared: Prepared, batch: _Waiting) -> None:
+        self._open.pop((prepared, context.caller), None)
+        shared = replace(context, n_requests=len(batch)) if len(batch) > 1 else context
+        results: Sequence[Reply | Lane | Exception]
+        try:
+            with one_blas_thread:
+                results = answer_together(shared, prepared, [rows for rows, _ in batch])
+        except HandOff as hand_off:
+            results = [hand_off.lane] * len(batch)
+        except ServiceError:
+            results = [_ALONE] * len(batch)
+        except Exception as error:
+            results = [error] * len(batch)
+        for (_, future), result in zip(batch, results, strict=True):
+            if future.cancelled():
+                continue
+            if isinstance(result, Exception):
+                future.set_exception(result)
+            else:
+                future.set_result(result)

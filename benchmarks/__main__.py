@@ -18,6 +18,8 @@ GROUPS = {
     "kernels": ("peak",),
     "operations": ("first_prediction", "evaluate", "curves", "tune"),
     "service": ("http", "loads", "appends", "under_load"),
+    "serving": ("one_row", "callers", "scoring"),
+    "fitting": ("fits", "fit_growth", "long_run"),
     "start": ("start",),
     "drift": ("drift",),
     "filters": ("filters",),

@@ -1,10 +1,7 @@
 """The learned metric beside default CatBoost: the time to fit, and the calibration."""
 
-import shutil
-import statistics
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,7 +11,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 
 from benchmarks.harness import Row, show, timed
-from benchmarks.service import rate, stored
+from benchmarks.service import stored
 from benchmarks.tables import PublicTable, calibration_error, output_of, public_tables
 from nearkin import Client
 from tests.servers import Server
@@ -51,7 +48,6 @@ def catboost() -> Iterator[Row]:
         yield Row(
             "Mean calibration error", f"{ours:.4f}", "CatBoost", f"{theirs:.4f}", theirs / ours, 1
         )
-        yield from _request_rates(server, client, folder)
 
 
 def frames_for_boosting(table: PublicTable) -> list[tuple[pd.DataFrame, np.ndarray]]:
@@ -80,21 +76,3 @@ def default_catboost(
     kind = CatBoostRegressor if table.task == "regression" else CatBoostClassifier
     words = list(train.select_dtypes(exclude="number"))
     return kind(cat_features=words, verbose=False, allow_writing_files=False).fit(train, y)
-
-
-def _request_rates(server: Server, client: Client, folder: Path) -> Iterator[Row]:
-    if not shutil.which("wrk"):
-        print("Skipped the request rates: wrk is not installed.")
-        return
-    for table in public_tables("tables"):
-        if table.name not in ("adult", "ames", "phoneme", "wine"):
-            continue
-        table.save(client, table.train)
-        client.save_model("plain", dataset=table.name, scaling="standard")
-        rows = pd.read_csv(table.test).drop(columns=table.target).dropna()[:1].to_dict("records")
-        bodies = [{"model": name, "rows": rows} for name in (table.name, "plain")]
-        rounds = [[rate(folder, f"{server.url}/predict", b) for b in bodies] for _ in range(3)]
-        ours, theirs = (f"{statistics.median(own):,.0f} /s" for own in zip(*rounds, strict=True))
-        ratio = statistics.median(a / b for a, b in rounds)
-        work = f"One row, stored learned model, {table.name}"
-        yield Row(work, ours, "a plain metric", theirs, ratio, 0.5)

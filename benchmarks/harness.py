@@ -59,11 +59,10 @@ def race(
     *,
     rounds: int = ROUNDS,
     per: int = 1,
-    names_all: bool = False,
 ) -> Row:
     """Return the median ratio to the fastest peer over some turns, checking every answer.
 
-    Times are shown divided by `per`. With `names_all`, the slower peers' times are shown too.
+    Times are shown divided by `per`.
     """
     timed_as_served(ours)
     own: list[float] = []
@@ -78,6 +77,4 @@ def race(
     best = min(times, key=lambda name: statistics.median(times[name]))
     ratio = statistics.median(b / a for a, b in zip(own, times[best], strict=True))
     shown = [show(statistics.median(taken) / per) for taken in (own, times[best])]
-    for name in times.keys() - {best} if names_all else ():
-        shown[1] += f" ({name}: {show(statistics.median(times[name]) / per)})"
     return Row(work, shown[0], best, shown[1], ratio, target)

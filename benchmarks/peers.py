@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from importlib.util import find_spec
 
 import faiss
 import numpy as np
@@ -37,14 +38,15 @@ def faiss_flat(rows: Floats, k: int, p: float | str) -> Peer:
     return run
 
 
+def _singles(p: float | str, points: Floats) -> np.typing.NDArray[np.float32]:
+    lengths = np.linalg.norm(points, axis=1, keepdims=True) if p == "cosine" else None
+    return (points if lengths is None else points / lengths).astype(np.float32)
+
+
 def faiss_panorama(rows: Floats, k: int, p: float | str) -> Peer:
     """It rotates to principal axes, and stops a distance early. `p` is 2 or "cosine"."""
     index = faiss.index_factory(rows.shape[1], f"PCA{rows.shape[1]},FlatL2Panorama8_512")
-
-    def singles(points: Floats) -> np.typing.NDArray[np.float32]:
-        lengths = np.linalg.norm(points, axis=1, keepdims=True) if p == "cosine" else None
-        return (points if lengths is None else points / lengths).astype(np.float32)
-
+    singles = partial(_singles, p)
     index.train(singles(rows))
     index.add(singles(rows))
 
@@ -60,6 +62,22 @@ def _scikit_learn(rows: Floats, k: int, scale: float = 1, **options: object) -> 
     return lambda queries: model.kneighbors(queries)[0] * scale
 
 
+def intelex(rows: Floats, k: int, p: float | str) -> dict[str, Peer]:
+    """Intel's brute force in float32, which installs only on x86. `p` is 2 or "cosine"."""
+    if not find_spec("sklearnex"):
+        return {}
+    from sklearnex.neighbors import NearestNeighbors
+
+    singles = partial(_singles, p)
+    model = NearestNeighbors(n_neighbors=k, algorithm="brute").fit(singles(rows))
+
+    def run(queries: Floats) -> Floats:
+        found = model.kneighbors(singles(queries))[0].astype(float)
+        return found**2 / 2 if p == "cosine" else found
+
+    return {"scikit-learn-intelex": run}
+
+
 def scans(rows: Floats, k: int, p: float | str) -> dict[str, Peer]:
     """`p` is an exponent, "cosine" or "mahalanobis"."""
     if p == 0:
@@ -68,7 +86,11 @@ def scans(rows: Floats, k: int, p: float | str) -> dict[str, Peer]:
         inverse = {"VI": np.linalg.inv(np.cov(rows.T))}
         return {"scikit-learn": _scikit_learn(rows, k, metric=p, metric_params=inverse)}
     options = {"metric": "cosine"} if p == "cosine" else {"p": p}
-    return {"FAISS flat": faiss_flat(rows, k, p), "scikit-learn": _scikit_learn(rows, k, **options)}
+    found = {
+        "FAISS flat": faiss_flat(rows, k, p),
+        "scikit-learn": _scikit_learn(rows, k, **options),
+    }
+    return found | (intelex(rows, k, p) if p in (2, "cosine") else {})
 
 
 def trees(rows: Floats, k: int, p: float) -> dict[str, Peer]:

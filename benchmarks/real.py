@@ -1,4 +1,4 @@
-"""Search on public datasets, beside FAISS's two exact indexes."""
+"""Search on public datasets, beside the fastest exact peers."""
 
 import gzip
 import os
@@ -43,16 +43,15 @@ def _races(
     rivals = {
         "FAISS flat": peers.faiss_flat(scaled, k, p),
         "FAISS Panorama": peers.faiss_panorama(scaled, k, p),
+        **peers.intelex(scaled, k, p),
     }
     batch = "leave-one-out" if is_own else f"{len(queries):,} queries"
     theirs = {peer: partial(run, asked) for peer, run in rivals.items()}
-    yield race(
-        f"{name}, {batch}", partial(ours, queries), theirs, agree, targets[0], names_all=True
-    )
+    yield race(f"{name}, {batch}", partial(ours, queries), theirs, agree, targets[0])
     few = slice(None, None, len(queries) // (60 if rows.size > 10**7 else 600))
     theirs = {peer: partial(one_by_one, run, asked[few]) for peer, run in rivals.items()}
     alone, per = partial(one_by_one, ours, queries[few]), len(queries[few])
-    yield race(f"{name}, one query", alone, theirs, agree, targets[1], per=per, names_all=True)
+    yield race(f"{name}, one query", alone, theirs, agree, targets[1], per=per)
 
 
 def _images(part: str) -> Floats:
@@ -65,8 +64,8 @@ def fashion() -> Iterator[Row]:
         print("Skipped Fashion-MNIST: install dataset-fashion-mnist, or set FASHION_MNIST.")
         return
     rows, queries = _images("train"), _images("t10k")[:2000]
-    yield from _races("Fashion-MNIST, 60,000 × 784, raw", rows, queries, 2, (8, 4))
-    yield from _races("Fashion-MNIST, standardized", rows, queries, 2, (8, 4), "standard")
+    yield from _races("Fashion-MNIST, 60,000 × 784, raw", rows, queries, 2, (10, 5))
+    yield from _races("Fashion-MNIST, standardized", rows, queries, 2, (10, 5), "standard")
     for asked in queries[:1], queries:
         fresh = [context_with(train=rows) for _ in range(7)]
         ours, plain = (partial(_first, fresh, asked, seeks_axes) for seeks_axes in (True, False))
@@ -91,10 +90,10 @@ def real() -> Iterator[Row]:
         for part in ("train", "test")
     )
     name = f"Banking77 embeddings, {len(rows):,} × 384, cosine"
-    yield from _races(name, rows, queries, "cosine", (5, None))
+    yield from _races(name, rows, queries, "cosine", (5, 2))
     for name, file, columns, targets in (
-        ("letter, 20,000 × 16", "letter", range(1, 17), (2, 3)),
-        ("optdigits, 3,823 × 64", "optdigits_train", range(64), (3, None)),
+        ("letter, 20,000 × 16", "letter", range(1, 17), (5, 3)),
+        ("optdigits, 3,823 × 64", "optdigits_train", range(64), (4, 2)),
     ):
         rows = np.loadtxt(Path(folder, f"{file}.csv"), delimiter=",", skiprows=1, usecols=columns)
         yield from _races(name, rows, rows, 2, targets)

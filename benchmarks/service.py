@@ -33,6 +33,18 @@ _FLOOR = "pyarrow's read and a synced write"
 _MOST_SLOWER = {"parquet": 3, "csv": 2.5}
 _EMBEDDINGS_BYTES = 2_500_000_000
 _SMALL_FILE_BYTES = 200_000_000
+_SCRIPT = """
+local requests, turn = {}, 0
+function init()
+  for i, body in ipairs(bodies) do
+    requests[i] = wrk.format("POST", nil, {["Content-Type"] = "application/json"}, body)
+  end
+end
+function request()
+  turn = turn % #requests + 1
+  return requests[turn]
+end
+"""
 
 
 def as_file(rows: Floats, format: str) -> bytes:
@@ -77,10 +89,11 @@ def stored() -> Iterator[tuple[Path, str]]:
 
 
 @contextmanager
-def _baseline() -> Iterator[str]:
+def peer_server(module: str, **variables: str) -> Iterator[str]:
     port = free_port()
-    command = [sys.executable, "-m", "uvicorn", "benchmarks.baseline_app:app", "--port", str(port)]
-    with subprocess.Popen([*command, "--log-level", "error"]) as process:
+    command = [sys.executable, "-m", "uvicorn", f"benchmarks.{module}:app", "--port", str(port)]
+    command += ["--log-level", "error"]
+    with subprocess.Popen(command, env=os.environ | variables) as process:
         try:
             with httpx.Client(transport=httpx.HTTPTransport(retries=7), trust_env=False) as http:
                 http.post(f"http://127.0.0.1:{port}/empty")
@@ -89,13 +102,12 @@ def _baseline() -> Iterator[str]:
             process.terminate()
 
 
-def rate(folder: Path, url: str, body: object) -> float:
-    script = folder / "post.lua"
-    script.write_text(
-        f'wrk.method = "POST"\nwrk.body = [==[{json.dumps(body)}]==]\n'
-        'wrk.headers["Content-Type"] = "application/json"\n'
-    )
-    report = subprocess.check_output(["wrk", "-t1", "-c8", "-d1s", "-s", script, url], text=True)
+def rate(folder: Path, url: str, bodies: list[object], connections: int = 8) -> float:
+    """Return the requests a second that `wrk` gets, sending the `bodies` in turn."""
+    script, listed = folder / "post.lua", ",".join(f"[==[{json.dumps(b)}]==]" for b in bodies)
+    script.write_text(f"local bodies = {{{listed}}}\n{_SCRIPT}")
+    command = ["wrk", "-t1", f"-c{connections}", "-d2s", "-s", script, url]
+    report = subprocess.check_output(command, text=True)
     assert "Non-2xx" not in report, report
     return float(re.findall(r"Requests/sec:\s*([\d.]+)", report)[0])
 
@@ -122,7 +134,11 @@ def http() -> Iterator[Row]:
         | {"dataset": "mixed", "rows": _with_categories(QUERY).to_pylist()},
         ", after 100 appends": plain | {"dataset": "grown"},
     }
-    with stored() as (folder, store), Server(folder, store=store) as server, _baseline() as other:
+    with (
+        stored() as (folder, store),
+        Server(folder, store=store) as server,
+        peer_server("baseline_app") as other,
+    ):
         upload(server, as_file(ROWS, "parquet"))
         upload(server, table_file(mixed, "parquet"), name="mixed")
         upload(server, as_file(ROWS[:-100], "parquet"), name="grown")
@@ -136,7 +152,10 @@ def http() -> Iterator[Row]:
             for name, (url, body) in calls.items()
         }
         assert replies[""]["probabilities"] == replies[_SKLEARN]["probabilities"]
-        rounds = [{name: rate(folder, *call) for name, call in calls.items()} for _ in range(5)]
+        rounds = [
+            {n: rate(folder, url, [body]) for n, (url, body) in calls.items()}
+            for _ in range(ROUNDS)
+        ]
     rates = {name: f"{statistics.median(turn[name] for turn in rounds):,.0f} /s" for name in calls}
     for kind in kinds:
         for peer, target in ((_EMPTY, None),) if kind else ((_EMPTY, 0.5), (_SKLEARN, 8)):

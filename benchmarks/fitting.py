@@ -12,7 +12,7 @@ import pandas as pd
 from catboost import CatBoostRegressor
 
 from benchmarks.harness import Row, show, timed
-from benchmarks.service import megabytes, memory, stored
+from benchmarks.service import megabytes, memory, stored, wait_until_idle
 from nearkin import Client
 from tests.servers import Server
 
@@ -128,6 +128,7 @@ def long_run() -> Iterator[Row]:
             seconds = [timed_at_once(partial(client.predict, [row], model="m")) for row in more]
             return float(np.quantile(seconds, 0.99))
 
+        wait_until_idle(server)
         idle = p99()
         job = client.start_job("/evaluate", dataset="d", features=[f"x{j}" for j in range(15)])
         busy = p99()

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 
 import httpx
 import numpy as np
+import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import csv
@@ -80,6 +81,13 @@ def question(query: Floats, **fields: object) -> dict[str, object]:
 def memory(pid: int, field: str = "VmRSS") -> int:
     """Return a process's resident bytes, or with VmHWM their peak. Linux only."""
     return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0])
+
+
+def wait_until_idle(server: Server) -> None:
+    """After a write, a server validates its new models and tests the new outcomes."""
+    process = psutil.Process(server.process.pid)
+    while process.cpu_percent(3) > 5:
+        pass
 
 
 @contextmanager

@@ -17,10 +17,10 @@ import pandas as pd
 
 from benchmarks.boosting import default_catboost, frames_for_boosting
 from benchmarks.harness import ROUNDS, Row, show, timed
-from benchmarks.service import peer_server, rate, stored
+from benchmarks.service import peer_server, rate, stored, wait_until_idle
 from benchmarks.tables import PublicTable, public_tables
 from nearkin import AsyncClient, Client
-from tests.servers import Server, until
+from tests.servers import Server
 
 _NAMES = "ames", "hotel_rates", "loan_rate"
 _N_QUERIES, _N_APPENDS, _N_SCORED, _SECONDS = 500, 1000, 100_000, 3
@@ -36,10 +36,13 @@ def _records(frame: pd.DataFrame) -> list[dict]:
     return frame.astype(object).where(frame.notna(), None).to_dict("records")
 
 
-def _save(client: Client, table: PublicTable) -> None:
+def _save(server: Server, table: PublicTable) -> Client:
     """The model is the default one, but that it keeps its fit while rows are appended."""
+    client = Client(server.url, key="")
     client.upload("d", table.train, target=table.target, text=[table.text] * bool(table.text))
     client.save_model("m", dataset="d", refit="never")
+    wait_until_idle(server)
+    return client
 
 
 def _queries(table: PublicTable) -> list[dict]:
@@ -70,7 +73,7 @@ def one_row() -> Iterator[Row]:
 def _one_row(
     server: Server, folder: Path, table: PublicTable, peer: str, cells: list
 ) -> Iterator[Row]:
-    _save(client := Client(server.url, key=""), table)
+    client = _save(server, table)
     url, plain = f"{server.url}/predict", [{"model": "m", "rows": [q]} for q in _queries(table)]
     explained = [body | _EXPLAINED for body in plain]
     server.http.post(url, json=explained[0]).raise_for_status()
@@ -95,8 +98,7 @@ def _one_row(
     rows = pd.concat([pd.read_csv(table.test)[_N_QUERIES:], pd.read_csv(table.train)])
     for row in _records(rows[:_N_APPENDS]):
         client.append("d", [row])
-    until(lambda: client.performance("m"))  # It waits for the outcomes to be tested.
-    time.sleep(_SECONDS)
+    wait_until_idle(server)
     server.http.post(url, json=plain[0]).raise_for_status()
     after = [rate(folder, url, plain) for _ in range(ROUNDS)]
     work = f"{table.name}, after {_N_APPENDS:,} appends"
@@ -107,7 +109,7 @@ def callers() -> Iterator[Row]:
     """A client that is bound by its own core shows that in the share of it that it uses."""
     for table in _tables()[:1] if shutil.which("wrk") else ():
         with stored() as (folder, store), Server(folder, store=store) as server:
-            _save(Client(server.url, key=""), table)
+            _save(server, table)
             rows = _queries(table)
             bodies = [{"model": "m", "rows": [row]} for row in rows]
             for name, n, call in (
@@ -162,7 +164,7 @@ def scoring() -> Iterator[Row]:
             rows.loc[is_drawn, name] = random.choice(test[name].to_numpy(), is_drawn.sum())
         content, peer = rows.to_csv(index=False).encode(), _bagged_boosting(table)
         with stored() as (folder, store), Server(folder, store=store) as server:
-            _save(client := Client(server.url, key=""), table)
+            client = _save(server, table)
             (path := folder / "rows.csv").write_bytes(content)
             ours = partial(client.predict_file, path, model="m")
             turns = [(timed(ours)[0], timed(partial(peer, content))[0]) for _ in range(ROUNDS)]

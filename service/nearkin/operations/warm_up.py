@@ -84,10 +84,11 @@ def warm_up() -> None:
 
 
 def _search_text(context: Context) -> None:
-    created = {"name": "t", "X": [["a b"], ["b c"]], "y": [0, 1], "text": ["x0"]}
+    rows = [["a b", "2020-01-01"], ["b c", "2020-01-02"]]
+    created = {"name": "t", "X": rows, "y": [0, 1], "text": ["x0"], "date": ["x1"]}
     create_dataset(context, CreateRequest.model_validate(created))
     for metric in "cosine", "learned":
-        fields = {"dataset": "t", "metric": metric, "k": 1, "rows": [["a"]]}
+        fields = {"dataset": "t", "metric": metric, "k": 1, "rows": [{"x0": "a", "x1": None}]}
         predict(*take_snapshot(context, PredictRequest.model_validate(fields)))
 
 

@@ -5,6 +5,7 @@ import pyarrow as pa
 import pytest
 
 from nearkin.core.learned import ALL_FOLDS, N_FOLDS
+from nearkin.core.learned.calendar import HOUR, MONTH_DAY, WEEKDAY, date_inputs
 from nearkin.core.learned.network import no_network
 from nearkin.core.learned.scores import raw_scores
 from nearkin.core.learned.texts import BUCKET_BITS, ComponentEncoder, tf_idf
@@ -71,3 +72,13 @@ def test_a_text_has_each_of_its_hashed_grams_once():
     assert abs(tf_idf(cells, idf) - expected).max() < 1e-6
     found = ComponentEncoder("t", idf, components).of(Block(np.zeros((305, 0)), {"t": cells}))
     np.testing.assert_allclose(found, expected @ components, atol=1e-5)
+
+
+def test_a_dates_parts_are_those_of_the_calendar():
+    days = np.arange(-719_162, 2_932_897, 7.3)
+    parts, dates = date_inputs(days[:, None]), np.floor(days).astype(np.int64).astype("M8[D]")
+    assert (parts[:, MONTH_DAY] + 15 == (dates - dates.astype("M8[M]")).astype(int)).all()
+    assert ((parts[:, WEEKDAY] < 5) == np.is_busday(dates)).all()
+    np.testing.assert_allclose(parts[:, HOUR], 24 * (days % 1), atol=1e-6)
+    missing, both = date_inputs(np.array([[np.nan, 3], [1, 3.5]]))
+    assert not missing[:5].any() and (missing[-1], both[-1]) == (0, 2.5)

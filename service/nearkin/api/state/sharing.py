@@ -18,7 +18,7 @@ _Waiting = list[tuple[Block, asyncio.Future[Reply | Lane]]]
 
 
 class SharedBatches:
-    """A batch runs on the loop's next turn, so a request that comes alone waits for no other."""
+    """A batch runs once a turn of the loop has added nothing to it, so a lone request never waits."""
 
     def __init__(self) -> None:
         self._open: dict[tuple[Prepared, Caller], _Waiting] = {}
@@ -32,12 +32,19 @@ class SharedBatches:
         batch = self._open.get(key)
         if not batch or sum(len(rows) for rows, _ in batch) + len(question.rows) > FEW_QUERIES:
             batch = self._open[key] = []
-            loop.call_soon(self._run, context, question.prepared, batch)
+            loop.call_soon(self._wait, context, question.prepared, batch, 0)
         batch.append((question.rows, future := loop.create_future()))
         return future
 
+    def _wait(self, context: Context, prepared: Prepared, batch: _Waiting, size: int) -> None:
+        if size < len(batch) < FEW_QUERIES:
+            asyncio.get_running_loop().call_soon(self._wait, context, prepared, batch, len(batch))
+        else:
+            self._run(context, prepared, batch)
+
     def _run(self, context: Context, prepared: Prepared, batch: _Waiting) -> None:
-        self._open.pop((prepared, context.caller), None)
+        if self._open.get(key := (prepared, context.caller)) is batch:
+            del self._open[key]
         shared = replace(context, n_requests=len(batch)) if len(batch) > 1 else context
         results: Sequence[Reply | Lane | Exception]
         try:

@@ -32,7 +32,7 @@ class Layout:
         places = [schema.spans[f.name].start for f in features if f.type == "number"]
         self._in_block, self._codes = np.array(places, np.int64), self.starts[self.categories]
 
-    def values(self, block: Block, coordinates: Floats | None) -> Floats:
+    def values(self, block: Block, coordinates: Floats | None, hashes_texts: bool = True) -> Floats:
         """Return one number for each cell: itself, its level's code, its day or its text's hash.
 
         Without `coordinates`, only numbers and dates have one.
@@ -43,7 +43,7 @@ class Layout:
             values[:, j] = days(block.others[self.columns[j].name], self.columns[j].day_order)
         if coordinates is not None:
             values[:, self.categories] = coordinates[:, self._codes]
-            for j in self.texts.tolist():
+            for j in self.texts.tolist() if hashes_texts else ():
                 values[:, j] = hash_cells(block.others[self.columns[j].name])
         return values
 

@@ -13,7 +13,7 @@ from nearkin.core.cache import Cache
 from nearkin.core.features.encoders import ColumnEncoder
 from nearkin.core.features.encoding import Encoding, digest
 from nearkin.core.learned import ALL_FOLDS, N_FOLDS
-from nearkin.core.learned.calendar import is_beyond, is_real
+from nearkin.core.learned.calendar import place_days
 from nearkin.core.learned.columns import Feature, ScaledNumberEncoder, Scales, make_encoders
 from nearkin.core.learned.effects import average_output
 from nearkin.core.learned.inputs import Layout, Recipe
@@ -151,6 +151,11 @@ class LearnedEncoding(Encoding):
         return Layout(self.score_map.features, self.schema)
 
     @cached_property
+    def _groups_by_text(self) -> bool:
+        recipe = self.score_map.recipe
+        return bool(recipe and np.isin(recipe.groups.pairs, self.places.texts).any())
+
+    @cached_property
     def _components(self) -> dict[str, ComponentEncoder]:
         recipe, names = self.score_map.recipe, list(self.texts)
         own = zip(names, recipe.texts.idf, recipe.texts.components, strict=True) if recipe else ()
@@ -158,15 +163,11 @@ class LearnedEncoding(Encoding):
 
     def _coordinates(self, block: Block, points: Floats) -> Floats:
         """Return the features' coordinates as the score's models read them."""
-        if not self._components:
-            return np.ascontiguousarray(points[:, : self.spans[SCORE].start])
-        encoders, spans = self._components, self.spans
-        return np.hstack(
-            [
-                encoders[name].of(block) if name in encoders else points[:, spans[name]]
-                for name in self.score_map.names
-            ]
-        )
+        parts, start = list[Floats](), 0
+        for name, encoder in self._components.items():
+            parts += points[:, start : self.spans[name].start], encoder.of(block)
+            start = self.spans[name].stop
+        return np.concatenate([*parts, points[:, start : self.spans[SCORE].start]], axis=1)
 
     def stored_scores(self, segment: Segment, cache: Cache) -> Floats:
         """Return the last coordinates of `points_of`. Points with text are too wide to keep."""
@@ -228,7 +229,7 @@ class LearnedEncoding(Encoding):
         own, coordinates = self.score_map, self._coordinates(piece, points)
         if own.recipe is None:
             return [Scored(rows, own.score, coordinates, coordinates[:, :0])]
-        values = self.places.values(piece, coordinates)
+        values = self.places.values(piece, coordinates, self._groups_by_text)
         inputs = own.recipe.inputs(self.places, piece, coordinates, values, folds)
         steps, is_later, is_near = self._outside(values)
         if own.later is None or not (is_outside := is_later | is_near).any():
@@ -248,18 +249,21 @@ class LearnedEncoding(Encoding):
         drifts = self.score_map.trends.drift(steps, is_later)
         return np.hypot(drifts, is_near * near.jump) if near else drifts
 
+    @cached_property
+    def _day_bounds(self) -> tuple[Floats, Floats]:
+        """Each date's range, and the end of the days after it that are near."""
+        trends, near = self.score_map.trends, self.score_map.near
+        assert trends is not None
+        ranges = trends.ends[:, self.places.dates].T.copy()
+        return ranges, ranges[:, 1] + (near.reaches if near else 0)
+
     def _outside(self, values: Floats) -> tuple[Floats, Bools, Bools]:
         """Return each row's `Trends.steps`, and whether it gets the score `later` or `near`."""
-        trends, near, dates = self.score_map.trends, self.score_map.near, self.places.dates
+        trends, dates = self.score_map.trends, self.places.dates
         assert trends is not None
-        is_near = np.zeros(len(values), np.bool_)
         if not len(dates):
-            return trends.steps(values, is_near), is_near, is_near
-        days, ranges = values[:, dates], trends.ends[:, dates].T
-        is_later = np.any(is_beyond(days, ranges), axis=1)
-        if near is not None:
-            reached = ranges + np.outer(near.reaches, [0, 1])
-            is_near = is_later & ~np.any(is_beyond(days, reached), axis=1)
-        steps = trends.steps(values, is_later := is_later & ~is_near)
-        steps[:, dates] *= is_real(days, ranges) & ~is_near[:, None]
+            return trends.steps(values, nobody := np.zeros(len(values), np.bool_)), nobody, nobody
+        is_later, is_near, counts = place_days(values, dates, *self._day_bounds)
+        steps = trends.steps(values, is_later)
+        steps[:, dates] *= counts
         return steps, is_later, is_near

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.core.arrays import Bools, Floats, Ints
+from nearkin.core.jit import kernel
 
 # A trend is clear if a line explains this much of the feature's effect. It is followed for at most
 # this many times the training range.
@@ -45,13 +46,7 @@ class Trends(NamedTuple):
 
     def steps(self, values: Floats, is_later: Bools) -> Floats:
         """Return how far each value is above its range or below it, in widths of that range."""
-        low, high = self.ends / 2
-        starts = np.where(
-            is_later[:, None] & self.has_line, (low + high) / 2, (values / 2).clip(low, high)
-        )
-        with np.errstate(all="ignore"):
-            steps = (values / 2 - starts) / (high - low)
-        return np.where(np.isfinite(steps) & (high > low), steps.clip(-1e6, 1e6), 0)
+        return _steps(values, is_later, self.ends, self.has_line)
 
     def effects(self, steps: Floats) -> Floats:
         return np.asarray(_at_end(self.slopes, steps) * steps.clip(-_FARTHEST, _FARTHEST))
@@ -60,6 +55,19 @@ class Trends(NamedTuple):
         unfollowed = _at_end(self.slopes, steps) * steps - self.effects(steps)
         each = abs(_at_end(self.drifts, steps) * steps) + abs(unfollowed)
         return np.asarray(np.sqrt((each**2).sum(axis=1) + is_later * self.jump**2))
+
+
+@kernel
+def _steps(values: Floats, is_later: Bools, ends: Floats, has_line: Bools) -> Floats:
+    """Halves are subtracted, since they cannot overflow."""
+    steps = np.zeros(values.shape)
+    for i in range(len(values)):
+        for j in range(values.shape[1]):
+            value, low, high = values[i, j] / 2, ends[0, j] / 2, ends[1, j] / 2
+            start = (low + high) / 2 if is_later[i] and has_line[j] else min(max(value, low), high)
+            step = (value - start) / (high - low)
+            steps[i, j] = min(max(step, -1e6), 1e6) if high > low and abs(step) < np.inf else 0.0
+    return steps
 
 
 def _at_end(pairs: Floats, steps: Floats) -> Floats:

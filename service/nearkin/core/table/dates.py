@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -83,6 +84,7 @@ def day_order(texts: Iterable[str]) -> DayOrder:
     return None
 
 
+@lru_cache(4096)  # A query's date is read several times, and most dates recur.
 def microseconds(value: str | date, order: DayOrder) -> int:
     """Return the time since 1970, or raise `ValueError`. A time without a zone counts as UTC."""
     if isinstance(value, str):

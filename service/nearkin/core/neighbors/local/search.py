@@ -5,7 +5,7 @@ distance. The exact k-th distance then shows whether the prefilter's limit was h
 every neighbor. The few queries that fail this check are searched again with safer settings.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -51,7 +51,7 @@ _MAX_CHUNK = 2048
 # If the table has this many cells, even a single query is split among threads.
 SHARED_CELLS = 2**22
 _TRIAL_QUERIES = 12
-_WIDE = 64
+_WIDE, _SECOND_MARGIN = 64, 1.25
 # `search_few` takes no more than this, and so needs too little memory to reserve.
 FEW_QUERIES, FEW_NEIGHBORS = 16, 512
 
@@ -90,11 +90,18 @@ def search_few(index: PackedRows, queries: Floats, k: int) -> Neighbors | None:
     by_layout = {layout_of(prefilter.step): packs}
     once = _Search(index, index.points(), None, by_layout, queries, None, k, Work(), keep)
     capacity = first_capacity(prefilter, k)
-    proven, counts = once.attempt(prefilter, np.arange(n), np.full(n, np.inf), capacity)
-    if not proven.all():  # The full search repeats this attempt, and records it.
-        return None
-    record_search(index, prefilter, n, *counts)
-    return found[0]
+    for tried in _with_second_guess(prefilter):
+        proven, counts = once.attempt(tried, np.arange(n), np.full(n, np.inf), capacity)
+        if proven.all():
+            record_search(index, prefilter, n, *counts)
+            return found[-1]
+    return None  # The full search repeats the attempt, and records it.
+
+
+def _with_second_guess(prefilter: Prefilter) -> Iterator[Prefilter]:
+    """Now and then a limit is guessed too low. A wider margin then spares a full search."""
+    yield prefilter
+    yield prefilter._replace(margin=_SECOND_MARGIN * prefilter.margin)
 
 
 def _ready_for_few(
@@ -104,9 +111,11 @@ def _ready_for_few(
     is_few = 0 < len(queries) <= FEW_QUERIES and k <= FEW_NEIGHBORS
     if not is_few or is_time_for_axes(index, len(queries)):
         return None
-    prefilter = choose_prefilter(index, len(queries))
-    packs = index.cached_packs(prefilter.step)
-    return (prefilter, packs) if all(packs) else None
+    for n_queries in len(queries), 1:  # Single queries that share a batch have packs of their own.
+        prefilter = choose_prefilter(index, n_queries)
+        if all(packs := index.cached_packs(prefilter.step)):
+            return prefilter, packs
+    return None
 
 
 def search_few_with(
@@ -117,13 +126,15 @@ def search_few_with(
         return None
     prefilter, (pack,) = ready
     labels = index.targets, index.row_weights, index.n_classes
-    rows = prefilter, pack, index.metric, index.points()[0], *labels
+    rows = pack, index.metric, index.points()[0], *labels
     placed = place_queries(index.frame, prefilter.step, queries)
     asked = queries, placed, index.projection_error(queries), k, first_capacity(prefilter, k)
-    found, n_pairs, n_measured, n_extra = run(*rows, *asked)
-    if found is not None:  # Otherwise the full search repeats this attempt, and records it.
-        record_search(index, prefilter, len(queries), n_pairs, n_measured, n_extra, 0)
-    return found
+    for tried in _with_second_guess(prefilter):
+        found, n_pairs, n_measured, n_extra = run(tried, *rows, *asked)
+        if found is not None:
+            record_search(index, prefilter, len(queries), n_pairs, n_measured, n_extra, 0)
+            return found
+    return None  # The full search repeats the attempt, and records it.
 
 
 def _is_shared(index: PackedRows, work: Work) -> bool:

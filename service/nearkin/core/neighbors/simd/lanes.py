@@ -90,15 +90,28 @@ def _add_sparse_products(_: Any, *kinds: Any) -> Any:
             return b.zext(b.load(v.address(array.data, e), typ=ir.IntType(16)), I64)
 
         def emit(length: int) -> None:
-            starts = range(0, length, LANES)
-            totals = [cgutils.alloca_once_value(b, v.constant(0.0)) for _ in starts]
-            with cgutils.for_range(b, b.extract_value(indices.shape, 0)) as loop:
-                row = v.address(matrix.data, b.mul(entry(indices, loop.index), I64(length)))
-                value = v.splat(b.load(v.address(values.data, entry(picks, loop.index)), typ=F32))
+            """A sum waits for its last term, so a short row takes turns among four of them."""
+            starts, count = range(0, length, LANES), b.extract_value(indices.shape, 0)
+            turns = [
+                [cgutils.alloca_once_value(b, v.constant(0.0)) for _ in starts]
+                for _ in range(max(1, 4 // len(starts)))
+            ]
+
+            def add(e: Value, totals: list[Value]) -> None:
+                row = v.address(matrix.data, b.mul(entry(indices, e), I64(length)))
+                value = v.splat(b.load(v.address(values.data, entry(picks, e)), typ=F32))
                 for start, total in zip(starts, totals, strict=True):
                     b.store(v.math("fmuladd", v.load(row, start), value, b.load(total)), total)
-            for start, total in zip(starts, totals, strict=True):
-                added = v.math("fmuladd", b.load(total), v.splat(factor), v.load(sums.data, start))
+
+            whole = b.and_(count, I64(-len(turns)))
+            with cgutils.for_range_slice(b, I64(0), whole, I64(len(turns))) as (e, _):
+                for turn, totals in enumerate(turns):
+                    add(b.add(e, I64(turn)), totals)
+            with cgutils.for_range_slice(b, whole, count, I64(1)) as (e, _):
+                add(e, turns[0])
+            for start, *parts in zip(starts, *turns, strict=True):
+                total = reduce(b.fadd, map(b.load, parts))
+                added = v.math("fmuladd", total, v.splat(factor), v.load(sums.data, start))
                 v.store(added, sums.data, start)
 
         is_short = b.icmp_signed("==", b.extract_value(sums.shape, 0), I64(LANES))

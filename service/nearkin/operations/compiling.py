@@ -54,22 +54,32 @@ def compile_all() -> None:
 
 
 def _compile_a_small_prediction() -> None:
-    """Compile the slowest step first, and then the others from the last one back.
+    """Compile what a default model needs to answer, from the last step back.
 
-    A first request compiles what it needs from the first step on, so the two share that work.
+    A first request compiles from the first step on, which is learning. So the two share the work.
     """
     from nearkin.core.features.metric import MINKOWSKI, Metric
+    from nearkin.core.learned.scores import finish
+    from nearkin.core.learned.trends import Trends
     from nearkin.core.neighbors.exact import rerank
+    from nearkin.core.predict.adjusted import Adjuster
+    from nearkin.core.predict.decisions import DecisionRule, decide
+    from nearkin.core.predict.scores import ClassScores
     from nearkin.core.predict.voting import NeighborVotes, VoteConfig
 
     ints, floats, offsets = np.zeros(0, np.int64), np.zeros(0), np.zeros(1, np.int64)
-    points = np.zeros((0, 0))
-    metric = Metric(MINKOWSKI, 2.0, floats, floats, floats, floats, points, 0.0, ints)
-    rerank(metric, points, 0, points, offsets, ints, floats)
+    points, flags = np.zeros((0, 0)), np.zeros(0, np.bool_)
+    decide(DecisionRule(), scores := ClassScores.from_table(np.ones((1, 2)), None))
+    scores.table()
     nobody = Neighbors(ints, ints, floats, ints, floats, ints, UNWEIGHTED)
     NeighborVotes(nobody, VoteConfig(ints, floats, 0, True, False)).vote(1, "uniform")
-    keep_neighbors(offsets, floats, ints, floats, np.zeros(0, np.bool_), floats, floats, 0, 1)
+    Adjuster(points, floats, lambda *_: 0, floats, flags).total(points, points.astype(int), points)
+    keep_neighbors(offsets, floats, ints, floats, flags, floats, floats, 0, 1)
     rank(offsets, floats, ints, 1)
+    metric = Metric(MINKOWSKI, 2.0, floats, floats, floats, floats, points, 0.0, ints)
+    rerank(metric, points, 0, points, offsets, ints, floats)
+    finish(points, ints, floats, False)
+    Trends(points, points, points, floats, flags).steps(points, flags)
 
 
 def _exit_with(pid: int) -> None:

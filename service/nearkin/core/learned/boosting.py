@@ -10,7 +10,7 @@ from nearkin.core.learned import N_FOLDS
 from nearkin.core.learned.growing import Binned, Grown, Shape, grow_tree, make_room
 from nearkin.core.learned.problem import CODE, ORDERED, STRAIGHT, Problem
 from nearkin.core.learned.trees import Trees, pack_trees
-from nearkin.core.work import Work
+from nearkin.core.work import Work, current_work
 
 QUICK = Shape(5, 0.25, 3.0, 0.8, 0.8, 32, 0.0, 0.2, 16, False)
 QUICK_ROUNDS, MAX_CLASSES = 80, 100
@@ -18,6 +18,8 @@ _ROUNDS_A_STEP, _PATIENCE = 10, 3
 # Limits on one fold's booster. Many classes or many cells get fewer rounds at a higher rate.
 _MAX_ROUNDS, _LEAST_ROUNDS, _MAX_CELL_VISITS, _MAX_VALUES = 800, 20, 3e9, 8e5
 _MAX_INPUTS_A_TREE, _QUANTILES = 48, 175
+# Beyond this many rows, each tree is sure enough to take a longer step, up to twice as long.
+_ROWS_FOR_HASTE = 30_000
 # A class with fewer rows than this is rare.
 RARE = 30
 
@@ -27,17 +29,22 @@ def shapes_for(n_rows: int) -> tuple[Shape, ...]:
 
     They were chosen on splits of the accuracy benchmark's training rows.
     """
-    depth, pace = int(np.clip(np.log2(n_rows) / 1.5 - 3.5, 3, 6)), 2 if n_rows < 400 else 1
+    depth, pace = int(np.clip(np.log2(n_rows) / 1.5 - 3.5, 3, 6)), 2.0 if n_rows < 400 else 1.0
+    pace *= _haste(n_rows)
     return (
         Shape(depth, 0.08 * pace, 3.0, 0.6, 0.7, 64, 2.0, 1.0, 2, True),
         Shape(min(depth + 4, 9), 0.05 * pace, 3.0, 0.6, 0.8, 32, 4.0, 3.0, 8, False),
     )
 
 
+def _haste(n_rows: int) -> float:
+    return min(max(n_rows / _ROWS_FOR_HASTE, 1), 2)
+
+
 def most_rounds(shape: Shape, n_rows: int, n_inputs: int, n_outputs: int) -> int:
     visits = n_rows * (min(n_inputs, 2 * _MAX_INPUTS_A_TREE) + 3 * n_outputs)
     values = min(2 ** (shape.depth + 1), n_rows // 4 + 1) * n_outputs
-    rounds = min(_MAX_ROUNDS, n_rows, _MAX_CELL_VISITS / max(visits, 1), _MAX_VALUES / values)
+    rounds = min(_MAX_ROUNDS / _haste(n_rows), n_rows, _MAX_CELL_VISITS / max(visits, 1), _MAX_VALUES / values)
     return max(int(rounds), _LEAST_ROUNDS)
 
 
@@ -57,7 +64,9 @@ class TreeTrainer:
         self._is_code = problem.kinds[self._used] == CODE
         self._cuts = np.full((len(self._used), 256), np.inf, np.float32)
         self._bins = np.empty((len(problem.inputs), len(first), len(self._used)), np.uint8)
-        for place, j in enumerate(self._used):
+
+        def bin_input(place: int) -> None:
+            j = self._used[place]
             cuts = np.arange(0.5, 255) if self._is_code[place] else _cuts(first[:, j])
             self._cuts[place, : len(cuts)] = cuts
             for fold, inputs in enumerate(problem.inputs):
@@ -65,6 +74,8 @@ class TreeTrainer:
                     self._bins[fold, :, place] = self._bins[0, :, place]
                 else:
                     self._bins[fold, :, place] = np.searchsorted(cuts, inputs[:, j], "right")
+
+        current_work().map(bin_input, range(len(self._used)))
 
     @property
     def can_train(self) -> bool:
@@ -79,16 +90,17 @@ class TreeTrainer:
         shape = shape._replace(rate=min(max(shape.rate, 20 / rounds), 0.5))
         folds = [self.booster(shape, f, problem.folds != f) for f in range(N_FOLDS)]
         n_steps = rounds // _ROUNDS_A_STEP
-        for raw in problem.improvements(lambda f: folds[f].advance(), n_steps, _PATIENCE, work):
-            best, n_kept = raw, len(folds[0].trees)
-        return Boosted([fold.trees[:n_kept] for fold in folds], best - problem.baseline)
+        for _ in problem.improvements(folds, n_steps, _PATIENCE, work):
+            outputs, n_kept = [fold.outputs() for fold in folds], len(folds[0].trees)
+        raw = problem.out_of_fold(outputs) - problem.baseline
+        return Boosted([fold.trees[:n_kept] for fold in folds], raw)
 
     def booster(self, shape: Shape, fold: int, is_trained: Bools) -> "Booster":
         order, bins = np.argsort(~is_trained, kind="stable"), self._bins[fold]
         n_bins = bins.max(axis=0).astype(np.int64) + 1
         data = Binned(bins[order], n_bins, self._is_code, int(is_trained.sum()))
         shape = shape._replace(inputs=min(shape.inputs, _MAX_INPUTS_A_TREE / len(n_bins)))
-        return Booster(self._problem, self._problem.targets[is_trained], data, shape, fold)
+        return Booster(self._problem, is_trained, data, shape, fold)
 
     def export(self, results: Sequence[Boosted], weights: Floats) -> Trees:
         """Return all trees, with their values multiplied by their result's blending weight."""
@@ -146,8 +158,9 @@ class Booster:
     """With two classes, its one output is the difference of their logits."""
 
     def __init__(
-        self, problem: Problem, targets: Floats, data: Binned, shape: Shape, seed: int
+        self, problem: Problem, is_trained: Bools, data: Binned, shape: Shape, seed: int
     ) -> None:
+        targets, self._watched = problem.targets[is_trained], problem.is_watched[~is_trained]
         self._problem, self._data, self._shape = problem, data, shape
         self._is_binary = targets.shape[1] == 2
         self._targets = targets[:, int(self._is_binary) :].T.astype(np.float32, "C")
@@ -159,8 +172,13 @@ class Booster:
         self._boosts = (RARE / counts.clip(RARE / 10, RARE)).astype(np.float32)[:, None]
         self.trees: list[Grown] = []
 
-    def advance(self, n_rounds: int = _ROUNDS_A_STEP) -> Floats:
-        """Grow more trees, and return the raw outputs of the rows that are not trained on."""
+    def train_half_step(self) -> None:
+        self.grow(_ROUNDS_A_STEP // 2)
+
+    def watched_outputs(self) -> Floats:
+        return self.outputs()[self._watched]
+
+    def grow(self, n_rounds: int) -> None:
         n_train, (splits, values) = self._data.n_train, self._room.tree
         hessians = np.ones_like(self._targets)
         for _ in range(n_rounds):
@@ -174,5 +192,8 @@ class Booster:
                 gradients = self._targets - means
             size = grow_tree(self._data, self._shape, gradients, hessians, self._raw, self._room)
             self.trees.append(Grown(splits[:size].copy(), values[:size].copy()))
-        raw = self._raw[:, n_train:].T.astype(np.float64)
+
+    def outputs(self) -> Floats:
+        """Return the raw outputs of the rows that are not trained on."""
+        raw = self._raw[:, self._data.n_train :].T.astype(np.float64)
         return np.hstack([0 * raw, raw]) + self._problem.baseline[0] if self._is_binary else raw

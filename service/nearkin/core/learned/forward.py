@@ -161,6 +161,7 @@ def _losses_on(
     raw = np.zeros(problem.targets.shape)
     raw[:] = replace(problem, targets=problem.targets[is_trained]).baseline
     if trainer.can_train:
-        raw[is_later] = trainer.booster(QUICK, 0, is_trained[rows]).advance(_ROUNDS)
+        (booster := trainer.booster(QUICK, 0, is_trained[rows])).grow(_ROUNDS)
+        raw[is_later] = booster.outputs()
     parts = ((replace(problem, targets=problem.targets[own]), raw[own]) for own in tests)
     return [part.loss(outputs) if len(outputs) else 0.0 for part, outputs in parts]

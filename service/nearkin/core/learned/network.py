@@ -5,12 +5,13 @@ It also carries embeddings and problems with very many classes. A number enters 
 ramp between each two of its quantiles, so the first layer can bend it (Gorishniy et al. 2022).
 """
 
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.core.arrays import Floats, Ints, Singles
+from nearkin.core.arrays import Bools, Floats, Ints, Singles
 from nearkin.core.jit import kernel
 from nearkin.core.learned import N_FOLDS
 from nearkin.core.learned.problem import CODE, ORDERED, UNUSED, Problem
@@ -130,9 +131,10 @@ def train_network(problem: Problem, importance: Floats, work: Work) -> TrainedNe
     units, knots = _make_units(problem, shares / (shares.sum() or 1))
     sizes = sizes_for(len(problem.folds), len(units.inputs), problem.targets.shape[1])
     folds = [_Fold(problem, units, fold, sizes) for fold in range(N_FOLDS)]
-    n_steps = sizes.most_steps
-    for raw in problem.improvements(lambda fold: folds[fold].advance(), n_steps, _PATIENCE, work):
-        best, kept = raw, [fold.layers(fold.averaged.copy()) for fold in folds]
+    for _ in problem.improvements(folds, sizes.most_steps, _PATIENCE, work):
+        kept = [fold.layers(fold.averaged.copy()) for fold in folds]
+    outputs = work.without_progress().map(lambda f: folds[f].outputs(kept[f]), range(N_FOLDS))
+    best = problem.out_of_fold(outputs)
     first, second, third = (np.array(layers) for layers in zip(*kept, strict=True))
     third[:, -1] -= problem.baseline
     # The sum of an input's units is linear between its knots, so its values there describe it.
@@ -160,6 +162,17 @@ def _forward(
     return values
 
 
+def _half_steps(
+    random: np.random.Generator, rows: Ints, sizes: Sizes
+) -> Iterator[list[tuple[Ints, int]]]:
+    """Yield batches of the rows, each with its place among the dropouts."""
+    _, size, n_batches, _ = sizes
+    while True:
+        batches = np.resize(random.permutation(rows), (n_batches, size))
+        step = [*zip(batches, random.integers(3 * size, size=n_batches), strict=True)]
+        yield from (step[: n_batches // 2], step[n_batches // 2 :])
+
+
 class _Fold:
     """One fold's network, trained by AdamW. Its result is a moving average of the weights."""
 
@@ -179,17 +192,17 @@ class _Fold:
         # Each batch takes its dropout from a random place in this table.
         is_kept = self._random.random((4 * sizes.batch_rows, sizes.layers[1])) > _DROPOUT
         self._dropouts = (is_kept / (1 - _DROPOUT)).astype(np.float32)
+        self._batches = _half_steps(self._random, self._train, sizes)
 
     def layers(self, flat: Singles) -> list[Singles]:
         """Return views of a vector of all weights, laid out as in `Network`."""
         parts = np.split(flat, np.cumsum([(a + 1) * b for a, b in self._shapes[:-1]]))
         return [part.reshape(a + 1, b) for part, (a, b) in zip(parts, self._shapes, strict=True)]
 
-    def advance(self) -> Floats:
+    def train_half_step(self) -> None:
         layers, gradients = self.layers(self._weights), self.layers(self._gradient)
-        _, size, n_batches, _ = self._sizes
-        batches = np.resize(self._random.permutation(self._train), (n_batches, size))
-        for rows, at in zip(batches, self._random.integers(3 * size, size=n_batches), strict=True):
+        size = self._sizes.batch_rows
+        for rows, at in next(self._batches):
             inputs = self._units.of(self._inputs, rows)
             *values, output = _forward(layers, inputs, self._dropouts[at : at + size])
             if self._problem.is_classification:
@@ -206,9 +219,14 @@ class _Fold:
             self._n_updates += 1
             state = self._mean, self._square, self.averaged
             _adam(self._weights, self._gradient, *state, self._n_updates, _RATE)
-        averaged = self.layers(self.averaged)
-        pieces = np.array_split(self._test, len(self._test) // _ROWS_AT_ONCE + 1)
-        outputs = [_forward(averaged, self._units.of(self._inputs, rows))[-1] for rows in pieces]
+
+    def watched_outputs(self) -> Floats:
+        return self.outputs(self.layers(self.averaged), self._problem.is_watched[self._test])
+
+    def outputs(self, layers: list[Singles], chosen: Bools | slice = slice(None)) -> Floats:
+        """Return the outputs on the fold's own rows, or on those that are `chosen`."""
+        pieces = np.array_split(rows := self._test[chosen], len(rows) // _ROWS_AT_ONCE + 1)
+        outputs = [_forward(layers, self._units.of(self._inputs, own))[-1] for own in pieces]
         return np.vstack(outputs).astype(np.float64)
 
 

@@ -1,14 +1,15 @@
 """The training rows as the score's models see them, and the training loop that they share."""
 
-from collections.abc import Callable, Iterator, Sequence
+import threading
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 from scipy.special import log_softmax
 
 from nearkin.core.arrays import Bools, Floats, Ints, Singles
-from nearkin.core.learned import N_FOLDS
 from nearkin.core.work import Work
 
 # The kinds of input. The network takes a STRAIGHT one only linearly, and trees skip a WIDE one too.
@@ -16,6 +17,7 @@ UNUSED, ORDERED, CODE, STRAIGHT, WIDE = range(5)
 # A loss counts as improved only if it falls by this share, and by a least amount. Without the
 # latter, the log loss of classes that never overlap would keep improving on its way to 0.
 _LEAST_SHARE, _LEAST_LOG_LOSS, _LEAST_SQUARED_ERROR = 5e-4, 1e-4, 2e-6
+_MOST_WATCHED = 25_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,21 +52,53 @@ class Problem:
         return float(((raw - self.targets) ** 2).mean())
 
     def improvements(
-        self, advance: Callable[[int], Floats], n_steps: int, patience: int, work: Work
-    ) -> Iterator[Floats]:
-        """Train all folds in step, and yield the out-of-fold outputs whenever they improve.
+        self, folds: Sequence["Learner"], n_steps: int, patience: int, work: Work
+    ) -> Iterator[None]:
+        """Train all folds in step, and yield whenever their out-of-fold outputs improve.
 
-        `advance(fold)` trains that fold's model a little more, and returns its output on the fold.
         Training stops after `patience` steps with no improvement, or more if it has run for long.
         """
         best, best_step = np.inf, 0
         least = _LEAST_LOG_LOSS if self.is_classification else _LEAST_SQUARED_ERROR
+        watched = np.flatnonzero(self.is_watched)
+        tested = replace(self, targets=self.targets[watched], folds=self.folds[watched])
         for step in range(n_steps):
-            raw = np.empty(self.targets.shape)
-            for fold, own in enumerate(work.part(step, n_steps).map(advance, range(N_FOLDS))):
-                raw[self.folds == fold] = own
-            if (loss := self.loss(raw)) < min(best * (1 - _LEAST_SHARE), best - least):
+            loss = tested.loss(tested.out_of_fold(_step(folds, work.part(step, n_steps))))
+            if loss < min(best * (1 - _LEAST_SHARE), best - least):
                 best, best_step = loss, step
-                yield raw
+                yield
             elif step - best_step >= patience + best_step // 10:
                 return
+
+    @cached_property
+    def is_watched(self) -> Bools:
+        """The rows whose loss decides when training stops."""
+        return np.arange(len(self.folds)) % -(-len(self.folds) // _MOST_WATCHED) == 0
+
+    def out_of_fold(self, outputs: Sequence[Floats]) -> Floats:
+        """Join each fold's outputs on its own rows."""
+        raw = np.empty(self.targets.shape)
+        for fold, own in enumerate(outputs):
+            raw[self.folds == fold] = own
+        return raw
+
+
+class Learner(Protocol):
+    def train_half_step(self) -> None: ...
+
+    def watched_outputs(self) -> Floats: ...
+
+
+def _step(folds: Sequence[Learner], work: Work) -> list[Floats]:
+    """Five whole steps would leave one of two or four threads idle, so each is taken in halves."""
+    locks, halves, outputs = [threading.Lock() for _ in folds], [0] * len(folds), {}
+
+    def run(fold: int) -> None:
+        with locks[fold]:
+            folds[fold].train_half_step()
+            halves[fold] += 1
+            if halves[fold] == 2:
+                outputs[fold] = folds[fold].watched_outputs()
+
+    work.map(run, [*range(len(folds))] * 2)
+    return [outputs[fold] for fold in range(len(folds))]

@@ -32,6 +32,7 @@ def holds(reply, figure, truth):
     return low <= truth <= high
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fields", [{"k": 3}, {}], ids=["plain", "learned"])
 @pytest.mark.parametrize(("n_rows", "n_copies"), [(150, 4), (30, 60)])
 def test_copies_do_not_predict_each_other(client, fields, n_rows, n_copies):
@@ -194,6 +195,14 @@ def test_a_column_that_gives_the_answer_away_is_named(client, fields, is_empty):
 @pytest.mark.parametrize("name", ["iris", "breast_cancer", "diabetes"])
 def test_strong_columns_that_others_can_replace_are_no_leak(samples, name):
     assert samples.ask("/evaluate", dataset=name, k=5)["leaks"] == []
+
+
+def test_a_copy_of_the_target_is_a_leak_beside_very_good_columns(client):
+    rows = noise(800)
+    y = 3 * rows["a"] + rows["b"] + 0.4 * noise(800, 1)["a"]
+    upload(client, rows.assign(tax=y / 100, y=y))
+    (leak,) = evaluate(client)["leaks"]
+    assert leak["column"] == "tax" and leak["without"]["r2"] > 0.95
 
 
 def test_a_trend_in_time_is_no_leak(client):

@@ -28,6 +28,8 @@ _LEAST_SKILL, _LEAST_SHARE = 0.5, 0.8
 # It is a leak if the other columns have under half of its skill. It is one too if it leaves almost
 # no error, and they leave several times as much.
 _ALMOST_ALL, _ERROR_RATIO = 0.9, 4
+# However good they are, it is one if it has the first skill and they leave that much more error.
+_ALL, _EXACT_RATIO = 0.98, 10
 _MOST_TWINS = 3
 
 _Tested = ClassificationSet | RegressionSet
@@ -76,6 +78,7 @@ def find_leaks(context: Context, source: Source, tested: _Tested) -> list[Leak]:
     without, alone = score_model(context, binding, plan, describes=False), suspects[0].skill
     best, rest = max(alone, whole), _skill(without)
     is_decisive = rest < _ALMOST_ALL <= alone and 1 - rest > _ERROR_RATIO * (1 - best)
+    is_decisive |= alone >= _ALL and 1 - rest > _EXACT_RATIO * max(1 - best, 1e-4)
     is_leak = rest < alone / 2 or (is_decisive and len(left_out) == 1)
     return [Leak(own.name, own.is_empty, without) for own in left_out if is_leak]
 

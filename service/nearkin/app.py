@@ -77,7 +77,8 @@ def create_app(settings: Settings | None = None, **overrides: Any) -> FastAPI:
     ):
         app.router.routes += module.router.routes
     leave_errors_to_the_middleware(app)
-    app.add_middleware(RequestMiddleware, runner=runner, shortcuts=prediction.SHORTCUTS)
+    shortcuts = prediction.SHORTCUTS | models.SHORTCUTS
+    app.add_middleware(RequestMiddleware, runner=runner, shortcuts=shortcuts)
     if settings.cors_origins:
         app.add_middleware(
             CORSMiddleware,

@@ -20,9 +20,10 @@ from nearkin.core.budget import Ledger
 from nearkin.errors import PartialBodyError
 from nearkin.operations.caller import Access, current_access
 from nearkin.operations.predict_scope import restricted_error
-from nearkin.schemas.base import Reply
+from nearkin.schemas.base import NAME_PATTERN, Reply
 
 _SENT_ID = re.compile(rb"[\w.-]{1,64}")
+_MODEL_PREDICT = re.compile(f"/models/(?P<name>{NAME_PATTERN[1:-1]})/predict")
 _METHODS = frozenset(HTTPMethod.__members__)
 _SEND_BYTES = 2**18
 
@@ -32,6 +33,16 @@ def _route_path(scope: Scope) -> str:
     path: str = scope["path"]
     root = scope.get("root_path", "")
     return path[len(root) :] if root and f"{path}/".startswith(f"{root}/") else path
+
+
+def _shortcut_path(scope: Scope, path: str, headers: Mapping[bytes, bytes]) -> str:
+    """JSON rows for a stored model, with no options in the URL, need no parsing by FastAPI."""
+    if not (found := _MODEL_PREDICT.fullmatch(path)):
+        return "" if "{" in path else path
+    if scope.get("query_string") or headers.get(b"content-type") != b"application/json":
+        return ""
+    scope["path_params"] = found.groupdict()
+    return "/models/{name}/predict"
 
 
 class RequestMiddleware:
@@ -58,7 +69,8 @@ class RequestMiddleware:
         method, path = scope["method"], _route_path(scope)
         if method == "HEAD":  # The ASGI server drops the body, going by its own copy of the scope.
             scope = {**scope, "method": "GET", "nearkin.is_head": True}
-        shortcut = self._shortcuts.get((method, path))
+        template = _shortcut_path(scope, path, headers)
+        shortcut = self._shortcuts.get((method, template))
         current_access.set(access := Access(VISITOR))
 
         async def send_with_headers(message: Message) -> None:
@@ -91,7 +103,7 @@ class RequestMiddleware:
         finally:
             if held := scope.get("nearkin.held"):
                 held.resources.close()
-            route = path if shortcut else getattr(scope.get("route"), "path", "other")
+            route = template if shortcut else getattr(scope.get("route"), "path", "other")
             self._record(method, route, status, time.perf_counter() - start, access)
         return None
 

@@ -1,6 +1,7 @@
 """Compiling kernels and indexing stored models before a request needs them."""
 
 from contextlib import suppress
+from functools import cache
 
 import numpy as np
 
@@ -41,21 +42,24 @@ def warm_up_model(name: str, context: Context) -> None:
 
 def _private_context() -> Context:
     """It has the default settings, since the operator's limits could refuse even tiny requests."""
-    cache = Cache(2**26)
-    return Context(Settings.model_construct(), Catalog(None, cache), cache=cache)
+    own = Cache(2**26)
+    return Context(Settings.model_construct(), Catalog(None, own), cache=own)
 
 
-def warm_up_default() -> None:
-    """Reach the kernels of a default model: those that learn it, and those that serve it."""
-    context, rows = _private_context(), (np.arange(120).reshape(60, 2) / 10).tolist()
+def _learn(context: Context) -> None:
+    rows = np.arange(120.0).reshape(60, 2).tolist()
     created = {"name": "learned", "X": rows, "y": [0] * 30 + [1] * 30}
     create_dataset(context, CreateRequest.model_validate(created))
     fields = {"dataset": "learned", "metric": "learned", "include": ["reasons"], "rows": rows[:1]}
     predict(*take_snapshot(context, PredictRequest.model_validate(fields)))
 
 
+@cache
 def warm_up() -> None:
-    """A few tiny requests on private datasets reach every signature of every kernel."""
+    """A few tiny requests on private datasets reach every signature of every kernel.
+
+    Kernels belong to the process, so once is enough.
+    """
     context = _private_context()
     whole = np.arange(24.0).reshape(8, 3) ** 2
     # Whole numbers are held as float32, for which the search has a second signature.
@@ -78,7 +82,7 @@ def warm_up() -> None:
     predict(context, request.model_copy(update={"include": ["novelty"]}))
     predict(context, request.model_copy(update={"where": {"x0": 0}}))
     _search_text(context)
-    warm_up_default()
+    _learn(context)
     json_pieces.compile_kernels()
     evaluation.compile_kernels()
 

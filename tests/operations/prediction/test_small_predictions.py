@@ -137,6 +137,7 @@ def test_requests_that_come_together_share_batches_and_get_their_own_replies(
     rows = [usual | {"a": a, "v": [b, 0]} for a, b in random.normal(size=(40, 2)).tolist()]
     rows += [usual | {name: cell} for name in usual for cell in (None, "new", 1e9, 1e308)]
     batches = [[rows[i] for i in own] for own in np.array_split(random.permutation(len(rows)), 45)]
+    batches = [[row] for row in rows[:40]] + batches
     expected = ordinary_replies(client, model, batches)
     replies(client, model, batches[:1])
 
@@ -178,3 +179,18 @@ def test_a_level_that_an_append_adds_is_no_longer_unseen(make_client):
     assert (asked("r"), asked("q")[1]) == ((["z"], []), ["unseen_category"])
     client.ask("/datasets/d/rows", X=[["q"]], y=["y"])
     assert [asked("q"), asked("r")] == [(["y"], []), (["z"], [])]
+
+
+def test_a_models_own_route_answers_alike_with_and_without_the_router(client):
+    client.put("/models/own", json={"dataset": "d", "k": 6}).raise_for_status()
+    bodies = [[ROW], {"rows": [ROW], "model": "other", "top": 1}, {"rows": [{}]}, {"k": 0}, 1]
+    routed, statuses = {"content-type": "application/json; charset=utf-8"}, set()
+    for name in "own", "absent", "-bad", "{name}":
+        for body in bodies * 2:
+            replies = [
+                client.post(f"/models/{name}/predict", json=body, headers=own)
+                for own in ({}, routed)
+            ]
+            assert len({(reply.status_code, reply.content) for reply in replies}) == 1
+            statuses.add(replies[0].status_code)
+    assert statuses == {200, 404, 422}

@@ -46,10 +46,10 @@ async def compute(
         try:
             with one_blas_thread:
                 found: Answer | Question | Lane = task(context)
+                if isinstance(found, Question):
+                    found = await runner.batches.join(context, found)
         except HandOff as hand_off:
             found = hand_off.lane
-        if isinstance(found, Question):
-            found = await runner.batches.join(context, found)
         if not isinstance(found, str):
             return as_response(found)
         lane = found

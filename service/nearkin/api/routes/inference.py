@@ -75,7 +75,7 @@ async def server_live() -> Response:
 
 @router.get("/health/ready", response_model=schemas.ServerReady)
 async def server_ready(request: Request) -> Response:
-    """Answer 200 once the stored data is loaded and the kernels are compiled."""
+    """Answer 200 once the stored data is loaded and the stored models can answer."""
     runner_of(request).require_ready()
     return json_response({"ready": True})
 

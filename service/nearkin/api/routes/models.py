@@ -40,6 +40,7 @@ router = APIRouter(tags=["Models"])
 ModelName = Annotated[str, name_in_path("flowers")]
 
 _FILE_OPTIONS = set(schemas.ScoredFileQuery.model_fields)
+_NO_OPTIONS = schemas.ScoreQuery()
 _STORED = named_content(
     schemas.ModelRequest,
     {
@@ -128,3 +129,10 @@ async def delete_model(request: Request, name: ModelName, conditions: Conditions
         return Response(status_code=204)
 
     return await run_write(request, delete, may_be_job=False)
+
+
+async def _predict_rows(request: Request) -> Response:
+    return await predict_with_model(request, request.path_params["name"], _NO_OPTIONS)
+
+
+SHORTCUTS = {("POST", "/models/{name}/predict"): _predict_rows}

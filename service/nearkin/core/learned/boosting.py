@@ -44,7 +44,12 @@ def _haste(n_rows: int) -> float:
 def most_rounds(shape: Shape, n_rows: int, n_inputs: int, n_outputs: int) -> int:
     visits = n_rows * (min(n_inputs, 2 * _MAX_INPUTS_A_TREE) + 3 * n_outputs)
     values = min(2 ** (shape.depth + 1), n_rows // 4 + 1) * n_outputs
-    rounds = min(_MAX_ROUNDS / _haste(n_rows), n_rows, _MAX_CELL_VISITS / max(visits, 1), _MAX_VALUES / values)
+    rounds = min(
+        _MAX_ROUNDS / _haste(n_rows),
+        n_rows,
+        _MAX_CELL_VISITS / max(visits, 1),
+        _MAX_VALUES / values,
+    )
     return max(int(rounds), _LEAST_ROUNDS)
 
 

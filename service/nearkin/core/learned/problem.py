@@ -73,7 +73,7 @@ class Problem:
     @cached_property
     def is_watched(self) -> Bools:
         """The rows whose loss decides when training stops."""
-        return np.arange(len(self.folds)) % -(-len(self.folds) // _MOST_WATCHED) == 0
+        return np.asarray(np.arange(len(self.folds)) % -(-len(self.folds) // _MOST_WATCHED) == 0)
 
     def out_of_fold(self, outputs: Sequence[Floats]) -> Floats:
         """Join each fold's outputs on its own rows."""

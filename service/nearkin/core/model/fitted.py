@@ -59,6 +59,11 @@ class Queries(NamedTuple):
     own: LeftOut | None = None
     block: Block | None = None
 
+    @property
+    def are_plain(self) -> bool:
+        """Whether any row may be their neighbor."""
+        return self.where is None and self.own is None
+
 
 @dataclass(frozen=True, eq=False)
 class FittedModel:
@@ -162,26 +167,23 @@ class FittedModel:
                 visit(rows, AdjustedVotes(*votes, adjuster=self.adjuster, scores=scores))
 
         n_found = min(k + bool(own), self.table.n_rows)
-        if self._is_small(queries, k, run) and (
-            found := self.index.search_few(queries.points, n_found)
-        ):
+        is_tiny = (
+            queries.are_plain and self.index.seconds(len(queries.points), k) <= run.tiny_seconds
+        )
+        if is_tiny and (found := self.index.search_few(queries.points, n_found)):
             on_found(np.arange(len(queries.points)), found)
             return
         # A full search may be slow: it may have to pack the rows, or meet a huge number of ties.
         run.leave_event_loop()
         self.index.search(queries.points, n_found, run.work, in_pieces(on_found), queries.where)
 
-    def _is_small(self, queries: Queries, k: int, run: Runtime) -> bool:
-        seconds = self.index.seconds(len(queries.points), k)
-        return seconds <= run.tiny_seconds and queries.where is None and queries.own is None
-
     def vote(
         self, queries: Queries, run: Runtime, *, lists_voters: bool, radius: float | None = None
     ) -> tuple[Predictions, Voters | None]:
         """Find each query's k neighbors, and count the votes of those within `radius`."""
         k, weighting, n_rows = self.spec.k, self.spec.weighting, len(queries.points)
-        run.at(self.table).expect(self.index.seconds(n_rows, k))
-        if radius is None and self._is_small(queries, k, run):
+        run.at(self.table).expect(seconds := self.index.seconds(n_rows, k))
+        if radius is None and seconds <= run.tiny_seconds and queries.are_plain:
             voting = k, self.vote_config, weighting, lists_voters or bool(self.adjuster)
             if found := fused.search_and_vote(self.index, queries.points, *voting):
                 if self.adjuster is None or found[1] is None:

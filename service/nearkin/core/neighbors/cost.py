@@ -13,10 +13,12 @@ def rerank_seconds(n_pairs: float, metric: Metric) -> float:
     return n_pairs * (3e-8 + width * per_coordinate)
 
 
-def search_seconds(n_queries: int, n_rows: int, metric: Metric, k: int) -> float:
+def search_seconds(
+    n_queries: int, n_rows: int, metric: Metric, k: int, n_axes: int | None = None
+) -> float:
     """With few columns the tree prunes most rows. Reading a cell has a cost even for one query."""
     width = len(metric.spread)
     scanned = min(n_rows, (k + 64) * 2 ** min(width, 40))
     per_cell = 4e-10 if _is_slow_power(metric) else 2e-11 if metric.p == 2 else 6e-11
-    scanning = scanned * width * (n_queries * per_cell + 2e-10)
+    scanning = scanned * (n_axes or width) * (n_queries * per_cell + 2e-10)
     return float(scanning + rerank_seconds(4 * n_queries * k, metric))

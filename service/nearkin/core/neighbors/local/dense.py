@@ -9,6 +9,7 @@ from nearkin.core.features.metric import (
     MINKOWSKI,
     Metric,
 )
+from nearkin.core.neighbors.cost import search_seconds
 from nearkin.core.neighbors.local.every_row import is_quicker_than_waiting, search_every_row
 from nearkin.core.neighbors.local.packed import PackedRows
 from nearkin.core.neighbors.local.rows import IndexedRows
@@ -35,6 +36,10 @@ _BYTE_WIDTHS, _LEAST_BYTE_CELLS = range(12, 16_385), 2**17
 
 
 class LocalIndex(PackedRows):
+    def seconds(self, n_queries: int, k: int) -> float:
+        axes = self.frame.axes if self.frame.axes_use.is_ready else None
+        return search_seconds(n_queries, self.n_rows, self.metric, k, axes and axes.matrix.shape[1])
+
     def search_few(self, queries: Floats, k: int) -> Neighbors | None:
         return search_few(self, queries, k)
 

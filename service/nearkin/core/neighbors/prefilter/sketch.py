@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.core.arrays import Ints, Singles
-from nearkin.core.jit import kernel
+from nearkin.core.arrays import Ints, Ints32, Singles
+from nearkin.core.jit import helper, kernel
 
 # Up to _PLAIN_WIDTH columns a plain k-d tree prunes equally well. `make bench` chose these four.
 _PLAIN_WIDTH = 16
@@ -43,19 +43,36 @@ def choose_pivots(sample: Singles, n_rows: int) -> Pivots | None:
 
 
 def sketch(pivots: Pivots | None, coords: Singles) -> Singles:
-    if pivots is None:
-        return coords
-    sketches = coords.take(pivots.columns, axis=1)
-    for start in range(0, len(sketches), 256):
-        part = sketches[start : start + 256]
-        closeness = part @ pivots.points
-        closeness -= pivots.halves
-        _move_to_pivots(part, pivots.points, closeness.argmax(axis=1))
-    return sketches
+    return coords if pivots is None else _sketch(*pivots, coords)
 
 
 @kernel
-def _move_to_pivots(rows: Singles, points: Singles, nearest: Ints) -> None:
-    for i in range(len(rows)):
-        for j in range(rows.shape[1]):
-            rows[i, j] = points[j, nearest[i]] + _ROW_WEIGHT * rows[i, j]
+def _sketch(columns: Ints, points: Singles, halves: Singles, coords: Singles) -> Singles:
+    sketches, closeness = np.empty((len(coords), len(columns)), np.float32), np.empty_like(halves)
+    for i in range(len(coords)):
+        row = sketches[i]
+        for j in range(len(row)):
+            row[j] = coords[i, np.uint64(columns[j])]
+        nearest = _nearest(points, halves, row, closeness, closeness.view(np.int32))
+        for j in range(len(row)):
+            row[j] = points[j, nearest] + _ROW_WEIGHT * row[j]
+    return sketches
+
+
+@helper
+def _nearest(points: Singles, halves: Singles, row: Singles, sums: Singles, bits: Ints32) -> int:
+    """`bits` is a view of `sums`. The last bits of a sum make way for its pivot's number."""
+    for p in range(len(sums)):
+        sums[p] = -halves[p]
+    for j in range(0, len(row) - 3, 4):
+        a, b, c, d = points[j], points[j + 1], points[j + 2], points[j + 3]
+        w, x, y, z = row[j], row[j + 1], row[j + 2], row[j + 3]
+        for p in range(len(sums)):
+            sums[p] += (w * a[p] + x * b[p]) + (y * c[p] + z * d[p])
+    for j in range(len(row) // 4 * 4, len(row)):
+        for p in range(len(sums)):
+            sums[p] += row[j] * points[j, p]
+    best = -(2**31)
+    for p in range(len(sums)):  # A maximum of integers is vectorized, unlike one of floats.
+        best = max(best, (bits[p] ^ (bits[p] >> 31 & 2**31 - 1)) & -_MAX_PIVOTS | p)
+    return best & _MAX_PIVOTS - 1

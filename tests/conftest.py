@@ -13,6 +13,7 @@ from tests.postgres import PG_CTL, Postgres
 from tests.servers import Server
 
 REFERENCE_DATA = os.environ.get("NEARKIN_REFERENCE_DATA")
+_POSTGRESQL = pytest.param("postgresql", marks=pytest.mark.slow)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -104,13 +105,13 @@ def _empty_store(request):
     return request.getfixturevalue("sqlite_url") if request.param == "sqlite" else "memory"
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
+@pytest.fixture(params=["sqlite", _POSTGRESQL])
 def store_url(request):
     """An empty store in each database."""
     return _empty_store(request)
 
 
-@pytest.fixture(params=["memory", "sqlite", "postgresql"])
+@pytest.fixture(params=["memory", "sqlite", _POSTGRESQL])
 def stored_client(request, make_client):
     return make_client(store=_empty_store(request))
 

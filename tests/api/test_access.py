@@ -127,6 +127,7 @@ def test_logs_are_json_with_request_ids_and_hold_no_key_or_cell(start_server):
     assert "secret" not in log
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "key", "starts"),
     [

@@ -171,6 +171,7 @@ def has_success(statuses):
     return any(200 <= status < 300 for status in statuses)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("method", "path"), OPERATIONS)
 def test_no_request_gets_a_500_or_a_reply_outside_the_spec(service, schema, method, path):
     operation, statuses = schema[path][method], Counter()

@@ -101,6 +101,7 @@ def test_work_past_the_limit_is_refused_with_the_way_to_run_it(make_client):
     assert client.ask("/evaluate", **fields)["n"] == 10_000, "a kept result is no work"
 
 
+@pytest.mark.slow
 def test_a_flood_gets_503_starves_nothing_and_stops_with_its_clients(start_server):
     server = start_server(max_queue=1, max_request_seconds=9999)
     http = load(server.http)

@@ -47,6 +47,7 @@ def attempts():
         yield cause, "post", path, {"json": body}
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("prlimit"), reason="needs prlimit, to cap the memory")
 def test_input_past_each_limit_is_refused_and_the_server_goes_on(start_server):
     limits = {"max_upload_bytes": "30MB", "max_json_bytes": "20MB", "max_rows": 200_000}

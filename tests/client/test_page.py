@@ -39,6 +39,7 @@ def test_the_python_examples_run(capsys, tmp_path, monkeypatch):
     assert "500" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("_shared_server")
 def test_the_commands_run(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)

@@ -1,8 +1,11 @@
 """Named keys and the drift series, on shards."""
 
+import pytest
+
 from tests.keys import ROOT, add_key
 
 
+@pytest.mark.slow
 def test_a_predict_key_calls_a_sharded_model_and_is_counted(
     make_client, sqlite_url, cluster, tmp_path
 ):

@@ -46,6 +46,7 @@ def test_a_module_that_no_kernel_can_use_does_not_count(tmp_path, name, counts):
     assert len(found) == 1 + counts
 
 
+@pytest.mark.slow
 def test_a_comment_keeps_the_compiled_kernel_and_a_changed_helper_does_not(tmp_path):
     package = tmp_path / "pkg" / "core"
     package.mkdir(parents=True)

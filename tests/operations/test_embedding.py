@@ -13,6 +13,8 @@ from tests.checked_client import CheckedClient
 from tests.messages import INTENTS, QUERIES, ROLES, ROWS, model_folder
 from tests.servers import until
 
+pytestmark = pytest.mark.slow
+
 AS_ROWS = [[text] for text in QUERIES]
 
 

@@ -4,9 +4,11 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 from numba.core.dispatcher import Dispatcher
 
 
+@pytest.mark.slow
 def test_a_ready_server_compiles_nothing_more():
     script = "from tests.operations.test_warm_up import exercise; exercise()"
     ended = subprocess.run(

@@ -57,6 +57,7 @@ def test_the_readme_gets_a_prediction_a_confusion_matrix_and_a_curve(shared):
     assert curves["curves"][0]["roc"]["auc"] > 0.97
 
 
+@pytest.mark.slow
 @needs_curl
 def test_the_tutorial_leads_to_a_model_that_refits_by_itself(start_server, monkeypatch):
     url = start_server(upkeep_seconds=0.1).url

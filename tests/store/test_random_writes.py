@@ -86,6 +86,7 @@ def stored(client, **query):
     return by_id
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_the_store_keeps_the_rows_of_a_plain_model(make_client, store_url, seed):
     draw, sent, last_purge = random.Random(seed), [], 0

@@ -165,6 +165,7 @@ def test_workers_share_the_port_the_store_and_the_budget(start_server, store_url
     assert (server.process.wait(60), psutil.wait_procs(children, 60)[1]) == (0, [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("module", "setting", "extra"),
     [

@@ -8,6 +8,8 @@ from nearkin.core.model import fit, load, resolve
 from nearkin.core.predict.scores import ClassScores
 from nearkin.core.table.edits import new_table
 
+pytestmark = pytest.mark.slow
+
 
 def records(**columns):
     cells = [np.asarray(own).tolist() for own in columns.values()]

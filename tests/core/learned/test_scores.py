@@ -143,6 +143,7 @@ def test_copies_share_a_fold_unless_their_features_are_common():
     assert np.bincount(folds[300:]).min() >= 19
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["binary", "classes"])
 def test_learning_stays_within_the_memory_that_it_reserves(task):
     rows = learnable_rows(800, 0, task, text=True)

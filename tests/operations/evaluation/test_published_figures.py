@@ -23,6 +23,7 @@ def evaluate(server, reference_data):
         yield upload, run
 
 
+@pytest.mark.slow
 def test_optdigits(evaluate):
     upload, run = evaluate
     upload("optdigits_train", target="digit")

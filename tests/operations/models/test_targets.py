@@ -117,6 +117,7 @@ def test_a_pinned_model_predicts_rows_that_came_later(client):
     assert file.text.splitlines()[1].startswith('"h60",')
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fields", [{}, {"k": 3}])
 @pytest.mark.parametrize("target", ["area", "rooms", "town"])
 def test_another_target_gives_what_an_upload_with_that_target_gives(client, target, fields):

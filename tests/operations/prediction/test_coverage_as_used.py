@@ -7,6 +7,8 @@ import pytest
 from nearkin.core.learned import training
 from tests.operations.validation.test_auto import coins, noise, upload
 
+pytestmark = pytest.mark.slow
+
 MODELS = pytest.mark.parametrize("fields", [{"k": 5}, {}], ids=["plain", "learned"])
 
 

@@ -21,6 +21,8 @@ from tests.operations.upkeep.streams import (
 )
 from tests.servers import until
 
+pytestmark = pytest.mark.slow
+
 PLAIN = {"metric": {"type": "euclidean"}, "k": 5}
 
 
@@ -198,7 +200,6 @@ def test_drift_is_measured_against_the_rows_that_replaced_the_old(make_client):
     assert not performance(client)["drift"]
 
 
-@pytest.mark.slow
 def test_a_write_too_large_to_test_does_not_block_the_record(make_client):
     client, rows = make_client(memory_budget="40MB"), (stream := Stream()).rows(110_000)
     begin(client, rows[:1000], **PLAIN)

@@ -25,6 +25,7 @@ def answers(client, rows, name):
     return {key: own for key, own in predict(client, rows, name).items() if key != "spec"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["regression", "classes"])
 @pytest.mark.parametrize("n_outcomes", [0, 200])
 def test_a_better_candidate_goes_live_exactly_and_a_worse_one_needs_force(client, task, n_outcomes):

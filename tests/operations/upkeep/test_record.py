@@ -249,6 +249,7 @@ def test_drift_ranks_the_columns_that_moved_or_went_missing(client, fields, is_a
     assert (emptied["column"], emptied["missing"], emptied["expected_missing"]) == ("kind", 0.2, 0)
 
 
+@pytest.mark.slow
 def test_any_replica_shows_the_status_and_the_drift_in_its_series(make_client, sqlite_url):
     first, second = (make_client(store=sqlite_url, upkeep_seconds=0.02) for _ in range(2))
     stream = Stream()

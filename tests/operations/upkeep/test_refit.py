@@ -19,6 +19,8 @@ from tests.operations.upkeep.streams import (
 )
 from tests.servers import until
 
+pytestmark = pytest.mark.slow
+
 
 def kinds(client):
     return [own["kind"] for own in history(client)["versions"]]
@@ -164,7 +166,6 @@ def test_a_goal_gives_each_fit_its_own_threshold(client):
     assert "send one" in save(client, "m", 422, dataset="d", goal="f1", threshold=0.5)["detail"]
 
 
-@pytest.mark.slow
 def test_two_replicas_of_which_one_dies_in_a_refit_give_one_record_and_one_revision(
     start_server, store_url
 ):

@@ -19,6 +19,7 @@ from benchmarks.data import draw
 from benchmarks.harness import Row
 from benchmarks.service import as_file
 from nearkin import create_app
+from nearkin.core.blas import one_blas_thread
 from nearkin.operations.drift import Tally
 from tests.checked_client import CheckedClient
 
@@ -57,7 +58,7 @@ async def _instructions(app: ASGIApp, body: bytes) -> int:
 def drift() -> Iterator[Row]:
     rows, query = draw("one normal", 10_000, 16, 1)
     fields = {"model": "m", "rows": query.tolist()}
-    with CheckedClient(create_app(store="memory", access_log=False)) as client:
+    with CheckedClient(create_app(store="memory", access_log=False)) as client, one_blas_thread:
         client.upload("train", as_file(rows, "parquet"), target="y", format="parquet")
         client.put("/models/m", json={"dataset": "train", "k": 10}).raise_for_status()
         for _ in range(3):  # Until the index is built, and the request stays on the event loop.

@@ -130,9 +130,9 @@ def long_run() -> Iterator[Row]:
 
         wait_until_idle(server)
         idle = p99()
-        job = client.start_job("/evaluate", dataset="d", features=[f"x{j}" for j in range(15)])
+        job = client.start_job("/evaluate", dataset="d", metric="learned", validation="kfold")
         busy = p99()
-        assert client.job(job["id"])["state"] == "running", "the fit ended too soon"
+        assert (now := client.job(job["id"]))["state"] == "running", now
         client.cancel_job(job["id"])
         yield Row(
             "p99 of one row, during another fit", show(busy), "idle", show(idle), idle / busy, 0.25

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.cluster.server_pair import MIXED, mixed_rows
-from tests.operations.upkeep.streams import Stream, begin, performance, send
+from tests.operations.upkeep.streams import Stream, performance, save, send
 from tests.operations.upkeep.test_record import PLAIN, check_served
 from tests.operations.upkeep.test_refit import check_forgetting
 
@@ -46,10 +46,13 @@ def test_waiting_rows_and_other_targets_give_the_same_answers(pair):
     pair.send("DELETE", "/datasets/w/rows", 409, params={"where": '{"n": 3, "c": "p"}'})
 
 
-def test_a_purge_of_shards_keeps_the_classes_that_only_training_rows_have(sharded):
-    rows = (stream := Stream("classification")).rows(300)
-    begin(sharded, [*rows[:-1], rows[-1] | {"y": "rare"}], **PLAIN)
-    send(sharded, stream.rows(50))
-    before = performance(sharded)
+def test_a_purge_of_shards_keeps_the_votes_for_a_class_that_only_training_rows_have(sharded):
+    stream = Stream("classification")
+    rows = [row | {"note": f"row {row['key']}"} for row in stream.rows(350)]
+    known = [row | {"y": "rare"} if row["key"] % 5 == 0 else row for row in rows[:300]]
+    sharded.ask("/datasets", name="d", rows=known, target="y", id="key", text=["note"])
+    save(sharded, "m", dataset="d", features=["a", "b"], **PLAIN)
+    send(sharded, rows[300:])
+    before = performance(sharded)["metrics"]["brier"]
     sharded.delete("/datasets/d/rows?id=3&purge=true").raise_for_status()
-    assert "rare" in before["classes"] and performance(sharded)["classes"] == before["classes"]
+    assert performance(sharded)["metrics"]["brier"] == pytest.approx(before)

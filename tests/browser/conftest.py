@@ -54,8 +54,11 @@ def api(http):
 
 
 @pytest.fixture
-def visit(browser, site, key):
-    """Open a page. Chromium logs each refused request, so a test lists those as `refused`."""
+def visit(browser, site, key, start_server):
+    """Open a page. Chromium logs each refused request, so a test lists those as `refused`.
+
+    Depending on `start_server` stops a test's own servers after its pages, which may still poll.
+    """
     opened = []
 
     def open_page(path="/", *, url=site, has_key=True, refused=(), width=1280):

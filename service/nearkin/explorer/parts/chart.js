@@ -1,5 +1,6 @@
 // Drawing the Vega-Lite specs that /plots gives.
 
+import { useBusy } from "../state/busy.js";
 import { useEffect, useLayoutEffect, useRef, useState } from "../vendor/hooks.js";
 import { html } from "./html.js";
 import { Result, Status } from "./result.js";
@@ -39,6 +40,7 @@ export function Drawing({ spec, point }) {
   const figure = useRef();
   const [drawn, setDrawn] = useState({});
   const own = drawn.spec === spec ? drawn : { busy: true };
+  useBusy(own.busy);
   useLayoutEffect(() => {
     const holder = figure.current.appendChild(document.createElement("div"));
     const embedding = loadLibrary().then(() => window.vegaEmbed(holder, relabelled(spec), OPTIONS));

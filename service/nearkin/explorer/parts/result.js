@@ -1,6 +1,6 @@
 // Drawing a result: its progress, its error, or its value.
 
-import { useEffect, useRef } from "../vendor/hooks.js";
+import { useLayoutEffect, useRef } from "../vendor/hooks.js";
 import { html } from "./html.js";
 import { describeWarning } from "./warnings.js";
 import { inPageWords } from "./words.js";
@@ -8,7 +8,7 @@ import { inPageWords } from "./words.js";
 /** With `isAnswer`, it answers something that the user has just done, which may have been far from here. */
 export function Problem({ text, retry, isAnswer }) {
   const line = useRef();
-  useEffect(() => {
+  useLayoutEffect(() => {
     if (isAnswer) line.current?.scrollIntoView({ block: "nearest" });
   }, [text]);
   if (!text) return null;

@@ -1,6 +1,7 @@
 // Moving between the sections of a long view.
 
 import { go } from "../state/address.js";
+import { isIdle } from "../state/busy.js";
 import { useLayoutEffect } from "../vendor/hooks.js";
 import { html } from "./html.js";
 
@@ -14,7 +15,7 @@ export function useOpeningStep(id, isDrawn = true) {
     const control = new AbortController();
     const observer = new ResizeObserver(() => {
       section.scrollIntoView();
-      if (!document.querySelector("[aria-busy=true]")) stop();
+      if (isIdle()) stop();
     });
     function stop() {
       observer.disconnect();

@@ -3,6 +3,7 @@
 
 import { useEffect, useRef, useState } from "../vendor/hooks.js";
 import { sleep } from "./api.js";
+import { useBusy } from "./busy.js";
 
 /**
  * The result of `load({ signal, onProgress })`, which may depend on nothing but `key`. With a falsy
@@ -31,9 +32,10 @@ export function useResult(key, load, delay = 0) {
       setOwn({});
     };
   }, [id, attempt]);
+  const isOwn = own.id === id && own.attempt === attempt;
+  useBusy(id !== null && (!isOwn || own.busy));
   if (id === null) return {};
-  if (own.id === id && own.attempt === attempt) return { ...own, retry: () => setAttempt(attempt + 1) };
-  return { busy: true };
+  return isOwn ? { ...own, retry: () => setAttempt(attempt + 1) } : { busy: true };
 }
 
 /** State that returns to `initial` whenever `key` changes. */
@@ -49,6 +51,7 @@ export function useKeyedState(key, initial) {
  */
 export function useAction(key = null) {
   const [outcome, report] = useKeyedState(key, {});
+  useBusy(outcome.busy);
   const current = useRef();
   const id = JSON.stringify(key);
   current.current = id;

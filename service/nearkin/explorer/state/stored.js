@@ -4,6 +4,7 @@ import { ask } from "../parts/dialog.js";
 import { inPageWords } from "../parts/words.js";
 import { useEffect, useState } from "../vendor/hooks.js";
 import { call, pathOf } from "./api.js";
+import { useBusy } from "./busy.js";
 import { store } from "./store.js";
 
 // `versions` has, by path, a version that this page has just seen. A replica may not have it yet.
@@ -37,6 +38,7 @@ export function useStored(path, version) {
     );
     return () => control.abort();
   }, [id, round]);
+  useBusy(path && (own.id !== id || own.round !== round));
   if (!path) return {};
   if (own.id !== id) return { busy: true };
   return { ...own, isRereading: own.round !== round, retry: () => refresh() };

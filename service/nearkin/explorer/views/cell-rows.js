@@ -5,7 +5,7 @@ import { html } from "../parts/html.js";
 import { Result } from "../parts/result.js";
 import { go, unpack } from "../state/address.js";
 import { useComputed } from "../state/computed.js";
-import { useEffect, useRef } from "../vendor/hooks.js";
+import { useLayoutEffect, useRef } from "../vendor/hooks.js";
 import { Correct } from "./corrections.js";
 import { StoredRows } from "./stored-rows.js";
 
@@ -18,7 +18,7 @@ export function CellRows({ settings, run }) {
   const panel = useRef();
   const opened = useRef(at.cell);
   // Below a large matrix, the rows of a picked cell would be off the screen.
-  useEffect(() => {
+  useLayoutEffect(() => {
     if (at.cell !== opened.current && listed.value) panel.current.scrollIntoView({ block: "nearest" });
     if (listed.value || !isChosen) opened.current = at.cell;
   }, [at.cell, listed.value]);

@@ -83,8 +83,7 @@ function Parts({ at, model }) {
 
 export function Model({ at }) {
   const described = useStored(pathOf("models", at.model));
-  return html`<div aria-busy=${Boolean(described.isRereading)}>
+  return html`
     <${Status} of=${described} />
-    ${described.value && html`<${Parts} at=${at} model=${described.value} />`}
-  </div>`;
+    ${described.value && html`<${Parts} at=${at} model=${described.value} />`}`;
 }

@@ -141,7 +141,7 @@ export function Query({ settings, run }) {
       ${
         former.value
           ? html`<${WhatIf} settings=${settings} changes=${changes} before=${former.value} after=${reply} />`
-          : html`<p class="note" aria-busy=${Boolean(former.busy)}>Change a cell to see what that does to the answer.</p>`
+          : html`<p class="note">Change a cell to see what that does to the answer.</p>`
       }`;
   return html`<div>
     <form onSubmit=${submitting(() => go({ predict: "1" }))}>

@@ -49,8 +49,7 @@ export function Workspace({ at }) {
   const described = useStored(pathOf("datasets", at.dataset), at.version);
   const isAbsent = described.error?.code === "not_found" && !at.version;
   const error = isAbsent ? new Error(`There is no dataset '${at.dataset}'.`) : described.error;
-  return html`<div aria-busy=${Boolean(described.isRereading)}>
+  return html`
     <${Status} of=${{ ...described, error }} />
-    ${described.value && html`<${Aimed} at=${at} stored=${described.value} />`}
-  </div>`;
+    ${described.value && html`<${Aimed} at=${at} stored=${described.value} />`}`;
 }

@@ -1,10 +1,13 @@
 """Headless Chromium, with pages that must log no error and send nothing to another server."""
 
 import shutil
+from contextlib import ExitStack
 
 import httpx
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
+from tests.browser.pages import keep_in_step, settle
 from tests.servers import Server
 
 FLAGS = [
@@ -21,8 +24,6 @@ PATIENCE_MS = 60_000
 def browser():
     if not (chromium := shutil.which("chromium")):
         pytest.skip("chromium is not on PATH")
-    from playwright.sync_api import expect, sync_playwright
-
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=FLAGS)
@@ -40,24 +41,36 @@ def site(browser, tmp_path_factory, key):
         yield running.url
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture
 def http(site, key):
+    """A client of the site. What a test stores is deleted, so their order cannot matter."""
+
+    def stored():
+        kinds = "models", "datasets"
+        return [f"/{kind}/{own['name']}" for kind in kinds for own in client.get(kind).json()[kind]]
+
     headers = {"Authorization": f"Bearer {key}"}
-    with httpx.Client(base_url=site, headers=headers, timeout=60, trust_env=False) as client:
+    with httpx.Client(base_url=site, headers=headers, timeout=600, trust_env=False) as client:
+        samples = stored()
         yield client
+        for path in stored():
+            if path not in samples:
+                client.delete(path).raise_for_status()
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture
 def api(http):
     """POST JSON to the site, and return its reply."""
     return lambda path, **body: http.post(path, json=body).raise_for_status().json()
 
 
 @pytest.fixture
-def visit(browser, site, key, start_server):
+def visit(browser, site, key, http, start_server):
     """Open a page. Chromium logs each refused request, so a test lists those as `refused`.
 
-    Depending on `start_server` stops a test's own servers after its pages, which may still poll.
+    A page finishes loading before each step and before it closes, so the requests that it sends do
+    not depend on who is faster. Depending on `http` and `start_server` closes it before its data
+    is deleted and its server stops.
     """
     opened = []
 
@@ -74,13 +87,18 @@ def visit(browser, site, key, start_server):
         page.on("console", lambda line: line.type == "error" and errors.append(line.text))
         page.on("pageerror", lambda error: errors.append(str(error)))
         context.on("request", lambda request: requests.append(request.url))
-        opened.append((context, url, errors, requests, refused))
+        keep_in_step(page)
+        opened.append((page, url, errors, requests, refused))
         page.goto(url + path)
-        return page
+        return settle(page)
 
     yield open_page
-    for context, url, errors, requests, refused in opened:
-        context.close()
+    with ExitStack() as stack:
+        for page, *_ in opened:
+            stack.enter_context(page.context)
+        for page, *_ in opened:
+            settle(page)
+    for _, url, errors, requests, refused in opened:
         own = (f"{url}/", f"blob:{url}/", "data:")
         assert requests and [sent for sent in requests if not sent.startswith(own)] == []
         assert len(errors) == len(refused), errors

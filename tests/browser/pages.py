@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 from urllib.parse import urlencode
 
 import numpy as np
@@ -14,6 +15,8 @@ from playwright.sync_api import expect
 PLAIN = {"metric": "euclidean", "k": 15, "scaling": "standard"}
 CANCER = PLAIN | {"dataset": "breast_cancer", "positive_label": "malignant"}
 FIGURES = {"Recall (TPR)": "recall", "Precision": "precision", "Accuracy": "accuracy"}
+# A page that asks a question waits for its user, and not for the server.
+LOADING = "body:not(:has(dialog[open])) #loading[aria-busy=true]"
 
 needs_curl = pytest.mark.skipif(not shutil.which("curl"), reason="curl is not on PATH")
 
@@ -40,9 +43,22 @@ def address(dataset, **state):
     return "/#" + urlencode({"dataset": dataset, "metric": "euclidean", "k": 15} | state)
 
 
+def keep_in_step(page):
+    """Make each action and each `expect` wait until the page has nothing left to load."""
+    page.add_locator_handler(page.locator(LOADING), lambda: None)
+
+
+@contextmanager
+def while_loading(page):
+    """Work a page that cannot finish loading, because the test holds a reply back."""
+    settle(page).remove_locator_handler(page.locator(LOADING))
+    yield
+    keep_in_step(page)
+
+
 def settle(page):
-    expect(page.locator("main section").first).to_be_visible()
-    expect(page.locator("[aria-busy=true]")).to_have_count(0)
+    """Wait before what `keep_in_step` does not cover: a plain read, a key, a write by `http`."""
+    expect(page.locator(LOADING)).to_have_count(0)
     return page
 
 
@@ -61,6 +77,10 @@ def answer(page, button):
 
 
 def rows_of(page, selector):
+    return rows_now(settle(page), selector)
+
+
+def rows_now(page, selector):
     """Each row's cells, with the value of a control in place of its text."""
     script = """rows => rows.map(row => [...row.cells].map(
         cell => cell.querySelector("select")?.value ?? cell.textContent.trim()))"""
@@ -68,7 +88,7 @@ def rows_of(page, selector):
 
 
 def matrix_of(page):
-    return [[int(n.replace(",", "")) for n in row[1:]] for row in rows_of(page, ".matrix")]
+    return [[int(n.replace(",", "")) for n in row[1:]] for row in rows_now(page, ".matrix")]
 
 
 def point_of(page, kind):
@@ -88,7 +108,6 @@ def check_charts(page, reply):
 def check_against(page, reply):
     """Check that the page shows an evaluation that has a positive class."""
     expect(page.locator("#figures .caption")).to_contain_text(f"{reply['n']} test rows")
-    settle(page)
     check_charts(page, reply)
     shown = {name: rest for name, *rest in rows_of(page, "#figures")}
     for title, name in FIGURES.items():

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.pages import address, answer, rows_of, settle
+from tests.browser.pages import address, answer, rows_of
 
 pytestmark = pytest.mark.slow
 
@@ -38,7 +38,7 @@ def test_gaps_are_filled_into_a_file_and_a_copy_and_the_dataset_stays(visit, htt
     page.click("#gaps summary")
     [filled] = api("/fill", dataset="gappy")["cells"]
     expect(page.locator("#n-filled")).to_contain_text("1 gap can be filled")
-    assert rows_of(settle(page), "#gaps")[0][:3] == ["3", "weight", f"{filled['value']:g}"]
+    assert rows_of(page, "#gaps")[0][:3] == ["3", "weight", f"{filled['value']:g}"]
     page.click("#write-filled")
     with page.expect_download() as download:
         page.click("#download-filled")
@@ -65,7 +65,7 @@ def test_an_outlier_is_corrected_and_a_near_copy_is_deleted(visit, http, api):
 
     page.click("#copies summary")
     page.get_by_role("button", name="Tick all but the first").click()
-    expect(settle(page).locator("#copies")).to_contain_text(rows[20]["name"])
+    expect(page.locator("#copies")).to_contain_text(rows[20]["name"])
     expect(page.locator("#copies mark")).to_have_text([rows[20]["street"], rows[150]["street"]])
     page.locator("#copies").get_by_role("button", name="Delete the rows").click()
     answer(page, "Delete")

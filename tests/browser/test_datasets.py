@@ -26,7 +26,7 @@ pytestmark = pytest.mark.slow
 
 @needs_curl
 def test_a_dropped_file_leads_through_the_learned_metric_to_a_working_call(visit, api, key):
-    page = settle(visit())
+    page = visit()
     transfer = page.evaluate_handle(
         "text => { const t = new DataTransfer(); "
         "t.items.add(new File([text], 'my patients.csv')); return t }",
@@ -72,7 +72,7 @@ def test_a_dropped_file_leads_through_the_learned_metric_to_a_working_call(visit
 
 
 def test_an_upload_asks_before_it_replaces_what_another_page_stored(visit, http):
-    page = settle(visit(refused=[412, 412]))
+    page = visit(refused=[412, 412])
     pick_file(page, "shared.csv", patients(60))
     expect(page.locator("#send")).to_be_enabled()
     store_patients(http, "shared")
@@ -107,7 +107,7 @@ def test_a_workbook_lists_its_sheets_and_an_error_opens_its_file_option(visit):
     pick_file(page, "bare.csv", "1.5,2.5,a\n3.5,4.5,b\n5.5,6.5,a\n")
     expect(page.locator(".warnings")).to_contain_text("Set “Header row” to no")
     page.select_option("[name=header]", "false")
-    expect(settle(page).locator(".warnings")).to_have_count(0)
+    expect(page.locator(".warnings")).to_have_count(0)
 
 
 def test_retyping_asks_first_and_keeps_the_other_settings(visit, http, api):
@@ -140,7 +140,7 @@ def test_retyping_asks_first_and_keeps_the_other_settings(visit, http, api):
 
 def test_a_dataset_that_is_replaced_meanwhile_is_never_mixed_or_overwritten(visit, http, api):
     fields = store_patients(http, "moving")
-    page = settle(visit(address("moving"), refused=[412]))
+    page = visit(address("moving"), refused=[412])
     store_patients(http, "moving", 80)
     enter(page, "#threshold", "0.3")
     expect(page.locator("#data-summary")).to_contain_text("80 rows")
@@ -159,7 +159,7 @@ def test_suspect_labels_can_be_corrected_and_the_correction_undone(visit, http, 
     fields = store_patients(http, "audited")
     del fields["positive_label"]
     suspects = api("/audit", **fields)["rows"]
-    page = settle(visit(address("audited", suspects=1, versions=1)))
+    page = visit(address("audited", suspects=1, versions=1))
     assert [cells[:3] for cells in rows_of(page, "#suspects")] == [
         [str(own["row"]), own["actual"], own["suggested"]] for own in suspects[:20]
     ]
@@ -183,7 +183,7 @@ def test_a_correction_keeps_every_digit_of_a_long_label(visit, http):
     low, high = 2**60 + 1, 2**60 + 3
     rows = [{"x": x + 0.5, "y": low if x < 30 and x != 10 else high} for x in range(60)]
     http.post("/datasets", json={"name": "long", "rows": rows, "target": "y"}).raise_for_status()
-    page = settle(visit(address("long", suspects=1)))
+    page = visit(address("long", suspects=1))
     assert rows_of(page, "#suspects")[0][:3] == ["10", str(high), str(low)]
     page.locator("#suspects select").first.select_option(str(low))
     page.get_by_role("button", name="Save 1 correction").click()
@@ -194,7 +194,7 @@ def test_a_correction_keeps_every_digit_of_a_long_label(visit, http):
 
 def test_a_suspect_number_can_be_corrected_only_to_a_number(visit, http):
     http.put("/datasets/aged?target=age", content=patients()).raise_for_status()
-    page = settle(visit(address("aged", suspects=1)))
+    page = visit(address("aged", suspects=1))
     row = rows_of(page, "#suspects")[0][0]
     box, save = f"[aria-label='age of row {row}']", page.get_by_role("button", name="Save 1 cor")
     enter(page, box, "old")
@@ -248,7 +248,7 @@ def test_markup_and_quotes_in_a_file_stay_text(visit, api, key):
         "#figures": labels[0],
     }.items():
         expect(page.locator(part)).to_contain_text(text)
-    assert page.locator("#planted, u").count() == 0
+    expect(page.locator("#planted, u")).to_have_count(0)
     by_curl, by_python = run_calls(page, key)
     row = dict(zip(names, [9.5, 2, cell], strict=True))
     reply = api("/predict", model=page.input_value("#model-name"), rows=[row])
@@ -277,7 +277,7 @@ def test_a_file_of_messages_proposes_the_label_and_marks_the_words_that_rows_sha
 
 def test_errors_are_in_the_pages_words_and_quote_the_users_text_unchanged(visit, http):
     store_patients(http, "worded")
-    page = settle(visit(address("worded"), refused=[422, 404]))
+    page = visit(address("worded"), refused=[422, 404])
     typed = "it's null; send `k` or `a`"
     page.locator("#cells").get_by_label("age").fill(typed)
     page.click("#predict")
@@ -285,7 +285,7 @@ def test_errors_are_in_the_pages_words_and_quote_the_users_text_unchanged(visit,
         f"Your row has \"{typed}\" for 'age', which is a number column; "
         "send a number, or null if it is missing."
     )
-    page.locator("#cells").get_by_label("age").fill("50")
+    page.go_back()  # Or each change below would send that row again.
     page.select_option("#test", "time")
     page.select_option("#time", "year")
     enter(page, "#from", "soon")
@@ -297,7 +297,7 @@ def test_errors_are_in_the_pages_words_and_quote_the_users_text_unchanged(visit,
 
 def test_a_write_that_would_break_a_model_asks_again_and_a_dataset_can_be_deleted(visit, http):
     http.put("/models/needy", json=store_patients(http, "needed")).raise_for_status()
-    page = settle(visit(address("needed"), refused=[409, 409]))
+    page = visit(address("needed"), refused=[409, 409])
     for last, target in ("Cancel", "state"), ("Do it anyway", "age"):
         page.select_option("#target", "age")
         answer(page, "Change")

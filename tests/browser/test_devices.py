@@ -1,5 +1,7 @@
 """The explorer and the report on a phone, by touch and by keyboard, and behind a key or a proxy."""
 
+import re
+
 import numpy as np
 import pytest
 from playwright.sync_api import expect
@@ -16,13 +18,13 @@ PHONE = 390
 def assert_fits(page, selector):
     """Check that each match lies within the screen's width, and needs no sideways scrolling."""
     script = """nodes => nodes.map(node => node.getBoundingClientRect().left + node.scrollWidth)"""
-    rights = page.locator(selector).evaluate_all(script)
+    rights = settle(page).locator(selector).evaluate_all(script)
     assert rights and max(rights) <= PHONE, selector
 
 
 def test_a_finger_drags_the_threshold_with_the_recall_in_view(visit, api):
     state = {"predict": 1, "by": "mean_area", "suspects": 1, "versions": 1}
-    page = settle(visit(address("breast_cancer", **state), width=PHONE))
+    page = visit(address("breast_cancer", **state), width=PHONE)
     for selector in "html", "#columns table", "#figures table", "#votes table", "#why table":
         assert_fits(page, selector)
     page.locator("#steps").get_by_text("Try a row").tap()
@@ -34,8 +36,9 @@ def test_a_finger_drags_the_threshold_with_the_recall_in_view(visit, api):
         point = {"x": box["x"] + share * box["width"], "y": box["y"] + box["height"] / 2}
         touch.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": [point]})
     touch.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+    # The page gets a touch some time after it is sent.
+    expect(page.locator("#threshold")).to_have_value(re.compile(r"^0\.(1[1-9]|2[0-4]?)$"))
     threshold = float(page.input_value("#threshold"))
-    assert 0.1 < threshold < 0.25
     reply = api("/evaluate", **CANCER, threshold=threshold)
     recall = page.locator("#readings dd").first
     expect(recall).to_have_text(f"{reply['metrics']['recall']:.3f}")
@@ -51,7 +54,7 @@ def test_many_classes_and_a_message_stay_legible_on_a_phone(visit, http):
     ]
     body = {"name": "letters", "target": "kind", "text": ["note"], "rows": rows}
     http.post("/datasets", json=body).raise_for_status()
-    page = settle(visit(address("letters", k=3, off='["note"]'), width=PHONE))
+    page = visit(address("letters", k=3, off='["note"]'), width=PHONE)
     assert_fits(page, "html")
 
     def style(kind, name):
@@ -65,14 +68,15 @@ def test_many_classes_and_a_message_stay_legible_on_a_phone(visit, http):
     expect(page.locator("#cell-rows")).to_be_in_viewport()
     assert_fits(page, "#cell-rows table")
     page.get_by_label("Use note").tap()
-    assert page.locator("#cells textarea").bounding_box()["width"] > 300
+    assert settle(page).locator("#cells textarea").bounding_box()["width"] > 300
 
 
 def test_a_keyboard_is_enough(visit, http, api):
     fields = store_patients(http, "keys")
-    page = settle(visit())
+    page = visit()
 
     def press(selector, key):
+        settle(page)
         for _ in range(150):
             if page.evaluate("selector => document.activeElement.matches(selector)", selector):
                 return page.keyboard.press(key)
@@ -116,17 +120,19 @@ def test_the_key_is_asked_for_until_it_is_right(visit, key):
 
 
 def test_the_page_works_without_a_key_and_under_a_path_prefix(visit, server):
-    page, sent = settle(visit("/", url=server, has_key=False)), []
+    page, sent = visit("/", url=server, has_key=False), []
 
     def proxy(route):
         sent.append(route.request.url)
         route.fulfill(response=route.fetch(url=route.request.url.replace("/knn/", "/")))
 
+    page.goto("about:blank")  # A browser fetches a page's icon whenever it likes.
     page.route(f"{server}/knn/**", proxy)
     page.on("request", lambda request: "/knn/" in request.url or sent.append("outside"))
     page.goto(f"{server}/knn{address('diabetes')}")
-    expect(settle(page).locator("#predicted-chart svg")).to_be_visible()
+    expect(page.locator("#predicted-chart svg")).to_be_visible()
     assert f"{server}/knn/evaluate" in sent and "outside" not in sent
+    page.goto("about:blank")
     page.unroute_all(behavior="wait")
 
 
@@ -135,9 +141,9 @@ def test_the_lists_and_a_stored_model_fit_a_phone(visit, http):
     fields = store_patients(http, f"{name}_set")
     for k in 3, 9:
         http.put(f"/models/{name}", json=fields | {"k": k}).raise_for_status()
-    page = settle(visit(width=PHONE))
+    page = visit(width=PHONE)
     assert_fits(page, "html, table")
     page.get_by_role("link", name=name, exact=True).tap()
     page.select_option("#against", index=1)
     expect(page.locator("#differences")).to_be_visible()
-    assert_fits(settle(page), "html, table, pre, select")
+    assert_fits(page, "html, table, pre, select")

@@ -14,13 +14,14 @@ from tests.browser.pages import (
     rows_of,
     settle,
     store_patients,
+    while_loading,
 )
 
 pytestmark = pytest.mark.slow
 
 
 def test_reload_back_and_a_link_return_to_the_same_view(visit, api):
-    page = settle(visit(address("breast_cancer")))
+    page = visit(address("breast_cancer"))
     enter(page, "#k", "7")
     for threshold in "0.4", "0.3", "0.2":
         page.locator("#slider").fill(threshold)
@@ -39,16 +40,31 @@ def test_reload_back_and_a_link_return_to_the_same_view(visit, api):
 
 
 def test_the_charts_follow_the_threshold_and_old_figures_go_at_once(visit, api):
-    page, held = settle(visit(address("breast_cancer"))), []
+    page, held = visit(address("breast_cancer")), []
     page.route("**/evaluate", lambda route: held.append(route))
-    for threshold in (0.9, 0.2):
-        page.locator("#slider").fill(str(threshold))
-        expect(page.locator("#roc-chart")).to_contain_text(f"score ≥ {threshold}")
-        check_charts(page, api("/evaluate", **CANCER, threshold=threshold))
-        expect(page.locator("#figure-recall")).to_have_text("…")
-    page.unroute("**/evaluate")
-    enter(page, "#threshold", "0.25")
+    with while_loading(page):
+        for threshold in (0.9, 0.2):
+            page.locator("#slider").fill(str(threshold))
+            expect(page.locator("#roc-chart")).to_contain_text(f"score ≥ {threshold}")
+            check_charts(page, api("/evaluate", **CANCER, threshold=threshold))
+            expect(page.locator("#figure-recall")).to_have_text("…")
+        page.unroute("**/evaluate")
+        enter(page, "#threshold", "0.25")
     check_against(page, api("/evaluate", **CANCER, threshold=0.25))
+
+
+@pytest.mark.parametrize("path", ["/#dataset=iris&metric=euclidean", "/#model=listed"])
+def test_the_page_is_busy_while_a_part_with_no_progress_of_its_own_loads(visit, http, path):
+    http.put("/models/listed", json=PLAIN | {"dataset": "iris"}).raise_for_status()
+    page, held = visit(path), []
+    page.route("**/models", lambda route: held.append(route))
+    with while_loading(page):
+        with page.expect_request("**/models"):
+            page.reload()
+        expect(page.locator("main [aria-busy=true]")).to_have_count(0)
+        expect(page.locator("#loading")).to_be_visible()
+        page.unroute("**/models")
+    expect(page.locator("#loading")).to_be_hidden()
 
 
 def test_a_goals_threshold_reproduces_its_result_and_yields_to_a_typed_one(visit, api):
@@ -70,9 +86,10 @@ def test_a_goals_threshold_reproduces_its_result_and_yields_to_a_typed_one(visit
 
     held = []
     page.route("**/thresholds", lambda route: held.append(route))
-    with page.expect_request("**/thresholds"):
-        page.select_option("#goal", "youden")
-    enter(page, "#threshold", "0.8")
+    with while_loading(page):
+        with page.expect_request("**/thresholds"):
+            page.select_option("#goal", "youden")
+        enter(page, "#threshold", "0.8")
     page.unroute("**/thresholds")
     check_against(page, api("/evaluate", **CANCER, threshold=0.8))
     expect(page.locator("#goal")).to_have_value("")
@@ -96,26 +113,29 @@ def test_tuning_uses_the_threshold_and_goes_when_its_settings_change(visit, http
 
 
 def test_tuning_shows_its_progress_and_can_be_cancelled(visit):
-    page = settle(visit(address("diabetes")))
+    page = visit(address("diabetes"))
 
     def keep_running(route):
         route.fulfill(json=route.fetch().json() | {"state": "running", "progress": 0.25})
 
     page.route("**/jobs/*", keep_running)
-    page.click("#tune")
-    expect(page.locator("#tuning progress")).to_have_attribute("value", "0.25")
-    with page.expect_response(lambda response: response.request.method == "DELETE"):
-        page.get_by_role("button", name="Cancel").click()
+    with while_loading(page):
+        page.click("#tune")
+        expect(page.locator("#tuning progress")).to_have_attribute("value", "0.25")
+        with page.expect_response(lambda response: response.request.method == "DELETE"):
+            page.get_by_role("button", name="Cancel").click()
     expect(page.locator("#tuning progress, #tuned")).to_have_count(0)
 
 
 def test_a_setting_that_is_not_valid_shows_no_figures_and_cannot_be_saved(visit, api):
-    page = settle(visit(address("iris", predict=1), refused=[503]))
+    page = visit(address("iris", predict=1), refused=[422, 422, 503])
     page.locator("#cells").get_by_label("sepal_width").fill("2")
     expect(page.locator("#what-if")).to_contain_text("sepal_width from 3.057 to 2")
-    for k, message in ("0", "whole number"), ("many", "whole number"), ("500", "k <= 148"):
+    # The server refuses a large k for the test, and for the row before and after its change.
+    whole, large = ["whole number"], ["k <= 148", "k <= 150"]
+    for k, messages in ("0", whole), ("many", whole), ("500", large):
         enter(page, "#k", k)
-        expect(page.locator(".error")).to_contain_text(message)
+        expect(page.locator(".error")).to_contain_text(messages)
         expect(page.locator("#results")).to_have_count(0)
         expect(page.locator("#save")).to_be_disabled()
 
@@ -124,7 +144,7 @@ def test_a_setting_that_is_not_valid_shows_no_figures_and_cannot_be_saved(visit,
     enter(page, "#k", "")
     expect(page.locator("#k")).to_have_value("5")
     expect(page.locator(".error")).to_contain_text("The server is busy.")
-    settle(page).get_by_role("button", name="Try again").click()
+    page.get_by_role("button", name="Try again").click()
     reply = api("/evaluate", **PLAIN | {"dataset": "iris", "k": 5})
     expect(page.locator("#figure-accuracy")).to_have_text(f"{reply['metrics']['accuracy']:.3f}")
     assert matrix_of(page) == reply["confusion"]["matrix"]
@@ -157,13 +177,13 @@ def test_time_groups_abstaining_segments_and_cells_show_the_servers_figures(visi
     page.get_by_label("sick predicted as well").click()
     stored = http.get("/datasets/wards/rows?limit=200").json()["rows"]
     assert reply["rows"]
-    assert {int(row[0]): float(row[3]) for row in rows_of(settle(page), "#cell-rows")} == {
+    assert {int(row[0]): float(row[3]) for row in rows_of(page, "#cell-rows")} == {
         own["row"]: stored[own["row"]]["values"]["marker"] for own in reply["rows"]
     }
 
 
 def test_one_of_many_classes_can_be_positive_and_numbers_get_their_own_chart(visit, api):
-    page = settle(visit(address("iris")))
+    page = visit(address("iris"))
     expect(page.locator("#slider")).to_have_count(0)
     page.select_option("#positive", "virginica")
     enter(page, "#threshold", "0.15")

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 import pytest
 from websockets.sync.client import connect
 
-from tests.browser.pages import patients
+from tests.browser.pages import LOADING, patients
 from tests.servers import free_port, until
 
 pytestmark = pytest.mark.slow
@@ -67,7 +67,7 @@ class Tab:
     def find(self, selector):
         """Wait for an element on a page that has nothing left to load, or that asks a question."""
         script = f"""(found => {{ found?.scrollIntoView({{block: "center"}}); return found }})(
-            document.querySelector("body:not(:has(dialog)) [aria-busy=true]")
+            document.querySelector({LOADING!r})
                 ? null : document.querySelector({selector!r})
         )"""
         return {"sharedId": until(lambda: self.evaluate(script).get("sharedId"), 60)}

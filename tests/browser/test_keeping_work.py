@@ -23,14 +23,14 @@ def label_of(http, dataset, row):
 
 def correct_first(page):
     """Give the first suspect the label of its neighbors. Return its row and that label."""
-    row, _, suggested, *_ = rows_of(settle(page), "#suspects")[0]
+    row, _, suggested, *_ = rows_of(page, "#suspects")[0]
     page.locator("#suspects select").first.select_option(suggested)
     return row, suggested
 
 
 def test_the_second_click_of_a_double_click_answers_no_question(visit, http):
     http.put("/models/twice", json=store_patients(http, "twice")).raise_for_status()
-    page = settle(visit(address("twice", versions=1), refused=[409]))
+    page = visit(address("twice", versions=1), refused=[409])
     page.get_by_role("button", name="Delete this dataset").click()
     answer(page, "Delete")
     page.get_by_role("button", name="Do it anyway", disabled=False).hover()
@@ -54,7 +54,7 @@ def test_a_correction_does_not_change_the_positive_class(visit, http, n_first):
     assert settle(page).input_value("#positive") == before
     enter(page, "#threshold", "0.3")
     page.reload()
-    assert page.input_value("#positive") == before
+    assert settle(page).input_value("#positive") == before
 
 
 def test_unsaved_corrections_stay_on_show_until_they_are_saved(visit, http):
@@ -63,6 +63,7 @@ def test_unsaved_corrections_stay_on_show_until_they_are_saved(visit, http):
     row, label = correct_first(page)
     page.click("#suspects summary")
     enter(page, "#k", "3")
+    settle(page)
     http.patch("/datasets/drafted", json={"category": ["ward"]}).raise_for_status()
     page.get_by_role("link", name="Datasets and models").click()
     expect(page.get_by_role("button", name="Save 1 correction")).to_be_in_viewport()
@@ -132,7 +133,7 @@ def test_the_outcome_after_an_id_is_proposed_before_a_last_column_with_gaps(visi
 
 def test_rows_that_lack_the_first_target_count_for_the_next(visit, http):
     http.put("/datasets/ports?target=Port", content=voyage()).raise_for_status()
-    page = settle(visit(address("ports")))
+    page = visit(address("ports"))
     page.select_option("#target", "Lived")
     answer(page, "Change")
     expect(page.locator("#figures .caption")).to_contain_text("90 test rows")
@@ -142,18 +143,18 @@ def test_rows_that_lack_the_first_target_count_for_the_next(visit, http):
 def test_a_purged_row_does_not_come_back_from_the_pages_memory(visit, http, is_pinned):
     name = store_patients(http, f"purged{is_pinned}")["dataset"]
     pin = {"version": http.get(f"/datasets/{name}").json()["version"]} if is_pinned else {}
-    page = settle(visit(address(name, suspects=1, **pin)))
+    page = visit(address(name, suspects=1, **pin))
     row, _, _, _, marker, *_ = rows_of(page, "#suspects")[0]
     page.click("#suspects summary")
     http.delete(f"/datasets/{name}/rows?row={row}&purge=true").raise_for_status()
     page.click("#suspects summary")
     expect(page.locator("#data-summary")).to_contain_text("119 rows")
     expect(page.locator("#suspects table")).to_be_visible()
-    assert marker not in [cells[4] for cells in rows_of(settle(page), "#suspects")]
+    assert marker not in [cells[4] for cells in rows_of(page, "#suspects")]
 
 
 def test_a_job_outlives_failed_polls(visit):
-    page = settle(visit(address("iris"), refused=[502, 503]))
+    page = visit(address("iris"), refused=[502, 503])
     busy = {"code": "overloaded", "detail": "The server is busy."}
     page.route("**/jobs/*", lambda route: route.fulfill(status=503, json=busy), times=1)
     page.route("**/jobs/*", lambda route: route.fulfill(status=502, body="Bad gateway"), times=1)

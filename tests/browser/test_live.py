@@ -59,7 +59,7 @@ def test_a_worse_candidate_is_promoted_only_after_a_second_question(visit, http)
     store_orders(http, "tariff", k=5, features=["weight"])
     fields = {"dataset": "tariff", "k": 7, "features": ["<b>zone"]}
     http.put("/models/blind", json=fields).raise_for_status()
-    page = settle(visit("/#model=tariff&candidate=blind", width=390))
+    page = visit("/#model=tariff&candidate=blind", width=390)
     for last, k, outcome in ("Cancel", 5, "Kept"), ("Promote anyway", 7, "Replaced by revision 2"):
         page.click("#promote")
         answer(page, "Promote")
@@ -89,7 +89,7 @@ def test_a_reopened_model_keeps_its_goal_and_whether_it_refits(visit, http, goal
 
 def test_a_model_that_is_saved_with_a_goal_refits_and_has_the_threshold_on_show(visit, http):
     store_patients(http, "goaled")
-    page = settle(visit("/#dataset=goaled&goal=f1"))
+    page = visit("/#dataset=goaled&goal=f1")
     page.click("#save")
     expect(page.locator("#saved")).to_be_visible()
     model = http.get("/models/goaled").json()

@@ -12,7 +12,6 @@ from tests.browser.pages import (
     enter,
     pick_file,
     rows_of,
-    settle,
     store_patients,
 )
 
@@ -20,7 +19,7 @@ pytestmark = pytest.mark.slow
 
 
 def test_saving_asks_before_it_replaces_a_model_and_the_calls_go_with_a_change(visit, http):
-    page = settle(visit(address("iris", name="taken")))
+    page = visit(address("iris", name="taken"))
     http.put("/models/taken", json={"dataset": "diabetes", "k": 3}).raise_for_status()
     page.click("#save")
     expect(page.locator("dialog")).to_contain_text("on diabetes, with k = 3")
@@ -73,14 +72,14 @@ def test_a_model_scores_a_file_and_is_compared_restored_and_deleted(visit, http,
     page.select_option("#against", label="revision 1")
     reply = api("/compare", a={"model": "triage"}, b={"model": "triage", "model_version": first})
     auc = reply["differences"]["roc_auc"]
-    shown = {name: rest[:3] for name, *rest in rows_of(settle(page), "#differences")}
+    shown = {name: rest[:3] for name, *rest in rows_of(page, "#differences")}
     assert shown["ROC AUC"] == [f"{auc[name]:.3f}" for name in ("a", "b", "difference")]
 
     page.get_by_label("Restore revision 1").click()
     answer(page, "Restore")
     expect(page.locator("#fields")).to_contain_text("k = 1,")
     expect(page.locator("#download")).to_have_count(0)
-    settle(page).get_by_role("button", name="Delete this model").click()
+    page.get_by_role("button", name="Delete this model").click()
     answer(page, "Delete")
     expect(page.locator("#datasets")).to_contain_text("triage")
     assert http.get("/models/triage").status_code == 404

@@ -15,7 +15,6 @@ from tests.browser.pages import (
     patients,
     pick_file,
     rows_of,
-    settle,
     store_patients,
 )
 
@@ -28,7 +27,7 @@ def test_an_untouched_page_saves_the_servers_default_model(visit, http, names):
     rows = [dict(zip(names, own, strict=True), y="ab"[int(own[0] > 0)]) for own in cells.tolist()]
     http.post("/datasets", json={"name": name, "rows": rows, "target": "y"}).raise_for_status()
     default = http.put(f"/models/{name}.api", json={"dataset": name}).json()
-    page = settle(visit(f"/#dataset={name}&settings=1"))
+    page = visit(f"/#dataset={name}&settings=1")
     assert page.input_value("#metric") == default["spec"]["metric"]
     page.click("#save")
     expect(page.locator("#saved")).to_be_visible()
@@ -46,18 +45,18 @@ def test_the_usual_k_counts_only_rows_that_have_a_target(visit, http):
 
 def test_typing_the_k_that_was_chosen_changes_no_figure(visit, http):
     store_patients(http, "chosen", 60)  # So few that the folds choose different values.
-    page = settle(visit("/#dataset=chosen&settings=1"))
+    page = visit("/#dataset=chosen&settings=1")
     figures, k = rows_of(page, "#figures"), page.get_attribute("#k", "placeholder").split()[1]
     enter(page, "#k", "1")
-    assert rows_of(settle(page), "#figures") != figures
+    assert rows_of(page, "#figures") != figures
     enter(page, "#k", k)
-    assert rows_of(settle(page), "#figures") == figures
+    assert rows_of(page, "#figures") == figures
 
 
 def test_a_refused_type_is_explained_on_screen(visit, http):
     rows = [{f"c{j}": i % 5 + j for j in range(15)} | {"y": "ab"[i % 2]} for i in range(30)]
     http.post("/datasets", json={"name": "tall", "rows": rows, "target": "y"}).raise_for_status()
-    page = settle(visit(address("tall"), refused=[422], width=390))
+    page = visit(address("tall"), refused=[422], width=390)
     page.get_by_label("Type of c14").evaluate("menu => menu.scrollIntoView()")
     page.get_by_label("Type of c14").select_option("id")
     answer(page, "Change")
@@ -73,7 +72,7 @@ def test_the_least_and_the_greatest_number_are_those_of_rows(visit, http):
 def test_a_typed_number_may_have_a_decimal_comma_unless_it_could_group_digits(visit, http):
     content = patients().replace(",", ";").replace(".", ",")
     http.put("/datasets/commas?target=state", content=content).raise_for_status()
-    page = settle(visit(address("commas"), refused=[422]))
+    page = visit(address("commas"), refused=[422])
     enter(page, "#threshold", "0,25")
     page.locator("#cells").get_by_label("age").fill("43,1")
     with page.expect_request("**/predict") as sent:
@@ -122,7 +121,7 @@ def test_revisions_are_numbered_from_one(visit, http):
     fields = store_patients(http, "counted")
     for k in 3, 5:
         http.put("/models/counted", json=fields | {"k": k}).raise_for_status()
-    page = settle(visit("/#model=counted"))
+    page = visit("/#model=counted")
     expect(page.locator("#fields .caption")).to_have_text("Revision 2")
     expect(page.locator("#revisions")).to_contain_text("revision 1")
     expect(page.locator("#against")).to_contain_text("revision 1")
@@ -143,7 +142,7 @@ def test_a_key_that_only_reads_is_offered_nothing_that_it_may_not_do(visit, star
     opened = address("shown", suspects=1, gaps=1, outliers=1, copies=1)
     # The fixture also checks that no request is refused.
     for path in "/", opened, "/#model=new&against=old", "/#model=old":
-        page = settle(visit(path, url=server.url))
+        page = visit(path, url=server.url)
         expect(page.locator(f"{writing}, .danger, .error")).to_have_count(0)
     expect(page.locator("#reopen, #compare")).to_have_count(0)
 
@@ -151,7 +150,7 @@ def test_a_key_that_only_reads_is_offered_nothing_that_it_may_not_do(visit, star
 @pytest.mark.parametrize("figure, is_rising", [("accuracy", True), ("fpr", False)])
 def test_the_worst_segment_comes_first(visit, http, figure, is_rising):
     store_patients(http, "split")
-    page = settle(visit(address("split", by="year", figure=figure)))
+    page = visit(address("split", by="year", figure=figure))
     values = [float(cells[2]) for cells in rows_of(page, "#segments")[1:]]
     assert len(set(values)) > 2 and values == sorted(values, reverse=not is_rising)
 

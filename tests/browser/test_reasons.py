@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.pages import address, rows_of, settle, store_patients
+from tests.browser.pages import address, rows_of, store_patients
 
 pytestmark = pytest.mark.slow
 
@@ -57,7 +57,7 @@ def test_a_number_comes_with_its_reasons_and_comparables_and_follows_a_cell(visi
 def test_a_class_is_explained_by_its_chance_on_a_phone(visit, http, api):
     store_patients(http, "chances")
     row = '{"marker":"2.5","age":"50","ward":"1","year":"2003"}'
-    page = settle(visit(f"/#dataset=chances&predict=1&row={row}", width=390))
+    page = visit(f"/#dataset=chances&predict=1&row={row}", width=390)
     reply = api("/predict", dataset="chances", metric="learned", rows=[[2.5, 50, 1, 2003]])
     expect(page.locator("#reasons .caption")).to_contain_text("the chance of sick")
     assert rows_of(page, "#reasons")[-1] == ["This row", f"{reply['probabilities'][0][0]:.1%}"]

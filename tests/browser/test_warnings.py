@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from nearkin.schemas.codes import WARNINGS
-from tests.browser.pages import address, settle
+from tests.browser.pages import address
 
 pytestmark = pytest.mark.slow
 
@@ -37,7 +37,7 @@ def test_advice_is_given_only_where_its_control_is(visit, http):
     lines = [f"{i % 7},{i * i % 5},{i % 3}" for i in range(30)]
     content = "\n".join(["A title", "", "a,b,{rows} `k`", *lines])
     http.put("/datasets/titled", params={"target": "{rows} `k`"}, content=content)
-    page = settle(visit(address("titled")))
+    page = visit(address("titled"))
     guess = "The whole numbers in “{rows} `k`” could be classes or amounts, so the task is a guess."
     shown = page.locator("#data .warnings")
     expect(shown).to_contain_text(f"{guess} Change “Task” if it is wrong.")

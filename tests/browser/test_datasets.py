@@ -283,7 +283,7 @@ def test_errors_are_in_the_pages_words_and_quote_the_users_text_unchanged(visit,
     page.click("#predict")
     expect(page.locator("#query .error")).to_have_text(
         f"Your row has \"{typed}\" for 'age', which is a number column; "
-        "send a number, or null if it is missing."
+        "type a number, or nothing if it is missing."
     )
     page.go_back()  # Or each change below would send that row again.
     page.select_option("#test", "time")

@@ -115,7 +115,7 @@ def test_unpinning_shows_the_rows_that_the_saved_model_will_have(visit, http):
     page = visit("/#model=pinned")
     page.click("#reopen")
     expect(page.locator("#data-summary")).to_contain_text("120 rows")
-    page.get_by_label("Stay on version").uncheck()
+    page.get_by_label("Stay on this version").uncheck()
     expect(page.locator("#data-summary")).to_contain_text("80 rows")
 
 

@@ -1,6 +1,7 @@
 """The explorer says what a result means, and offers only what can work."""
 
 import csv
+import re
 
 import numpy as np
 import pytest
@@ -125,6 +126,19 @@ def test_revisions_are_numbered_from_one(visit, http):
     expect(page.locator("#fields .caption")).to_have_text("Revision 2")
     expect(page.locator("#revisions")).to_contain_text("revision 1")
     expect(page.locator("#against")).to_contain_text("revision 1")
+
+
+def test_versions_are_numbered_from_one_and_each_can_be_opened(visit, http):
+    for n_rows in 120, 80:
+        store_patients(http, "counted", n_rows)
+    page = visit(address("counted", versions=1))
+    assert [cells[0] for cells in rows_of(page, "#versions")] == ["version 2", "version 1"]
+    page.get_by_role("link", name="version 1").click()
+    expect(page.locator("#data-summary")).to_contain_text("has 120 rows.")
+    assert re.findall(r"version \d+.*?(?=\t|\n)", page.locator("main").inner_text()) == [
+        "version 2",
+        "version 1, on show",
+    ]
 
 
 def test_a_key_that_only_reads_is_offered_nothing_that_it_may_not_do(visit, start_server, key):

@@ -1,5 +1,6 @@
 // The page's sentence for each of the server's warnings, made from its code and its fields.
 
+import { hasWordsFor, inPageWords } from "./messages.js";
 import { LABELS } from "./words.js";
 
 const MOST_LISTED = 5;
@@ -11,7 +12,7 @@ function listed(items, otherwise, more = "and others") {
 
 const quoted = (names) => names?.map((name) => `“${name}”`);
 
-// The server's own sentence has counts and cells that its fields lack. It stands in for these, if it names no option.
+// The server's own sentence has causes, counts and cells that its fields lack, so it stands in for these facts.
 const detailed = (fact, advice) => ({ fact, advice, isDetailed: true });
 const says = (fact, advice) => ({ fact, advice });
 // The page shows this by other means: with a control, or beside the figure that it is about.
@@ -25,10 +26,10 @@ const finer = { settings: "Try another goal, or more neighbors." };
 
 /**
  * A fact may hold {columns}, {rows} and {models}. Advice is listed by the controls that it needs:
- * those for `reading` a file, for a dataset's `types`, or for a model's `settings`.
+ * those for `reading` a file, its `markers` of missing cells, a dataset's `types`, or a model's `settings`.
  */
 export const WARNINGS = {
-  title_skipped: says("Text above the header was skipped.", { reading: `Set “${LABELS.skip}” if that is wrong.` }),
+  title_skipped: detailed("Text above the header was skipped.", { reading: `Set “${LABELS.skip}” if that is wrong.` }),
   header_rows: detailed("The header has several rows. The first gives the names, and the others were skipped."),
   short_rows: detailed("Rows with too few cells were read as ending in empty ones."),
   empty_rows: detailed("Empty rows were skipped."),
@@ -45,24 +46,26 @@ export const WARNINGS = {
   task_inferred: says("The whole numbers in {columns} could be classes or amounts, so the task is a guess.", {
     types: `Change “${LABELS.task}” if it is wrong.`,
   }),
-  read_as_missing: says("In {columns}, a marker such as NA or a dash was read as a missing cell{rows}."),
-  marker_kept: says("In {columns}, NA or a similar text was kept as a value{rows}.", {
-    reading: `List it under “${LABELS.missing}” if it stands for none.`,
+  read_as_missing: detailed("In {columns}, a marker such as NA or a dash was read as a missing cell{rows}."),
+  marker_kept: detailed("In {columns}, NA or a similar text was kept as a value{rows}.", {
+    markers: `List it under “${LABELS.missing}” if it stands for none.`,
   }),
-  ignore_inferred: says(
+  ignore_inferred: detailed(
     "Models leave out {columns}. That happens to a column that only names or counts the rows, is empty, or cannot be read.",
-    { types: "To use it, give it a type." },
+    { types: "To use it, choose its type." },
   ),
   text_inferred: says("Cells in {columns} were read as free text.", { types: "Choose another type if they are not." }),
-  id_like: says("Values in {columns} look like identifiers, which say nothing about new rows.", {
-    types: "If they are, choose the type id or ignore.",
-    settings: `If several rows share each one, choose it under “${LABELS.group}”.`,
+  id_like: detailed("Values in {columns} look like identifiers, which say nothing about new rows.", {
+    types: "If it only names the rows, choose the type id or ignore.",
+    settings: `If several rows share each value, choose it under “${LABELS.group}”.`,
   }),
   not_a_date: detailed("Some cells of {columns} are no dates, and count as missing{rows}."),
-  type_kept: says("The new file left the type of {columns} as it was.", { types: "You can change it here." }),
+  type_kept: detailed("The new file left the type or the task of {columns} as it was.", {
+    types: "You can change it here.",
+  }),
   similar_levels: detailed("Some values of {columns} differ only in spelling, and count as one."),
-  rounded_integers: says("Numbers in {columns} were rounded to about 16 digits{rows}.", {
-    reading: "To keep every digit, choose the type id or category.",
+  rounded_integers: detailed("Numbers in {columns} were rounded to about 16 digits{rows}.", {
+    types: "To keep every digit, choose the type id or category.",
   }),
   types_from_sample: says("The file is large, so the types come from a sample of its rows.", {
     types: "Change any that is wrong.",
@@ -85,14 +88,18 @@ export const WARNINGS = {
     settings: "The learned metric can.",
   }),
   nothing_to_scale: says("Scaling changes nothing, since no column in use holds numbers."),
-  too_little_to_learn: says("The rows are too few or too alike to learn from, so all columns count the same."),
+  too_little_to_learn: detailed("The rows are too few or too alike to learn from, so all columns count the same."),
   pinned_on_restore: says("The rows have changed since this revision was saved, so it stays on an earlier version."),
-  broken_model: says("This model cannot predict now. Its dataset is gone, or has lost columns or rows that it needs."),
+  broken_model: detailed(
+    "This model cannot predict now. Its dataset is gone, or has lost columns or rows that it needs.",
+  ),
   imputed: says("Where a number is missing in {columns}, the column's mean stands in for it{rows}."),
   unseen_category: says("The model did not know a value in {columns}{rows}. It may be new, or misspelled."),
   empty_text: says("There is no text in {columns}{rows}."),
   out_of_range: says("A value in {columns} lies far outside those that the model knows{rows}. Its unit may be wrong."),
-  coverage_out_of_reach: says("There are too few rows to give ranges or lists of labels that are as sure as asked."),
+  coverage_out_of_reach: detailed(
+    "There are too few rows to give ranges or lists of labels that are as sure as asked.",
+  ),
   large_sets: says("The lists of likely labels hold nearly every class, and so say little."),
 
   folds_for_leave_one_out: SHOWN,
@@ -106,10 +113,14 @@ export const WARNINGS = {
   leak: says("The answer seems to be given away by {columns}, so these figures may be too good."),
   test_rows_in_training: detailed("Test rows that the model has learned from were left out."),
   no_positive_label: SHOWN,
-  undefined_metric: says("A figure that shows as – has no value on these rows, as when a class is never predicted."),
-  undefined_class_metric: says("A class that is never predicted has no precision, and one without rows has no recall."),
+  undefined_metric: detailed(
+    "A figure that shows as – has no value on these rows, as when a class is never predicted.",
+  ),
+  undefined_class_metric: detailed(
+    "A class that is never predicted has no precision, and one without rows has no recall.",
+  ),
   undefined_segment_metric: says("Some segments are too small or too uniform to have every figure."),
-  undefined_interval: says("An interval that shows as – cannot be worked out from these rows."),
+  undefined_interval: detailed("An interval that shows as – cannot be worked out from these rows."),
   degenerate_interval: says("The interval of an area under a curve has no width here, and says nothing."),
   approximate_intervals: says("The test rows also help to predict each other, so the intervals are approximate."),
   unnormalized_scores: says("Some scores do not add up to 1, yet were read as probabilities{rows}."),
@@ -131,7 +142,7 @@ export const WARNINGS = {
 const FROM_A_LATER_RELEASE = detailed("The server has a doubt about this, which the page cannot put into words.");
 
 /** A warning's text, with advice only on the `controls` that are at hand. Null if the page shows it otherwise. */
-export function describeWarning({ code, message, columns, rows, models, options }, controls = []) {
+export function describeWarning({ code, message, columns, rows, models }, controls = []) {
   const entry = Object.hasOwn(WARNINGS, code) ? WARNINGS[code] : FROM_A_LATER_RELEASE;
   if (entry === SHOWN) return null;
   const fields = {
@@ -139,7 +150,7 @@ export function describeWarning({ code, message, columns, rows, models, options 
     models: listed(quoted(models), "a stored model"),
     rows: rows?.length ? ` (${rows.length > 1 ? "rows" : "row"} ${listed(rows)})` : "",
   };
-  const isOwn = !(entry.isDetailed && message && !options?.length);
-  const fact = isOwn ? entry.fact.replace(/{(\w+)}/g, (_, name) => fields[name]) : message;
+  const isOwn = !(entry.isDetailed && message && hasWordsFor(message));
+  const fact = isOwn ? entry.fact.replace(/{(\w+)}/g, (_, name) => fields[name]) : inPageWords(message);
   return [fact, ...controls.map((name) => entry.advice?.[name])].filter(Boolean).join(" ");
 }

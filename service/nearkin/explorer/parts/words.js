@@ -1,4 +1,4 @@
-// The page's words for the API's figures and fields, and for the server's messages about them.
+// The page's words for the API's figures and fields.
 
 export const FIGURES = {
   recall: "Recall (TPR)",
@@ -59,36 +59,10 @@ export const LABELS = {
   costs: "Costs",
   coverage: "Coverage",
   adaptive: "Adaptive coverage",
-  dataset_version: "Pinned to version",
+  dataset_version: "Version of the data",
 };
 
 export const TASKS = { classification: "classification", regression: "regression", none: "search only" };
-
-// What the page calls the code in a message that is not the name of a control or a figure.
-const CODE = {
-  a: "this model",
-  b: "the other model",
-  "rows[0]": "your row",
-  per_class: "the table of classes",
-  'scaling: "standard"': "standard scaling",
-  'metric: "learned"': "the learned metric",
-  '"metric": "learned"': "the learned metric",
-};
-// A message has code in backticks. It quotes the user's own text as Python does, which stays as it is.
-const CODE_OR_QUOTED = /`([^`]+)`|(?<!\w)(['"])(?:\\.|[^\\])*?(?:\2(?!\w)|…)/g;
-
-function nameOf(code) {
-  if (Object.hasOwn(CODE, code)) return CODE[code];
-  if (Object.hasOwn(FIGURES, code)) return FIGURES[code];
-  const field = code.split(".").at(-1);
-  return `“${Object.hasOwn(LABELS, field) ? LABELS[field] : code.replaceAll("_", " ")}”`;
-}
-
-/** An error of the server, with the page's labels in place of the API's names. */
-export function inPageWords(message) {
-  const text = message.replace(CODE_OR_QUOTED, (whole, code) => (code ? nameOf(code) : whole));
-  return text.charAt(0).toUpperCase() + text.slice(1);
-}
 
 /** A model's distance and voting, in a few words. */
 export function describeVoting({ k, metric, scaling, weighting }) {
@@ -110,7 +84,7 @@ export function describeModel(fields) {
     threshold !== undefined && `threshold ${threshold}${positive_label === undefined ? "" : ` for ${positive_label}`}`,
     goal && "follows a goal",
     abstain && "may abstain",
-    dataset_version && `pinned to version ${dataset_version}`,
+    dataset_version && "stays on one version of the data",
   ];
   return parts.filter(Boolean).join(", ");
 }

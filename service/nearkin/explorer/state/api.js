@@ -38,7 +38,8 @@ BigInt.prototype.toJSON = function () {
   return JSON.rawJSON(String(this));
 };
 
-const refusal = (problem) => Object.assign(new Error(problem.detail), problem);
+const refusal = (problem) =>
+  Object.assign(new Error(problem.detail ?? "The server refused, and gave no reason."), problem);
 
 /** Send `json` or a `file`, and return the response. A refusal throws the server's message. */
 async function send(method, path, options = {}) {

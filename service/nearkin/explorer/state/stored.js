@@ -1,7 +1,7 @@
 // What the server stores, which others may change at any time: reading it, and writing it safely.
 
 import { ask } from "../parts/dialog.js";
-import { inPageWords } from "../parts/words.js";
+import { inPageWords } from "../parts/messages.js";
 import { useEffect, useState } from "../vendor/hooks.js";
 import { call, pathOf } from "./api.js";
 import { useBusy } from "./busy.js";

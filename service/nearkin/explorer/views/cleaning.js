@@ -29,7 +29,7 @@ function useTicked({ at, dataset }) {
     return html`<button type="button" disabled=${!rows.length} onClick=${write}>${label}</button>`;
   }
   const query = rows.map((row) => ["row", row]);
-  const saved = html`<p class="notice" role="status">Your change is saved as version ${dataset.version}.</p>`;
+  const saved = html`<p class="notice" role="status">Your change is saved.</p>`;
   return {
     ...{ rows, setRows, button },
     head: isOffered ? ["Tick"] : [],

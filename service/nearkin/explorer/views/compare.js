@@ -48,17 +48,15 @@ function useRivals(model, datasets, alike) {
 function Unlike({ sides, names }) {
   const [a, b] = sides.map(([{ abstain, task: _task, ...fields }, spec]) => ({ ...fields, ...abstain, ...spec }));
   const others = (own, other) => own.features?.filter((name) => !other.features?.includes(name)).join(", ") || "–";
-  const labels = {
-    dataset: "Dataset",
-    ...LABELS,
-    dataset_version: "Version of the data",
-    fit_version: "Learned from version",
-  };
+  function cell(name, own, other) {
+    if (name === "features") return others(own, other);
+    // All of the store's writes share one count of versions, so only their order says anything.
+    if (name.endsWith("_version")) return own[name] > other[name] ? "newer" : own[name] < other[name] ? "older" : "–";
+    return asText(own[name]) || "–";
+  }
+  const labels = { dataset: "Dataset", ...LABELS, fit_version: "Version that it learned from" };
   const rows = Object.entries({ ...labels, features: "Columns that only it uses" })
-    .map(([name, label]) => [
-      label,
-      ...(name === "features" ? [others(a, b), others(b, a)] : [a, b].map((own) => asText(own[name]) || "–")),
-    ])
+    .map(([name, label]) => [label, cell(name, a, b), cell(name, b, a)])
     .filter(([, first, second]) => first !== second);
   if (!rows.length) return html`<p id="unlike">The two have the same settings.</p>`;
   return html`<${Table} id="unlike" kind="cards whole" caption="How they differ" head=${["Setting", ...names]} rows=${rows} />`;
@@ -127,5 +125,5 @@ export function Compare({ at, model, dataset }) {
       ${!other && html`<${TestMethod} at=${at} dataset=${dataset} test=${test} />`}
     </div>
     <${Problem} text=${problem} />
-    <${Result} of=${compared} doing="Testing both…">${(reply) => html`<${Differences} reply=${reply} models=${[model, rival]} names=${[rival.name === model.name ? `revision ${model.revision}` : model.name, rival.title]} />`}<//>`;
+    <${Result} of=${compared} controls=${["test"]} doing="Testing both…">${(reply) => html`<${Differences} reply=${reply} models=${[model, rival]} names=${[rival.name === model.name ? `revision ${model.revision}` : model.name, rival.title]} />`}<//>`;
 }

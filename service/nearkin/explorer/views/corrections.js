@@ -96,7 +96,7 @@ export function Corrections() {
   const saved = lastSaved.useValue();
   if (!names.length && !saved) return null;
   const notice = () => html`<p role="status">
-    The corrections of ${saved.name} are saved as version ${saved.version}.
+    The corrections of ${saved.name} are saved.
     <button type="button" class="quiet" onClick=${() => lastSaved.set(null)}>Close</button>
   </p>`;
   return html`<aside id="corrections" aria-label="Corrections">

@@ -29,8 +29,8 @@ const ABOUT_TARGET = {
   cell: undefined,
 };
 
-function summary({ name, version, n_rows, task, target, classes, class_counts }) {
-  const start = `${name} has ${counted(n_rows, "row")}, at version ${version}.`;
+function summary({ name, n_rows, task, target, classes, class_counts }) {
+  const start = `${name} has ${counted(n_rows, "row")}.`;
   if (task === "none") return `${start} It has no column to predict.`;
   if (!classes) return `${start} The task is ${task} of ${target}.`;
   const counts = classes.slice(0, LISTED).map((label, i) => `${label} (${count(class_counts[i])})`);
@@ -99,16 +99,16 @@ export function Data({ settings: aimed }) {
     });
   const isOwn = writing.value?.version === dataset.version;
   const changed = isOwn
-    ? `Your change is saved as version ${dataset.version}.`
-    : `The dataset has changed since you opened it. Everything here is from version ${dataset.version}.`;
+    ? "Your change is saved."
+    : "The dataset has changed since you opened it. Everything here is from its new version.";
   const pinned = html`<p class="notice">
-    This view stays on version ${dataset.version}. <a href=${link({ ...at, version: undefined })}>Use the newest</a> to change the data.
+    This view stays on one version of the data. <a href=${link({ ...at, version: undefined })}>Use the newest</a> to change the data.
   </p>`;
   return html`
     <p id="data-summary">${summary(dataset)}</p>
     ${!at.version && first.current !== dataset.version && html`<p class="notice" role="status">${changed}</p>`}
     ${at.version ? pinned : mayWrite.get() && html`<${Target} dataset=${dataset} retype=${retype} />`}
-    <${Status} of=${writing} />
+    <${Status} of=${writing} controls=${["types"]} />
     ${isOwn && html`<${Warnings} of=${writing.value.warnings} shown=${dataset.warnings} />`}
     <${Columns} settings=${settings} retype=${retype} />
     <${Warnings} of=${dataset.warnings} controls=${at.version || !mayWrite.get() ? [] : ["types"]} />
@@ -116,7 +116,7 @@ export function Data({ settings: aimed }) {
     ${
       mayWrite.get() &&
       html`<${Fold} at=${at} entry="versions" title="Versions and deletion">
-      <${History} kind="datasets" name=${dataset.name} describe=${({ n_rows }) => counted(n_rows, "row")} />
+      <${History} kind="datasets" name=${dataset.name} shown=${at.version && dataset.version} describe=${({ n_rows }) => counted(n_rows, "row")} />
       ${!at.version && html`<${Delete} kind="datasets" entry=${dataset} />`}
     <//>`
     }`;

@@ -88,7 +88,7 @@ export function Decision({ settings: { at, dataset, positive, more }, run }) {
       ${hasCut && html`<${Goal} positive=${positive} run=${run} />`}
     </div>
     <${Problem} text=${run.cut.problem} />
-    <${Status} of=${run.solved} doing="Finding the threshold…" />
+    <${Status} of=${run.solved} controls=${["settings"]} doing="Finding the threshold…" />
     ${run.solved.value && html`<p id="reached" role="status">${reached(run.solved.value, run.cut)}</p>`}
     ${hasCut && html`<${Slider} at=${at} positive=${positive} run=${run} />`}`;
 }

@@ -65,6 +65,6 @@ export function Evaluation({ settings, run }) {
   return html`
     <${Trust} settings=${settings} run=${run} />
     ${dataset.classes?.length > 1 && html`<${Decision} settings=${settings} run=${run} />`}
-    <${Status} of=${failed ?? run.base} doing=${voting.isLearned ? "Learning and testing the metric…" : "Testing the model…"} />
+    <${Status} of=${failed ?? run.base} controls=${["settings"]} doing=${voting.isLearned ? "Learning and testing the metric…" : "Testing the model…"} />
     ${!run.base.error && !run.traced.error && html`<div id="results"><${Results} settings=${settings} run=${run} /></div>`}`;
 }

@@ -2,9 +2,10 @@
 
 import { count, figure, percent, span } from "../parts/format.js";
 import { html } from "../parts/html.js";
+import { inPageWords } from "../parts/messages.js";
 import { Result } from "../parts/result.js";
 import { bar, Table, usePage } from "../parts/table.js";
-import { FIGURES, inPageWords } from "../parts/words.js";
+import { FIGURES } from "../parts/words.js";
 import { useComputed } from "../state/computed.js";
 
 const OVERALL = ["accuracy", "error_rate", "balanced_accuracy"];

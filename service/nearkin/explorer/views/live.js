@@ -3,6 +3,7 @@
 import { Chart } from "../parts/chart.js";
 import { counted, figure, percent, span } from "../parts/format.js";
 import { html } from "../parts/html.js";
+import { inPageWords } from "../parts/messages.js";
 import { Result, Warnings } from "../parts/result.js";
 import { bar, Table } from "../parts/table.js";
 import { FIGURES } from "../parts/words.js";
@@ -24,7 +25,7 @@ function Health({ reply: { status, reason, refit_due, n, classes, metrics, expec
       : n === 0 && "No outcome has come in since it was saved.",
     typeof expected?.metrics[name] === "number" && `In its test, it was ${say(expected.metrics[name])}.`,
     expected
-      ? n > 0 && status !== "ok" && reason
+      ? n > 0 && status !== "ok" && inPageWords(reason)
       : "It could not be tested beforehand, so there is nothing to hold it to.",
     refit_due && "It is learning again now.",
   ];

@@ -47,7 +47,7 @@ function Segments({ settings, run }) {
       <${Select} id="by" label=${LABELS.by} value=${by} options=${[["", "Choose a column…"], ...columns]} onPick=${keepAs("by")} />
       <${Select} id="figure" label="Figure" value=${name} options=${names.map((own) => [own, FIGURES[own]])} onPick=${keepAs("figure")} />
     </div>
-    <${Result} id="segments" of=${split}>${table}<//>`;
+    <${Result} id="segments" of=${split} controls=${["settings"]}>${table}<//>`;
 }
 
 function conflictNote({ n_conflicts, conflicts }) {

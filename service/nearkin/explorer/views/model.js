@@ -26,10 +26,14 @@ import { Upkeep } from "./upkeep.js";
 function Settings({ model, dataset }) {
   const { abstain, ...others } = model;
   const fields = Object.entries({ ...others, ...abstain }).filter(
-    ([name]) => name in LABELS && ![...VOTING, "task", "target"].includes(name),
+    ([name]) => name in LABELS && ![...VOTING, "task", "target", "dataset_version"].includes(name),
   );
+  const version = model.dataset_version;
+  const href = link({ dataset: model.dataset, version, versions: 1 });
+  const pinned = mayWrite.get() ? html`stays on <a href=${href}>one version</a>` : "stays on one version";
   const rows = [
     ["Dataset", html`<a href=${link({ dataset: model.dataset })}>${model.dataset}</a>`],
+    ...(version ? [[LABELS.dataset_version, pinned]] : []),
     ...(dataset ? [["Predicts", dataset.target]] : []),
     ["Neighbors", describeVoting(model.spec ?? model)],
     ...fields.map(([name, value]) => [LABELS[name], asText(value)]),

@@ -33,8 +33,8 @@ function Form({ dataset, target, file, onAdded }) {
       ${sheetMenu}
       <button type="button" id="add-outcomes" class="primary" disabled=${!read.value || Boolean(lacking)} onClick=${send}>Add these outcomes</button>
     </div>
-    <${Status} of=${read} doing="Reading the file…" />
-    <${Status} of=${sending} doing="Adding the outcomes…" />
+    <${Status} of=${read} controls=${["reading"]} doing="Reading the file…" />
+    <${Status} of=${sending} controls=${["reading"]} doing="Adding the outcomes…" />
     <${Problem} text=${lacking && `The file has no column ${JSON.stringify(lacking)}. Add it, or pick another file.`} />
     <${Warnings} of=${read.value?.warnings} controls=${["reading"]} />
     <${FileOptions} names=${READING.filter((own) => own !== "sheet" || !sheetMenu)} values=${options} onChange=${setOptions}

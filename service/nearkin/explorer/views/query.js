@@ -159,7 +159,7 @@ export function Query({ settings, run }) {
       </div>
     </form>
     <${Status} of=${filling} />
-    <${Result} id="answer" of=${answer}>${headline}<//>
+    <${Result} id="answer" of=${answer} controls=${["settings"]}>${headline}<//>
     </div>
     <${Result} of=${answer.error ? {} : answer} doing="">
       ${(reply) => html`<${Grounds} settings=${settings} row=${row} reply=${reply} importance=${run.base.value?.importance} />`}

@@ -61,11 +61,11 @@ function Form({ settings, run }) {
       <button id="save" class="primary" disabled=${!json || Boolean(run.base.error)}>Save</button>
       <label class="tick">
         <input type="checkbox" checked=${isPinned} onChange=${pin} />
-        Stay on version ${dataset.version} of the data
+        Stay on this version of the data
       </label>
     </form>
     ${settings.voting.isLearned && json?.threshold !== undefined && html`<p class="note">A threshold holds for one fit only, so this model will not learn again by itself. With a goal and the usual test, it would.</p>`}
-    <${Status} of=${saving} doing="Saving…" />
+    <${Status} of=${saving} controls=${["settings"]} doing="Saving…" />
     ${
       isSaved &&
       html`

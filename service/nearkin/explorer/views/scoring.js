@@ -40,20 +40,18 @@ async function score(model, file, query, format, onProgress) {
   return {
     url: URL.createObjectURL(await response.blob()),
     name: `${file.name.replace(/\.[^.]*$/, "")}-scored.${format}`,
-    version: response.headers.get("Nearkin-Dataset-Version"),
     flagged: listedIn(response, "Nearkin-Flagged-Rows").map((entry) => entry.split("=")),
     warnings: codes.map((code) => ({ code })),
   };
 }
 
-function Download({ model, scored: { url, name, version, flagged, warnings } }) {
+function Download({ scored: { url, name, flagged, warnings } }) {
   const line = ([flag, n]) => html`<li>
     ${counted(Number(n), "row")} ${n === "1" ? "has" : "have"} ${FLAGS[flag]}. Look for “${flag}” in the download's column “flags”.
   </li>`;
   return html`
     <p role="status">
-      <a id="download" href=${url} download=${name}>Download ${name}</a>. It has your columns, and then the predictions from
-      version ${version} of ${model.dataset}.
+      <a id="download" href=${url} download=${name}>Download ${name}</a>. It has your columns, and then the predictions.
     </p>
     ${flagged.length > 0 && html`<ul id="flagged" class="warnings">${flagged.map(line)}</ul>`}
     <${Warnings} of=${warnings} />`;
@@ -74,9 +72,9 @@ function Form({ model, file }) {
       <${Select} label="Download as" value=${format} options=${[["csv", "CSV"], ["parquet", "Parquet"]]} onPick=${setFormat} />
       <button type="button" id="score" class="primary" disabled=${!read.value} onClick=${start}>Score</button>
     </div>
-    <${Status} of=${read} doing="Reading the file…" />
-    <${Status} of=${scoring} doing="Scoring…" />
-    ${scoring.value && html`<${Download} model=${model} scored=${scoring.value} />`}
+    <${Status} of=${read} controls=${["reading"]} doing="Reading the file…" />
+    <${Status} of=${scoring} controls=${["reading"]} doing="Scoring…" />
+    ${scoring.value && html`<${Download} scored=${scoring.value} />`}
     <${FileOptions} names=${READING.filter((own) => own !== "sheet" || !sheetMenu)} values=${options} onChange=${setOptions}
       error=${read.error ?? scoring.error} />`;
 }

@@ -76,7 +76,7 @@ export function Tuning({ settings, run }) {
         ${tuned.busy ? "Cancel" : "Tune"}
       </button>
     </div>
-    <${Status} of=${tuned} doing="Trying each setting…" />
+    <${Status} of=${tuned} controls=${["settings"]} doing="Trying each setting…" />
     ${tuned.value && html`<${Outcome} spec=${tuned.value} voting=${voting} now=${run.evaluation.value} />`}
   </div>`;
 }

@@ -4,9 +4,10 @@ import { keepAs, Select } from "../parts/controls.js";
 import { ask } from "../parts/dialog.js";
 import { count, figure } from "../parts/format.js";
 import { html } from "../parts/html.js";
+import { inPageWords } from "../parts/messages.js";
 import { Result, Status } from "../parts/result.js";
 import { Table, usePage } from "../parts/table.js";
-import { FIGURES, inPageWords } from "../parts/words.js";
+import { FIGURES } from "../parts/words.js";
 import { pathOf, runJob } from "../state/api.js";
 import { useAction } from "../state/results.js";
 import { change, useStored } from "../state/stored.js";
@@ -42,7 +43,7 @@ async function sendPromotion(method, path, options) {
     if (error.code !== "conflict") throw error;
     const { decision: own } = error;
     const text = own
-      ? `${own.reason} Its ${FIGURES[own.figure]} is ${figure(own.challenger)} against ${figure(own.current)}, and lower is better.`
+      ? `${inPageWords(own.reason)} Its ${FIGURES[own.figure]} is ${figure(own.challenger)} against ${figure(own.current)}, and lower is better.`
       : "The two cannot be compared: they differ in what they predict, or in the rows that they can answer.";
     if (await ask({ title: "Promote it all the same?", text, action: "Promote anyway" })) {
       return runJob(method, path, { ...options, query: { force: true } });

@@ -16,6 +16,8 @@ import { put } from "../state/stored.js";
 import { useState } from "../vendor/hooks.js";
 import { NO_TARGET, TYPES } from "./data.js";
 
+const CONTROLS = ["reading", "markers", "types"];
+
 export const picked = store(null);
 
 const describeTaken = ({ name, n_rows, target }) =>
@@ -74,10 +76,10 @@ function Form({ file, datasets }) {
       <${Field} id="dataset-name" label="Dataset name" ...${NAME_RULE} value=${name} onCommit=${set("name")} />
       <button id="send" class="primary" disabled=${!columns.length}>Upload</button>
     </form>
-    <${Status} of=${read} doing="Reading the file…" />
-    <${Status} of=${sending} doing="Uploading…" />
+    <${Status} of=${read} controls=${CONTROLS} doing="Reading the file…" />
+    <${Status} of=${sending} controls=${CONTROLS} doing="Uploading…" />
     <${Problem} text=${read.value && !columns.length && "There is no table here. Choose another sheet or file."} />
-    <${Warnings} of=${read.value?.warnings} controls=${["reading"]} />
+    <${Warnings} of=${read.value?.warnings} controls=${CONTROLS} />
     <${FileOptions} names=${[...READING.filter((own) => own !== "sheet" || !sheetMenu), "missing"]}
       values=${options} onChange=${setOptions} error=${error} warnings=${read.value?.warnings} />
     ${columns.length > 0 && html`<${ColumnTypes} columns=${others} types=${types} setTypes=${setTypes} error=${error} />`}`;

@@ -10,7 +10,7 @@ from nearkin.errors import InvalidInputError
 from tests.formats.samples import load
 
 CSV = {"Content-Type": "text/csv"}
-MARKERS = ["\\N", ".", "..", ":", "-", "***", "#DIV/0!", "None", "n.a."]
+MARKERS = ["\\N", ".", "..", ":", "-", "***", "#DIV/0!", "None", "n.a.", "Na", "Nan"]
 NUMBERS = [
     (["- $20.00", "+ $5.50", "$ -", "$ - 3"], [-20, 5.5, 0, -3]),
     (["１２", "３．５", "－４"], [12, 3.5, -4]),
@@ -125,6 +125,11 @@ def test_months_and_quarters_compare_in_time(client, cells, role):
         (["YES", "NA", "NO"], None, ["NO", "YES"]),
         (["Yes", "NA", "No"], "", ["NA", "No", "Yes"]),
         (["EMEA", "NA", "APAC"], None, ["APAC", "EMEA", "NA"]),
+        (["FR", "NA", "DE"], None, ["DE", "FR", "NA"]),
+        (["fr", "na", "de"], None, ["de", "fr", "na"]),
+        (["NY", "NA", "DE"], None, ["DE", "NY"]),
+        (["K", "Na", "NA", "Ca"], None, ["Ca", "K", "Na"]),
+        (["K", "Na", "Ca"], "Na", ["Ca", "K"]),
         (['"Yes"', '"NA"', '"No"'], None, ["NA", "No", "Yes"]),
         (['"Yes"', "NA", '"No"'], None, ["No", "Yes"]),
     ],
@@ -135,6 +140,15 @@ def test_na_is_a_class_only_where_the_file_shows_that(client, labels, missing, c
     client.put("/datasets/d", params=params, content=content)
     reply = client.post("/datasets/d/rows", content=content, headers=CSV).json()
     assert (reply["classes"], reply["class_counts"]) == (classes, [2] * len(classes))
+
+
+@pytest.mark.parametrize("word", ["Na", "Nan", "None"])
+def test_a_word_that_resembles_a_marker_is_a_level_by_every_way_in(client, word):
+    client.put("/datasets/d?target=y", content="x,y\nK,K\nCa,Ca\n")
+    client.post("/datasets/d/rows", content=f"x,y\n{word},{word}\n,K\n", headers=CSV)
+    assert cells_of(client, "x") == ["K", "Ca", word, None]
+    assert cells_of(client, "y", where=json.dumps({"x": word})) == [word]
+    assert client.ask("/predict", dataset="d", k=1, rows=[{"x": f" {word}"}])["predictions"] == [word]
 
 
 def test_an_export_gives_the_same_levels_in_a_new_dataset(client):

@@ -16,6 +16,8 @@ from nearkin.errors import InvalidInputError, quote
 STRING = pa.large_string()
 _SHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
 MISSING = ("na", "n/a", "nan", "null", "?", "\\n", *_SHEET_ERRORS)
+# Sodium and a given name. No program writes a missing cell in this letter case.
+WORDS = ("Na", "Nan")
 
 Origin = Literal["typed", "spelled", "mixed", "nested"]
 # How sure the decimal mark is. It is "doubtful" where a point may well group digits.
@@ -25,6 +27,10 @@ Locate = Callable[[int], str]
 
 def row_at(position: int) -> str:
     return f"row {position}"
+
+
+def is_marker(cell: str, missing: Collection[str]) -> bool:
+    return cell.lower() in missing and not (missing is MISSING and cell in WORDS)
 
 
 @dataclass(frozen=True, eq=False)

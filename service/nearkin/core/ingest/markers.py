@@ -21,8 +21,11 @@ from nearkin.core.ingest.cells import (
 from nearkin.core.table.schema import Schema
 from nearkin.core.warnings import ApiWarning
 
-# Beside one of these, NA is North America or Namibia.
-_REGIONS = {"EMEA", "APAC", "APJ", "LATAM", "ANZ", "ASIA", "EU", "AF", "OC", "SA", "US", "GB", "ZA"}
+# Beside one of these, NA is North America or Namibia. None is a US state or a usual grade.
+_REGIONS = (
+    "(?i)^(EMEA|APAC|APJ|LATAM|ANZ|ASIA|EU|AF|OC|SA"
+    "|AO|AU|BR|BW|CH|CN|DK|ES|FR|GB|JP|KE|KR|MX|MZ|NZ|PL|RU|TZ|UK|US|ZA|ZM|ZW)$"
+)
 _NINES = re.compile(r"-?9+[6-9](\.9+)?")
 
 
@@ -45,9 +48,12 @@ def with_marker_levels(raw: RawColumn) -> tuple[RawColumn, list[ApiWarning]]:
     if raw.origin != "spelled" or raw.markers is not None:
         return raw, []
     levels = spelling.trimmed(raw.values.unique())
-    found = set(levels.filter(spelling.spells_missing(levels)).to_pylist())
-    has_regions = pc.any(pc.is_in(levels, pa.array(_REGIONS, levels.type))).as_py()
-    if not (kept := found if raw.quotes_markers else found & {"NA"} if has_regions else None):
+    is_found = pc.is_in(pc.ascii_lower(levels), pa.array(MISSING, levels.type))
+    kept = set(levels.filter(is_found).to_pylist())
+    if kept and not raw.quotes_markers:
+        regions = levels.filter(pc.match_substring_regex(levels, _REGIONS)).to_pylist()
+        kept &= {"NA" if code.isupper() else "na" for code in regions if not code.istitle()}
+    if not kept:
         return raw, []
     markers = tuple(set(MISSING) - {level.lower() for level in kept})
     row = first_true(pc.is_in(spelling.trimmed(raw.values), pa.array(kept, raw.values.type))) or 0

@@ -11,7 +11,7 @@ from collections.abc import Callable
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearkin.core.ingest.cells import STRING, RawColumn, one_array
+from nearkin.core.ingest.cells import STRING, RawColumn, is_marker, one_array
 from nearkin.core.ingest.spelling import NO_NUMBER, UNSIGNED
 from nearkin.core.table.levels import Level, level_of
 
@@ -47,7 +47,7 @@ def match_levels(raw: RawColumn, name: str, dtype: pa.DataType, has_level: HasLe
 def meant_level(cell: str, raw: RawColumn, dtype: pa.DataType) -> Level:
     """Read a string that is no stored level."""
     text = unicodedata.normalize("NFC", cell.strip())
-    if not text or text.lower() in raw.missing:
+    if not text or is_marker(text, raw.missing):
         return None
     if dtype == STRING:
         return text

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearkin.core.ingest.cells import MISSING, STRING, blank_out, is_nothing, one_array
+from nearkin.core.ingest.cells import MISSING, STRING, WORDS, blank_out, is_nothing, one_array
 
 UNSIGNED = r"(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 
@@ -17,7 +17,7 @@ SPACES = r"\s\x{a0}\x{2000}-\x{200b}\x{202f}\x{3000}"
 CURRENCY = "[$¢£¥₠-₿]"
 # In a column of numbers, these mark a missing cell too.
 NO_NUMBER = (
-    r"^\s*([-–—.*:_/…]+|\.[a-z]|None|NaT|#[A-Z_]+[!?]|(?i:n[./]?[ad]\.?|<na>|missing|unknown))\s*$"
+    r"^\s*([-–—.*:_/…]+|\.[a-z]|None|NaT|#[A-Z_]+[!?]|(?i:n[./]?[ad]\.?|nan|<na>|missing|unknown))\s*$"
 )
 _PROBE_ROWS, _SAMPLE_ROWS = 64, 256
 
@@ -38,7 +38,10 @@ def narrowed(text: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def spells_missing(text: pa.ChunkedArray, missing: tuple[str, ...] = MISSING) -> pa.ChunkedArray:
     lower = pc.ascii_lower if all(map(str.isascii, missing)) else pc.utf8_lower
-    return pc.is_in(lower(text), pa.array(missing, text.type))
+    found = pc.is_in(lower(text), pa.array(missing, text.type))
+    if missing is MISSING and pc.any(found).as_py():
+        return pc.and_not(found, pc.is_in(text, pa.array(WORDS, text.type)))
+    return found
 
 
 def present(text: pa.ChunkedArray, missing: tuple[str, ...] = MISSING) -> pa.ChunkedArray:

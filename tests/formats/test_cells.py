@@ -104,6 +104,20 @@ def test_a_count_since_1970_is_a_date_on_request(client, cells):
     assert reply["columns"][0]["first"] == "2021-03-04"
 
 
+@pytest.mark.parametrize(
+    ("names", "kind"),
+    [
+        (["order_date", "Date of Birth", "ShipDate", "created_at", "to_date"], "date"),
+        (["sales_to_date", "SpendToDate", "balance at date", "due_date_amount"], "number"),
+        (["add_on", "opened", "day", "date_diff", "Year-to-date"], "number"),
+    ],
+)
+def test_only_the_name_of_a_date_makes_a_count_of_days_one(names, kind):
+    for name in names:
+        schema, _, warnings = load(as_csv(name, [36000, 41250, 45000]))
+        assert (schema.columns[0].type, "date_inferred" in warnings) == (kind, kind == "date"), name
+
+
 @pytest.mark.parametrize("cell", ["44259", "20210304", "1-2-3", "5 May", "May", "10:30", "Mary 21"])
 def test_other_cells_are_no_dates(cell):
     assert load(as_csv("x", [cell] * 3))[0].columns[0].type != "date"
@@ -148,7 +162,9 @@ def test_a_word_that_resembles_a_marker_is_a_level_by_every_way_in(client, word)
     client.post("/datasets/d/rows", content=f"x,y\n{word},{word}\n,K\n", headers=CSV)
     assert cells_of(client, "x") == ["K", "Ca", word, None]
     assert cells_of(client, "y", where=json.dumps({"x": word})) == [word]
-    assert client.ask("/predict", dataset="d", k=1, rows=[{"x": f" {word}"}])["predictions"] == [word]
+    assert client.ask("/predict", dataset="d", k=1, rows=[{"x": f" {word}"}])["predictions"] == [
+        word
+    ]
 
 
 def test_an_export_gives_the_same_levels_in_a_new_dataset(client):

@@ -25,9 +25,15 @@ _DATE_NAME = re.compile(
     r"(?i:(^|[\W_])(date|datum|timestamp|dob)($|[\W_])|[\W_](at|on)$"
     r"|^(day|created|updated|opened|closed|joined)$)|[a-z]Date"
 )
+# Any count in range is a sheet's day, so only the name can show it. `sales_to_date` is an amount.
+_DAYS_NAME = re.compile(
+    r"(?!.*\w (to|at|on|by|per|since|until|from|of|for) ?date)(.* )?(date|\w*datum|timestamp|dob)"
+    r"( ?time| ?\d)?|date (of .*|\w+ed|due|paid|sold|from|to)|(last )?\w+ed (at|on)"
+)
 _SPELLING = "write it like 2020-12-31 or 2020-12-31T23:59:59Z"
 # Seconds since 1970 do well as numbers, so they are dates only on request.
 _LEAST_SECONDS = 1e9
+_MOST_DAYS = 1e5
 # From 1700 to 2300. A code such as 4711-01 is spelled like a month, but lies outside.
 _USUAL_SECONDS = -8.6e9, 1.05e10
 
@@ -42,6 +48,11 @@ def names_date(name: str) -> bool:
     return _DATE_NAME.search(name) is not None
 
 
+def _names_days(name: str) -> bool:
+    words = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", name).strip().lower()
+    return _DAYS_NAME.fullmatch(words) is not None
+
+
 def look_like_dates(text: pa.Array, name: str) -> bool:
     """Return whether nearly all strings are dates, under either order of day and month.
 
@@ -54,6 +65,8 @@ def look_like_dates(text: pa.Array, name: str) -> bool:
     numbers = spelling.parse_numbers(probe, ".")[0]
     are_numbers = 2 * count_present(numbers) > len(probe)
     if are_numbers and not (names_date(name) and largest(numbers) < _LEAST_SECONDS):
+        return False
+    if are_numbers and largest(numbers) < _MOST_DAYS and not _names_days(name):
         return False
     for cells, share in (probe[::16], 0), (probe, 0.5), (text, MOSTLY):
         found = dates.seconds(cells, "day first")

@@ -8,7 +8,14 @@ import pyarrow.compute as pc
 
 from nearkin.core.ingest import identifiers, levels, markers, numeric, quantities, spelling, vectors
 from nearkin.core.ingest.amounts import without_unit
-from nearkin.core.ingest.cells import MISSING, STRING, RawColumn, count_present, is_string
+from nearkin.core.ingest.cells import (
+    MISSING,
+    STRING,
+    RawColumn,
+    count_present,
+    first_present,
+    is_string,
+)
 from nearkin.core.ingest.dates import look_like_dates, names_date, read_dates
 from nearkin.core.ingest.ignored import read_ignored
 from nearkin.core.ingest.spellings import choose_spellings
@@ -78,7 +85,7 @@ def infer_feature(raw: RawColumn, is_first: bool = False, order: DayOrder = None
         return feature_as(raw, "category")
     is_dated = raw.origin == "spelled" and names_date(raw.name)
     if is_dated and look_like_dates(levels.read_strings(raw), raw.name):
-        return _from_dates(raw, order)
+        return _from_named_dates(raw, order)
     raw = numeric.find_quoted_numbers(raw)
     if raw.origin == "mixed":
         raise raw.refuse(
@@ -144,6 +151,17 @@ def _from_dates(raw: RawColumn, order: DayOrder) -> TypedColumn:
     except InvalidInputError as error:
         message = f"{error} Until then, the column is kept but is no feature."
         return replace(feature_as(raw, "ignore"), warnings=[raw.warn("ignore_inferred", message)])
+
+
+def _from_named_dates(raw: RawColumn, order: DayOrder) -> TypedColumn:
+    typed = _from_dates(raw, order)
+    if typed.column.type == "date" and spelling.all_match(typed.values, r"^\d{5}([.,]\d+)?$"):
+        message = (
+            f"{raw.cell(first_present(typed.values))}, which was read as a spreadsheet's date "
+            "because of the column's name; list it under `number` if it is an amount."
+        )
+        typed.warnings.append(raw.warn("date_inferred", message))
+    return typed
 
 
 def _from_levels(raw: RawColumn, category: TypedColumn) -> TypedColumn:

@@ -54,6 +54,7 @@ export const WARNINGS = {
     "Models leave out {columns}. That happens to a column that only names or counts the rows, is empty, or cannot be read.",
     { types: "To use it, choose its type." },
   ),
+  date_inferred: says("Numbers in {columns} were read as dates.", { types: "Choose another type if they are not." }),
   text_inferred: says("Cells in {columns} were read as free text.", { types: "Choose another type if they are not." }),
   id_like: detailed("Values in {columns} look like identifiers, which say nothing about new rows.", {
     types: "If it only names the rows, choose the type id or ignore.",

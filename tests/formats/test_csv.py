@@ -1,3 +1,4 @@
+import json
 from contextlib import nullcontext
 
 import numpy as np
@@ -58,11 +59,20 @@ def test_a_file_as_people_save_it_gives_the_clean_result(form):
     assert load(SAME[form])[:2] == (load(CLEAN)[0], ROWS)
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("text", [separated_by("\t"), json.dumps(ROWS)], ids=["tabs", "json"])
+def test_a_byte_order_mark_names_the_encoding(text, encoding):
+    data = ("\ufeff" + text).encode(encoding)
+    assert load(data)[1] == ROWS
+    with pytest.raises(InvalidInputError, match="not UTF-16"):
+        load(data[:-1])
+
+
 @pytest.mark.parametrize(
     ("data", "named", "options"),
     [
         (CLEAN.encode("cp1252"), "line 2.*`encoding`", {"encoding": "cp1252"}),
-        (CLEAN.encode("utf-16"), "`encoding`", {"encoding": "utf-16"}),
+        (CLEAN.encode("utf-32"), "`encoding`", {"encoding": "utf-32"}),
         (CLEAN.encode("utf-16-le"), "`encoding`", {"encoding": "utf-16-le"}),
         (CLEAN.replace("1.5", '"1,5"'), "'1,5' at line 2.*`decimal`", {"decimal": ","}),
         (separated_by("~"), "`delimiter`", {"delimiter": "~"}),

@@ -26,7 +26,9 @@ _JAVA_FIELDS |= {"HH": "%H", "mm": "%M", "ss": "%S", "SSS": "%f", "'": ""}
 
 def read_arff(data: memoryview, options: FileOptions, limits: ReadLimits) -> Cells:
     limits.check(n_bytes=6 * len(data) + _CELL_BYTES * sum(count_bytes(data, b",\t\r\n")))
-    lines = map(str.strip, re.split(r"\r\n?|\n", str(as_utf8(data, options.encoding), "utf-8")))
+    lines = map(
+        str.strip, re.split(r"\r\n?|\n", str(as_utf8(data, options.encoding, limits), "utf-8"))
+    )
     numbered = ((n, line) for n, line in enumerate(lines, 1) if line and line[0] != "%")
     attributes, rows, places = [], [], []
     for _, line in numbered:

@@ -67,9 +67,7 @@ class _Rows:
 
 
 def read_csv(data: memoryview, options: FileOptions, limits: ReadLimits) -> Cells:
-    if options.encoding is not None:
-        limits.check(n_bytes=3 * len(data))
-    data = as_utf8(data, options.encoding)
+    data = as_utf8(data, options.encoding, limits)
     comments = []
     if n_comments := count_comment_lines(data, options):
         comments = [title_warning("#", f"line {n_comments + 1}")]

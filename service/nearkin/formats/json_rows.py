@@ -52,7 +52,7 @@ def _text(data: memoryview, options: FileOptions, limits: ReadLimits) -> str:
     commas, lines, *containers = count_bytes(data, b",\n[{")
     parsed = _VALUE_BYTES * commas + 16 * lines + _CONTAINER_BYTES * sum(containers)
     limits.check(n_bytes=3 * len(data) + parsed)
-    return str(as_utf8(data, options.encoding), "utf-8")
+    return str(as_utf8(data, options.encoding, limits), "utf-8")
 
 
 def _parse(text: str, first_line: int, other_format: str) -> Any:

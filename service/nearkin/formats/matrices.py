@@ -20,7 +20,7 @@ def read_libsvm(data: memoryview, options: FileOptions, limits: ReadLimits) -> C
     from sklearn.datasets import load_svmlight_file
 
     limits.check(n_bytes=2 * len(data) + 32 * sum(count_bytes(data, b":\n")))
-    text = bytes(as_utf8(data, options.encoding)).replace(b"\r", b"\n")
+    text = bytes(as_utf8(data, options.encoding, limits)).replace(b"\r", b"\n")
     try:
         X, y = load_svmlight_file(io.BytesIO(text), zero_based=True)
     except (ValueError, OverflowError) as error:

@@ -2,6 +2,8 @@
 
 import re
 
+import webencodings
+
 from nearkin.errors import InvalidInputError
 from nearkin.formats.options import Format
 
@@ -19,8 +21,8 @@ _SIGNATURES: dict[Format, bytes] = {
     "arff": rb"(?i)(?:\s|%[^\r\n]*+)*+@relation\s",
     "libsvm": rb"[-+]?[\d.]+(?: +\d+:[-+\d.eE]+){2,} *[\r\n]",
 }
-_JSON = rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"[^"\n]*"\s*:'
-_JSON_LINES = rb"(\xef\xbb\xbf)?\s*\{[^\r\n]*\} *[\r\n]+\s*\{"
+_JSON = r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:'
+_JSON_LINES = r"\s*\{[^\r\n]*\} *[\r\n]+\s*\{"
 _COMPRESSED = rb"\x1f\x8b|\x28\xb5\x2f\xfd|\xfd7zXZ|BZh\d1AY|7z\xbc\xaf|Rar!\x1a"
 _NOT_TABLES = {
     "an image": rb"(?s)\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|RIFF....WEBP",
@@ -50,8 +52,8 @@ def recognize(data: memoryview, given: Format | None) -> Format:
                 "send the rows as CSV, xlsx or Parquet."
             )
     shown = next((name for name, own in _SIGNATURES.items() if re.match(own, start)), None)
-    if given in (None, "csv") and re.match(_JSON, start):
-        shown = "jsonl" if re.match(_JSON_LINES, start) else "json"
+    if given in (None, "csv") and re.match(_JSON, text := webencodings.decode(start, "utf-8")[0]):
+        shown = "jsonl" if re.match(_JSON_LINES, text) else "json"
     if given and shown not in (None, given) and (shown, given) != ("xlsx", "ods"):
         raise InvalidInputError(
             f"The file looks like {shown} but was sent as {given}; set `format` to {shown}."

@@ -5,8 +5,10 @@ import re
 
 import numpy as np
 import pyarrow as pa
+import webencodings
 
 from nearkin.errors import InvalidInputError, quote
+from nearkin.formats.options import ReadLimits
 
 _STRETCH = 1 << 22
 _ADVICE = (
@@ -16,15 +18,16 @@ _ADVICE = (
 )
 
 
-def as_utf8(data: memoryview, encoding: str | None) -> memoryview:
+def as_utf8(data: memoryview, encoding: str | None, limits: ReadLimits) -> memoryview:
     """Return valid UTF-8 without a byte-order mark. UTF-8 itself is checked but not copied."""
     try:
         if encoding is not None or not _is_utf8(data):
-            data = memoryview(str(data, encoding or "utf-8").encode())
+            limits.check(n_bytes=3 * len(data))
+            data = memoryview(_decoded(data, encoding).encode())
     except UnicodeDecodeError as error:
+        name = encoding or error.encoding.upper()
         raise InvalidInputError(
-            f"The file is not {encoding or 'UTF-8'} text at line {line_at(data, error.start)}; "
-            f"{_ADVICE}."
+            f"The file is not {name} text at line {line_at(data, error.start)}; {_ADVICE}."
         ) from None
     except (LookupError, ValueError):
         raise InvalidInputError(
@@ -51,6 +54,13 @@ def as_cell(data: memoryview) -> pa.Array:
     """Return the bytes, unchecked and uncopied, as an array of one string."""
     offsets = pa.py_buffer(np.array([0, len(data)], np.int64))
     return pa.LargeStringArray.from_buffers(1, offsets, pa.py_buffer(data))
+
+
+def _decoded(data: memoryview, encoding: str | None) -> str:
+    """Without an `encoding`, a byte-order mark says which it is."""
+    if encoding:
+        return str(data, encoding)
+    return str(webencodings.decode(bytes(data), "utf-8", "strict")[0])
 
 
 def _is_utf8(data: memoryview) -> bool:

@@ -86,7 +86,7 @@ class FileQuery(Query):
         "The file may be in gzip, or alone in a zip archive.",
     )
     encoding: str | None = Field(
-        None, description="Such as `cp1252` or `utf-16`. UTF-8 by default."
+        None, description="Such as `cp1252`. By default UTF-8, or UTF-16 after a byte-order mark."
     )
     decimal: str | None = Field(None, description="The decimal mark: `.` or `,`.")
     delimiter: str | None = Field(

@@ -27,7 +27,7 @@ _DATE_NAME = re.compile(
 )
 # Any count in range is a sheet's day, so only the name can show it. `sales_to_date` is an amount.
 _DAYS_NAME = re.compile(
-    r"(?!.*\w (to|at|on|by|per|since|until|from|of|for) ?date)(.* )?(date|\w*datum|timestamp|dob)"
+    r"(?!.*\w (to|at|on|by|per|since|until|from|of|for) ?date)(.* )?(date|datum|timestamp|dob)"
     r"( ?time| ?\d)?|date (of .*|\w+ed|due|paid|sold|from|to)|(last )?\w+ed (at|on)"
 )
 _SPELLING = "write it like 2020-12-31 or 2020-12-31T23:59:59Z"

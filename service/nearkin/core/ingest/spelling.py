@@ -16,7 +16,10 @@ _NUMBER = rf"^[+-]?({UNSIGNED}|(?i:inf|infinity))$"
 SPACES = r"\s\x{a0}\x{2000}-\x{200b}\x{202f}\x{3000}"
 CURRENCY = "[$¢£¥₠-₿]"
 # In a column of numbers, these mark a missing cell too.
-NO_NUMBER = r"^\s*([-–—.*:_/…]+|\.[a-z]|None|NaT|#[A-Z_]+[!?]|(?i:n[./]?[ad]\.?|nan|<na>|missing|unknown))\s*$"
+NO_NUMBER = (
+    r"^\s*([-–—.*:_/…]+|\.[a-z]|None|NaT|#[A-Z_]+[!?]"
+    r"|(?i:n[./]?[ad]\.?|nan|<na>|missing|unknown))\s*$"
+)
 _PROBE_ROWS, _SAMPLE_ROWS = 64, 256
 
 

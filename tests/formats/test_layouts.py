@@ -31,6 +31,7 @@ LAYOUTS = {
     "total": ([NAMES, *GRID, ["Total", AGES, KGS, ""]], "total_row"),
     "total in another language": ([NAMES, *GRID, ["Razem", AGES, KGS, ""]], "total_row"),
     "bare total": ([NAMES, *GRID, ["", "", KGS, ""]], "total_row"),
+    "bare total and mean": ([NAMES, *GRID, ["", 35, KGS, ""]], "total_row"),
     "rounded total": ([NAMES, *GRID, ["Grand Total:", "", KGS + 0.5, "n"]], "total_row"),
     "total and mean": ([NAMES, *GRID, ["Sum", "", KGS, ""], ["Mean", "", 16, ""]], "total_row"),
     "subtotals": (
@@ -94,6 +95,31 @@ def test_a_last_row_that_sums_up_nothing_is_data(last):
     assert list(load(workbook([NAMES, *GRID, last]))[1][-1].values()) == last
 
 
+@pytest.mark.parametrize(
+    "grid",
+    [
+        [["x", "y"], *([f"Film {i}", 10.5 + i] for i in range(12)), ["Total Recall", 99.5]],
+        [["x", "n", "y"], ["Partial", 1, "a"], ["None", 2, "b"], ["Total", 3, "a"]],
+        *(
+            [["x", "y"], [word, "rare"], *([cell, "nb"[i % 2]] for i, cell in enumerate(cells * 3))]
+            for word, cells in [
+                ("Rose Cottage", ["1 High St", "2 High St"]),
+                ("Under 18", ["18-24", "25-34"]),
+                ("Pending", ["2021-01-15", "2021-01-16"] * 2),
+            ]
+        ),
+        [["x", "y"], [1, "y"], [2, "n"], [3, "y"]],
+    ],
+)
+def test_rows_that_resemble_totals_or_headers_are_data(grid):
+    assert [list(row.values()) for row in load(as_csv(grid))[1]] == grid[1:]
+
+
+def test_a_row_that_the_total_counts_is_no_subtotal():
+    grid = [NAMES, ["Colgate Total", 30, 4.5, "n"], *GRID, ["Total", "", KGS + 4.5, ""]]
+    assert [list(row.values()) for row in load(as_csv(grid))[1]] == grid[1:-1]
+
+
 def test_a_chance_sum_and_a_last_section_of_words_are_data():
     assert len(load("a,b,c,y\n1,1,5,1\n2,2,5,0\n,3,4,1\n")[1]) == 3
     assert len(load("a,b,c,y\np,q,r,s\n\nSouth,,,\np,,r,s\n")[1]) == 3
@@ -129,11 +155,12 @@ def test_damaged_rows_are_not_taken_for_short_ones(rest):
     ("text", "numbers"),
     [
         ("x;y\n1250,5;a\n1.200;b\n", [1250.5, 1200]),
+        ("x;y\n1,50 kr;a\n2 kr;b\n", [1.5, 2]),
         ("x;y\n1,5;a\n2;b\n", [1.5, 2]),
         ('x,y\n"0,5",a\n"1,25",b\n', [0.5, 1.25]),
         (workbook([["x", "y"], ["1250,5", "a"], [1.25, "b"]]), [1250.5, 1.25]),
     ],
-    ids=range(4),
+    ids=range(5),
 )
 def test_a_comma_that_reads_one_way_is_the_decimal_mark(text, numbers):
     assert [row["x"] for row in load(text)[1]] == numbers

@@ -12,8 +12,9 @@ import pyarrow.compute as pc
 
 from nearkin.core.arrays import Ints
 from nearkin.core.ingest import Cells, RawColumn
-from nearkin.core.ingest.cells import Certainty, Locate, is_nothing, is_string
+from nearkin.core.ingest.cells import MISSING, Certainty, Locate, is_nothing, is_string
 from nearkin.core.ingest.names import check_names
+from nearkin.core.ingest.spelling import NO_NUMBER
 from nearkin.core.table.dates import as_year
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import quote
@@ -24,6 +25,7 @@ from nearkin.formats.notes import (
     filled,
     find_footnote,
     find_repeated_headers,
+    is_word,
 )
 from nearkin.formats.options import FileOptions
 from nearkin.formats.totals import find_totals
@@ -31,7 +33,9 @@ from nearkin.formats.totals import find_totals
 # A number whose point cannot group digits, unlike that of 1.200.
 _POINT_IS_DECIMAL = re.compile(r"\W?(?![1-9]\d{0,2}\.\d{3}\W?$)[\d,]*\.\d+\W?")
 _LIST = re.compile(r"\W?[1-9]\d?,[1-9]\d?\W?")
-_COMMA_IS_DECIMAL = re.compile(r"[^\w\[{]{0,3}(?![1-9]\d{0,2},\d{3}\W*$)\d[\d.\s]*,\d+\W{0,2}")
+_COMMA_IS_DECIMAL = re.compile(
+    r"[^\w\[{]{0,3}(?![1-9]\d{0,2},\d{3}\D*$)\d[\d.\s]*,\d+(\W{0,2}|\s[^\W\d]{1,3})"
+)
 
 
 def find_decimal(head: Rows, options: FileOptions, delimiter: str = "") -> tuple[str, Certainty]:
@@ -142,7 +146,7 @@ def _header_warnings(cells: Cells) -> list[ApiWarning]:
     if _is_a_scale(found):
         return []
     code, what = "numeric_header", "numbers"
-    if 2 * len(found) < len(named):
+    if 2 * len(found) < len(named) and not any(map(_is_a_word_over_numbers, named)):
         found = [raw.name for raw in named if _is_named_like_a_level(raw)] + found
         code, what = "header_like_row", "values that its columns hold too"
     if not found or 2 * len(found) < len(named):
@@ -161,6 +165,17 @@ def _is_a_scale(numbers: list[str]) -> bool:
         len(values) > 1 and numbers == [str(position) for position in range(len(values))]
     )
     return rises or (len(values) > 1 and all(map(as_year, numbers)))
+
+
+def _is_a_word_over_numbers(raw: RawColumn) -> bool:
+    cells = [str(cell) for cell in raw.values.slice(0, HEAD_ROWS).drop_null().to_pylist()]
+    is_name = is_word(raw.name) and not re.match(NO_NUMBER, raw.name)
+    return (
+        is_name
+        and raw.name.lower() not in MISSING
+        and len(cells) > 2
+        and all(map(NUMBER.fullmatch, cells))
+    )
 
 
 def _is_named_like_a_level(raw: RawColumn) -> bool:

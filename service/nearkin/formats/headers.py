@@ -19,6 +19,8 @@ from nearkin.formats.options import FileOptions
 # The header is looked for in this many rows.
 TOP_ROWS = 600
 _MAX_EXTRA_ROWS = 2
+# Unlike "12 High St", "18-24" or a date, whose columns may well hold a word too.
+_AMOUNT = re.compile(r"\W{0,4}\d[\d.,'\s]*([eE][+-]?\d+)?\W{0,3}")
 _QUALTRICS, _SURVEY_MONKEY = '{"ImportId":', "Open-Ended Response"
 
 
@@ -127,7 +129,9 @@ def _describes_columns(row: Sequence[str], below: Rows) -> bool:
             if is_figure(cell) or cell in counts:
                 return False
             is_text = bool(cell) and not re.match(NO_NUMBER, cell)
-            n_over_numbers += is_text
+            n_over_numbers += is_text and 2 * len([*filter(_AMOUNT.fullmatch, counts)]) > len(
+                counts
+            )
             n_different += is_text
         elif cell in counts:
             if len(counts) > 1:  # Forms export a tick box as a column of only its label.

@@ -11,8 +11,8 @@ from nearkin.core.ingest import Cells, RawColumn
 from nearkin.core.ingest.amounts import parse_amounts
 from nearkin.formats.notes import HEAD_ROWS, is_figure, is_word
 
-_SUM = "(grand |sub-?)?totals?( .*)?|.* total|sum|summe|gesamt|totale|totaal|合計"
-_TOTAL = rf"(?i)^\s*({_SUM}):?\s*$"
+_SUM = "(grand |sub-?)?totals?|sum|summe|gesamt|totale|totaal|合計"
+_TOTAL = rf"(?i)^\s*({_SUM}|(grand |sub-?)?totals? .*|.* total):?\s*$"
 _MEAN = r"(?i:average|mean):?"
 # A published total is often the sum of figures before they were rounded.
 _ROUNDING = 0.005
@@ -26,22 +26,38 @@ def find_totals(cells: Cells) -> Bools | None:
     last = {raw: str(raw.values[-1].as_py() or "").strip() for raw in cells.columns}
     figures = [raw for raw, cell in last.items() if is_figure(cell)]
     words = [raw for raw, cell in last.items() if is_word(cell)]
-    is_total: Bools = np.arange(len(cells)) == len(cells) - 1
+    is_last: Bools = np.arange(len(cells)) == len(cells) - 1
+    is_full, is_long = all(last.values()), len(cells) > _MIN_ROWS_ABOVE
+    if is_full and not is_long and any(map(_ends_in_a_level, words)):
+        return None  # A few numbers often add up by chance.
     if label := next((raw for raw in words if re.fullmatch(f"{_TOTAL}|{_MEAN}", last[raw])), None):
         is_mean = re.fullmatch(_MEAN, last[label]) is not None
         is_labelled = pc.fill_null(pc.match_substring_regex(label.values, _TOTAL), False)
-        is_total |= is_labelled.to_numpy(zero_copy_only=False)
+        is_total: Bools = is_last | is_labelled.to_numpy(zero_copy_only=False)
         is_new = pc.index(label.values, label.values[-1]).as_py() == len(cells) - 1
         is_alone = is_new and len(words) == 1
         if is_alone and not figures and not is_mean and len(cells.columns) > 2:
             return is_total  # Its formulas have no saved results.
+        if is_total.sum() > 1 and figures and all(map(_is_exact_sum, figures)):
+            return is_last  # It counts the other labelled rows, so they are no subtotals.
+        if is_full and not re.fullmatch(f"(?i:{_SUM}):?|{_MEAN}", last[label]):
+            is_alone = False  # Such as "Total Recall".
         fits = any(_sums_up(_numbers(raw), is_total, is_mean, is_alone) for raw in figures)
-    elif not words and not last[cells.columns[0]]:
+        return is_total if fits else None
+    if not words and not last[first := cells.columns[0]]:
         n_sums = sum(map(_is_exact_sum, figures))
-        fits = 2 * n_sums > len(figures) and (n_sums > 1 or len(cells) > 4)
+        lacks_name = is_long and first.values.null_count == 1
+        is_enough = 2 * n_sums > len(figures) or (lacks_name and is_word(str(first.values[0])))
+        fits = is_enough and n_sums >= (1 if len(cells) > 4 else 2)
     else:
         fits = len(figures) > 1 and len(cells) > 4 and all(map(_is_exact_sum, figures))
-    return is_total if fits else None
+    return is_last if fits else None
+
+
+def _ends_in_a_level(raw: RawColumn) -> bool:
+    """Return whether the last cell is one of several words above it, and no label of a sum."""
+    above, cell = set(raw.values[:-1].drop_null().to_pylist()), raw.values[-1].as_py()
+    return len(above) > 1 and cell in above and not re.match(_TOTAL, cell)
 
 
 def _sums_up(numbers: Floats, is_total: Bools, is_mean: bool, is_alone: bool) -> bool:

@@ -12,7 +12,7 @@ from nearkin.core.ingest.cells import RawColumn, first_present, first_true
 
 _UNIT = (
     "[mk]?g|lbs?|oz|[mck]?m|mi|ft|in|m[lL]|[lL]|cc|°[CF]?|k?Wh?|m?s|sec|min|h|mph|km/h|m²|sq ?ft|"
-    "[kKMGT]B|b?hp|years|months|weeks|days|hours"
+    "[kKMGT]B|b?hp|years|months|weeks|days|hours|kr|zł|Kč|SEK|NOK|DKK|PLN|CZK"
 )
 _SIGN = f"(?:{spelling.CURRENCY}|%|{_UNIT})"
 ADVICE = (

@@ -118,6 +118,27 @@ def test_only_the_name_of_a_date_makes_a_count_of_days_one(names, kind):
         assert (schema.columns[0].type, "date_inferred" in warnings) == (kind, kind == "date"), name
 
 
+@pytest.mark.parametrize("marker", ["-", "NaT", "0000-00-00"])
+def test_a_marker_among_dates_is_a_missing_cell(client, marker):
+    content = as_csv("x", ["2021-03-04", marker])
+    reply = client.put("/datasets/d?target=y", content=content).json()
+    assert [warning["code"] for warning in reply["warnings"]] == ["read_as_missing"]
+    client.post("/datasets/d/rows", content=content, headers=CSV)
+    assert cells_of(client, "x") == ["2021-03-04", None] * 2
+
+
+@pytest.mark.parametrize(
+    ("cell", "kind"), [("20-11-15", "category"), ("2021-02", "category"), ("2021-02-03", "date")]
+)
+def test_short_cells_under_the_name_of_a_code_are_no_dates(cell, kind):
+    assert load(as_csv("order", [cell] * 3))[0].columns[0].type == kind
+
+
+def test_genotypes_stay_apart(client):
+    reply = client.put("/datasets/d?target=x", content=as_csv("x", ["AABB", "AaBb", "aabb"]))
+    assert reply.json()["classes"] == ["AABB", "AaBb", "aabb"]
+
+
 @pytest.mark.parametrize("cell", ["44259", "20210304", "1-2-3", "5 May", "May", "10:30", "Mary 21"])
 def test_other_cells_are_no_dates(cell):
     assert load(as_csv("x", [cell] * 3))[0].columns[0].type != "date"

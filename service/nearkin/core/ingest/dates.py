@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from nearkin.core.arrays import Ints
 from nearkin.core.ingest import spelling
 from nearkin.core.ingest.cells import STRING, RawColumn, blank_out, count_present, one_array
+from nearkin.core.ingest.identifiers import names_codes
 from nearkin.core.ingest.ignored import as_text, read_ignored, read_ignored_as
 from nearkin.core.ingest.numeric import MOSTLY, largest
 from nearkin.core.table import dates
@@ -30,6 +31,9 @@ _DAYS_NAME = re.compile(
     r"(?!.*\w (to|at|on|by|per|since|until|from|of|for) ?date)(.* )?(date|datum|timestamp|dob)"
     r"( ?time| ?\d)?|date (of .*|\w+ed|due|paid|sold|from|to)|(last )?\w+ed (at|on)"
 )
+_PLACEHOLDER = rf"{spelling.NO_NUMBER}|^0000-00-00"
+# A sort code or an invoice's number, such as 20-11-15 or 2021-02, reads as a date.
+_SHORT = r"^[\d.-]{1,8}$"
 _SPELLING = "write it like 2020-12-31 or 2020-12-31T23:59:59Z"
 # Seconds since 1970 do well as numbers, so they are dates only on request.
 _LEAST_SECONDS = 1e9
@@ -60,7 +64,10 @@ def look_like_dates(text: pa.Array, name: str) -> bool:
     """
     text = text.drop_null()
     probe = text.take(np.arange(0, len(text), max(1, len(text) // _PROBE_ROWS)))
-    if not len(text) or "version" in name.lower():  # 1.2.10 reads as a date.
+    probe = _without_placeholders(probe).drop_null()
+    if not len(probe) or "version" in name.lower():  # 1.2.10 reads as a date.
+        return False
+    if names_codes(name) and not names_date(name) and spelling.all_match(probe, _SHORT):
         return False
     numbers = spelling.parse_numbers(probe, ".")[0]
     are_numbers = 2 * count_present(numbers) > len(probe)
@@ -69,6 +76,7 @@ def look_like_dates(text: pa.Array, name: str) -> bool:
     if are_numbers and largest(numbers) < _MOST_DAYS and not _names_days(name):
         return False
     for cells, share in (probe[::16], 0), (probe, 0.5), (text, MOSTLY):
+        cells = _without_placeholders(text).drop_null() if cells is text else cells
         found = dates.seconds(cells, "day first")
         if (is_unread := np.isnan(found)).any():
             found[is_unread] = dates.seconds(cells.filter(is_unread), "month first")
@@ -131,7 +139,12 @@ def _cells(raw: RawColumn) -> pa.Array:
     if dates.is_native(cells.type):
         return cells
     text = as_text(cells)
-    return one_array(blank_out(text, pc.is_null(spelling.present(text, raw.missing))))
+    text = one_array(blank_out(text, pc.is_null(spelling.present(text, raw.missing))))
+    return _without_placeholders(text) if raw.markers is None else text
+
+
+def _without_placeholders(text: pa.Array) -> pa.Array:
+    return blank_out(text, pc.match_substring_regex(text, _PLACEHOLDER))
 
 
 def _unread(cells: pa.Array, order: DayOrder, *others: DayOrder) -> Ints:

@@ -47,6 +47,7 @@ def feature_as(
     """Type a column as the user asked: number, category, text, date or ignore."""
     if kind == "date":
         cells, order, warnings = read_dates(raw, order)
+        warnings += markers.marker_warnings(raw, cells, MISSING)
         return TypedColumn(Column(raw.name, kind, cells.type, day_order=order), cells, warnings)
     if kind == "number":
         if vectors.holds_vectors(raw):

@@ -43,7 +43,7 @@ def _case_has_meaning(groups: Collection[list[str]]) -> bool:
     """Return whether all levels are codes, or two codes such as a and A differ only in case."""
     pairs = (set(filter(_is_code, group)) for group in groups if len(group) > 1)
     differ = (len(codes) > len({code.lower() for code in codes}) for codes in pairs)
-    return all(_is_code(group[0]) for group in groups) or any(differ)
+    return all(any(map(_is_code, group)) for group in groups) or any(differ)
 
 
 def _is_code(level: str) -> bool:

@@ -134,6 +134,12 @@ def test_short_cells_under_the_name_of_a_code_are_no_dates(cell, kind):
     assert load(as_csv("order", [cell] * 3))[0].columns[0].type == kind
 
 
+def test_a_space_in_a_name_matches_an_underscore(client):
+    client.put("/datasets/d?target=y", content=as_csv("net_kg", [1.5]))
+    client.post("/datasets/d/rows", content=as_csv("Net Kg", [2.5]), headers=CSV)
+    assert cells_of(client, "net_kg") == [1.5, 2.5]
+
+
 def test_genotypes_stay_apart(client):
     reply = client.put("/datasets/d?target=x", content=as_csv("x", ["AABB", "AaBb", "aabb"]))
     assert reply.json()["classes"] == ["AABB", "AaBb", "aabb"]

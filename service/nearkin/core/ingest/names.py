@@ -1,5 +1,6 @@
 """Validating column names, and matching the names that a user gives to a dataset's."""
 
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -35,7 +36,8 @@ def match_names(given: Iterable[str], known: Iterable[str]) -> dict[str, str]:
 
 
 def _folded(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    spaced = re.sub(r"\B_\B", " ", name)  # Only between words, since `_id` is not `id`.
+    return " ".join(unicodedata.normalize("NFKC", spaced).casefold().split())
 
 
 def _has_surrogate(name: str) -> bool:

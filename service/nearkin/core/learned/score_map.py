@@ -188,9 +188,15 @@ class LearnedEncoding(Encoding):
         return self._points(block, np.full(len(block), ALL_FOLDS), cache)
 
     def transform_stored(self, segment: Segment, cache: Cache) -> Floats:
-        """A row's fold follows from its features, so appended rows and shards need no record."""
+        return self.transform_as(segment.block, segment, cache)
+
+    def transform_as(self, block: Block, segment: Segment, cache: Cache) -> Floats:
+        """Score each row of `block` in the fold of the stored row at its place in `segment`.
+
+        A row's fold follows from its features, so appended rows and shards need no record.
+        """
         folds = segment.hash_columns(self.score_map.names) % np.uint64(N_FOLDS)
-        return self._points(segment.block, folds.astype(np.int64), cache)
+        return self._points(block, folds.astype(np.int64), cache)
 
     def _points(self, block: Block, folds: Ints, cache: Cache) -> Floats:
         points, own = super().transform(block, cache), self.score_map

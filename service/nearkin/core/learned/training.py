@@ -19,6 +19,7 @@ from nearkin.core.learned.effects import by_feature
 from nearkin.core.learned.fit import LearnedFit, Targets
 from nearkin.core.learned.forward import lasting_parts
 from nearkin.core.learned.groups import N_PARTS
+from nearkin.core.learned.hiding import FEWEST_COPIED, size_with_copies, with_copies
 from nearkin.core.learned.inputs import Layout
 from nearkin.core.learned.preparation import Rows, direct_recipe, prepare
 from nearkin.core.learned.problem import Problem
@@ -42,10 +43,23 @@ _BITS_POWER, _MOST_BITS = 1.5, 5
 
 
 def learn(
-    table: Table, positions: Ints | None, names: Sequence[str], cache: Cache, work: Work
+    table: Table,
+    positions: Ints | None,
+    names: Sequence[str],
+    cache: Cache,
+    work: Work,
+    *,
+    hides: bool = False,
 ) -> LearnedFit:
-    """Learn from the rows at `positions`, or from all. The result ignores the order of the rows."""
-    sample, keys = _sample(table, positions, names)
+    """Learn from the rows at `positions`, or from all. The result ignores the order of the rows.
+
+    If it `hides` cells, the score also learns from copies of the rows with gaps.
+    """
+    positions = np.arange(table.n_rows) if positions is None else positions
+    size = cost_of(
+        table, names, size_with_copies(len(positions)) if hides else len(positions)
+    ).n_rows
+    sample, keys = _sample(table, positions, names, size - hides * (size // 5))
     n_rows, encoded, plausible = sample.n_rows, _encode(sample, keys, names, cache), None
     if not sample.task.is_classification and encoded.can_learn:
         direct = encoded.rows.direct_problem()
@@ -53,6 +67,9 @@ def learn(
         if is_typo.any():
             sample, keys = sample.take(np.flatnonzero(~is_typo)), keys[~is_typo]
             encoded = _encode(sample, keys, names, cache)
+    if hides:
+        del encoded
+        encoded = _encode(*with_copies(sample, keys, names, size), names, cache, FEWEST_COPIED)
     targets, is_fallback = encoded.targets._replace(plausible=plausible), not encoded.can_learn
     score_map, effects = _train(encoded, work.part(0, 10, 9))
     weights = _feature_weights(encoded.rows, effects)
@@ -76,11 +93,10 @@ def learn(
     )
 
 
-def _sample(table: Table, positions: Ints | None, names: Sequence[str]) -> tuple[Table, Hashes]:
+def _sample(table: Table, positions: Ints, names: Sequence[str], size: int) -> tuple[Table, Hashes]:
     """Return a seeded sample, sorted by the rows' content, with its `RowKeys.keys`."""
-    positions = np.arange(table.n_rows) if positions is None else positions
     keys, order = row_keys(feature_hashes(table, names)[positions], table.targets[positions])
-    if (size := cost_of(table, names, len(order)).n_rows) < len(order):
+    if (size := min(size, len(order))) < len(order):
         order = order[np.sort(np.random.default_rng(0).choice(len(order), size, replace=False))]
     ascending = np.sort(order)
     block = table.fetch(positions[ascending]).block.take(np.searchsorted(ascending, order))
@@ -100,7 +116,9 @@ class _Encoded(NamedTuple):
     can_learn: bool
 
 
-def _encode(sample: Table, keys: Hashes, names: Sequence[str], cache: Cache) -> _Encoded:
+def _encode(
+    sample: Table, keys: Hashes, names: Sequence[str], cache: Cache, least_rows: int = LEAST_ROWS
+) -> _Encoded:
     features, scales, texts = fit_columns(sample, names, cache)
     layout, block = Layout(features, sample.schema), sample.local[0].block
     encoders = tuple(make_encoders(features, scales, texts, sample.schema))
@@ -109,7 +127,7 @@ def _encode(sample: Table, keys: Hashes, names: Sequence[str], cache: Cache) -> 
     coordinates, (targets, outputs) = encoding.transform(block, cache), _targets(sample)
     parts = (keys % np.uint64(N_PARTS)).astype(np.int64)
     rows = Rows(layout, block, coordinates, layout.values(block, coordinates), outputs, parts)
-    has_rows = len(np.unique(keys)) >= LEAST_ROWS and len(np.unique(rows.folds)) == N_FOLDS
+    has_rows = len(np.unique(keys)) >= least_rows and len(np.unique(rows.folds)) == N_FOLDS
     can_learn = bool(has_rows and outputs.any() and np.ptp(coordinates, axis=0).any())
     return _Encoded(features, scales, texts, rows, targets, can_learn)
 

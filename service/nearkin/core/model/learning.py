@@ -7,6 +7,7 @@ from nearkin.core.arrays import Ints
 from nearkin.core.blas import one_blas_thread
 from nearkin.core.learned.cost import LEAST_ROWS, cost_of
 from nearkin.core.learned.fit import LearnedFit
+from nearkin.core.learned.hiding import size_with_copies
 from nearkin.core.learned.training import learn
 from nearkin.core.model.spec import ModelSpec
 from nearkin.core.runtime import Runtime
@@ -32,7 +33,13 @@ def can_learn(table: Table, features: tuple[str, ...], run: Runtime) -> bool:
 
 
 def learn_from(
-    table: Table, spec: ModelSpec, positions: Ints | None, key: Hashable, run: Runtime
+    table: Table,
+    spec: ModelSpec,
+    positions: Ints | None,
+    key: Hashable,
+    run: Runtime,
+    *,
+    hides: bool = False,
 ) -> ModelSpec:
     """Learn the metric from some rows, or from all if `positions` is None.
 
@@ -41,7 +48,7 @@ def learn_from(
     n_rows = table.n_rows if positions is None else len(positions)
 
     def build() -> LearnedFit:
-        cost = cost_of(table, spec.features, n_rows)
+        cost = cost_of(table, spec.features, size_with_copies(n_rows) if hides else n_rows)
         if cost.width > run.max_width:
             raise TooLargeError(
                 f"The learned metric would take {cost.width:,} coordinates and the limit is "
@@ -51,10 +58,10 @@ def learn_from(
         purpose = f"Learning a metric from {cost.n_rows:,} rows of {cost.width:,} coordinates"
         n_bytes = cost.n_bytes + _BYTES_PER_ROW * table.n_rows
         with run.cache.reserve(n_bytes, purpose, _SMALLER), one_blas_thread:
-            learned = learn(table, positions, spec.features, run.cache, run.work)
+            learned = learn(table, positions, spec.features, run.cache, run.work, hides=hides)
         return replace(learned, embedders=table.schema.embedders)
 
-    return spec.with_fit(run.cached(table, ("learned", spec.features, key), build), n_rows)
+    return spec.with_fit(run.cached(table, ("learned", spec.features, key, hides), build), n_rows)
 
 
 def learning_warnings(spec: ModelSpec) -> list[ApiWarning]:

@@ -119,6 +119,30 @@ def test_a_row_with_several_gaps_is_filled_from_the_cells_that_it_has(client):
     assert [cell["value"] for cell in cells] == pytest.approx([40_000, 190_000], rel=0.15)
 
 
+def test_a_row_that_lacks_the_telling_cells_is_filled_with_honest_doubt(client):
+    store(client, homes(400))
+    truth, hidden = homes(300, seed=1), dict.fromkeys(["area", "rooms", "price", "city", "state"])
+    rows = [row | hidden for row in truth] + [truth[0] | {"price": None, "age": None}]
+    *cells, easy = client.ask("/fill", dataset="d", rows=rows, columns=["state", "price"])["cells"]
+    states, prices = cells[::2], cells[1::2]
+    is_right = [cell["value"] == row["state"] for cell, row in zip(states, truth, strict=True)]
+    assert np.mean([cell["probability"] for cell in states]) < np.mean(is_right) + 0.15
+    low, high = np.transpose([cell["interval"] for cell in prices])
+    actual = np.array([row["price"] for row in truth])
+    assert np.mean((low <= actual) & (actual <= high)) > 0.75
+    assert np.ptp(easy["interval"]) < 0.6 * np.median(high - low)
+
+
+def test_gaps_that_the_stored_rows_have_only_apart_are_doubted_together(client):
+    store(client, with_gaps(homes(400), "area", "rooms", step=10))
+    truth = homes(300, seed=1)
+    rows = [row | dict.fromkeys(["area", "rooms", "price"]) for row in truth]
+    cells = client.ask("/fill", dataset="d", rows=rows, columns=["price"])["cells"]
+    low, high = np.transpose([cell["interval"] for cell in cells])
+    actual = np.array([row["price"] for row in truth])
+    assert np.mean((low <= actual) & (actual <= high)) > 0.7
+
+
 def test_columns_that_cannot_be_learned_are_reported(client):
     rows = [{"x": i % 9, "job": f"job {i // 2}" if i else None, "once": None} for i in range(300)]
     rows[5]["once"] = 1.5

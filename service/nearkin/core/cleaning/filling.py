@@ -1,20 +1,21 @@
 """Filling a gap: a prediction of the default model, with that column as its target."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from nearkin.core.arrays import Bools, Ints
+from nearkin.core.arrays import Bools, Floats, Ints
 from nearkin.core.cleaning.cells import Span
-from nearkin.core.cleaning.gaps import Filled, completed
-from nearkin.core.learned.boosting import RARE
+from nearkin.core.cleaning.gaps import gaps_in
+from nearkin.core.cleaning.intervals import GapIntervals
 from nearkin.core.learned.cost import cost_of
+from nearkin.core.learned.hiding import size_with_copies
 from nearkin.core.model import FittedModel, fit, resolve
 from nearkin.core.model.fitted import Queries
-from nearkin.core.model.learning import can_learn
+from nearkin.core.model.learning import can_learn, learn_from
 from nearkin.core.model.targets import voting_rows
 from nearkin.core.predict.scores import ClassScores
 from nearkin.core.runtime import Runtime
@@ -25,44 +26,47 @@ from nearkin.core.table.table import Table
 from nearkin.core.table.views import under_schema
 
 KINDS = ("number", "category")
-_PIECE_ROWS, _ROUNDS = 2**14, 3
+_PIECE_ROWS = 2**14
 # Learning often stops early, so a request is refused only on this share of its estimated time.
 _SURE_SHARE = 0.25
 
 
-class Guesses(NamedTuple):
-    """Rows with some gaps guessed, and the same with the guesses at their intervals' `ends`."""
-
-    likeliest: Segment
-    ends: list[Segment]
-    has_guess: Bools
-
-
 @dataclass(frozen=True, eq=False)
 class Filler:
-    """The model of one column. Labels have no `span`."""
+    """The model of one column. Labels have no `span`.
+
+    One for rows `with_gaps` in other columns learns and is calibrated with cells hidden at random.
+    """
 
     model: FittedModel
     column: Column
     span: Span | None
+    coverage: float
+    gap_intervals: GapIntervals | None
 
     @staticmethod
-    def fit(table: Table, name: str, coverage: float, run: Runtime) -> "Filler":
+    def fit(table: Table, name: str, coverage: float, run: Runtime, *, with_gaps: bool) -> "Filler":
         known, fields = voting_rows(table, name, None, run), dict[str, Any](target=name)
         if can_learn(known, features := known.schema.feature_names, run):
-            run.check_duration(_SURE_SHARE * cost_of(known, features, known.n_rows).seconds)
+            n_rows = size_with_copies(known.n_rows) if with_gaps else known.n_rows
+            run.check_duration(_SURE_SHARE * cost_of(known, features, n_rows).seconds)
             fields["metric"] = "learned"  # Even for columns without names.
         else:
             fields |= {"k": min(5, known.n_rows - 1), "scaling": "standard"}
-        fields |= {} if known.task.classes else {"coverage": coverage}
-        model = fit(table, resolve(fields, table, run=run), run)
+        fields |= {} if known.task.classes or with_gaps else {"coverage": coverage}
+        spec, intervals = resolve(fields, table, run=run), None
+        if with_gaps and spec.needs_learning:
+            spec = learn_from(known, spec, None, "all rows", run, hides=True)
+            run = run.without_progress()
+        model = fit(table, spec, run)
         span = None if known.task.classes else Span.of(table, name)
-        return Filler(model, table.schema.by_name[name], span)
+        if with_gaps and span:
+            size, quiet = _piece_rows(model, known.n_rows, run), run.without_progress()
+            intervals = run.cached(known, "gaps", lambda: GapIntervals.fit(model, size, quiet))
+        return Filler(model, table.schema.by_name[name], span, coverage, intervals)
 
     def queries(self, rows: Segment, run: Runtime) -> Iterator[Queries]:
-        width = self.model.encoding.width
-        size = min(_PIECE_ROWS, run.piece_bytes // (8 * width) + 1, len(rows))
-        run.cache.require(24 * size * width, "Encoding the rows to fill")
+        size = _piece_rows(self.model, len(rows), run)
         schema = self.model.table.schema
         # Sent levels may be strings where the stored ones are not, so the target is emptied.
         others = {**rows.block.others, schema.target.name: pa.nulls(len(rows), schema.target.dtype)}
@@ -82,10 +86,19 @@ class Filler:
                 values += pa.array(answers.classes).take(chosen).cast(self.column.dtype).to_pylist()
                 details += output.of(chosen).tolist()
             else:
-                assert self.span is not None and answers.intervals is not None
+                assert self.span is not None
                 values += self.span.nearest(output)
-                details += answers.intervals.tolist()
+                details += self._intervals(queries, output, answers.intervals).tolist()
         return {"value": values, "interval" if self.span else "probability": details}
+
+    def _intervals(self, queries: Queries, predicted: Floats, usual: Floats | None) -> Floats:
+        if usual is not None:
+            return usual
+        assert self.gap_intervals is not None and queries.block is not None
+        gaps = gaps_in(self.model.table.schema, queries.block, self.model.spec.features)
+        reach = self.gap_intervals.reach(gaps, predicted, self.coverage, self.model.drifts(queries))
+        least = 0 if self.model.table.target_summary.low[0] >= 0 else -np.inf
+        return np.maximum(np.column_stack([predicted - reach, predicted + reach]), least)
 
     def _chosen(self, scores: ClassScores, winners: Ints) -> Ints:
         """Of a few numbers, none of which is likely, take the one nearest to their mean."""
@@ -95,16 +108,12 @@ class Filler:
         nearest = abs((scores.table() @ numbers)[:, None] - numbers).argmin(axis=1)
         return np.where(scores.largest() > 0.5, winners, nearest)
 
-    def fields(self, guesses: Guesses, positions: Ints, run: Runtime) -> dict[str, list[Any]]:
-        """Like `predict`, but an interval also spans those that other guesses would give."""
-        fields = self.predict(guesses.likeliest.take(positions), run)
-        if self.span and (is_unsure := guesses.has_guess[positions]).any():
-            intervals = np.array(fields["interval"])
-            others = [self.predict(own.take(positions[is_unsure]), run) for own in guesses.ends]
-            every = np.hstack([intervals[is_unsure], *(own["interval"] for own in others)])
-            intervals[is_unsure] = np.column_stack([every.min(axis=1), every.max(axis=1)])
-            fields["interval"] = intervals.tolist()
-        return fields
+
+def _piece_rows(model: FittedModel, n_rows: int, run: Runtime) -> int:
+    width = model.encoding.width
+    size = min(_PIECE_ROWS, run.piece_bytes // (8 * width) + 1, n_rows)
+    run.cache.require(24 * size * width, "Encoding the rows to fill")
+    return size
 
 
 def count_gaps(table: Table, name: str) -> int:
@@ -113,27 +122,8 @@ def count_gaps(table: Table, name: str) -> int:
     return table.missing(name)
 
 
-def seldom_missing(table: Table) -> list[str]:
-    """Return the features whose gaps a model cannot learn, and would take for their means."""
-    return [
-        c.name
-        for c in table.schema.features
-        if c.type in KINDS and count_gaps(table, c.name) < RARE
-    ]
-
-
-def guess(
-    table: Table, rows: Segment, gaps: Mapping[str, Ints], coverage: float, run: Runtime
-) -> Guesses:
-    """Guess the `gaps` of some columns in turn, a few times over, each from the latest others."""
-    has_guess, lows, highs = np.zeros(len(rows), np.bool_), {}, {}
-    for turn, (name, positions) in enumerate([*gaps.items()] * _ROUNDS):
-        part = run.part(turn, len(gaps)) if turn < len(gaps) else run.without_progress()
-        filler = Filler.fit(table, name, coverage, part)
-        fields = filler.predict(rows.take(positions), run.without_progress())
-        rows = completed(rows, [Filled(name, positions, pa.array(fields["value"]))])
-        if filler.span:
-            ends = np.where(np.isnan(fields["interval"]), filler.span[:2], fields["interval"])
-            lows[name], highs[name] = (Filled(name, positions, pa.array(own)) for own in ends.T)
-            has_guess[positions] = True
-    return Guesses(rows, [completed(rows, [*own.values()]) for own in (lows, highs)], has_guess)
+def has_other_gaps(table: Table, name: str, rows: Segment) -> Bools:
+    """Where gaps are usual in the table, all rows count as having some, which saves a fit."""
+    others = [own for own in table.schema.feature_names if own != name]
+    is_usual = 2 * sum(count_gaps(table, own) for own in others) > table.n_rows
+    return np.asarray(gaps_in(rows.schema, rows.block, others).any(axis=1) | is_usual)

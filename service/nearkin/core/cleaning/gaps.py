@@ -12,6 +12,7 @@ from nearkin.core.arrays import Bools, Ints
 from nearkin.core.table.block import Block
 from nearkin.core.table.levels import Level, level_of
 from nearkin.core.table.precision import widened
+from nearkin.core.table.schema import Schema
 from nearkin.core.table.segment import Segment
 
 # A value explains gaps if its rows have the cell at most this share as often as other rows do, and
@@ -21,6 +22,17 @@ _MOST_KNOWN, _CHANCE = 0.05, 1e-3
 
 def is_gap(rows: Segment, name: str) -> Bools:
     return np.asarray(rows.column(name).is_null())
+
+
+def gaps_in(schema: Schema, block: Block, names: Sequence[str]) -> Bools:
+    """Return which cells are missing, as (n_rows, n_names). The columns may be of any type."""
+    gaps = (
+        np.asarray(block.others[name].is_null())
+        if name in block.others
+        else np.isnan(block.numbers[:, schema.spans[name].start])
+        for name in names
+    )
+    return np.column_stack(list(gaps))
 
 
 class Explanation(NamedTuple):

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from nearkin.core.arrays import Ints
 from nearkin.core.cleaning.cells import kind_of
-from nearkin.core.cleaning.filling import KINDS, Filler, count_gaps, guess, seldom_missing
+from nearkin.core.cleaning.filling import KINDS, Filler, count_gaps, has_other_gaps
 from nearkin.core.cleaning.gaps import Explanation, Filled, explain_gaps, is_gap
 from nearkin.core.learned.boosting import MAX_CLASSES
 from nearkin.core.model.learning import learning_warnings
@@ -72,31 +72,24 @@ def _fill_gaps(
 ) -> tuple[list[Filled], list[Reply], list[ApiWarning]]:
     wanted = np.unique(every := np.concatenate(list(gaps.values())))
     context.cache.require(8 * rows.widened_bytes * len(wanted) // rows.n_rows, "The rows to fill")
-    # A guess is for the other gaps of its row.
-    n_gaps = np.bincount(np.searchsorted(wanted, every))
-    queries, guessed = rows.fetch(wanted), {}
-    for name in seldom_missing(table):
-        is_beside = is_gap(queries, name) & (n_gaps > np.isin(wanted, gaps.get(name, [])))
-        if is_beside.any() and not _reason_to_leave(table, name, request):
-            guessed[name] = np.flatnonzero(is_beside)
-    n_steps = len(guessed) + len(gaps)
-    guesses = guess(
-        table, queries, guessed, request.coverage, context.part(0, n_steps, len(guessed))
-    )
+    queries, parts = rows.fetch(wanted), list[tuple[str, Ints, bool]]()
+    for name, positions in gaps.items():
+        has_gaps = has_other_gaps(table, name, queries.take(np.searchsorted(wanted, positions)))
+        parts += [(name, positions[has_gaps == own], own) for own in set(has_gaps.tolist())]
     fills, cells, warnings = [], list[Reply](), list[ApiWarning]()
-    for i, (name, positions) in enumerate(gaps.items(), len(guessed)):
-        filler = Filler.fit(table, name, request.coverage, context.part(i, n_steps))
-        own, quiet = np.searchsorted(wanted, positions), context.without_progress()
-        fields = filler.fields(guesses, own, quiet)
+    for i, (name, positions, with_gaps) in enumerate(parts):
+        part, quiet = context.part(i, len(parts)), context.without_progress()
+        filler = Filler.fit(table, name, request.coverage, part, with_gaps=with_gaps)
+        fields = filler.predict(own := queries.take(np.searchsorted(wanted, positions)), quiet)
         if request.include:
             check_room_to_list(context, filler.model.spec, len(every), explains=False)
-            fields["neighbors"] = _neighbors(quiet, filler, guesses.likeliest.take(own))
+            fields["neighbors"] = _neighbors(quiet, filler, own)
         fills.append(Filled(name, positions, pa.array(fields["value"])))
         for entry, *found in zip(row_entries(rows, positions), *fields.values(), strict=True):
             cells.append(entry | {"column": name} | dict(zip(fields, found, strict=True)))
         if len(filler.model.task.classes) != 1:  # One level leaves nothing to learn.
             warnings += [replace(w, columns=(name,)) for w in learning_warnings(filler.model.spec)]
-    return fills, cells, warnings
+    return fills, cells, list({(w.code, w.columns): w for w in warnings}.values())
 
 
 def _neighbors(context: Context, filler: Filler, rows: Segment) -> list[list[Reply]]:

@@ -234,3 +234,9 @@ def test_refusals_name_their_cause(make_client, sentence_model, tmp_path, monkey
     for name in (str(tmp_path), f"{sentence_model}/", ""):
         assert "NEARKIN_EMBEDDING_MODELS" in refusal(http, embedding=name)
     assert "extra `embed`" in refusal(http, embedding=sentence_model)
+
+
+def test_sent_rows_are_filled_from_the_meaning_of_their_texts(api):
+    rows = [{"message": row["message"]} for row in ROWS] + [{}]
+    cells = api.fill(dataset="d", rows=rows, columns=["intent"], include=["neighbors"])["cells"]
+    assert [cell["neighbors"][0]["row"] for cell in cells[:-1]] == list(range(len(ROWS)))

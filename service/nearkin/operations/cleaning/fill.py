@@ -15,7 +15,13 @@ from nearkin.core.model.learning import learning_warnings
 from nearkin.core.table.segment import Segment
 from nearkin.core.table.table import Table
 from nearkin.core.warnings import ApiWarning
-from nearkin.operations.cleaning.rows import as_records, chosen_columns, read_records, row_entries
+from nearkin.operations.cleaning.rows import (
+    as_records,
+    chosen_columns,
+    read_records,
+    row_entries,
+    with_vectors,
+)
 from nearkin.operations.context import Context
 from nearkin.operations.prediction.neighbors import check_room_to_list, list_neighbors
 from nearkin.schemas.base import Reply
@@ -41,6 +47,7 @@ def fill(context: Context, dataset: Dataset, request: FillRequest) -> Filling:
     names, records = chosen_columns(table.schema, request.columns, KINDS), None
     if request.rows is not None:
         sent = read_records(context, table, records := as_records(table.schema, request.rows))
+        sent = with_vectors(context, table, sent)
         rows = Table(sent.schema, (sent,), len(sent))
     context.require_for_each_row(rows, 16, "Finding the gaps of")
     gaps, unfilled = dict[str, Ints](), list[Reply]()

@@ -17,6 +17,7 @@ from nearkin.core.table.segment import Segment
 from nearkin.core.table.table import Table
 from nearkin.errors import InvalidInputError, listing, quote
 from nearkin.operations.context import Context
+from nearkin.operations.embedding import embed_rows
 from nearkin.operations.prediction.neighbors import check_columns
 from nearkin.schemas.base import Reply
 
@@ -66,6 +67,14 @@ def read_records(context: Context, table: Table, records: Sequence[Reply]) -> Se
     check_sizes(schema, block)
     empty = {name: pa.nulls(n_rows, schema.by_name[name].dtype) for name in schema.other_names}
     return Segment(schema, np.arange(n_rows), Block(block.numbers, empty | dict(block.others)))
+
+
+def with_vectors(context: Context, table: Table, sent: Segment) -> Segment:
+    """Embed the texts of sent rows as the table's are."""
+    embedded = {column.name: column for column in table.schema.embedded}
+    columns = tuple(embedded.get(column.name, column) for column in sent.schema.columns)
+    schema = replace(sent.schema, columns=columns)
+    return Segment(schema, sent.rows, embed_rows(context, schema, sent.block)[0])
 
 
 def row_entries(table: Table, positions: Ints) -> list[Reply]:

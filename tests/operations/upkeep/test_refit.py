@@ -9,6 +9,7 @@ from tests.operations.upkeep.streams import (
     begin,
     call,
     history,
+    n_covered,
     performance,
     predict,
     refit,
@@ -192,3 +193,19 @@ def test_two_replicas_of_which_one_dies_in_a_refit_give_one_record_and_one_revis
     again = start_server(**settings).http
     assert kinds(again) == ["refit", "save"] and len(history(again)["decisions"]) == 1
     assert performance(again)["metrics"] == found["metrics"]
+
+
+def test_one_write_after_a_change_is_enough_to_mend_it_and_the_intervals_follow(client):
+    stream = Stream()
+    begin(client, stream.rows(400), coverage=0.9)
+    send(client, stream.rows(400))
+    stream.slope = -2
+    send(client, stream.rows(200))
+    decision = refit(client)["decision"]
+    assert decision["outcome"] == "replaced" and decision["n"] == pytest.approx(100, abs=10)
+    rows = stream.rows(500)
+    assert rmse(predict(client, rows), rows) < 0.8
+    send(client, stream.rows(150))
+    reply = predict(client, rows)
+    assert n_covered(reply, rows) > 0.87 * 500
+    assert max(high - low for low, high in reply["intervals"]) < 6

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from nearkin.core.arrays import Floats
 from nearkin.core.evaluation.conformal import (
     Calibration,
     LabelCalibration,
@@ -12,7 +13,7 @@ from nearkin.core.evaluation.conformal import (
 )
 from nearkin.core.model.calibration import calibrated
 from nearkin.core.model.fitted import FittedModel
-from nearkin.core.model.pairs import Pairs, actual_classes, covered, has_votes
+from nearkin.core.model.pairs import Pairs, actual_classes, covered, has_votes, pair_errors
 from nearkin.core.predict.scores import ClassScores
 from nearkin.core.runtime import Runtime
 
@@ -20,6 +21,8 @@ from nearkin.core.runtime import Runtime
 LEAST_OUTCOMES, _LEAST_OF_A_CLASS = 100, 20
 # This many of the latest count, and more for a coverage so high that it needs them.
 _LATEST, _TIMES_NEEDED = 1000, 10
+# Errors have fallen if their mean has halved, by this many standard errors. It is tried in strides.
+_SURE, _STRIDE = 4, 20
 # The misses among this many outcomes set the margin. A few more than allowed are only chance.
 _REMEMBERED, _PRIOR_MISSES, _MOST_MARGIN = 5000, 50, 0.8
 
@@ -32,10 +35,25 @@ def recalibrated(model: FittedModel, recent: Pairs, run: Runtime) -> FittedModel
         recent = recent[~np.isnan(recent["spread"])]
     if len(recent) < max(LEAST_OUTCOMES, needed):
         return calibrated(model, run)
-    size = max(_LATEST, _TIMES_NEEDED * needed)
+    errors = pair_errors(recent[-max(_LATEST, _TIMES_NEEDED * needed) :])
+    size = _since_the_fall(errors, max(LEAST_OUTCOMES, needed))
     own = _of_labels(model, recent, size, run) if model.task.classes else None
     own = replace(own or _of_numbers(model, recent[-size:]), margin=_margin(recent))
     return replace(model, calibration=own, is_recent=True)
+
+
+def _since_the_fall(errors: Floats, least: int) -> int:
+    """Count the latest errors, back to where they fell sharply, as after a refit mended a shift.
+
+    A rise needs no such search, since a few large errors already raise a high quantile.
+    """
+    errors = np.nan_to_num(errors / (errors.max() or 1))
+    for size in range(least, len(errors) - LEAST_OUTCOMES + 1, _STRIDE):
+        before, since = errors[-size - LEAST_OUTCOMES : -size], errors[-size:]
+        noise = np.sqrt(before.var() / len(before) + since.var() / size)
+        if before.mean() - since.mean() > max(since.mean(), _SURE * noise):
+            return size
+    return len(errors)
 
 
 def _margin(recent: Pairs) -> float:

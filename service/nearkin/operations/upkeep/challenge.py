@@ -89,9 +89,11 @@ def _test_rows(standing: Standing, rows: _Rows) -> tuple[Ints, bool]:
     if len(positions) >= 2 * LEAST_OUTCOMES:
         writes = pairs["version"][found]
         size, n_last = min(len(positions) // 2, most), int(np.sum(writes == writes[-1]))
-        return rows.latest(
-            positions, writes, min(size, n_last) if n_last >= _LARGE_WRITE else size
-        ), True
+        size = min(size, n_last) if n_last >= _LARGE_WRITE else size
+        # A challenger can only mend a change if it learns from some rows that came after it.
+        if standing.risen is not None and len(standing.risen) >= 2 * LEAST_ROWS:
+            size = min(size, len(standing.risen) // 2)
+        return rows.latest(positions, writes, size), True
     n_rows = rows.table.n_rows
     size = min(max(int(_TESTED_SHARE * n_rows), 1), most)
     return rows.latest(np.arange(n_rows), np.zeros(n_rows, np.int64), size), False

@@ -1,15 +1,20 @@
 """A stored model learns again by itself, and only a fit that passes the test goes live."""
 
+import math
+from datetime import date, timedelta
+
 import pytest
 import sqlalchemy as sa
 
 from nearkin.operations.upkeep import refit as refitting
 from tests.operations.upkeep.streams import (
+    FEATURES,
     Stream,
     begin,
     call,
     history,
     n_covered,
+    only,
     performance,
     predict,
     refit,
@@ -209,3 +214,25 @@ def test_one_write_after_a_change_is_enough_to_mend_it_and_the_intervals_follow(
     reply = predict(client, rows)
     assert n_covered(reply, rows) > 0.87 * 500
     assert max(high - low for low, high in reply["intervals"]) < 6
+
+
+def test_a_new_level_in_the_last_days_is_kept_together_with_the_old_rows(make_client, sqlite_url):
+    def dated(n, rise):
+        """Each shop has its own level, which only the old rows can tell."""
+        return [
+            row
+            | {"day": str(date(2024, 1, 1) + timedelta(row["key"] // 5)), "shop": f"s{shop}"}
+            | {"y": row["y"] + 2 * math.sin(shop) + rise}
+            for row in stream.rows(n)
+            for shop in [stream.random.integers(60)]
+        ]
+
+    client, stream = make_client(store=sqlite_url), Stream()
+    begin(client, dated(1500, 0))
+    send(client, dated(160, 4))
+    reply, rows = refit(client), dated(500, 4)
+    assert reply["decision"]["reason"].endswith("all 1,660 rows, at the level of the latest.")
+    body = {"model": "m", "rows": only(rows, *FEATURES, "day", "shop")}
+    served = call(client, "POST", "/predict", json=body)
+    assert rmse(served, rows) < 1
+    assert call(make_client(store=sqlite_url), "POST", "/predict", json=body) == served

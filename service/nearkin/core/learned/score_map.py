@@ -1,7 +1,7 @@
 """The map from a row to its point: its features' coordinates, and then its score."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -87,6 +87,14 @@ class ScoreMap:
     def average(self, score: Score) -> Floats:
         """Return the output from which the effects on one of the map's scores are measured."""
         return self._averages[id(score)]
+
+    def at_last_level(self) -> "ScoreMap":
+        """Return the map in which each date stays at its last level for half of its range."""
+        assert self.trends is not None
+        dates = [j for j, feature in enumerate(self.features) if feature.type == "date"]
+        reaches = np.ptp(self.trends.ends[:, dates], axis=0) / 2
+        near = self.near or Near(self.score, reaches, np.zeros(1))
+        return replace(self, near=near._replace(reaches=reaches))
 
     def encoding(self, table: Table) -> "LearnedEncoding":
         schema, score = table.schema, Column(SCORE, "vector", pa.float64(), len(self.score.bias))

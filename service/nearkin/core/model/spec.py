@@ -129,6 +129,13 @@ class ModelSpec:
             self, k=k, weighting=weighting, metric_spec=learned.metric_spec, learned=learned
         )
 
+    def at_last_level(self) -> "ModelSpec":
+        """Return the model that takes later dates to be like its last ones, if it reads any."""
+        if self.learned is None or self.learned.score_map.later is None:
+            return self
+        learned = replace(self.learned, score_map=self.learned.score_map.at_last_level())
+        return replace(self, metric_spec=learned.metric_spec, learned=learned)
+
     def with_k(self, k: int) -> "ModelSpec":
         return replace(self, k=k, chosen=tuple(name for name in self.chosen if name != "k"))
 

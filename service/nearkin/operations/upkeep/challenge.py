@@ -15,7 +15,7 @@ from nearkin.core.model.learning import learn_from
 from nearkin.core.model.ranks import RankedColumn, read_times, shown_value
 from nearkin.core.model.spec import Fields, ModelSpec
 from nearkin.core.model.splitters import Listed
-from nearkin.core.model.validation import cross_predict, plan_within
+from nearkin.core.model.validation import Plan, cross_predict, plan_within
 from nearkin.core.predict.scores import ClassScores
 from nearkin.core.splits import Split
 from nearkin.errors import InvalidInputError
@@ -34,13 +34,14 @@ _TESTED_SHARE, _RECENT_SHARE = 0.2, 1 / 3
 
 
 class Challenge(NamedTuple):
-    """`best` has the rows of the best challenger, and no fit yet.
+    """`best` has the rows of the best challenger, and no fit yet. That may need `at_last_level`.
 
     A model has skill if it clearly beats the baseline, and not just by having found a new mean.
     """
 
     match: Match
     best: Binding
+    is_at_last_level: bool
     has_skill: bool
     had_skill: bool
 
@@ -126,15 +127,16 @@ def challenge(context: Context, standing: Standing, every: Binding) -> Challenge
     truth = Truth(rows.targets[test], len(table.task.classes))
     baseline = truth.baseline(np.delete(rows.targets, test))
 
-    def errors(step: Context, binding: Binding, spec: ModelSpec) -> tuple[Floats, bool]:
+    def plan_of(binding: Binding) -> tuple[Ints, Plan]:
         train = np.setdiff1d(rows.positions(binding.table.rows)[0], test)
         key = "challenge", digest(train.tobytes(), test.tobytes()), are_new
-        plan = plan_within(table, Listed([Split(train, test)]), key, "new" if are_new else "stored")
-        if spec.needs_learning:
-            spec = learn_from(table, spec, train, key, step.part(0, 10, 9))
-        spec = spec.with_k(len(train)) if spec.k > len(train) else spec
+        splitter = Listed([Split(train, test)])
+        return train, plan_within(table, splitter, key, "new" if are_new else "stored")
+
+    def errors(step: Context, plan: Plan, spec: ModelSpec) -> tuple[Floats, bool]:
+        spec = spec.with_k(plan.max_k) if spec.k > plan.max_k else spec
         # Weights of classes serve decisions, and would spoil the probabilities.
-        votes = cross_predict(replace(spec, class_weights=None), plan, step.part(9, 10))[0]
+        votes = cross_predict(replace(spec, class_weights=None), plan, step)[0]
         output = (
             votes.output.table() if isinstance(votes.output, ClassScores) else votes.output[:, None]
         )
@@ -142,14 +144,23 @@ def challenge(context: Context, standing: Standing, every: Binding) -> Challenge
         is_informed = truth.agreement(np.nan_to_num(output)) > SURE
         return found, is_informed and lead(found, baseline) > CLEAR
 
-    current, had_skill = errors(context.without_progress(), standing.binding, standing.binding.spec)
+    quiet = context.without_progress()
+    current, had_skill = errors(quiet, plan_of(standing.binding)[1], standing.binding.spec)
     contenders, best = list(_contenders(context, standing, every, rows, len(test))), None
     for index, binding in enumerate(contenders):
-        own, has_skill = errors(context.part(index, len(contenders)), binding, every.spec)
+        step, (train, plan) = context.part(index, len(contenders)), plan_of(binding)
+        spec = learn_from(table, every.spec, train, plan.key, step.part(0, 10, 9))
+        (own, has_skill), is_level = errors(step.part(9, 10), plan, spec), False
+        # A fit cannot tell whether a shift in its very last rows will last, but the test rows can.
+        if (level := spec.at_last_level()) is not spec:
+            tested = errors(quiet, plan, level)
+            if is_level := lead(tested[0], own) > CLEAR:
+                own, has_skill = tested
         # Forgetting must be clearly better, since rare cases go with the old rows.
         if best is None or lead(own, best.match.challenger) > CLEAR * (
             binding.table.n_rows < best.best.table.n_rows
         ):
-            best = Challenge(Match(truth, current, own, baseline), binding, has_skill, had_skill)
+            match = Match(truth, current, own, baseline)
+            best = Challenge(match, binding, is_level, has_skill, had_skill)
     assert best is not None
     return best

@@ -10,7 +10,7 @@ from nearkin.errors import BudgetBusyError, InvalidInputError, TooLargeError, Ve
 from nearkin.operations.context import Context, Preconditions
 from nearkin.operations.evaluation.thresholds import threshold_for
 from nearkin.operations.models import registry
-from nearkin.operations.models.binding import Binding, bind_fields
+from nearkin.operations.models.binding import bind_fields
 from nearkin.operations.models.refitting import require_refittable
 from nearkin.operations.models.snapshot import fields_of
 from nearkin.operations.upkeep.challenge import Challenge, challenge
@@ -64,9 +64,10 @@ def refit(context: Context, standing: Standing, trigger: str) -> Reply | None:
             found = challenge(context.part(0, 5, 3), standing, every)
             match, best, (outcome, reason) = found.match, found.best, _verdict(standing, found)
             if outcome == "replaced":
-                draft = _draft(context.part(3, 5, 2), standing.stored, best)
+                draft = _draft(context.part(3, 5, 2), standing.stored, found)
                 how = "has forgotten all but the latest" if best.since else "now learns from all"
-                reason += f" It {how} {best.table.n_rows:,} rows."
+                reason += f" It {how} {best.table.n_rows:,} rows"
+                reason += ", at the level of the latest." if found.is_at_last_level else "."
         except BudgetBusyError:
             raise
         except (InvalidInputError, TooLargeError) as error:
@@ -105,10 +106,12 @@ def _verdict(standing: Standing, found: Challenge) -> tuple[str, str]:
     return "degraded", f"{reason}; check their targets."
 
 
-def _draft(context: Context, stored: StoredModel, rows: Binding) -> StoredModel:
+def _draft(context: Context, stored: StoredModel, found: Challenge) -> StoredModel:
     """The challenger that has passed learns from the test rows too."""
     goal = fields_of(context, stored).goal
-    binding = rows.learn(context.part(0, 2) if goal else context)
+    binding = found.best.learn(context.part(0, 2) if goal else context)
+    if found.is_at_last_level:
+        binding = binding.with_spec(binding.spec.at_last_level())
     assert binding.spec.learned is not None
     defaults = {name: value for name, value in stored.defaults.items() if name != "since"}
     defaults |= {"since": binding.since} if binding.since else {}

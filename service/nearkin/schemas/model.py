@@ -39,8 +39,8 @@ class ModelFields(Request):
     target: str | None = Field(
         None,
         description="The column to predict: any of numbers or categories, and the dataset's target "
-        "by default. Rows where it is empty do not vote. The dataset's own target is then a "
-        "feature only if `features` lists it.",
+        "by default. Rows where it is empty or a marker do not vote. The dataset's own target "
+        "is then a feature only if `features` lists it.",
     )
     task: Literal["classification", "regression"] | None = Field(
         None,

@@ -42,6 +42,10 @@ def homes(n_rows, seed=0):
     return rows
 
 
+def with_markers(rows, name, step=4):
+    return [row | {name: 999} if i % step == 3 else row for i, row in enumerate(rows)]
+
+
 def store(client, rows, name="d", **options):
     options = options if "target" in options else {"task": "none"} | options
     return client.ask("/datasets", name=name, rows=rows, **options)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.operations.cleaning.tables import homes, people, store
+from tests.operations.cleaning.tables import homes, people, store, with_markers
 
 
 def groups(client, **fields):
@@ -35,6 +35,16 @@ def test_copies_are_found_despite_typos_word_order_case_rounding_and_gaps(client
         assert found[i]["cells"] == [
             {"column": name, "values": [rows[i][name], value]} for name, value in change.items()
         ]
+
+
+def test_a_marker_counts_as_a_gap(client):
+    rows = with_markers(people(100), "age")
+    store(client, [*rows, rows[0] | {"age": 999}, rows[1] | {"age": None}])
+    store(client, [*rows, rows[0] | {"age": None}, rows[1] | {"age": 999}], "swapped")
+    found, swapped = (
+        client.ask("/duplicates", dataset=name)["groups"] for name in ("d", "swapped")
+    )
+    assert len(found) == 2 and [own["score"] for own in found] == [own["score"] for own in swapped]
 
 
 def test_tables_without_copies_have_no_groups(client):

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.keys import KeyedClient, add_key
-from tests.operations.cleaning.tables import homes, store
+from tests.operations.cleaning.tables import homes, store, with_markers
 from tests.servers import until
 
 PARQUET = {"accept": "application/vnd.apache.parquet"}
@@ -50,6 +50,25 @@ def test_a_count_that_nothing_predicts_gets_a_middle_value(client):
     store(client, with_gaps([{"x": i / 7, "n": n} for i, n in enumerate(counts)], "n"))
     cells = client.ask("/fill", dataset="d")["cells"]
     assert np.mean([cell["value"] in (1, 2, 3) for cell in cells]) > 0.9
+
+
+@pytest.mark.parametrize("name", ["age", "rooms"])
+def test_markers_are_neither_averaged_nor_filled_in(client, name):
+    truth = homes(300)
+    store(client, with_gaps(with_markers(truth, name), name))
+    reply = client.ask("/fill", dataset="d")
+    values, actual = [cell["value"] for cell in reply["cells"]], [row[name] for row in truth]
+    assert len(values) == 60 and max(values) <= max(actual)
+    assert np.mean(values) == pytest.approx(np.mean(actual), rel=0.2)
+    assert [(w["code"], w["columns"]) for w in reply["warnings"]] == [("markers_left_out", [name])]
+
+
+def test_a_gap_among_markers_that_another_column_explains_stays(client):
+    rows = [row if row["city"] == "Ely" else row | {"age": 999} for row in homes(200)]
+    store(client, rows)
+    sent = [rows[0] | {"age": None, "city": city} for city in ("Ayr", "Ely")]
+    reply = client.ask("/fill", dataset="d", rows=sent)
+    assert [cell["row"] for cell in reply["cells"]] == [1] and reply["unfilled"][0]["by"] == "city"
 
 
 def test_a_gap_that_another_column_explains_stays_unless_it_is_named(client):

@@ -39,6 +39,14 @@ def test_one_error_in_many_different_rows_does_not_hide_itself(client, wrong):
     assert len({row["row"] for row in found} & set(changed)) >= 14
 
 
+def test_a_usual_marker_is_neither_blamed_nor_expected(client):
+    rows = homes(400)
+    store(client, [row | {"age": 999} if row["city"] == "Ely" else row for row in rows])
+    sent = [USUAL | {"age": 4000}, USUAL | {"age": 999}]
+    wrong, marked = client.ask("/outliers", dataset="d", rows=sent, columns=["age"])["rows"]
+    assert wrong["cells"][0]["expected"] == pytest.approx(47, abs=20) and marked["cells"] == []
+
+
 def test_a_wrong_unit_is_found_in_numbers_around_zero(client):
     X = np.random.default_rng(0).normal([0, 2, 2], size=(400, 3))
     X[7, 1] = 20

@@ -138,6 +138,23 @@ def test_another_target_gives_what_an_upload_with_that_target_gives(client, targ
         assert answer(client, "/evaluate", **named)["metrics"] == figures
 
 
+def test_rows_with_a_marker_in_the_target_neither_vote_nor_are_tested(client):
+    rows, fields = houses(120), {"target": "area", "k": 3}
+    marked = [row | {"area": -999} for row in houses(40, seed=1, first=120)]
+    create(client, "plain", rows)
+    create(client, "marked", rows + marked[:30])
+    assert client.put("/models/m", json={"dataset": "marked"} | fields).status_code == 201
+    answer(client, "/datasets/marked/rows", rows=marked[30:])
+    assert client.get("/models/m/performance").json()["n"] == 0
+    asked = {"rows": only(rows, "rooms", "town")}
+    for path, more, key in ("/predict", asked, "predictions"), ("/evaluate", {}, "metrics"):
+        found, wanted = (
+            answer(client, path, dataset=d, **fields, **more) for d in ("marked", "plain")
+        )
+        assert found[key] == wanted[key]
+        assert "markers_left_out" in [warning["code"] for warning in found["warnings"]]
+
+
 def test_the_datasets_target_is_a_feature_only_on_request(client, waiting):
     fields = {"dataset": "all", "target": "town", "k": 1, "ids": ["h0"]}
     assert answer(client, "/predict", **fields)["spec"]["features"] == ["area", "rooms"]

@@ -26,6 +26,12 @@ def numbers_of(rows: Segment, name: str) -> Floats:
     return np.asarray(rows.column(name).to_numpy(zero_copy_only=False), np.float64)
 
 
+def amounts_of(rows: Segment, name: str) -> Floats:
+    """Like `numbers_of`, without the gaps and the markers."""
+    numbers = numbers_of(rows, name)
+    return numbers[~(np.isnan(numbers) | np.isin(numbers, rows.schema.by_name[name].markers))]
+
+
 class Span(NamedTuple):
     """The range of a column's numbers, and their most decimals or None if those are many."""
 
@@ -46,7 +52,7 @@ class Span(NamedTuple):
 
 
 def _span(rows: Segment, name: str) -> Span:
-    known = (numbers := numbers_of(rows, name))[~np.isnan(numbers)]
+    known = amounts_of(rows, name)
     is_exact = abs(known).max(initial=0) < 2**53
     tried = range(_MOST_DECIMALS + 1 if is_exact else 0)
     decimals = next((n for n in tried if (known.round(n) == known).all()), None)

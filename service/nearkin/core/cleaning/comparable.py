@@ -34,7 +34,7 @@ def _cells(segment: Segment, name: str) -> pa.Array:
         seconds = pa.array(np.round(86_400 * segment.days(name)), from_pandas=True)
         times = pc.strftime(seconds.cast(pa.int64()).cast(pa.timestamp("s")), "%Y%m%dT%H%M%S")
         return pc.replace_substring(times, "T000000", "")
-    return segment.column(name)
+    return segment.unmarked(name)
 
 
 def is_serial(tables: Sequence[Table], name: str, cells: pa.Array, codes: Ints) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from nearkin.core.arrays import Bools, Floats, Ints
+from nearkin.core.cache import Cache
 from nearkin.core.cleaning.cells import Span
 from nearkin.core.cleaning.gaps import gaps_in
 from nearkin.core.cleaning.intervals import GapIntervals
@@ -23,7 +24,7 @@ from nearkin.core.table.precision import widened
 from nearkin.core.table.schema import Column
 from nearkin.core.table.segment import Segment
 from nearkin.core.table.table import Table
-from nearkin.core.table.views import under_schema
+from nearkin.core.table.views import count_values, under_schema
 
 KINDS = ("number", "category")
 _PIECE_ROWS = 2**14
@@ -116,14 +117,9 @@ def _piece_rows(model: FittedModel, n_rows: int, run: Runtime) -> int:
     return size
 
 
-def count_gaps(table: Table, name: str) -> int:
-    if name in table.schema.spans:
-        return table.n_rows - int(table.summary.count[table.schema.spans[name].start])
-    return table.missing(name)
-
-
-def has_other_gaps(table: Table, name: str, rows: Segment) -> Bools:
+def has_other_gaps(table: Table, name: str, rows: Segment, cache: Cache) -> Bools:
     """Where gaps are usual in the table, all rows count as having some, which saves a fit."""
     others = [own for own in table.schema.feature_names if own != name]
-    is_usual = 2 * sum(count_gaps(table, own) for own in others) > table.n_rows
+    n_gaps = sum(table.n_rows - sum(count_values(table, own, cache)) for own in others)
+    is_usual = 2 * n_gaps > table.n_rows
     return np.asarray(gaps_in(rows.schema, rows.block, others).any(axis=1) | is_usual)

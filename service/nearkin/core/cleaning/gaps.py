@@ -50,7 +50,7 @@ class Explanation(NamedTuple):
 
 def explain_gaps(rows: Segment, name: str, others: Iterable[str]) -> Explanation | None:
     """Return the column whose values explain the most gaps in the column `name`, if any does."""
-    is_known, best, n_explained = ~is_gap(rows, name), None, 0
+    is_known, best, n_explained = np.asarray(rows.unmarked(name).is_valid()), None, 0
     for other in others if not is_known.all() else ():
         coded = pc.dictionary_encode(rows.column(other))
         codes = coded.indices.fill_null(-1).to_numpy() + 1

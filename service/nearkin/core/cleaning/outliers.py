@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from scipy.special import logsumexp
 
 from nearkin.core.arrays import Floats, Hashes, Ints
-from nearkin.core.cleaning.cells import Span, kind_of, numbers_of
+from nearkin.core.cleaning.cells import Span, amounts_of, kind_of, numbers_of
 from nearkin.core.cleaning.surprise import Residuals, Warp, judge_levels
 from nearkin.core.learned import N_FOLDS
 from nearkin.core.learned.blending import constant_score, quick_score
@@ -38,13 +38,18 @@ _MOST_CELLS, _NOTABLE = 3, 4.0
 
 
 class NumberColumn(NamedTuple):
+    """No marker is ever expected. The `usual` ones are read as gaps, and the `rare` ones judged."""
+
     name: str
     is_date: bool
     warp: Warp
     span: Span
+    usual: list[float]
+    rare: Floats
 
     def read(self, rows: Segment) -> Floats:
-        return self.warp.of(numbers_of(rows, self.name))
+        numbers = numbers_of(rows, self.name)
+        return self.warp.of(np.where(np.isin(numbers, self.usual), np.nan, numbers))
 
     def shown(self, height: float) -> Any:
         (number,) = self.span.nearest(self.warp.back(np.array([height])))
@@ -164,9 +169,12 @@ def _column(table: Table, sample: Segment, name: str) -> NumberColumn | LevelCol
         ordered = sorted(counts, key=lambda level: (-counts[level], level))[:_MOST_LEVELS]
         levels = [own for own in ordered if counts[own] >= _LEAST_LEVEL_ROWS] or ordered[:1]
         return LevelColumn(name, levels) if levels else None
-    if not len(known := (numbers := numbers_of(sample, name))[~np.isnan(numbers)]):
+    if not len(known := amounts_of(sample, name)):
         return None
-    return NumberColumn(name, kind == "date", Warp.fit(known), Span.of(table, name))
+    numbers, markers = numbers_of(sample, name), table.schema.by_name[name].markers
+    usual = [own for own in markers if np.mean(numbers == own) > _COMMON]
+    rare = np.setdiff1d(markers, usual)
+    return NumberColumn(name, kind == "date", Warp.fit(known), Span.of(table, name), usual, rare)
 
 
 def _values(columns: Sequence[NumberColumn | LevelColumn], rows: Segment) -> Floats:
@@ -205,6 +213,8 @@ def _predictor(
     work: Work,
 ) -> Predictor:
     column, is_known = columns[place], ~np.isnan(actual)
+    if isinstance(column, NumberColumn):
+        is_known &= ~np.isin(actual, column.warp.of(column.rare))
     actual, inputs, folds = actual[is_known], inputs[is_known], folds[is_known]
     if isinstance(column, LevelColumn):
         last = min(len(column.levels), MAX_CODES)

@@ -22,6 +22,7 @@ from nearkin.core.model.columns import Where, resolve_weights, resolve_where
 from nearkin.core.model.later import Later
 from nearkin.core.model.learning import learning_warnings
 from nearkin.core.model.spec import ModelSpec
+from nearkin.core.model.targets import target_warnings
 from nearkin.core.neighbors.index import Index, build_index
 from nearkin.core.neighbors.result import Neighbors
 from nearkin.core.predict import fused
@@ -357,7 +358,8 @@ def index_rows(
     index, weights, task = own.index, voting_weights(spec, table, sent), task or table.task
     if weights is not None:
         index = run.cached(table, (metric_spec.key, weights), lambda: own.index.weighted(weights))
-    fitted = own.encoding, index, own.query_check, own.warnings + learning_warnings(spec)
+    warnings = own.warnings + learning_warnings(spec) + target_warnings(table.schema)
+    fitted = own.encoding, index, own.query_check, warnings
     adjuster = make_adjuster(spec, table, task, own.encoding, run)
     return FittedModel(spec, table, task, *fitted, where, weights, adjuster)
 

@@ -2,10 +2,11 @@
 
 from nearkin.core.ingest.targets import MAX_INTEGER_CLASSES
 from nearkin.core.runtime import Runtime
-from nearkin.core.table.schema import TaskName
+from nearkin.core.table.schema import Schema, TaskName
 from nearkin.core.table.segment import Segment
 from nearkin.core.table.table import Table
 from nearkin.core.table.views import labelled
+from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, listing, quote
 
 _TYPES = ("number", "category", "target")
@@ -37,6 +38,19 @@ def voting_rows(table: Table, target: str | None, task: TaskName | None, run: Ru
     return view
 
 
+def target_warnings(schema: Schema) -> list[ApiWarning]:
+    """`schema` is that of `voting_rows`."""
+    if schema.task == "none" or not (target := schema.target).markers:
+        return []
+    markers = " or ".join(f"{marker:.15g}" for marker in target.markers)
+    message = (
+        f"Rows with {markers} in {quote(target.name)} are left out, since that is far outside its "
+        "other values and is probably a code. If it means unknown, list it under `missing`; if it "
+        "is an amount, make the column the dataset's target."
+    )
+    return [ApiWarning("markers_left_out", message, columns=(target.name,))]
+
+
 def _usual_task(table: Table, name: str, run: Runtime) -> TaskName:
     """As in an upload, numbers are classes if they are whole and few."""
     if (kind := table.schema.by_name[name].type) != "number":
@@ -47,4 +61,4 @@ def _usual_task(table: Table, name: str, run: Runtime) -> TaskName:
 
 
 def _some_values(rows: Segment, name: str) -> list[float]:
-    return list(rows.column(name).unique().drop_null()[: MAX_INTEGER_CLASSES + 1].to_pylist())
+    return list(rows.unmarked(name).unique().drop_null()[: MAX_INTEGER_CLASSES + 1].to_pylist())

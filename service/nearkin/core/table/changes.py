@@ -43,7 +43,7 @@ class _Rows(NamedTuple):
 
 
 def _rows_of(segment: Segment, target: str) -> _Rows:
-    return _Rows(segment.rows, np.asarray(segment.column(target).is_valid()), segment.hashes)
+    return _Rows(segment.rows, np.asarray(segment.unmarked(target).is_valid()), segment.hashes)
 
 
 def _read(table: Table | None, target: str) -> _Rows:

@@ -101,6 +101,13 @@ class Segment:
         numbers = widened(self.block.numbers[:, self.schema.spans[name].start])
         return pa.array(numbers, from_pandas=True)
 
+    def unmarked(self, name: str) -> pa.Array:
+        """Like `column`, but a number that is one of the column's markers is missing."""
+        cells, markers = self.column(name), self.schema.by_name[name].markers
+        if not markers:
+            return cells
+        return pc.if_else(pc.is_in(cells, pa.array(markers)), pa.scalar(None, cells.type), cells)
+
     def missing(self, name: str) -> int:
         """Count the missing cells of a column in `block.others`."""
         return int(self.block.others[name].null_count)

@@ -1,6 +1,7 @@
 """The table that a model sees: its own target, and only the rows that have a value there.
 
-A dataset just names its default target. So whether a row is labelled depends on the model.
+A dataset just names its default target. So whether a row is labelled depends on the model. A
+marker such as 999 is no value.
 """
 
 from collections.abc import Callable, Hashable
@@ -36,7 +37,7 @@ def with_target(schema: Schema, name: str, task: TaskName) -> Schema:
 
     def retyped(column: Column) -> Column:
         if column.name == name:
-            return Column(name, "target", _target_dtype(column, task), spellings=column.spellings)
+            return replace(column, type="target", dtype=_target_dtype(column, task))
         if column.type == "target":
             return replace(column, type="number" if schema.task == "regression" else "category")
         return column
@@ -80,7 +81,7 @@ def under_schema(rows: Segment, schema: Schema) -> Segment:
 
 
 def _as_targets(rows: Segment, target: Column) -> pa.Array:
-    cells, fault, remedy = rows.column(target.name), None, ""
+    cells, fault, remedy = rows.unmarked(target.name), None, ""
     if target.dtype == pa.large_string() and cells.type != target.dtype:
         return pa.array(list(map(level_of, cells.to_pylist())), target.dtype)
     if target.dtype == pa.float64():
@@ -113,6 +114,18 @@ def labelled(table: Table, name: str, task: TaskName, cache: Cache) -> Table:
     schema = with_target(table.schema, name, task)
     if schema is table.schema and not table.missing(name):
         return table
+    if not any(counts := count_values(table, name, cache)):
+        raise InvalidInputError(
+            f"No row has a value in the target {quote(name)}, so none can vote; send outcomes.",
+            columns=[name],
+        )
+    return _view(table, schema, (name, task), partial(_labelled, schema), counts, cache)
+
+
+def count_values(table: Table, name: str, cache: Cache) -> list[int]:
+    """Count each segment's cells in a column that are neither missing nor markers."""
+    if table.schema.by_name[name].markers:
+        return cache.get(table, ("values", name), lambda: table.map(_count_unmarked, name))
 
     def count(part: Part) -> int:
         known, spans = part.known if isinstance(part, Shard) else part, table.schema.spans
@@ -120,12 +133,11 @@ def labelled(table: Table, name: str, task: TaskName, cache: Cache) -> Table:
             return int(known.summary.count[spans[name].start])
         return len(part) - known.missing(name)
 
-    if not any(counts := list(map(count, table.segments))):
-        raise InvalidInputError(
-            f"No row has a value in the target {quote(name)}, so none can vote; send outcomes.",
-            columns=[name],
-        )
-    return _view(table, schema, (name, task), partial(_labelled, schema), counts, cache)
+    return list(map(count, table.segments))
+
+
+def _count_unmarked(rows: Segment, name: str) -> int:
+    return len(rows) - int(rows.unmarked(name).null_count)
 
 
 class Recent(NamedTuple):

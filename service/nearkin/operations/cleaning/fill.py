@@ -8,12 +8,14 @@ import pyarrow as pa
 
 from nearkin.core.arrays import Ints
 from nearkin.core.cleaning.cells import kind_of
-from nearkin.core.cleaning.filling import KINDS, Filler, count_gaps, has_other_gaps
+from nearkin.core.cleaning.filling import KINDS, Filler, has_other_gaps
 from nearkin.core.cleaning.gaps import Explanation, Filled, explain_gaps, is_gap
 from nearkin.core.learned.boosting import MAX_CLASSES
 from nearkin.core.model.learning import learning_warnings
+from nearkin.core.model.targets import target_warnings
 from nearkin.core.table.segment import Segment
 from nearkin.core.table.table import Table
+from nearkin.core.table.views import count_values
 from nearkin.core.warnings import ApiWarning
 from nearkin.operations.cleaning.rows import (
     as_records,
@@ -81,8 +83,9 @@ def _fill_gaps(
     context.cache.require(8 * rows.widened_bytes * len(wanted) // rows.n_rows, "The rows to fill")
     queries, parts = rows.fetch(wanted), list[tuple[str, Ints, bool]]()
     for name, positions in gaps.items():
-        has_gaps = has_other_gaps(table, name, queries.take(np.searchsorted(wanted, positions)))
-        parts += [(name, positions[has_gaps == own], own) for own in set(has_gaps.tolist())]
+        own = queries.take(np.searchsorted(wanted, positions))
+        has_gaps = has_other_gaps(table, name, own, context.cache)
+        parts += [(name, positions[has_gaps == kind], kind) for kind in set(has_gaps.tolist())]
     fills, cells, warnings = [], list[Reply](), list[ApiWarning]()
     for i, (name, positions, with_gaps) in enumerate(parts):
         part, quiet = context.part(i, len(parts)), context.without_progress()
@@ -94,6 +97,7 @@ def _fill_gaps(
         fills.append(Filled(name, positions, pa.array(fields["value"])))
         for entry, *found in zip(row_entries(rows, positions), *fields.values(), strict=True):
             cells.append(entry | {"column": name} | dict(zip(fields, found, strict=True)))
+        warnings += target_warnings(filler.model.table.schema)
         if len(filler.model.task.classes) != 1:  # One level leaves nothing to learn.
             warnings += [replace(w, columns=(name,)) for w in learning_warnings(filler.model.spec)]
     return fills, cells, list({(w.code, w.columns): w for w in warnings}.values())
@@ -114,7 +118,7 @@ def _gaps(
     positions = np.flatnonzero(np.concatenate(rows.map(is_gap, name)))
     if not len(positions):
         return positions, None
-    if reason := _reason_to_leave(table, name, request):
+    if reason := _reason_to_leave(context, table, name, request):
         return positions[:0], {"n": len(positions), "reason": reason}
     if request.columns or not (explanation := _explanation(context, table, name)):
         return positions, None
@@ -123,9 +127,9 @@ def _gaps(
     return positions[~is_explained], left if is_explained.any() else None
 
 
-def _reason_to_leave(table: Table, name: str, request: FillRequest) -> str | None:
+def _reason_to_leave(context: Context, table: Table, name: str, request: FillRequest) -> str | None:
     schema = table.schema
-    n_known = table.n_rows - count_gaps(table, name)
+    n_known = sum(count_values(table, name, context.cache))
     if n_known < _LEAST_KNOWN or not set(schema.feature_names) - {name}:
         return "too_little_to_learn"
     if name in (request.columns or ()):

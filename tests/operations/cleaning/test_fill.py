@@ -82,7 +82,7 @@ def test_a_gap_that_another_column_explains_stays_unless_it_is_named(client):
         {"column": "garden", "n": n_gaps, "reason": "explained", "by": "city"}
     ]
     assert client.ask("/fill", dataset="d", columns=["garden"])["n_filled"] == n_gaps + 1
-    sent = [rows[own], rows[own] | {"city": "Ayr"}]
+    sent = [rows[own], rows[own] | {"city": "Ayr"}, rows[own] | {"city": "AYR"}]
     assert [cell["row"] for cell in client.ask("/fill", dataset="d", rows=sent)["cells"]] == [0]
 
 
@@ -122,6 +122,17 @@ def test_sent_rows_come_back_completed_as_they_were_spelled(client):
     file = client.post("/fill", json={"dataset": "d", "rows": [row]}, headers=PARQUET)
     (found,) = pq.read_table(io.BytesIO(file.content)).to_pylist()
     assert found == row | {"price": pytest.approx(100_000, rel=0.1)}
+
+
+def test_a_level_is_spelled_as_the_rows_are_and_not_as_an_earlier_upload_was(client):
+    rows = homes(100)
+    store(client, [row | {"state": row["state"].upper()} for row in rows])
+    assert client.put("/datasets/d?task=none", json=rows).status_code == 200
+    (cell,) = client.ask("/fill", dataset="d", rows=[rows[0] | {"state": None}])["cells"]
+    assert cell["value"] == rows[0]["state"]
+    sent = [rows[0] | {"state": "Wales"}]
+    (odd,) = client.ask("/outliers", dataset="d", rows=sent, columns=["state"])["rows"]
+    assert odd["cells"][0]["expected"] == rows[0]["state"]
 
 
 def test_sent_rows_get_levels_of_the_stored_type(client):

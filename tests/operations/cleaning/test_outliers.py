@@ -47,6 +47,20 @@ def test_a_usual_marker_is_neither_blamed_nor_expected(client):
     assert wrong["cells"][0]["expected"] == pytest.approx(47, abs=20) and marked["cells"] == []
 
 
+def test_another_spelling_of_a_level_makes_no_cell_odd(client):
+    rows = [
+        row | {"price": row["price"] * (9 if row["city"] == "Ely" else 1)} for row in homes(300)
+    ]
+    store(client, rows, "plain")
+    store(client, [row | {"city": row["city"].upper()} for row in rows[:6]] + rows[6:])
+    for sent in None, [row | {"city": row["city"].lower()} for row in rows]:
+        found, wanted = (
+            client.ask("/outliers", dataset=name, rows=own, limit=300)["rows"]
+            for name, own in (("d", sent), ("plain", None))
+        )
+        assert [row["score"] for row in found] == [row["score"] for row in wanted]
+
+
 def test_a_wrong_unit_is_found_in_numbers_around_zero(client):
     X = np.random.default_rng(0).normal([0, 2, 2], size=(400, 3))
     X[7, 1] = 20

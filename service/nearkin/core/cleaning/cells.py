@@ -1,10 +1,14 @@
 """A column's cells as plain numbers, and the values that the column could hold."""
 
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from nearkin.core.arrays import Floats
+from nearkin.core.table.levels import Level, count_levels
 from nearkin.core.table.schema import Schema
 from nearkin.core.table.segment import Segment
 from nearkin.core.table.table import Table
@@ -30,6 +34,31 @@ def amounts_of(rows: Segment, name: str) -> Floats:
     """Like `numbers_of`, without the gaps and the markers."""
     numbers = numbers_of(rows, name)
     return numbers[~(np.isnan(numbers) | np.isin(numbers, rows.schema.by_name[name].markers))]
+
+
+def levels_of(rows: Segment, name: str) -> pa.Array:
+    """Return a column with each level spelled as a model knows it."""
+    cells, column = rows.column(name), rows.schema.by_name[name]
+    if not column.spellings:
+        return cells
+    coded = cells.dictionary_encode()
+    return pa.array(map(column.spelled, coded.dictionary.to_pylist()), cells.type).take(
+        coded.indices
+    )
+
+
+def as_stored(table: Table, name: str, levels: Sequence[Any]) -> list[Any]:
+    """Return each level's commonest spelling. A model's may be that of an earlier upload."""
+    column, counts = table.schema.by_name[name], Counter[Level]()
+    for own in table.map(_spelling_counts, name) if column.spellings else ():
+        counts.update(own)
+    ordered = sorted(filter(None, counts), key=lambda spelling: (counts[spelling], spelling))
+    commonest = {column.spelled(spelling): spelling for spelling in ordered}
+    return [commonest.get(level, level) for level in levels]
+
+
+def _spelling_counts(rows: Segment, name: str) -> dict[Level, int]:
+    return count_levels(rows.column(name))
 
 
 class Span(NamedTuple):

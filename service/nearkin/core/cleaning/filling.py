@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from nearkin.core.arrays import Bools, Floats, Ints
 from nearkin.core.cache import Cache
-from nearkin.core.cleaning.cells import Span
+from nearkin.core.cleaning.cells import Span, as_stored
 from nearkin.core.cleaning.gaps import gaps_in
 from nearkin.core.cleaning.intervals import GapIntervals
 from nearkin.core.learned.cost import cost_of
@@ -41,6 +41,7 @@ class Filler:
 
     model: FittedModel
     column: Column
+    labels: list[Any]
     span: Span | None
     coverage: float
     gap_intervals: GapIntervals | None
@@ -64,7 +65,8 @@ class Filler:
         if with_gaps and span:
             size, quiet = _piece_rows(model, known.n_rows, run), run.without_progress()
             intervals = run.cached(known, "gaps", lambda: GapIntervals.fit(model, size, quiet))
-        return Filler(model, table.schema.by_name[name], span, coverage, intervals)
+        labels = as_stored(table, name, known.task.classes)
+        return Filler(model, table.schema.by_name[name], labels, span, coverage, intervals)
 
     def queries(self, rows: Segment, run: Runtime) -> Iterator[Queries]:
         size = _piece_rows(self.model, len(rows), run)
@@ -84,7 +86,7 @@ class Filler:
             if isinstance(output := answers.votes.output, ClassScores):
                 assert answers.winners is not None
                 chosen = self._chosen(output, answers.winners)
-                values += pa.array(answers.classes).take(chosen).cast(self.column.dtype).to_pylist()
+                values += pa.array(self.labels).take(chosen).cast(self.column.dtype).to_pylist()
                 details += output.of(chosen).tolist()
             else:
                 assert self.span is not None

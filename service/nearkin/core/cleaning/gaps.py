@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from scipy.special import bdtr
 
 from nearkin.core.arrays import Bools, Ints
+from nearkin.core.cleaning.cells import levels_of
 from nearkin.core.table.block import Block
 from nearkin.core.table.levels import Level, level_of
 from nearkin.core.table.precision import widened
@@ -43,7 +44,7 @@ class Explanation(NamedTuple):
 
     def covers(self, rows: Segment) -> Bools:
         """A row with a gap here too may be one of those."""
-        coded = pc.dictionary_encode(rows.column(self.column))
+        coded = pc.dictionary_encode(levels_of(rows, self.column))
         is_listed = [level_of(value) in self.values for value in coded.dictionary.to_pylist()]
         return np.asarray(np.array([*is_listed, True])[coded.indices.fill_null(-1).to_numpy()])
 
@@ -52,7 +53,7 @@ def explain_gaps(rows: Segment, name: str, others: Iterable[str]) -> Explanation
     """Return the column whose values explain the most gaps in the column `name`, if any does."""
     is_known, best, n_explained = np.asarray(rows.unmarked(name).is_valid()), None, 0
     for other in others if not is_known.all() else ():
-        coded = pc.dictionary_encode(rows.column(other))
+        coded = pc.dictionary_encode(levels_of(rows, other))
         codes = coded.indices.fill_null(-1).to_numpy() + 1
         sizes = np.bincount(codes)[1:]
         known = np.bincount(codes[is_known], minlength=len(sizes) + 1)[1:]

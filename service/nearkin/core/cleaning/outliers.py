@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from scipy.special import logsumexp
 
 from nearkin.core.arrays import Floats, Hashes, Ints
-from nearkin.core.cleaning.cells import Span, amounts_of, kind_of, numbers_of
+from nearkin.core.cleaning.cells import Span, amounts_of, as_stored, kind_of, levels_of, numbers_of
 from nearkin.core.cleaning.surprise import Residuals, Warp, judge_levels
 from nearkin.core.learned import N_FOLDS
 from nearkin.core.learned.blending import constant_score, quick_score
@@ -61,15 +61,16 @@ class LevelColumn(NamedTuple):
 
     name: str
     levels: list[Any]
+    spellings: list[Any]
 
     def read(self, rows: Segment) -> Floats:
         code_of = {level_of(level): code for code, level in enumerate(self.levels)}
-        coded = pc.dictionary_encode(rows.column(self.name))
+        coded = pc.dictionary_encode(levels_of(rows, self.name))
         codes = [code_of.get(level_of(own), len(code_of)) for own in coded.dictionary.to_pylist()]
         return np.asarray(np.append(codes, np.nan)[coded.indices.fill_null(-1).to_numpy()])
 
     def shown(self, code: float) -> Any:
-        return self.levels[int(code)]
+        return self.spellings[int(code)]
 
 
 class Predictor(NamedTuple):
@@ -165,10 +166,10 @@ def fit_judge(table: Table, checked: Sequence[str], n_rows: int, work: Work) -> 
 
 def _column(table: Table, sample: Segment, name: str) -> NumberColumn | LevelColumn | None:
     if (kind := kind_of(table.schema, name)) == "category":
-        counts = Counter(sample.column(name).drop_null().to_pylist())
+        counts = Counter(levels_of(sample, name).drop_null().to_pylist())
         ordered = sorted(counts, key=lambda level: (-counts[level], level))[:_MOST_LEVELS]
         levels = [own for own in ordered if counts[own] >= _LEAST_LEVEL_ROWS] or ordered[:1]
-        return LevelColumn(name, levels) if levels else None
+        return LevelColumn(name, levels, as_stored(table, name, levels)) if levels else None
     if not len(known := amounts_of(sample, name)):
         return None
     numbers, markers = numbers_of(sample, name), table.schema.by_name[name].markers

@@ -13,4 +13,4 @@ def compile_kernels() -> None:
     scores = ClassScores.from_table(np.eye(2))
     scores.of(0)
     scores.largest()
-    Bar(1.0, 1.0).rise(np.ones(1))
+    Bar([1.0], [1.0]).rise(np.ones(1))

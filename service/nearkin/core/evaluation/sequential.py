@@ -27,31 +27,40 @@ _MARGIN, _LEAST_FACTOR = 2, 1.1
 
 
 class Bar(NamedTuple):
-    """A row's loss is (its error ÷ `cap`)², and at most 1. Their mean should be within `limit`."""
+    """Under each of the `caps`, a row's loss is (its error ÷ the cap)², and at most 1.
 
-    cap: float
-    limit: float
+    The mean losses should be within the `limits`.
+    """
+
+    caps: list[float]
+    limits: list[float]
 
     @classmethod
-    def of(cls, errors: Floats, design_effect: float, cap: float | None) -> "Bar":
-        """Set the bar by a validation's `errors`. `cap` is the largest that can be, if any."""
-        cap = cap or float(np.quantile(errors, _CAP_QUANTILE) or errors.max() or 1e-300)
-        losses, n_rows = cls(cap, 0).losses(errors), len(errors) / design_effect
-        upper = losses.mean() + _MARGIN * losses.std() / np.sqrt(n_rows) + 1 / n_rows
-        return cls(cap, float(max(upper, _LEAST_FACTOR * losses.mean())))
+    def of(cls, errors: Floats, design_effect: float, most: float | None) -> "Bar":
+        """Set the bar by a validation's `errors`. `most` is the largest that can be, if any.
+
+        A high cap shows when a few rows get much worse, and a low one when all get somewhat worse.
+        """
+        caps = [most or float(np.quantile(errors, _CAP_QUANTILE) or errors.max() or 1e-300)]
+        if most is None and errors.any():
+            caps.append(caps[0] * float(np.sqrt(cls(caps, []).losses(errors).mean())))
+        losses, n_rows = cls(caps, []).losses(errors), len(errors) / design_effect
+        upper = losses.mean(axis=0) + _MARGIN * losses.std(axis=0) / np.sqrt(n_rows) + 1 / n_rows
+        return cls(caps, np.maximum(upper, _LEAST_FACTOR * losses.mean(axis=0)).tolist())
 
     def losses(self, errors: Floats) -> Floats:
-        return np.asarray((np.minimum(errors, self.cap) / self.cap) ** 2)
+        return np.asarray((np.minimum(errors[:, None], self.caps) / self.caps) ** 2)
 
     def rise(self, errors: Floats, first: int = 0) -> int | None:
         """Return the row from which the losses have been too high, if they are so now.
 
         `first` rows came before these, and have been forgotten.
         """
-        excess = self.losses(errors) / self.limit - 1
-        if _total(excess, _SHARES, first) < 1 / RISK:
+        excess = self.losses(errors) / self.limits - 1
+        totals = [_total(own, _SHARES, first) for own in excess.T.copy()]
+        if np.mean(totals) < 1 / RISK:
             return None
-        tails = np.cumsum(excess[::-1]) / np.sqrt(np.arange(1, len(excess) + 1))
+        tails = np.cumsum(excess[::-1, np.argmax(totals)]) / np.sqrt(np.arange(1, len(excess) + 1))
         return len(excess) - 1 - int(tails.argmax())
 
 

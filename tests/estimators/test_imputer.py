@@ -41,3 +41,9 @@ def test_an_array_is_filled_from_the_fitted_rows_in_the_named_columns():
     filled = NearkinImputer(missing=[-1], columns=["x1"]).fit(X).transform(new)
     assert filled == pytest.approx(np.array([[0.5, 5], [np.nan, 2]]), abs=0.2, nan_ok=True)
     assert new[0, 1] == -1
+
+
+def test_gaps_that_stay_empty_are_warned_of():
+    frame = pd.DataFrame({"x": [1.5, 2.5, 3.5], "once": [7.5, np.nan, np.nan]})
+    with pytest.warns(UserWarning, match="2 gaps in 'once' stay empty"):
+        assert NearkinImputer().fit_transform(frame).equals(frame)

@@ -40,8 +40,15 @@ class NearkinImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):  #
         table, types = self._query_table(X), self.column_types_
         fillable = [name for name in self._names if types[name] in ("number", "category")]
         fields = {"rows": plain(table.to_pylist()), "columns": fillable} | self._given("columns")
-        reply = self._backend.fill(fields) if fields["columns"] else {"cells": [], "warnings": []}
-        warn(reply["warnings"], 4)
+        reply = self._backend.fill(fields) if fields["columns"] else defaultdict(list)
+        left = [
+            {
+                "code": own["reason"],
+                "message": f"{own['n']:,} gaps in {own['column']!r} stay empty.",
+            }
+            for own in reply["unfilled"]
+        ]
+        warn(reply["warnings"] + left, 4)
         values: dict[str, dict[int, Any]] = defaultdict(dict)
         for cell in reply["cells"]:
             values[cell["column"]][cell["row"]] = cell["value"]

@@ -61,6 +61,22 @@ def test_another_spelling_of_a_level_makes_no_cell_odd(client):
         assert [row["score"] for row in found] == [row["score"] for row in wanted]
 
 
+def test_an_expected_number_is_one_that_the_column_holds(client):
+    bands, rng = [0, 2500, 7500, 35_000], np.random.default_rng(0)
+    noisy = [row["area"] / 50 + rng.normal() for row in homes(300)]
+    store(
+        client,
+        [
+            r | {"rent": bands[int(np.clip(x, 0, 3))]}
+            for r, x in zip(homes(300), noisy, strict=True)
+        ],
+    )
+    rows = client.ask("/outliers", dataset="d", columns=["rent"])["rows"]
+    assert len(expected := {row["cells"][0]["expected"] for row in rows}) > 1 and expected <= {
+        *bands
+    }
+
+
 def test_a_wrong_unit_is_found_in_numbers_around_zero(client):
     X = np.random.default_rng(0).normal([0, 2, 2], size=(400, 3))
     X[7, 1] = 20

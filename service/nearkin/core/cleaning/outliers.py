@@ -28,7 +28,7 @@ from nearkin.core.table.table import Table
 from nearkin.core.work import Work
 
 KINDS = ("number", "category", "date")
-_LEAST_ROWS, _LEAST_LEVEL_ROWS, _MOST_LEVELS, _DONORS = 30, 3, 250, 16
+_LEAST_ROWS, _LEAST_LEVEL_ROWS, _MOST_LEVELS, _MOST_HELD, _DONORS = 30, 3, 250, 1000, 16
 # Warped numbers are clipped to this size for the trees, and a gap lies beyond it.
 _CLIP, _GAP = 3.5, -9
 # Copies count as separate rows if they are more than this share of the table.
@@ -38,7 +38,10 @@ _MOST_CELLS, _NOTABLE = 3, 4.0
 
 
 class NumberColumn(NamedTuple):
-    """No marker is ever expected. The `usual` ones are read as gaps, and the `rare` ones judged."""
+    """No marker is ever expected. The `usual` ones are read as gaps, and the `rare` ones judged.
+
+    What is expected is the nearest of `held`, which are some of the column's own numbers.
+    """
 
     name: str
     is_date: bool
@@ -46,13 +49,14 @@ class NumberColumn(NamedTuple):
     span: Span
     usual: list[float]
     rare: Floats
+    held: Floats
 
     def read(self, rows: Segment) -> Floats:
         numbers = numbers_of(rows, self.name)
         return self.warp.of(np.where(np.isin(numbers, self.usual), np.nan, numbers))
 
     def shown(self, height: float) -> Any:
-        (number,) = self.span.nearest(self.warp.back(np.array([height])))
+        (number,) = self.span.nearest(self.held[[abs(self.warp.of(self.held) - height).argmin()]])
         return str(np.datetime64(int(number // 1), "D")) if self.is_date else number
 
 
@@ -174,8 +178,11 @@ def _column(table: Table, sample: Segment, name: str) -> NumberColumn | LevelCol
         return None
     numbers, markers = numbers_of(sample, name), table.schema.by_name[name].markers
     usual = [own for own in markers if np.mean(numbers == own) > _COMMON]
-    rare = np.setdiff1d(markers, usual)
-    return NumberColumn(name, kind == "date", Warp.fit(known), Span.of(table, name), usual, rare)
+    rare, held = np.setdiff1d(markers, usual), np.unique(known)
+    held = held[:: len(held) // _MOST_HELD + 1]
+    return NumberColumn(
+        name, kind == "date", Warp.fit(known), Span.of(table, name), usual, rare, held
+    )
 
 
 def _values(columns: Sequence[NumberColumn | LevelColumn], rows: Segment) -> Floats:

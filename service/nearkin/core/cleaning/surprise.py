@@ -55,9 +55,6 @@ class Warp(NamedTuple):
     def of(self, numbers: Floats) -> Floats:
         return np.asarray(np.interp(np.arcsinh(numbers / self.unit), self.knots, self.heights))
 
-    def back(self, heights: Floats) -> Floats:
-        return np.asarray(self.unit * np.sinh(np.interp(heights, self.heights, self.knots)))
-
 
 class Residuals(NamedTuple):
     """The quantiles of a warped column, and of its residuals in each band of its predictions.

@@ -173,6 +173,15 @@ def test_gaps_that_the_stored_rows_have_only_apart_are_doubted_together(client):
     assert np.mean((low <= actual) & (actual <= high)) > 0.7
 
 
+def test_a_level_that_no_voting_row_has_counts_as_a_gap(client):
+    rows = homes(300)
+    store(client, rows + [row | {"city": "York", "state": None} for row in rows[:5]])
+    sent = [row | {"city": city, "state": None} for city in ("York", None) for row in rows[:20]]
+    cells = client.ask("/fill", dataset="d", rows=sent, columns=["state"])["cells"]
+    found = [cell["probability"] for cell in cells]
+    assert found[:20] == found[20:] and np.mean(found) < 0.65
+
+
 def test_columns_that_cannot_be_learned_are_reported(client):
     rows = [{"x": i % 9, "job": f"job {i // 2}" if i else None, "once": None} for i in range(300)]
     rows[5]["once"] = 1.5

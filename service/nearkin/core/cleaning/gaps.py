@@ -15,6 +15,7 @@ from nearkin.core.table.levels import Level, level_of
 from nearkin.core.table.precision import widened
 from nearkin.core.table.schema import Schema
 from nearkin.core.table.segment import Segment
+from nearkin.core.table.table import Table
 
 # A value explains gaps if its rows have the cell at most this share as often as other rows do, and
 # chance is this unlikely.
@@ -34,6 +35,19 @@ def gaps_in(schema: Schema, block: Block, names: Sequence[str]) -> Bools:
         for name in names
     )
     return np.column_stack(list(gaps))
+
+
+def without_unseen(rows: Segment, table: Table) -> Segment:
+    """Empty the cells whose level no row of `table` has, since they tell a model no more."""
+    others = dict(rows.block.others)
+    for name in (column.name for column in table.schema.features if column.type == "category"):
+        coded = pc.dictionary_encode(levels_of(rows, name))
+        is_seen = [
+            table.has_level(name, str(level_of(own))) for own in coded.dictionary.to_pylist()
+        ]
+        is_kept = pa.array(is_seen, pa.bool_()).take(coded.indices)
+        others[name] = pc.if_else(is_kept, others[name], pa.scalar(None, others[name].type))
+    return Segment(rows.schema, rows.rows, Block(rows.block.numbers, others))
 
 
 class Explanation(NamedTuple):

@@ -9,10 +9,10 @@ import pyarrow as pa
 from nearkin.core.arrays import Ints
 from nearkin.core.cleaning.cells import kind_of
 from nearkin.core.cleaning.filling import KINDS, Filler, has_other_gaps
-from nearkin.core.cleaning.gaps import Explanation, Filled, explain_gaps, is_gap
+from nearkin.core.cleaning.gaps import Explanation, Filled, explain_gaps, is_gap, without_unseen
 from nearkin.core.learned.boosting import MAX_CLASSES
 from nearkin.core.model.learning import learning_warnings
-from nearkin.core.model.targets import target_warnings
+from nearkin.core.model.targets import target_warnings, voting_rows
 from nearkin.core.table.segment import Segment
 from nearkin.core.table.table import Table
 from nearkin.core.table.views import count_values
@@ -82,15 +82,19 @@ def _fill_gaps(
     wanted = np.unique(every := np.concatenate(list(gaps.values())))
     context.cache.require(8 * rows.widened_bytes * len(wanted) // rows.n_rows, "The rows to fill")
     queries, parts = rows.fetch(wanted), list[tuple[str, Ints, bool]]()
-    for name, positions in gaps.items():
+
+    def asked(name: str, positions: Ints) -> Segment:
         own = queries.take(np.searchsorted(wanted, positions))
-        has_gaps = has_other_gaps(table, name, own, context.cache)
+        return without_unseen(own, voting_rows(table, name, None, context.without_progress()))
+
+    for name, positions in gaps.items():
+        has_gaps = has_other_gaps(table, name, asked(name, positions), context.cache)
         parts += [(name, positions[has_gaps == kind], kind) for kind in set(has_gaps.tolist())]
     fills, cells, warnings = [], list[Reply](), list[ApiWarning]()
     for i, (name, positions, with_gaps) in enumerate(parts):
         part, quiet = context.part(i, len(parts)), context.without_progress()
         filler = Filler.fit(table, name, request.coverage, part, with_gaps=with_gaps)
-        fields = filler.predict(own := queries.take(np.searchsorted(wanted, positions)), quiet)
+        fields = filler.predict(own := asked(name, positions), quiet)
         if request.include:
             check_room_to_list(context, filler.model.spec, len(every), explains=False)
             fields["neighbors"] = _neighbors(quiet, filler, own)

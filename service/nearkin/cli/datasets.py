@@ -29,10 +29,6 @@ class Types(Group):
     category: Annotated[Columns, Option(help="A column of categories; repeat it.")] = None
     text: Annotated[Columns, Option(help="A column of free text; repeat it.")] = None
     date: Annotated[Columns, Option(help="A column of dates; repeat it.")] = None
-    day_first: Annotated[
-        bool | None,
-        Option("--day-first/--month-first", help="How to read 3/4/2020, if no date shows it."),
-    ] = None
     time: Annotated[str | None, Option(help="The column that says when a row came.")] = None
     group: Annotated[str | None, Option(help="The column of recurring customers.")] = None
     embedding: Annotated[
@@ -87,14 +83,14 @@ def upload(
 def retype(
     name: Annotated[str, Argument(help="The dataset to change.")],
     types: Types,
+    day_first: options.DayFirst = None,
     url: options.Url = None,
     as_json: options.Json = False,
 ) -> None:
     """Change a dataset's target, task or column types."""
+    fields = types.fields() | options.given(day_first=day_first)
     with connected(url) as client, progress_bar("Embedding") as progress:
-        reply = client.retype(
-            name, progress=progress if types.embedding else None, **types.fields()
-        )
+        reply = client.retype(name, progress=progress if types.embedding else None, **fields)
     show_reply(reply, as_json, show_dataset)
 
 

@@ -54,6 +54,7 @@ class Reading(Group):
     skip: Annotated[int | None, _reading("The lines above the header.")] = None
     header: Annotated[bool | None, _reading("Whether the first row names the columns.")] = None
     sheet: Annotated[str | None, _reading("The sheet of a workbook.")] = None
+    day_first: options.DayFirst = None
 
 
 @dataclass

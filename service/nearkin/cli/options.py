@@ -40,6 +40,10 @@ Metric = Annotated[
 ]
 Scaling = Annotated[str | None, Option(help="none, standard or minmax.")]
 Weighting = Annotated[str | None, Option(help="uniform, distance, triangular or gaussian.")]
+DayFirst = Annotated[
+    bool | None,
+    Option("--day-first/--month-first", help="How to read 3/4/2020, if no date shows it."),
+]
 Features = Annotated[
     list[str] | None, Option("--feature", help="A column to use; repeat it. All by default.")
 ]

@@ -101,6 +101,11 @@ class FileQuery(Query):
         "is refused if that row looks like data.",
     )
     sheet: str | None = Field(None, description="The sheet of a workbook.")
+    day_first: bool | None = Field(
+        None,
+        description="Whether 3/4/2020 is in April. By default, a column's stored dates or the "
+        "file's must show it.",
+    )
 
 
 class ForceQuery(Query):

@@ -87,6 +87,41 @@ def test_an_order_that_nothing_settles_is_not_guessed(client, cells):
     assert sold(put(client, table(cells)))["type"] == "ignore"
 
 
+def send(client, path, cells, **options):
+    headers = {"Content-Type": "text/csv"}
+    return client.post(path, params=options, content=table(cells), headers=headers).json()
+
+
+def last_dates(client, n):
+    return [row["values"]["sold"] for row in client.get("/datasets/d/rows").json()["rows"][-n:]]
+
+
+def test_each_later_file_is_read_in_the_order_that_it_shows(client):
+    put(client, table(["2021-01-10", "2021-10-01", "2021-01-13"]))
+    client.put("/models/m", json=BY_DATE)
+    months, days = ["1/10/2021", "1/13/21 9:30"], ["1/10/2021", "13/1/2021"]
+    assert send(client, "/models/m/predict", months)["predictions"] == [0.5, 2.5]
+    assert send(client, "/models/m/predict", days)["predictions"] == [1.5, 2.5]
+    assert send(client, "/datasets/d/rows", months)["warnings"][0]["code"] == "day_order"
+    send(client, "/datasets/d/rows", [*days, "", "Mar 2021"])
+    read = ["2021-01-10", "2021-01-13 09:30:00", "2021-10-01", "2021-01-13", None, "Mar 2021"]
+    assert last_dates(client, 6) == read
+    for path in "/models/m/predict", "/datasets/d/rows":
+        assert send(client, path, ["1/10/2021"])["options"] == ["day_first"]
+        assert send(client, path, [*months, *days])["options"] == ["day_first"]
+
+
+@pytest.mark.parametrize("first", ["2021-01-13", "13/01/2021"])
+def test_a_later_file_can_be_given_its_own_order(client, first):
+    before = sold(put(client, table([first, "2021-01-10", "2021-10-01"])))["day_first"]
+    client.put("/models/m", json=BY_DATE)
+    assert send(client, "/models/m/predict", ["1/10/2021"], day_first=False)["predictions"] == [1.5]
+    send(client, "/datasets/d/rows", ["1/10/2021"], day_first=False)
+    assert last_dates(client, 1) == ["2021-01-10"]
+    assert sold(client.get("/datasets/d"))["day_first"] == before
+    assert send(client, "/datasets/d/rows", ["13/1/2021"], day_first=False)["status"] == 422
+
+
 def test_a_few_cells_that_are_no_dates_are_kept_and_new_ones_are_refused(client):
     reply = put(client, table([*(f"{moment:%F}" for moment in MOMENTS), "TBD", "2021-02-30"]))
     assert (sold(reply)["type"], sold(reply)["missing"]) == ("date", 2)

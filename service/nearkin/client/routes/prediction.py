@@ -30,6 +30,7 @@ _FILE_OPTIONS = {
     "skip",
     "header",
     "sheet",
+    "day_first",
     "keep_columns",
 }
 # The fields that a stored model's route takes beside a file.

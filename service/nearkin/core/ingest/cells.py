@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin.core.arrays import Bools, Ints
-from nearkin.core.table.dates import DayOrder
+from nearkin.core.table.dates import DayOrder, given_order
 from nearkin.core.table.schema import Schema, TaskName
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, quote
@@ -169,7 +169,7 @@ class Roles:
 
     @property
     def day_order(self) -> DayOrder:
-        return None if self.day_first is None else "day first" if self.day_first else "month first"
+        return given_order(self.day_first)
 
 
 def first_true(mask: pa.ChunkedArray) -> int | None:

@@ -35,6 +35,7 @@ from nearkin.core.ingest.names import match_names
 from nearkin.core.ingest.targets import conform_target
 from nearkin.core.ingest.vectors import read_vectors
 from nearkin.core.table.block import Block
+from nearkin.core.table.dates import DayOrder
 from nearkin.core.table.schema import Column, Schema
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, listing, quote
@@ -64,11 +65,15 @@ def conform(
 
 
 def conform_upsert(
-    cells: Cells, schema: Schema, has_level: HasLevel, has_ids: Callable[[pa.Array], Bools] | None
+    cells: Cells,
+    schema: Schema,
+    has_level: HasLevel,
+    has_ids: Callable[[pa.Array], Bools] | None,
+    order: DayOrder = None,
 ) -> Upsert:
     """Like `conform`, but a row whose id is stored may lack any other column.
 
-    It keeps its target unless it sends one.
+    It keeps its target unless it sends one. `order` is that of these rows' dates, if it was given.
     """
     required = [column.name for column in schema.columns if column.type not in ("ignore", "target")]
     key = schema.id if has_ids and cells.naming == "name" else None
@@ -110,7 +115,7 @@ def conform_upsert(
         if (raw := raws.get(column.name)) is not None:
             if column.type == "date":
                 is_known = bool if has_level is no_levels else partial(has_level, column.name)
-                read = dates.read_query_dates(raw, column, is_known, warnings)
+                read = dates.read_query_dates(raw, column, order, is_known, warnings)
                 typed[column.name] = dates.as_stored(raw, read, column)
                 continue
             typed[column.name] = values = _read(raw, column, warnings)
@@ -136,6 +141,7 @@ def conform_queries(
     schema: Schema,
     features: Sequence[str],
     has_level: HasLevel = no_levels,
+    order: DayOrder = None,
 ) -> tuple[Block, list[ApiWarning]]:
     """Read the `features` of a file's rows as queries, with the id column if it is there.
 
@@ -145,7 +151,7 @@ def conform_queries(
     raws = _matched(named, schema, features, features, cells.naming == "name")
     names = [*features, *([schema.id.name] if schema.id and schema.id.name in raws else [])]
     block, warnings = read_queries(
-        schema, {name: raws[name] for name in names}, len(cells), None, has_level
+        schema, {name: raws[name] for name in names}, len(cells), None, has_level, order
     )
     return block, [*cells.warnings, *warnings]
 
@@ -156,6 +162,7 @@ def read_queries(
     n_rows: int,
     numbers: Floats | None = None,
     has_level: HasLevel = no_levels,
+    order: DayOrder = None,
 ) -> tuple[Block, list[ApiWarning]]:
     """Type the cells of queries, whether they came in a file, as JSON or as tensors.
 
@@ -175,7 +182,8 @@ def read_queries(
         elif column.type == "text" and raw.origin == "typed" and raw.values.type == STRING:
             typed[name] = read_query_text(raw)
         elif column.type == "date":
-            typed[name] = dates.read_query_dates(raw, column, partial(has_level, name), warnings)
+            is_known = partial(has_level, name)
+            typed[name] = dates.read_query_dates(raw, column, order, is_known, warnings)
         elif column.type == "id":
             typed[name] = _read_any_ids(raw, column)
         elif column.type in ("ignore", "target"):  # A filter reads these, by its own rules.

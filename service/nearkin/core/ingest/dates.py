@@ -1,4 +1,4 @@
-"""Reading cells as dates. They are stored as they were spelled."""
+"""Reading cells as dates. They keep their spelling, unless their column would misread it."""
 
 import re
 from collections.abc import Callable
@@ -19,7 +19,7 @@ from nearkin.core.table import dates
 from nearkin.core.table.dates import DayOrder
 from nearkin.core.table.schema import Column
 from nearkin.core.warnings import MAX_LISTED_ROWS, ApiWarning
-from nearkin.errors import InvalidInputError
+from nearkin.errors import InvalidInputError, quote
 
 _PROBE_ROWS = 256
 _DATE_NAME = re.compile(
@@ -111,17 +111,30 @@ def read_dates(raw: RawColumn, order: DayOrder) -> Dates:
 
 
 def read_query_dates(
-    raw: RawColumn, column: Column, is_known: Callable[[str], bool], warnings: list[ApiWarning]
+    raw: RawColumn,
+    column: Column,
+    order: DayOrder,
+    is_known: Callable[[str], bool],
+    warnings: list[ApiWarning],
 ) -> pa.Array:
-    """Read cells for an existing column. One that is no date is refused, unless it `is_known`."""
-    cells = _cells(raw)
-    if len(unread := _unread(cells, column.day_order)):
-        misread = _unread(cells, column.day_order, "day first", "month first")
+    """Read cells for an existing column. One that is no date is refused, unless it `is_known`.
+
+    Without a given `order` they have the column's, or else the one that they show.
+    """
+    cells, order = _cells(raw), order or column.day_order
+    unread = _unread(cells, order)
+    if len(unread) and not order and len(shown := dates.orders_shown(cells)) == 1:
+        unread = _unread(cells, order := shown.pop())
+        message = f"Column {quote(raw.name)} was read with the {order}, as its dates show."
+        warnings.append(raw.warn("day_order", message))
+    if len(unread):
+        misread = _unread(cells, order, "day first", "month first")
         unknown = (row for row in unread.tolist() if not is_known(cells[row].as_py()))
         if (row := int(misread[0]) if len(misread) else next(unknown, None)) is not None:
-            raise _refuse(raw, cells, row, column.day_order)
+            raise _refuse(raw, cells, row, order)
         warnings.append(_unread_warning(raw, unread))
-    return cells
+    is_readable = order == column.day_order or cells.type != STRING
+    return cells if is_readable else dates.without_order(cells, order)
 
 
 def as_stored(raw: RawColumn, cells: pa.Array, column: Column) -> pa.Array:
@@ -160,13 +173,10 @@ def _unread(cells: pa.Array, order: DayOrder, *others: DayOrder) -> Ints:
 def _refuse(raw: RawColumn, cells: pa.Array, row: int, order: DayOrder) -> InvalidInputError:
     if not len(_unread(cells.slice(row, 1), order, "day first", "month first")):
         return raw.refuse(row, f"which is no date; {_SPELLING}, or leave it empty")
+    reason = "in which either number could be the day, and the other dates do not settle which"
     if order:
-        return raw.refuse(row, f"but the column's dates have the {order}; {_SPELLING}")
-    return raw.refuse(
-        row,
-        "in which either number could be the day, and no date of the upload shows which; "
-        f"{_SPELLING}, or give the dataset `day_first`",
-    )
+        reason = f"but the column's dates have the {order}"
+    return raw.refuse(row, f"{reason}; {_SPELLING}, or send a file with `day_first`")
 
 
 def _unread_warning(raw: RawColumn, rows: Ints) -> ApiWarning:

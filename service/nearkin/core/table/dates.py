@@ -28,6 +28,7 @@ _PARTS = (
 )
 _NUMBER = r"[0-9]{5,13}([.,][0-9]+)?"
 _COUNTS = (10_000, 70_000), (1e9, 2e9), (1e12, 2e12)
+_MAY_BE_ORDERED = r"^\s*\d\d?[-/]"
 _ORDERED = re.compile(r"(\d\d?)([-/])(\d\d?)\2(\d{4}|\d\d)", re.ASCII)
 _DOTTED = re.compile(r"\d\d?\.\d\d?\.(\d{4}|\d\d)", re.ASCII)
 _QUARTER = re.compile(r"(?i)(\d{4})?[- ]?q([1-4])(?(1)|[-/ ]?(\d{4}))")
@@ -74,6 +75,10 @@ def is_date(text: str) -> bool:
 
 def as_year(value: object) -> int | None:
     return int(str(value)) if re.fullmatch("[12][0-9]{3}", str(value)) else None
+
+
+def given_order(day_first: bool | None) -> DayOrder:
+    return None if day_first is None else "day first" if day_first else "month first"
 
 
 def day_order(texts: Iterable[str]) -> DayOrder:
@@ -144,12 +149,22 @@ def _all_match(cells: pa.Array, pattern: str) -> bool:
 
 def orders_shown(cells: pa.Array) -> set[DayOrder]:
     """Return each order of day and month that one of the strings must be read in."""
-    cells = cells.filter(pc.match_substring_regex(cells, r"^\s*\d\d?[-/]"))
+    cells = cells.filter(pc.match_substring_regex(cells, _MAY_BE_ORDERED))
     starts = pc.utf8_slice_codeunits(pc.utf8_trim_whitespace(cells), 0, len("31/12/2020")).unique()
     found = filter(None, map(_ORDERED.match, starts.to_pylist()))
     texts = [text for text in {own[0] for own in found} if day_order([text])]
     is_unread = _read_each(texts, None)[1].tolist()
     return {day_order([text]) for text, unread in zip(texts, is_unread, strict=True) if not unread}
+
+
+def without_order(cells: pa.Array, order: DayOrder) -> pa.Array:
+    """Return the strings with dates such as 3/4/2020 in ISO form, which reads only one way."""
+    counts, is_missing = microseconds_of(cells, order)
+    iso = pa.array(counts, pa.timestamp("us"), mask=is_missing).cast(cells.type)
+    iso = pc.replace_substring_regex(iso, r"( 00:00:00)?\.0+$", "")
+    return pc.coalesce(
+        pc.if_else(pc.match_substring_regex(cells, _MAY_BE_ORDERED), iso, cells), cells
+    )
 
 
 def _split(cells: pa.Array) -> tuple[pa.DictionaryArray, pa.DictionaryArray, Ints]:

@@ -17,6 +17,9 @@ const OPTIONS = {
     options: [INFER, ["true", "yes"], ["false", "no"]],
   },
   sheet: { placeholder: "the first" },
+  day_first: {
+    options: [INFER, ["true", "yes"], ["false", "no"]],
+  },
   missing: { placeholder: "NA, N/A, ?, …" },
 };
 

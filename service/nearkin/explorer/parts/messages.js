@@ -5,7 +5,7 @@ import { FIGURES, LABELS } from "./words.js";
 const TYPES = "number category text date id ignore".split(" ");
 // The options that each kind of control sets. A view lists the kinds that it has on show.
 const CONTROLS = {
-  reading: "format delimiter decimal encoding skip header sheet".split(" "),
+  reading: "format delimiter decimal encoding skip header sheet day_first".split(" "),
   markers: ["missing"],
   types: [...TYPES, "target", "task"],
   test: ["validation", "group", "from"],

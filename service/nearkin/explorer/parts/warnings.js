@@ -55,6 +55,7 @@ export const WARNINGS = {
     { types: "To use it, choose its type." },
   ),
   date_inferred: says("Numbers in {columns} were read as dates.", { types: "Choose another type if they are not." }),
+  day_order: detailed("The order of day and month in {columns} was taken from the file's own dates."),
   text_inferred: says("Cells in {columns} were read as free text.", { types: "Choose another type if they are not." }),
   id_like: detailed("Values in {columns} look like identifiers, which say nothing about new rows.", {
     types: "If it only names the rows, choose the type id or ignore.",

@@ -29,6 +29,7 @@ export const LABELS = {
   skip: "Lines to skip",
   header: "Header row",
   sheet: "Sheet",
+  day_first: "Day first",
   missing: "Missing markers",
   target: "Column to predict",
   task: "Task",

@@ -12,6 +12,7 @@ from nearkin.core.ingest import Roles, infer_types
 from nearkin.core.ingest.conforming import Upsert, conform_upsert
 from nearkin.core.ingest.matching import no_levels
 from nearkin.core.table import edits
+from nearkin.core.table.dates import DayOrder
 from nearkin.core.table.schema import Schema
 from nearkin.core.table.table import Table
 from nearkin.core.warnings import ApiWarning
@@ -44,9 +45,9 @@ def create_from_stream(
 
 
 def append_stream(
-    context: Context, write: Write, old: Dataset, stream: ParquetStream
+    context: Context, write: Write, old: Dataset, stream: ParquetStream, order: DayOrder
 ) -> tuple[Dataset, list[ApiWarning]]:
-    converter = _PieceConverter(context, stream, old.table.schema, old.table)
+    converter = _PieceConverter(context, stream, old.table.schema, old.table, order)
     dataset, added = old, list[ApiWarning]()
     write.begin_stream()
     for piece in converter.blocks():
@@ -76,7 +77,9 @@ class _PieceConverter:
         stream: ParquetStream,
         schema: Schema,
         stored: Table | None = None,
+        order: DayOrder = None,
     ) -> None:
+        self._order = order
         self._has_level = stored.has_level if stored else no_levels
         self._has_ids = partial(has_ids, stored) if stored else None
         self._cache, self._stream, self._schema = context.cache, stream, schema
@@ -87,7 +90,9 @@ class _PieceConverter:
         ids, key = [], self._schema.id
         with ExitStack() as reservations:
             for start, cells in self._stream.pieces():
-                piece = conform_upsert(cells, self._schema, self._has_level, self._has_ids)
+                piece = conform_upsert(
+                    cells, self._schema, self._has_level, self._has_ids, self._order
+                )
                 del cells
                 edits.check_sizes(self._schema, piece.block, start)
                 self._warnings = {own.code: own for own in piece.warnings[::-1]} | self._warnings

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from nearkin.core.ingest import Cells
 from nearkin.core.ingest.likely_target import likely_target
+from nearkin.core.table.dates import DayOrder, given_order
 from nearkin.formats import FileOptions, ReadLimits, choose_format, read_file
 from nearkin.formats.parquet import ParquetColumns
 from nearkin.formats.parquet_stream import ParquetStream
@@ -39,6 +40,10 @@ class Upload:
     options: FileQuery
     file: IO[bytes] | None = None
 
+    @property
+    def day_order(self) -> DayOrder:
+        return given_order(self.options.day_first)
+
     def pieces(self) -> Iterator[bytes | bytearray | memoryview]:
         """Yield the content. A file is read, since pages of its map would stay in memory."""
         if self.file is None:
@@ -55,6 +60,7 @@ class Upload:
 
 def _options(upload: Upload) -> FileOptions:
     given = {name: getattr(upload.options, name) for name in FileQuery.model_fields}
+    del given["day_first"]  # Readers do not type cells.
     implied = choose_format(upload.media_type, upload.file_name)
     # csv is the reader's default, so the name of a zip archive's file can still override it.
     given["format"] = given["format"] or (None if implied == "csv" else implied)

@@ -125,7 +125,7 @@ def append_rows(
             if stream is not None:
                 with writing(context, name, preconditions, "append") as write:
                     old = find(write.state.datasets, name, "dataset")
-                    dataset, warnings = append_stream(context, write, old, stream)
+                    dataset, warnings = append_stream(context, write, old, stream, rows.day_order)
                 return describe(context, dataset, warnings)
     # Parse before taking the write lock, so that writes and file reads do not wait for each other.
     block, warnings, unsent, needed = _parse_rows(context, rows, known.table)
@@ -150,7 +150,8 @@ def _parse_rows(context: Context, rows: AppendRequest | Upload, table: Table) ->
         return has_ids(table, ids)
 
     def parse(cells: Cells) -> Upsert:
-        parsed = conform_upsert(cells, table.schema.plain, has_level, is_stored)
+        order = rows.day_order if isinstance(rows, Upload) else None
+        parsed = conform_upsert(cells, table.schema.plain, has_level, is_stored, order)
         edits.check_sizes(table.schema.plain, parsed.block)
         return parsed
 

@@ -51,7 +51,7 @@ def _read_queries(
     with reading(context, upload, model.spec.inputs, holds_queries=True) as read:
         cells, own = read(), None
         queries, warnings = conform_queries(
-            cells, table.schema.plain, model.spec.inputs, table.has_level
+            cells, table.schema.plain, model.spec.inputs, table.has_level, upload.day_order
         )
         if keep_columns:
             spelled = cells.with_spelling(set(cells.names))

@@ -91,7 +91,9 @@ export const WARNINGS = {
   }),
   nothing_to_scale: says("Scaling changes nothing, since no column in use holds numbers."),
   too_little_to_learn: detailed("The rows are too few or too alike to learn from, so all columns count the same."),
-  markers_left_out: detailed("Rows with a code such as 999 in {columns} were left out, since it is probably no amount."),
+  markers_left_out: detailed(
+    "Rows with a code such as 999 in {columns} were left out, since it is probably no amount.",
+  ),
   pinned_on_restore: says("The rows have changed since this revision was saved, so it stays on an earlier version."),
   broken_model: detailed(
     "This model cannot predict now. Its dataset is gone, or has lost columns or rows that it needs.",

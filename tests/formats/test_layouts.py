@@ -109,10 +109,18 @@ def test_a_last_row_that_sums_up_nothing_is_data(last):
             ]
         ),
         [["x", "y"], [1, "y"], [2, "n"], [3, "y"]],
+        [["x", "n", "y"], *(["BP", 1 + i % 3, 1.5 + i] for i in range(15)), ["Total", 9, 2.5]],
+        [["text", "y"], *([f"Call me at {i} if you can", "ny"[i % 2]] for i in range(12))],
     ],
 )
 def test_rows_that_resemble_totals_or_headers_are_data(grid):
     assert [list(row.values()) for row in load(as_csv(grid))[1]] == grid[1:]
+
+
+@pytest.mark.parametrize("write", [as_csv, workbook])
+def test_last_rows_with_gaps_are_data_after_an_empty_row(write):
+    rows = load(write([NAMES, *GRID, [], ["Ely", "", "", ""], ["Rye", "", "", "n"]]))[1]
+    assert [(row["town"], row["y"]) for row in rows[len(GRID) :]] == [("Ely", None), ("Rye", "n")]
 
 
 def test_a_row_that_the_total_counts_is_no_subtotal():

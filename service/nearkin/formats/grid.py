@@ -14,6 +14,7 @@ from nearkin.core.arrays import Ints
 from nearkin.core.ingest import Cells, RawColumn
 from nearkin.core.ingest.cells import MISSING, Certainty, Locate, is_nothing, is_string
 from nearkin.core.ingest.names import check_names
+from nearkin.core.ingest.numeric import MOSTLY
 from nearkin.core.ingest.spelling import NO_NUMBER
 from nearkin.core.table.dates import as_year
 from nearkin.core.warnings import ApiWarning
@@ -25,6 +26,7 @@ from nearkin.formats.notes import (
     filled,
     find_footnote,
     find_repeated_headers,
+    is_prose,
     is_word,
 )
 from nearkin.formats.options import FileOptions
@@ -146,7 +148,7 @@ def _header_warnings(cells: Cells) -> list[ApiWarning]:
     if _is_a_scale(found):
         return []
     code, what = "numeric_header", "numbers"
-    if 2 * len(found) < len(named) and not any(map(_is_a_word_over_numbers, named)):
+    if 2 * len(found) < len(named) and not any(map(_is_unlike_its_cells, named)):
         found = [raw.name for raw in named if _is_named_like_a_level(raw)] + found
         code, what = "header_like_row", "values that its columns hold too"
     if not found or 2 * len(found) < len(named):
@@ -167,15 +169,14 @@ def _is_a_scale(numbers: list[str]) -> bool:
     return rises or (len(values) > 1 and all(map(as_year, numbers)))
 
 
-def _is_a_word_over_numbers(raw: RawColumn) -> bool:
+def _is_unlike_its_cells(raw: RawColumn) -> bool:
+    """Return whether a name is a word over numbers, or a single word over sentences."""
     cells = [str(cell) for cell in raw.values.slice(0, HEAD_ROWS).drop_null().to_pylist()]
     is_name = is_word(raw.name) and not re.match(NO_NUMBER, raw.name)
-    return (
-        is_name
-        and raw.name.lower() not in MISSING
-        and len(cells) > 2
-        and all(map(NUMBER.fullmatch, cells))
-    )
+    if not is_name or raw.name.lower() in MISSING or len(cells) < 3:
+        return False
+    are_sentences = sum(map(is_prose, cells)) > MOSTLY * len(cells)
+    return all(map(NUMBER.fullmatch, cells)) or (are_sentences and raw.name.isidentifier())
 
 
 def _is_named_like_a_level(raw: RawColumn) -> bool:

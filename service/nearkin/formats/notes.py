@@ -44,18 +44,19 @@ def is_figure(cell: str) -> bool:
 def find_block_of_notes(tail: Rows, head: Rows, width: int) -> int | None:
     """Return where notes start among the last rows: at a gap or a rule, and then a cell on its own.
 
-    No row of them has a number where the first rows do, or has many cells if they have none.
+    No row of them has a number where the first rows do, or has many cells if they have none. A cell
+    that also starts a row of the table is a row with gaps.
     """
     columns = map(filled, zip_longest(*head, fillvalue=""))
     numeric = [j for j, own in enumerate(columns) if 2 * sum(map(is_figure, own)) > len(own)]
-    start = None
+    start, levels = None, {row[0] for row in (*head, *tail) if 2 * len(filled(row)) > width}
     for position in range(len(tail) - 1, 0, -1):
         row, cells = tail[position], filled(tail[position])
         fitting = [j for j in numeric if j < len(row) and is_figure(row[j])]
         if (fitting and fitting != [0]) or (len(cells) >= min(width, 3) and fitting == numeric):
             break
-        is_heading = len(cells) == 1 < width and is_word(row[0]) and _is_gap(tail[position - 1])
-        if is_heading or (start == position + 1 and _is_gap(row)):
+        is_heading = len(cells) == 1 < width and is_word(row[0]) and row[0] not in levels
+        if (is_heading and _is_gap(tail[position - 1])) or (start == position + 1 and _is_gap(row)):
             start = position
     return start
 

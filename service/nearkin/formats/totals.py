@@ -42,8 +42,8 @@ def find_totals(cells: Cells) -> Bools | None:
             return is_last  # It counts the other labelled rows, so they are no subtotals.
         if is_full and not re.fullmatch(f"(?i:{_SUM}):?|{_MEAN}", last[label]):
             is_alone = False  # Such as "Total Recall".
-        fits = any(_sums_up(_numbers(raw), is_total, is_mean, is_alone) for raw in figures)
-        return is_total if fits else None
+        columns = [_numbers(raw) for raw in figures]
+        return is_total if _sums_up(columns, is_total, is_mean, is_alone) else None
     if not words and not last[first := cells.columns[0]]:
         n_sums = sum(map(_is_exact_sum, figures))
         lacks_name = is_long and first.values.null_count == 1
@@ -60,18 +60,24 @@ def _ends_in_a_level(raw: RawColumn) -> bool:
     return len(above) > 1 and cell in above and not re.match(_TOTAL, cell)
 
 
-def _sums_up(numbers: Floats, is_total: Bools, is_mean: bool, is_alone: bool) -> bool:
+def _sums_up(columns: list[Floats], is_total: Bools, is_mean: bool, is_alone: bool) -> bool:
     """Check a labelled row, since "Total" may be a brand and "Average" a grade.
 
-    A label `is_alone` if it is the row's only word, and occurs nowhere above.
+    A label `is_alone` if it is the row's only word, and occurs nowhere above. Its row need not add
+    up exactly, because the table may leave rows out or count some twice.
     """
-    parts, last = numbers[~is_total & ~np.isnan(numbers)], numbers[-1]
-    if len(parts) < 2 or not last:
-        return False
-    if is_mean:
-        return is_alone and bool(np.isclose(parts.mean(), last, _ROUNDING))
-    exceeds = is_alone and len(parts) >= _MIN_ROWS_ABOVE and last > 2 * parts.max()
-    return bool(exceeds or np.isclose(parts.sum(), last, _ROUNDING))
+    n_large = 0
+    for numbers in columns:
+        parts, last = numbers[~is_total & ~np.isnan(numbers)], numbers[-1]
+        if len(parts) < 2 or not last:
+            continue
+        if np.isclose(parts.mean() if is_mean else parts.sum(), last, _ROUNDING):
+            return is_alone or not is_mean
+        if is_alone and not is_mean and len(parts) >= _MIN_ROWS_ABOVE and last > 2 * parts.max():
+            n_large += 1
+            if 2 * last > parts.sum() or 2 * n_large > len(columns):
+                return True
+    return False
 
 
 def _numbers(raw: RawColumn) -> Floats:

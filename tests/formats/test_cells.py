@@ -15,6 +15,9 @@ NUMBERS = [
     (["- $20.00", "+ $5.50", "$ -", "$ - 3"], [-20, 5.5, 0, -3]),
     (["１２", "３．５", "－４"], [12, 3.5, -4]),
     (["39.5 mm", "40mm", "2 mm"], [39.5, 40, 2]),
+    ([f"{n}.5 kmpl" for n in range(25)], [n + 0.5 for n in range(25)]),
+    ([f"{n} CC" for n in range(900, 925)], [*range(900, 925)]),
+    (["$1.1M", "$565K", "($2 bn)", "$0", "$7"], [1_100_000, 565_000, -2e9, 0, 7]),
     *((["1.5", marker, "9"], [1.5, None, 9]) for marker in MARKERS),
 ]
 DATES = {
@@ -66,6 +69,45 @@ def test_numbers_are_read_however_they_are_written(client, cells, numbers, forma
     assert cells_of(client, "x") == 3 * numbers
 
 
+@pytest.mark.parametrize("task", ["", "&task=regression"])
+def test_a_target_may_have_a_unit(client, task):
+    content = as_csv("x", ["39.5 kg", "40 kg", "2.25 kg"])
+    for _ in range(2):
+        assert (
+            client.put(f"/datasets/d?target=x{task}", content=content).json()["task"]
+            == "regression"
+        )
+    client.post("/datasets/d/rows", content=content, headers=CSV).raise_for_status()
+    client.ask("/datasets/d/rows", rows=[{"x": 7, "y": "c0"}])
+    assert cells_of(client, "x") == [39.5, 40, 2.25] * 2 + [7]
+    reply = client.post("/datasets/d/rows", content=as_csv("x", ["4 lb"]), headers=CSV)
+    assert "'4 lb' at line 2" in reply.json()["detail"]
+
+
+def test_a_few_sizes_that_recur_are_classes():
+    assert load(as_csv("x", ["36 months", "60 months"] * 5), Roles("x"))[0].task == "classification"
+
+
+@pytest.mark.parametrize("spelling", ["13/4/{}", "13-Apr-{}", "13APR{}:10:15:30", "Apr-{}"])
+def test_nobody_is_born_in_the_future(client, spelling):
+    cells = [spelling.format(year) for year in ("53", "68", "84", "04")]
+    content = as_csv("Date of Birth", cells)
+    column = client.put("/datasets/d?target=y", content=content).json()["columns"][0]
+    assert (column["first"][:7], column["last"][:7]) == ("1953-04", "2004-04")
+    client.put("/models/m", json={"dataset": "d", "k": 1, "features": ["Date of Birth"]})
+    for row, cell in enumerate(cells):
+        reply = client.ask("/models/m/predict", rows=[{"Date of Birth": cell}])
+        assert reply["predictions"] == [f"c{row}"]
+    client.post("/datasets/d/rows", content=content, headers=CSV).raise_for_status()
+    assert client.get("/datasets/d").json()["columns"][0]["last"][:4] == "2004"
+
+
+def test_years_on_both_sides_of_1969_need_four_digits():
+    assert load(as_csv("due", ["13/4/28", "13/4/55"]))[0].columns[0].type == "date"
+    with pytest.raises(InvalidInputError, match=r"'13/4/65' at line 3.*four digits"):
+        load(as_csv("hired", ["13/4/72", "13/4/65"]))
+
+
 def test_an_append_in_another_unit_is_refused(client):
     client.put("/datasets/d?target=y", content=as_csv("x", ["39.5 mm", "40 mm"]))
     reply = client.post("/datasets/d/rows", content=as_csv("x", ["4 cm"]), headers=CSV)
@@ -73,14 +115,27 @@ def test_an_append_in_another_unit_is_refused(client):
 
 
 @pytest.mark.parametrize(
-    "cells", [["-", "+"], ["-", "***", "*"], ["1", "2", "3+"] * 3, ["０１", "０２"]]
+    "cells",
+    [
+        *(["-", "+"], ["-", "***", "*"], ["1", "2", "3+"] * 3, ["０１", "０２"]),
+        [f"{row}{seat}" for row in range(1, 12) for seat in "AB"],
+        [f"{hour}.30 {half}" for hour in range(1, 13) for half in ("am", "pm")],
+    ],
 )
 def test_signs_grades_and_codes_are_levels(cells):
     assert [row["x"] for row in load(as_csv("x", cells))[1]] == cells
 
 
 @pytest.mark.parametrize(
-    "cells", [["$10", "€20"], ["12%", "15"], ["1.5", "<0.5", "2.5"], ["2.5 kg", "300 g"]]
+    "cells",
+    [
+        *(["$10", "€20"], ["$1.5M", "€2M"], ["12%", "15"], ["1.5", "<0.5", "2.5"]),
+        ["2.5 kg", "300 g"],
+        *(
+            [f"{n}.25{ends[n % 2]}" for n in range(24)]
+            for ends in [(" Cr", " Dr"), ("", " p"), "Mk"]
+        ),
+    ],
 )
 def test_quantities_that_are_not_all_numbers_are_refused(cells):
     with pytest.raises(InvalidInputError, match="`category`"):

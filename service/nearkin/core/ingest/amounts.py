@@ -1,4 +1,4 @@
-"""Numbers as people write them: 1,250.75, $12.50, 12% and (30)."""
+"""Numbers as people write them: 1,250.75, $12.50, €2.5M, 12% and (30)."""
 
 from dataclasses import replace
 
@@ -10,6 +10,8 @@ from nearkin.core.ingest.cells import RawColumn, blank_out, first_present, first
 
 _GAP = rf"[{spelling.SPACES}]*"
 _MONEY = rf"(?:(?:US|R|[AC])?{spelling.CURRENCY}|USD|EUR|GBP|CHF)"
+_EXPONENTS = {"k": 3, "K": 3, "m": 6, "M": 6, "B": 9, "bn": 9}
+MAGNITUDE = f"{_GAP}({'|'.join(_EXPONENTS)})"
 _SAMPLE_ROWS = 64
 
 
@@ -20,7 +22,7 @@ def _pattern(decimal: str) -> str:
         rf"|[1-9]\d{{0,2}}(?:['’\x{{a0}}\x{{2009}}\x{{202f}} ]\d{{3}})+"
     )
     digits = rf"(?:(?:{whole})(?:[{decimal}]\d+)?|[{decimal}]\d+)"
-    size = rf"(?:{_MONEY}{_GAP}{digits}|{digits}(?:{_GAP}(?:{_MONEY}|%))?)"
+    size = rf"(?:{_MONEY}{_GAP}{digits}(?:{MAGNITUDE})?|{digits}(?:{_GAP}(?:{_MONEY}|%))?)"
     negative = rf"\({size}\)|{_MONEY}{_GAP}(?:[-+−]{_GAP}{digits}|\({digits}\))"
     trailing = rf"(?:{whole})[{decimal}]\d+-"  # Without a fraction it may be a grade, such as 2-.
     zero = rf"{_MONEY}{_GAP}[-–]|[-–]{_GAP}{_MONEY}"  # As accountants write it.
@@ -49,19 +51,31 @@ def parse_amounts(raw: RawColumn, decimal: str) -> tuple[pa.ChunkedArray, pa.Chu
     is_amount = pc.fill_null(pc.match_substring_regex(text, _pattern(decimal)), False)
     text = blank_out(text, pc.invert(is_amount))
     signs = pc.replace_substring_regex(text, rf"[-+−–().,'’\d{spelling.SPACES}]+", "")
-    units = set(signs.unique().drop_null().to_pylist())
+    meanings = {own: _split(own) for own in signs.unique().drop_null().to_pylist()}
+    units = {unit for unit, _ in meanings.values()}
     has_plain = "" in units or pc.any(pc.not_equal(numbers, 0)).as_py()
     if len(units - {""}) > 1 or ("%" in units and has_plain):
         return numbers, other
     digits = pc.replace_substring(
         pc.replace_substring_regex(text, rf"[^\d{decimal}]+", ""), ",", "."
     )
-    if "%" in units:  # An exponent rounds once, where a division would round twice.
-        digits = pc.replace_substring_regex(digits, r"^(.+)$", r"\1e-2")
-    sizes = pc.utf8_lpad(digits, 1, "0").cast(pa.float64())
+    digits = pc.utf8_lpad(digits, 1, "0")
+    for sign, (_, exponent) in meanings.items():
+        if exponent:  # An exponent rounds once, where a product would round twice.
+            scaled = pc.replace_substring_regex(digits, "^(.+)$", rf"\1e{exponent}")
+            digits = pc.if_else(pc.equal(signs, sign), scaled, digits)
+    sizes = digits.cast(pa.float64())
     amounts = pc.if_else(pc.match_substring_regex(text, "[-−(]"), pc.subtract(0.0, sizes), sizes)
     other = pc.and_not(other, is_amount)
     return pc.coalesce(numbers, amounts), other if pc.any(other).as_py() else None
+
+
+def _split(sign: str) -> tuple[str, int]:
+    """Return the unit and the power of ten of what stands around an amount's digits, such as $M."""
+    for ending, exponent in _EXPONENTS.items():
+        if sign.endswith(ending):
+            return sign.removesuffix(ending), exponent
+    return sign, -2 if sign == "%" else 0
 
 
 def without_unit(raw: RawColumn, unit: str) -> RawColumn:

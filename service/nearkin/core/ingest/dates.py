@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +35,10 @@ _DAYS_NAME = re.compile(
 _PLACEHOLDER = rf"{spelling.NO_NUMBER}|^0000-00-00"
 # A sort code or an invoice's number, such as 20-11-15 or 2021-02, reads as a date.
 _SHORT = r"^[\d.-]{1,8}$"
+_BIRTH_NAME = re.compile(r"(?i)birth|(^|[\W_])(born|d\.?o\.?b)($|[\W_])")
+# What comes before and after a year of two digits, as in 3/4/53, 04MAR53:10:15 and Mar-53.
+_BEFORE_YEAR = r"^(\d\d?[-/.]\d\d?[-/.]|\d\d?[- ]?[a-zA-Z]{3,9}[- ]?|[a-zA-Z]{3,9}-)"
+_AFTER_YEAR = r"($|[ :T,]+\d\d?:)"
 _SPELLING = "write it like 2020-12-31 or 2020-12-31T23:59:59Z"
 # Seconds since 1970 do well as numbers, so they are dates only on request.
 _LEAST_SECONDS = 1e9
@@ -50,6 +55,10 @@ class Dates(NamedTuple):
 
 def names_date(name: str) -> bool:
     return _DATE_NAME.search(name) is not None
+
+
+def names_birth(name: str) -> bool:
+    return _BIRTH_NAME.search(name) is not None
 
 
 def _names_days(name: str) -> bool:
@@ -95,6 +104,7 @@ def read_dates(raw: RawColumn, order: DayOrder) -> Dates:
     """
     cells = _cells(raw)
     if cells.type == STRING:
+        _refuse_split_century(raw, cells)
         shown = dates.orders_shown(cells)
         if order is None and len(shown) == 2:
             row = _unread(cells, "day first", "month first")[0]
@@ -153,7 +163,23 @@ def _cells(raw: RawColumn) -> pa.Array:
         return cells
     text = as_text(cells)
     text = one_array(blank_out(text, pc.is_null(spelling.present(text, raw.missing))))
+    if names_birth(raw.name):  # Nobody was born in a year that is still to come.
+        years = "|".join(map(str, range(datetime.now(UTC).year % 100 + 1, dates.FIRST_SHORT_YEAR)))
+        text = pc.replace_substring_regex(text, _with_year(years), r"\119\2\3")
     return _without_placeholders(text) if raw.markers is None else text
+
+
+def _with_year(years: str) -> str:
+    return f"{_BEFORE_YEAR}({years}){_AFTER_YEAR}"
+
+
+def _refuse_split_century(raw: RawColumn, cells: pa.Array) -> None:
+    """Refuse years such as 65 and 72 in one column, which would be read as 2065 and 1972."""
+    probe = cells.take(np.arange(0, len(cells), 1 + len(cells) // (16 * _PROBE_ROWS)))
+    late = probe.filter(pc.match_substring_regex(probe, _with_year(r"5\d|6[0-8]")))
+    if len(late) and pc.any(pc.match_substring_regex(probe, _with_year(r"69|[78]\d"))).as_py():
+        reason = "whose century is unclear; write the years with four digits"
+        raise raw.refuse(pc.index(cells, late[0]).as_py(), reason)
 
 
 def _without_placeholders(text: pa.Array) -> pa.Array:

@@ -9,12 +9,14 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import compress
 from operator import call
+from time import time
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from nearkin.core.ingest.cells import RawColumn
+from nearkin.core.ingest.dates import names_birth
 from nearkin.core.ingest.json_queries import in_order
 from nearkin.core.ingest.markers import blank_marked
 from nearkin.core.ingest.matching import HasLevel, meant_level, query_text
@@ -58,7 +60,8 @@ def _date(column: Column, raw: RawColumn, cell: object) -> Level:
         return None
     if not isinstance(cell, str) or cell.strip().lower() in raw.missing:
         raise TypeError
-    microseconds(cell.strip(), column.day_order)
+    if microseconds(cell.strip(), column.day_order) > 1e6 * time() and names_birth(column.name):
+        raise TypeError
     return cell
 
 

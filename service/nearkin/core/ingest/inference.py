@@ -45,7 +45,7 @@ def infer_types(cells: Cells, roles: Roles) -> tuple[TypedRows, list[ApiWarning]
         raw_target = cells.columns[cells.names.index(name)]
         target = keep_target(raw_target, task, kinds.get(name) == "number", roles)
         labels, task = require_labels(name, target.values), target.task
-        given[name] = TypedColumn(Column(name, "target", labels.type), labels, target.warnings)
+        given[name] = TypedColumn(target.column(name), labels, target.warnings)
     raws = list(cells.columns)
     typed = [
         given.get(raw.name) or type_column(raw, kinds.get(raw.name), i == 0, roles)

@@ -17,7 +17,7 @@ from nearkin.core.ingest.markers import as_markers
 from nearkin.core.ingest.numeric import rounding_warnings
 from nearkin.core.ingest.targets import infer_target, require_labels
 from nearkin.core.table.block import Block
-from nearkin.core.table.schema import Column, ColumnType, Schema, TaskName
+from nearkin.core.table.schema import ColumnType, Schema, TaskName
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError
 
@@ -90,8 +90,7 @@ def _target(
         raw = _spelled(raw)
     target = infer_target(raw, task, as_numbers=kind == "number")
     require_labels(raw.name, target.values)
-    column = Column(raw.name, "target", target.values.type)
-    return TypedColumn(column, target.values, target.warnings), target.task
+    return TypedColumn(target.column(raw.name), target.values, target.warnings), target.task
 
 
 def _refuse_loss(raw: RawColumn, new: TypedColumn) -> None:

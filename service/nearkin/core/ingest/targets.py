@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin.core.ingest import numeric, quantities, spelling
+from nearkin.core.ingest.amounts import without_unit
 from nearkin.core.ingest.cells import (
     STRING,
     RawColumn,
@@ -19,7 +20,7 @@ from nearkin.core.ingest.cells import (
 from nearkin.core.ingest.levels import read_as, read_strings
 from nearkin.core.ingest.markers import marker_warnings, with_marker_levels
 from nearkin.core.ingest.matching import HasLevel, keep_stored
-from nearkin.core.table.schema import Schema, TaskName
+from nearkin.core.table.schema import Column, Schema, TaskName
 from nearkin.core.table.views import MAX_TARGET
 from nearkin.core.warnings import ApiWarning
 from nearkin.errors import InvalidInputError, quote
@@ -35,14 +36,31 @@ class Target:
     values: pa.Array
     task: TaskName
     warnings: list[ApiWarning] = field(default_factory=list)
+    unit: str = ""
+
+    def column(self, name: str) -> Column:
+        return Column(name, "target", self.values.type, unit=self.unit)
 
 
 def infer_target(raw: RawColumn, task: TaskName | None, as_numbers: bool = False) -> Target:
     """Type the target, and pick the task unless it is given."""
+    unit = ""
     if task != "classification" and raw.declared != "category":
         raw = _if_quantities(raw, task)
+        if unit := _unit(raw, task):
+            raw, task = without_unit(raw, unit), "regression"
     _refuse_unfit(raw)
-    return _noting_markers(raw, _infer(raw, task, as_numbers))
+    return replace(_noting_markers(raw, _infer(raw, task, as_numbers)), unit=unit)
+
+
+def _unit(raw: RawColumn, task: TaskName | None) -> str:
+    """Return the unit of targets such as "39.5 mm". A few that recur are labels by default."""
+    if not is_string(raw.values.type):
+        return ""
+    text = spelling.present(raw.values, raw.missing)
+    unit = quantities.shared_unit(text) if count_present(text) else ""
+    is_label = unit and not task and quantities.find_unclear_cell(raw, one_array(text)) is None
+    return "" if is_label else unit
 
 
 def _if_quantities(raw: RawColumn, task: TaskName | None) -> RawColumn:
@@ -105,7 +123,8 @@ def conform_target(raw: RawColumn, schema: Schema, has_level: HasLevel) -> Targe
     raw = raw if column.dtype == STRING else numeric.find_quoted_numbers(raw)
     _refuse_unfit(raw)
     if task == "regression":
-        target = _regression(raw, numeric.read_numbers(raw))
+        raw = without_unit(raw, column.unit) if column.unit else raw
+        target = replace(_regression(raw, numeric.read_numbers(raw)), unit=column.unit)
     elif column.dtype != STRING:
         target = Target(read_as(raw, column.dtype), task)
     elif is_string(raw.values.type):

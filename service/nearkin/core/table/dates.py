@@ -18,6 +18,8 @@ from nearkin.core.arrays import Bools, Floats, Ints
 # Which of two leading numbers, as in 3/4/2020, is the day. None means that nothing has shown it.
 DayOrder = Literal["day first", "month first"] | None
 ORDERS: tuple[DayOrder, ...] = ("day first", "month first")
+# A year of two digits is in the 1900s from this one on.
+FIRST_SHORT_YEAR = 69
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _ISO_DAY, _ISO_TIME = r"[12]\d{3}-\d\d-\d\d", r"[ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?"
@@ -61,7 +63,9 @@ class _Period(NamedTuple):
 class _Words(parser.parserinfo):
     def convertyear(self, year: int, century_specified: bool = False) -> int:
         """The library's century would move with today's date."""
-        return year if century_specified or year > 99 else year + (1900 if year >= 69 else 2000)
+        if century_specified or year > 99:
+            return year
+        return year + (1900 if year >= FIRST_SHORT_YEAR else 2000)
 
 
 _WORDS = _Words()

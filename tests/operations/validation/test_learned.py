@@ -49,9 +49,9 @@ def test_a_split_keeps_copies_together_and_learns_without_its_test_rows(
 ):
     learn, trained_on = learning.learn, []
 
-    def watched(table, positions, *rest):
+    def watched(table, positions, *rest, **options):
         trained_on.extend([] if positions is None else [set(positions % 200)])
-        return learn(table, positions, *rest)
+        return learn(table, positions, *rest, **options)
 
     monkeypatch.setattr(learning, "learn", watched)
     reply = noise.ask("/evaluate", **NOISE, k=1, validation=validation, include=["rows"])

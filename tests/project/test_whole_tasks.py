@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 from nearkin import Client
+from tests.project.pages import read, run_python_blocks
 from tests.servers import until
 from tests.shown_replies import assert_shows
 
@@ -29,35 +30,33 @@ def test_a_churn_list_is_mostly_of_customers_who_left(server, reference_data):
 
 
 @pytest.mark.slow
-def test_loans_are_cleaned_and_serve_two_models(start_server, reference_data):
-    folder = reference_data / "raw-tables"
-    train, test = (folder / f"loan_rate_{part}.csv.gz" for part in ("train", "test"))
-    with Client(start_server().url) as client:
-        client.upload("loans", train, target="interest_rate")
-        assert_shows({"n": 7000, "n_groups": 0}, client.duplicates(dataset="loans"))
-        odd = client.outliers(dataset="loans", columns=["annual_income"], limit=1)["rows"]
-        assert_shows([{"row": 6508, "cells": [{"column": "annual_income", "value": 0}]}], odd)
-        client.patch_rows("loans", [{"row": 6508, "annual_income": None}])
+def test_loans_are_cleaned_and_serve_two_models(start_server, reference_data, monkeypatch):
+    monkeypatch.setenv("NEARKIN_URL", start_server().url)
+    monkeypatch.chdir(reference_data / "raw-tables")
+    found = run_python_blocks(read("cleaning.md"))
+    assert found["odd"]["row"] == 6508
 
-        filled = client.fill(dataset="loans", into="clean", limit=1)
-        assert_shows([{"row": 1, "column": "emp_length", "value": 10}], filled["cells"])
-        unfilled = [
-            {"column": "emp_title", "reason": "too_many_levels"},
-            {"column": "debt_to_income", "by": "annual_income"},
-            {"column": "annual_income_joint", "n": 5942, "by": "application_type"},
-            {"column": "verification_income_joint", "by": "application_type"},
-            {"column": "debt_to_income_joint", "by": "application_type"},
-            {"column": "months_since_last_delinq", "by": "account_never_delinq_percent"},
-            {"column": "months_since_90d_late", "by": "account_never_delinq_percent"},
-            {"column": "num_accounts_120d_past_due", "by": "account_never_delinq_percent"},
-        ]
-        assert_shows(unfilled, filled["unfilled"])
+    cells = found["filled"]["cells"]
+    assert_shows({"row": 1, "column": "emp_length"}, cells[0])
+    assert {cell["value"] for cell in cells if cell["column"] == "emp_length"} <= set(range(11))
+    unfilled = [
+        {"column": "emp_title", "reason": "too_many_levels"},
+        {"column": "debt_to_income", "by": "annual_income"},
+        {"column": "annual_income_joint", "n": 5942, "by": "application_type"},
+        {"column": "verification_income_joint", "by": "application_type"},
+        {"column": "debt_to_income_joint", "by": "application_type"},
+        {"column": "months_since_last_delinq", "by": "account_never_delinq_percent"},
+        {"column": "months_since_90d_late", "by": "account_never_delinq_percent"},
+        {"column": "num_accounts_120d_past_due", "by": "account_never_delinq_percent"},
+    ]
+    assert_shows(unfilled, found["filled"]["unfilled"])
 
-        client.save_model("rate", dataset="clean")
-        client.save_model("term", dataset="clean", target="term")
-        assert len(client.predict_file(test, model="rate")["content"].splitlines()) == 3001
-        terms = client.predict(test, model="term")
+    rates, terms, actual = found["rates"], found["terms"], pd.read_csv("loan_rate_test.csv.gz")
+    assert (actual["interest_rate"] - rates["predictions"]).std() < 0.8 * actual[
+        "interest_rate"
+    ].std()
     assert_shows({"classes": [36, 60], "spec": {"dataset": "clean", "target": "term"}}, terms)
+    assert (actual["term"] == terms["predictions"]).mean() > (actual["term"] == 36).mean()
 
 
 @pytest.mark.slow

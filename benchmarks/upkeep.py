@@ -239,7 +239,7 @@ def _costs(ours: Client, theirs: Client, records: list[dict]) -> Iterator[Row]:
         rate / plain_rate,
         0.5,
     )
-    until(lambda: (own := ours.performance("m"))["n"] == 1000 and not own["refit_due"], 150)
+    until(lambda: (own := ours.performance("m"))["n"] == 1000 and not own["refit_due"], 600)
     ours.append("d", records[1000:3000])
     ours.predict(records[-1:], model="m")
     until(lambda: ours.performance("m")["refit_due"])

@@ -236,3 +236,15 @@ def test_a_new_level_in_the_last_days_is_kept_together_with_the_old_rows(make_cl
     served = call(client, "POST", "/predict", json=body)
     assert rmse(served, rows) < 1
     assert call(make_client(store=sqlite_url), "POST", "/predict", json=body) == served
+
+
+def test_a_degraded_model_waits_longer_only_after_a_refit_that_did_not_help(make_client):
+    client, stream = make_client(upkeep_seconds=0.02), Stream()
+    begin(client, stream.rows(5000))
+    for kind in "new", "newer":
+        send(
+            client, [row | {"kind": kind, "y": row["y"] + 9 * row["b"]} for row in stream.rows(180)]
+        )
+        settled(client)
+    decisions = [(own["trigger"], own["outcome"]) for own in history(client)["decisions"]]
+    assert decisions == [("degraded", "replaced")] * 2

@@ -28,7 +28,7 @@ from nearkin.store.records import StoredModel
 LEAST_OUTCOMES = 30
 # A model learns again once this share of its rows is new or changed, within these limits.
 _NEW_SHARE, _LEAST_NEW, _MOST_NEW = 0.05, 100, 50_000
-_AS_BAD = 0.9
+_AS_BAD, _CLEAR_P = 0.9, 0.05
 _LATEST, _COLUMNS_SHOWN = 1000, 5
 
 Status = Literal["too_few", "ok", "degraded"]
@@ -108,7 +108,7 @@ class Standing:
         enough = np.clip(_NEW_SHARE * (self.binding.table.n_rows - n_new), _LEAST_NEW, _MOST_NEW)
         if self.status()[0] != "degraded":
             return "rows" if n_new >= enough else None
-        tries = takewhile(lambda own: own["shown"]["trigger"] == "degraded", self.refits)
+        tries = takewhile(_was_in_vain, (own["shown"] for own in self.refits))
         return "degraded" if n_new >= min(enough, _LEAST_NEW * 2 ** len(list(tries))) else None
 
     def needs_expected(self) -> bool:
@@ -121,6 +121,12 @@ class Standing:
         is_refit = learned is not None and learned.n_rows >= 2 * self.expected["n_rows"]
         is_new = self.stored.saved_on > self.expected["dataset_version"]
         return is_refit and is_new and self.status()[0] != "degraded"
+
+
+def _was_in_vain(decision: Json) -> bool:
+    """Return whether a degraded model tried a refit and got no clearly better fit."""
+    has_helped = decision["outcome"] == "replaced" and decision["p_value"] < _CLEAR_P
+    return decision["trigger"] == "degraded" and not has_helped
 
 
 def bind_newest(context: Context, name: str) -> Binding:

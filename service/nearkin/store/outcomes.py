@@ -232,6 +232,16 @@ def list_refits(connection: sa.Connection, model: str, origin: int) -> list[Json
     return [own for own in list_decisions(connection, model) if own.get("origin") == origin]
 
 
+def erase_reasons(connection: sa.Connection, dataset: str) -> None:
+    """Erase why the refits on a dataset made no test, since an error may quote any cell."""
+    for model, number, content in connection.execute(decisions.select()).all():
+        shown = (own := orjson.loads(content))["shown"]
+        if own["dataset"] == dataset and shown["kind"] == "refit" and shown["figure"] is None:
+            shown["reason"] = "Its reason was erased with rows that it may have quoted."
+            update = decisions.update().filter_by(model=model, number=number)
+            connection.execute(update.values(content=orjson.dumps(own)))
+
+
 def add_decision(connection: sa.Connection, model: str, decision: Json) -> None:
     number = 1 + sum(own["number"] for own in list_decisions(connection, model, 1))
     connection.execute(

@@ -167,6 +167,7 @@ class Write:
 
     def erase_replies(self, dataset: str) -> None:
         """Erase the stored replies that may quote a dataset. Do it last, since jobs then wait."""
+        outcomes.erase_reasons(self.connection, dataset)
         receipts.erase_replies(self.connection, dataset)
         jobs.erase_results(self.connection, dataset)
 

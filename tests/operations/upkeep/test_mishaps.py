@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from nearkin.errors import InvalidInputError
 from tests.operations.upkeep.streams import (
     Stream,
     begin,
@@ -120,6 +121,27 @@ def test_a_purge_takes_a_label_that_only_a_training_row_had(make_client, sqlite_
     purge(client, id=199)
     assert (found := performance(client))["n"] == 50 and sorted(found["classes"]) == ["no", "yes"]
     assert b"confidential" not in Path(sqlite_url.removeprefix("sqlite:///")).read_bytes()
+
+
+@pytest.mark.parametrize("erase", ["purge", "delete"])
+def test_erasing_rows_takes_what_a_failed_refit_quoted(make_client, sqlite_url, monkeypatch, erase):
+    def fail(*_):
+        raise InvalidInputError("Row 170 has 'confidential'.")
+
+    client, stream = make_client(store=sqlite_url), Stream()
+    begin(client, stream.rows(100), refit="never")
+    send(client, stream.rows(70))
+    tested = refit(client)["decision"]
+    send(client, stream.rows(10))
+    monkeypatch.setattr("nearkin.operations.upkeep.refit.challenge", fail)
+    assert "confidential" in refit(client)["decision"]["reason"]
+    if erase == "purge":
+        purge(client, id=170)
+    else:
+        call(client, "DELETE", "/datasets/d?force=true")
+    assert b"confidential" not in Path(sqlite_url.removeprefix("sqlite:///")).read_bytes()
+    failed, earlier = history(client)["decisions"]
+    assert "erased" in failed["reason"] and failed["outcome"] == "kept" and earlier == tested
 
 
 @pytest.mark.parametrize("is_uploaded", [False, True])

@@ -71,3 +71,5 @@ def test_a_candidate_of_other_rows_needs_a_test_set_and_of_another_target_force(
     assert performance(client)["n"] == 7
     promote(client, "m", 422)
     promote(client, "absent", 404)
+    forced = promote(client, "other", query="?force=true")["decision"]
+    assert forced["reason"] == "The candidate could not be compared with it, and was forced."

@@ -71,13 +71,14 @@ def _decide(
             raise InvalidInputError("They have different targets or tasks.")
         match, rows = _match(context, live, candidate, request)
     except InvalidInputError as error:
-        reason = f"{which} could not be compared with it. {error}"
-        if force:
-            return decided("replaced", f"{reason} It was forced.", None)
+        reason = f"{which} could not be compared with it"
+        if force:  # The error is not stored, since it may quote the rows of any of three datasets.
+            return decided("replaced", f"{reason}, and was forced.", None)
         if request.validation is not None:
             raise
         raise ConflictError(
-            f"{reason} Send a `validation` that suits both, or `force=true`.", models=[stored.name]
+            f"{reason}. {error} Send a `validation` that suits both, or `force=true`.",
+            models=[stored.name],
         ) from None
     if lead(match.current, match.challenger) <= CLEAR:
         return decided("replaced", f"{which} was not clearly worse on {rows}.", match)

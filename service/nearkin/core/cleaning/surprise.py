@@ -26,6 +26,7 @@ _QUANTILES, _BAND_ROWS, _MOST_BANDS, _BANDWIDTH, _LEAST_BANDWIDTH = 48, 100, 24,
 class Warp(NamedTuple):
     """Maps a column's numbers to normal scores, and on a logarithmic scale beyond its tails."""
 
+    center: float
     unit: float
     knots: Floats
     heights: Floats
@@ -40,20 +41,24 @@ class Warp(NamedTuple):
         knots = np.unique(np.quantile(values, shares, weights=weights, method="inverted_cdf"))
         heights = ndtri((np.cumsum(weights) - weights / 2) / weights.sum())
         heights = heights[np.searchsorted(values, knots)]
-        # Numbers of one sign are compared by their ratios. Those around 0 are not.
+        # Numbers of one sign are compared by their ratios. Among those of both, 0 is no
+        # special place, so they are measured from their middle.
         n_rarer = min(np.sum(values < 0), np.sum(values > 0))
         is_signed = knots[0] < 0 < knots[-1] or n_rarer > max(4, 0.01 * len(values))
         smallest = min(abs(knots[knots != 0]), default=1.0)
         unit = max(np.ptp(knots) / 2 if is_signed else smallest / 4, 1e-7)
-        knots = np.arcsinh(knots / unit)
+        center = float(np.median(knots)) if is_signed else 0.0
+        knots = np.arcsinh((knots - center) / unit)
         # Each tail goes on as its half of the column does.
         halves = np.ptp(knots[: len(knots) // 2 + 1]), np.ptp(knots[(len(knots) - 1) // 2 :])
         rises = np.array([-_REACH, _REACH]) * max(np.ptp(heights) / 2, 1)
         ends = knots[[0, -1]] + [-_REACH, _REACH] * np.where(halves, halves, 0.5)
-        return Warp(unit, np.sort([*knots, *ends]), np.sort([*heights, *heights[[0, -1]] + rises]))
+        heights = np.sort([*heights, *heights[[0, -1]] + rises])
+        return Warp(center, unit, np.sort([*knots, *ends]), heights)
 
     def of(self, numbers: Floats) -> Floats:
-        return np.asarray(np.interp(np.arcsinh(numbers / self.unit), self.knots, self.heights))
+        scaled = np.arcsinh((numbers - self.center) / self.unit)
+        return np.asarray(np.interp(scaled, self.knots, self.heights))
 
 
 class Residuals(NamedTuple):

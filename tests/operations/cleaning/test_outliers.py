@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from nearkin.core.cleaning.surprise import Warp
 from tests.operations.cleaning.tables import homes, store
 
 USUAL = {"area": 180, "rooms": 5, "city": "Ely", "state": "England", "age": 30, "price": 180_000}
@@ -83,6 +84,17 @@ def test_a_wrong_unit_is_found_in_numbers_around_zero(client):
     client.ask("/datasets", name="d", X=X.tolist(), task="none")
     first, second = client.ask("/outliers", dataset="d", limit=2)["rows"]
     assert first["row"] == 7 and first["score"] > second["score"] + 5
+
+
+def test_scores_do_not_depend_on_how_a_cpu_rounds(client, monkeypatch):
+    def scores(name):
+        store(client, homes(300), name)
+        rows = client.ask("/outliers", dataset=name, limit=300)["rows"]
+        return {row["row"]: row["score"] for row in rows}
+
+    wanted, warp = scores("here"), Warp.of
+    monkeypatch.setattr(Warp, "of", lambda self, numbers: warp(self, numbers) * (1 + 2**-51))
+    assert scores("there") == pytest.approx(wanted)
 
 
 def test_sent_rows_are_judged_as_stored_ones_are(client):

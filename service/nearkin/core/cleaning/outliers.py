@@ -113,13 +113,13 @@ class Judge:
     def scores(self, rows: Segment) -> Floats:
         """Return the log of how much likelier each row is with one wrong cell than with none."""
         values = _values(self.columns, rows)
-        surprises = self._judge(values, _folds(hash_numbers(values)))[0]
+        surprises = self._judge(values, _folds(_hashes(values)))[0]
         return np.asarray(logsumexp(surprises, axis=0) - np.log(len(surprises)))
 
     def cells(self, rows: Segment) -> list[list[Cell]]:
         """Return each row's most surprising cell, and those that stay so once it is corrected."""
         values, found = _values(self.columns, rows), [list[Cell]() for _ in range(len(rows))]
-        folds, places = _folds(hash_numbers(values)), [own.place for own in self.predictors]
+        folds, places = _folds(_hashes(values)), [own.place for own in self.predictors]
         is_open, left = ~np.isnan(values[:, places].T), np.arange(len(rows))
         for turn in range(_MOST_CELLS):
             surprises, expected = self._judge(values[left], folds[left])
@@ -196,6 +196,11 @@ def _inputs(columns: Sequence[NumberColumn | LevelColumn], values: Floats) -> Fl
     return np.ascontiguousarray(np.where(np.isnan(values), gaps, clipped))
 
 
+def _hashes(values: Floats) -> Hashes:
+    """The last bits of a warped number differ between CPUs, and must not decide its row's fold."""
+    return hash_numbers(values.astype(np.float32).astype(np.float64))
+
+
 def _folds(hashes: Hashes) -> Ints:
     return (hashes % np.uint64(N_FOLDS)).astype(np.int64)
 
@@ -205,7 +210,7 @@ def _training_rows(values: Floats) -> tuple[Floats, Ints]:
 
     Copies count once. But where it is usual for rows to repeat, they are spread over the folds.
     """
-    hashes, firsts, sizes = np.unique(hash_numbers(values), return_index=True, return_counts=True)
+    hashes, firsts, sizes = np.unique(_hashes(values), return_index=True, return_counts=True)
     is_usual = (sizes > max(_COMMON * len(values), N_FOLDS)) | (2 * len(sizes) < len(values))
     kinds = np.repeat(np.arange(len(sizes)), np.where(is_usual, sizes, 1))
     ranks = np.arange(len(kinds)) - np.searchsorted(kinds, kinds)

@@ -34,13 +34,16 @@ def test_loans_are_cleaned_and_serve_two_models(start_server, reference_data, mo
     monkeypatch.setenv("NEARKIN_URL", start_server().url)
     monkeypatch.chdir(reference_data / "raw-tables")
     found = run_python_blocks(read("cleaning.md"))
-    assert found["odd"]["row"] == 6508
+    without_income = pd.read_csv("loan_rate_train.csv.gz").query("annual_income == 0")
+    assert len(without_income) == 18
+    assert without_income["emp_title"].dropna().index.tolist() == [found["odd"]["row"]]
 
     cells = found["filled"]["cells"]
     assert_shows({"row": 1, "column": "emp_length"}, cells[0])
     assert {cell["value"] for cell in cells if cell["column"] == "emp_length"} <= set(range(11))
     unfilled = [
         {"column": "emp_title", "reason": "too_many_levels"},
+        {"column": "emp_length", "n": 17, "by": "annual_income"},
         {"column": "debt_to_income", "by": "annual_income"},
         {"column": "annual_income_joint", "n": 5942, "by": "application_type"},
         {"column": "verification_income_joint", "by": "application_type"},
